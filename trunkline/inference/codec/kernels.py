@@ -1,7 +1,8 @@
 """The codec's steps as Triton kernels. `plain` says what each one computes.
 
-A program handles a tile of one stream's samples, and reads its input once from device memory:
-a whole residual unit (two Snakes, the depthwise and the pointwise convolution) is one kernel.
+A program handles a tile of one stream's samples. Both Snakes of a residual unit and the depthwise
+convolution between them are one kernel. Its pointwise product is left to cuBLAS, because as part
+of the kernel it takes so many registers that the whole runs slower.
 """
 
 # mypy: disable-error-code="untyped-decorator"
@@ -14,45 +15,43 @@ from torch import Tensor
 from trunkline.inference.codec import plain
 from trunkline.inference.codec.model import Block, Conv, Memory, Rows, Unit
 
-_TILES = {512: (16, 64, 8), 256: (32, 64, 8), 128: (32, 32, 4), 64: (64, 32, 8)}
-"""For a residual unit of each width: samples and channels at a time, and warps."""
-
 convolve = plain.convolve  # only the first layer, on four latents: not worth a kernel
 
 
 def pair(x: Tensor, block: Block, rows: Rows) -> Tensor:
     out = x.new_empty(*x.shape[:2], 2 * x.shape[2])
-    tile = min(x.shape[1], max(4096 // x.shape[2], 1))
-    _pair[_grid(x, tile)](out, block.alpha, *_source(x, block.memory, rows), tile)
+    _pair[_grid(x)](out, block.alpha, *_source(x, block.memory, rows))
     return out
 
 
 def residual(x: Tensor, unit: Unit, rows: Rows) -> Tensor:
-    out, conv, width = torch.empty_like(x), unit.conv, x.shape[2]
-    tile, channels, warps = _TILES.get(width, (256, width, 4))
-    tile = min(tile, x.shape[1])
-    _residual[_grid(x, tile)](
-        out, conv.alpha, conv.taps, conv.bias, unit.alpha, unit.weight, unit.bias,
-        *_source(x, conv.memory, rows), tile, channels, num_warps=warps, num_stages=1,
-    )  # fmt: skip
+    out, inner, conv = torch.empty_like(x), torch.empty_like(x), unit.conv
+    weights = conv.alpha, conv.taps, conv.bias, unit.alpha, unit.bias
+    _residual[_grid(x)](out, inner, *weights, *_source(x, conv.memory, rows))
+    out.flatten(0, 1).addmm_(inner.flatten(0, 1), unit.weight)
     return out
 
 
 def finish(x: Tensor, conv: Conv, rows: Rows) -> Tensor:
     out = x.new_empty(x.shape[:2], dtype=torch.float32)
-    source = _source(x, conv.memory, rows)
-    _finish[_grid(x, 32)](out, conv.alpha, conv.taps, conv.bias, *source, 32)
+    _finish[_grid(x)](out, conv.alpha, conv.taps, conv.bias, *_source(x, conv.memory, rows))
     return out
 
 
-def _grid(x: Tensor, tile: int) -> tuple[int, int]:
-    return x.shape[1] // tile, len(x)
+def _tile(x: Tensor) -> int:
+    values = 2048 if x.is_cuda else 32768  # the interpreter's time goes by programs, not values
+    return min(values // x.shape[2], x.shape[1])
+
+
+def _grid(x: Tensor) -> tuple[int, int]:
+    return x.shape[1] // _tile(x), len(x)
 
 
 def _source(x: Tensor, memory: Memory, rows: Rows) -> tuple[Tensor | int | bool, ...]:
     # The hardware's own sine is good to about 1e-6 here, far below the rounding of 16-bit floats.
     quick_sine = x.is_cuda and x.dtype != torch.float32
-    return x, memory.past, *rows, memory.delay, memory.past.shape[2], *x.shape[1:], quick_sine
+    sizes = memory.delay, memory.past.shape[2], *x.shape[1:]
+    return x, memory.past, *rows, *sizes, quick_sine, _tile(x)
 
 
 @triton.jit
@@ -127,25 +126,22 @@ def _pair(
 
 @triton.jit(do_not_specialize=["delay", "kept"])
 def _residual(
-    out: tl.tensor, alpha: tl.tensor, taps: tl.tensor, taps_bias: tl.tensor,
-    second_alpha: tl.tensor, weight: tl.tensor, bias: tl.tensor,
+    out: tl.tensor, inner: tl.tensor, alpha: tl.tensor, taps: tl.tensor, taps_bias: tl.tensor,
+    second_alpha: tl.tensor, bias: tl.tensor,
     x: tl.tensor, past: tl.tensor, slots: tl.tensor, steps: tl.tensor, frames: tl.tensor,
     delay: int, kept: int, SIZE: tl.constexpr, WIDTH: tl.constexpr,
-    QUICK: tl.constexpr, TILE: tl.constexpr, SLICE: tl.constexpr,
+    QUICK: tl.constexpr, TILE: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Writes the pointwise convolution's input to `inner`, and what it is added to, to `out`."""
     view = _open(x, past, slots, steps, frames, delay, kept, SIZE, WIDTH)
     time = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
-    every = tl.arange(0, WIDTH)[None, :]
-    total = tl.zeros([TILE, WIDTH], tl.float32)
-    for start in range(0, WIDTH, SLICE):
-        part = start + tl.arange(0, SLICE)
-        h = _taps(view, time, part[None, :], alpha, taps, kept, WIDTH, QUICK)
-        h += tl.load(taps_bias + part[None, :]).to(tl.float32)
-        h = _snake(h, tl.load(second_alpha + part[None, :]), QUICK)
-        mix = tl.load(weight + part[:, None] * WIDTH + every)
-        total = tl.dot(h.to(mix.dtype), mix, total, input_precision="ieee")
-    total += _read(view, time - kept // 2, every, WIDTH) + tl.load(bias + every).to(tl.float32)
-    tl.store(out + (tl.program_id(1).to(tl.int64) * SIZE + time) * WIDTH + every, total)
+    channel = tl.arange(0, WIDTH)[None, :]
+    at = (tl.program_id(1).to(tl.int64) * SIZE + time) * WIDTH + channel
+    h = _taps(view, time, channel, alpha, taps, kept, WIDTH, QUICK)
+    h += tl.load(taps_bias + channel).to(tl.float32)
+    skip = _read(view, time - kept // 2, channel, WIDTH) + tl.load(bias + channel).to(tl.float32)
+    tl.store(inner + at, _snake(h, tl.load(second_alpha + channel), QUICK))
+    tl.store(out + at, skip)
 
 
 @triton.jit(do_not_specialize=["delay", "kept"])
