@@ -11,6 +11,7 @@ from tests.support.namespace import QUESTION
 from tests.support.pjsua import pjsua
 from tests.support.softphone import AGENT_HZ
 from trunkline.gateway import records
+from trunkline.gateway.archive import Archive
 
 
 def test_an_operator_watches_a_call_and_hangs_it_up(gateway, page, chromium):
@@ -90,7 +91,7 @@ def test_an_opened_tool_call_stays_open_and_focused_while_the_call_goes_on(gatew
 
 
 def test_past_calls_are_paged_and_found_by_their_day_in_the_operators_time_zone(gateway, page):
-    archive, noon_in_tokyo = records.Archive(gateway.data), datetime(2020, 3, 1, 3, tzinfo=UTC)
+    archive, noon_in_tokyo = Archive(gateway.data), datetime(2020, 3, 1, 3, tzinfo=UTC)
     for hour in range(120):
         at = noon_in_tokyo + timedelta(hours=hour)
         parties = {"caller": f"caller-{hour}", "callee": "shop", "agent": "desk"}

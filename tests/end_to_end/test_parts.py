@@ -79,13 +79,14 @@ async def test_a_live_call_is_in_redis_for_every_gateway_and_leaves_when_it_ends
             lambda: [c for c in theirs.calls() if c["state"] == "active"]
         )
         assert theirs.get(f"/v1/calls/{call['id']}").json()["sip_call_id"] == call["sip_call_id"]
-        assert fleet.redis.ttl(registry.call_key(call["id"])) > 0
+        assert fleet.redis.exists(registry.call_key(call["id"]))
         await eventually_async(lambda: loads(theirs) == [(1, 1)])
         with pytest.raises(CallFailedError, match="503"):
             async with dial(theirs.uri):
                 pass
     await eventually_async(lambda: not fleet.redis.keys("*call*"))
-    assert [record["id"] for record in ours.calls()] == [call["id"]]
+    for gateway in (ours, theirs):
+        assert [record["id"] for record in gateway.calls()] == [call["id"]]
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])

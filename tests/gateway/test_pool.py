@@ -3,6 +3,7 @@ import contextlib
 from types import SimpleNamespace
 
 from trunkline.contracts import registry
+from trunkline.gateway.lease import Lease
 from trunkline.gateway.pool import Pool
 
 
@@ -24,12 +25,15 @@ async def test_it_stops_even_if_the_redis_client_swallows_the_cancellation(monke
     assert running.cancelled()
 
 
-async def test_a_redial_gets_the_lease_that_the_last_call_is_just_giving_up():
+async def test_a_redial_gets_the_lease_that_the_last_call_is_just_giving_up(monkeypatch):
     answers = [None, "lease", None, None]
 
-    async def lease():
+    async def lease(link):
         return answers.pop(0)
 
+    monkeypatch.setattr(Lease, "on", lease)
     pool = Pool(None)
-    pool.links, pool.able = {"w": SimpleNamespace(lease=lease)}, lambda: ["w"]
-    assert [await pool.lease(), await pool.lease(), answers] == ["lease", None, []]
+    pool.able = lambda role: [SimpleNamespace(room=0)]
+    assert await pool.lease("speak", insist=False) is None
+    assert [await pool.lease("speak", insist=True) for _ in range(2)] == ["lease", None]
+    assert answers == []

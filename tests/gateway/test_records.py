@@ -6,11 +6,11 @@ import msgspec
 import pytest
 
 from tests.support import servers
-from trunkline.contracts import registry
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import background
 from trunkline.gateway import records, sessions
-from trunkline.gateway.records import Archive, Record
+from trunkline.gateway.archive import Archive
+from trunkline.gateway.records import Record
 from trunkline.gateway.sessions import Sessions
 
 
@@ -66,19 +66,33 @@ def test_a_folder_that_cannot_be_used_is_an_error(tmp_path):
 
 
 async def test_a_record_that_the_disk_refused_is_kept_and_saved_later(tmp_path, monkeypatch):
-    monkeypatch.setattr(sessions, "_REFRESH_S", 0.05)
+    monkeypatch.setattr(sessions, "_RETRY_S", 0.05)
     archive, call = Archive(tmp_path), record(0)
     (obstacle := tmp_path / "calls" / call.id[:8]).touch()
-    with servers.redis_server(tmp_path) as url:
-        async with await registry.connect(url) as redis:
-            live = Sessions(redis, archive)
-            async with background(live.run()):
-                await live.finish(call)
-                assert await live.newest("~", 5) == [call]
-                obstacle.unlink()
-                await servers.eventually_async(lambda: archive.newest("~", 1))
-                await servers.eventually_async(lambda: not live._live)
-            assert await redis.keys() == []
+    ours = Sessions(archive)
+    async with background(ours.keep_saving()):
+        await ours.finish(call)
+        assert await ours.newest("~", 5) == [call] and ours.unsaved == {call.id}
+        obstacle.unlink()
+        await servers.eventually_async(lambda: not ours.live)
+    assert archive.newest("~", 1) == [call]
+
+
+def test_records_are_listed_while_the_index_cannot_be_read(tmp_path):
+    archive, saved = filled(tmp_path, 9)
+    (tmp_path / "index.sqlite").write_bytes(b"not a database" * 100)
+    assert archive.newest("~", 4) + archive.newest(saved[3].id, 99) == saved
+
+
+def test_a_purge_takes_older_calls_with_their_recordings_and_nothing_else(tmp_path):
+    archive, saved = filled(tmp_path, 9)
+    for each in saved:
+        archive.recording(each.id).touch()
+    (notes := archive.recording(saved[-1].id).with_name("notes.txt")).touch()
+    assert archive.purge(saved[2].started_at) == 6
+    assert archive.newest("~", 99) == saved[:3]
+    assert {path.stem for path in tmp_path.rglob("*.wav")} == {each.id for each in saved[:3]}
+    assert notes.exists() and len(list((tmp_path / "calls").iterdir())) == 3
 
 
 def test_text_that_is_not_unicode_costs_one_character():

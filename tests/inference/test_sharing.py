@@ -31,8 +31,8 @@ async def test_http_requests_leave_half_of_the_room_while_a_gateway_is_connected
     voice = ReplayVoice()
     engine = Engine(voice, Scheduler(voice))
     services = Services(wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8), engine, None)
-    engine.peers.add(print)
+    services.gateways = 1
     assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
-    engine.peers.clear()
+    services.gateways = 0
     assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
     assert services.load == 8

@@ -9,6 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.support import servers
 from trunkline.agent.seams import SpeechError
 from trunkline.contracts import wire
+from trunkline.gateway.lease import Lease
 from trunkline.gateway.worker_link import link_to
 
 
@@ -23,7 +24,7 @@ def url(tmp_path_factory):
 
 async def lease_soon(link):
     async with asyncio.timeout(10):
-        while not (lease := await link.lease()):
+        while not (lease := await Lease.on(link)):
             await asyncio.sleep(0.02)
     return lease
 
@@ -33,9 +34,9 @@ async def test_leases_are_shared_by_gateways_and_freed_by_release_or_disconnect(
         async with link_to(url) as theirs:
             await lease_soon(theirs)
             first = await lease_soon(ours)
-            assert await ours.lease() is None
+            assert await Lease.on(ours) is None
             first.release()
-            assert await ours.lease()
+            assert await Lease.on(ours)
         await lease_soon(ours)
         assert ours.leases == 2
 
@@ -50,7 +51,7 @@ async def test_a_bad_request_fails_alone(url):
             lease.speak("Hi.", 1234, 8000, 0) as stream,
         ):
             await anext(stream)
-        with link.inbox() as (number, inbox):
+        with link.inbox(set()) as (number, inbox):
             link.send(wire.Converse(number, 1, "", 8000))
             assert isinstance(await inbox.get(), wire.Failed)
         assert await lease.transcribe(bytes(3200)) == "What are your opening hours?"

@@ -66,7 +66,7 @@ def run(*arguments, env=None, before=(), **options):
 
 
 @contextlib.contextmanager
-def process(command, log, env=None, **options):
+def process(command, log, env=None, stop=signal.SIGTERM, **options):
     with log.open("w") as file:
         child = subprocess.Popen(
             list(map(str, command)),
@@ -79,7 +79,7 @@ def process(command, log, env=None, **options):
     try:
         yield child
     finally:
-        child.send_signal(signal.SIGTERM)
+        child.send_signal(stop)
         try:
             child.wait(30)
         finally:
@@ -169,7 +169,9 @@ def gateway(folder, *arguments, command="serve", program=TRUNKLINE, env=None, tr
     folder.mkdir(exist_ok=True)
     log, data = folder / f"{command}.log", folder / "data"
     ports = ["--sip", "127.0.0.1:0", "--http", "127.0.0.1:0", "--data", data]
-    with process([*program, command, *ports, *arguments], log, env, cwd=folder) as child:
+    with process(
+        [*program, command, *ports, *arguments], log, env, signal.SIGINT, cwd=folder
+    ) as child:
         yield Gateway(child, log, data)
     assert tracebacks or "Traceback" not in log.read_text()
 
@@ -178,7 +180,9 @@ def gateway(folder, *arguments, command="serve", program=TRUNKLINE, env=None, tr
 def worker(folder, *arguments, env=None):
     folder.mkdir(exist_ok=True)
     log = folder / "worker.log"
-    with process([*TRUNKLINE, "worker", "--http", "127.0.0.1:0", *arguments], log, env) as child:
+    with process(
+        [*TRUNKLINE, "worker", "--http", "127.0.0.1:0", *arguments], log, env, signal.SIGINT
+    ) as child:
         child.url = printed(child, log, r"ready at (\S+)\n")[1]
         yield child
     assert "Traceback" not in log.read_text()

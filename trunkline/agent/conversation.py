@@ -103,6 +103,21 @@ class Conversation:
         while not self._line.events.empty():
             self._note(self._line.events.get_nowait())
 
+    @property
+    def ending(self) -> bool:
+        return self.stage.call._hanging_up.is_set()
+
+    async def play_last(self, text: str, pcm: bytes) -> None:
+        """Plays stored speech, after `run` has been cancelled."""
+        self.close()
+        self._line.pause(False)
+        self._line.play(next(self._speaker.numbers), pcm, last=True)
+        start_s, length_s = self._listener.now_s(), len(pcm) / 2 / self._line.rate_hz
+        await asyncio.sleep(length_s)
+        times = round(start_s, 3), round(start_s + length_s, 3)
+        self.stage.turns.append(Turn("agent", text, *times, agent=self.stage.persona.name))
+        await asyncio.sleep(FAR_END_BUFFER_S)
+
     async def run_end_hooks(self, end_reason: str) -> None:
         self.stage.call.end_reason = end_reason
         for persona in dict.fromkeys(self.stage.cast):

@@ -42,6 +42,13 @@ class SpeechError(TrunklineError):
     """The worker could not do one request."""
 
 
+class SpeechMovedError(SpeechError):
+    """The worker has gone in mid-request. Asking again reaches another."""
+
+
+MOST_MOVES = 2  # for one request, which may itself be what kills workers
+
+
 class SpeechStream(Protocol):
     def __aiter__(self) -> AsyncIterator[bytes]: ...
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import bisect
+import contextlib
 import itertools
 import logging
 from collections import deque
@@ -9,7 +10,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trunkline.agent import spoken
-from trunkline.agent.seams import Fixed, Line, Speech, SpeechError, SpeechStream
+from trunkline.agent.seams import (
+    MOST_MOVES,
+    Fixed,
+    Line,
+    Speech,
+    SpeechError,
+    SpeechMovedError,
+    SpeechStream,
+)
 from trunkline.agent.timing import Timing
 from trunkline.agent.transcript import Turn
 from trunkline.contracts.sentences import (
@@ -20,13 +29,14 @@ from trunkline.contracts.sentences import (
     weight,
 )
 from trunkline.media.events import Played
-from trunkline.media.pcm import from_bytes, quiet_start
+from trunkline.media.pcm import fade_to_silence, from_bytes, quiet_start
 
 log = logging.getLogger(__name__)
 
 AHEAD_S = 1.0
 """How far the voice may run ahead of the line. An interruption wastes no more than this."""
 _LAST_PAUSE_S = 0.1  # a voice ends a sentence with at least this much quiet
+_AGAIN_AFTER_S = 0.2
 
 
 @dataclass(eq=False)
@@ -43,6 +53,7 @@ class Clip:
     stream: SpeechStream | None = None  # while the voice is making it
     whole: bool = False
     made: int = 0
+    start: int = 0  # where it was begun again, after its worker had gone
     lead: int = 0  # the quiet samples that it starts with
     played: int = 0
     said_before: str | None = None
@@ -68,7 +79,7 @@ class Speaker:
         self.added = 0
         self._line, self._speech, self._moved, self._now_s = line, speech, moved, now_s
         self._ahead = int(AHEAD_S * line.rate_hz)
-        self._numbers = itertools.count()
+        self.numbers = itertools.count()
         self._waiting: deque[Clip] = deque()
         self._clips: dict[int, Clip] = {}  # being made, or on the line
         self._making: tuple[int, asyncio.Task[None]] | None = None
@@ -126,7 +137,7 @@ class Speaker:
         async with asyncio.TaskGroup() as group:
             while True:
                 await self._until(lambda: bool(self._waiting) and self._unplayed() < self._ahead)
-                number, due_s = next(self._numbers), self._unplayed() / self._line.rate_hz
+                number, due_s = next(self.numbers), self._unplayed() / self._line.rate_hz
                 self._clips[number] = self._waiting.popleft()
                 self._making = number, (task := group.create_task(self._make(number, due_s)))
                 await asyncio.wait([task])
@@ -146,7 +157,7 @@ class Speaker:
                 self.timing = None
             if clip.said_before is None:
                 clip.said_before, self.sentence = turn.text, clip.text
-            clip.heard = self._heard(clip)
+            clip.heard = max(clip.heard if clip.start else "", self._heard(clip), key=len)
             turn.text, turn.end_s = f"{clip.said_before} {clip.heard}".strip(), round(event.at_s, 3)
         if event.ended:
             self._clips.pop(event.clip).over.set()
@@ -154,7 +165,20 @@ class Speaker:
         self._stir()
 
     async def _make(self, number: int, due_s: float) -> None:
-        clip, rate_hz = self._clips[number], self._line.rate_hz
+        try:
+            for _ in range(MOST_MOVES):
+                with contextlib.suppress(SpeechMovedError):
+                    await self._voice(number, due_s)
+                    break
+                due_s = self._unplayed() / self._line.rate_hz
+            else:
+                await self._voice(number, due_s)
+        except SpeechError as error:
+            log.warning("A sentence could not be spoken: %s", error)
+        self._finish(number)
+
+    async def _voice(self, number: int, due_s: float) -> None:
+        clip, rate_hz, pcm = self._clips[number], self._line.rate_hz, b""
         text = spoken.say_as(clip.text, clip.language)
         try:
             with self._speech.speak(
@@ -168,10 +192,13 @@ class Speaker:
                     self.has_audio.set()
                     if self.timing and self.timing.voiced_s is None:
                         self.timing.voiced_s = self._now_s()
-            clip.whole = True
-        except SpeechError as error:
-            log.warning("A sentence could not be spoken: %s", error)
-        self._finish(number)
+        except SpeechMovedError:
+            if pcm:  # what has come is played, and then the whole sentence
+                pause = fade_to_silence(from_bytes(pcm)[-1], int(_AGAIN_AFTER_S * rate_hz))
+                self._line.play(number, pause.tobytes(), last=False)
+                clip.start = clip.made = clip.made + len(pause)
+            raise
+        clip.whole = True
 
     def _finish(self, number: int) -> None:
         self._making = self._clips[number].stream = None
@@ -183,17 +210,19 @@ class Speaker:
         words, rate_hz = clip.text.split(), self._line.rate_hz
         ends = list(itertools.accumulate(weight(word) + 1 for word in words))
         usual = ends[-1] * rate_hz // TYPICAL_WEIGHT_PER_S
-        length = (
-            max(clip.made - _LAST_PAUSE_S * rate_hz, 1) if clip.whole else max(clip.made, usual)
-        )
-        return " ".join(words[: bisect.bisect_right(ends, ends[-1] * clip.played / length)])
+        again = clip.played >= clip.start
+        made, played = (n - clip.start * again for n in (clip.made, clip.played))
+        whole = clip.whole and again
+        length = max(made - _LAST_PAUSE_S * rate_hz, 1) if whole else max(made * again, usual)
+        return " ".join(words[: bisect.bisect_right(ends, ends[-1] * played / length)])
 
     def _report(self) -> None:
         before = 0
         for clip in self._clips.values():
             if clip.stream:
-                due_s = before / self._line.rate_hz
-                clip.stream.report(clip.played, clip.played + self._ahead, due_s, self._paused)
+                played = max(clip.played - clip.start, 0)
+                due_s = (before + max(clip.start - clip.played, 0)) / self._line.rate_hz
+                clip.stream.report(played, played + self._ahead, due_s, self._paused)
             before += clip.made - clip.played
 
     def _unplayed(self) -> int:

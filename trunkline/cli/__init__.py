@@ -1,11 +1,11 @@
 """The `trunkline` command. Each subcommand imports what it needs when it runs."""
 
-import logging
 import sys
 
 import typer
 
 from trunkline.cli import bench, call, doctor, servers, simulate
+from trunkline.contracts import logs
 from trunkline.contracts.errors import TrunklineError
 
 app = typer.Typer(
@@ -28,8 +28,7 @@ app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("trunkline").setLevel(logging.INFO)
+    logs.set_up()
     try:
         app(prog_name="trunkline")
     except TrunklineError as error:

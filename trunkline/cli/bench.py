@@ -131,7 +131,8 @@ async def _run(
 
     if target.url and (target.config or target.random_weights):
         raise typer.BadParameter("A running --worker has its own config and weights.")
-    settings.load(target.config)
+    variable = settings.load(target.config).worker.token_env
+    token = settings.token("worker.token_env", variable) if target.url else None
     sheet = Sheet(json_file)
     async with contextlib.AsyncExitStack() as stack:
         url, started_s = target.url, time.monotonic()
@@ -139,7 +140,7 @@ async def _run(
             overrides = {**target.overrides, "worker.random_weights": target.random_weights or None}
             url = (await stack.enter_async_context(local_worker(target.config, overrides))).url
             method = {"start-up": f"{time.monotonic() - started_s:.0f} s", **method}
-        link = await stack.enter_async_context(link_to(url))
+        link = await stack.enter_async_context(link_to(url, token))
         sheet.describe(link.welcome.about | method)
         gc.freeze()
         for count in counts or [link.welcome.capacity]:

@@ -5,19 +5,21 @@ import contextlib
 import os
 import shlex
 import shutil
-import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import typer
 
 from trunkline import settings as config_file
 from trunkline.cli.options import Config, Data, Http, RandomWeights, Redis, Sip
+from trunkline.cli.stopping import Stopping
+from trunkline.contracts import logs
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.network import ANY_HOSTS, Address
+from trunkline.contracts.tasks import background
 from trunkline.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,30 +38,34 @@ def serve(
 ) -> None:
     """Run a gateway, a worker and Redis in one go."""
     settings = _gateway_settings(config, sip, http, redis, data)
-    from trunkline.gateway.children import local_redis, local_worker
+    from trunkline.gateway.children import keep_worker, local_redis
     from trunkline.gateway.server import Gateway
 
-    gateway = Gateway(settings)
+    gateway, stopping = Gateway(settings), Stopping(settings.fleet.drain_s)
 
     async def run() -> None:
         async with contextlib.AsyncExitStack() as stack:
             url = settings.redis.url or await stack.enter_async_context(local_redis())
             switchboard = await stack.enter_async_context(gateway.serving(url))
-            overrides = {"redis.url": url, "worker.random_weights": random_weights or None}
-            worker = await stack.enter_async_context(local_worker(config, overrides))
+            overrides = {
+                "redis.url": url,
+                "worker.random_weights": random_weights or None,
+                "worker.token_env": settings.worker.token_env,
+            }
+            started = asyncio.Event()
+            await stack.enter_async_context(background(keep_worker(config, overrides, started)))
             stack.push_async_callback(switchboard.close)  # while the worker is still there
+            await started.wait()
             for _ in range(_WORKER_JOIN_S * 20):
                 if switchboard.available():
                     break
                 await asyncio.sleep(0.05)
             else:
-                raise TrunklineError("The worker cannot serve calls. Is recognizer.engine none?")
+                raise TrunklineError("The worker cannot serve calls. Is one of its engines none?")
             _announce(gateway)
-            status = await worker.process.wait()
-            await asyncio.sleep(0.2)  # in which its calls notice, and record why they end
-            raise TrunklineError(f"The worker has died, with status {status}.")
+            await stopping.wait(switchboard.drain)
 
-    _until_signalled(run())
+    stopping.run(run())
 
 
 def gateway(
@@ -77,14 +83,14 @@ def gateway(
         )
     from trunkline.gateway.server import Gateway
 
-    server = Gateway(settings)
+    server, stopping = Gateway(settings), Stopping(settings.fleet.drain_s)
 
     async def run() -> None:
-        async with server.serving(url):
+        async with server.serving(url) as switchboard:
             _announce(server)
-            await asyncio.Future()
+            await stopping.wait(switchboard.drain)
 
-    _until_signalled(run())
+    stopping.run(run())
 
 
 def worker(
@@ -99,19 +105,19 @@ def worker(
         "redis.url": redis,
         "worker.random_weights": random_weights or None,
     }
-    settings = config_file.load(config, flags)
+    settings = _settings(config, flags)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are all small
     from trunkline.inference.worker import Worker, open_port
 
     sock = open_port(settings)
-    server = Worker(settings)
+    server, stopping = Worker(settings), Stopping(settings.fleet.drain_s)
 
     async def run() -> None:
         async with server.serving(sock) as url:
             typer.echo(f"The worker is ready at {url}")
-            await asyncio.Future()
+            await stopping.wait(server.drain)
 
-    _until_signalled(run())
+    stopping.run(run())
 
 
 def _gateway_settings(
@@ -123,7 +129,13 @@ def _gateway_settings(
         "redis.url": redis,
         "data.dir": data and data.absolute(),
     }
-    return config_file.load(config, flags)
+    return _settings(config, flags)
+
+
+def _settings(config: Path | None, flags: Mapping[str, object]) -> Settings:
+    settings = config_file.load(config, flags)
+    logs.set_up(settings.log.format)
+    return settings
 
 
 def _announce(gateway: "Gateway") -> None:
@@ -153,14 +165,3 @@ def _command() -> str:
         if shutil.which("trunkline") or not program.exists()
         else shlex.quote(str(program))
     )
-
-
-def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
-    async def run() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
-
-    asyncio.run(run())

@@ -1,14 +1,15 @@
 """The Redis keys, and the advert through which gateways find a worker."""
 
 import logging
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import msgspec
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
+from redis.exceptions import AuthenticationError, RedisError
 
+from trunkline.contracts import logs
 from trunkline.contracts.errors import TrunklineError
 
 log = logging.getLogger(__name__)
@@ -16,8 +17,10 @@ log = logging.getLogger(__name__)
 WORKERS = "trunkline:v1:workers"
 """A set of worker ids. Each has an expiring key with its advert."""
 CALLS = "trunkline:v1:calls"
-"""A sorted set of live call ids, in lexical order. Each has an expiring key with its record."""
-ADVERT_TTL_S = 5
+"""A sorted set of live call ids, in lexical order. Each has a key with its record."""
+GATEWAYS = "trunkline:v1:gateways"
+"""A set of gateway ids. Each has an expiring key with its address, and a set of its calls."""
+REFRESH_S, ADVERT_TTL_S = 0.5, 5
 
 
 def worker_key(worker_id: str) -> str:
@@ -26,6 +29,18 @@ def worker_key(worker_id: str) -> str:
 
 def call_key(call_id: str) -> str:
     return f"trunkline:v1:call:{call_id}"
+
+
+def gateway_key(gateway_id: str, part: str = "address") -> str:
+    return f"trunkline:v1:gateway:{gateway_id}:{part}"
+
+
+def trunk_key(name: str) -> str:
+    return f"trunkline:v1:trunk:{name}"
+
+
+def events_key(webhook: str) -> str:
+    return f"trunkline:v1:events:{webhook}"
 
 
 class Advert(msgspec.Struct, frozen=True):
@@ -41,19 +56,34 @@ class Advert(msgspec.Struct, frozen=True):
 
 async def connect(url: str) -> Redis:
     try:
+        for password in (
+            urlsplit(url).password or "",
+            *parse_qs(urlsplit(url).query).get("password", []),
+        ):
+            logs.conceal(password)
+            logs.conceal(unquote(password))
         redis = Redis.from_url(
-            url, socket_timeout=2, socket_connect_timeout=2, retry=Retry(NoBackoff(), 1)
+            url,
+            socket_timeout=2,
+            socket_connect_timeout=2,
+            retry=Retry(NoBackoff(), 1),
+            protocol=2,
         )
     except ValueError as error:
         raise TrunklineError(f"The Redis URL is not valid: {error}") from None
     try:
         await redis.ping()
+    except TypeError as error:  # an option that the client does not have
+        raise TrunklineError(f"The Redis URL is not valid: {error}") from None
     except RedisError as error:
         await redis.aclose()
         place = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
-        raise TrunklineError(
-            f"Redis at {place} does not answer ({error}). Start it, or correct --redis."
-        ) from None
+        fault = (
+            "refuses the password. Give it as redis://:PASSWORD@HOST."
+            if isinstance(error, AuthenticationError)
+            else f"does not answer ({error}). Start it, or correct --redis."
+        )
+        raise TrunklineError(f"Redis at {place} {fault}") from None
     return redis
 
 

@@ -6,22 +6,25 @@ The gateway picks lease and stream ids, and never reuses one on a connection. Un
 are ignored, so adding one with a default needs no new version.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
 VERSION = 1
 PATH = "/v1/gateway"
 MAX_FRAME_BYTES = 64 * 2**20
-HEARTBEAT_S = 0.5
-SILENT_WORKER_S = 10.0
-"""A worker that sends nothing for this long is taken for dead."""
+HEARTBEAT_S = 0.25
+QUIET_WORKER_S, DEAD_WORKER_S = 1.0, 5.0
+"""Without a heartbeat for this long, its calls move if they can; and then it is given up."""
+LEASE_S = 15.0
+"""A gateway that sends no frame for this long loses its leases. An empty frame renews them."""
 RECOGNIZER_RATE_HZ = 16_000
 MAX_UTTERANCE_S = 30
 SPEAKING_SHARE, TURN_S, UTTERANCE_S, UTTERANCE_TOKENS = 0.45, 10.0, 3.0, 12
 """The call that capacity is counted in: how much the agent speaks, and what it hears how often."""
 RATES_HZ = (8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 
+State = Literal["ready", "stopping", "no_voice"]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Seconds = Annotated[float, msgspec.Meta(ge=-3600, le=3600)]
 
@@ -152,8 +155,10 @@ class Failed(Message, frozen=True):
 
 
 class Heartbeat(Message, frozen=True):
-    """Sent from the engine's loop, so that a hung engine looks dead."""
+    """None is sent while the voice or the recogniser is stuck, so that it looks dead."""
 
+    state: State = "ready"
+    other_load: int = 0  # in calls, apart from this gateway's
     host_mb: int = 0
     device_mb: int = 0
 

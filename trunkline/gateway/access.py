@@ -1,13 +1,13 @@
 """Who may use the HTTP API. It can place calls, and calls cost money."""
 
-import hmac
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
 from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.http import bears
 from trunkline.contracts.network import Address, split_host
-from trunkline.settings import Settings, secret
+from trunkline.settings import Settings, token
 
 _PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
@@ -20,10 +20,8 @@ class Access:
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
-        if variable := settings.http.token_env:
-            if not (token := secret("http.token_env", variable).strip()):
-                raise TrunklineError(f"http.token_env: the variable {variable} is blank.")
-            return cls(token)
+        if given := token("http.token_env", settings.http.token_env):
+            return cls(given)
         exposed = {"http": settings.http, "audiosocket": settings.audiosocket}
         for name, section in exposed.items():
             if section and not section.listen.loopback:
@@ -44,13 +42,7 @@ class Access:
             )
 
     def has_token(self, request: Request) -> bool:
-        given = bearer(request).encode("latin-1")
-        return bool(self.token and hmac.compare_digest(given, self.token.encode()))
-
-
-def bearer(request: Request) -> str:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return given.strip() if scheme.lower() == "bearer" else ""
+        return bool(self.token and bears(request.headers.get("authorization", ""), self.token))
 
 
 def _from_this_machine(request: Request) -> bool:

@@ -3,19 +3,24 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import AsyncIterator
 
 from trunkline.agent.api import Call, TransferError
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.persona import Persona
 from trunkline.agent.seams import SpeechError
+from trunkline.contracts import logs
 from trunkline.contracts.tasks import background, first_of, in_time
 from trunkline.gateway import records
+from trunkline.gateway.booking import Booking
 from trunkline.gateway.leg import Leg
 from trunkline.gateway.media_link import MediaLine, NoLineError
 from trunkline.gateway.plant import Plant
+from trunkline.gateway.sip.inbound import Inbound
 from trunkline.gateway.sip.refer import GRACE_S
+from trunkline.gateway.sip_leg import SipLeg
 from trunkline.gateway.transfer import Transfers
-from trunkline.gateway.worker_link import Lease
+from trunkline.gateway.trunks.dial_plan import ForbiddenError
 from trunkline.media import control
 from trunkline.settings import TransferSettings
 
@@ -38,6 +43,7 @@ class PhoneCall:
     def __init__(self, leg: Leg, persona: Persona, plant: Plant) -> None:
         self.leg, self._persona, self._plant = leg, persona, plant
         self.published, self.saved = asyncio.Event(), asyncio.Event()
+        self._booking = Booking(plant.pool)
         self._conversation: Conversation | None = None
         self._transfers: Transfers | None = None
         self.record = records.Record(
@@ -46,6 +52,7 @@ class PhoneCall:
             caller=leg.parties.caller,
             callee=leg.parties.callee,
             agent=persona.name,
+            gateway=plant.fleet.presence.name,
             started_at=started_at,
         )
         self._started_s = asyncio.get_running_loop().time()
@@ -66,21 +73,21 @@ class PhoneCall:
         await self._conversation.hand_to(to, place, summary, warm)
 
     async def run(self) -> None:
-        pool = self._plant.pool
+        logs.call_id.set(self.record.id)
         try:
-            if not (lease := await pool.lease()):
-                return self.end("no_room" if pool.able() else "no_worker")
-            try:
-                async with self.leg.open_line(self._plant.media) as line:
-                    await self._serve(lease, line)
-            finally:
-                lease.release()
+            if self.leg.ending or not await self._plant.fleet.seats.take(self.leg):
+                self.end("trunk_full")
+            elif await self._booking.open():
+                await self._serve()
+            else:
+                await self._overflow("no_room" if self._plant.pool.has_workers() else "no_worker")
         except NoLineError as error:
             self.end(error.reason, error.detail)
         except Exception:
             log.exception("Call %s failed", self.record.id)
             self.end("error")
         finally:
+            self._booking.close()
             self.end("shutdown")
             try:
                 await self._tear_down()
@@ -89,32 +96,68 @@ class PhoneCall:
             if self._conversation:
                 await self._conversation.run_end_hooks(self.record.end_reason or "error")
 
-    async def _serve(self, lease: Lease, line: MediaLine) -> None:
+    @contextlib.asynccontextmanager
+    async def _on_the_line(self) -> AsyncIterator[tuple[MediaLine, Transfers]]:
         leg = self.leg
-        leg.attach(line)
-        self.record.worker = lease.link.welcome.worker
-        if self._persona.settings.record:
-            line.send(control.Record(str(self._plant.sessions.archive.recording(self.record.id))))
-            self.record.recorded = True
-        async with background(self._watch(line), leg.show(self._refresh)) as group:
-            self._transfers = Transfers(leg, lease, self._plant, group, self._publish)
+        async with leg.open_line(self._plant.media) as line:
+            leg.attach(line)
+            if self._persona.settings.record:
+                path = self._plant.sessions.archive.recording(self.record.id)
+                line.send(control.Record(str(path)))
+                self.record.recorded = True
+            async with background(self._watch(line), leg.show(self._refresh)) as group:
+                self._transfers = Transfers(leg, self._booking, self._plant, group, self._publish)
+                self._publish()
+                yield line, self._transfers
+                await leg.over.wait()
+
+    async def _serve(self) -> None:
+        leg, booking, persona = self.leg, self._booking, self._persona
+        self.record.worker = booking.worker
+        async with self._on_the_line() as (line, transfers):
             call = Call(self.record.id, leg.parties.caller, leg.parties.callee, leg.parties.headers)
             self._conversation = conversation = Conversation(
-                line, lease, self._transfers, self._persona, call, self._publish
+                line, booking, transfers, persona, call, self._publish
             )
-            self._publish()
-            work = (self._set_up(conversation), self._hear_early(lease, line))
-            async with background(*work, self._watch_worker(lease)) as inner:
+            work = self._set_up(conversation, line), self._hear_early(line)
+            async with background(*work, booking.keep(self._moved)) as inner:
                 talk = inner.create_task(conversation.run())
-                await first_of(asyncio.shield(talk), leg.over.wait())
+                await first_of(asyncio.shield(talk), leg.over.wait(), self._stranded(transfers))
                 await self._let_finish(conversation, line)
+                stranded = booking.closed.is_set() and not (talk.done() or transfers.succeeded)
                 talk.cancel()
-            lease.release()
-            if not self._transfers.bridged:
-                self.end("caller_silent" if conversation.let_go else "agent_hangup")
-            await leg.over.wait()
+            booking.close()
+            if stranded and leg.route:
+                await first_of(leg.over.wait(), self._apologise(conversation, line, transfers))
+            ordinary = "caller_silent" if conversation.let_go else "agent_hangup"
+            if not transfers.bridged:
+                self.end("worker_lost" if stranded and not transfers.succeeded else ordinary)
 
-    async def _set_up(self, conversation: Conversation) -> None:
+    async def _overflow(self, reason: str) -> None:
+        """There is no room for the call, so it goes to the agent's overflow or is refused."""
+        leg, settings = self.leg, self._persona.settings
+        if settings.overflow is None or self.record.direction == "outbound" or leg.ending:
+            return self.end(reason)
+        place = settings.transfers[settings.overflow]
+        if isinstance(leg, SipLeg) and isinstance(leg.sip, Inbound) and not place.warm:
+            try:
+                return leg.sip.redirect(
+                    self._plant.plan.refer_target(place.to, leg.sip), "overflow"
+                )
+            except ForbiddenError as error:
+                log.warning("Cannot send a call to its overflow: %s", error)
+                return self.end(reason)
+        async with self._on_the_line() as (_, transfers):
+            leg.ring()
+            await first_of(leg.connect(), leg.over.wait())
+            await leg.settled.wait()
+            if not leg.ending:
+                await transfers.send_named(self._persona, settings.overflow)
+            if not transfers.bridged:
+                self.end(reason)
+        return None
+
+    async def _set_up(self, conversation: Conversation, line: MediaLine) -> None:
         """Nobody is connected before the greeting is ready."""
         self.leg.ring()
         try:
@@ -123,12 +166,34 @@ class PhoneCall:
             self.end("agent_not_ready")
         else:
             await self.leg.connect()
+            await self._plant.apologies.prepare(self._persona, self._booking, line.rate_hz)
 
-    async def _hear_early(self, lease: Lease, line: MediaLine) -> None:
+    async def _stranded(self, transfers: Transfers) -> None:
+        """Returns when no worker is left, unless the call is on its way out as it is."""
+        await self._booking.closed.wait()
+        await transfers.settled()
+        if transfers.succeeded or (self._conversation and self._conversation.ending):
+            await asyncio.Future()
+
+    async def _apologise(
+        self, conversation: Conversation, line: MediaLine, transfers: Transfers
+    ) -> None:
+        async def say(text: str) -> None:
+            await conversation.play_last(*self._plant.apologies.get(persona, text, line.rate_hz))
+
+        persona = self._persona
+        log.warning("Call %s has no worker left", self.record.id)
+        if human := persona.settings.human:
+            await say(persona.settings.phrases.apology_human)
+            await transfers.send_named(persona, human)
+        if not transfers.succeeded:
+            await say(persona.settings.phrases.unavailable)
+
+    async def _hear_early(self, line: MediaLine) -> None:
         """A network's announcement often says more than its status code."""
         while True:
             with contextlib.suppress(SpeechError):
-                text = await lease.transcribe(
+                text = await self._booking.transcribe(
                     await line.early_speech.get(), language=self._persona.settings.language
                 )
                 self.record.early_media = f"{self.record.early_media} {text}".strip()[:2000]
@@ -150,10 +215,10 @@ class PhoneCall:
         except TimeoutError:
             self.end("max_length")
 
-    async def _watch_worker(self, lease: Lease) -> None:
-        reason = await asyncio.shield(lease.link.lost)
-        if not (self._transfers and self._transfers.bridged):
-            self.end(reason)
+    def _moved(self) -> None:
+        self.record.worker = self._booking.worker
+        self.record.worker_moves += 1
+        self._publish()
 
     def _changed(self) -> None:
         record, leg = self.record, self.leg
@@ -167,9 +232,10 @@ class PhoneCall:
             self._publish()
 
     def _refresh(self) -> records.Record:
-        if self._conversation and self._transfers:
+        if self._conversation:
             self.record.turns = self._conversation.stage.transcript
             self.record.dtmf = self._conversation.keys
+        if self._transfers:
             self.record.transfers = self._transfers.history
         return self.record
 
@@ -182,9 +248,10 @@ class PhoneCall:
         if transfers and transfers.succeeded and record.end_reason in _HANG_UPS:
             record.end_reason = "transferred"
         log.info("Call %s from %r ended: %s", record.id, record.caller, record.end_reason)
-        if not (line and self._conversation and transfers):
+        if not (line and transfers):
             return  # a call that never rang leaves no record
-        self._conversation.close()
+        if self._conversation:
+            self._conversation.close()
         closed = line.last_report
         record.media, record.quality = closed.counts, closed.quality
         record.one_way_audio = closed.one_way

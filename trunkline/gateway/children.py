@@ -10,13 +10,16 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import httpx
+
 from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import in_time
+from trunkline.contracts.tasks import first_of, in_time
 from trunkline.settings import variable_for
 
 log = logging.getLogger(__name__)
@@ -24,6 +27,8 @@ log = logging.getLogger(__name__)
 _STOP_S = 10
 _REDIS_START_S = 10
 _PR_SET_PDEATHSIG = 1
+_LONGEST_PAUSE_S = 30
+_PROBE_S, _MOST_MISSES = 2, 3
 
 
 class LocalWorker(NamedTuple):
@@ -40,6 +45,7 @@ async def local_worker(
         "redis.url": "",
         "worker.listen": "127.0.0.1:0",
         "worker.advertise": "",
+        "worker.token_env": "",
         **overrides,
     }
     async with own_command("worker", config, overrides, log) as process:
@@ -51,6 +57,42 @@ async def local_worker(
                 yield LocalWorker(url, process)
                 return
         raise failure("worker", log)
+
+
+async def keep_worker(
+    config: Path | None, overrides: Mapping[str, object], started: asyncio.Event
+) -> None:
+    """Starts it again whenever it dies. Only a first start that fails is an error."""
+    pause_s = 0.0
+    while True:
+        try:
+            async with local_worker(config, overrides) as worker:
+                started.set()
+                started_s = time.monotonic()
+                await first_of(worker.process.wait(), _hung(worker.url))
+                if (status := worker.process.returncode) is None:
+                    worker.process.kill()
+                cause = "hung" if status is None else f"died, with status {status}"
+                log.error("The worker has %s. Starting it again.", cause)
+                if time.monotonic() - started_s > _LONGEST_PAUSE_S:
+                    pause_s = 0.0
+        except (TrunklineError, OSError) as error:
+            if not started.is_set():
+                raise
+            log.error("%s Trying again.", error)
+        await asyncio.sleep(pause_s)
+        pause_s = min(2 * pause_s or 1, _LONGEST_PAUSE_S)
+
+
+async def _hung(url: str) -> None:
+    health, misses = httpx.URL(url).copy_with(scheme="http", path="/healthz"), 0
+    async with httpx.AsyncClient(timeout=_PROBE_S, trust_env=False) as client:
+        while misses < _MOST_MISSES:
+            await asyncio.sleep(_PROBE_S)
+            misses += 1
+            with contextlib.suppress(httpx.HTTPError):
+                if (await client.get(health)).is_success:
+                    misses = 0
 
 
 @contextlib.asynccontextmanager
@@ -90,7 +132,8 @@ def own_command(
         variable_for(key): str(value) for key, value in overrides.items() if value is not None
     }
     options = ["--config", str(config)] if config else []
-    return child([sys.executable, "-Pm", "trunkline", name, *options], PIPE, variables, log)
+    command = [sys.executable, "-Pm", "trunkline", name, *options]
+    return child(command, PIPE, variables, log, stop=signal.SIGINT)  # SIGTERM would drain it
 
 
 def failure(name: str, log: IO[str] | None) -> TrunklineError:
@@ -107,6 +150,7 @@ async def child(
     variables: Mapping[str, str],
     stderr: IO[str] | None = None,
     pass_fds: Sequence[int] = (),
+    stop: signal.Signals = signal.SIGTERM,
 ) -> AsyncIterator[Process]:
     prctl = getattr(ctypes.CDLL(None), "prctl", None)
     process = await asyncio.create_subprocess_exec(
@@ -123,7 +167,7 @@ async def child(
         yield process
     finally:
         with contextlib.suppress(ProcessLookupError):
-            process.terminate()
+            process.send_signal(stop)
             try:
                 await in_time(process.wait(), _STOP_S)
             except TimeoutError:

@@ -10,11 +10,12 @@ from collections.abc import AsyncIterator, Callable
 import msgspec
 
 from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import in_time
+from trunkline.contracts.tasks import background, in_time
 from trunkline.media import control
 from trunkline.media.process import Options
 
 _STOP_S = 5
+_HUNG_S = 5
 
 
 class MediaChild:
@@ -24,6 +25,7 @@ class MediaChild:
         self.receivers: dict[int, Callable[[control.Report], None]] = {}  # by channel
         self._reader, self._writer, self._sockets = reader, writer, sockets
         self._unsent: list[tuple[int, control.Command]] = []
+        self.hung, self._unheard_s = False, 0
 
     def send(self, number: int, command: control.Command) -> None:
         if not self._unsent:
@@ -39,23 +41,34 @@ class MediaChild:
         if isinstance(report, control.Ready) and report.error:
             raise TrunklineError(f"media.vad_model: {report.error}")
 
-    async def run(self) -> None:
+    async def run(self, pulse: Callable[[control.Pulse], None]) -> None:
         try:
-            while True:
-                for number, report in await self._read():
-                    if receive := self.receivers.get(number):
-                        receive(report)
+            async with background(self._watch()):
+                while True:
+                    for number, report in await self._read():
+                        if isinstance(report, control.Pulse):
+                            self._unheard_s = 0
+                            pulse(report)
+                        elif receive := self.receivers.get(number):
+                            receive(report)
         finally:
             for receive in self.receivers.values():
                 receive(control.Broken("media_lost"))
                 receive(control.Closed())
+
+    async def _watch(self) -> None:
+        while self._unheard_s < _HUNG_S:
+            await asyncio.sleep(1)
+            self._unheard_s += 1
+        self.hung = True
+        raise TrunklineError("A media process has hung.")
 
     async def _read(self) -> list[tuple[int, control.Report]]:
         try:
             (size,) = control.LENGTH.unpack(await self._reader.readexactly(control.LENGTH.size))
             return control.decode_reports(await self._reader.readexactly(size))
         except (asyncio.IncompleteReadError, ConnectionError):
-            raise TrunklineError("A media process has died. Start the gateway again.") from None
+            raise TrunklineError("A media process has died.") from None
 
     def _flush(self) -> None:
         if not self._writer.is_closing():
@@ -78,11 +91,14 @@ async def media_child(module: str, options: Options) -> AsyncIterator[MediaChild
                 process_group=0,  # in a session of its own, its niceness would count for nothing
             )
         reader, writer = await asyncio.open_connection(sock=ours)
+        child = MediaChild(reader, writer, giving)
         try:
-            yield MediaChild(reader, writer, giving)
+            yield child
         finally:
             writer.close()  # which is what ends the process
             try:
-                await in_time(process.wait(), _STOP_S)
+                await in_time(process.wait(), 0 if child.hung else _STOP_S)
             except TimeoutError:
-                process.kill()
+                with contextlib.suppress(ProcessLookupError):
+                    process.kill()
+                await process.wait()  # for its ports

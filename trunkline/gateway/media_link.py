@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 
 import msgspec
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _REPLY_S = 5
 _START_S = 30
+_RESTART_S = 0.5
 _MAX_EVENTS = 1024
 _MAX_ANNOUNCEMENTS = 8
 
@@ -89,26 +90,55 @@ class MediaLine:
                 self.receive(control.Broken("media_lost"))
 
 
+class _Team:
+    """The processes of one kind that are running."""
+
+    def __init__(self) -> None:
+        self.children: list[MediaChild] = []
+        self._manned = asyncio.Event()
+
+    async def idlest(self) -> MediaChild:
+        with contextlib.suppress(TimeoutError):
+            await in_time(self._manned.wait(), _START_S)
+        if not self.children:
+            raise NoLineError("media_lost", "the media process did not start")
+        return min(self.children, key=lambda child: len(child.receivers))
+
+    @contextlib.contextmanager
+    def joined_by(self, child: MediaChild) -> Iterator[None]:
+        self.children.append(child)
+        self._manned.set()
+        try:
+            yield
+        finally:
+            self.children.remove(child)
+            if not self.children:
+                self._manned.clear()
+
+
 class Media:
     """Browsers have processes of their own, each started when it is first needed."""
 
-    def __init__(self, children: list[MediaChild], options: Options, web_processes: int) -> None:
-        self._children, self._options, self._web_processes = children, options, web_processes
-        self._web: list[MediaChild] = []
-        self._web_wanted, self._web_ready = asyncio.Event(), asyncio.Event()
+    def __init__(self) -> None:
+        self.on_pulse: Callable[[control.Pulse], None] = lambda pulse: None
+        self._rtp, self._web = _Team(), _Team()
+        self._web_wanted = asyncio.Event()
         self._numbers = itertools.count(1)
 
-    def rtp_line(
+    @contextlib.asynccontextmanager
+    async def rtp_line(
         self, rate_hz: int, beside: MediaLine | None = None
-    ) -> contextlib.AbstractAsyncContextManager[MediaLine]:
+    ) -> AsyncIterator[MediaLine]:
         """Lines can be bridged only if one was opened `beside` the other."""
-        return self._line(beside.child if beside else _idlest(self._children), rate_hz, None)
+        child = beside.child if beside else await self._rtp.idlest()
+        async with self._line(child, rate_hz, None) as line:
+            yield line
 
     @contextlib.asynccontextmanager
     async def stream_line(
         self, order: control.Stream, sock: socket.socket
     ) -> AsyncIterator[MediaLine]:
-        child = _idlest(self._children)
+        child = await self._rtp.idlest()
         try:
             child.hand_over(sock)
         except OSError as error:
@@ -119,40 +149,37 @@ class Media:
     @contextlib.asynccontextmanager
     async def web_line(self, order: control.WebRtc) -> AsyncIterator[MediaLine]:
         self.expect_browsers()
-        with contextlib.suppress(TimeoutError):
-            await in_time(self._web_ready.wait(), _START_S)
-        if not self._web:
-            raise NoLineError("media_lost", "the process for WebRTC did not start")
-        async with self._line(_idlest(self._web), WIDE_HZ, order) as line:
+        async with self._line(await self._web.idlest(), WIDE_HZ, order) as line:
             yield line
 
     def expect_browsers(self) -> None:
         self._web_wanted.set()
 
-    async def run(self) -> None:
-        async with background() as group:
-            for child in self._children:
-                group.create_task(child.run())
-            for _ in range(self._web_processes):
-                group.create_task(self._keep_web())
-            await asyncio.Future()
+    async def keep_rtp(self, options: Options, started: asyncio.Event) -> None:
+        """Replaces the process whenever it dies. Only a first start that fails is an error."""
+        while True:
+            try:
+                await self._run("trunkline.media.process", options, self._rtp, started)
+            except (TrunklineError, OSError) as error:
+                if not started.is_set():
+                    raise
+                log.error("%s Its calls are ended, and another is started.", error)
+                await asyncio.sleep(_RESTART_S)
 
-    async def _keep_web(self) -> None:
+    async def keep_web(self, options: Options) -> None:
         while await self._web_wanted.wait():
             try:
-                async with media_child("trunkline.media.web_process", self._options) as child:
-                    await child.ready()
-                    self._web.append(child)
-                    self._web_ready.set()
-                    try:
-                        await child.run()
-                    finally:
-                        self._web.remove(child)
-                        if not self._web:
-                            self._web_ready.clear()
-            except TrunklineError:
+                await self._run("trunkline.media.web_process", options, self._web, asyncio.Event())
+            except (TrunklineError, OSError):
                 log.error("A media process for WebRTC has died. The next call starts another.")
                 self._web_wanted.clear()
+
+    async def _run(self, module: str, options: Options, team: _Team, up: asyncio.Event) -> None:
+        async with media_child(module, options) as child:
+            await child.ready()
+            with team.joined_by(child):
+                up.set()
+                await child.run(lambda pulse: self.on_pulse(pulse))
 
     @contextlib.asynccontextmanager
     async def _line(
@@ -177,31 +204,24 @@ class Media:
                 del child.receivers[number]
 
 
-def _idlest(children: list[MediaChild]) -> MediaChild:
-    return min(children, key=lambda child: len(child.receivers))
-
-
 @contextlib.asynccontextmanager
 async def media_processes(
-    settings: MediaSettings, host: str, web_processes: int
+    settings: MediaSettings, host: str, web_processes: int, log_format: str
 ) -> AsyncIterator[Media]:
     model = settings.vad_model or await asyncio.to_thread(vad.fetch_model)
     if not model.is_file():
         raise TrunklineError(f"media.vad_model: there is no file {model}.")
     first_port, last_port = settings.first_port, settings.last_port
-    options = Options(
-        host, first_port, last_port, settings.timeout_s, settings.hold_timeout_s, str(model)
-    )
+    limits = settings.timeout_s, settings.hold_timeout_s
+    options = Options(host, first_port, last_port, *limits, str(model), log_format)
     span = (last_port + 1 - first_port) // settings.processes
-    async with contextlib.AsyncExitStack() as stack:
-        children = []
-        for first in range(first_port, last_port, span)[: settings.processes]:
-            own = msgspec.structs.replace(options, first_port=first, last_port=first + span - 1)
-            children.append(
-                await stack.enter_async_context(media_child("trunkline.media.process", own))
-            )
-        for child in children:
-            await child.ready()
-        media = Media(children, options, web_processes)
-        await stack.enter_async_context(background(media.run()))
+    shares = [
+        msgspec.structs.replace(options, first_port=first, last_port=first + span - 1)
+        for first in range(first_port, last_port, span)[: settings.processes]
+    ]
+    media, started = Media(), [asyncio.Event() for _ in shares]
+    web = (media.keep_web(options) for _ in range(web_processes))
+    async with background(*map(media.keep_rtp, shares, started), *web):
+        for event in started:
+            await event.wait()
         yield media

@@ -1,7 +1,9 @@
 """What all of a gateway's calls share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from trunkline.gateway.apologies import Apologies
+from trunkline.gateway.fleet.member import Member
 from trunkline.gateway.media_link import Media
 from trunkline.gateway.pool import Pool
 from trunkline.gateway.sessions import Sessions
@@ -22,7 +24,9 @@ class Plant:
     pool: Pool
     media: Media
     sessions: Sessions
+    fleet: Member
     max_call_s: float
+    apologies: Apologies = field(default_factory=Apologies)
 
     def new_leg(self, invitation: Invitation, ring_s: float) -> SipLeg:
         """Nothing is sent until it is dialled. It must be hung up even if it never is."""

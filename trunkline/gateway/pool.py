@@ -1,87 +1,92 @@
-"""Keeps a link to every worker that Redis lists, and picks one for each call."""
+"""Keeps a link to every worker that Redis has listed, and picks one when a call needs it."""
 
 import asyncio
+import contextlib
 import logging
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from trunkline.contracts import registry, wire
+from trunkline.contracts import registry
 from trunkline.contracts.tasks import still_wanted
-from trunkline.gateway.worker_link import (
-    Lease,
-    WorkerLink,
-    WorkerLostError,
-    WorkerStoppedError,
-    link_to,
-)
+from trunkline.gateway.lease import Lease
+from trunkline.gateway.worker_link import WorkerLink, WorkerLostError, WorkerStoppedError, link_to
 
 log = logging.getLogger(__name__)
 
-_NEEDED = {"speak", "transcribe"}
-_RETRY_S = 1
+ROLES = ("speak", "transcribe")
+_RETRY_S = 0.5
 _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still holding its lease
 
 
 class Pool:
-    def __init__(self, redis: Redis) -> None:
-        self.adverts: dict[str, registry.Advert] = {}
-        self.links: dict[str, WorkerLink] = {}
-        self._redis = redis
-        self._others: dict[str, int] = {}  # each worker's load from other gateways, when last seen
+    """Redis only says where workers are. How they are is learnt from themselves."""
 
-    def load(self, worker: str) -> int:
-        link = self.links.get(worker)
-        return self._others[worker] + (link.leases if link else 0)
+    def __init__(self, redis: Redis, token: str | None = None) -> None:
+        self.adverts: dict[str, registry.Advert] = {}  # by URL
+        self.links: dict[str, WorkerLink] = {}  # by URL
+        self.moves = 0
+        self._redis, self._token = redis, token
 
-    def able(self) -> list[str]:
-        """The workers that could serve a call, the one with the most room first."""
-        able = [w for w, link in self.links.items() if link.welcome.capabilities >= _NEEDED]
-        return sorted((w for w in able if w in self.adverts), key=self._room, reverse=True)
+    def able(self, role: str) -> list[WorkerLink]:
+        """The one with the most room first."""
+        links = (link for link in self.links.values() if role in link.welcome.capabilities)
+        return sorted((link for link in links if not link.trouble), key=lambda link: -link.room)
+
+    def has_workers(self) -> bool:
+        return all(map(self.able, ROLES))
 
     def has_room(self) -> bool:
-        return any(self._room(worker) > 0 for worker in self.able())
+        return all(any(link.room for link in self.able(role)) for role in ROLES)
 
-    async def lease(self) -> Lease | None:
-        """Asks even those that look full: an advert is always a little old."""
-        for wait_s in (0, _TEARDOWN_S):
+    async def lease(self, role: str, insist: bool) -> Lease | None:
+        """`insist` asks even those that look full, since a heartbeat is always a little old."""
+        for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
-            for worker in self.able():
-                if (link := self.links.get(worker)) and (lease := await link.lease()):
+            for link in self.able(role):
+                if (insist or link.room) and (lease := await Lease.on(link)):
                     return lease
         return None
+
+    def summary(self) -> list[dict[str, object]]:
+        listed: dict[str, dict[str, object]] = {}
+        for url, advert in self.adverts.items():
+            listed[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
+            listed[url] |= {"capabilities": advert.capabilities, "about": advert.about}
+            listed[url] |= {"connected": False, "state": "lost"}
+        for url, link in self.links.items():
+            welcome = link.welcome
+            listed[url] = {"id": welcome.worker, "load": link.load, "capacity": welcome.capacity}
+            listed[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
+            listed[url] |= {"connected": True, "state": link.trouble or "ready"}
+        return [{"url": url, **worker} for url, worker in listed.items()]
 
     async def run(self) -> None:
         keepers: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             while still_wanted():
-                await self._refresh()
-                keepers = {worker: task for worker, task in keepers.items() if not task.done()}
-                for worker in self.adverts.keys() - keepers.keys():
-                    keepers[worker] = group.create_task(self._keep(self.adverts[worker]))
-                await asyncio.sleep(wire.HEARTBEAT_S)
+                with contextlib.suppress(RedisError):  # the last known workers stay
+                    self.adverts = {each.url: each for each in await registry.adverts(self._redis)}
+                keepers = {url: task for url, task in keepers.items() if not task.done()}
+                for url in self.adverts.keys() - keepers.keys():
+                    keepers[url] = group.create_task(self._keep(url))
+                await asyncio.sleep(registry.REFRESH_S)
 
-    def _room(self, worker: str) -> int:
-        return self.adverts[worker].capacity - self.load(worker)
-
-    async def _refresh(self) -> None:
-        try:
-            self.adverts = {advert.id: advert for advert in await registry.adverts(self._redis)}
-        except RedisError:
-            return  # the last known workers stay; `Sessions` reports the outage
-        ours = {worker: link.leases for worker, link in self.links.items()}
-        self._others = {w: max(a.load - ours.get(w, 0), 0) for w, a in self.adverts.items()}
-
-    async def _keep(self, advert: registry.Advert) -> None:
-        try:
-            async with link_to(advert.url) as link:
-                log.info("Worker %s has room for %d calls", advert.id, advert.capacity)
-                self.links[advert.id] = link
-                try:
-                    await asyncio.Future()
-                finally:
-                    del self.links[advert.id]
-        except WorkerLostError as error:
-            level = logging.INFO if isinstance(error, WorkerStoppedError) else logging.WARNING
-            log.log(level, "Worker %s at %s: %s", advert.id, advert.url, error)
+    async def _keep(self, url: str) -> None:
+        told = ""
+        while advert := self.adverts.get(url):
+            try:
+                async with link_to(url, self._token) as link:
+                    log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
+                    self.links[url], told = link, ""
+                    try:
+                        await asyncio.Future()
+                    finally:
+                        del self.links[url]
+            except WorkerLostError as error:
+                if told != (told := str(error)):
+                    level = (
+                        logging.INFO if isinstance(error, WorkerStoppedError) else logging.WARNING
+                    )
+                    log.log(level, "Worker %s at %s: %s", advert.id, url, error)
             await asyncio.sleep(_RETRY_S)

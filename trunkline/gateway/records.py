@@ -1,27 +1,19 @@
-"""A call's record, and the finished ones on disk: a JSON file each, and an index of their ids."""
+"""A call's record, and its stored form."""
 
-import contextlib
 import json
-import logging
-import os
 import re
 import secrets
-import sqlite3
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 import msgspec
 
 from trunkline.agent.transcript import Turn
-from trunkline.contracts.errors import TrunklineError
 from trunkline.gateway.sip.ladder import Step
 from trunkline.media.control import Quality
 
-log = logging.getLogger(__name__)
-
 FORMAT = 1
+LOST = "gateway_lost"
 ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
 LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
 
@@ -47,7 +39,9 @@ class Record(msgspec.Struct, kw_only=True):
     callee: str = msgspec.field(name="to")
     trunk: str | None = None
     agent: str
+    gateway: str = ""
     worker: str = ""
+    worker_moves: int = 0
     codec: str = ""
     srtp: str | None = None
     ice: str | None = None
@@ -67,6 +61,15 @@ class Record(msgspec.Struct, kw_only=True):
     one_way_audio: str | None = None
     sip: list[Step] = []
 
+    @property
+    def last_known_at(self) -> datetime:
+        heard_s = max((turn.end_s or 0 for turn in self.turns), default=0)
+        return (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
+
+    def is_in(self, state: str | None) -> bool:
+        """`state` is "live", "ended", or None for either."""
+        return not state or (self.state == "ended") == (state == "ended")
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -77,7 +80,7 @@ def new_id(started_at: datetime) -> str:
     return f"{started_at:%Y%m%d-%H%M%S}{started_at.microsecond // 1000:03}-{secrets.token_hex(4)}"
 
 
-def encode(record: Record) -> bytes:
+def encode(record: Record | dict[str, object]) -> bytes:
     try:
         return msgspec.json.encode(record)
     except UnicodeEncodeError:  # half a surrogate pair costs one character, not the record
@@ -90,77 +93,3 @@ def decode(data: bytes | str) -> Record:
     if record.format != FORMAT:
         raise msgspec.DecodeError(f"it has format {record.format}, and this release reads {FORMAT}")
     return record
-
-
-class Archive:
-    """Its methods block, so they are called in a thread. The files are the truth."""
-
-    def __init__(self, folder: Path) -> None:
-        self._calls, self._index_path = folder / "calls", folder / "index.sqlite"
-        try:
-            self._calls.mkdir(0o700, parents=True, exist_ok=True)
-            with self._index() as index:
-                index.execute(
-                    "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
-                )
-                # A crash can leave the last files out; a new index lacks them all.
-                newest = index.execute("SELECT max(id) FROM calls").fetchone()[0] or ""
-                days = sorted(self._calls.glob("[0-9]*"))
-                first = sum(day.name < newest[:8] for day in days) - 1
-                for day in days[max(first, 0) :]:
-                    ids = [(path.stem,) for path in day.glob("*.json") if ID.fullmatch(path.stem)]
-                    index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", ids)
-        except OSError as error:
-            raise TrunklineError(
-                f"Cannot keep call records in {folder}: {error.strerror}. "
-                "Choose another folder with --data."
-            ) from None
-        except sqlite3.Error as error:
-            raise TrunklineError(
-                f"Cannot use {self._index_path}: {error}. "
-                "If it is damaged, delete it: it is rebuilt from the records."
-            ) from None
-
-    def save(self, call_id: str, data: bytes) -> None:
-        path = self._calls / call_id[:8] / f"{call_id}.json"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with (draft := path.with_suffix(".draft")).open("wb") as file:
-            file.write(msgspec.json.format(data) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-        with self._index() as index:
-            index.execute("INSERT OR IGNORE INTO calls VALUES (?)", (call_id,))
-
-    def recording(self, call_id: str) -> Path:
-        return (self._calls / call_id[:8] / f"{call_id}.wav").absolute()
-
-    def get(self, call_id: str) -> Record | None:
-        if not (parts := ID.fullmatch(call_id)):
-            return None
-        path = self._calls / parts[1] / f"{call_id}.json"
-        try:
-            return decode(path.read_bytes())
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            log.warning("Cannot read %s: %s", path, error)
-            return None
-
-    def newest(self, before: str, limit: int) -> list[Record]:
-        records: list[Record] = []
-        with self._index() as index:
-            for (call_id,) in index.execute(
-                "SELECT id FROM calls WHERE id < ? ORDER BY id DESC", (before,)
-            ):
-                if record := self.get(call_id):
-                    records.append(record)
-                if len(records) == limit:
-                    break
-        return records
-
-    @contextlib.contextmanager
-    def _index(self) -> Iterator[sqlite3.Connection]:
-        with contextlib.closing(sqlite3.connect(self._index_path)) as index, index:
-            index.execute("PRAGMA journal_mode=WAL")
-            yield index

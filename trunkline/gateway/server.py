@@ -7,15 +7,20 @@ from collections.abc import AsyncIterator
 
 from trunkline.agent.directory import Directory
 from trunkline.contracts import registry
-from trunkline.contracts.http import serve_http
+from trunkline.contracts.http import reachable_at, serve_http
 from trunkline.contracts.network import Address, allow_many_sockets, listen
 from trunkline.contracts.tasks import background
 from trunkline.gateway.access import Access
 from trunkline.gateway.api.app import build_app
+from trunkline.gateway.archive import Archive
+from trunkline.gateway.fleet.member import Member
+from trunkline.gateway.fleet.peers import Peers
+from trunkline.gateway.fleet.presence import Presence, new_name
+from trunkline.gateway.fleet.webhooks import Webhook
+from trunkline.gateway.journal import Journal
 from trunkline.gateway.media_link import media_processes
 from trunkline.gateway.plant import Plant
 from trunkline.gateway.pool import Pool
-from trunkline.gateway.records import Archive
 from trunkline.gateway.sessions import Sessions
 from trunkline.gateway.sip.network.transport import Sockets, Transport
 from trunkline.gateway.streams.audiosocket import AudioSocketDoor
@@ -25,7 +30,7 @@ from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.gate import Gate
 from trunkline.gateway.trunks.keeper import keeping
 from trunkline.gateway.webrtc.servers import IceServers
-from trunkline.settings import Settings
+from trunkline.settings import Settings, token
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +39,8 @@ class Gateway:
     def __init__(self, settings: Settings) -> None:
         """Does all that can fail at once, before anything slow is started."""
         self._settings, self._access = settings, Access.of(settings)
+        self._worker_token = token("worker.token_env", settings.worker.token_env)
+        self._webhooks = [Webhook(name, each) for name, each in settings.webhooks.items()]
         self._sockets = Sockets(settings.sip)
         self._http_socket = listen(settings.http.listen, socket.SOCK_STREAM, "HTTP", "--http")
         self.sip, self.http = self._sockets.address, Address.of(self._http_socket.getsockname())
@@ -55,21 +62,31 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def serving(self, redis_url: str) -> AsyncIterator[Switchboard]:
         async with contextlib.AsyncExitStack() as stack:
-            enter = stack.enter_async_context
+            enter, settings = stack.enter_async_context, self._settings
             redis = await registry.connect(redis_url)
             stack.push_async_callback(redis.aclose)
             await enter(self.directory.running())
-            pool, sessions = Pool(redis), Sessions(redis, self._archive)
-            await enter(background(pool.run(), sessions.run()))
+            pool, sessions = Pool(redis, self._worker_token), Sessions(self._archive)
+            trunks = list(self._plan.trunks.values())
+            address = settings.http.advertise or reachable_at(self._http_socket)
+            presence = Presence(redis, new_name(), f"http://{address}")
+            fleet = Member(redis, presence, sessions, trunks, self._webhooks)
+            peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
+            await enter(
+                Journal(settings.data.dir, presence.name, sessions, fleet.outboxes).running()
+            )
+            await enter(fleet.running())
+            chores = sessions.keep_saving(), sessions.keep_purging(settings.data.keep_days)
+            await enter(background(pool.run(), *chores))
             media = await enter(
                 media_processes(
-                    self._settings.media, self.sip.host, self._settings.webrtc.processes
+                    settings.media, self.sip.host, settings.webrtc.processes, settings.log.format
                 )
             )
 
-            transport, trunks = Transport(self._sockets), list(self._plan.trunks.values())
+            transport = Transport(self._sockets)
             plant = Plant(
-                transport, self._plan, pool, media, sessions, self._settings.sip.max_call_s
+                transport, self._plan, pool, media, sessions, fleet, settings.sip.max_call_s
             )
             switchboard, sip = Switchboard(self.directory, plant), transport.agent
             gate = Gate(trunks, self.sip, sip.clock, switchboard.endings)
@@ -81,7 +98,7 @@ class Gateway:
             transport.streams.is_known = gate.knows
             await enter(transport.running())
             await enter(keeping(trunks, transport))
-            app = build_app(switchboard, self._access, self._ice_servers, self._audiosocket)
+            app = build_app(switchboard, peers, self._access, self._ice_servers, self._audiosocket)
             await enter(serve_http(app, self._http_socket))
             await enter(background(*(door.run(switchboard) for door in self._doors)))
             stack.push_async_callback(switchboard.close)

@@ -34,7 +34,7 @@ class SipLeg(Leg):
         numbers = [sip.caller.user, sip.dialled.user]
         caller, callee = map(trunk.international, numbers) if trunk else numbers
         super().__init__(Parties(caller, callee, sip.headers))
-        self.sip, self._trunk, self._ring_s = sip, trunk, ring_s
+        self.sip, self.trunk, self._ring_s = sip, trunk, ring_s
         self._locator, self._forgotten = locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
         sip.listener, sip.on_forgotten = self._signal, self._forgotten.set
@@ -114,8 +114,8 @@ class SipLeg(Leg):
         if isinstance(event, Connected):
             self._connect(event.route)
             return
-        if self._trunk:
-            self._trunk.calls -= 1
+        if self.trunk:
+            self.trunk.calls -= 1
         reason = "caller_hangup" if event.reason == "remote_hangup" else event.reason
         self._ended(Ending(reason, event.detail))
 

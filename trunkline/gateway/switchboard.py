@@ -23,7 +23,7 @@ class Switchboard:
         self.calls: dict[str, tuple[PhoneCall, asyncio.Task[None]]] = {}
 
     def available(self) -> bool:
-        return self.open and bool(self.plant.pool.able())
+        return self.open and self.plant.pool.has_workers()
 
     def take(self, sip: Inbound) -> None:
         trunk, numbers = self.plant.plan.trunks.get(sip.profile.trunk), sip.numbers
@@ -45,6 +45,18 @@ class Switchboard:
             tried, known = list(dict.fromkeys(numbers)), ", ".join(self.directory.numbers)
             log.info("Refused a call to %.200r. Agents answer to %s", tried, known)
         return persona
+
+    async def drain(self) -> None:
+        """Takes no more calls, and returns when the last has ended."""
+        self.open = False
+        log.info(
+            "Stopping once %d calls have ended. Another signal ends them now.", len(self.calls)
+        )
+        for trunk in self.plant.plan.trunks.values():
+            if trunk.registration:
+                trunk.registration.stop(lambda: None)
+        while self.calls:
+            await asyncio.wait([task for _, task in self.calls.values()])
 
     async def close(self) -> None:
         """Hangs up every call, and waits for their records."""

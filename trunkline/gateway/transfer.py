@@ -2,19 +2,16 @@
 
 import asyncio
 import contextlib
-import functools
 import re
 from collections.abc import Callable, Mapping
 
-import numpy as np
-
 from trunkline.agent.api import TransferError
 from trunkline.agent.persona import Persona
-from trunkline.agent.seams import Speech
 from trunkline.agent.speaker import Speaker
 from trunkline.agent.transcript import Turn
 from trunkline.contracts.tasks import background, first_of, in_time
 from trunkline.gateway import records
+from trunkline.gateway.booking import Booking
 from trunkline.gateway.leg import Leg
 from trunkline.gateway.media_link import MediaLine, NoLineError
 from trunkline.gateway.plant import Plant, TrunkFullError
@@ -23,8 +20,8 @@ from trunkline.gateway.sip.refer import Outcome
 from trunkline.gateway.sip_leg import SipLeg
 from trunkline.gateway.trunks.dial_plan import ForbiddenError
 from trunkline.media import control
+from trunkline.media.chime import chime
 from trunkline.media.events import Played
-from trunkline.media.pcm import to_pcm
 from trunkline.settings import TransferSettings
 
 _NO_SUMMARY = "A caller is being put through to you."
@@ -38,7 +35,7 @@ class Transfers:
     def __init__(
         self,
         caller: Leg,
-        speech: Speech,
+        speech: Booking,
         plant: Plant,
         group: asyncio.TaskGroup,
         changed: Callable[[], None],
@@ -48,6 +45,7 @@ class Transfers:
         self.bridged = self._referring = False
         self._caller, self._speech, self._plant = caller, speech, plant
         self._group, self._changed = group, changed
+        self._result: asyncio.Future[Outcome] | None = None
 
     @property
     def succeeded(self) -> bool:
@@ -58,6 +56,16 @@ class Transfers:
         """Whether a REFER's outcome may still be on its way to the agent."""
         last = self.history[-1] if self.history else None
         return bool(last and self._referring and last.outcome in (None, "answered"))
+
+    async def settled(self) -> None:
+        """Returns when no attempt is under way."""
+        while self._result and not self._result.done():
+            await asyncio.shield(self._result)
+
+    async def send_named(self, persona: Persona, name: str) -> None:
+        """Transfers a caller whom the agent cannot serve. Failing leaves them with us."""
+        with contextlib.suppress(TransferError):
+            await self.transfer(persona, name, persona.settings.transfers[name], "", None, {})
 
     async def send_dtmf(self, keys: str) -> None:
         await self._caller.send_dtmf(keys)
@@ -81,6 +89,7 @@ class Transfers:
         self.history.append(attempt)
         self._changed()
         result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._result = result
 
         def finish(outcome: Outcome) -> None:
             if attempt.outcome is None:
@@ -141,11 +150,11 @@ class Transfers:
         caller, outcome = self._caller, Outcome("cancelled", "the caller hung up")
         assert caller.line
         try:
-            caller.line.send(
-                control.Loop(
-                    persona.hold_music.get(caller.line.rate_hz) or _beep(caller.line.rate_hz)
-                )
-            )
+            if not await self._plant.fleet.seats.take(human):
+                outcome = Outcome("failed", "the trunk is at its max_calls")
+                return
+            rate_hz = caller.line.rate_hz
+            caller.line.send(control.Loop(persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)))
             async with human.open_line(self._plant.media, beside=caller.line) as line:
                 human.attach(line)
                 try:
@@ -182,7 +191,7 @@ class Transfers:
         await human.connect()
         if not human.route:
             return
-        if briefing:
+        if briefing and not self._speech.closed.is_set():
             await self._brief(persona, line, briefing)
         assert self._caller.line
         line.bridge(self._caller.line)
@@ -206,13 +215,3 @@ class Transfers:
             with contextlib.suppress(TimeoutError):
                 await in_time(speaker.quiet(), _MAX_SUMMARY_S)
             speaker.cut()
-
-
-@functools.cache
-def _beep(rate_hz: int) -> bytes:
-    """Two soft notes, every three seconds."""
-    time_s = np.arange(round(0.25 * rate_hz)) / rate_hz
-    notes = [0.1 * np.hanning(len(time_s)) * np.sin(2 * np.pi * hz * time_s) for hz in (440, 554)]
-    return to_pcm(
-        np.concatenate([*notes, np.zeros(round(2.5 * rate_hz))], dtype=np.float32)
-    ).tobytes()

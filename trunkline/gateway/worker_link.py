@@ -1,22 +1,27 @@
-"""The gateway's side of its socket to one worker: leases, and the streams under them."""
+"""The gateway's side of its socket to one worker."""
 
 import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncIterator, Iterator
+from typing import Literal
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import CloseCode
 
-from trunkline.agent.seams import SpeechError
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import background, in_time
 
-_LEASE_S = 2
-_TRANSCRIPT_S = 30
+Inbox = asyncio.Queue[wire.Leased | wire.StreamEvent | None]
+"""None says that the wait is in vain. Its size is bounded by the credit that was given."""
+Trouble = Literal["stopping", "quiet", "no_voice", "lost"]
+
+_HANDSHAKE_S = 10
+_WATCH_S = 0.1
+_RENEW_TICKS = 10
 
 
 class WorkerLostError(TrunklineError):
@@ -30,156 +35,91 @@ class WorkerStoppedError(WorkerLostError):
 class WorkerLink:
     def __init__(self, socket: ClientConnection, welcome: wire.Welcome) -> None:
         self.welcome = welcome
-        self.lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.trouble: Trouble | None = None
+        self.troubled = asyncio.Event()
         self.leases = 0
+        self.asking: set[Inbox] = set()  # for a lease
         self.heartbeat = wire.Heartbeat()
         self._socket = socket
         self._ids = itertools.count(1)
-        # What can wait in an inbox is bounded by the credit that its stream has given.
-        self._inboxes: dict[int, asyncio.Queue[wire.Leased | wire.StreamEvent]] = {}
+        self._inboxes: dict[int, Inbox] = {}
         self._unsent: list[wire.ToWorker] = []
         self._has_unsent = asyncio.Event()
+        self._unheard_s = 0.0
+
+    @property
+    def load(self) -> int:
+        return self.heartbeat.other_load + self.leases
+
+    @property
+    def room(self) -> int:
+        return 0 if self.trouble else max(self.welcome.capacity - self.load, 0)
 
     def send(self, message: wire.ToWorker) -> None:
-        if not self.lost.done():
+        if self.trouble != "lost":
             self._unsent.append(message)
             self._has_unsent.set()
 
     @contextlib.contextmanager
-    def inbox(self) -> Iterator[tuple[int, asyncio.Queue[wire.Leased | wire.StreamEvent]]]:
+    def inbox(self, waiting: set[Inbox]) -> Iterator[tuple[int, Inbox]]:
         """A new id, and the messages for it. Those that come after the block are dropped."""
         number = next(self._ids)
-        self._inboxes[number] = asyncio.Queue()
+        inbox = self._inboxes[number] = Inbox()
+        waiting.add(inbox)
         try:
-            yield number, self._inboxes[number]
+            yield number, inbox
         finally:
+            waiting.remove(inbox)
             del self._inboxes[number]
 
-    async def lease(self) -> "Lease | None":
-        with self.inbox() as (number, inbox):
-            lease, answer = Lease(self, number), None
-            self.send(wire.Lease(number))
-            try:
-                with contextlib.suppress(TimeoutError):
-                    answer = await in_time(inbox.get(), _LEASE_S)
-            finally:
-                if not (granted := answer == wire.Leased(number, True)):
-                    lease.release()  # in case it is granted too late
-            return lease if granted else None
+    def note(self, trouble: Trouble | None) -> None:
+        self.trouble = trouble
+        if not trouble:
+            self.troubled.clear()
+            return
+        self.troubled.set()
+        for inbox in self.asking:
+            inbox.put_nowait(None)
 
     async def read(self) -> None:
         while True:
             for message in await _receive(self._socket):
                 if isinstance(message, wire.Heartbeat):
-                    self.heartbeat = message
-                if isinstance(message, wire.Heartbeat | wire.Welcome):
-                    continue
-                number = message.lease if isinstance(message, wire.Leased) else message.stream
-                if inbox := self._inboxes.get(number):
-                    inbox.put_nowait(message)
+                    self.heartbeat, self._unheard_s = message, 0.0
+                    self.note(None if message.state == "ready" else message.state)
+                elif not isinstance(message, wire.Welcome):
+                    number = message.lease if isinstance(message, wire.Leased) else message.stream
+                    if inbox := self._inboxes.get(number):
+                        inbox.put_nowait(message)
 
     async def write(self) -> None:
         while await self._has_unsent.wait():
             self._has_unsent.clear()
             messages, self._unsent = self._unsent, []
-            for start in range(0, len(messages), 60):  # 60 whole utterances fit in one frame
+            for start in range(0, len(messages) or 1, 60):  # 60 whole utterances fit in one frame
                 with _losing():
                     await self._socket.send(wire.encode(messages[start : start + 60]))
 
-
-class Lease:
-    """One call's room on a worker. It is that call's `Speech`."""
-
-    def __init__(self, link: WorkerLink, number: int) -> None:
-        self.link, self._number = link, number
-        link.leases += 1
-        self._released = False
-        self.language = link.welcome.language
-
-    def release(self) -> None:
-        if not self._released:
-            self._released = True
-            self.link.leases -= 1
-            self.link.send(wire.Release(self._number))
-
-    @contextlib.contextmanager
-    def speak(
-        self,
-        text: str,
-        rate_hz: int,
-        credit: int,
-        due_s: float,
-        fixed: bool = False,
-        seed: int | None = None,
-        trial: wire.Trial | None = None,
-        speaker: str | None = None,
-    ) -> Iterator["SpeechStream"]:
-        with self.link.inbox() as (number, inbox):
-            stream = SpeechStream(self.link, number, inbox)
-            self.link.send(
-                wire.Speak(
-                    number, self._number, text, rate_hz, credit, due_s, seed, trial, fixed, speaker
-                )
-            )
-            try:
-                yield stream
-            finally:
-                if not stream.finished:
-                    self.link.send(wire.Cancel(number))
-
-    async def transcribe(
-        self, pcm: bytes, trial_tokens: int | None = None, language: str | None = None
-    ) -> str:
-        with self.link.inbox() as (number, inbox):
-            self.link.send(wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language))
-            answer = None
-            try:
-                with contextlib.suppress(TimeoutError):
-                    answer = await in_time(inbox.get(), _TRANSCRIPT_S)
-            finally:
-                if answer is None:
-                    self.link.send(wire.Cancel(number))
-        if isinstance(answer, wire.Transcript):
-            return answer.text
-        raise SpeechError(
-            answer.reason if isinstance(answer, wire.Failed) else "no transcript came"
-        )
-
-
-class SpeechStream:
-    def __init__(
-        self, link: WorkerLink, number: int, inbox: asyncio.Queue[wire.Leased | wire.StreamEvent]
-    ) -> None:
-        self.finished = False
-        self._link, self._number, self._inbox = link, number, inbox
-
-    def __aiter__(self) -> "SpeechStream":
-        return self
-
-    async def __anext__(self) -> bytes:
-        """The wait is limited by the link's: a worker that stops working stops its heartbeats."""
-        while True:
-            message = await self._inbox.get()
-            if isinstance(message, wire.Audio):
-                return message.pcm
-            if isinstance(message, wire.Done | wire.Failed):
-                self.finished = True
-                raise (
-                    SpeechError(message.reason)
-                    if isinstance(message, wire.Failed)
-                    else StopAsyncIteration
-                )
-
-    def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
-        self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
+    async def watch(self) -> None:
+        """Silence is counted in ticks, so that a pause of our own is not held against the peer."""
+        for tick in itertools.count():
+            await asyncio.sleep(_WATCH_S)
+            self._unheard_s += _WATCH_S
+            if self._unheard_s > wire.DEAD_WORKER_S:
+                raise WorkerLostError("The worker has stopped answering.")
+            if self._unheard_s > wire.QUIET_WORKER_S:
+                self.note("quiet")
+            if tick % _RENEW_TICKS == 0:
+                self._has_unsent.set()
 
 
 @contextlib.asynccontextmanager
-async def link_to(url: str) -> AsyncIterator[WorkerLink]:
+async def link_to(url: str, token: str | None = None) -> AsyncIterator[WorkerLink]:
     """Losing the worker ends the block with `WorkerLostError`."""
     with _losing():
         socket = await connect(
             url,
+            additional_headers={"Authorization": f"Bearer {token}"} if token else None,
             compression=None,
             proxy=None,
             max_size=wire.MAX_FRAME_BYTES,
@@ -189,24 +129,24 @@ async def link_to(url: str) -> AsyncIterator[WorkerLink]:
     try:
         with _losing():
             await socket.send(wire.encode([wire.Hello(wire.VERSION)]))
-        match await _receive(socket):
+            answer = await in_time(_receive(socket), _HANDSHAKE_S)
+        match answer:
             case [wire.Welcome(version=wire.VERSION) as welcome]:
                 link = WorkerLink(socket, welcome)
             case _:
                 raise WorkerLostError(f"The worker does not speak wire version {wire.VERSION}.")
         try:
-            async with background(link.read(), link.write()):
+            async with background(link.read(), link.write(), link.watch()):
                 yield link
         finally:
-            link.lost.set_result("worker_lost")
+            link.note("lost")
     finally:
         await socket.close()
 
 
 async def _receive(socket: ClientConnection) -> list[wire.ToGateway]:
     with _losing():
-        async with asyncio.timeout(wire.SILENT_WORKER_S):
-            return wire.decode_for_gateway(await socket.recv(decode=False))
+        return wire.decode_for_gateway(await socket.recv(decode=False))
 
 
 @contextlib.contextmanager
@@ -220,4 +160,8 @@ def _losing() -> Iterator[None]:
             raise WorkerStoppedError("The worker was stopped.") from None
         raise WorkerLostError(f"The worker closed the connection: {closed}.") from None
     except (OSError, ValueError, WebSocketException, msgspec.DecodeError) as error:
+        if isinstance(error, InvalidStatus) and error.response.status_code == 403:
+            raise WorkerLostError(
+                "The worker refuses us. Give both the same token, through worker.token_env."
+            ) from None
         raise WorkerLostError(f"The connection to the worker failed: {error}.") from None

@@ -10,12 +10,13 @@ from fastapi import WebSocket, WebSocketDisconnect
 from trunkline.contracts import wire
 from trunkline.contracts.sentences import MAX_WEIGHT, weight
 from trunkline.contracts.tasks import background, in_time
+from trunkline.inference.devices import memory_mb
 from trunkline.inference.engine import Request
 from trunkline.inference.services import Services
 
 log = logging.getLogger(__name__)
 
-_HELLO_TIMEOUT_S = 10
+_HELLO_TIMEOUT_S = _WRITE_S = 10
 _MAX_UNSENT_FRAMES = 4096
 _PROTOCOL_ERROR = 1002
 
@@ -30,26 +31,26 @@ class Connection:
         self._services = services
         self._loop = asyncio.get_running_loop()
         self._frames: asyncio.Queue[bytes] = asyncio.Queue()
+        self._unheard_s = 0.0
 
     async def run(self) -> None:
-        if "origin" in self._socket.headers:  # only browsers send it, and no page has business here
-            await self._socket.close()
-            return
         await self._socket.accept()
+        self._services.gateways += 1
         try:
             await self._shake_hands()
-            self._services.engine.peers.add(self._send)
-            async with background(self._write()):
+            async with background(self._write(), self._beat()):
                 while True:
                     self._dispatch(await self._read())
+                    self._unheard_s = 0.0
         except WebSocketDisconnect:
             pass
         except _RefusedError as error:
             log.warning("Closing a gateway's connection: %s", error)
-            with contextlib.suppress(WebSocketDisconnect, RuntimeError):
-                await self._socket.close(_PROTOCOL_ERROR, ascii(str(error))[1:-1][:120])
+            with contextlib.suppress(WebSocketDisconnect, RuntimeError, TimeoutError):
+                reason = ascii(str(error))[1:-1][:120]
+                await in_time(self._socket.close(_PROTOCOL_ERROR, reason), 1)
         finally:
-            self._services.engine.peers.discard(self._send)
+            self._services.gateways -= 1
             self._dispatch([wire.Release(n) for owner, n in self._services.leases if owner is self])
 
     async def _shake_hands(self) -> None:
@@ -74,12 +75,24 @@ class Connection:
         while self._frames.qsize() < _MAX_UNSENT_FRAMES:
             frame = await self._frames.get()
             try:
-                await in_time(self._socket.send_bytes(frame), wire.SILENT_WORKER_S)
+                await in_time(self._socket.send_bytes(frame), _WRITE_S)
             except TimeoutError:
                 break
             except RuntimeError:  # Starlette's word for a socket that has been closed
                 raise WebSocketDisconnect from None
         raise _RefusedError("the gateway has stopped reading")
+
+    async def _beat(self) -> None:
+        """Silence is counted in beats, so that a pause of our own is not held against the peer."""
+        services = self._services
+        while self._unheard_s < wire.LEASE_S:
+            if not services.hung():
+                others = sum(n for (owner, _), n in services.leases.items() if owner is not self)
+                beat = wire.Heartbeat(services.state, others, *memory_mb())
+                self._frames.put_nowait(wire.encode([beat]))
+            await asyncio.sleep(wire.HEARTBEAT_S)
+            self._unheard_s += wire.HEARTBEAT_S
+        raise _RefusedError("the gateway has gone silent, and its leases have expired")
 
     def _send(self, frame: bytes) -> None:
         self._loop.call_soon_threadsafe(self._frames.put_nowait, frame)
@@ -118,6 +131,8 @@ class Connection:
         match message:
             case wire.Converse():
                 return "this worker has no duplex model"
+            case wire.Speak() if "speak" not in self._services.welcome.capabilities:
+                return "this worker has no voice"
             case wire.Speak() if message.rate_hz not in wire.RATES_HZ:
                 return f"rate_hz must be one of {wire.RATES_HZ}"
             case wire.Speak() if message.trial and weight(message.text) > MAX_WEIGHT:

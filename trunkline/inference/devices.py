@@ -1,9 +1,11 @@
 """Checks that the hardware that a profile asks for is there, and keeps within its memory."""
 
 import contextlib
+import functools
 import importlib.util
 import resource
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -71,6 +73,11 @@ def free_bytes(memory_gb: float | None) -> int:
 
 def memory_mb() -> tuple[int, int]:
     """What this process holds of the host, and what is in use on its GPU."""
+    return _memory_mb(int(time.monotonic()))
+
+
+@functools.lru_cache(1)
+def _memory_mb(second: int) -> tuple[int, int]:
     host = device = 0
     with contextlib.suppress(OSError):
         host = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from trunkline.contracts import wire
-from trunkline.inference.devices import memory_mb
 from trunkline.inference.scheduler import Scheduler
 from trunkline.inference.voices import Chunk, Voice
 
@@ -17,14 +16,14 @@ Request = wire.Speak | wire.Playout | wire.Cancel | wire.Release
 
 _SPARE_S = 0.09  # a pass, with a batch of recognition beside it
 _LONGEST_WAIT_S = 0.5
+_IDLE_S = 0.25
 
 
 class Engine:
     def __init__(self, voice: Voice, scheduler: Scheduler[Peer]) -> None:
         self._has_slack = threading.Event()
         self._idle = True
-        self.peers: set[Peer] = set()
-        self.others_hung: Callable[[], bool] = lambda: False
+        self.busy_since_s: float | None = None
         self._voice = voice
         self._scheduler = scheduler
         self._inbox: queue.SimpleQueue[tuple[Peer, Sequence[Request], float]] = queue.SimpleQueue()
@@ -34,6 +33,10 @@ class Engine:
     def available(self) -> bool:
         return self._voice.available
 
+    @property
+    def streams(self) -> int:
+        return len(self._scheduler)
+
     def submit(self, peer: Peer, requests: Sequence[Request]) -> None:
         self._inbox.put((peer, requests, time.monotonic()))
 
@@ -41,10 +44,10 @@ class Engine:
         self._running = False
 
     def run(self) -> None:
-        worked, heartbeat_s = False, 0.0
+        worked = False
         while self._running:
-            self._take_requests(wait_s=0 if worked else wire.HEARTBEAT_S / 2)
-            now_s = time.monotonic()
+            self._take_requests(wait_s=0 if worked else _IDLE_S)
+            self.busy_since_s = now_s = time.monotonic()
             waiting = self._scheduler.plan(now_s)
             if self._scheduler.least_slack_s(waiting) > _SPARE_S:
                 self._has_slack.set()
@@ -52,12 +55,7 @@ class Engine:
                 self._has_slack.clear()
             worked = self._voice.advance(waiting, self._emit)
             self._emit([])
-            self._idle = not worked
-            if now_s >= heartbeat_s and not self.others_hung():
-                heartbeat_s = now_s + wire.HEARTBEAT_S
-                heartbeat = wire.encode([wire.Heartbeat(*memory_mb())])
-                for peer in self.peers.copy():
-                    peer(heartbeat)
+            self._idle, self.busy_since_s = not worked, None
 
     def wait_for_turn(self) -> None:
         """Lets another thread use the device once a pass, and not while a stream is at risk."""

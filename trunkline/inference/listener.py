@@ -14,8 +14,6 @@ from trunkline.media.pcm import from_bytes, to_float
 
 log = logging.getLogger(__name__)
 
-_HUNG_S = 30
-
 
 @dataclass(frozen=True, eq=False)
 class _Job:
@@ -35,10 +33,7 @@ class Listener:
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
         self._running = True
-        self._busy_since_s: float | None = None
-
-    def hung(self) -> bool:
-        return (since_s := self._busy_since_s) is not None and time.monotonic() - since_s > _HUNG_S
+        self.busy_since_s: float | None = None
 
     def submit(self, peer: Peer, request: wire.Transcribe) -> None:
         with self._changed:
@@ -78,7 +73,7 @@ class Listener:
     def _transcribe(self, jobs: list[_Job]) -> None:
         answers: dict[Peer, list[wire.ToGateway]] = defaultdict(list)
         utterances = [to_float(from_bytes(job.request.pcm)) for job in jobs]
-        self._busy_since_s = time.monotonic()
+        self.busy_since_s = time.monotonic()
         try:
             _, tokens, language = jobs[0].kind
             texts = self._recognizer.transcribe(utterances, tokens, language)
@@ -91,6 +86,6 @@ class Listener:
         else:
             for job, text in zip(jobs, texts, strict=True):
                 answers[job.peer].append(wire.Transcript(job.request.stream, text))
-        self._busy_since_s = None
+        self.busy_since_s = None
         for peer, messages in answers.items():
             peer(wire.encode(messages))

@@ -30,7 +30,7 @@ class LocalClient:
         """It is busy all the time, so it counts as two calls. Gateways keep half of the room."""
         services, capacity = self._services, self._services.welcome.capacity
         ours = sum(n for (owner, _), n in services.leases.items() if isinstance(owner, LocalClient))
-        if services.engine.peers and ours + 2 > capacity / 2:
+        if services.gateways and ours + 2 > capacity / 2:
             return False
         return services.grant(self, _LEASE, min(2, capacity))
 

@@ -14,6 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.http import bears
 from trunkline.contracts.sentences import speakable
 from trunkline.contracts.tasks import in_time
 from trunkline.inference.local_client import LocalClient
@@ -68,13 +69,15 @@ class _AudioResponse(StreamingResponse):
             await super().__call__(scope, receive, send_in_time)
 
 
-def openai_routes(services: Services, settings: Settings) -> APIRouter:
+def openai_routes(services: Services, settings: Settings, token: str | None) -> APIRouter:
     router = APIRouter(prefix="/v1/audio")
 
     @router.post("/speech")
     async def speech(request: Request) -> Response:
-        if refusal := _refusal(request):
+        if refusal := _refusal(request, token):
             return refusal
+        if "speak" not in services.welcome.capabilities:
+            return _error(404, 'This worker has no voice: its voice.engine is "none".')
         try:
             asked = _SpeechRequest.model_validate_json(await request.body())
         except pydantic.ValidationError as invalid:
@@ -105,7 +108,7 @@ def openai_routes(services: Services, settings: Settings) -> APIRouter:
 
     @router.post("/transcriptions")
     async def transcriptions(request: Request) -> Response:
-        if refusal := _refusal(request):
+        if refusal := _refusal(request, token):
             return refusal
         if services.listener is None:
             return _error(404, 'This worker has no recogniser: its recognizer.engine is "none".')
@@ -138,7 +141,9 @@ def openai_routes(services: Services, settings: Settings) -> APIRouter:
     return router
 
 
-def _refusal(request: Request) -> Response | None:
+def _refusal(request: Request, token: str | None) -> Response | None:
+    if token and not bears(request.headers.get("authorization", ""), token):
+        return _error(401, "Give the worker's token as the API key.")
     if "origin" in request.headers:
         return _error(403, "Web pages may not use this worker.")
     if not (length := request.headers.get("content-length", "")).isdecimal():

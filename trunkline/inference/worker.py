@@ -15,8 +15,9 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from trunkline.contracts import registry, wire
-from trunkline.contracts.http import serve_http
-from trunkline.contracts.network import ANY_HOSTS, Address, listen
+from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.http import bears, reachable_at, serve_http
+from trunkline.contracts.network import listen
 from trunkline.contracts.tasks import background, still_wanted
 from trunkline.inference import capacity, devices
 from trunkline.inference.connection import Connection
@@ -26,17 +27,30 @@ from trunkline.inference.openai_api import openai_routes
 from trunkline.inference.recognizers import load_recognizer
 from trunkline.inference.scheduler import Scheduler
 from trunkline.inference.services import Services
+from trunkline.inference.status import status_routes
 from trunkline.inference.voices import load_voice
 from trunkline.media.resample import design
-from trunkline.settings import Settings
+from trunkline.settings import Settings, token
 
 log = logging.getLogger(__name__)
+
+_GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
 
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
         """Loads the models and times them, which may take a minute."""
         self._settings = settings
+        self._token = token("worker.token_env", settings.worker.token_env)
+        if not (self._token or settings.worker.listen.loopback):
+            raise TrunklineError(
+                f"worker.listen is {settings.worker.listen}, which other machines can reach, so a "
+                "token is needed. Put a long random one in an environment variable, and name that "
+                "variable in worker.token_env, here and on the gateways."
+            )
+        able = {"speak": settings.voice.engine, "transcribe": settings.recognizer.engine}
+        if not (capabilities := frozenset(a for a, engine in able.items() if engine != "none")):
+            raise TrunklineError('voice.engine and recognizer.engine are both "none". Choose one.')
         uses = {
             "voice": (settings.voice.engine, settings.voice.device) == ("orpheus", "cuda"),
             "recognizer": (settings.recognizer.engine, settings.recognizer.device)
@@ -50,7 +64,7 @@ class Worker:
             self._voice = voice = load_voice(settings)
         try:
             max_calls = settings.worker.max_calls
-            if settings.voice.engine == "piper" and not on_gpu:
+            if settings.voice.engine in ("piper", "none") and not on_gpu:
                 room = capacity.on_a_cpu(voice, recognizer, max_calls)
             else:
                 room = capacity.measure(voice, recognizer, max_calls, len(on_gpu) != 1)
@@ -66,18 +80,21 @@ class Worker:
             "python": platform.python_version(),
         }
         name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
-        able = frozenset({"speak", "transcribe"} if recognizer else {"speak"})
         engine = Engine(
             voice, Scheduler(voice, room.streams, int(settings.voice.phrase_cache_mb * 1e6))
         )
         turn = engine.wait_for_turn if len(on_gpu) == 2 else lambda: None
         self._services = Services(
-            wire.Welcome(wire.VERSION, name, able, about, room.calls, settings.recognizer.language),
+            wire.Welcome(
+                wire.VERSION, name, capabilities, about, room.calls, settings.recognizer.language
+            ),
             engine,
             Listener(recognizer, turn) if recognizer else None,
         )
-        if self._services.listener:
-            engine.others_hung = self._services.listener.hung
+        if uses["voice"]:
+            self._services.longest_pass_s = _GPU_PASS_S
+        if uses["recognizer"]:
+            self._services.longest_batch_s = _GPU_BATCH_S
         log.info("The worker can take %d calls", room.calls)
         design(voice.rate_hz, 8000)  # now, and not while the first caller waits
         gc.freeze()  # a full collection over the libraries' objects would stall every stream
@@ -86,9 +103,7 @@ class Worker:
     @contextlib.asynccontextmanager
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
-        bound = Address.of(sock.getsockname())
-        host = socket.gethostname() if bound.host in ANY_HOSTS else bound.host
-        url = f"ws://{self._settings.worker.advertise or Address(host, bound.port)}{wire.PATH}"
+        url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
         threads = [part for part in (self._services.engine, self._services.listener) if part]
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
@@ -103,18 +118,27 @@ class Worker:
                 await stack.enter_async_context(background(self._advertise(redis, url)))
             yield url
 
+    async def drain(self) -> None:
+        """Grants no more leases, and returns when the last has been given back."""
+        self._services.draining = True
+        log.info("Stopping once %d calls have moved or ended", self._services.load)
+        while self._services.leases:
+            await asyncio.sleep(0.1)
+
     def _app(self) -> FastAPI:
         app = FastAPI(openapi_url=None)
 
-        @app.get("/healthz")
-        async def healthz() -> dict[str, str]:
-            return {"status": "ok"}
-
         @app.websocket(wire.PATH)
         async def gateway(socket: WebSocket) -> None:
-            await Connection(socket, self._services).run()
+            given = socket.headers.get("authorization", "")
+            from_a_page = "origin" in socket.headers  # only browsers send it
+            if from_a_page or (self._token and not bears(given, self._token)):
+                await socket.close()
+            else:
+                await Connection(socket, self._services).run()
 
-        app.include_router(openai_routes(self._services, self._settings))
+        app.include_router(status_routes(self._services))
+        app.include_router(openai_routes(self._services, self._settings, self._token))
         return app
 
     async def _advertise(self, redis: Redis, url: str) -> None:
@@ -132,7 +156,7 @@ class Worker:
                     if not failing:
                         log.warning("Cannot advertise this worker in Redis: %s", error)
                     failing = True
-                await asyncio.sleep(wire.HEARTBEAT_S)
+                await asyncio.sleep(registry.REFRESH_S)
         finally:
             with contextlib.suppress(RedisError):
                 await registry.withdraw(redis, welcome.worker)

@@ -10,10 +10,15 @@ class Clock:
 
     def __init__(self, now_s: float, period_s: float = FRAME_S) -> None:
         self.due_s, self._period_s = now_s, period_s
+        self._meant_s = now_s
+
+    def late_s(self, now_s: float) -> float:
+        """For a tick that begins now."""
+        return max(now_s - self._meant_s, 0.0)
 
     def wait_s(self, now_s: float) -> float:
         """Moves on to the next tick and says how long there is until it."""
-        self.due_s += self._period_s
+        self._meant_s = self.due_s = self.due_s + self._period_s
         if now_s - self.due_s > _MAX_CATCH_UP_S:
             self.due_s = now_s  # a longer burst would only overflow the peers' jitter buffers
         return max(self.due_s - now_s, 0.0)

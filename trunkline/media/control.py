@@ -143,6 +143,13 @@ class Ready(Message, frozen=True):
     error: str | None = None
 
 
+class Pulse(Message, frozen=True):
+    """Once a second, on channel 0: what has happened since the last."""
+
+    lateness_s: list[float]  # of each tick
+    stalls: int
+
+
 class Opened(Message, frozen=True):
     port: int = 0
     answer: str = ""  # to a WebRTC offer
@@ -203,7 +210,7 @@ Command = (
     | Bridge
     | Close
 )
-Report = Ready | Opened | Reached | Broken | EarlySpeech | Relay | Closed | LineEvent
+Report = Ready | Pulse | Opened | Reached | Broken | EarlySpeech | Relay | Closed | LineEvent
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode
 decode_reports = msgspec.msgpack.Decoder(list[tuple[int, Report]]).decode

@@ -8,6 +8,7 @@ Samples = NDArray[np.float32]
 
 FRAME_S = 0.02
 _AUDIBLE_PEAK = 400
+_FADE = 40  # samples
 
 
 def to_float(pcm: Pcm) -> Samples:
@@ -26,3 +27,8 @@ def quiet_start(pcm: Pcm) -> int:
     """How many samples come before the first that can be heard on a phone."""
     loud = np.flatnonzero((pcm > _AUDIBLE_PEAK) | (pcm < -_AUDIBLE_PEAK))
     return int(loud[0]) if len(loud) else len(pcm)
+
+
+def fade_to_silence(last: np.int16, size: int) -> Pcm:
+    """Follows audio that has broken off at the sample `last`, where a jump would click."""
+    return np.interp(np.arange(size), [0, _FADE], [int(last), 0]).astype(np.int16)

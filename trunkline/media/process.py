@@ -20,6 +20,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from trunkline.contracts import logs
 from trunkline.contracts.errors import TrunklineError
 from trunkline.media import codecs, control, ports
 from trunkline.media.channel import Channel
@@ -36,6 +37,7 @@ from trunkline.media.wires.udp import Datagrams, UdpWire
 log = logging.getLogger(__name__)
 
 _MAX_UNSENT_BYTES = 256 * 2**20
+_TICKS_PER_PULSE = 50
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -45,6 +47,7 @@ class Options(msgspec.Struct, frozen=True):
     timeout_s: float
     hold_timeout_s: float
     vad_model: str
+    log_format: str = "text"
     control_fd: int = 0
     sockets_fd: int = 0  # on which the control process hands over connections
 
@@ -74,6 +77,8 @@ class MediaProcess:
         self._reports: list[tuple[int, control.Report]] = [(0, control.Ready())]
         self._disk = Disk()
         self._closed: list[tuple[int, Channel]] = []  # until their recordings are on the disk
+        self._lateness_s: list[float] = []
+        self._stalls_told = 0  # of the calls that are open
         _rehearse()
         for sock in (link, self._handed):
             sock.setblocking(False)
@@ -82,10 +87,18 @@ class MediaProcess:
         """Returns when the control process has gone."""
         clock = Clock(time.monotonic())
         while self._obey():
+            self._pulse(clock)
             self._send()
             self._listen()
             time.sleep(clock.wait_s(time.monotonic()))
         self._stop()
+
+    def _pulse(self, clock: Clock) -> None:
+        self._lateness_s.append(clock.late_s(time.monotonic()))
+        if len(self._lateness_s) == _TICKS_PER_PULSE:
+            stalls = sum(call.channel.playout.stalls for call in self._calls.values())
+            self._reports.append((0, control.Pulse(self._lateness_s, stalls - self._stalls_told)))
+            self._lateness_s, self._stalls_told = [], stalls
 
     def _send(self) -> None:
         for call in self._calls.values():
@@ -185,6 +198,7 @@ class MediaProcess:
 
     def _close(self, number: int) -> None:
         call = self._calls.pop(number)
+        self._stalls_told -= call.channel.playout.stalls
         call.wire.close()
         call.channel.close()
         self._closed.append((number, call.channel))
@@ -222,7 +236,7 @@ def main(kind: type[MediaProcess]) -> None:
     link = socket.socket(fileno=options.control_fd)
     for number in (signal.SIGINT, signal.SIGTERM):  # the control process ends its calls, then us
         signal.signal(number, signal.SIG_IGN)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logs.set_up(options.log_format)
     try:
         process = kind(link, options)
     except TrunklineError as error:

@@ -71,7 +71,8 @@ class Recorder:
 
     def fail(self, cause: object) -> None:
         if not self._failed:
-            log.warning("The recording %s is cut short: %s. The call goes on.", self._path, cause)
+            words = "The recording %s is cut short: %s. The call goes on."
+            log.warning(words, self._path, cause, extra={"call_id": self._path.stem})
         self._failed = True
 
     def write(self, data: bytes | None) -> None:

@@ -25,6 +25,7 @@ class WebProcess(process.MediaProcess):
         async with asyncio.TaskGroup() as self._group:
             clock = Clock(time.monotonic())
             while self._obey():
+                self._pulse(clock)
                 self._send()
                 for _ in range(2):  # the packets leave in their own tasks
                     await asyncio.sleep(0)

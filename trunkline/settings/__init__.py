@@ -7,8 +7,9 @@ from trunkline.settings.agents import (
     LlmSettings,
     McpSettings,
 )
+from trunkline.settings.fleet import EventType, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
-from trunkline.settings.loading import load, secret, variable_for
+from trunkline.settings.loading import load, secret, token, variable_for
 from trunkline.settings.sections import (
     HttpSettings,
     RecognizerSettings,
@@ -22,6 +23,7 @@ __all__ = [
     "AgentSettings",
     "AudioSocketSettings",
     "EndpointSettings",
+    "EventType",
     "HttpSettings",
     "IntentSettings",
     "LlmSettings",
@@ -35,8 +37,10 @@ __all__ = [
     "TwilioSettings",
     "VoiceSettings",
     "WebRtcSettings",
+    "WebhookSettings",
     "WorkerSettings",
     "load",
     "secret",
+    "token",
     "variable_for",
 ]

@@ -53,6 +53,7 @@ class PhraseSettings(Section):
         "Sorry, something went wrong on my side. I will put you through to a person."
     )
     transfer_failed: str = "Sorry, I could not reach anyone."
+    unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."
 
 
 class McpSettings(Section):
@@ -87,6 +88,7 @@ class AgentSettings(Section):
     headers: list[str] = []
     transfers: dict[str, TransferSettings] = {}
     human: str | None = None
+    overflow: str | None = None
     hold_music: FilePath | None = None
     hand_overs: list[str] = []
     may_hang_up: bool = False
@@ -95,8 +97,9 @@ class AgentSettings(Section):
 
     @pydantic.model_validator(mode="after")
     def _places_are_named(self) -> Self:
-        if self.human is not None and self.human not in self.transfers:
-            raise ValueError(f"human needs {self.human!r} in transfers")
+        for key, place in (("human", self.human), ("overflow", self.overflow)):
+            if place is not None and place not in self.transfers:
+                raise ValueError(f"{key} needs {place!r} in transfers")
         for name, intent in self.intents.items():
             if intent.transfer is not None and intent.transfer not in self.transfers:
                 raise ValueError(f"the intent {name} needs {intent.transfer!r} in transfers")

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin
 
 import pydantic
 
+from trunkline.contracts import logs
 from trunkline.contracts.errors import TrunklineError
 from trunkline.settings.files import line_of, nearest, read_text, syntax_fault
 from trunkline.settings.sections import Settings
@@ -59,6 +60,18 @@ def secret(key: str, variable: str) -> str:
     """The value of the variable that the setting `key` names."""
     if not (value := os.environ.get(variable)):
         raise TrunklineError(f"{key}: the variable {variable} is not set.")
+    logs.conceal(value)
+    return value
+
+
+def token(key: str, variable: str | None) -> str | None:
+    """A secret that goes in a header, if the setting `key` names one."""
+    if not variable:
+        return None
+    if not (value := secret(key, variable).strip()):
+        raise TrunklineError(f"{key}: the variable {variable} is blank.")
+    if not (value.isascii() and value.isprintable()):
+        raise TrunklineError(f"{key}: the variable {variable} must be one line of ASCII.")
     return value
 
 
@@ -70,7 +83,7 @@ def variable_for(key: str) -> str:
 def _from_environment(environ: Mapping[str, str]) -> dict[str, tuple[str, object]]:
     known = {
         variable_for(f"{section}.{name}"): f"{section}.{name}"
-        for section in Settings.model_fields.keys() - {"agents", "trunks"}
+        for section in Settings.model_fields.keys() - {"agents", "trunks", "webhooks"}
         for name in _keys_at((section,))
     }
     found: dict[str, tuple[str, object]] = {}

@@ -1,4 +1,4 @@
-"""The config file's tables and keys. The others are in `agents`, `lines` and `telephony`."""
+"""The config file's tables and keys. The others are in the modules beside it."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -8,6 +8,7 @@ from pydantic import Field
 
 from trunkline.contracts.network import Address
 from trunkline.settings.agents import AgentSettings, LlmSettings
+from trunkline.settings.fleet import FleetSettings, LogSettings, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
 from trunkline.settings.values import FilePath, HostPort, Model, Positive, Section
@@ -15,6 +16,7 @@ from trunkline.settings.values import FilePath, HostPort, Model, Positive, Secti
 
 class HttpSettings(Section):
     listen: HostPort = Address("127.0.0.1", 8080)
+    advertise: HostPort | None = None
     token_env: str | None = None
 
 
@@ -24,18 +26,20 @@ class RedisSettings(Section):
 
 class DataSettings(Section):
     dir: FilePath = Path("trunkline-data")
+    keep_days: Positive | None = Field(None, le=36_500)
 
 
 class WorkerSettings(Section):
     listen: HostPort = Address("127.0.0.1", 8081)
     advertise: str | None = None
+    token_env: str | None = None
     max_calls: int | None = Field(None, ge=1, le=4096)
     memory_gb: Positive | None = None
     random_weights: bool = False
 
 
 class VoiceSettings(Section):
-    engine: Literal["piper", "orpheus", "replay"] = "piper"
+    engine: Literal["piper", "orpheus", "replay", "none"] = "piper"
     model: Model | None = None
     name: str | None = None
     codec: Model = "hubertsiuzdak/snac_24khz"
@@ -72,6 +76,8 @@ class Settings(Section):
     http: HttpSettings = HttpSettings()
     redis: RedisSettings = RedisSettings()
     data: DataSettings = DataSettings()
+    fleet: FleetSettings = FleetSettings()
+    log: LogSettings = LogSettings()
     media: MediaSettings = MediaSettings()
     webrtc: WebRtcSettings = WebRtcSettings()
     twilio: TwilioSettings | None = None
@@ -82,6 +88,7 @@ class Settings(Section):
     llm: LlmSettings | None = None
     agents: dict[str, AgentSettings] = {}
     trunks: dict[str, TrunkSettings] = {}
+    webhooks: dict[str, WebhookSettings] = {}
 
     @pydantic.model_validator(mode="after")
     def _hand_overs_are_to_agents(self) -> Self:

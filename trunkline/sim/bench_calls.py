@@ -9,7 +9,8 @@ import numpy as np
 
 from trunkline.contracts import wire
 from trunkline.contracts.tasks import background
-from trunkline.gateway.worker_link import Lease, WorkerLink
+from trunkline.gateway.lease import Lease
+from trunkline.gateway.worker_link import WorkerLink
 from trunkline.sim.listening import FRAME_S, PLAYBACK, PROMPT_TOKENS, Playback, listen_to, summary
 
 _MEAN_FRAMES = wire.SPEAKING_SHARE * wire.TURN_S / FRAME_S
@@ -49,7 +50,7 @@ class _Level:
     async def caller(self, number: int) -> None:
         rng = random.Random(number)
         while time.monotonic() < self._end_s:
-            if not (lease := await self._link.lease()):
+            if not (lease := await Lease.on(self._link)):
                 await asyncio.sleep(rng.uniform(0, 2 * _REDIAL_S))
                 continue
             self._live += 1

@@ -7,7 +7,8 @@ import time
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import background
-from trunkline.gateway.worker_link import Lease, WorkerLink
+from trunkline.gateway.lease import Lease
+from trunkline.gateway.worker_link import WorkerLink
 from trunkline.sim.listening import PLAYBACK, PROMPT_TOKENS, Playback, listen_to, summary
 
 _FRAMES = (20, 100)
@@ -38,7 +39,7 @@ async def measure(
             playbacks.append(playback := Playback(time.monotonic()))
             await listen_to(lease, trial, playback)
 
-    leases = [lease for _ in range(streams) if (lease := await link.lease())]
+    leases = [lease for _ in range(streams) if (lease := await Lease.on(link))]
     try:
         if len(leases) < streams:
             raise TrunklineError(f"The worker has room for {len(leases)} calls, not {streams}.")

@@ -12,7 +12,7 @@ import numpy as np
 from trunkline.agent.speaker import AHEAD_S
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
-from trunkline.gateway.worker_link import Lease, SpeechStream
+from trunkline.gateway.lease import Lease, SpeechStream
 from trunkline.media.g711 import RATE_HZ
 from trunkline.media.pcm import from_bytes, to_float
 from trunkline.media.playout import CUSHION_S, REPORT_S

@@ -9,7 +9,8 @@ from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.sentences import printable
 from trunkline.gateway.children import local_worker
-from trunkline.gateway.worker_link import Lease, link_to
+from trunkline.gateway.lease import Lease
+from trunkline.gateway.worker_link import link_to
 from trunkline.media.g711 import RATE_HZ
 from trunkline.media.pcm import Pcm, from_bytes, to_float, to_pcm
 from trunkline.media.resample import design, resample
@@ -47,7 +48,7 @@ class CallerSpeech:
 @contextlib.asynccontextmanager
 async def speech_on(url: str) -> AsyncIterator[CallerSpeech]:
     async with link_to(url) as link:
-        if not (lease := await link.lease()):
+        if not (lease := await Lease.on(link)):
             raise TrunklineError(f"The worker at {url} has no room.")
         yield CallerSpeech(lease)
 

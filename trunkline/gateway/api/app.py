@@ -3,16 +3,18 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-import msgspec
 from fastapi import APIRouter, Depends, FastAPI, Form, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from trunkline.gateway import console
 from trunkline.gateway.access import Access
 from trunkline.gateway.api import calls
 from trunkline.gateway.api.common import as_json
+from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.leg import Parties
+from trunkline.gateway.metrics import Metrics
 from trunkline.gateway.streams.audiosocket import AudioSocketDoor
 from trunkline.gateway.switchboard import Switchboard
 from trunkline.gateway.webrtc import routes as webrtc
@@ -27,6 +29,7 @@ _PREFLIGHT = {
 
 def build_app(
     switchboard: Switchboard,
+    peers: Peers,
     access: Access,
     ice_servers: IceServers,
     audiosocket: AudioSocketDoor | None,
@@ -35,7 +38,7 @@ def build_app(
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
     app.include_router(_health(switchboard))
-    for router in (_plant(switchboard), calls.routes(switchboard), _tickets(audiosocket)):
+    for router in (_plant(switchboard), calls.routes(switchboard, peers), _tickets(audiosocket)):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     app.include_router(webrtc.routes(switchboard, access, ice_servers))
     app.include_router(console.routes())
@@ -68,6 +71,11 @@ async def _invalid(request: Request, invalid: RequestValidationError) -> Respons
 
 def _health(switchboard: Switchboard) -> APIRouter:
     router, plant = APIRouter(), switchboard.plant
+    metrics = Metrics(switchboard, plant.fleet)
+
+    @router.get("/metrics")
+    async def prometheus() -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_LATEST)
 
     @router.get("/healthz")
     async def healthz() -> Response:
@@ -79,7 +87,7 @@ def _health(switchboard: Switchboard) -> APIRouter:
         if not switchboard.open:
             return as_json({"status": "stopping"}, 503)
         if not plant.pool.has_room():
-            return as_json({"status": "no_room" if plant.pool.able() else "no_worker"}, 503)
+            return as_json({"status": "no_room" if plant.pool.has_workers() else "no_worker"}, 503)
         return as_json({"status": "ready"})
 
     return router
@@ -90,12 +98,7 @@ def _plant(switchboard: Switchboard) -> APIRouter:
 
     @router.get("/workers")
     async def workers() -> Response:
-        listed = [
-            msgspec.structs.asdict(advert)
-            | {"load": pool.load(id_), "connected": id_ in pool.links}
-            for id_, advert in pool.adverts.items()
-        ]
-        return as_json({"workers": listed})
+        return as_json({"workers": pool.summary()})
 
     @router.get("/trunks")
     async def trunks() -> Response:

@@ -1,23 +1,27 @@
 """The routes that list, show, place, transfer and end calls."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
-import msgspec
 import pydantic
-from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
+from starlette.background import BackgroundTask
 
 from trunkline.agent.api import TransferError
 from trunkline.contracts.tasks import first_of
 from trunkline.gateway import records
 from trunkline.gateway.api.common import Headers, as_json, persona_named
-from trunkline.gateway.call import PhoneCall
+from trunkline.gateway.fleet.finder import Finder
+from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.plant import TrunkFullError
 from trunkline.gateway.switchboard import Switchboard
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
 _STATUS = {BadAddressError: 422, ForbiddenError: 403, TrunkFullError: 503}
+_HANG_UP_S, _TRANSFER_S = 15, 900
+_OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 
 
 class Order(pydantic.BaseModel, extra="forbid"):
@@ -36,48 +40,69 @@ class TransferOrder(pydantic.BaseModel, extra="forbid"):
     summary: str = Field("", max_length=1000)
 
 
-def routes(switchboard: Switchboard) -> APIRouter:
+def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
     router, sessions = APIRouter(prefix="/calls"), switchboard.plant.sessions
+    finder = Finder(sessions, switchboard.plant.fleet, peers)
 
-    async def found(call_id: str) -> records.Record:
-        if not (record := await sessions.get(call_id)):
+    async def from_a_peer(request: Request) -> bool:
+        if request.headers.get(HEADER, peers.name) != peers.name:
+            raise HTTPException(421, "This is another gateway.")
+        return HEADER in request.headers
+
+    Alone = Annotated[bool, Depends(from_a_peer)]
+
+    async def found(call_id: str, alone: bool) -> records.Record:
+        if not (record := await finder.get(call_id, alone)):
             raise HTTPException(404, "There is no call with this id.")
         return record
 
-    async def live_here(call_id: str) -> PhoneCall | None:
-        """None if it has ended."""
-        if call := switchboard.calls.get(call_id):
-            return call[0]
-        if (await found(call_id)).state != "ended":
-            raise HTTPException(409, "Another gateway has this call. Ask that one.")
-        return None
+    async def relay(
+        record: records.Record, method: str, tail: str, wait_s: float, body: Mapping[str, object]
+    ) -> Response:
+        path = f"/v1/calls/{record.id}{tail}"
+        if answer := await peers.ask(record.gateway, method, path, wait_s=wait_s, json=body):
+            return Response(answer.content, answer.status_code, media_type="application/json")
+        raise HTTPException(
+            502,
+            f"The gateway {record.gateway} has this call, and cannot be reached. Check that it "
+            "runs, its http.listen and http.advertise, and that all gateways have the same token.",
+        )
 
     @router.get("")
     async def calls(
+        alone: Alone,
         cursor: Annotated[str | None, Query(pattern=f"^{records.ID.pattern}$")] = None,
         limit: Annotated[int, Query(ge=1, le=500)] = 50,
         state: Literal["live", "ended"] | None = None,
         brief: bool = False,
     ) -> Response:
-        newest = await sessions.newest(cursor or "~", limit + 1, state)
-        page = [
-            msgspec.structs.replace(r, sip=[], turns=r.turns[-1:]) if brief else r
-            for r in newest[:limit]
-        ]
-        return as_json({"calls": page, "next": page[-1].id if newest[limit:] else None})
+        return as_json(await finder.page(cursor, limit, state, brief, alone))
 
     @router.get("/{call_id}")
-    async def call(call_id: str) -> Response:
-        return as_json(await found(call_id))
+    async def call(call_id: str, alone: Alone) -> Response:
+        return as_json(await found(call_id, alone))
 
     @router.get("/{call_id}/recording")
-    async def recording(call_id: str) -> Response:
-        record = await found(call_id)
+    async def recording(call_id: str, request: Request, alone: Alone) -> Response:
+        record = await found(call_id, alone)
         if record.recorded and record.state != "ended":
             raise HTTPException(409, "The call is still being recorded.")
-        if not (path := sessions.archive.recording(record.id)).is_file():
-            raise HTTPException(404, "This gateway has no recording of the call.")
-        return FileResponse(path, media_type="audio/wav")
+        if (path := sessions.archive.recording(record.id)).is_file():
+            return FileResponse(path, media_type="audio/wav")
+        part = {"Range": wanted} if (wanted := request.headers.get("range", "")).isascii() else {}
+        names = sorted(peers.names, key=lambda name: name != record.gateway)
+        for name in names if record.recorded and not alone else ():
+            route = f"/v1/calls/{record.id}/recording"
+            file = await peers.ask(name, "GET", route, headers=part if wanted else {}, stream=True)
+            if file and file.is_success:
+                headers = {key: file.headers[key] for key in _OF_A_FILE if key in file.headers}
+                closing = BackgroundTask(file.aclose)
+                return StreamingResponse(
+                    file.aiter_raw(), file.status_code, headers, "audio/wav", closing
+                )
+            if file:
+                await file.aclose()
+        raise HTTPException(404, "No gateway that is running has a recording of the call.")
 
     @router.post("")
     async def place(order: Order) -> Response:
@@ -101,8 +126,11 @@ def routes(switchboard: Switchboard) -> APIRouter:
         return as_json(call.record, 201)
 
     @router.post("/{call_id}/transfer")
-    async def transfer(call_id: str, order: TransferOrder) -> Response:
-        if not (call := await live_here(call_id)) or call.leg.ending:
+    async def transfer(call_id: str, order: TransferOrder, alone: Alone) -> Response:
+        call, _ = switchboard.calls.get(call_id, (None, None))
+        if not call and (record := await found(call_id, alone)).state != "ended":
+            return await relay(record, "POST", "/transfer", _TRANSFER_S, order.model_dump())
+        if not call or call.leg.ending:
             raise HTTPException(409, "The call has ended.")
         try:
             await call.transfer(order.to, order.summary, order.warm)
@@ -113,10 +141,13 @@ def routes(switchboard: Switchboard) -> APIRouter:
         return as_json(call.record)
 
     @router.delete("/{call_id}")
-    async def hang_up(call_id: str) -> Response:
-        if call := await live_here(call_id):
+    async def hang_up(call_id: str, alone: Alone) -> Response:
+        call, _ = switchboard.calls.get(call_id, (None, None))
+        if call:
             call.end("api_hangup")
             await call.saved.wait()
-        return as_json(await found(call_id))
+        if (record := await found(call_id, alone)).state != "ended":
+            return await relay(record, "DELETE", "", _HANG_UP_S, {})
+        return as_json(record)
 
     return router

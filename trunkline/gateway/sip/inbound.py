@@ -75,10 +75,16 @@ class Inbound(Session):
         self._route = self._accept(self._first)
         return self._route
 
+    def redirect(self, uri: str, reason: str) -> None:
+        self._decline(302, {"Contact": f"<{uri}>"}, reason)
+
     def refuse(self, code: int, reason: str = "refused") -> None:
+        self._decline(code, RETRY_AFTER if code == 503 else {}, reason)
+
+    def _decline(self, code: int, headers: dict[str, str], reason: str) -> None:
         if not self._first.answered:
             self._first.on_no_ack = None
-            self._first.respond(code, RETRY_AFTER if code == 503 else {})
+            self._first.respond(code, headers)
             self._end(reason)
             self._close()
 

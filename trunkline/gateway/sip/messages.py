@@ -28,6 +28,7 @@ _PHRASES = {
     180: "Ringing",
     200: "OK",
     202: "Accepted",
+    302: "Moved Temporarily",
     400: "Bad Request",
     401: "Unauthorized",
     403: "Forbidden",

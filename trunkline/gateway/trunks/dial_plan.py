@@ -91,7 +91,7 @@ class DialPlan:
             raise ForbiddenError(
                 f"{number} matches no pattern in {keys}, which lists what may be dialled"
             )
-        best = max(allowed, key=lambda t: (t.has_room, t.reachable is not False, t.name == prefer))
+        best = min(allowed, key=lambda t: (t.looks_full, t.reachable is False, t.name != prefer))
         return _through(best, best.international(user), caller_id, headers, uri)
 
     def refer_target(self, to: str, session: Session) -> str:

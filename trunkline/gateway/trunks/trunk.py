@@ -17,7 +17,7 @@ from trunkline.settings import TrunkSettings, secret
 class Trunk:
     def __init__(self, name: str, settings: TrunkSettings) -> None:
         self.name, self.settings = name, settings
-        self.calls = 0
+        self.calls = self.calls_elsewhere = 0  # the second is only counted under a limit
         self.hosts: dict[str, float] = {}  # its addresses, and when DNS last named each
         self.reachable: bool | None = None
         self.problem = ""
@@ -56,7 +56,13 @@ class Trunk:
 
     @property
     def has_room(self) -> bool:
+        """As far as this gateway's own calls go."""
         return self.settings.max_calls is None or self.calls < self.settings.max_calls
+
+    @property
+    def looks_full(self) -> bool:
+        most = self.settings.max_calls
+        return most is not None and self.calls + self.calls_elsewhere >= most
 
     def closeness(self, host: str) -> int | None:
         """How narrowly the trunk's addresses include `host`. None if they do not."""
@@ -93,6 +99,7 @@ class Trunk:
         return {
             "name": self.name,
             "calls": self.calls,
+            "calls_elsewhere": None if self.settings.max_calls is None else self.calls_elsewhere,
             "max_calls": self.settings.max_calls,
             "reachable": self.reachable,
             "registered": self.registration.registered if self.registration else None,

@@ -6,8 +6,9 @@ import pydantic
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import Field
 
+from trunkline.contracts.http import bearer
 from trunkline.contracts.tasks import first_of
-from trunkline.gateway.access import Access, bearer
+from trunkline.gateway.access import Access
 from trunkline.gateway.api.common import Headers, as_json, persona_named
 from trunkline.gateway.leg import Parties
 from trunkline.gateway.switchboard import Switchboard
@@ -46,7 +47,8 @@ def routes(switchboard: Switchboard, access: Access, servers: IceServers) -> API
 
     async def granted(request: Request) -> Grant | None:
         """None for whoever may use the whole API."""
-        if not (grant := tokens.read(given := bearer(request))):
+        given = bearer(request.headers.get("authorization", ""))
+        if not (grant := tokens.read(given)):
             if given.count(".") == 2 and not access.has_token(request):
                 raise HTTPException(401, "The call token has expired, or is not this gateway's.")
             await access(request)

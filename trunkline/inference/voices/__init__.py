@@ -84,3 +84,7 @@ def load_voice(settings: Settings) -> Voice:
             from trunkline.inference.voices.replay import ReplayVoice
 
             return ReplayVoice()
+        case "none":
+            from trunkline.inference.voices.mute import NoVoice
+
+            return NoVoice()

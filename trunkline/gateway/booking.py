@@ -1,0 +1,108 @@
+"""One call's `Speech`: a voice and a recogniser, on whichever workers are well just now."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from trunkline.agent.seams import MOST_MOVES, SpeechError, SpeechMovedError
+from trunkline.contracts.tasks import first_of
+from trunkline.gateway.lease import Lease, SpeechStream
+from trunkline.gateway.pool import ROLES, Pool
+
+log = logging.getLogger(__name__)
+
+_LOOK_S = 0.1
+_LAST_LOOKS = 10  # for room, or for the same worker to be reached again
+
+
+class Booking:
+    def __init__(self, pool: Pool) -> None:
+        self.language = ""
+        self.closed = asyncio.Event()
+        self._pool = pool
+        self._roles: dict[str, Lease] = {}
+        self._held: list[Lease] = []
+
+    @property
+    def worker(self) -> str:
+        """The one that speaks."""
+        return self._roles["speak"].link.welcome.worker
+
+    async def open(self) -> bool:
+        for role in ROLES:
+            if not await self._fill(role, insist=True):
+                self.close()
+                return False
+        self.language = self._roles["transcribe"].link.welcome.language
+        return True
+
+    def close(self) -> None:
+        self.closed.set()
+        while self._held:
+            self._held.pop().release()
+
+    async def keep(self, moved: Callable[[], None]) -> None:
+        """Moves off any worker in trouble. Closes when one has failed and no other has room."""
+        looks = 0
+        while looks <= _LAST_LOOKS:
+            if all(
+                lease in self._roles.values() and not lease.link.trouble for lease in self._held
+            ):
+                looks = 0
+                await first_of(*(lease.link.troubled.wait() for lease in self._held))
+            if await self._move():
+                self._pool.moves += 1
+                moved()
+            self._let_go()
+            looks += any(lease.link.trouble in ("lost", "no_voice") for lease in self._held)
+            await asyncio.sleep(_LOOK_S)
+        self.close()
+
+    def speak(
+        self,
+        text: str,
+        rate_hz: int,
+        credit: int,
+        due_s: float,
+        fixed: bool,
+        *,
+        speaker: str | None,
+    ) -> contextlib.AbstractContextManager[SpeechStream]:
+        return self._lease("speak").speak(text, rate_hz, credit, due_s, fixed, speaker=speaker)
+
+    async def transcribe(self, pcm: bytes, *, language: str | None) -> str:
+        for _ in range(MOST_MOVES):
+            with contextlib.suppress(SpeechMovedError):
+                return await self._lease("transcribe").transcribe(pcm, language=language)
+        return await self._lease("transcribe").transcribe(pcm, language=language)
+
+    def _lease(self, role: str) -> Lease:
+        if self.closed.is_set():
+            raise SpeechError("no worker is left")
+        return self._roles[role]
+
+    async def _move(self) -> bool:
+        troubles = {}
+        for role, old in list(self._roles.items()):
+            if (trouble := old.link.trouble) and await self._fill(role, insist=False):
+                troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
+        for worker, (trouble, successor) in troubles.items():
+            log.info("The call has moved from worker %s (%s) to %s", worker, trouble, successor)
+        return bool(troubles)
+
+    async def _fill(self, role: str, insist: bool) -> bool:
+        well = (each for each in self._held if not each.link.trouble)
+        lease = next((each for each in well if role in each.link.welcome.capabilities), None)
+        if not lease and (lease := await self._pool.lease(role, insist)):
+            self._held.append(lease)
+        if lease:
+            self._roles[role] = lease
+        return bool(lease)
+
+    def _let_go(self) -> None:
+        """A worker that is only stopping may finish what it has begun."""
+        for lease in set(self._held) - set(self._roles.values()):
+            if not (lease.streams and lease.link.trouble in (None, "stopping")):
+                self._held.remove(lease)
+                lease.release()

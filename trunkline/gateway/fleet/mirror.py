@@ -1,0 +1,82 @@
+"""Copies live calls to Redis, for every gateway to show, and to finish if theirs is killed."""
+
+import contextlib
+import logging
+
+import msgspec
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from trunkline.contracts import registry
+from trunkline.gateway import records
+from trunkline.gateway.records import Record
+from trunkline.gateway.sessions import Sessions
+
+log = logging.getLogger(__name__)
+
+_CLAIM_S = 5
+
+
+class Mirror:
+    def __init__(self, redis: Redis, sessions: Sessions, name: str) -> None:
+        self._redis, self._sessions = redis, sessions
+        self._ours = registry.gateway_key(name, "calls")
+        self._dirty = sessions.new_dirty_set()
+
+    async def rebuild(self) -> None:
+        self._dirty |= self._sessions.live.keys()
+        self._dirty.update(map(registry.text, await self._redis.smembers(self._ours)))
+
+    async def write(self) -> None:
+        if not (dirty := self._dirty.copy()):
+            return
+        self._dirty.clear()
+        pipe = self._redis.pipeline()
+        if live := dirty & self._sessions.live.keys():
+            for call_id in live:
+                pipe.set(registry.call_key(call_id), records.encode(self._sessions.live[call_id]))
+            pipe.zadd(registry.CALLS, dict.fromkeys(live, 0))
+            pipe.sadd(self._ours, *live)
+        if gone := dirty - live:
+            pipe.zrem(registry.CALLS, *gone)
+            pipe.srem(self._ours, *gone)
+            pipe.delete(*map(registry.call_key, gone))
+        try:
+            await pipe.execute()
+        except BaseException:
+            self._dirty |= dirty
+            raise
+
+    async def bury(self, gateway: str) -> None:
+        """Finishes a dead gateway's calls, unless another gateway is doing that."""
+        claim, theirs = (registry.gateway_key(gateway, part) for part in ("claim", "calls"))
+        if not await self._redis.set(claim, 1, nx=True, ex=_CLAIM_S):
+            return
+        if not await self._redis.exists(registry.gateway_key(gateway)):
+            ids = sorted(map(registry.text, await self._redis.smembers(theirs)))
+            if ids:
+                log.warning("Gateway %s has died with %d calls", gateway, len(ids))
+            for record in await self._fetch(ids):
+                await self._sessions.adopt(record)
+            await self._redis.delete(theirs)
+            await self._redis.srem(registry.GATEWAYS, gateway)
+        await self._redis.delete(claim)
+
+    async def get(self, call_id: str) -> list[Record]:
+        with contextlib.suppress(RedisError):
+            return await self._fetch([call_id])
+        return []
+
+    async def newest(self, before: str, limit: int) -> list[Record]:
+        with contextlib.suppress(RedisError):
+            ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-", 0, limit)
+            others = [i for i in map(registry.text, ids) if i not in self._sessions.live]
+            return await self._fetch(others)
+        return []
+
+    async def _fetch(self, ids: list[str]) -> list[Record]:
+        found = []
+        for value in await self._redis.mget(map(registry.call_key, ids)) if ids else []:
+            with contextlib.suppress(msgspec.DecodeError):
+                found += [records.decode(value)] if value else []
+        return found

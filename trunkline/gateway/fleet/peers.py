@@ -1,0 +1,59 @@
+"""Asks other gateways over HTTP for what only they have: their calls, records and recordings."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+
+from trunkline.gateway.fleet.presence import Presence
+
+HEADER = "X-Trunkline-Gateway"
+"""Names the gateway that a request is meant for, which then answers for itself alone."""
+_ANSWER_S = 2.0
+_UNREACHED = (401, 403, 421)
+
+
+class Peers:
+    def __init__(self, presence: Presence, token: str | None) -> None:
+        self.name, self._presence = presence.name, presence
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._client = httpx.AsyncClient(headers=headers, trust_env=False)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._presence.peers)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def ask(
+        self,
+        name: str,
+        method: str,
+        path: str,
+        *,
+        wait_s: float = _ANSWER_S,
+        headers: Mapping[str, str] = {},
+        stream: bool = False,
+        **content: Any,
+    ) -> httpx.Response | None:
+        """None if that gateway cannot be reached."""
+        if not (url := self._presence.peers.get(name)):
+            return None
+        with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL):
+            limits = httpx.Timeout(wait_s, connect=_ANSWER_S)
+            request = self._client.build_request(
+                method, url + path, headers={**headers, HEADER: name}, timeout=limits, **content
+            )
+            response = await self._client.send(request, stream=stream)
+            if response.status_code not in _UNREACHED:
+                return response
+            await response.aclose()
+        return None
+
+    async def ask_all(self, path: str, **content: Any) -> dict[str, httpx.Response | None]:
+        names = self.names
+        answers = await asyncio.gather(*(self.ask(n, "GET", path, **content) for n in names))
+        return dict(zip(names, answers, strict=True))

@@ -1,0 +1,61 @@
+"""Says in Redis that this gateway lives and where, and reads which others do."""
+
+import itertools
+import re
+import secrets
+import socket
+import time
+
+from redis.asyncio import Redis
+
+from trunkline.contracts import registry
+
+ALIVE_S = 8
+
+
+class Presence:
+    def __init__(self, redis: Redis, name: str, url: str) -> None:
+        self.name = name
+        self.peers: dict[str, str] = {}  # their URLs, as last known
+        self.dead: list[str] = []
+        self.steady_since_s: float | None = None  # None while Redis is away
+        self._redis, self._url = redis, url
+        self._counter, self._written = itertools.count(), b""
+        self._offset_s = time.time() - time.monotonic()
+
+    def now_s(self) -> float:
+        """By Redis's clock, which is the one that all gateways share."""
+        return time.monotonic() + self._offset_s
+
+    async def renew(self) -> bool:
+        """Returns False if Redis has lost, or rolled back, what we wrote the last time."""
+        key, expected = registry.gateway_key(self.name), self._written
+        self._written = f"{self._url} {next(self._counter)}".encode()
+        pipe = self._redis.pipeline()
+        pipe.get(key)
+        pipe.time()
+        pipe.smembers(registry.GATEWAYS)
+        pipe.set(key, self._written, ex=ALIVE_S)
+        pipe.sadd(registry.GATEWAYS, self.name)
+        found, (seconds, microseconds), members, *_ = await pipe.execute()
+        self._offset_s = seconds + microseconds / 1e6 - time.monotonic()
+        if not (intact := found == expected) or self.steady_since_s is None:
+            self.steady_since_s = time.monotonic()
+
+        names = sorted(set(map(registry.text, members)) - {self.name})
+        values = await self._redis.mget(map(registry.gateway_key, names)) if names else []
+        peers = {n: registry.text(v).split()[0] for n, v in zip(names, values, strict=True) if v}
+        self.dead = [name for name in names if name not in peers]
+        self.peers = peers
+        return bool(intact)
+
+    async def leave(self) -> None:
+        """Records that the disk has not taken stay behind, for another gateway to save."""
+        await self._redis.delete(registry.gateway_key(self.name))
+        if not await self._redis.exists(registry.gateway_key(self.name, "calls")):
+            await self._redis.srem(registry.GATEWAYS, self.name)
+
+
+def new_name() -> str:
+    host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)
+    return f"{host}-{secrets.token_hex(3)}"

@@ -1,0 +1,154 @@
+"""Delivers a Redis Stream's events to a webhook, signed as Standard Webhooks describes.
+
+Every gateway reads in one consumer group. An event stays pending until it gets a 2xx, and whoever
+finds it idle for long enough tries again: after a failure, or after its reader was killed.
+"""
+
+import asyncio
+import base64
+import contextlib
+import hmac
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from redis.asyncio import Redis
+from redis.exceptions import RedisError, ResponseError
+
+from trunkline.contracts import logs, registry
+from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.tasks import still_wanted
+from trunkline.gateway.fleet.outbox import place
+from trunkline.settings import WebhookSettings, secret
+
+log = logging.getLogger(__name__)
+
+_GROUP = _READER = "gateways"
+_ANSWER_S = 10
+_ATTEMPT_MS = 15_000  # an event that has been idle for less may still be on its way
+_LONGEST_PAUSE_S = 600
+_AT_ONCE, _SCAN = 32, 500
+_LOOK_S = 0.5
+_SHORTEST_KEY = 16
+
+
+class Webhook:
+    def __init__(self, name: str, settings: WebhookSettings) -> None:
+        self.name, self.settings = name, settings
+        self.results: Counter[str] = Counter()
+        self._signing_key = _signing_key(f"webhooks.{name}.secret_env", settings.secret_env)
+        self._key, self._cursor = registry.events_key(name), "-"
+        self._failing = False
+
+    async def run(self, redis: Redis, now_s: Callable[[], float]) -> None:
+        self._redis, self._now_s = redis, now_s
+        sending: set[asyncio.Task[None]] = set()
+        scan_s = 0.0
+        async with httpx.AsyncClient(timeout=None) as self._client, asyncio.TaskGroup() as group:
+            while still_wanted():
+                if len(sending := {task for task in sending if not task.done()}) >= _AT_ONCE:
+                    await asyncio.wait(sending, return_when=asyncio.FIRST_COMPLETED)
+                    continue
+                room, entries = _AT_ONCE - len(sending), []
+                try:
+                    if time.monotonic() >= scan_s:
+                        entries = await self._overdue(room)
+                        scan_s = time.monotonic() + _LOOK_S * (self._cursor == "-")
+                    entries += await self._new(room - len(entries), wait=self._cursor == "-")
+                except RedisError as error:
+                    await self._recover(error)
+                sending |= {group.create_task(self._deliver(*entry)) for entry in entries}
+
+    async def _new(self, most: int, wait: bool) -> list[Any]:
+        if not most:
+            return []
+        block_ms = int(1000 * _LOOK_S) if wait else None
+        read: Any = await self._redis.xreadgroup(_GROUP, _READER, {self._key: ">"}, most, block_ms)
+        return list(read[0][1]) if read else []
+
+    async def _overdue(self, most: int) -> list[Any]:
+        pending: Any = await self._redis.xpending_range(self._key, _GROUP, self._cursor, "+", _SCAN)
+        due = []
+        self._cursor = "-"
+        for count, each in enumerate(pending, 1):
+            pause_s = min(2 ** min(each["times_delivered"] - 1, 20), _LONGEST_PAUSE_S)
+            if each["time_since_delivered"] >= _ATTEMPT_MS + 1000 * pause_s:
+                due.append(each["message_id"])
+            if len(due) == most or count == _SCAN:
+                self._cursor = f"({registry.text(each['message_id'])}"
+                break
+        claimed: Any = due and await self._redis.xclaim(
+            self._key, _GROUP, _READER, _ATTEMPT_MS, due
+        )
+        return [entry for entry in claimed if entry[1]]
+
+    async def _recover(self, error: RedisError) -> None:
+        """The group is missing at first, and after Redis has lost its state."""
+        with contextlib.suppress(RedisError):
+            if isinstance(error, ResponseError):
+                await self._redis.xgroup_create(self._key, _GROUP, "0", mkstream=True)
+                return
+        await asyncio.sleep(_LOOK_S)
+
+    async def _deliver(self, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
+        event_id, result = registry.text(fields[b"id"]), "delivered"
+        if self._now_s() - place(entry_id)[0] / 1000 > self.settings.retry_s:
+            log.error("Webhook %s: gave up on %s after retry_s", self.name, event_id)
+            result = "expired"
+        elif fault := await self._post(event_id, fields[b"body"]):
+            if not self._failing:
+                log.warning("Webhook %s fails, and will be tried again: %s", self.name, fault)
+            result = "failed"
+        self.results[result] += 1
+        self._failing = result != "delivered"
+        with contextlib.suppress(RedisError):  # it is then delivered again
+            if result == "failed":  # the pause begins now
+                await self._redis.xclaim(
+                    self._key, _GROUP, _READER, 0, [entry_id], idle=_ATTEMPT_MS, justid=True
+                )
+            else:
+                pipe = self._redis.pipeline()
+                pipe.xack(self._key, _GROUP, entry_id)
+                pipe.xdel(self._key, entry_id)
+                await pipe.execute()
+
+    async def _post(self, event_id: str, body: bytes) -> str | None:
+        """Returns what went wrong. That leaves out the URL, which may hold a secret."""
+        stamp = str(int(time.time()))
+        digest = hmac.digest(self._signing_key, f"{event_id}.{stamp}.".encode() + body, "sha256")
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": event_id,
+            "webhook-timestamp": stamp,
+            "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+        }
+        try:
+            async with (
+                asyncio.timeout(_ANSWER_S),
+                self._client.stream("POST", self.settings.url, content=body, headers=headers) as r,
+            ):
+                async for _ in r.aiter_raw():  # a connection is reused only if it was read out
+                    if r.num_bytes_downloaded > 2**16:
+                        break
+                return None if r.is_success else f"it answered {r.status_code}"
+        except TimeoutError:
+            return f"no answer within {_ANSWER_S} s"
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            return f"{type(error).__name__}: {error}"
+
+
+def _signing_key(setting: str, variable: str) -> bytes:
+    logs.conceal(text := secret(setting, variable).strip().removeprefix("whsec_"))
+    with contextlib.suppress(ValueError):
+        if (
+            len(key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True))
+            >= _SHORTEST_KEY
+        ):
+            return key
+    raise TrunklineError(
+        f"{setting}: the variable {variable} must hold at least {_SHORTEST_KEY} bytes in base64. "
+        "Make one with: openssl rand -base64 32"
+    )

@@ -1,0 +1,97 @@
+"""What a gateway tells Prometheus."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+import msgspec
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from trunkline.gateway import records
+from trunkline.gateway.events import Event
+from trunkline.gateway.fleet.member import Member
+from trunkline.gateway.switchboard import Switchboard
+from trunkline.media import control
+
+_DELAYS_S = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
+_LATENESS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1)
+_STAGES = ("total", "wait", "recognition", "brain", "voice", "playout")
+_RESULTS = ("delivered", "failed", "expired")
+
+
+class Metrics(Collector):
+    def __init__(self, switchboard: Switchboard, member: Member) -> None:
+        self._switchboard, self._member, self._stalls = switchboard, member, 0
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        delays = Histogram(
+            "trunkline_reply_delay_seconds",
+            "From the end of a caller's turn to the reply, in all and by what was waited for",
+            ["stage"],
+            buckets=_DELAYS_S,
+            registry=registry,
+        )
+        self._delays = [delays.labels(stage) for stage in _STAGES]
+        self._lateness = Histogram(
+            "trunkline_clock_lateness_seconds",
+            "How late each 20 ms tick of a media process began",
+            buckets=_LATENESS_S,
+            registry=registry,
+        )
+        switchboard.plant.sessions.followers.append(self._follow)
+        switchboard.plant.media.on_pulse = self._pulse
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        board, plant = self._switchboard, self._switchboard.plant
+        live = Counter(dict.fromkeys(get_args(records.LineKind), 0))
+        live.update(call.record.line for call, _ in board.calls.values())
+        rooms = {link.welcome.worker: link.room for link in plant.pool.links.values()}
+        ended = {"caller_hangup": 0, "no_room": 0, records.LOST: 0, **board.endings}
+        deliveries = {
+            (hook.name, result): hook.results[result]
+            for hook in self._member.webhooks
+            for result in _RESULTS
+        }
+        yield _family("calls_live", "Calls on this gateway", live, ["line"])
+        yield _family("calls_ended_total", "Calls that ended or were refused", ended, ["reason"])
+        yield _family("playout_stalls_total", "Times that speech ran dry", self._stalls)
+        yield _family("worker_headroom_calls", "Calls that it has room for", rooms, ["worker"])
+        yield _family("worker_moves_total", "Calls moved to another worker", plant.pool.moves)
+        yield _family("redis_up", "1 while Redis takes what we write", self._member.redis_up)
+        yield _family("draining", "1 once it has been told to stop", not board.open)
+        yield _family("webhook_deliveries_total", "Attempts", deliveries, ["webhook", "result"])
+        yield _family("unsaved_records", "That the disk has refused", len(plant.sessions.unsaved))
+        yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
+
+    def _follow(self, event: Event) -> None:
+        if event.record.end_reason == records.LOST:
+            self._switchboard.endings[records.LOST] += event.type == "call.ended"
+        elif event.type == "call.turn" and (turn := event.record.turns[event.number]).delay:
+            parts = turn.delay_s or 0, *msgspec.structs.astuple(turn.delay)
+            for histogram, seconds in zip(self._delays, parts, strict=True):
+                histogram.observe(seconds)
+
+    def _pulse(self, pulse: control.Pulse) -> None:
+        self._stalls += pulse.stalls
+        for seconds in pulse.lateness_s:
+            self._lateness.observe(seconds)
+
+
+def _family(
+    name: str,
+    meaning: str,
+    values: float | Mapping[str, int] | Mapping[tuple[str, str], int],
+    labels: Sequence[str] = (),
+) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"trunkline_{name}", meaning, labels=labels)
+    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        family.add_metric([key] if isinstance(key, str) else key, value)
+    return family
