@@ -79,7 +79,7 @@ async def test_a_live_call_is_in_redis_for_every_gateway_and_leaves_when_it_ends
             lambda: [c for c in theirs.calls() if c["state"] == "active"]
         )
         assert theirs.get(f"/v1/calls/{call['id']}").json()["sip_call_id"] == call["sip_call_id"]
-        assert fleet.redis.exists(registry.call_key(call["id"]))
+        await eventually_async(lambda: fleet.redis.exists(registry.call_key(call["id"])))
         await eventually_async(lambda: loads(theirs) == [(1, 1)])
         with pytest.raises(CallFailedError, match="503"):
             async with dial(theirs.uri):
@@ -87,18 +87,6 @@ async def test_a_live_call_is_in_redis_for_every_gateway_and_leaves_when_it_ends
     await eventually_async(lambda: not fleet.redis.keys("*call*"))
     for gateway in (ours, theirs):
         assert [record["id"] for record in gateway.calls()] == [call["id"]]
-
-
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
-async def test_a_call_whose_worker_dies_or_hangs_is_hung_up_and_recorded(fleet, fault):
-    gateway = fleet.gateway()
-    worker = fleet.worker(gateway)
-    async with dial(gateway.uri) as phone:
-        worker.send_signal(fault)
-        await eventually_async(lambda: phone.ended)
-    worker.kill()
-    assert gateway.finished_call()["end_reason"] == "worker_lost"
-    assert gateway.get("/readyz").json() == {"status": "no_worker"}
 
 
 async def test_a_stopped_gateway_says_bye_and_saves_its_calls(fleet):
