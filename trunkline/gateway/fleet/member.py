@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import time
 from collections.abc import AsyncIterator
 
 from redis.asyncio import Redis
@@ -22,7 +21,6 @@ from trunkline.gateway.trunks.trunk import Trunk
 log = logging.getLogger(__name__)
 
 _WRITE_S, _WRITES_PER_RENEWAL = 0.25, 4
-_SETTLE_S = 6  # after an outage, every gateway looks dead until it has reconnected
 _LAST_EVENTS_S = 3
 
 
@@ -105,8 +103,7 @@ class Member:
     async def _bury_the_dead(self) -> None:
         while still_wanted():
             await asyncio.sleep(1)
-            since_s = self.presence.steady_since_s
-            if since_s is not None and time.monotonic() - since_s > _SETTLE_S:
+            if self.presence.settled:
                 with contextlib.suppress(RedisError):
                     for name in self.presence.dead:
                         await self.mirror.bury(name)

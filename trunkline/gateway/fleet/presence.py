@@ -11,6 +11,7 @@ from redis.asyncio import Redis
 from trunkline.contracts import registry
 
 ALIVE_S = 8
+_SETTLE_S = 6
 
 
 class Presence:
@@ -22,6 +23,12 @@ class Presence:
         self._redis, self._url = redis, url
         self._counter, self._written = itertools.count(), b""
         self._offset_s = time.time() - time.monotonic()
+
+    @property
+    def settled(self) -> bool:
+        """After an outage, the other gateways and their calls are missing until they reconnect."""
+        since_s = self.steady_since_s
+        return since_s is not None and time.monotonic() - since_s > _SETTLE_S
 
     def now_s(self) -> float:
         """By Redis's clock, which is the one that all gateways share."""
@@ -46,7 +53,7 @@ class Presence:
         values = await self._redis.mget(map(registry.gateway_key, names)) if names else []
         peers = {n: registry.text(v).split()[0] for n, v in zip(names, values, strict=True) if v}
         self.dead = [name for name in names if name not in peers]
-        self.peers = peers
+        self.peers = peers if self.settled else self.peers | peers
         return bool(intact)
 
     async def leave(self) -> None:

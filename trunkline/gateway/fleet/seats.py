@@ -69,5 +69,9 @@ class Seats:
         *_, count = await pipe.execute()
         for seat in ended:
             held.pop(seat, None)
-        trunk.calls_elsewhere = max(count - len(held.keys() | seats), 0)
-        return int(count)
+        ours, least = (
+            len(held.keys() | seats),
+            0 if self._presence.settled else trunk.calls_elsewhere,
+        )
+        trunk.calls_elsewhere = max(count - ours, least)
+        return ours + trunk.calls_elsewhere
