@@ -38,7 +38,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("[agents.a.intents.b]\nexamples = ['x']\nrply = 'y'", "Did you mean 'reply'?"),
         ("[llm]\nurl = 'http://x'\nmodel = 'm'\nzzz = 1", "The known ones are url, model"),
         ("[llm]\nurl = 'http://x'", "llm.model: this key is required"),
-        ("[voice]\nengine = 'opheus'", "'piper', 'orpheus' or 'replay', not 'opheus'"),
+        ("[voice]\nengine = 'opheus'", "'replay' or 'none', not 'opheus'"),
         ("[sip]\nlisten = 5060", "sip.listen: '5060' is not HOST:PORT"),
         ("[voice]\ntalker = 'vllm'", 'needs engine = "orpheus"'),
         ("[voice]\nurl = 'http://x'", 'need talker = "vllm"'),

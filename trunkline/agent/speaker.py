@@ -53,7 +53,7 @@ class Clip:
     stream: SpeechStream | None = None  # while the voice is making it
     whole: bool = False
     made: int = 0
-    start: int = 0  # where it was begun again, after its worker had gone
+    starts: list[int] = field(default_factory=lambda: [0])  # one more each time its worker goes
     lead: int = 0  # the quiet samples that it starts with
     played: int = 0
     said_before: str | None = None
@@ -157,7 +157,7 @@ class Speaker:
                 self.timing = None
             if clip.said_before is None:
                 clip.said_before, self.sentence = turn.text, clip.text
-            clip.heard = max(clip.heard if clip.start else "", self._heard(clip), key=len)
+            clip.heard = max(clip.heard if clip.starts[-1] else "", self._heard(clip), key=len)
             turn.text, turn.end_s = f"{clip.said_before} {clip.heard}".strip(), round(event.at_s, 3)
         if event.ended:
             self._clips.pop(event.clip).over.set()
@@ -196,7 +196,8 @@ class Speaker:
             if pcm:  # what has come is played, and then the whole sentence
                 pause = fade_to_silence(from_bytes(pcm)[-1], int(_AGAIN_AFTER_S * rate_hz))
                 self._line.play(number, pause.tobytes(), last=False)
-                clip.start = clip.made = clip.made + len(pause)
+                clip.made += len(pause)
+                clip.starts.append(clip.made)
             raise
         clip.whole = True
 
@@ -210,18 +211,19 @@ class Speaker:
         words, rate_hz = clip.text.split(), self._line.rate_hz
         ends = list(itertools.accumulate(weight(word) + 1 for word in words))
         usual = ends[-1] * rate_hz // TYPICAL_WEIGHT_PER_S
-        again = clip.played >= clip.start
-        made, played = (n - clip.start * again for n in (clip.made, clip.played))
-        whole = clip.whole and again
-        length = max(made - _LAST_PAUSE_S * rate_hz, 1) if whole else max(made * again, usual)
+        attempt = bisect.bisect_right(clip.starts, clip.played)
+        start, end = [*clip.starts, clip.made][attempt - 1 : attempt + 1]
+        made, played = end - start, clip.played - start
+        whole = clip.whole and attempt == len(clip.starts)
+        length = max(made - _LAST_PAUSE_S * rate_hz, 1) if whole else max(made, usual)
         return " ".join(words[: bisect.bisect_right(ends, ends[-1] * played / length)])
 
     def _report(self) -> None:
         before = 0
         for clip in self._clips.values():
             if clip.stream:
-                played = max(clip.played - clip.start, 0)
-                due_s = (before + max(clip.start - clip.played, 0)) / self._line.rate_hz
+                played = max(clip.played - clip.starts[-1], 0)
+                due_s = (before + max(clip.starts[-1] - clip.played, 0)) / self._line.rate_hz
                 clip.stream.report(played, played + self._ahead, due_s, self._paused)
             before += clip.made - clip.played
 
