@@ -52,7 +52,7 @@ class Worker:
         if not (capabilities := frozenset(a for a, engine in able.items() if engine != "none")):
             raise TrunklineError('voice.engine and recognizer.engine are both "none". Choose one.')
         uses = {
-            "voice": (settings.voice.engine, settings.voice.device) == ("orpheus", "cuda"),
+            "voice": settings.voice.runs_here and settings.voice.device == "cuda",
             "recognizer": (settings.recognizer.engine, settings.recognizer.device)
             == ("whisper", "cuda"),
         }
@@ -91,7 +91,7 @@ class Worker:
             engine,
             Listener(recognizer, turn) if recognizer else None,
         )
-        if uses["voice"]:
+        if uses["voice"] and settings.voice.engine == "orpheus":
             self._services.longest_pass_s = _GPU_PASS_S
         if uses["recognizer"]:
             self._services.longest_batch_s = _GPU_BATCH_S

@@ -7,21 +7,17 @@ from trunkline.settings.agents import (
     LlmSettings,
     McpSettings,
 )
+from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
 from trunkline.settings.fleet import EventType, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.loading import load, secret, token, variable_for
-from trunkline.settings.sections import (
-    HttpSettings,
-    RecognizerSettings,
-    Settings,
-    VoiceSettings,
-    WorkerSettings,
-)
+from trunkline.settings.sections import HttpSettings, Settings, WorkerSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TransferSettings, TrunkSettings
 
 __all__ = [
     "AgentSettings",
     "AudioSocketSettings",
+    "DuplexSettings",
     "EndpointSettings",
     "EventType",
     "HttpSettings",

@@ -8,9 +8,11 @@ from trunkline.inference.codec.runner import Codec
 from trunkline.inference.codec.weights import Snac
 from trunkline.settings import VoiceSettings
 
+DEFAULT_CODEC = "hubertsiuzdak/snac_24khz"
+
 
 def load_snac(settings: VoiceSettings, random_weights: bool) -> Snac:
-    return weights.random() if random_weights else weights.load(settings.codec)
+    return weights.random() if random_weights else weights.load(settings.codec or DEFAULT_CODEC)
 
 
 def build_codec(snac: Snac, settings: VoiceSettings, streams: int) -> Codec:

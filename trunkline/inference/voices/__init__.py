@@ -43,7 +43,10 @@ class Voice(Protocol):
 
     rate_hz: int
     about: dict[str, str]
-    available: bool  # False while a server that it needs is away. Read from any thread.
+
+    @property
+    def available(self) -> bool:
+        """False while a server that it needs is away. It is read from any thread."""
 
     def streams(self, share: float) -> float:
         """How many streams it can keep in real time with this share of its device, as measured."""

@@ -4,7 +4,7 @@ import torch
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference import checkpoints, devices
-from trunkline.inference.codec.loader import build_codec, load_snac
+from trunkline.inference.codec.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.inference.talker import plain
 from trunkline.inference.talker.model import Llama, Ops, Sampling, random_source
 from trunkline.inference.talker.runner import Limits, Talker
@@ -35,7 +35,7 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
     else:
         tokenize = layout.load_tokenizer(name)
         model = load_llama(name, device, dtype, fp8, layout.VOCABULARY - 2)
-        names = {"voice": f"orpheus {name}", "codec": settings.codec}
+        names = {"voice": f"orpheus {name}", "codec": settings.codec or DEFAULT_CODEC}
 
     fitting = _cache_bytes(settings, worker) // (model.token_bytes * _TOKENS_PER_STREAM)
     streams = max(

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -16,6 +16,7 @@ import numpy as np
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.wire import Trial
 from trunkline.inference.codec.runner import CODES_PER_FRAME, Codec
+from trunkline.inference.remote.network import Network
 from trunkline.inference.voices import Chunk, Due, Emit, Utterance
 from trunkline.inference.voices import orpheus_format as layout
 from trunkline.inference.voices.frames import Assembler, Frame
@@ -24,7 +25,6 @@ log = logging.getLogger(__name__)
 
 _IDLE_S = 0.002  # the engine takes no requests while `advance` waits
 _STALL_S = 10.0
-_PROBE_S = 1.0
 _FIRST_STALL_S = 120.0  # a server's first requests may compile kernels
 _NONSENSE_IDS = 8 * CODES_PER_FRAME
 _TRIAL = Trial(prompt_tokens=40, frames=12)
@@ -61,7 +61,7 @@ class ServedVoice:
         speaker: str,
         random_weights: bool = False,
     ) -> None:
-        self.rate_hz, self.about, self.available = 24_000, dict[str, str](), True
+        self.rate_hz, self.about = 24_000, dict[str, str]()
         self.resources = contextlib.ExitStack()  # closed with the voice
         self._source, self._codec, self._tokenize, self._speaker = source, codec, tokenize, speaker
         self._random_weights, self._stall_s = random_weights, _STALL_S
@@ -70,10 +70,12 @@ class ServedVoice:
         self._by_slot: dict[int, _Speech] = {}
         self._frame_s: dict[int, float] = {}  # by the number of streams
         self._news = threading.Event()
-        self._watching: Future[None] | None = None
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="talker", daemon=True)
-        self._thread.start()
+        self._network = Network(source.name)
+        self.watch = self._network.watch
+
+    @property
+    def available(self) -> bool:
+        return self._network.available
 
     def measure(self) -> None:
         """Times ever more streams at once, codec included, until they fall behind real time."""
@@ -85,18 +87,6 @@ class ServedVoice:
                 count = min(4 * count, len(self._free))
         self._stall_s = _STALL_S
 
-    def watch(self, answers: Callable[[], Awaitable[bool]]) -> None:
-        """Keeps `available` up to date, so that no call is taken which could not be spoken to."""
-
-        async def probe() -> None:
-            while True:
-                was, self.available = self.available, await answers()
-                if was and not self.available:
-                    log.warning("%s is away. No new calls are taken.", self._source.name)
-                await asyncio.sleep(_PROBE_S)
-
-        self._watching = asyncio.run_coroutine_threadsafe(probe(), self._loop)
-
     def streams(self, share: float) -> float:
         budget_s = share * layout.FRAME_S
         if budget_s < self._frame_s[1]:
@@ -106,16 +96,9 @@ class ServedVoice:
 
     def close(self) -> None:
         with self.resources:
-            if self._loop.is_closed():
-                return
-            if self._watching:
-                self._watching.cancel()
             for key in list(self._speeches):
                 self.stop(key)
-            asyncio.run_coroutine_threadsafe(_hang_ups(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+            self._network.close()
 
     def start(self, key: int, utterance: Utterance) -> bool:
         if not self._free:
@@ -125,7 +108,7 @@ class ServedVoice:
         self._speeches[key] = self._by_slot[speech.slot] = speech
         self._codec.start(speech.slot, utterance.seed)
         gathering = self._gather(speech, prompt, utterance)
-        speech.request = asyncio.run_coroutine_threadsafe(gathering, self._loop)
+        speech.request = self._network.submit(gathering)
         speech.request.add_done_callback(lambda _: self._news.set())
         return True
 
@@ -187,7 +170,7 @@ class ServedVoice:
                         count += len(frames)
                         speech.frames.extend(frames)
                         self._news.set()
-                        limit.reschedule(self._loop.time() + self._stall_s)
+                        limit.reschedule(asyncio.get_running_loop().time() + self._stall_s)
                     over = assembler.stopped or count == most or not speech.wanted
                     if over or assembler.since_frame >= _NONSENSE_IDS:
                         break
@@ -217,9 +200,3 @@ class ServedVoice:
         while self.advance([Due(0, key) for key in self._speeches], check):
             pass
         return (time.monotonic() - started_s) / trial.frames
-
-
-async def _hang_ups() -> None:
-    """Lets the cancelled requests close their connections."""
-    if requests := asyncio.all_tasks() - {asyncio.current_task()}:
-        await asyncio.wait(requests, timeout=1)

@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import json
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -12,13 +11,14 @@ import torch
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.checkpoints import read_json
-from trunkline.inference.codec.loader import build_codec, load_snac
+from trunkline.inference.codec.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.inference.devices import free_bytes
+from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices import orpheus_format as layout
 from trunkline.inference.voices.served import ServedVoice
-from trunkline.inference.voices.vllm_client import Completions, Endpoint
+from trunkline.inference.voices.vllm_client import Completions, find_model
 from trunkline.inference.voices.vllm_server import Server
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _SLOTS = {"cuda": 256, "cpu": 16}  # unless worker.max_calls says
 _CONTEXT = 4096  # holds the longest sentence, where the checkpoint asks for 131,072
@@ -27,7 +27,10 @@ _CPU_CACHE_GB = 2
 
 
 def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
-    key, name = _key(settings), settings.model or layout.DEFAULT_MODEL
+    key, name = (
+        token("voice.api_key_env", settings.api_key_env),
+        settings.model or layout.DEFAULT_MODEL,
+    )
     if not (settings.url or settings.server_command or importlib.util.find_spec("vllm")):
         raise TrunklineError(
             'voice.talker = "vllm" needs vLLM. Install Trunkline with its vllm extra (pip install '
@@ -45,7 +48,7 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
 
     with contextlib.ExitStack() as stack:
         if settings.url:
-            endpoint = Endpoint(settings.url, key)
+            endpoint = Endpoint("vLLM", settings.url, key)
         else:
             if random:
                 name = stack.enter_context(tempfile.TemporaryDirectory(prefix="trunkline-"))
@@ -56,7 +59,7 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
             server = Server(command, name, key)
             stack.callback(server.close)
             endpoint = server.endpoint
-        model = endpoint.find(name)
+        model = find_model(endpoint, name)
         speaker = layout.speaker_for(settings.name)
         source = Completions(endpoint, model, settings)
         voice = ServedVoice(source, codec, slots, tokenize, speaker, random)
@@ -66,7 +69,7 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
     voice.about = {
         "voice": "orpheus, random weights at the 3B shape" if dummy else f"orpheus {model.id}",
         "talker": endpoint.name,
-        "codec": "SNAC, random weights" if random else settings.codec,
+        "codec": "SNAC, random weights" if random else settings.codec or DEFAULT_CODEC,
         "torch": str(torch.__version__),
         "dtype": f"{codec.dtype} codec",
         "sampling": f"temperature {settings.temperature}, top_p {settings.top_p}, "
@@ -113,16 +116,6 @@ def default_command(settings: VoiceSettings, worker: WorkerSettings, model: str)
 
 def _slots(settings: VoiceSettings, worker: WorkerSettings) -> int:
     return worker.max_calls or _SLOTS[settings.device]
-
-
-def _key(settings: VoiceSettings) -> str | None:
-    if not settings.api_key_env:
-        return None
-    key = os.environ.get(settings.api_key_env, "").strip()
-    if not (key and key.isascii() and key.isprintable()):
-        fault = "does not hold a key of plain ASCII" if key else "is not set"
-        raise TrunklineError(f"voice.api_key_env: the variable {settings.api_key_env} {fault}.")
-    return key
 
 
 def _random_config() -> dict[str, object]:

@@ -13,7 +13,8 @@ import time
 from collections.abc import Sequence
 
 from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.voices.vllm_client import Endpoint, Unreachable
+from trunkline.inference.remote.endpoint import Endpoint, Unreachable
+from trunkline.inference.voices.vllm_client import find_model
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class Server:
         with socket.create_server((_HOST, 0)) as probe:
             port = probe.getsockname()[1]
         key = key or secrets.token_urlsafe()  # keeps this machine's other users off the GPU
-        self.endpoint = Endpoint(f"http://{_HOST}:{port}/v1", key)
+        self.endpoint = Endpoint("vLLM", f"http://{_HOST}:{port}/v1", key)
         self._command = [*command, "--model", model, "--host", _HOST, "--port", str(port)]
         self._variables = {**os.environ, **_PRIVATE, "VLLM_API_KEY": key}
         self._model, self._closing = model, threading.Event()
@@ -80,7 +81,7 @@ class Server:
                     "why; give it other options with voice.server_command."
                 )
             try:
-                self.endpoint.find(self._model)
+                find_model(self.endpoint, self._model)
                 return
             except Unreachable:
                 if time.monotonic() > deadline_s:

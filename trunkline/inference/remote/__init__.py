@@ -1,0 +1,1 @@
+"""What engines share whose model is in a server."""

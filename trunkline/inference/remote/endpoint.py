@@ -1,0 +1,130 @@
+"""Where a model's server is, and what to say when it misbehaves."""
+
+import contextlib
+import socket
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from trunkline.contracts.errors import TrunklineError
+
+PROBE_S = 5
+_T = TypeVar("_T")
+
+
+class Unreachable(TrunklineError):
+    """The server may only be starting."""
+
+
+class Endpoint:
+    """`table` is the config's table that names it, and `ending` how its URL usually ends."""
+
+    def __init__(
+        self, product: str, url: str, key: str | None, table: str = "voice", ending: str = "/v1"
+    ) -> None:
+        try:
+            self.url = httpx.URL(url.rstrip("/") + "/")
+        except httpx.InvalidURL as error:
+            raise TrunklineError(f"{table}.url is not a valid URL: {error}") from None
+        self.name = f"{product} at {str(self.url.copy_with(userinfo=b'')).rstrip('/')}"
+        self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._table = table
+        self._check = f"{table}.url ends in {ending}" if ending else f"{table}.url has no path"
+        self._product, self._tls = product, httpx.create_ssl_context()  # which is slow to make
+
+    def get(self, path: str) -> httpx.Response:
+        """Blocks, so it is for start-up."""
+        try:
+            # Given a transport, httpx ignores the proxy variables.
+            with httpx.Client(transport=httpx.HTTPTransport(self._tls), timeout=PROBE_S) as client:
+                response = client.get(self.url.join(path), headers=self.headers)
+        except httpx.HTTPError as error:
+            raise self.lost(error) from None
+        if not response.is_success:
+            raise self.refused(response)
+        return response
+
+    async def status(self, path: str) -> int | None:
+        """None if it does not answer."""
+        with contextlib.suppress(httpx.HTTPError):
+            async with self._client(PROBE_S) as client:
+                return (await client.get(self.url.join(path))).status_code
+        return None
+
+    @contextlib.asynccontextmanager
+    async def post(self, path: str, **content: Any) -> AsyncIterator[httpx.Response]:
+        """It has a connection to itself, since closing that is how servers are told to abort.
+
+        A shared pool keeps some open after a cancellation. The caller limits the wait.
+        """
+        try:
+            async with (
+                self._client(None) as client,
+                client.stream("POST", self.url.join(path), **content) as response,
+            ):
+                if not response.is_success:
+                    await response.aread()
+                    raise self.refused(response)
+                yield response
+        except httpx.HTTPError as error:
+            raise self.lost(error) from None
+
+    def round_trip(self) -> str:
+        return round_trip(
+            self.url.host, self.url.port or (443 if self.url.scheme == "https" else 80)
+        )
+
+    def parse(self, data: bytes | str, kind: type[_T]) -> _T:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self.nonsense(str(error)) from None
+
+    def nonsense(self, what: str) -> TrunklineError:
+        return TrunklineError(
+            f"{self.name} sent something unexpected ({what}). Check that it is {self._product}, "
+            f"and that {self._check}."
+        )
+
+    def lost(self, error: httpx.HTTPError) -> Unreachable:
+        cause = str(error) or type(error).__name__
+        return Unreachable(f"{self.name} does not answer ({cause}). Check that it is running.")
+
+    def refused(self, response: httpx.Response) -> TrunklineError:
+        mend = "See its log."
+        if response.status_code in (401, 403):
+            mend = f"Set {self._table}.api_key_env to the name of a variable that holds its key."
+        elif response.status_code == 404:
+            mend = f"Check that {self._check}, and that the model is still served."
+        said = " ".join(response.text[:300].split())
+        return TrunklineError(f"{self.name} answered {response.status_code} ({said}). {mend}")
+
+    def _client(self, timeout_s: float | None) -> httpx.AsyncClient:
+        transport = httpx.AsyncHTTPTransport(self._tls)
+        return httpx.AsyncClient(headers=self.headers, transport=transport, timeout=timeout_s)
+
+
+def round_trip(host: str, port: int) -> str:
+    """The network's own delay, for a worker's `about`: the best of three TCP handshakes."""
+    times_s = []
+    with contextlib.suppress(OSError):
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        for _ in range(3):
+            with socket.socket(family, kind) as sock:
+                sock.settimeout(PROBE_S)
+                started_s = time.perf_counter()
+                if not sock.connect_ex(address):
+                    times_s.append(time.perf_counter() - started_s)
+    return f"{1000 * min(times_s):.1f} ms" if times_s else "unknown"
+
+
+async def lines(response: httpx.Response) -> AsyncGenerator[bytes, None]:
+    """httpx's own would also split at U+2028 and its kin, which an event's text may hold."""
+    rest = b""
+    async for data in response.aiter_bytes():
+        *whole, rest = (rest + data).split(b"\n")
+        for line in whole:
+            yield line

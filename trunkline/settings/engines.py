@@ -1,0 +1,80 @@
+"""The config file's keys for a worker's models."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import Field
+
+from trunkline.settings.values import FilePath, Model, Positive, Section
+
+_HTTP = "^https?://"
+
+
+class VoiceSettings(Section):
+    engine: Literal["piper", "orpheus", "f5", "openai", "replay", "none"] = "piper"
+    model: Model | None = None
+    name: str | None = None
+    codec: Model | None = None
+    device: Literal["cuda", "cpu"] = "cuda"
+    dtype: Literal["bfloat16", "fp8", "float32"] = "bfloat16"
+    temperature: float = Field(0.6, ge=0, le=2)
+    top_p: float = Field(0.8, gt=0, le=1)
+    repetition_penalty: float = Field(1.1, ge=1, le=2)
+    cache_gb: Positive | None = None
+    phrase_cache_mb: float = Field(64, ge=0, le=65536)
+    talker: Literal["builtin", "vllm", "llama.cpp", "tensorrt-llm"] = "builtin"
+    url: str | None = Field(None, pattern=_HTTP)
+    api_key_env: str | None = None
+    server_command: list[str] = []
+    reference: FilePath | None = None
+    reference_text: str | None = Field(None, min_length=1)
+    steps: int | None = Field(None, ge=1, le=128)
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether the worker itself runs a torch model for it."""
+        return self.engine == "orpheus" or (self.engine == "f5" and not self.url)
+
+    @pydantic.model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.talker != "builtin" and self.engine != "orpheus":
+            raise ValueError(f'the talker {self.talker} needs engine = "orpheus"')
+        if self.server_command and self.talker != "vllm":
+            raise ValueError('server_command needs talker = "vllm"')
+        if self.url and self.talker == "builtin" and self.engine not in ("f5", "openai"):
+            raise ValueError('url needs a talker such as "vllm", or engine = "f5" or "openai"')
+        if not self.url and self.talker in ("llama.cpp", "tensorrt-llm"):
+            raise ValueError(f"the talker {self.talker} needs a url")
+        if self.engine == "openai" and not (self.url and self.model):
+            raise ValueError('engine = "openai" needs url and model')
+        if self.engine == "f5" and not (self.reference and self.reference_text):
+            raise ValueError('engine = "f5" needs reference and reference_text')
+        if self.engine != "f5" and (self.reference or self.reference_text or self.steps):
+            raise ValueError('reference, reference_text and steps need engine = "f5"')
+        return self
+
+
+class RecognizerSettings(Section):
+    engine: Literal["whisper", "openai", "replay", "none"] = "whisper"
+    model: Model = "openai/whisper-base"
+    device: Literal["cuda", "cpu"] = "cpu"
+    language: str = "en"
+    url: str | None = Field(None, pattern=_HTTP)
+    api_key_env: str | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.engine == "openai" and not (self.url and "model" in self.model_fields_set):
+            raise ValueError('engine = "openai" needs url and model')
+        if self.url and self.engine not in ("openai", "none"):
+            raise ValueError('url needs engine = "openai"')
+        return self
+
+
+class DuplexSettings(Section):
+    engine: Literal["moshi", "nemotron", "realtime"]
+    urls: list[Annotated[str, Field(pattern=r"^wss?://\S+$")]] = Field(min_length=1)
+    model: str | None = None
+    api_key_env: str | None = None
+    calls_per_server: int | None = Field(None, ge=1, le=4096)
+    transcriber: str | None = None
