@@ -29,7 +29,6 @@ class CallerSpeech:
 
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
-        design(RATE_HZ, wire.RECOGNIZER_RATE_HZ)  # slow the first time, so not during a call
 
     async def say(self, text: str, voice: str | None = None) -> Pcm:
         """The same text gives the same audio every time."""
@@ -47,6 +46,7 @@ class CallerSpeech:
 
 @contextlib.asynccontextmanager
 async def speech_on(url: str) -> AsyncIterator[CallerSpeech]:
+    design(RATE_HZ, wire.RECOGNIZER_RATE_HZ)  # slow the first time, and a link must be kept alive
     async with link_to(url) as link:
         if not (lease := await Lease.on(link)):
             raise TrunklineError(f"The worker at {url} has no room.")
