@@ -46,7 +46,7 @@ def linked(gateway, count):
     def ready():
         return [w for w in gateway.get("/v1/workers").json()["workers"] if w["state"] == "ready"]
 
-    servers.eventually(lambda: len(ready()) == count)
+    servers.eventually(lambda: len(ready()) == count, 120)
     return ready()
 
 

@@ -22,6 +22,15 @@ human = "person"
 transfers.person = "sip:person@127.0.0.1"
 phrases.apology_human = "Sorry, here is a person."
 """
+HANGING = """
+import threading
+from trunkline.inference.voices.replay import ReplayVoice
+
+start = ReplayVoice.start
+ReplayVoice.start = lambda self, key, utterance: (
+    threading.Event().wait() if "open" in utterance.text else start(self, key, utterance)
+)
+"""
 
 
 async def converse(phone):
@@ -76,6 +85,22 @@ async def test_voice_and_recogniser_may_be_apart_and_a_draining_worker_hands_its
         record = gateway.finished_call()
         assert (record["end_reason"], record["worker_moves"]) == ("caller_hangup", 1)
         assert record["media"]["playout_stalls"] == 0
+
+
+async def test_a_worker_whose_model_hangs_is_given_up_and_can_still_be_stopped(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(HANGING)
+    with Parts(tmp_path) as parts:
+        worker, gateway = parts.worker(PYTHONPATH=f"{tmp_path}:{servers.ROOT}"), parts.gateway()
+        linked(gateway, 1)
+        async with dial(gateway.uri) as phone:
+            assert await phone.next_reply(quiet_s=0.3)
+            await phone.press("1#")
+            await eventually_async(lambda: phone.ended)
+        assert gateway.finished_call()["turns"][-1]["text"] == SORRY
+        assert gateway.get("/readyz").json() == {"status": "no_worker"}
+        assert httpx.get(f"{worker.http}/readyz", trust_env=False).json() == {"status": "hung"}
+        worker.send_signal(signal.SIGTERM)
+        assert worker.wait(30) == 0
 
 
 async def test_a_frozen_gateways_leases_expire(tmp_path):

@@ -57,7 +57,7 @@ def serve(
             stack.push_async_callback(switchboard.close)  # while the worker is still there
             await started.wait()
             for _ in range(_WORKER_JOIN_S * 20):
-                if switchboard.available():
+                if switchboard.plant.pool.has_workers():
                     break
                 await asyncio.sleep(0.05)
             else:

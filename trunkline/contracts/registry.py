@@ -55,11 +55,15 @@ class Advert(msgspec.Struct, frozen=True):
 
 
 async def connect(url: str) -> Redis:
+    invalid = TrunklineError(  # which does not repeat it, since any part could be the password
+        "The Redis URL is not valid. It is redis://:PASSWORD@HOST:PORT, rediss:// or unix://, with "
+        "the password percent-encoded."
+    )
     try:
-        for password in (
-            urlsplit(url).password or "",
-            *parse_qs(urlsplit(url).query).get("password", []),
-        ):
+        parts = urlsplit(url)
+        if parts.netloc and "@" in parts.path + parts.query + parts.fragment:
+            raise invalid
+        for password in (parts.password or "", *parse_qs(parts.query).get("password", [])):
             logs.conceal(password)
             logs.conceal(unquote(password))
         redis = Redis.from_url(
@@ -69,15 +73,15 @@ async def connect(url: str) -> Redis:
             retry=Retry(NoBackoff(), 1),
             protocol=2,
         )
-    except ValueError as error:
-        raise TrunklineError(f"The Redis URL is not valid: {error}") from None
+    except ValueError:
+        raise invalid from None
     try:
         await redis.ping()
     except TypeError as error:  # an option that the client does not have
         raise TrunklineError(f"The Redis URL is not valid: {error}") from None
     except RedisError as error:
         await redis.aclose()
-        place = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        place = parts.netloc.rpartition("@")[2] or parts.path
         fault = (
             "refuses the password. Give it as redis://:PASSWORD@HOST."
             if isinstance(error, AuthenticationError)

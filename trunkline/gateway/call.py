@@ -165,8 +165,11 @@ class PhoneCall:
         except TimeoutError:
             self.end("agent_not_ready")
         else:
+            if self._booking.closed.is_set():
+                return self.end("worker_lost")
             await self.leg.connect()
             await self._plant.apologies.prepare(self._persona, self._booking, line.rate_hz)
+        return None
 
     async def _stranded(self, transfers: Transfers) -> None:
         """Returns when no worker is left, unless the call is on its way out as it is."""

@@ -14,7 +14,7 @@ from trunkline.contracts.tasks import background, in_time
 from trunkline.media import control
 from trunkline.media.process import Options
 
-_STOP_S = 5
+_START_S, _STOP_S = 120, 5
 _HUNG_S = 5
 
 
@@ -37,7 +37,10 @@ class MediaChild:
         socket.send_fds(self._sockets, [b"."], [sock.fileno()])
 
     async def ready(self) -> None:
-        (_, report), *_ = await self._read()
+        try:
+            (_, report), *_ = await in_time(self._read(), _START_S)
+        except TimeoutError:
+            raise TrunklineError(f"A media process has not started in {_START_S} s.") from None
         if isinstance(report, control.Ready) and report.error:
             raise TrunklineError(f"media.vad_model: {report.error}")
 

@@ -10,7 +10,7 @@ from redis.exceptions import RedisError
 from trunkline.contracts import registry
 from trunkline.contracts.tasks import still_wanted
 from trunkline.gateway.lease import Lease
-from trunkline.gateway.worker_link import WorkerLink, WorkerLostError, WorkerStoppedError, link_to
+from trunkline.gateway.worker_link import WorkerLink, WorkerLostError, link_to
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +85,6 @@ class Pool:
                         del self.links[url]
             except WorkerLostError as error:
                 if told != (told := str(error)):
-                    level = (
-                        logging.INFO if isinstance(error, WorkerStoppedError) else logging.WARNING
-                    )
+                    level = logging.INFO if error.stopped else logging.WARNING
                     log.log(level, "Worker %s at %s: %s", advert.id, url, error)
             await asyncio.sleep(_RETRY_S)

@@ -59,7 +59,9 @@ class Sessions:
 
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""
-        if not records.ID.fullmatch(record.id) or await self.get(record.id):
+        known = await self.get(record.id)
+        fuller = known and known.end_reason == records.LOST and len(known.turns) < len(record.turns)
+        if not records.ID.fullmatch(record.id) or (known and not fuller):
             self._soil(record.id)
             return
         if record.state != "ended":

@@ -23,7 +23,12 @@ class Switchboard:
         self.calls: dict[str, tuple[PhoneCall, asyncio.Task[None]]] = {}
 
     def available(self) -> bool:
-        return self.open and self.plant.pool.has_workers()
+        return self.open and (self.overflows or self.plant.pool.has_workers())
+
+    @property
+    def overflows(self) -> bool:
+        """Whether a call is of use even with no worker."""
+        return any(each.settings.overflow for each in self.directory.personas.values())
 
     def take(self, sip: Inbound) -> None:
         trunk, numbers = self.plant.plan.trunks.get(sip.profile.trunk), sip.numbers

@@ -25,11 +25,9 @@ _RENEW_TICKS = 10
 
 
 class WorkerLostError(TrunklineError):
-    pass
-
-
-class WorkerStoppedError(WorkerLostError):
-    pass
+    def __init__(self, message: str, stopped: bool = False) -> None:
+        super().__init__(message)
+        self.stopped = stopped  # on purpose
 
 
 class WorkerLink:
@@ -81,16 +79,19 @@ class WorkerLink:
         for inbox in self.asking:
             inbox.put_nowait(None)
 
+    def take(self, messages: list[wire.ToGateway]) -> None:
+        for message in messages:
+            if isinstance(message, wire.Heartbeat):
+                self.heartbeat, self._unheard_s = message, 0.0
+                self.note(None if message.state == "ready" else message.state)
+            elif not isinstance(message, wire.Welcome):
+                number = message.lease if isinstance(message, wire.Leased) else message.stream
+                if inbox := self._inboxes.get(number):
+                    inbox.put_nowait(message)
+
     async def read(self) -> None:
         while True:
-            for message in await _receive(self._socket):
-                if isinstance(message, wire.Heartbeat):
-                    self.heartbeat, self._unheard_s = message, 0.0
-                    self.note(None if message.state == "ready" else message.state)
-                elif not isinstance(message, wire.Welcome):
-                    number = message.lease if isinstance(message, wire.Leased) else message.stream
-                    if inbox := self._inboxes.get(number):
-                        inbox.put_nowait(message)
+            self.take(await _receive(self._socket))
 
     async def write(self) -> None:
         while await self._has_unsent.wait():
@@ -135,6 +136,8 @@ async def link_to(url: str, token: str | None = None) -> AsyncIterator[WorkerLin
                 link = WorkerLink(socket, welcome)
             case _:
                 raise WorkerLostError(f"The worker does not speak wire version {wire.VERSION}.")
+        with _losing():  # one whose model has hung still says welcome, but has no heartbeat
+            link.take(await in_time(_receive(socket), _HANDSHAKE_S))
         try:
             async with background(link.read(), link.write(), link.watch()):
                 yield link
@@ -157,7 +160,7 @@ def _losing() -> Iterator[None]:
         raise WorkerLostError("The worker has stopped answering.") from None
     except ConnectionClosed as closed:
         if closed.rcvd and closed.rcvd.code == CloseCode.SERVICE_RESTART:
-            raise WorkerStoppedError("The worker was stopped.") from None
+            raise WorkerLostError("The worker was stopped.", stopped=True) from None
         raise WorkerLostError(f"The worker closed the connection: {closed}.") from None
     except (OSError, ValueError, WebSocketException, msgspec.DecodeError) as error:
         if isinstance(error, InvalidStatus) and error.response.status_code == 403:

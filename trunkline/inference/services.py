@@ -20,7 +20,7 @@ class Services:
     """For each owner and lease, how many calls it counts as."""
     gateways: int = 0
     draining: bool = False
-    longest_pass_s: float = 10
+    longest_pass_s: float = 5
     longest_batch_s: float = 10
 
     def hung(self, for_good: bool = False) -> bool:
@@ -47,6 +47,6 @@ class Services:
         return self.welcome.capacity if self.state == "ready" else 0
 
     def grant(self, owner: Hashable, lease: int, calls: int = 1) -> bool:
-        if granted := self.load + calls <= self.capacity:
+        if granted := self.load + calls <= self.capacity and not self.hung():
             self.leases[owner, lease] = calls
         return granted

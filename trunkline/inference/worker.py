@@ -8,7 +8,9 @@ import platform
 import secrets
 import socket
 import sys
+import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import Future
 
 from fastapi import FastAPI, WebSocket
 from redis.asyncio import Redis
@@ -35,6 +37,7 @@ from trunkline.settings import Settings, token
 log = logging.getLogger(__name__)
 
 _GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
+_LAST_PASS_S = 4
 
 
 class Worker:
@@ -107,10 +110,7 @@ class Worker:
         threads = [part for part in (self._services.engine, self._services.listener) if part]
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
-            group = await stack.enter_async_context(background())
-            for thread in threads:
-                group.create_task(asyncio.to_thread(thread.run))
-                stack.callback(thread.stop)
+            await stack.enter_async_context(background(*map(_in_a_thread, threads)))
             await stack.enter_async_context(serve_http(self._app(), sock))
             if self._settings.redis.url:
                 redis = await registry.connect(self._settings.redis.url)
@@ -160,6 +160,25 @@ class Worker:
         finally:
             with contextlib.suppress(RedisError):
                 await registry.withdraw(redis, welcome.worker)
+
+
+async def _in_a_thread(part: Engine | Listener) -> None:
+    """A daemon's, so that a model that has hung cannot keep the process from ending."""
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            part.run()
+        except BaseException as error:
+            ended.set_exception(error)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    try:
+        await asyncio.wrap_future(ended)
+    finally:
+        part.stop()
+        thread.join(_LAST_PASS_S)
 
 
 def open_port(settings: Settings) -> socket.socket:

@@ -86,7 +86,7 @@ def _health(switchboard: Switchboard) -> APIRouter:
     async def readyz() -> Response:
         if not switchboard.open:
             return as_json({"status": "stopping"}, 503)
-        if not plant.pool.has_room():
+        if not (plant.pool.has_room() or switchboard.overflows):
             return as_json({"status": "no_room" if plant.pool.has_workers() else "no_worker"}, 503)
         return as_json({"status": "ready"})
 

@@ -88,12 +88,12 @@ class Member:
         return True
 
     async def _renew(self) -> None:
-        """An empty stream means delivery only if Redis proves, afterwards, to have lost nothing."""
-        oldest = [await outbox.oldest() for outbox in self.outboxes]
+        """A missing event means delivery only if Redis proves, afterwards, to have lost nothing."""
+        gone = [await outbox.delivered() for outbox in self.outboxes]
         stale, self._stale = self._stale, True  # should this be cut short
         if await self.presence.renew() and not stale:
-            for outbox, place in zip(self.outboxes, oldest, strict=True):
-                outbox.forget_before(place)
+            for outbox, delivered in zip(self.outboxes, gone, strict=True):
+                outbox.forget(delivered)
         else:
             for outbox in self.outboxes:
                 outbox.resend()

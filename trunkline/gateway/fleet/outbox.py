@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from itertools import islice
 
 from redis.asyncio import Redis
 
@@ -12,12 +13,10 @@ from trunkline.settings import WebhookSettings
 log = logging.getLogger(__name__)
 
 _MOST_KEPT = 50_000
-_AT_ONCE = 1000
+_AT_ONCE, _LOOKED_FOR = 1000, 300
 
 Entry = tuple[str, str]
 """An event's id and body."""
-Place = tuple[int, ...]
-"""A stream entry's id, in a form that sorts."""
 
 
 class Outbox:
@@ -25,11 +24,11 @@ class Outbox:
         self.name, self._redis, self._key = name, redis, registry.events_key(name)
         self._wanted = settings.events
         self._unsent: deque[Entry] = deque()
-        self._sent: deque[tuple[Place, Entry]] = deque(maxlen=_MOST_KEPT)
+        self._sent: dict[bytes, Entry] = {}  # by their ids in the stream
 
     @property
     def undelivered(self) -> list[Entry]:
-        return [*(entry for _, entry in self._sent), *self._unsent]
+        return [*self._sent.values(), *self._unsent]
 
     def add(self, event: Event) -> None:
         if event.type not in self._wanted:
@@ -49,21 +48,24 @@ class Outbox:
         self._sent.clear()
 
     async def write(self) -> None:
-        pipe, entries = self._redis.pipeline(transaction=False), list(self._unsent)[:_AT_ONCE]
+        pipe, entries = self._redis.pipeline(transaction=False), islice(self._unsent, _AT_ONCE)
         for event_id, body in entries:
             pipe.xadd(self._key, {"id": event_id, "body": body})
         for entry_id in await pipe.execute():
-            self._sent.append((place(entry_id), self._unsent.popleft()))
+            entry = self._unsent.popleft()
+            if len(self._sent) < _MOST_KEPT:
+                self._sent[entry_id] = entry
 
-    async def oldest(self) -> Place | None:
-        """A delivered event is deleted, so all before this one have been."""
-        first = await self._redis.xrange(self._key, count=1) if self._sent else None
-        return place(first[0][0] or b"0") if first else None
+    async def delivered(self) -> set[bytes]:
+        """Looks for some of those that were sent. One is deleted once it has been delivered."""
+        pipe, ids = self._redis.pipeline(transaction=False), list(islice(self._sent, _LOOKED_FOR))
+        for entry_id in ids:
+            pipe.xrange(self._key, entry_id, entry_id)
+        found = await pipe.execute()
+        for entry_id in ids:  # so that one which is stuck does not hide the others
+            self._sent[entry_id] = self._sent.pop(entry_id)
+        return {entry_id for entry_id, there in zip(ids, found, strict=True) if not there}
 
-    def forget_before(self, oldest: Place | None) -> None:
-        while self._sent and (oldest is None or self._sent[0][0] < oldest):
-            self._sent.popleft()
-
-
-def place(entry_id: bytes | str) -> Place:
-    return tuple(map(int, registry.text(entry_id).split("-")))
+    def forget(self, delivered: set[bytes]) -> None:
+        for entry_id in delivered:
+            del self._sent[entry_id]

@@ -21,7 +21,6 @@ from redis.exceptions import RedisError, ResponseError
 from trunkline.contracts import logs, registry
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import still_wanted
-from trunkline.gateway.fleet.outbox import place
 from trunkline.settings import WebhookSettings, secret
 
 log = logging.getLogger(__name__)
@@ -95,7 +94,7 @@ class Webhook:
 
     async def _deliver(self, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
         event_id, result = registry.text(fields[b"id"]), "delivered"
-        if self._now_s() - place(entry_id)[0] / 1000 > self.settings.retry_s:
+        if self._now_s() - int(entry_id.split(b"-")[0]) / 1000 > self.settings.retry_s:
             log.error("Webhook %s: gave up on %s after retry_s", self.name, event_id)
             result = "expired"
         elif fault := await self._post(event_id, fields[b"body"]):
@@ -136,7 +135,7 @@ class Webhook:
                 return None if r.is_success else f"it answered {r.status_code}"
         except TimeoutError:
             return f"no answer within {_ANSWER_S} s"
-        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        except Exception as error:  # httpx lets some of TLS's own through
             return f"{type(error).__name__}: {error}"
 
 
