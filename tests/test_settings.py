@@ -27,7 +27,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
     )
     assert (got.voice.model, got.data.dir) == (str(tmp_path / "tuned"), tmp_path / "d")
     assert got.agents["a"].python == f"{tmp_path}/a.py:agent"
-    assert got.voice.codec == "hubertsiuzdak/snac_24khz"
+    assert got.recognizer.model == "openai/whisper-base"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ async def test_it_stops_even_if_the_redis_client_swallows_the_cancellation(monke
 async def test_a_redial_gets_the_lease_that_the_last_call_is_just_giving_up(monkeypatch):
     answers = [None, "lease", None, None]
 
-    async def lease(link):
+    async def lease(link, duplex):
         return answers.pop(0)
 
     monkeypatch.setattr(Lease, "on", lease)

@@ -40,7 +40,10 @@ class Conversation:
         """Whether it ended because the caller stayed silent."""
         self._line, self._changed = line, changed
         self._listener = Listener(speech, self._spawn, self._act, self._not_recognised)
-        self._speaker = Speaker(line, speech, self._moved, self._listener.now_s)
+        self._speaker = Speaker(line, speech, self._moved, self._listener.now_s, self._not_spoken)
+        self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
+        """An end reason and its detail, once it cannot go on."""
+        self.dropped_s = 0.0
         self.ready = self._speaker.has_audio
         self.stage = Stage(
             call, self._speaker, self._listener, self._spawn, self._moved, speech.language
@@ -50,6 +53,16 @@ class Conversation:
         self._tasks: set[asyncio.Task[None]] = set()
         self._reply: Reply | None = None
         self._flowing = self._stirred = False
+
+    @property
+    def persona(self) -> Persona:
+        return self.stage.persona
+
+    def transcript(self) -> list[Turn]:
+        return self.stage.transcript
+
+    async def tools_done(self) -> None:
+        await self.stage.tools_done()
 
     async def run(self) -> None:
         """Returns when the agent has hung up, and its last words have been heard."""
@@ -223,6 +236,13 @@ class Conversation:
         if not (self._replying() or self._speaker.busy or self._listener.taker.has_words):
             self.stage.turns.append(Turn("agent", agent=self.stage.persona.name))
             self.stage.say(Fixed(self.stage.persona.settings.phrases.apology))
+
+    def _not_spoken(self, error: SpeechError, in_a_row: int) -> None:
+        """The apology shows whether it was the sentence or the voice."""
+        if in_a_row > 1 and not self.failure.done():
+            self.failure.set_result(("model_failed", str(error)))
+        elif not (self._speaker.has_more or self.ending):
+            self.stage.say(self.stage.persona.settings.phrases.apology)
 
     def _greeted(self, task: asyncio.Task[None]) -> None:
         if not self._speaker.busy:

@@ -88,7 +88,7 @@ class Directory:
                 f"agents.{name}: rename the tool {min(taken)}. Intents need that name."
             )
         tools = builtin | agent._tools
-        if described.intents or not instructions:
+        if described.intents or described.duplex or not instructions:
             brain: Brain = IntentBrain(described, tools)
         elif self._llm is None:
             raise TrunklineError(
@@ -102,7 +102,17 @@ class Directory:
             self._endpoints = self._endpoints or Endpoints(self._llm)
             brain = LlmBrain(self._endpoints, instructions, tools, described.headers)
         music = _hold_music(name, described.hold_music)
-        return Persona(name, greeting, brain, tools, described, agent._hooks, music, self.personas)
+        return Persona(
+            name,
+            greeting,
+            brain,
+            tools,
+            described,
+            agent._hooks,
+            music,
+            self.personas,
+            instructions,
+        )
 
 
 def _check_intents(persona: Persona) -> None:

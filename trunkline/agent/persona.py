@@ -17,3 +17,4 @@ class Persona:
     hooks: dict[str, Tool] = field(default_factory=dict)  # "start" and "end"
     hold_music: dict[int, bytes] = field(default_factory=dict)  # by rate
     colleagues: dict[str, "Persona"] = field(default_factory=dict)
+    instructions: str = ""

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from trunkline.agent.api import Call
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.media.events import LineEvent
 
@@ -25,6 +26,9 @@ class Line(Protocol):
 
     def conceal(self, concealed: bool) -> None:
         """Keeps the caller out of any recording."""
+
+    def tap(self, tapped: bool) -> None:
+        """Whether there are `Sound` events."""
 
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
@@ -68,6 +72,28 @@ class Speech(Protocol):
         *,
         speaker: str | None,
     ) -> AbstractContextManager[SpeechStream]: ...
+
+    async def transcribe(self, pcm: bytes, *, language: str | None) -> str: ...
+
+
+class DuplexStream(Protocol):
+    def __aiter__(self) -> AsyncIterator[wire.DuplexEvent]:
+        """It ends when the model's context is full."""
+
+    def hear(self, pcm: bytes) -> None: ...
+
+    def heard(self, reply: int, samples: int) -> None: ...
+
+    def result(self, call_id: str, output: str) -> None: ...
+
+
+class Duplex(Protocol):
+    @property
+    def hears(self) -> bool:
+        """Whether there is a recogniser beside the model."""
+
+    def converse(self, order: wire.Converse) -> AbstractContextManager[DuplexStream]:
+        """The order's ids are filled in."""
 
     async def transcribe(self, pcm: bytes, *, language: str | None) -> str: ...
 

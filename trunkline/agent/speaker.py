@@ -68,6 +68,7 @@ class Speaker:
         speech: Speech,
         moved: Callable[[], None] = lambda: None,
         now_s: Callable[[], float] = lambda: 0.0,
+        failed: Callable[[SpeechError, int], None] = lambda error, in_a_row: None,
     ) -> None:
         self.voice: str | None = None
         self.language = "en"
@@ -85,10 +86,15 @@ class Speaker:
         self._making: tuple[int, asyncio.Task[None]] | None = None
         self._news = asyncio.Event()
         self._paused = False
+        self._failed, self._failures = failed, 0
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._clips)
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._waiting)
 
     @property
     def under_way(self) -> bool:
@@ -175,6 +181,10 @@ class Speaker:
                 await self._voice(number, due_s)
         except SpeechError as error:
             log.warning("A sentence could not be spoken: %s", error)
+            self._failures += 1
+            self._failed(error, self._failures)
+        else:
+            self._failures *= self._clips[number].fixed  # which may only have been remembered
         self._finish(number)
 
     async def _voice(self, number: int, due_s: float) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trunkline import settings
-from trunkline.cli.options import Config, JsonFile, RandomWeights, Target
+from trunkline.cli.options import Config, JsonFile, RandomWeights, Target, Worker
 from trunkline.cli.output import Sheet
 from trunkline.contracts.errors import TrunklineError
 
@@ -26,7 +26,6 @@ Levels = Annotated[
 ]
 Seconds = Annotated[float, typer.Option(min=1, help="The length of each level.")]
 Silent = Annotated[int, typer.Option(min=0, max=10, help="Simulate this much opening silence.")]
-Worker = Annotated[str | None, typer.Option(metavar="URL", help="A running worker to measure.")]
 Rows = list[dict[str, float]]
 
 
@@ -41,15 +40,19 @@ def voice(
     json_file: JsonFile = None,
 ) -> None:
     """Time to first audio, and stalls, with N clients that listen in real time."""
-    from trunkline.sim import bench_voice
+    from trunkline.sim import bench_duplex, bench_voice
 
     async def level(link: "WorkerLink", count: int) -> Rows:
+        if "duplex" in link.welcome.capabilities:
+            return [await bench_duplex.measure(link, count, seconds)]
         return [await bench_voice.measure(link, count, seconds, silent_frames)]
 
     counts = streams or [1]
     overrides = {"recognizer.engine": "none", "worker.max_calls": max(counts)}
     target = _Target(worker, config, random_weights, overrides)
-    asyncio.run(_run(target, bench_voice.method(silent_frames), level, counts, json_file))
+    duplex = settings.load(config).duplex
+    method = bench_duplex.METHOD if duplex else bench_voice.method(silent_frames)
+    asyncio.run(_run(target, method, level, counts, json_file))
 
 
 @app.command()

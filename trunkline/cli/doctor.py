@@ -1,13 +1,20 @@
 """`doctor`."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from trunkline import settings as config_file
-from trunkline.cli.options import Config, Sip
+from trunkline.cli.options import Config, Sip, Worker
 from trunkline.contracts.errors import TrunklineError
+from trunkline.settings import Settings
+
+Findings = AsyncIterator[tuple[str, tuple[str, str, str]]]
+"""Under each heading: a verdict, its subject, and the words."""
 
 
 def doctor(
@@ -19,9 +26,35 @@ def doctor(
     call: Annotated[
         str | None, typer.Option(metavar="NUMBER", help="Also ring this number, and hang up.")
     ] = None,
+    engines: Annotated[
+        bool, typer.Option("--engines", help="Check the speech engines, as it does with no trunk.")
+    ] = False,
+    worker: Worker = None,
 ) -> None:
-    """Check the trunks, and say what is wrong and how to mend it."""
+    """Check the trunks or the speech engines, and say what is wrong and how to mend it."""
     settings = config_file.load(config, {"sip.listen": sip})
+    if (engines or worker) and (trunk or call):
+        raise typer.BadParameter("Check either trunks or engines.")
+    if engines or worker or not (settings.trunks or trunk or call):
+        findings = _engines(settings, config, worker)
+    else:
+        findings = _trunks(settings, trunk, call)
+    count = asyncio.run(_show(findings))
+    typer.echo(f"Checks that failed: {count}." if count else "No check failed.")
+    raise typer.Exit(1 if count else 0)
+
+
+async def _show(findings: Findings) -> int:
+    count, last = 0, None
+    async for heading, (verdict, subject, text) in findings:
+        lines = [heading] * (heading != last) + [f"  {verdict:<6}{subject:<10}{text}"]
+        for line in lines:
+            typer.echo("".join(letter for letter in line if letter.isprintable()))
+        count, last = count + (verdict == "FAIL"), heading
+    return count
+
+
+async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:
     from trunkline.gateway.trunks.dial_plan import plan_for
     from trunkline.gateway.trunks.doctor import examine, own_transport
 
@@ -30,20 +63,23 @@ def doctor(
         raise TrunklineError("There is no trunk to check. Give --config a file with [trunks.NAME].")
     if trunk not in plan.trunks and (trunk or (call and len(plan.trunks) > 1)):
         raise TrunklineError(f"Name one of the trunks: {', '.join(plan.trunks)}.")
+    async with own_transport(settings.sip) as transport:
+        for name in [trunk] if trunk else plan.trunks:
+            async for finding in examine(plan.trunks[name], transport, plan, call):
+                yield f"trunks.{name}", finding
 
-    async def failures() -> int:
-        count = 0
-        async with own_transport(settings.sip) as transport:
-            for name in [trunk] if trunk else plan.trunks:
-                typer.echo(f"trunks.{name}")
-                async for verdict, subject, text in examine(
-                    plan.trunks[name], transport, plan, call
-                ):
-                    count += verdict == "FAIL"
-                    shown = "".join(letter for letter in text if letter.isprintable())
-                    typer.echo(f"  {verdict:<6}{subject:<10}{shown}")
-        return count
 
-    count = asyncio.run(failures())
-    typer.echo(f"Checks that failed: {count}." if count else "No check failed.")
-    raise typer.Exit(1 if count else 0)
+async def _engines(settings: Settings, config: Path | None, url: str | None) -> Findings:
+    from trunkline.gateway.children import local_worker
+    from trunkline.gateway.worker_link import link_to
+    from trunkline.sim.engine_doctor import examine
+    from trunkline.sim.speech import own_speech
+
+    token = config_file.token("worker.token_env", settings.worker.token_env) if url else None
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        # With a limit of its own, a worker that is too slow still starts, and can be examined.
+        url = url or (await enter(local_worker(config, {"worker.max_calls": 1}))).url
+        reference = await enter(own_speech())
+        async for finding in examine(await enter(link_to(url, token)), reference):
+            yield finding

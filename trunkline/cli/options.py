@@ -16,3 +16,4 @@ RandomWeights = Annotated[
 ]
 JsonFile = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Save the results.")]
 Target = Annotated[str | None, typer.Option(metavar="URI", help="The agent to call.")]
+Worker = Annotated[str | None, typer.Option(metavar="URL", help="A running worker to measure.")]

@@ -6,7 +6,7 @@ The gateway picks lease and stream ids, and never reuses one on a connection. Un
 are ignored, so adding one with a default needs no new version.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -24,7 +24,7 @@ SPEAKING_SHARE, TURN_S, UTTERANCE_S, UTTERANCE_TOKENS = 0.45, 10.0, 3.0, 12
 """The call that capacity is counted in: how much the agent speaks, and what it hears how often."""
 RATES_HZ = (8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 
-State = Literal["ready", "stopping", "no_voice"]
+State = Literal["ready", "stopping", "no_model"]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Seconds = Annotated[float, msgspec.Meta(ge=-3600, le=3600)]
 
@@ -43,6 +43,7 @@ class Lease(Message, frozen=True):
     """Asks for room for one call, before that call is answered."""
 
     lease: int
+    duplex: bool = False
 
 
 class Release(Message, frozen=True):
@@ -95,13 +96,36 @@ class Transcribe(Message, frozen=True):
     language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
 
 
+class ToolSpec(msgspec.Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
 class Converse(Message, frozen=True):
-    """Opens a duplex stream, with `Audio` both ways. Needs the capability "duplex"."""
+    """Opens a duplex stream, which takes the caller's `Audio` at `RECOGNIZER_RATE_HZ`."""
 
     stream: int
     lease: int
     instructions: str
     rate_hz: int
+    greeting: str = ""
+    tools: list[ToolSpec] = []
+    speaker: str | None = None
+
+
+class ToolResult(Message, frozen=True):
+    stream: int
+    id: str
+    output: str
+
+
+class Heard(Message, frozen=True):
+    """A reply was cut short after so many samples."""
+
+    stream: int
+    reply: int
+    samples: Count
 
 
 class Cancel(Message, frozen=True):
@@ -154,6 +178,48 @@ class Failed(Message, frozen=True):
     reason: str
 
 
+class Begun(Message, frozen=True):
+    """A duplex stream's first message. It ends with `Done` when the model's context is full."""
+
+    stream: int
+    clocked: bool  # its speech is one endless reply, made as the caller's audio comes
+    transcribes: bool  # each `Interrupted` is followed by the caller's `Words`
+
+
+class Voiced(Message, frozen=True):
+    stream: int
+    reply: int
+    pcm: bytes
+    last: bool = False
+
+
+class Words(Message, frozen=True):
+    stream: int
+    role: Literal["caller", "agent"]
+    text: str
+    reply: int = 0
+
+
+class Interrupted(Message, frozen=True):
+    """The caller has begun to speak, and the model has stopped."""
+
+    stream: int
+
+
+class ToolCall(Message, frozen=True):
+    stream: int
+    id: str
+    name: str
+    arguments: str
+
+
+class Dropped(Message, frozen=True):
+    """The model is behind real time, and has not been given so much of the caller's audio."""
+
+    stream: int
+    seconds: float
+
+
 class Heartbeat(Message, frozen=True):
     """None is sent while the voice or the recogniser is stuck, so that it looks dead."""
 
@@ -161,10 +227,13 @@ class Heartbeat(Message, frozen=True):
     other_load: int = 0  # in calls, apart from this gateway's
     host_mb: int = 0
     device_mb: int = 0
+    duplex_room: int = 0
 
 
-ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | Audio | Cancel
-StreamEvent = Audio | Mark | Done | Transcript | Failed
+ToDuplex = Audio | ToolResult | Heard
+ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | ToDuplex | Cancel
+DuplexEvent = Begun | Voiced | Words | Interrupted | ToolCall | Dropped
+StreamEvent = Audio | Mark | Done | Transcript | Failed | DuplexEvent
 ToGateway = Welcome | Leased | Heartbeat | StreamEvent
 
 encode = msgspec.msgpack.encode

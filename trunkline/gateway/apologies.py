@@ -27,7 +27,11 @@ class Apologies:
         """The first call to an agent does it for all."""
         settings = persona.settings
         human = [settings.phrases.apology_human] if settings.human else []
-        for text in (*human, settings.phrases.unavailable):
+        for text in (
+            *human,
+            settings.phrases.unavailable,
+            *[settings.phrases.out_of_time] * settings.duplex,
+        ):
             if (key := (persona.name, text, rate_hz)) in self._audio:
                 continue
             words = spoken.say_as(printable(text), settings.language or speech.language)

@@ -6,9 +6,10 @@ import logging
 from collections.abc import Callable
 
 from trunkline.agent.seams import MOST_MOVES, SpeechError, SpeechMovedError
+from trunkline.contracts import wire
 from trunkline.contracts.tasks import first_of
-from trunkline.gateway.lease import Lease, SpeechStream
-from trunkline.gateway.pool import ROLES, Pool
+from trunkline.gateway.lease import DuplexStream, Lease, SpeechStream
+from trunkline.gateway.pool import CASCADE, DUPLEX, Pool
 
 log = logging.getLogger(__name__)
 
@@ -17,24 +18,36 @@ _LAST_LOOKS = 10  # for room, or for the same worker to be reached again
 
 
 class Booking:
-    def __init__(self, pool: Pool) -> None:
+    """A `duplex` call cannot move, and has a voice or a recogniser only if its worker does."""
+
+    def __init__(self, pool: Pool, duplex: bool = False) -> None:
         self.language = ""
         self.closed = asyncio.Event()
-        self._pool = pool
+        self._pool, self._duplex = pool, duplex
         self._roles: dict[str, Lease] = {}
         self._held: list[Lease] = []
 
     @property
     def worker(self) -> str:
         """The one that speaks."""
-        return self._roles["speak"].link.welcome.worker
+        return self._roles["duplex" if self._duplex else "speak"].link.welcome.worker
+
+    @property
+    def speaks(self) -> bool:
+        return "speak" in self._roles and not self.closed.is_set()
+
+    @property
+    def hears(self) -> bool:
+        return "transcribe" in self._roles
 
     async def open(self) -> bool:
-        for role in ROLES:
+        for role in DUPLEX if self._duplex else CASCADE:
             if not await self._fill(role, insist=True):
                 self.close()
                 return False
-        self.language = self._roles["transcribe"].link.welcome.language
+        if self._duplex:
+            self._roles = dict.fromkeys(self._held[0].link.welcome.capabilities, self._held[0])
+        self.language = self._roles.get("transcribe", self._held[0]).link.welcome.language
         return True
 
     def close(self) -> None:
@@ -51,11 +64,12 @@ class Booking:
             ):
                 looks = 0
                 await first_of(*(lease.link.troubled.wait() for lease in self._held))
-            if await self._move():
+            if not self._duplex and await self._move():
                 self._pool.moves += 1
                 moved()
             self._let_go()
-            looks += any(lease.link.trouble in ("lost", "no_voice") for lease in self._held)
+            fatal = ("lost",) if self._duplex else ("lost", "no_model")
+            looks += any(lease.link.trouble in fatal for lease in self._held)
             await asyncio.sleep(_LOOK_S)
         self.close()
 
@@ -71,6 +85,9 @@ class Booking:
     ) -> contextlib.AbstractContextManager[SpeechStream]:
         return self._lease("speak").speak(text, rate_hz, credit, due_s, fixed, speaker=speaker)
 
+    def converse(self, order: wire.Converse) -> contextlib.AbstractContextManager[DuplexStream]:
+        return self._lease("duplex").converse(order)
+
     async def transcribe(self, pcm: bytes, *, language: str | None) -> str:
         for _ in range(MOST_MOVES):
             with contextlib.suppress(SpeechMovedError):
@@ -78,7 +95,7 @@ class Booking:
         return await self._lease("transcribe").transcribe(pcm, language=language)
 
     def _lease(self, role: str) -> Lease:
-        if self.closed.is_set():
+        if self.closed.is_set() or role not in self._roles:
             raise SpeechError("no worker is left")
         return self._roles[role]
 

@@ -7,13 +7,14 @@ from collections.abc import AsyncIterator
 
 from trunkline.agent.api import Call, TransferError
 from trunkline.agent.conversation import Conversation
+from trunkline.agent.duplex import DuplexConversation
 from trunkline.agent.persona import Persona
 from trunkline.agent.seams import SpeechError
 from trunkline.contracts import logs
 from trunkline.contracts.tasks import background, first_of, in_time
 from trunkline.gateway import records
 from trunkline.gateway.booking import Booking
-from trunkline.gateway.leg import Leg
+from trunkline.gateway.leg import Ending, Leg
 from trunkline.gateway.media_link import MediaLine, NoLineError
 from trunkline.gateway.plant import Plant
 from trunkline.gateway.sip.inbound import Inbound
@@ -26,6 +27,7 @@ from trunkline.settings import TransferSettings
 
 log = logging.getLogger(__name__)
 
+_Talk = Conversation | DuplexConversation
 _READY_S = 20
 _HANG_UPS = ("caller_hangup", "agent_hangup")
 _LAST_ANNOUNCEMENT_S = 3
@@ -43,8 +45,8 @@ class PhoneCall:
     def __init__(self, leg: Leg, persona: Persona, plant: Plant) -> None:
         self.leg, self._persona, self._plant = leg, persona, plant
         self.published, self.saved = asyncio.Event(), asyncio.Event()
-        self._booking = Booking(plant.pool)
-        self._conversation: Conversation | None = None
+        self._booking = Booking(plant.pool, persona.settings.duplex)
+        self._conversation: _Talk | None = None
         self._transfers: Transfers | None = None
         self.record = records.Record(
             id=records.new_id(started_at := records.now()),
@@ -67,7 +69,7 @@ class PhoneCall:
         """For an operator, who may also give any address that may be dialled."""
         if not (self._conversation and self.leg.route):
             raise TransferError("failed", "the call has not been answered yet")
-        if not (place := self._conversation.stage.persona.settings.transfers.get(to)):
+        if not (place := self._conversation.persona.settings.transfers.get(to)):
             self._plant.plan.invitation(to)
             place = TransferSettings(to=to)
         await self._conversation.hand_to(to, place, summary, warm)
@@ -116,22 +118,25 @@ class PhoneCall:
         self.record.worker = booking.worker
         async with self._on_the_line() as (line, transfers):
             call = Call(self.record.id, leg.parties.caller, leg.parties.callee, leg.parties.headers)
-            self._conversation = conversation = Conversation(
+            kind = DuplexConversation if persona.settings.duplex else Conversation
+            self._conversation = conversation = kind(
                 line, booking, transfers, persona, call, self._publish
             )
             work = self._set_up(conversation, line), self._hear_early(line)
             async with background(*work, booking.keep(self._moved)) as inner:
                 talk = inner.create_task(conversation.run())
-                await first_of(asyncio.shield(talk), leg.over.wait(), self._stranded(transfers))
+                await first_of(
+                    asyncio.shield(talk), leg.over.wait(), self._stranded(conversation, transfers)
+                )
                 await self._let_finish(conversation, line)
-                stranded = booking.closed.is_set() and not (talk.done() or transfers.succeeded)
+                fault = None if talk.done() or transfers.succeeded else self._fault(conversation)
                 talk.cancel()
             booking.close()
-            if stranded and leg.route:
-                await first_of(leg.over.wait(), self._apologise(conversation, line, transfers))
-            ordinary = "caller_silent" if conversation.let_go else "agent_hangup"
+            if fault and leg.route:
+                await first_of(leg.over.wait(), self._apologise(fault, conversation, transfers))
             if not transfers.bridged:
-                self.end("worker_lost" if stranded and not transfers.succeeded else ordinary)
+                ordinary = Ending("caller_silent" if conversation.let_go else "agent_hangup")
+                self.end(*(fault if fault and not transfers.succeeded else ordinary))
 
     async def _overflow(self, reason: str) -> None:
         """There is no room for the call, so it goes to the agent's overflow or is refused."""
@@ -157,7 +162,7 @@ class PhoneCall:
                 self.end(reason)
         return None
 
-    async def _set_up(self, conversation: Conversation, line: MediaLine) -> None:
+    async def _set_up(self, conversation: _Talk, line: MediaLine) -> None:
         """Nobody is connected before the greeting is ready."""
         self.leg.ring()
         try:
@@ -165,32 +170,37 @@ class PhoneCall:
         except TimeoutError:
             self.end("agent_not_ready")
         else:
-            if self._booking.closed.is_set():
-                return self.end("worker_lost")
+            if fault := self._fault(conversation):
+                return self.end(*fault)
             await self.leg.connect()
             await self._plant.apologies.prepare(self._persona, self._booking, line.rate_hz)
         return None
 
-    async def _stranded(self, transfers: Transfers) -> None:
-        """Returns when no worker is left, unless the call is on its way out as it is."""
-        await self._booking.closed.wait()
+    def _fault(self, conversation: _Talk) -> Ending | None:
+        if self._booking.closed.is_set():
+            return Ending("worker_lost")
+        return Ending(*conversation.failure.result()) if conversation.failure.done() else None
+
+    async def _stranded(self, conversation: _Talk, transfers: Transfers) -> None:
+        """Returns when the agent cannot go on, unless the call is on its way out as it is."""
+        await first_of(self._booking.closed.wait(), asyncio.shield(conversation.failure))
         await transfers.settled()
-        if transfers.succeeded or (self._conversation and self._conversation.ending):
+        if transfers.succeeded or conversation.ending:
             await asyncio.Future()
 
-    async def _apologise(
-        self, conversation: Conversation, line: MediaLine, transfers: Transfers
-    ) -> None:
+    async def _apologise(self, fault: Ending, conversation: _Talk, transfers: Transfers) -> None:
         async def say(text: str) -> None:
-            await conversation.play_last(*self._plant.apologies.get(persona, text, line.rate_hz))
+            assert self.leg.line
+            stored = self._plant.apologies.get(persona, text, self.leg.line.rate_hz)
+            await conversation.play_last(*stored)
 
-        persona = self._persona
-        log.warning("Call %s has no worker left", self.record.id)
+        persona, phrases = self._persona, self._persona.settings.phrases
+        log.warning("Call %s cannot go on: %s", self.record.id, fault.detail or fault.reason)
         if human := persona.settings.human:
-            await say(persona.settings.phrases.apology_human)
+            await say(phrases.apology_human)
             await transfers.send_named(persona, human)
         if not transfers.succeeded:
-            await say(persona.settings.phrases.unavailable)
+            await say(phrases.out_of_time if fault.reason == "max_length" else phrases.unavailable)
 
     async def _hear_early(self, line: MediaLine) -> None:
         """A network's announcement often says more than its status code."""
@@ -202,11 +212,11 @@ class PhoneCall:
                 self.record.early_media = f"{self.record.early_media} {text}".strip()[:2000]
             line.early_speech.task_done()
 
-    async def _let_finish(self, conversation: Conversation, line: MediaLine) -> None:
+    async def _let_finish(self, conversation: _Talk, line: MediaLine) -> None:
         """A REFER's outcome, or the words of an announcement, may come just after the end."""
         with contextlib.suppress(TimeoutError):
             if self._transfers and self._transfers.referred:
-                await in_time(conversation.stage.tools_done(), GRACE_S + 1)
+                await in_time(conversation.tools_done(), GRACE_S + 1)
             if self.leg.had_early_media and not self.leg.route:
                 await asyncio.sleep(_END_OF_SPEECH_S)
             await in_time(line.early_speech.join(), _LAST_ANNOUNCEMENT_S)
@@ -236,8 +246,9 @@ class PhoneCall:
 
     def _refresh(self) -> records.Record:
         if self._conversation:
-            self.record.turns = self._conversation.stage.transcript
+            self.record.turns = self._conversation.transcript()
             self.record.dtmf = self._conversation.keys
+            self.record.dropped_s = round(self._conversation.dropped_s, 2)
         if self._transfers:
             self.record.transfers = self._transfers.history
         return self.record

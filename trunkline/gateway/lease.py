@@ -1,7 +1,9 @@
 """One call's room on one worker, and the streams under it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+
+import msgspec
 
 from trunkline.agent.seams import SpeechError, SpeechMovedError
 from trunkline.contracts import wire
@@ -20,10 +22,10 @@ class Lease:
         self._released = False
 
     @classmethod
-    async def on(cls, link: WorkerLink) -> "Lease | None":
+    async def on(cls, link: WorkerLink, duplex: bool = False) -> "Lease | None":
         with link.inbox(link.asking) as (number, inbox):
             lease, answer = cls(link, number), None
-            link.send(wire.Lease(number))
+            link.send(wire.Lease(number, duplex))
             try:
                 with contextlib.suppress(TimeoutError):
                     answer = await in_time(inbox.get(), 0 if link.trouble else _LEASE_S)
@@ -66,6 +68,15 @@ class Lease:
                 if not stream.finished:
                     self.link.send(wire.Cancel(number))
 
+    @contextlib.contextmanager
+    def converse(self, order: wire.Converse) -> Iterator["DuplexStream"]:
+        with self.link.inbox(self.streams) as (number, inbox):
+            self.link.send(msgspec.structs.replace(order, stream=number, lease=self._number))
+            try:
+                yield DuplexStream(self.link, number, inbox)
+            finally:
+                self.link.send(wire.Cancel(number))
+
     async def transcribe(
         self, pcm: bytes, trial_tokens: int | None = None, language: str | None = None
     ) -> str:
@@ -104,6 +115,26 @@ class SpeechStream:
 
     def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
         self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
+
+
+class DuplexStream:
+    def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
+        self._link, self._number, self._inbox = link, number, inbox
+
+    async def __aiter__(self) -> AsyncIterator[wire.DuplexEvent]:
+        while isinstance(message := await self._inbox.get(), wire.DuplexEvent):
+            yield message
+        if not isinstance(message, wire.Done):
+            raise _failure(message)
+
+    def hear(self, pcm: bytes) -> None:
+        self._link.send(wire.Audio(self._number, pcm))
+
+    def heard(self, reply: int, samples: int) -> None:
+        self._link.send(wire.Heard(self._number, reply, samples))
+
+    def result(self, call_id: str, output: str) -> None:
+        self._link.send(wire.ToolResult(self._number, call_id, output))
 
 
 def _failure(message: wire.Message | None) -> SpeechError:

@@ -66,6 +66,9 @@ class MediaLine:
     def conceal(self, concealed: bool) -> None:
         self.send(control.Conceal(concealed))
 
+    def tap(self, tapped: bool) -> None:
+        self.send(control.Tap(tapped))
+
     def receive(self, report: control.Report) -> None:
         match report:
             case Event() if not self.events.full():

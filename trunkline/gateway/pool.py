@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Collection, Sequence
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
@@ -14,7 +15,8 @@ from trunkline.gateway.worker_link import WorkerLink, WorkerLostError, link_to
 
 log = logging.getLogger(__name__)
 
-ROLES = ("speak", "transcribe")
+CASCADE, DUPLEX = ("speak", "transcribe"), ("duplex",)
+"""What a call may need of workers."""
 _RETRY_S = 0.5
 _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still holding its lease
 
@@ -22,11 +24,13 @@ _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still h
 class Pool:
     """Redis only says where workers are. How they are is learnt from themselves."""
 
-    def __init__(self, redis: Redis, token: str | None = None) -> None:
+    def __init__(
+        self, redis: Redis, token: str | None = None, needs: Collection[Sequence[str]] = (CASCADE,)
+    ) -> None:
         self.adverts: dict[str, registry.Advert] = {}  # by URL
         self.links: dict[str, WorkerLink] = {}  # by URL
         self.moves = 0
-        self._redis, self._token = redis, token
+        self._redis, self._token, self._needs = redis, token, needs
 
     def able(self, role: str) -> list[WorkerLink]:
         """The one with the most room first."""
@@ -34,17 +38,22 @@ class Pool:
         return sorted((link for link in links if not link.trouble), key=lambda link: -link.room)
 
     def has_workers(self) -> bool:
-        return all(map(self.able, ROLES))
+        """For at least one of the agents."""
+        return any(all(map(self.able, roles)) for roles in self._needs)
 
     def has_room(self) -> bool:
-        return all(any(link.room for link in self.able(role)) for role in ROLES)
+        def free(role: str) -> bool:
+            links = (link for link in self.able(role) if link.room)
+            return any(role != "duplex" or link.heartbeat.duplex_room for link in links)
+
+        return any(all(map(free, roles)) for roles in self._needs)
 
     async def lease(self, role: str, insist: bool) -> Lease | None:
         """`insist` asks even those that look full, since a heartbeat is always a little old."""
         for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
             for link in self.able(role):
-                if (insist or link.room) and (lease := await Lease.on(link)):
+                if (insist or link.room) and (lease := await Lease.on(link, role == "duplex")):
                     return lease
         return None
 

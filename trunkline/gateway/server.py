@@ -20,7 +20,7 @@ from trunkline.gateway.fleet.webhooks import Webhook
 from trunkline.gateway.journal import Journal
 from trunkline.gateway.media_link import media_processes
 from trunkline.gateway.plant import Plant
-from trunkline.gateway.pool import Pool
+from trunkline.gateway.pool import CASCADE, DUPLEX, Pool
 from trunkline.gateway.sessions import Sessions
 from trunkline.gateway.sip.network.transport import Sockets, Transport
 from trunkline.gateway.streams.audiosocket import AudioSocketDoor
@@ -66,7 +66,10 @@ class Gateway:
             redis = await registry.connect(redis_url)
             stack.push_async_callback(redis.aclose)
             await enter(self.directory.running())
-            pool, sessions = Pool(redis, self._worker_token), Sessions(self._archive)
+            needs = {
+                DUPLEX if p.settings.duplex else CASCADE for p in self.directory.personas.values()
+            }
+            pool, sessions = Pool(redis, self._worker_token, needs), Sessions(self._archive)
             trunks = list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
             presence = Presence(redis, new_name(), f"http://{address}")

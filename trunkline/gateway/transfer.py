@@ -191,7 +191,7 @@ class Transfers:
         await human.connect()
         if not human.route:
             return
-        if briefing and not self._speech.closed.is_set():
+        if briefing and self._speech.speaks:
             await self._brief(persona, line, briefing)
         assert self._caller.line
         line.bridge(self._caller.line)

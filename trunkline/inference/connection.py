@@ -11,6 +11,7 @@ from trunkline.contracts import wire
 from trunkline.contracts.sentences import MAX_WEIGHT, weight
 from trunkline.contracts.tasks import background, in_time
 from trunkline.inference.devices import memory_mb
+from trunkline.inference.duplex import Talk
 from trunkline.inference.engine import Request
 from trunkline.inference.services import Services
 
@@ -32,13 +33,14 @@ class Connection:
         self._loop = asyncio.get_running_loop()
         self._frames: asyncio.Queue[bytes] = asyncio.Queue()
         self._unheard_s = 0.0
+        self._talks: dict[int, tuple[Talk, asyncio.Task[None]]] = {}  # by stream
 
     async def run(self) -> None:
         await self._socket.accept()
         self._services.gateways += 1
         try:
             await self._shake_hands()
-            async with background(self._write(), self._beat()):
+            async with background(self._write(), self._beat()) as self._group:
                 while True:
                     self._dispatch(await self._read())
                     self._unheard_s = 0.0
@@ -88,7 +90,7 @@ class Connection:
         while self._unheard_s < wire.LEASE_S:
             if not services.hung():
                 others = sum(n for (owner, _), n in services.leases.items() if owner is not self)
-                beat = wire.Heartbeat(services.state, others, *memory_mb())
+                beat = wire.Heartbeat(services.state, others, *memory_mb(), services.duplex_room)
                 self._frames.put_nowait(wire.encode([beat]))
             await asyncio.sleep(wire.HEARTBEAT_S)
             self._unheard_s += wire.HEARTBEAT_S
@@ -105,11 +107,17 @@ class Connection:
             match message:
                 case wire.Playout():
                     requests.append(message)
-                case wire.Lease(lease):
-                    answers.append(wire.Leased(lease, services.grant(self, lease)))
+                case wire.Audio() | wire.ToolResult() | wire.Heard():
+                    with contextlib.suppress(KeyError, asyncio.QueueFull):
+                        self._talks[message.stream][0].inbox.put_nowait(message)
+                case wire.Lease(lease, duplex):
+                    grant = services.grant_duplex if duplex else services.grant
+                    answers.append(wire.Leased(lease, grant(self, lease)))
                 case wire.Release() | wire.Cancel():
                     if isinstance(message, wire.Release):
                         services.leases.pop((self, message.lease), None)
+                        services.duplex_leases.discard((self, message.lease))
+                    self._end_talks(message)
                     if services.listener:
                         services.listener.withdraw(self._send, message)
                     requests.append(message)
@@ -118,22 +126,37 @@ class Connection:
                         answers.append(wire.Failed(message.stream, reason))
                     elif isinstance(message, wire.Speak):
                         requests.append(message)
-                    elif isinstance(message, wire.Transcribe) and services.listener:
+                    elif isinstance(message, wire.Converse):
+                        self._converse(message)
+                    elif services.listener:
                         services.listener.submit(self._send, message)
         if requests:
             services.engine.submit(self._send, requests)
         if answers:
             self._frames.put_nowait(wire.encode(answers))
 
+    def _converse(self, request: wire.Converse) -> None:
+        assert self._services.duplex
+        talk = Talk(request, lambda event: self._frames.put_nowait(wire.encode([event])))
+        task = self._group.create_task(self._services.duplex.converse(talk))
+        task.add_done_callback(lambda _: self._talks.pop(request.stream, None))
+        self._talks[request.stream] = talk, task
+
+    def _end_talks(self, order: wire.Cancel | wire.Release) -> None:
+        for talk, task in self._talks.values():
+            meant = wire.Cancel(talk.stream), wire.Release(talk.request.lease)
+            if order in meant and not task.cancelling():
+                task.cancel()
+
     def _objection(self, message: wire.Speak | wire.Transcribe | wire.Converse) -> str | None:
         if (self, message.lease) not in self._services.leases:
             return "no such lease"
         match message:
-            case wire.Converse():
-                return "this worker has no duplex model"
+            case wire.Converse() if (self, message.lease) not in self._services.duplex_leases:
+                return "the lease is not for a duplex model"
             case wire.Speak() if "speak" not in self._services.welcome.capabilities:
                 return "this worker has no voice"
-            case wire.Speak() if message.rate_hz not in wire.RATES_HZ:
+            case wire.Speak() | wire.Converse() if message.rate_hz not in wire.RATES_HZ:
                 return f"rate_hz must be one of {wire.RATES_HZ}"
             case wire.Speak() if message.trial and weight(message.text) > MAX_WEIGHT:
                 return "a trial's text must be one short sentence"

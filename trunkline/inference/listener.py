@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from trunkline.contracts import wire
+from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.engine import Peer
 from trunkline.inference.recognizers import Recognizer
 from trunkline.media.pcm import from_bytes, to_float
@@ -34,6 +35,10 @@ class Listener:
         self._changed = threading.Condition()
         self._running = True
         self.busy_since_s: float | None = None
+
+    @property
+    def available(self) -> bool:
+        return self._recognizer.available
 
     def submit(self, peer: Peer, request: wire.Transcribe) -> None:
         with self._changed:
@@ -78,7 +83,8 @@ class Listener:
             _, tokens, language = jobs[0].kind
             texts = self._recognizer.transcribe(utterances, tokens, language)
         except Exception as error:  # these callers are told; the others go on
-            log.exception("The recogniser failed")
+            unforeseen = not isinstance(error, TrunklineError)
+            log.error("The recogniser failed: %s", error, exc_info=unforeseen)
             for job in jobs:
                 answers[job.peer].append(
                     wire.Failed(job.request.stream, f"the recogniser failed: {error}")

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from trunkline.contracts import wire
+from trunkline.inference.duplex.servers import Servers
 from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 
@@ -18,6 +19,8 @@ class Services:
     listener: Listener | None
     leases: dict[tuple[Hashable, int], int] = field(default_factory=dict)
     """For each owner and lease, how many calls it counts as."""
+    duplex: Servers | None = None
+    duplex_leases: set[tuple[Hashable, int]] = field(default_factory=set)
     gateways: int = 0
     draining: bool = False
     longest_pass_s: float = 5
@@ -34,8 +37,8 @@ class Services:
 
     @property
     def state(self) -> wire.State:
-        if not self.engine.available:
-            return "no_voice"
+        if not (self.engine.available and (not self.listener or self.listener.available)):
+            return "no_model"
         return "stopping" if self.draining else "ready"
 
     @property
@@ -45,6 +48,15 @@ class Services:
     @property
     def capacity(self) -> int:
         return self.welcome.capacity if self.state == "ready" else 0
+
+    @property
+    def duplex_room(self) -> int:
+        return max(self.duplex.capacity - len(self.duplex_leases), 0) if self.duplex else 0
+
+    def grant_duplex(self, owner: Hashable, lease: int) -> bool:
+        if granted := bool(self.duplex_room) and self.grant(owner, lease):
+            self.duplex_leases.add((owner, lease))
+        return granted
 
     def grant(self, owner: Hashable, lease: int, calls: int = 1) -> bool:
         if granted := self.load + calls <= self.capacity and not self.hung():

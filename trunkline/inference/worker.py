@@ -23,6 +23,7 @@ from trunkline.contracts.network import listen
 from trunkline.contracts.tasks import background, still_wanted
 from trunkline.inference import capacity, devices
 from trunkline.inference.connection import Connection
+from trunkline.inference.duplex.servers import Servers
 from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 from trunkline.inference.openai_api import openai_routes
@@ -51,7 +52,11 @@ class Worker:
                 "token is needed. Put a long random one in an environment variable, and name that "
                 "variable in worker.token_env, here and on the gateways."
             )
-        able = {"speak": settings.voice.engine, "transcribe": settings.recognizer.engine}
+        able: dict[str, str] = {
+            "speak": settings.voice.engine,
+            "transcribe": settings.recognizer.engine,
+        }
+        able |= {"duplex": settings.duplex.engine} if settings.duplex else {}
         if not (capabilities := frozenset(a for a, engine in able.items() if engine != "none")):
             raise TrunklineError('voice.engine and recognizer.engine are both "none". Choose one.')
         uses = {
@@ -62,20 +67,31 @@ class Worker:
         on_gpu = [name for name, used in uses.items() if used]
         for name in on_gpu:  # before any long download
             devices.require_torch(name, "cuda")
+        duplex = Servers(settings.duplex) if settings.duplex else None
         with devices.memory_cap(settings.worker.memory_gb) if on_gpu else contextlib.nullcontext():
             recognizer = load_recognizer(settings)  # first: the voice's cache takes what is left
             self._voice = voice = load_voice(settings)
         try:
             max_calls = settings.worker.max_calls
-            if settings.voice.engine in ("piper", "none") and not on_gpu:
+            far = settings.recognizer.engine == "openai"  # which may charge, or limit our requests
+            if far and max_calls and not on_gpu:
+                capacity.measure(voice, recognizer, max_calls, False, 1)  # that it answers at all
+                room = capacity.Capacity(max_calls, max_calls)
+            elif settings.voice.engine in ("piper", "none") and not (on_gpu or far):
                 room = capacity.on_a_cpu(voice, recognizer, max_calls)
             else:
-                room = capacity.measure(voice, recognizer, max_calls, len(on_gpu) != 1)
+                remote = settings.voice.url and not settings.voice.runs_here
+                shared = len(on_gpu) != 1 and not (far or remote)
+                room = capacity.measure(voice, recognizer, max_calls, shared, 1 if far else None)
         except BaseException:
             voice.close()
             raise
 
         about = {**voice.about, **(recognizer.about if recognizer else {})}
+        if duplex:
+            about |= duplex.about
+            if capabilities == {"duplex"}:
+                room = capacity.Capacity(min(duplex.most, max_calls or duplex.most), 0)
         if settings.worker.memory_gb:
             about["memory cap"] = f"{settings.worker.memory_gb:g} GB"
         about |= {
@@ -93,6 +109,7 @@ class Worker:
             ),
             engine,
             Listener(recognizer, turn) if recognizer else None,
+            duplex=duplex,
         )
         if uses["voice"] and settings.voice.engine == "orpheus":
             self._services.longest_pass_s = _GPU_PASS_S
@@ -111,6 +128,8 @@ class Worker:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))
+            if self._services.duplex:
+                await stack.enter_async_context(background(self._services.duplex.watch()))
             await stack.enter_async_context(serve_http(self._app(), sock))
             if self._settings.redis.url:
                 redis = await registry.connect(self._settings.redis.url)

@@ -113,6 +113,12 @@ class Conceal(Message, frozen=True):
     concealed: bool
 
 
+class Tap(Message, frozen=True):
+    """Whether all that the far end sends is to be reported."""
+
+    tapped: bool
+
+
 class Bridge(Message, frozen=True):
     """From now on, the two channels hear each other and nothing else."""
 
@@ -207,6 +213,7 @@ Command = (
     | Loop
     | Record
     | Conceal
+    | Tap
     | Bridge
     | Close
 )

@@ -41,4 +41,10 @@ class Played(Event, frozen=True):
     ended: bool
 
 
-LineEvent = SpeechStarted | SpeechEnded | Flowing | KeyPressed | Played
+class Sound(Event, frozen=True):
+    """One tick of the far end at 16 kHz, while the line is tapped."""
+
+    pcm: bytes
+
+
+LineEvent = Sound | SpeechStarted | SpeechEnded | Flowing | KeyPressed | Played

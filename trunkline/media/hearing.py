@@ -7,8 +7,8 @@ import numpy as np
 
 from trunkline.media import control, g711, resample, tones, vad
 from trunkline.media.channel import Channel
-from trunkline.media.events import SpeechEnded
-from trunkline.media.pcm import FRAME_S, Pcm, Samples, to_float
+from trunkline.media.events import Sound, SpeechEnded
+from trunkline.media.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 from trunkline.media.segmenter import Segmenter
 
 _WIDE = round(FRAME_S * vad.RATE_HZ)
@@ -28,9 +28,13 @@ class Hearing:
         self._vad = vad.Vad(vad_model)
         self._upsampler = resample.design(g711.RATE_HZ, vad.RATE_HZ, g711.FRAME).matrix
         self._ears: list[Ear] = []
+        self._tapped: set[Channel] = set()
         self._narrow = np.zeros((0, len(self._upsampler)), np.float32)
         self._wide = np.zeros((0, tones.SPAN), np.float32)
         self._silence = np.zeros(g711.FRAME, np.int16)
+
+    def tap(self, channel: Channel, tapped: bool) -> None:
+        (self._tapped.add if tapped else self._tapped.discard)(channel)
 
     def listen(self, calls: Sequence[tuple[Ear, control.Route]]) -> None:
         ears, narrow, already_wide = list[Ear](), list[Pcm](), dict[int, Pcm]()
@@ -55,6 +59,9 @@ class Hearing:
             wide[row] = to_float(frame)
         self._find_keys(wide)
         self._find_speech(wide)
+        for ear, samples in zip(ears, wide, strict=True) if self._tapped else ():
+            if (channel := ear.channel) in self._tapped and channel.now_s:
+                channel.reports.append(Sound(channel.now_s, to_pcm(samples).tobytes()))
 
     def _rearrange(self, ears: list[Ear]) -> None:
         rows = {ear: row for row, ear in enumerate(self._ears)}

@@ -171,6 +171,8 @@ class MediaProcess:
                 channel.recorder = Recorder(self._disk, Path(path), channel.playout.rate_hz)
             case control.Conceal(concealed) if channel.recorder:
                 channel.recorder.muted = concealed
+            case control.Tap(tapped):
+                self._hearing.tap(channel, tapped)
             case control.Bridge(other) if other in self._calls:
                 channel.bridged = self._calls[other].channel
                 channel.bridged.bridged = channel
@@ -199,6 +201,7 @@ class MediaProcess:
     def _close(self, number: int) -> None:
         call = self._calls.pop(number)
         self._stalls_told -= call.channel.playout.stalls
+        self._hearing.tap(call.channel, False)
         call.wire.close()
         call.channel.close()
         self._closed.append((number, call.channel))

@@ -54,6 +54,7 @@ class PhraseSettings(Section):
     )
     transfer_failed: str = "Sorry, I could not reach anyone."
     unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."
+    out_of_time: str = "Sorry, our time is up. Please call again if you need more help."
 
 
 class McpSettings(Section):
@@ -82,6 +83,7 @@ class AgentSettings(Section):
     numbers: list[str] = []
     language: str | None = Field(None, pattern="^[a-z]{2,3}$")
     voice: str | None = Field(None, min_length=1, max_length=64)
+    duplex: bool = False
     record: bool = False
     silence_s: Seconds = Field(10, ge=0, le=3600)
     phrases: PhraseSettings = PhraseSettings()
@@ -97,6 +99,8 @@ class AgentSettings(Section):
 
     @pydantic.model_validator(mode="after")
     def _places_are_named(self) -> Self:
+        if self.duplex and (self.intents or self.hand_overs):
+            raise ValueError("a duplex agent can have no intents and no hand_overs")
         for key, place in (("human", self.human), ("overflow", self.overflow)):
             if place is not None and place not in self.transfers:
                 raise ValueError(f"{key} needs {place!r} in transfers")

@@ -1,13 +1,21 @@
 """The config file's keys for a worker's models."""
 
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 import pydantic
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from trunkline.settings.values import FilePath, Model, Positive, Section
 
 _HTTP = "^https?://"
+
+
+def _socket_address(text: str) -> str:
+    parts = urlsplit(text := text.strip())
+    if parts.scheme not in ("ws", "wss") or not parts.hostname or parts.port == 0:
+        raise ValueError("this must be a WebSocket's URL, such as ws://127.0.0.1:8998/api/chat")
+    return text
 
 
 class VoiceSettings(Section):
@@ -73,8 +81,16 @@ class RecognizerSettings(Section):
 
 class DuplexSettings(Section):
     engine: Literal["moshi", "nemotron", "realtime"]
-    urls: list[Annotated[str, Field(pattern=r"^wss?://\S+$")]] = Field(min_length=1)
+    urls: list[Annotated[str, AfterValidator(_socket_address)]] = Field(min_length=1)
     model: str | None = None
     api_key_env: str | None = None
     calls_per_server: int | None = Field(None, ge=1, le=4096)
     transcriber: str | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.transcriber and self.engine != "realtime":
+            raise ValueError('transcriber needs engine = "realtime"')
+        if self.model and self.engine == "moshi":
+            raise ValueError("Moshi's server chooses its own model")
+        return self

@@ -64,4 +64,6 @@ class Settings(Section):
         for name, agent in self.agents.items():
             if unknown := set(agent.hand_overs) - self.agents.keys():
                 raise ValueError(f"agents.{name}.hand_overs: there is no agent {min(unknown)!r}")
+            if duplex := [other for other in agent.hand_overs if self.agents[other].duplex]:
+                raise ValueError(f"agents.{name}.hand_overs: {duplex[0]!r} is a duplex agent")
         return self

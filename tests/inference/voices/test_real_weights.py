@@ -5,6 +5,7 @@ import torch
 from tests.support import speech
 from trunkline.contracts import models
 from trunkline.contracts.errors import TrunklineError
+from trunkline.inference.codec.loader import DEFAULT_CODEC
 from trunkline.inference.voices import Due, Utterance
 from trunkline.inference.voices.orpheus_format import DEFAULT_MODEL
 from trunkline.inference.voices.orpheus_loader import load_orpheus
@@ -18,7 +19,7 @@ def test_orpheus_with_its_real_weights_says_the_words():
         engine="orpheus", device="cuda" if torch.cuda.is_available() else "cpu"
     )
     try:
-        for model in (settings.codec, DEFAULT_MODEL):
+        for model in (DEFAULT_CODEC, DEFAULT_MODEL):
             models.fetch(model, ["config.json"], "weights")
     except TrunklineError as error:
         pytest.skip(str(error))

@@ -11,6 +11,10 @@ class Recognizer(Protocol):
     max_batch: int
     about: dict[str, str]
 
+    @property
+    def available(self) -> bool:
+        """False while a server that it needs is away."""
+
     def transcribe(
         self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
     ) -> list[str]:
@@ -36,6 +40,10 @@ def load_recognizer(settings: Settings) -> Recognizer | None:
             from trunkline.inference.recognizers.whisper_ct2 import Whisper
 
             return Whisper(settings.recognizer)
+        case "openai":
+            from trunkline.inference.recognizers.openai import OpenAiRecognizer
+
+            return OpenAiRecognizer(settings.recognizer)
         case "replay":
             from trunkline.inference.recognizers.replay import ReplayRecognizer
 

@@ -6,6 +6,8 @@ from trunkline.media.pcm import Samples
 
 
 class ReplayRecognizer:
+    available = True
+
     def __init__(self) -> None:
         self.max_batch = 256
         self.about = {"recognizer": "replay"}

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Whisper:
+    available = True
+
     def __init__(self, settings: RecognizerSettings) -> None:
         self._format = read_format(settings.model, settings.language)
         threads = min(models.cpu_count(), 4)
@@ -36,6 +38,7 @@ class Whisper:
         )
         self.max_batch = 1
         self.about = {
+            "recognizer device": "cpu",
             "recognizer": f"whisper {settings.model}, {self._model.compute_type}",
             "ctranslate2": ctranslate2.__version__,
         }

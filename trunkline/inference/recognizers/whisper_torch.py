@@ -24,10 +24,13 @@ _LENGTH = MAX_TOKENS + 16  # and the prompt, and the steps past the end
 
 
 class BatchedWhisper:
+    available = True
+
     def __init__(self, model: Whisper, format_: WhisperFormat, name: str) -> None:
         self.max_batch = _MAX_BATCH
         precision = str(model.dtype).removeprefix("torch.")
         self.about = {"recognizer": f"whisper {name}, {precision}, up to {_MAX_BATCH} at once"}
+        self.about["recognizer device"] = str(model.device)
         self._model, self._format = model, format_
         self._lane = lane = Lane(model.device, RECOGNIZER)
         device, prompt = model.device, format_.prompt(timestamps=False)

@@ -83,6 +83,10 @@ def load_voice(settings: Settings) -> Voice:
             from trunkline.inference.voices.orpheus_loader import load_orpheus
 
             return load_orpheus(settings.voice, settings.worker)
+        case "openai":
+            from trunkline.inference.voices.openai import load_openai_voice
+
+            return load_openai_voice(settings.voice, settings.worker)
         case "replay":
             from trunkline.inference.voices.replay import ReplayVoice
 

@@ -54,7 +54,9 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
         "dtype": f"{settings.dtype} talker, {codec.dtype} codec",
         "sampling": f"temperature {how.temperature}, top_p {how.top_p}, "
         f"repetition penalty {how.repetition_penalty}",
-        "cache": f"{talker.cache_tokens} tokens in pages of {limits.page}",
+        "voice device": str(model.embedding.device),
+        "voice cache": f"{talker.cache_tokens} tokens in pages of {limits.page}, "
+        f"{talker.cache_tokens * model.token_bytes // 10**6} MB",
         "batch": f"up to {streams} streams and {limits.prefill} prompt tokens a pass",
     }
     speaker = layout.speaker_for(settings.name)

@@ -44,6 +44,7 @@ class PiperVoice:
         self.available = True
         self.about = {
             "voice": f"piper {name}",
+            "voice device": "cpu",
             "piper": version("piper-tts"),
             "threads": str(threads),
         }

@@ -1,0 +1,58 @@
+"""The `Duplex` seam: a model that listens and speaks at once, in a server of its own."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from trunkline.contracts import wire
+from trunkline.media.pcm import Samples, to_pcm
+from trunkline.media.resample import Resampler
+from trunkline.settings import DuplexSettings
+
+_MOST_WAITING = 500  # ten seconds of the caller's audio
+
+
+class Talk:
+    """One call, as an engine sees it."""
+
+    def __init__(self, request: wire.Converse, send: Callable[[wire.StreamEvent], None]) -> None:
+        self.request, self.stream, self.send = request, request.stream, send
+        self.inbox: asyncio.Queue[wire.ToDuplex] = asyncio.Queue(_MOST_WAITING)
+        self.begun = False
+        self._resamplers: dict[int, Resampler] = {}  # by reply
+
+    def begin(self, clocked: bool, transcribes: bool = False) -> None:
+        self.begun = True
+        self.send(wire.Begun(self.stream, clocked, transcribes))
+
+    def speak(self, samples: Samples, rate_hz: int, reply: int = 0, last: bool = False) -> None:
+        resampler = self._resamplers.pop(reply, None) or Resampler(rate_hz, self.request.rate_hz)
+        if not last:
+            self._resamplers[reply] = resampler
+        pcm = to_pcm(resampler.process(samples, last)).tobytes()
+        self.send(wire.Voiced(self.stream, reply, pcm, last))
+
+
+class Duplex(Protocol):
+    product: str
+    rate_hz: int  # of its speech
+    calls_per_server: int
+
+    async def converse(self, url: str, talk: Talk) -> None:
+        """Returns when the model can go no further, or raises TrunklineError."""
+
+
+def load_duplex(settings: DuplexSettings) -> Duplex:
+    match settings.engine:
+        case "moshi":
+            from trunkline.inference.duplex.moshi import Moshi
+
+            return Moshi(settings)
+        case "nemotron":
+            from trunkline.inference.duplex.nemotron import Nemotron
+
+            return Nemotron(settings)
+        case "realtime":
+            from trunkline.inference.duplex.realtime import Realtime
+
+            return Realtime(settings)

@@ -1,0 +1,88 @@
+"""Moshi, on Kyutai's Python server: one Ogg Opus stream each way, and its words as it says them."""
+
+from typing import Any
+
+import numpy as np
+from websockets.asyncio.client import ClientConnection
+
+from trunkline.contracts import wire
+from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.tasks import background, in_time
+from trunkline.inference.duplex import Talk
+from trunkline.inference.duplex.sockets import NonsenseError, Patience, opened
+from trunkline.inference.duplex.window import Window
+from trunkline.media.pcm import from_bytes, to_float
+from trunkline.media.resample import Resampler
+from trunkline.settings import DuplexSettings, token
+
+_HANDSHAKE, _AUDIO, _TEXT, _METADATA, _ERROR = (bytes([kind]) for kind in (0, 1, 2, 4, 5))
+_DEPTH_S = 0.3  # it keeps one frame back, and works on another
+
+
+class Moshi:
+    product, rate_hz, calls_per_server = "Moshi", 24_000, 1
+
+    def __init__(self, settings: DuplexSettings) -> None:
+        try:
+            import sphn
+        except ImportError:
+            raise TrunklineError(
+                'duplex.engine = "moshi" needs sphn. Install Trunkline with its moshi extra '
+                '(pip install ".[moshi]").'
+            ) from None
+        self._opus: Any = sphn
+        self._key = token("duplex.api_key_env", settings.api_key_env)
+
+    async def converse(self, url: str, talk: Talk) -> None:
+        async with opened(self.product, url, self._key) as socket:
+            patience = Patience()
+            while (first := await _receive(socket, patience.left_s))[:1] == _METADATA:
+                pass
+            if first[:1] != _HANDSHAKE:
+                raise NonsenseError("no handshake")
+            talk.begin(clocked=True)
+            window, first_audio = Window(self.rate_hz, _DEPTH_S), await talk.inbox.get()
+            async with background(self._feed(socket, talk, window, first_audio)):
+                await self._listen(socket, talk, window)
+
+    async def _feed(
+        self, socket: ClientConnection, talk: Talk, window: Window, message: object
+    ) -> None:
+        writer = self._opus.OpusStreamWriter(self.rate_hz)
+        resampler = Resampler(wire.RECOGNIZER_RATE_HZ, self.rate_hz)
+        while True:
+            if isinstance(message, wire.Audio):
+                frames, dropped_s = window.feed(
+                    resampler.process(to_float(from_bytes(message.pcm)))
+                )
+                if dropped_s:
+                    talk.send(wire.Dropped(talk.stream, dropped_s))
+                for frame in frames:
+                    if pages := writer.append_pcm(frame):
+                        await socket.send(_AUDIO + pages)
+            message = await talk.inbox.get()
+
+    async def _listen(self, socket: ClientConnection, talk: Talk, window: Window) -> None:
+        reader, patience = self._opus.OpusStreamReader(self.rate_hz), Patience()
+        while True:
+            message = await _receive(socket, patience.left_s)
+            kind, payload = message[:1], message[1:]
+            if kind == _AUDIO:
+                try:
+                    samples = np.asarray(reader.append_bytes(payload), np.float32)
+                except ValueError as error:
+                    raise NonsenseError(f"not Ogg Opus: {error}") from None
+                if len(samples):
+                    patience.renew()
+                    window.answered(len(samples) / self.rate_hz)
+                    talk.speak(samples, self.rate_hz)
+            elif kind == _TEXT:
+                talk.send(wire.Words(talk.stream, "agent", payload.decode(errors="replace")))
+            elif kind == _ERROR:
+                raise TrunklineError(f"Moshi failed: {payload[:300].decode(errors='replace')}")
+
+
+async def _receive(socket: ClientConnection, limit_s: float) -> bytes:
+    if not isinstance(message := await in_time(socket.recv(), limit_s), bytes):
+        raise NonsenseError("a text message")
+    return message

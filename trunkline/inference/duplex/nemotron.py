@@ -1,0 +1,140 @@
+"""Nemotron VoiceChat on vLLM-Omni: 80 ms frames in at 16 kHz, and as many out at 22.05 kHz."""
+
+import contextlib
+import json
+import time
+
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from trunkline.contracts import wire
+from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.tasks import first_of, in_time
+from trunkline.inference.duplex import Talk, events
+from trunkline.inference.duplex.sockets import (
+    ANSWER_S,
+    NonsenseError,
+    Patience,
+    opened,
+    with_query,
+)
+from trunkline.inference.duplex.window import FRAME_S, Window
+from trunkline.media.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
+from trunkline.settings import DuplexSettings, token
+
+DEFAULT_MODEL = "nvidia/NVIDIA-NemotronLabs-VoiceChat-11B"
+_IN_HZ = wire.RECOGNIZER_RATE_HZ
+_MOST_TOOLS = 5
+_POSITIONS = 8192  # of its context: one for each token of the prompt, and then for each frame
+_BYTES_PER_TOKEN, _TEMPLATE_TOKENS = 2, 300  # both err on the safe side
+_LAST_FRAMES = 250  # in which a pause is waited for
+_PAUSE_S = 0.8
+_DEPTH_S, _FIRST_CHUNK_S = 0.6, 1.2
+_HARMLESS = ("nemotron_function_call_parse_error", "function_response_backlog")
+
+
+class Nemotron:
+    product, rate_hz, calls_per_server = "vLLM-Omni", 22_050, 1
+
+    def __init__(self, settings: DuplexSettings) -> None:
+        self._model = settings.model or DEFAULT_MODEL
+        self._key = token("duplex.api_key_env", settings.api_key_env)
+
+    async def converse(self, url: str, talk: Talk) -> None:
+        request = talk.request
+        if len(request.tools) > _MOST_TOOLS:
+            raise TrunklineError(
+                f"Nemotron VoiceChat takes {_MOST_TOOLS} tools, and the agent has "
+                f"{len(request.tools)}, with those for transfers and hanging up."
+            )
+        opening = f"Start the conversation by saying: {request.greeting}" * bool(request.greeting)
+        instructions, tools = f"{request.instructions} {opening}".strip(), events.tools(request)
+        session = {
+            "model": self._model,
+            "modalities": ["audio", "text"],
+            "instructions": instructions,
+            "input_audio_format": "pcm_f32le",
+            "output_audio_format": "pcm16",
+            "sample_rate_hz": _IN_HZ,
+            "audio": {
+                "input": {"sample_rate_hz": _IN_HZ},
+                "output": {"sample_rate_hz": self.rate_hz},
+            },
+            "turn_detection": None,
+            "extra_body": {"auto_response": True, "realtime_tools": tools},
+        }
+        prompt = len(json.dumps([instructions, tools])) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
+        url = with_query(url, {"duplex": "1", "autostart": "0"})
+        async with opened(self.product, url, self._key) as socket:
+            try:
+                await events.send(socket, "session.update", session=session)
+                first = await in_time(events.receive(socket), ANSWER_S)
+                if first.type != "session.created":
+                    raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
+                talk.begin(clocked=True)
+                await _Session(socket, talk, _POSITIONS - prompt, self.rate_hz).run()
+            finally:  # or the server would keep its one place for us, in case we came back
+                with contextlib.suppress(ConnectionClosed, TimeoutError):
+                    await in_time(events.send(socket, "session.close"), 0.5)
+
+
+class _Session:
+    def __init__(self, socket: ClientConnection, talk: Talk, frames: int, rate_hz: int) -> None:
+        self._socket, self._talk, self._frames_left, self._rate_hz = socket, talk, frames, rate_hz
+        self._window = Window(_IN_HZ, _DEPTH_S, _FIRST_CHUNK_S)
+        self._quiet_s = self._audio_at_s = 0.0
+
+    async def run(self) -> None:
+        first = await self._talk.inbox.get()
+        await first_of(self._feed(first), self._listen())
+
+    async def _feed(self, message: object) -> None:
+        talk = self._talk
+        while self._frames_left > (_LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0):
+            if isinstance(message, wire.ToolResult):
+                await events.send_result(self._socket, message)
+            elif isinstance(message, wire.Audio):
+                frames, dropped_s = self._window.feed(to_float(from_bytes(message.pcm)))
+                if dropped_s:
+                    talk.send(wire.Dropped(talk.stream, dropped_s))
+                for frame in frames[: self._frames_left]:
+                    self._frames_left -= 1
+                    await events.send(
+                        self._socket,
+                        "input_audio_buffer.append",
+                        audio=frame.astype("<f4").tobytes(),
+                        format="pcm_f32le",
+                        sample_rate_hz=_IN_HZ,
+                    )
+            message = await talk.inbox.get()
+
+    async def _listen(self) -> None:
+        talk, patience = self._talk, Patience()
+        while True:
+            event = await in_time(events.receive(self._socket), patience.left_s)
+            match event.type:
+                case "response.output_audio.delta":
+                    if event.sample_rate_hz not in (None, self._rate_hz):
+                        raise NonsenseError(f"audio at {event.sample_rate_hz} Hz")
+                    if len(samples := event.samples()):
+                        patience.renew()
+                        self._heard(samples)
+                case "response.listen" if time.monotonic() - self._audio_at_s > 1:
+                    patience.renew()  # a frame for which it sends no audio
+                    self._window.answered(FRAME_S)
+                    self._quiet_s += FRAME_S
+                case "response.output_audio_transcript.delta":
+                    talk.send(wire.Words(talk.stream, "agent", event.delta or ""))
+                case "error" if not (event.error and event.error.code in _HARMLESS):
+                    raise TrunklineError(f"vLLM-Omni failed: {event.error}")
+                case "session.closed" | "session.expired":
+                    raise TrunklineError("vLLM-Omni has ended the conversation. See its log.")
+                case _ if call := event.tool_call(talk.stream):
+                    talk.send(call)
+
+    def _heard(self, samples: Samples) -> None:
+        seconds, self._audio_at_s = len(samples) / self._rate_hz, time.monotonic()
+        quiet = quiet_start(to_pcm(samples)) == len(samples)
+        self._quiet_s = self._quiet_s + seconds if quiet else 0
+        self._window.answered(seconds)
+        self._talk.speak(samples, self._rate_hz)

@@ -1,0 +1,72 @@
+"""Any server with OpenAI's `/v1/audio/transcriptions`."""
+
+import asyncio
+import io
+import wave
+from collections.abc import Sequence
+
+import msgspec
+
+from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
+from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.inference.remote.network import Network
+from trunkline.media.pcm import Samples, to_pcm
+from trunkline.settings import RecognizerSettings, token
+
+_ANSWER_S = 8
+_AT_ONCE = 16
+
+
+class _Transcript(msgspec.Struct):
+    text: str
+
+
+class OpenAiRecognizer:
+    """A batch is as many requests at once."""
+
+    def __init__(self, settings: RecognizerSettings) -> None:
+        assert settings.url
+        key = token("recognizer.api_key_env", settings.api_key_env)
+        self._endpoint = Endpoint("an OpenAI-compatible server", settings.url, key, "recognizer")
+        self.max_batch, self._settings = _AT_ONCE, settings
+        self.about = {
+            "recognizer": f"{settings.model} on {self._endpoint.name}",
+            "recognizer round trip": self._endpoint.round_trip(),
+        }
+        self._network = Network(self._endpoint.name)
+        self._network.watch(self._answers)
+
+    @property
+    def available(self) -> bool:
+        return self._network.available
+
+    def transcribe(
+        self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
+    ) -> list[str]:
+        requests = [self._network.submit(self._ask(each, language)) for each in utterances]
+        try:
+            return [request.result() for request in requests]
+        finally:
+            for request in requests:
+                request.cancel()
+
+    async def _answers(self) -> bool:
+        return (await self._endpoint.status("models") or 500) < 500
+
+    async def _ask(self, samples: Samples, language: str | None) -> str:
+        with wave.open(file := io.BytesIO(), "wb") as wav:
+            wav.setparams((1, 2, RECOGNIZER_RATE_HZ, 0, "NONE", ""))
+            wav.writeframes(to_pcm(samples).tobytes())
+        endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
+        fields = {"model": self._settings.model, "language": language or self._settings.language}
+        try:
+            async with (
+                asyncio.timeout(_ANSWER_S),
+                endpoint.post("audio/transcriptions", data=fields, files=files) as response,
+            ):
+                return endpoint.parse(await response.aread(), _Transcript).text.strip()
+        except TimeoutError:
+            raise TrunklineError(
+                f"{endpoint.name} sent no transcript within {_ANSWER_S} s. See its log."
+            ) from None
