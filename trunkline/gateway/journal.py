@@ -95,7 +95,7 @@ class Journal:
                     draft.unlink(missing_ok=True)
 
     def _close(self) -> None:
-        self._dirty |= self._sessions.live.keys()
+        self._dirty.update(self._sessions.live)
         changes = self._changes()
         if left := {each.name: each.undelivered for each in self._outboxes if each.undelivered}:
             count = sum(map(len, left.values()))

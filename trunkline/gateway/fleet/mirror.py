@@ -24,7 +24,7 @@ class Mirror:
         self._dirty = sessions.new_dirty_set()
 
     async def rebuild(self) -> None:
-        self._dirty |= self._sessions.live.keys()
+        self._dirty.update(self._sessions.live)
         self._dirty.update(map(registry.text, await self._redis.smembers(self._ours)))
 
     async def write(self) -> None:
