@@ -1,0 +1,59 @@
+"""Kamailio with the dispatcher config that we ship, on loopback."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support import servers
+
+CONFIG = servers.ROOT / "docker" / "kamailio.cfg"
+
+
+class Dispatcher:
+    def __init__(self, sip, log, control):
+        self.sip, self.log, self._control = sip, log, control
+        self.uri = "sip:100@{}:{}".format(*sip)
+
+    def active(self):
+        """The set of (host, port) that get new calls. All do until their first probe, at 2 s."""
+        states = self._states()
+        assert states, "Kamailio does not answer"
+        return {(host, int(port)) for host, port, state in states if state in "AT"}
+
+    def _states(self):
+        command = [servers.daemon("kamcmd"), "-s", f"unix:{self._control}", "dispatcher.list"]
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
+        return re.findall(r"URI: sip:(\S+):(\d+)\s+FLAGS: (\w)", listed)
+
+
+@contextlib.contextmanager
+def dispatcher(folder, gateways, carriers=("127.0.0.1",)):
+    """`gateways` is a list of (host, port), and `carriers` the hosts that may call."""
+    own = Path(tempfile.mkdtemp(prefix="dispatcher-", dir=folder))
+    sip, log = ("127.0.0.1", servers.free_sip_port()), own / "kamailio.log"
+    lists = {
+        "GATEWAYS": [f"1 sip:{host}:{port}\n" for host, port in gateways],
+        "CARRIERS": [f"1 {host}\n" for host in carriers],
+    }
+    command = [servers.daemon("kamailio"), "-f", CONFIG, "-DD", "-E", "--atexit=no", "-w", own]
+    for name, lines in lists.items():
+        (own / name).write_text("".join(lines))
+        command += ["-A", f'{name}="{own / name}"']
+    for transport in ("udp", "tcp"):
+        command += ["-l", "{}:{}:{}".format(transport, *sip)]
+    with (
+        tempfile.TemporaryDirectory() as short,  # a Unix socket's path has 107 bytes at most
+        servers.process([*command, "-Y", short], log, start_new_session=True) as child,
+    ):
+        try:
+            proxy = Dispatcher(sip, log, Path(short) / "kamailio_ctl")
+            servers.eventually(lambda: child.poll() is not None or proxy._states())
+            assert child.poll() is None, "Kamailio did not start"
+            yield proxy
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # its orderly exit can hang for a minute
