@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
@@ -159,6 +160,20 @@ def test_requests_within_a_call_go_both_ways(proxy, gateways, peer, tcp, behind_
     back = target(gateway.got("INVITE")[0])
     assert status(gateway.ask(proxy, "BYE", back, routes, "peer", call)) == 200
     assert carrier.got("BYE")
+
+
+def test_behind_nat_only_the_carrier_is_given_the_public_address(tmp_path, gateways, carrier):
+    gateway = gateways[0]
+    with dispatcher(tmp_path, [gateway.sip], [CARRIER], public="127.0.0.9") as proxy:
+        answer = carrier.ask(proxy, "INVITE")
+        routes, [call] = headers(answer, "Record-Route"), headers(answer, "Call-ID")
+        inner, outer = (re.search(r"sip:([\d.]+):?(\d*)", route).groups() for route in routes)
+        assert (inner[0], outer[0]) == ("127.0.0.1", "127.0.0.9")
+        info = carrier.ask(proxy, "INFO", target(answer), routes[::-1], "answer", call)
+        inside = SimpleNamespace(sip=(inner[0], int(inner[1])))
+        bye = gateway.ask(inside, "BYE", carrier.contact, routes, "peer", call)
+        assert (status(info), status(bye)) == (200, 200)
+        assert "127.0.0.9" in headers(carrier.got("BYE")[0], "Via")[0]
 
 
 def test_a_caller_can_give_up(proxy, gateways, carrier):

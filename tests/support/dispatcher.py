@@ -31,8 +31,11 @@ class Dispatcher:
 
 
 @contextlib.contextmanager
-def dispatcher(folder, gateways, carriers=("127.0.0.1",)):
-    """`gateways` is a list of (host, port), and `carriers` the hosts that may call."""
+def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
+    """`gateways` is a list of (host, port), and `carriers` the hosts that may call.
+
+    With `public`, it gives carriers that host as its own, and has another socket for gateways.
+    """
     own = Path(tempfile.mkdtemp(prefix="dispatcher-", dir=folder))
     sip, log = ("127.0.0.1", servers.free_sip_port()), own / "kamailio.log"
     lists = {
@@ -44,7 +47,10 @@ def dispatcher(folder, gateways, carriers=("127.0.0.1",)):
         (own / name).write_text("".join(lines))
         command += ["-A", f'{name}="{own / name}"']
     for transport in ("udp", "tcp"):
-        command += ["-l", "{}:{}:{}".format(transport, *sip)]
+        command += ["-l", "{}:{}:{}".format(transport, *sip) + f"/{public}:5060" * bool(public)]
+    if public:
+        inner = f"udp:127.0.0.1:{servers.free_sip_port()}"
+        command += ["-l", inner, "-A", f'INNER_SOCKET="{inner}"']
     with (
         tempfile.TemporaryDirectory() as short,  # a Unix socket's path has 107 bytes at most
         servers.process([*command, "-Y", short], log, start_new_session=True) as child,
