@@ -101,7 +101,7 @@ services:
     command:  # gateways have a socket of their own, so that they need not go round through a NAT
       - -ludp:${ADDRESS:?}:5060/${PUBLIC_ADDRESS:-${ADDRESS:?}}:5060
       - -ltcp:${ADDRESS:?}:5060/${PUBLIC_ADDRESS:-${ADDRESS:?}}:5060
-      - -ludp:${ADDRESS:?}:5070
+      - -ludp:${ADDRESS:?}:5070/${ADDRESS:?}:5070
       - -AINNER_SOCKET="udp:${ADDRESS:?}:5070"
     volumes:
       - ./gateways.list:/etc/kamailio/gateways.list:ro

@@ -50,7 +50,7 @@ def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
         command += ["-l", "{}:{}:{}".format(transport, *sip) + f"/{public}:5060" * bool(public)]
     if public:
         inner = f"udp:127.0.0.1:{servers.free_sip_port()}"
-        command += ["-l", inner, "-A", f'INNER_SOCKET="{inner}"']
+        command += ["-l", f"{inner}/{inner[4:]}", "-A", f'INNER_SOCKET="{inner}"']
     with (
         tempfile.TemporaryDirectory() as short,  # a Unix socket's path has 107 bytes at most
         servers.process([*command, "-Y", short], log, start_new_session=True) as child,
