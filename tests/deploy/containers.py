@@ -76,6 +76,8 @@ class Container:
         self.home = Path(self.moved("/var/lib/trunkline"))
         self.home.mkdir(parents=True)
         self._env = {"PATH": _PATH}
+        if installed:  # beside the install, where the user who built it may still write
+            self._env["PYTHONPYCACHEPREFIX"] = str(installed.with_name("bytecode"))
         for name, value in (dockerfile.env if dockerfile else {}).items():
             self._env[name] = self.moved(Template(value).substitute(self._env))
         for source, to in dockerfile.copies() if dockerfile else ():
@@ -98,7 +100,8 @@ class Container:
     def build(self, **arguments):
         """Runs the RUN steps of the build stage, and leaves what the last stage copies."""
         self._hand_over()
-        env = os.environ | {"PATH": _PATH, "HOME": self.moved("/src")}
+        # Compiling every module would be half of the install's time.
+        env = os.environ | {"PATH": _PATH, "HOME": self.moved("/src"), "PIP_COMPILE": "0"}
         env = {k: v for k, v in env.items() if not k.startswith(("PYTHON", "XDG_", "TMPDIR"))}
         for word, rest in self._dockerfile.steps[1:]:
             if word == "FROM":
