@@ -129,7 +129,9 @@ for found in pkgutil.walk_packages(trunkline.__path__, "trunkline."):
 print(*(name for name in ("torch", "triton", "piper", "ctranslate2", "pip", "onnxruntime")
         if importlib.util.find_spec(name)))
 """
-    assert output([installed["gateway"] / "bin/python", "-I", "-B", "-c", script]) == "onnxruntime\n"
+    assert (
+        output([installed["gateway"] / "bin/python", "-I", "-B", "-c", script]) == "onnxruntime\n"
+    )
 
 
 def test_each_gateway_answers_a_call_and_keeps_it_on_its_volume(fleet, called):
