@@ -13,7 +13,7 @@ test: debian .venv/installed-dev .venv-deploy/installed
 	$(BIN)/pytest $(ARGS)
 
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
-test-engines: .venv/installed-dev .venv-vllm/installed
+test-engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/engines $(ARGS)
 
 lint: .venv/installed-dev
@@ -32,6 +32,13 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install --editable '.[dev]' --constraint constraints-dev.txt
 	touch $@ .venv/installed
+
+# Moshi's server, and vLLM-Omni's protocol code. Each would bring a torch of its own.
+.venv-peers/installed: .venv/installed-dev
+	$(BIN)/python -m pip install --upgrade --no-compile --no-deps --target .venv-peers \
+		moshi==0.2.13 vllm-omni==0.30.0 einops
+	$(BIN)/python -m pip install --upgrade --target .venv-peers aiohttp sentencepiece pybase64
+	touch $@
 
 # vLLM pins its own torch, so it lives apart. PyPI's builds of the three packages that are removed
 # are for CUDA and fail to import beside torch for the CPU; a text model needs none of them.

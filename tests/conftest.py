@@ -14,7 +14,7 @@ pytest.register_assert_rewrite("tests.support")
 pytest_plugins = ["tests.support.checkpoints"]
 
 
-_IN_REAL_TIME = {"end_to_end", "browser", "fleet", "lines", "load"}
+_IN_REAL_TIME = {"end_to_end", "browser", "duplex", "fleet", "lines", "load"}
 
 
 def pytest_collection_modifyitems(items):

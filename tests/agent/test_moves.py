@@ -1,4 +1,4 @@
-"""A sentence whose worker goes is spoken again."""
+"""What becomes of a sentence whose worker goes, or whose voice fails."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from tests.support.rig import Rig, calling, instantly
-from trunkline.agent.seams import MOST_MOVES, SpeechMovedError
+from trunkline.agent.seams import MOST_MOVES, SpeechError, SpeechMovedError
 
 GREETING = "Welcome to the shop, and thank you for calling us today."
 LENGTH_S = len(GREETING) / 15
@@ -50,7 +50,23 @@ async def test_it_is_played_from_its_start_and_stands_once_in_the_transcript(fai
 
 @instantly
 async def test_a_sentence_that_kills_every_worker_is_given_up(failures):
-    failures += [Failing() for _ in range(MOST_MOVES + 2)]
+    failures += [Failing() for _ in range(MOST_MOVES + 1)]
     async with calling(greeting=GREETING, after_s=9) as rig:
-        assert len(failures) == 1 and not rig.conversation.stage.speaker.busy
-        assert GREETING.startswith(rig.texts[0]) and len(rig.texts[0]) < len(GREETING) / 2
+        assert not (failures or rig.conversation.stage.speaker.busy)
+        assert rig.texts[0].startswith("Welcome to the Sorry, something went wrong")
+
+
+class Refused:
+    async def __aiter__(self):
+        raise SpeechError("no audio")
+        yield
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@instantly
+async def test_a_failed_sentence_is_apologised_for_and_a_second_ends_the_call(failures, count):
+    async with calling() as rig:
+        failures += [Refused()] * count
+        await rig.say("Hello.", then_s=9)
+        assert rig.conversation.failure.done() == (count == 2)
+        assert rig.texts[-1].startswith("Sorry, something went wrong") == (count == 1)

@@ -237,12 +237,12 @@ class Conversation:
             self.stage.turns.append(Turn("agent", agent=self.stage.persona.name))
             self.stage.say(Fixed(self.stage.persona.settings.phrases.apology))
 
-    def _not_spoken(self, error: SpeechError, in_a_row: int) -> None:
+    def _not_spoken(self, error: SpeechError, in_a_row: int, turn: Turn) -> None:
         """The apology shows whether it was the sentence or the voice."""
         if in_a_row > 1 and not self.failure.done():
             self.failure.set_result(("model_failed", str(error)))
         elif not (self._speaker.has_more or self.ending):
-            self.stage.say(self.stage.persona.settings.phrases.apology)
+            self.stage.say(self.stage.persona.settings.phrases.apology, turn)
 
     def _greeted(self, task: asyncio.Task[None]) -> None:
         if not self._speaker.busy:

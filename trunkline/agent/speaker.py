@@ -68,7 +68,7 @@ class Speaker:
         speech: Speech,
         moved: Callable[[], None] = lambda: None,
         now_s: Callable[[], float] = lambda: 0.0,
-        failed: Callable[[SpeechError, int], None] = lambda error, in_a_row: None,
+        failed: Callable[[SpeechError, int, Turn], None] = lambda error, in_a_row, turn: None,
     ) -> None:
         self.voice: str | None = None
         self.language = "en"
@@ -182,7 +182,7 @@ class Speaker:
         except SpeechError as error:
             log.warning("A sentence could not be spoken: %s", error)
             self._failures += 1
-            self._failed(error, self._failures)
+            self._failed(error, self._failures, self._clips[number].turn)
         else:
             self._failures *= self._clips[number].fixed  # which may only have been remembered
         self._finish(number)
