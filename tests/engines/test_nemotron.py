@@ -24,13 +24,13 @@ from trunkline.sim.phones.sip import dial
 
 MODEL = "model_executor.models.nemotron_voicechat"
 PACKAGES = ["", "engine", "entrypoints", "entrypoints.duplex", "utils", "model_executor"]
-PACKAGES += ["model_executor.models", MODEL, f"{MODEL}.duplex"]
+PACKAGES += ["outputs", "model_executor.models", MODEL, f"{MODEL}.duplex"]
 
 
 @pytest.fixture(scope="module")
 def omni():
     """Its packages' __init__ files load vLLM and the GPU's libraries, so they are passed over."""
-    stand_ins = {name: mock.Mock() for name in ("vllm", "vllm.sampling_params", "vllm.logger")}
+    stand_ins = {name: mock.Mock() for name in ("vllm", "vllm.sampling_params", "vllm.logger", "vllm.outputs")}
     for name in PACKAGES:
         full = f"vllm_omni.{name}".strip(".")
         package = stand_ins[full] = types.ModuleType(full)
