@@ -53,7 +53,8 @@ def serve(
                 "worker.token_env": settings.worker.token_env,
             }
             started = asyncio.Event()
-            await stack.enter_async_context(background(keep_worker(config, overrides, started)))
+            keeping = keep_worker(config, overrides, started, switchboard.plant.pool.links)
+            await stack.enter_async_context(background(keeping))
             stack.push_async_callback(switchboard.close)  # while the worker is still there
             await started.wait()
             for _ in range(_WORKER_JOIN_S * 20):

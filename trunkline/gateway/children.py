@@ -12,11 +12,9 @@ import tempfile
 import threading
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Container, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
-
-import httpx
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import first_of, in_time
@@ -28,7 +26,7 @@ _STOP_S = 10
 _REDIS_START_S = 10
 _PR_SET_PDEATHSIG = 1
 _LONGEST_PAUSE_S = 30
-_PROBE_S, _MOST_MISSES = 2, 3
+_HUNG_S = 10
 
 
 class LocalWorker(NamedTuple):
@@ -60,7 +58,10 @@ async def local_worker(
 
 
 async def keep_worker(
-    config: Path | None, overrides: Mapping[str, object], started: asyncio.Event
+    config: Path | None,
+    overrides: Mapping[str, object],
+    started: asyncio.Event,
+    linked: Container[str],
 ) -> None:
     """Starts it again whenever it dies. Only a first start that fails is an error."""
     pause_s = 0.0
@@ -69,7 +70,7 @@ async def keep_worker(
             async with local_worker(config, overrides) as worker:
                 started.set()
                 started_s = time.monotonic()
-                await first_of(worker.process.wait(), _hung(worker.url))
+                await first_of(worker.process.wait(), _hung(worker.url, linked))
                 if (status := worker.process.returncode) is None:
                     worker.process.kill()
                 cause = "hung" if status is None else f"died, with status {status}"
@@ -84,15 +85,14 @@ async def keep_worker(
         pause_s = min(2 * pause_s or 1, _LONGEST_PAUSE_S)
 
 
-async def _hung(url: str) -> None:
-    health, misses = httpx.URL(url).copy_with(scheme="http", path="/healthz"), 0
-    async with httpx.AsyncClient(timeout=_PROBE_S, trust_env=False) as client:
-        while misses < _MOST_MISSES:
-            await asyncio.sleep(_PROBE_S)
-            misses += 1
-            with contextlib.suppress(httpx.HTTPError):
-                if (await client.get(health)).is_success:
-                    misses = 0
+async def _hung(url: str, linked: Container[str]) -> None:
+    """A link is lost when its heartbeats stop, and not made again until they come back."""
+    while url not in linked:
+        await asyncio.sleep(1)
+    missed_s = 0
+    while missed_s < _HUNG_S:
+        await asyncio.sleep(1)
+        missed_s = 0 if url in linked else missed_s + 1
 
 
 @contextlib.asynccontextmanager
