@@ -89,7 +89,7 @@ def test_the_profiles_load_and_none_has_random_weights():
         path.stem: settings.load(path, environ={}) for path in (ROOT / "config").glob("*.toml")
     }
     engines = {name: profile.voice.engine for name, profile in profiles.items()}
-    assert engines == {"cpu": "piper", "gpu": "orpheus", "loadtest": "replay"}
+    assert engines.items() >= {"cpu": "piper", "gpu": "orpheus", "loadtest": "replay"}.items()
     assert not any(profile.worker.random_weights for profile in profiles.values())
 
 

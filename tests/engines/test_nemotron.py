@@ -24,13 +24,14 @@ from trunkline.sim.phones.sip import dial
 
 MODEL = "model_executor.models.nemotron_voicechat"
 PACKAGES = ["", "engine", "entrypoints", "entrypoints.duplex", "utils", "model_executor"]
-PACKAGES += ["outputs", "model_executor.models", MODEL, f"{MODEL}.duplex"]
+PACKAGES += ["model_executor.models", MODEL, f"{MODEL}.duplex"]
 
 
 @pytest.fixture(scope="module")
 def omni():
     """Its packages' __init__ files load vLLM and the GPU's libraries, so they are passed over."""
-    stand_ins = {name: mock.Mock() for name in ("vllm", "vllm.sampling_params", "vllm.logger", "vllm.outputs")}
+    unused = "vllm", "vllm.sampling_params", "vllm.logger", "vllm_omni.outputs.duplex"
+    stand_ins = {name: mock.Mock() for name in unused}
     for name in PACKAGES:
         full = f"vllm_omni.{name}".strip(".")
         package = stand_ins[full] = types.ModuleType(full)
@@ -148,7 +149,7 @@ async def test_it_ends_before_its_context_is_full_and_in_a_pause_if_there_is_one
 ):
     model = Model(omni, level=level)
     async with scripted(model.serve) as url:
-        await converse(url, "Be brief. " * 500)
+        await converse(url, "Be brief. " * 1450)
         await servers.eventually_async(lambda: model.commands)
     prompt = omni.plugin._render_tool_prompt(model.config.instructions, model.tools)
     left = 8192 - len(model.frames) - len(prompt) // 2
