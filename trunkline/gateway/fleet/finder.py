@@ -29,10 +29,10 @@ class Finder:
         if alone or not records.ID.fullmatch(call_id) or any(map(_first_hand, found)):
             return record
         found += await self._member.mirror.get(call_id) if self._member.redis_up else []
-        if not any(map(_first_hand, found)):
-            for answer in (await self._peers.ask_all(f"/v1/calls/{call_id}")).values():
-                with contextlib.suppress(msgspec.DecodeError):
-                    found += [records.decode(answer.content)] if answer else []
+        owners = [each.gateway for each in found if _first_hand(each)]  # a copy is a little old
+        for answer in (await self._peers.ask_all(f"/v1/calls/{call_id}", owners)).values():
+            with contextlib.suppress(msgspec.DecodeError):
+                found += [records.decode(answer.content)] if answer else []
         return _best(found).get(call_id)
 
     async def page(

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx
@@ -53,7 +53,9 @@ class Peers:
             await response.aclose()
         return None
 
-    async def ask_all(self, path: str, **content: Any) -> dict[str, httpx.Response | None]:
-        names = self.names
+    async def ask_all(
+        self, path: str, only: Sequence[str] = (), **content: Any
+    ) -> dict[str, httpx.Response | None]:
+        names = only or self.names
         answers = await asyncio.gather(*(self.ask(n, "GET", path, **content) for n in names))
         return dict(zip(names, answers, strict=True))

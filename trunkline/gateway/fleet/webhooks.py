@@ -40,7 +40,7 @@ class Webhook:
         self.results: Counter[str] = Counter()
         self._signing_key = _signing_key(f"webhooks.{name}.secret_env", settings.secret_env)
         self._key, self._cursor = registry.events_key(name), "-"
-        self._failing = False
+        self._failing, self._settling = False, asyncio.Lock()
 
     async def run(self, redis: Redis, now_s: Callable[[], float]) -> None:
         self._redis, self._now_s = redis, now_s
@@ -104,15 +104,17 @@ class Webhook:
         self.results[result] += 1
         self._failing = result != "delivered"
         with contextlib.suppress(RedisError):  # it is then delivered again
-            if result == "failed":  # the pause begins now
-                await self._redis.xclaim(
-                    self._key, _GROUP, _READER, 0, [entry_id], idle=_ATTEMPT_MS, justid=True
-                )
-            else:
-                pipe = self._redis.pipeline()
-                pipe.xack(self._key, _GROUP, entry_id)
-                pipe.xdel(self._key, entry_id)
-                await pipe.execute()
+            async with self._settling:  # or each delivery would open a connection of its own
+                await self._settle(entry_id, done=result != "failed")
+
+    async def _settle(self, entry_id: bytes, done: bool) -> None:
+        pipe = self._redis.pipeline()
+        if done:
+            pipe.xack(self._key, _GROUP, entry_id)
+            pipe.xdel(self._key, entry_id)
+        else:  # the pause begins now
+            pipe.xclaim(self._key, _GROUP, _READER, 0, [entry_id], idle=_ATTEMPT_MS, justid=True)
+        await pipe.execute()
 
     async def _post(self, event_id: str, body: bytes) -> str | None:
         """Returns what went wrong. That leaves out the URL, which may hold a secret."""
