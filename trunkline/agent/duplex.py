@@ -50,7 +50,7 @@ class DuplexConversation:
         self._unworded: deque[Turn] = deque()  # callers' turns
         self._tools: set[asyncio.Task[None]] = set()
         self._stream: DuplexStream | None = None
-        self._transcribes = self._over = False
+        self._transcribes = self._over = self._has_news = False
         self._speech_start_s = 0.0
         self._transferring = asyncio.Lock()
         call._controls = self
@@ -70,7 +70,7 @@ class DuplexConversation:
 
     async def run(self) -> None:
         """Returns when the agent has hung up, and has finished speaking."""
-        async with background(self._converse(), self._hear()) as self._group:
+        async with background(self._converse(), self._hear(), self._tell_news()) as self._group:
             try:
                 await self._call._hanging_up.wait()
                 await self.tools_done()
@@ -143,8 +143,7 @@ class DuplexConversation:
                 self._playback.add(reply, pcm, last)
             case wire.Words(role="agent", reply=reply, text=text):
                 self._playback.words(reply, text)
-                if text.rstrip().endswith((".", "?", "!")):
-                    self._changed()
+                self._has_news = True
             case wire.Words(text=text) if self._unworded:
                 self._unworded.popleft().text = text.strip()
                 self._changed()
@@ -160,6 +159,14 @@ class DuplexConversation:
                 if not self.dropped_s:
                     log.warning("Call %s: the model is behind, so audio is dropped", self._call.id)
                 self.dropped_s += seconds
+
+    async def _tell_news(self) -> None:
+        """Words come one at a time, which is too often to store each."""
+        while True:
+            await asyncio.sleep(1)
+            if self._has_news:
+                self._has_news = False
+                self._changed()
 
     async def _hear(self) -> None:
         while True:

@@ -9,7 +9,7 @@ from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices import Utterance
 from trunkline.inference.voices.remote import RATE_HZ, RemoteVoice
 from trunkline.media.pcm import Samples
-from trunkline.media.resample import Resampler, design
+from trunkline.media.resample import Resampler
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _ENCODINGS = {(1, 16): ("<i2", 2**15), (1, 32): ("<i4", 2**31), (3, 32): ("<f4", 1)}
@@ -105,5 +105,4 @@ def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> Remote
         "voice": f"{settings.model} on {endpoint.name}",
         "voice round trip": endpoint.round_trip(),
     }
-    design(RATE_HZ, 8000)  # the first takes long, and would be timed as the server's
     return RemoteVoice(_Speaker(endpoint, settings), about, worker.max_calls)
