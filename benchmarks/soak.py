@@ -1,0 +1,97 @@
+"""Looks for leaks: 2,000 calls that end in every way, and then one call of 30 minutes."""
+
+import argparse
+import asyncio
+import math
+import time
+from collections import Counter
+from pathlib import Path
+
+from soak_census import census, leaks
+from soak_endings import AGENTS, ENDINGS, Rig, config_for
+from soak_long_call import long_call
+from soak_phones import phones_for
+from soak_servers import servers_for
+from soak_upheavals import UPHEAVALS, idle
+
+from trunkline.gateway.children import LocalWorker
+from trunkline.sim.load.media import QUESTION, script_of
+from trunkline.sim.load.talker import Script
+
+NOT_PRODUCED = {
+    "agent_not_ready": "needs a voice that is slow but not hung",
+    "error": "needs a fault in Trunkline",
+    "wrong_ticket": "is only given off loopback",
+}
+_AT_ONCE = 40
+_WARM_UP_CALLS = 600
+_LINGER_S = 32 + 8  # a SIP transaction's, and the last BYE may itself go unanswered
+
+
+async def place(rig: Rig, worker: LocalWorker, count: int) -> Counter[str]:
+    """Places at least `count` calls, and returns the reasons for which they should have ended."""
+    wanted, room = Counter[str](), asyncio.Semaphore(_AT_ONCE)
+    for upheaval in UPHEAVALS:
+        wanted += await upheaval(rig, worker)
+        await idle(rig)
+    mix = [ending for ending in ENDINGS for _ in range(ending.weight)]
+    async with asyncio.TaskGroup() as group:
+        for ending in mix * max(math.ceil((count - wanted.total()) / len(mix)), 1):
+            await room.acquire()
+            group.create_task(ending.place(rig)).add_done_callback(lambda _: room.release())
+            wanted[ending.reason] += 1
+            await asyncio.sleep(0.02)
+    await idle(rig)
+    await asyncio.sleep(_LINGER_S)
+    return wanted
+
+
+async def reasons(rig: Rig) -> Counter[str]:
+    """As the gateway has counted them. Of one that was stopped, only the webhook knows."""
+    stopped = Counter(reason for reason in rig.servers.ended.values() if reason == "shutdown")
+    return Counter[str]((await rig.gateway.get("/healthz"))["ended"]) + stopped
+
+
+async def many_calls(script: Script, count: int) -> list[str]:
+    async with phones_for(script) as phones, servers_for(config_for(phones.address)) as servers:
+        (servers.folder / "agents.py").write_text(AGENTS)
+        async with servers.worker() as worker, servers.gateway("main") as gateway:
+            rig, start_s = Rig(servers, gateway, phones), time.monotonic()
+            wanted = await place(rig, worker, min(count, _WARM_UP_CALLS))
+            baseline, warm = await census(rig, worker), await reasons(rig)
+            print(f"Warmed up with {warm.total()} calls in {time.monotonic() - start_s:.0f} s")
+            faults = [f"the warm-up had no {reason}" for reason in wanted.keys() - warm.keys()]
+
+            start_s = time.monotonic()
+            wanted = await place(rig, worker, count)
+            after, got = await census(rig, worker), await reasons(rig) - warm
+        print(f"{got.total()} calls in {time.monotonic() - start_s:.0f} s")
+        print(f"{'':20}{'meant':>8}{'counted':>8}")
+        for reason in sorted(wanted | got):
+            print(f"{reason:20}{wanted[reason]:8}{got[reason]:8}")
+        for reason, why in NOT_PRODUCED.items():
+            print(f"Not attempted: {reason}, which {why}")
+        faults += [f"no call ended as {reason}" for reason in wanted.keys() - got.keys()]
+        faults += [f"calls ended as {reason}" for reason in got.keys() - wanted.keys()]
+        saved = {path.stem for path in servers.folder.glob("*/calls/*/*.json")}
+        print(f"{len(saved)} records, and {len(servers.ended)} ends told to the webhook")
+        if odd := saved ^ servers.ended.keys():
+            faults.append(f"{len(odd)} calls have a record or an event, but not both")
+        if "Traceback" in (log := Path(servers.log.name).read_text()):
+            faults.append(f"a server logged this:\n{log[log.index('Traceback') :][:3000]}")
+        return faults + leaks(baseline, after)
+
+
+async def main(calls: int, minutes: float) -> None:
+    script = await script_of(QUESTION)
+    faults = await many_calls(script, calls) if calls else []
+    faults += await long_call(script, minutes) if minutes else []
+    if faults:
+        raise SystemExit("\n".join(f"FAILED: {fault}" for fault in faults))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=2000, help="0 leaves them out")
+    parser.add_argument("--minutes", type=float, default=30, help="0 leaves the long call out")
+    asyncio.run(main(**vars(parser.parse_args())))

@@ -1,0 +1,73 @@
+"""Counts all that a call could leave behind."""
+
+from typing import NamedTuple
+
+import httpx
+import psutil
+from redis import Redis
+from soak_endings import Rig
+from soak_servers import client_for, metric
+from soak_upheavals import media_processes
+
+from trunkline.gateway.children import LocalWorker
+
+_SLACK_KB = 4000  # an allocator keeps some of its busiest moment; over 2,000 calls, 2 kB each
+_SLACK_BYTES = 8  # a gateway's key holds a counter
+
+
+class Count(NamedTuple):
+    value: int
+    slack: int = 0
+
+
+async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
+    gateway = rig.gateway
+    (steady, replaced), (web,) = media_processes(gateway), media_processes(gateway, "web_process")
+    processes = {"control": psutil.Process(gateway.process.pid), "media": steady}
+    processes |= {"replaced media": replaced, "browsers' media": web}
+    processes |= {"worker": psutil.Process(worker.process.pid)}
+    counts = {}
+    for name, process in processes.items():
+        sockets = len(process.net_connections("all"))
+        counts[f"{name}: sockets"] = Count(sockets)
+        counts[f"{name}: other files"] = Count(process.num_fds() - sockets)
+        if process is not replaced:
+            memory = process.memory_full_info()
+            counts[f"{name}: private kB"] = Count((memory.uss + memory.swap) // 1000, _SLACK_KB)
+    counts["control: tasks"] = Count(int(await metric(gateway.api, "trunkline_tasks")))
+    counts["control: journal files"] = Count(len(list(rig.servers.folder.glob("main/live/*/*"))))
+    async with client_for(f"http://{httpx.URL(worker.url).netloc.decode()}") as api:
+        counts["worker: leases"] = Count(int(await metric(api, "trunkline_worker_load_calls")))
+        counts["worker: streams"] = Count(int(await metric(api, "trunkline_worker_streams")))
+    return counts | _in_redis(rig.servers.redis_url)
+
+
+def _in_redis(url: str) -> dict[str, Count]:
+    with Redis.from_url(url, decode_responses=True) as redis:
+        sizes = {"set": redis.scard, "zset": redis.zcard, "hash": redis.hlen, "list": redis.llen}
+        keys = sorted(map(str, redis.scan_iter()))
+        counts = {"redis: keys": Count(len(keys))}
+        for key in keys:
+            name = f"redis: {key.removeprefix('trunkline:v1:')}"
+            if (kind := str(redis.type(key))) == "stream":
+                groups = redis.xinfo_groups(key)
+                counts[f"{name}, entries"] = Count(redis.xlen(key))
+                for part in ("consumers", "pending"):
+                    counts[f"{name}, {part}"] = Count(sum(group[part] for group in groups))
+            elif kind in sizes:
+                counts[f"{name}, members"] = Count(sizes[kind](key))
+            else:
+                counts[f"{name}, bytes"] = Count(redis.strlen(key), _SLACK_BYTES)
+    return counts
+
+
+def leaks(before: dict[str, Count], after: dict[str, Count]) -> list[str]:
+    """Prints both, and returns what has grown."""
+    print(f"{'':60}{'baseline':>10}{'after':>10}")
+    grown = []
+    for name in sorted(before | after):
+        old, new = (counts.get(name, Count(0)) for counts in (before, after))
+        print(f"{name:60}{old.value:10}{new.value:10}")
+        if new.value > old.value + old.slack:
+            grown.append(f"{name} grew from {old.value} to {new.value}")
+    return grown

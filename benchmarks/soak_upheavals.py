@@ -1,0 +1,132 @@
+"""The endings that take the whole fleet, and so come one at a time. Each returns its reasons."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator
+
+import psutil
+from soak_endings import RTP_PORTS, WORKER_CALLS, Rig, stay
+from soak_phones import Phone
+from soak_servers import HOST, Gateway, metric, until
+
+from trunkline.gateway.children import LocalWorker
+
+_FEW = 4
+
+
+def media_processes(gateway: Gateway, module: str = "process") -> list[psutil.Process]:
+    """The oldest first."""
+    children = psutil.Process(gateway.process.pid).children()
+    found = [child for child in children if f"trunkline.media.{module}" in child.cmdline()]
+    return sorted(found, key=lambda child: (child.create_time(), child.pid))
+
+
+async def idle(rig: Rig) -> None:
+    async def look() -> bool:
+        return not await metric(rig.gateway.api, "trunkline_calls_live")
+
+    await until(look, "every call to end")
+    await asyncio.sleep(0.5)  # for the workers' heartbeats to tell of it
+
+
+@contextlib.asynccontextmanager
+async def _calls(rig: Rig, count: int) -> AsyncIterator[list[Phone]]:
+    async with contextlib.AsyncExitStack() as stack:
+        yield [await stack.enter_async_context(rig.call()) for _ in range(count)]
+
+
+@contextlib.asynccontextmanager
+async def _spare_worker(rig: Rig) -> AsyncIterator[LocalWorker]:
+    async def joined() -> bool:
+        listed = (await rig.gateway.get("/v1/workers"))["workers"]
+        return any((each["url"], each["state"]) == (worker.url, "ready") for each in listed)
+
+    async with rig.servers.worker() as worker:
+        await until(joined, "a worker to join")
+        yield worker
+
+
+async def _refused(rig: Rig, number: str = "talks") -> None:
+    await asyncio.gather(*(stay(rig, number) for _ in range(_FEW)))
+
+
+async def kill_a_worker(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    async def moved() -> bool:
+        return await metric(rig.gateway.api, "trunkline_worker_moves_total") > before
+
+    before = await metric(rig.gateway.api, "trunkline_worker_moves_total")
+    async with _spare_worker(rig) as spare, _calls(rig, 2 * _FEW):
+        spare.process.kill()
+        await until(moved, "calls to move")
+        await asyncio.sleep(1)
+    return Counter(caller_hangup=2 * _FEW)
+
+
+async def run_out_of_room(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    async with _calls(rig, WORKER_CALLS):
+        await _refused(rig)
+        await _refused(rig, "redirects")
+        async with rig.call("bridges"):
+            await asyncio.sleep(2)
+        async with _spare_worker(rig) as spare, _calls(rig, _FEW) as stranded:
+            spare.process.kill()
+            await asyncio.gather(*(phone.ended() for phone in stranded))
+    return Counter(
+        caller_hangup=WORKER_CALLS, no_room=_FEW, overflow=_FEW, transferred=1, worker_lost=_FEW
+    )
+
+
+async def freeze_the_only_worker(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    async def missed() -> bool:
+        return not await rig.gateway.ready()
+
+    steady.process.send_signal(signal.SIGSTOP)
+    try:
+        await until(missed, "the worker to be missed")
+        await _refused(rig)
+    finally:
+        steady.process.send_signal(signal.SIGCONT)
+    await until(rig.gateway.ready, "the worker to be back")
+    return Counter(no_worker=_FEW)
+
+
+async def take_every_port(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    with contextlib.ExitStack() as stack:
+        for port in RTP_PORTS[::2]:
+            with contextlib.suppress(OSError):
+                stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind((HOST, port))
+        await _refused(rig)
+    return Counter(no_rtp_port=_FEW)
+
+
+async def kill_a_media_process(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    """Always the younger of the two, so that the other's memory tells of the whole run."""
+    async with _calls(rig, 2 * _FEW):
+        media_processes(rig.gateway)[-1].kill()
+        await asyncio.sleep(4)
+    return Counter(media_lost=_FEW, caller_hangup=_FEW)
+
+
+async def end_another_gateway(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    for how in (signal.SIGKILL, signal.SIGINT):
+        async with rig.servers.gateway("spare") as spare:
+            async with _calls(Rig(rig.servers, spare, rig.phones), _FEW) as phones:
+                routes = [await rig.route(phone) for phone in phones]
+                spare.process.send_signal(how)
+                for route in routes:
+                    await rig.ended(route.rpartition("/")[2])
+            await spare.process.wait()
+    return Counter(gateway_lost=_FEW, shutdown=_FEW)
+
+
+UPHEAVALS = (
+    kill_a_worker,
+    run_out_of_room,
+    freeze_the_only_worker,
+    take_every_port,
+    kill_a_media_process,
+    end_another_gateway,
+)
