@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import itertools
 import logging
-import time
 from collections.abc import AsyncIterator
 
 from redis.asyncio import Redis
@@ -22,7 +21,6 @@ from trunkline.gateway.trunks.trunk import Trunk
 log = logging.getLogger(__name__)
 
 _WRITE_S, _WRITES_PER_RENEWAL = 0.25, 4
-_SETTLE_S = 6  # after an outage, every gateway looks dead until it has reconnected
 _LAST_EVENTS_S = 3
 
 
@@ -90,12 +88,12 @@ class Member:
         return True
 
     async def _renew(self) -> None:
-        """An empty stream means delivery only if Redis proves, afterwards, to have lost nothing."""
-        oldest = [await outbox.oldest() for outbox in self.outboxes]
+        """A missing event means delivery only if Redis proves, afterwards, to have lost nothing."""
+        gone = [await outbox.delivered() for outbox in self.outboxes]
         stale, self._stale = self._stale, True  # should this be cut short
         if await self.presence.renew() and not stale:
-            for outbox, place in zip(self.outboxes, oldest, strict=True):
-                outbox.forget_before(place)
+            for outbox, delivered in zip(self.outboxes, gone, strict=True):
+                outbox.forget(delivered)
         else:
             for outbox in self.outboxes:
                 outbox.resend()
@@ -105,8 +103,7 @@ class Member:
     async def _bury_the_dead(self) -> None:
         while still_wanted():
             await asyncio.sleep(1)
-            since_s = self.presence.steady_since_s
-            if since_s is not None and time.monotonic() - since_s > _SETTLE_S:
+            if self.presence.settled:
                 with contextlib.suppress(RedisError):
                     for name in self.presence.dead:
                         await self.mirror.bury(name)
