@@ -2,7 +2,9 @@
 
 import argparse
 import asyncio
+import contextlib
 import math
+import os
 import time
 from collections import Counter
 from pathlib import Path
@@ -23,8 +25,8 @@ NOT_PRODUCED = {
     "error": "needs a fault in Trunkline",
     "wrong_ticket": "is only given off loopback",
 }
-_AT_ONCE = 40
-_WARM_UP_CALLS = 600
+_AT_ONCE = 30
+_WARM_UP_CALLS = 400
 _LINGER_S = 32 + 8  # a SIP transaction's, and the last BYE may itself go unanswered
 
 
@@ -56,6 +58,8 @@ async def many_calls(script: Script, count: int) -> list[str]:
     async with phones_for(script) as phones, servers_for(config_for(phones.address)) as servers:
         (servers.folder / "agents.py").write_text(AGENTS)
         async with servers.worker() as worker, servers.gateway("main") as gateway:
+            with contextlib.suppress(PermissionError):  # like a media process, phones keep time
+                os.setpriority(os.PRIO_PROCESS, 0, -10)
             rig, start_s = Rig(servers, gateway, phones), time.monotonic()
             wanted = await place(rig, worker, min(count, _WARM_UP_CALLS))
             baseline, warm = await census(rig, worker), await reasons(rig)

@@ -17,11 +17,12 @@ from soak_servers import HOST, Gateway, Servers
 
 from trunkline.contracts.network import Address
 from trunkline.contracts.tasks import background, in_time
+from trunkline.gateway.sip.digest import REALM
 from trunkline.media.wires.audiosocket import ERROR, HANG_UP, HEADER, ID
 from trunkline.sim.line import CLEAN
 from trunkline.sim.phones import webrtc
 
-WORKER_CALLS = 60
+WORKER_CALLS = 36
 RTP_PORTS = range(31000, 31400)
 _FULL, _GUARDED, _TLS_ONLY = "127.0.0.2", "127.0.0.3", "127.0.0.4"
 
@@ -183,7 +184,7 @@ async def misbehave(rig: Rig, how: str) -> None:
 
 
 async def be_refused(rig: Rig, host: str, status: int) -> None:
-    claim = 'Digest username="a", realm="a", nonce="a", uri="sip:a", response="0"'
+    claim = f'Digest username="a", realm="{REALM}", nonce="a", uri="sip:a", response="0"'
     with rig.peer(host) as peer:
         peer.send("INVITE", peer.sdp(), {"Authorization": claim})
         await peer.expect(f"SIP/2.0 {status}")

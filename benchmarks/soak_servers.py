@@ -18,6 +18,7 @@ from typing import IO, Any
 
 import httpx
 from fastapi import FastAPI, Request
+from starlette.requests import ClientDisconnect
 
 from trunkline.contracts.http import serve_http
 from trunkline.contracts.network import Address, listen
@@ -98,7 +99,10 @@ class Servers:
                 yield gateway
 
     async def receive(self, request: Request) -> None:
-        event = json.loads(await request.body())
+        try:
+            event = json.loads(await request.body())
+        except ClientDisconnect:  # its gateway has been killed
+            return
         call = event["data"]["call"]
         self.ids[call["sip_call_id"]] = call["id"]
         if event["type"] == "call.ended":

@@ -38,15 +38,30 @@ async def _calls(rig: Rig, count: int) -> AsyncIterator[list[Phone]]:
         yield [await stack.enter_async_context(rig.call()) for _ in range(count)]
 
 
+async def _in_service(rig: Rig, worker: LocalWorker, wanted: bool) -> None:
+    async def look() -> bool:
+        listed = (await rig.gateway.get("/v1/workers"))["workers"]
+        return wanted == any((w["url"], w["state"]) == (worker.url, "ready") for w in listed)
+
+    await until(look, "a worker to join" if wanted else "a worker to be missed")
+
+
 @contextlib.asynccontextmanager
 async def _spare_worker(rig: Rig) -> AsyncIterator[LocalWorker]:
-    async def joined() -> bool:
-        listed = (await rig.gateway.get("/v1/workers"))["workers"]
-        return any((each["url"], each["state"]) == (worker.url, "ready") for each in listed)
-
     async with rig.servers.worker() as worker:
-        await until(joined, "a worker to join")
+        await _in_service(rig, worker, True)
         yield worker
+
+
+@contextlib.asynccontextmanager
+async def _frozen(rig: Rig, worker: LocalWorker) -> AsyncIterator[None]:
+    worker.process.send_signal(signal.SIGSTOP)
+    try:
+        await _in_service(rig, worker, False)
+        yield
+    finally:
+        worker.process.send_signal(signal.SIGCONT)
+    await _in_service(rig, worker, True)
 
 
 async def _refused(rig: Rig, number: str = "talks") -> None:
@@ -66,12 +81,14 @@ async def kill_a_worker(rig: Rig, steady: LocalWorker) -> Counter[str]:
 
 
 async def run_out_of_room(rig: Rig, steady: LocalWorker) -> Counter[str]:
-    async with _calls(rig, WORKER_CALLS):
-        await _refused(rig)
-        await _refused(rig, "redirects")
-        async with rig.call("bridges"):
-            await asyncio.sleep(2)
-        async with _spare_worker(rig) as spare, _calls(rig, _FEW) as stranded:
+    async with _spare_worker(rig) as spare, contextlib.AsyncExitStack() as stack:
+        async with _frozen(rig, spare):
+            await stack.enter_async_context(_calls(rig, WORKER_CALLS))
+            await _refused(rig)
+            await _refused(rig, "redirects")
+            async with rig.call("bridges"):
+                await asyncio.sleep(2)
+        async with _calls(rig, _FEW) as stranded:
             spare.process.kill()
             await asyncio.gather(*(phone.ended() for phone in stranded))
     return Counter(
@@ -80,16 +97,8 @@ async def run_out_of_room(rig: Rig, steady: LocalWorker) -> Counter[str]:
 
 
 async def freeze_the_only_worker(rig: Rig, steady: LocalWorker) -> Counter[str]:
-    async def missed() -> bool:
-        return not await rig.gateway.ready()
-
-    steady.process.send_signal(signal.SIGSTOP)
-    try:
-        await until(missed, "the worker to be missed")
+    async with _frozen(rig, steady):
         await _refused(rig)
-    finally:
-        steady.process.send_signal(signal.SIGCONT)
-    await until(rig.gateway.ready, "the worker to be back")
     return Counter(no_worker=_FEW)
 
 
