@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from soak_census import census, leaks
-from soak_endings import AGENTS, ENDINGS, Rig, config_for
+from soak_endings import AGENTS, ENDINGS, Ending, Rig, config_for
 from soak_long_call import long_call
 from soak_phones import phones_for
 from soak_servers import servers_for
@@ -30,8 +30,17 @@ _WARM_UP_CALLS = 400
 _LINGER_S = 32 + 8  # a SIP transaction's, and the last BYE may itself go unanswered
 
 
-async def place(rig: Rig, worker: LocalWorker, count: int) -> Counter[str]:
+async def place(rig: Rig, worker: LocalWorker, count: int, faults: list[str]) -> Counter[str]:
     """Places at least `count` calls, and returns the reasons for which they should have ended."""
+
+    async def one(ending: Ending) -> None:
+        try:
+            await ending.place(rig)
+        except Exception as error:  # the census may still tell why
+            faults.append(f"a call that was to end as {ending.reason} went wrong: {error!r}")
+        finally:
+            room.release()
+
     wanted, room = Counter[str](), asyncio.Semaphore(_AT_ONCE)
     for upheaval in UPHEAVALS:
         wanted += await upheaval(rig, worker)
@@ -40,7 +49,7 @@ async def place(rig: Rig, worker: LocalWorker, count: int) -> Counter[str]:
     async with asyncio.TaskGroup() as group:
         for ending in mix * max(math.ceil((count - wanted.total()) / len(mix)), 1):
             await room.acquire()
-            group.create_task(ending.place(rig)).add_done_callback(lambda _: room.release())
+            group.create_task(one(ending))
             wanted[ending.reason] += 1
             await asyncio.sleep(0.02)
     await idle(rig)
@@ -61,13 +70,14 @@ async def many_calls(script: Script, count: int) -> list[str]:
             with contextlib.suppress(PermissionError):  # like a media process, phones keep time
                 os.setpriority(os.PRIO_PROCESS, 0, -10)
             rig, start_s = Rig(servers, gateway, phones), time.monotonic()
-            wanted = await place(rig, worker, min(count, _WARM_UP_CALLS))
+            faults: list[str] = []
+            wanted = await place(rig, worker, min(count, _WARM_UP_CALLS), faults)
             baseline, warm = await census(rig, worker), await reasons(rig)
             print(f"Warmed up with {warm.total()} calls in {time.monotonic() - start_s:.0f} s")
-            faults = [f"the warm-up had no {reason}" for reason in wanted.keys() - warm.keys()]
+            faults += [f"the warm-up had no {reason}" for reason in wanted.keys() - warm.keys()]
 
             start_s = time.monotonic()
-            wanted = await place(rig, worker, count)
+            wanted = await place(rig, worker, count, faults)
             after, got = await census(rig, worker), await reasons(rig) - warm
         print(f"{got.total()} calls in {time.monotonic() - start_s:.0f} s")
         print(f"{'':20}{'meant':>8}{'counted':>8}")

@@ -5,7 +5,7 @@ import contextlib
 import re
 import socket
 import uuid
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,6 @@ from soak_servers import HOST, Gateway, Servers
 
 from trunkline.contracts.network import Address
 from trunkline.contracts.tasks import background, in_time
-from trunkline.gateway.sip.digest import REALM
 from trunkline.media.wires.audiosocket import ERROR, HANG_UP, HEADER, ID
 from trunkline.sim.line import CLEAN
 from trunkline.sim.phones import webrtc
@@ -183,11 +182,16 @@ async def misbehave(rig: Rig, how: str) -> None:
         await peer.expect("BYE")
 
 
-async def be_refused(rig: Rig, host: str, status: int) -> None:
-    claim = f'Digest username="a", realm="{REALM}", nonce="a", uri="sip:a", response="0"'
+async def be_refused(rig: Rig, host: str, status: int, headers: Mapping[str, str] = {}) -> str:
     with rig.peer(host) as peer:
-        peer.send("INVITE", peer.sdp(), {"Authorization": claim})
-        await peer.expect(f"SIP/2.0 {status}")
+        peer.send("INVITE", peer.sdp(), headers)
+        return await peer.expect(f"SIP/2.0 {status}")
+
+
+async def mistype_the_password(rig: Rig) -> None:
+    asked = re.findall(r'realm="\S+", nonce="\S+"', await be_refused(rig, _GUARDED, 401))[0]
+    claim = f'Digest username="a", {asked}, uri="sip:talks@{rig.gateway.sip}", response="0"'
+    await be_refused(rig, _GUARDED, 403, {"Authorization": claim})
 
 
 async def stream(rig: Rig, last: int) -> None:
@@ -241,7 +245,7 @@ async def offer_nonsense(rig: Rig) -> None:
 class Ending(NamedTuple):
     reason: str
     weight: int
-    place: Callable[[Rig], Coroutine[None, None, None]]
+    place: Callable[[Rig], Awaitable[object]]
 
 
 ENDINGS = [  # the slowest first, so that none is left running alone
@@ -272,7 +276,7 @@ ENDINGS = [  # the slowest first, so that none is left running alone
     Ending("connection_lost", 3, partial(stream, last=ERROR)),
     Ending("unknown_number", 1, partial(stay, number="nobody")),
     Ending("trunk_full", 1, partial(be_refused, host=_FULL, status=503)),
-    Ending("wrong_password", 1, partial(be_refused, host=_GUARDED, status=403)),
+    Ending("wrong_password", 1, mistype_the_password),
     Ending("no_trunk", 1, partial(be_refused, host=_TLS_ONLY, status=403)),
     Ending("bad_offer", 1, offer_nonsense),
     Ending("bad_stream", 1, partial(knock, door="AudioSocket")),
