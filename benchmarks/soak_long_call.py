@@ -2,6 +2,7 @@
 
 from statistics import median
 
+import numpy as np
 from soak_servers import servers_for
 
 from trunkline.sim.dialler import dialler
@@ -44,6 +45,8 @@ async def long_call(script: Script, minutes: float) -> list[str]:
             f"  delay {place}: median {first_s * 1000:.0f} ms in the first {_REPLIES} replies, "
             f"{last_s * 1000:.0f} ms in the last {_REPLIES}; at most {max(delays_s) * 1000:.0f} ms"
         )
+        tenths = (f"{np.median(part) * 1000:.0f}" for part in np.array_split(delays_s, 10))
+        print("    medians of each tenth of the call:", *tenths)
         if last_s > first_s + _SLOWER_S:
             faults.append(f"the long call's replies became slower {place}")
     return faults

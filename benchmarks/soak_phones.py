@@ -24,7 +24,6 @@ _ECHOED = re.compile(rb"^(?:Via|From|Call-ID|CSeq): .*\n", re.M)
 
 def udp_socket(host: str = HOST) -> socket.socket:
     sock = listen(Address(host, 0), socket.SOCK_DGRAM, "a phone", "")
-    sock.setblocking(False)
     ports.stamp_arrivals(sock)
     return sock
 

@@ -1,7 +1,7 @@
 """Two gateways, two workers, Redis and Kamailio fail in turn under twenty calls.
 
 The tests share the fleet and its calls. Each mends what it broke, and the fixture tops up the
-calls, so any can be run alone. After a failure the next test gets a new fleet.
+calls, so any can be run alone. Only a test that has `passed` hands its fleet to the next.
 """
 
 import contextlib
@@ -319,7 +319,7 @@ def test_calls_notice_nothing_of_a_redis_restart_and_its_keys_come_back(fleet):
 
     fleet.redis_process.close()
     eventually(lambda: not any(metric(gateway.http, "redis_up") for gateway in fleet.gateways))
-    time.sleep(registry.ADVERT_TTL_S)
+    time.sleep(registry.ADVERT_TTL_S)  # so that no advert would still be good
     new = fleet.call(2)
     eventually(lambda: all(caller.delays_s for caller in new))
     fleet.start_redis()
@@ -400,7 +400,6 @@ def test_a_killed_gateway_loses_only_its_own_calls_and_their_records_are_finishe
     others = [caller for caller in fleet.callers if caller not in its]
     assert min(len(its), len(others)) >= CALLS / 4
     fleet.hush()
-    time.sleep(1)  # a record is copied to Redis four times a second
     fleet.ask(fleet.callers)
     eventually(lambda: all(caller.heard_for_s > 1 for caller in its))
 
