@@ -53,6 +53,12 @@ class Caller(Member):
         return self.talker._next is not None or self.talker.waits_since(time.time())
 
     @property
+    def finishing(self):
+        """Whether its turn has under a fifth of a second to go, or is over."""
+        frame = self.talker._next
+        return self.asking and (frame is None or len(self.talker._speech) - frame < 10)
+
+    @property
     def heard_for_s(self):
         """How long the agent has been speaking, or 0."""
         last = self.sounds[-1] if self.sounds else None

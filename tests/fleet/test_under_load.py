@@ -244,7 +244,7 @@ def spoken(record):
 
 
 def fail_a_worker(fleet, how):
-    """Signals it while it speaks to half of its callers. The others then ask it something."""
+    """Signals it while it speaks to half of its callers. The others are ending a turn."""
     worker = fleet.workers[0]
     name = ready_workers(fleet.gateways[0])[worker.url]
     its, before = fleet.served_by(worker=name), fleet.records()
@@ -257,8 +257,9 @@ def fail_a_worker(fleet, how):
     watch = Watch(fleet)
     fleet.ask(hearing + others)
     time.sleep(1)
-    fleet.ask(asking)  # whose turns end a second after the first answers have begun
+    fleet.ask(asking)
     eventually(lambda: all(caller.heard_for_s for caller in hearing))
+    eventually(lambda: all(caller.finishing for caller in asking))
     worker.send_signal(how)
     assert all(caller.asking for caller in asking)
     eventually(lambda: all(watch.sounds(caller) for caller in asking))
@@ -283,6 +284,9 @@ def fail_a_worker(fleet, how):
         assert record["worker"] != name
         assert record["worker_moves"] - before[caller]["worker_moves"] == (caller in its)
         assert set(spoken(record)[1:-1]) == {("caller", QUESTION), ("agent", ANSWER)}
+        if how == signal.SIGSTOP and caller in asking:  # its turn did go to the frozen worker
+            turns = record["turns"][len(before[caller]["turns"]) :]
+            assert max(turn["delay"]["recognition_s"] for turn in turns if turn["delay"]) > 0.2
     after = sum(metric(gateway.http, "worker_moves_total") for gateway in fleet.gateways)
     assert after - moves == len(its)
     assert load(fleet.workers[1]) == CALLS
