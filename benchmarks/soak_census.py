@@ -26,11 +26,11 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     processes = {"control": psutil.Process(gateway.process.pid), "media": steady}
     processes |= {"replaced media": replaced, "browsers' media": web}
     processes |= {"worker": psutil.Process(worker.process.pid)}
-    counts = {}
+    counts: dict[str, Count] = {}
     for name, process in processes.items():
-        sockets = len(process.net_connections("all"))
-        counts[f"{name}: sockets"] = Count(sockets)
-        counts[f"{name}: other files"] = Count(process.num_fds() - sockets)
+        sockets = {kind: len(process.net_connections(kind)) for kind in ("udp", "tcp", "unix")}
+        counts |= {f"{name}: {kind} sockets": Count(count) for kind, count in sockets.items()}
+        counts[f"{name}: other files"] = Count(process.num_fds() - sum(sockets.values()))
         if process is not replaced:
             memory = process.memory_full_info()
             counts[f"{name}: private kB"] = Count((memory.uss + memory.swap) // 1000, _SLACK_KB)
@@ -46,7 +46,10 @@ def _in_redis(url: str) -> dict[str, Count]:
     with Redis.from_url(url, decode_responses=True) as redis:
         sizes = {"set": redis.scard, "zset": redis.zcard, "hash": redis.hlen, "list": redis.llen}
         keys = sorted(map(str, redis.scan_iter()))
-        counts = {"redis: keys": Count(len(keys))}
+        counts = {
+            "redis: keys": Count(len(keys)),
+            "redis: clients": Count(len(redis.client_list())),
+        }
         for key in keys:
             name = f"redis: {key.removeprefix('trunkline:v1:')}"
             if (kind := str(redis.type(key))) == "stream":
