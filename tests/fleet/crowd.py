@@ -144,7 +144,8 @@ def phones(uri):
                 for caller in crowd.members:
                     caller.session.hang_up()
                 await asyncio.sleep(0.2)
-                clock.cancel()
+                if not clock.cancel():
+                    clock.result()
 
     _script()
     (thread := threading.Thread(target=lambda: asyncio.run(run()))).start()

@@ -437,7 +437,7 @@ def test_a_killed_gateway_loses_only_its_own_calls_and_their_records_are_finishe
         files[record["id"]] = path.read_bytes()
         heard_s = sum(sound.length_s for sound in caller.sounds)
         assert agent_seconds(files[record["id"]]) == pytest.approx(heard_s, abs=1.5)
-    fleet.callers = others + new
+    fleet.hang_up(its)  # or they would send to ports that new calls are given
     fleet.mend()
     for call_id, data in files.items():
         route = f"/v1/calls/{call_id}/recording"
