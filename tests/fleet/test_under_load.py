@@ -236,7 +236,8 @@ class Watch:
             )
             answers = [sound.length_s for sound in sounds if sound is not caller.sounds[0]]
             assert answers and answers == pytest.approx([ANSWER_S] * len(answers), abs=0.15)
-            assert max(caller.talker.lateness_s(self.since)) < 0.5
+            late_s = self._fleet.phones.do(lambda c=caller: max(c.talker.lateness_s(self.since)))
+            assert late_s < 0.5
 
 
 def spoken(record):
