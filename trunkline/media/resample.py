@@ -26,15 +26,17 @@ class Filter:
 
 @functools.cache
 def design(from_hz: int, to_hz: int, min_block_in: int = 32) -> Filter:
-    from scipy import signal
-
     common = math.gcd(from_hz, to_hz)
     up, down = to_hz // common, from_hz // common
     nyquist = max(up, down) / 2  # at the common rate, in units of the lower rate
-    length, beta = signal.kaiserord(_ATTENUATION_DB, (_STOP - _PASS) / nyquist)
+    # Kaiser's formulas. scipy has them, but importing it takes a process seconds.
+    length = math.ceil((_ATTENUATION_DB - 7.95) / 2.285 / (math.pi * (_STOP - _PASS) / nyquist) + 1)
+    beta = 0.1102 * (_ATTENUATION_DB - 8.7)
     delay = math.ceil(length / 2 / down)  # a whole number of output samples
     cutoff = (_PASS + _STOP) / 2 / nyquist
-    taps = up * signal.firwin(2 * delay * down + 1, cutoff, window=("kaiser", beta))
+    reach = delay * down
+    taps = np.sinc(cutoff * np.arange(-reach, reach + 1)) * np.kaiser(2 * reach + 1, beta)
+    taps *= up / taps.sum()
 
     repeats = math.ceil(min_block_in / down)
     history = (len(taps) - 1) // up

@@ -13,7 +13,7 @@ from trunkline.gateway.lease import Lease
 from trunkline.gateway.worker_link import link_to
 from trunkline.media.g711 import RATE_HZ
 from trunkline.media.pcm import Pcm, from_bytes, to_float, to_pcm
-from trunkline.media.resample import design, resample
+from trunkline.media.resample import resample
 
 VOICES = {"john": "en_US-john-medium", "linda": "en_US-ljspeech-medium", "cori": "en_GB-cori-high"}
 _CPU_MODELS = {
@@ -46,7 +46,6 @@ class CallerSpeech:
 
 @contextlib.asynccontextmanager
 async def speech_on(url: str) -> AsyncIterator[CallerSpeech]:
-    design(RATE_HZ, wire.RECOGNIZER_RATE_HZ)  # slow the first time, and a link must be kept alive
     async with link_to(url) as link:
         if not (lease := await Lease.on(link)):
             raise TrunklineError(f"The worker at {url} has no room.")
