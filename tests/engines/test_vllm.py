@@ -5,17 +5,17 @@ import os
 import re
 import signal
 import subprocess
-from collections import defaultdict
 
 import httpx
 import numpy as np
 import pytest
 
+from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Due, Utterance, vllm
+from trunkline.inference.voices import Utterance, served, vllm
 from trunkline.inference.voices.orpheus_loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings
 
@@ -45,6 +45,7 @@ def voice(greedy):
     command = [str(PYTHON), *vllm.default_command(greedy, WORKER, greedy.model)[1:]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VLLM_TEST_KEY", KEY)
+        patch.setattr(served, "_STALL_S", 60)  # a busy machine is not a stalled server
         voice = vllm.load_vllm(greedy.model_copy(update={"server_command": command}), WORKER)
         with contextlib.closing(voice):
             yield voice
@@ -70,30 +71,6 @@ def metric(url, name, label=""):
     text = httpx.get(url.removesuffix("/v1") + "/metrics", trust_env=False).text
     (value,) = re.findall(rf"^vllm:{name}\{{.*{label}.*\}} (\S+)$", text, re.M)
     return float(value)
-
-
-class Listener:
-    def __init__(self, voice, utterances):
-        self.voice, self.going = voice, set(range(len(utterances)))
-        self.parts, self.last = defaultdict(list), {}
-        for key, utterance in enumerate(utterances):
-            assert voice.start(key, utterance)
-
-    def run(self, until=lambda: False):
-        while self.going and not until():
-            self.voice.advance([Due(0, key) for key in sorted(self.going)], self._hear)
-        return self
-
-    def audio(self, key):
-        assert self.last[key].error is None
-        return np.concatenate(self.parts[key])
-
-    def _hear(self, chunks):
-        for chunk in chunks:
-            self.parts[chunk.key].append(chunk.samples.copy())
-            if chunk.last:
-                self.going.remove(chunk.key)
-                self.last[chunk.key] = chunk
 
 
 def test_greedy_speech_equals_the_built_in_talkers_and_ends_at_the_stop_id(voice, url, greedy):
@@ -151,6 +128,12 @@ def test_a_worker_speaks_through_a_running_server(url, greedy, tmp_path):
         response = httpx.post(speech, json=request, trust_env=False, timeout=120)
     assert response.status_code == 200
     assert np.frombuffer(response.content, np.int16).std() > 100
+
+
+def test_it_tells_the_size_of_its_cache_but_not_its_device(voice):
+    tokens = int(re.fullmatch(r"(\d+) tokens, 200 MB", voice.about["voice cache"])[1])
+    assert tokens == pytest.approx(200e6 / (2 * 2 * 32 * 2 * 4), rel=0.01)  # by the model's shape
+    assert voice.about["voice device"].startswith("unknown: ")
 
 
 def test_a_seed_fixes_sampled_speech(url, greedy):

@@ -1,29 +1,18 @@
 """The vLLM voice against a scripted server. `tests/engines` has the real one."""
 
-import contextlib
 import json
-import queue
-import threading
 import time
-from collections import defaultdict
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import numpy as np
 import pytest
 import torch
 
+from tests.inference.voices.scripted_talker import STOP, finish, ids_of, loading, serving, speak
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Due, Utterance, orpheus_format, served, vllm
+from trunkline.inference.voices import Utterance, orpheus_format, served, vllm
 from trunkline.settings import VoiceSettings, WorkerSettings
-
-STOP = 128_258
-
-
-def ids_of(*frames):
-    return [128_266 + 4096 * slot + 100 * frame + slot for frame in frames for slot in range(7)]
 
 
 def event(ids, finish=None):
@@ -31,79 +20,20 @@ def event(ids, finish=None):
     return f"data: {json.dumps({'choices': [choice]}, ensure_ascii=False)}\n\n"
 
 
-class Handler(BaseHTTPRequestHandler):
-    """A script is a status, or texts to send. None in it waits for the client to hang up."""
-
-    def do_GET(self):
-        self._send(200, [json.dumps({"data": self.server.models})])
-
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request | {"key": self.headers["Authorization"]})
-        plain = [event([42] * request["max_tokens"], "length"), "data: [DONE]\n\n"]
-        script = self.server.scripts.get(request["seed"], plain)
-        self._send(*((script, ["out of order"]) if isinstance(script, int) else (200, script)))
-
-    def _send(self, status, script):
-        self.send_response(status)
-        self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            for part in script:
-                self.rfile.read() if part is None else self.wfile.write(part.encode())
-        if None in script:
-            self.server.hang_ups.put(True)
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.models, server.scripts, server.requests = [{"id": "talker"}], {}, []
-        server.hang_ups = queue.Queue()
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    def answer(_, request):
+        return [event([42] * request["max_tokens"], "length"), "data: [DONE]\n\n"]
+
+    with serving(answer) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
 def load(server, small_snac_folder, monkeypatch):
     monkeypatch.setattr(orpheus_format, "load_tokenizer", lambda _: lambda t: list(t.encode()))
-
-    def load(**changes):
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        settings = {"engine": "orpheus", "talker": "vllm", "url": url, "device": "cpu"}
-        settings |= {"codec": str(small_snac_folder)} | changes
-        voice = vllm.load_vllm(VoiceSettings(**settings), WorkerSettings(max_calls=3))
-        return stack.enter_context(contextlib.closing(voice))
-
-    with contextlib.ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(1)  # on a busy machine, its threads mostly wait for each other
+    with loading(vllm.load_vllm, "vllm", server, small_snac_folder) as load:
         yield load
-
-
-def speak(voice, server, *scripts, text="Yes.", trial=None):
-    """Says one utterance for each script, all at once. Returns the audio and last chunk of each."""
-    for key, script in enumerate(scripts):
-        server.scripts[100 + key] = script
-        assert voice.start(key, Utterance(text, 100 + key, trial))
-    return finish(voice, range(len(scripts)))
-
-
-def finish(voice, keys):
-    parts, last = defaultdict(list), {}
-
-    def hear(chunks):
-        for chunk in chunks:
-            parts[chunk.key].append(chunk.samples.copy())
-            if chunk.last:
-                last[chunk.key] = chunk
-
-    while len(last) < len(keys):
-        assert voice.advance([Due(0, key) for key in keys if key not in last], hear)
-    return [(np.concatenate(parts[key]), last[key]) for key in keys]
 
 
 def test_a_request_holds_ids_the_stop_id_and_the_key(load, server, monkeypatch):
@@ -205,10 +135,18 @@ def test_speech_that_never_stops_is_cut_off(load, server):
     assert server.requests[-1]["max_tokens"] == 7 * len(audio) // 2048
 
 
-def test_a_request_fits_the_servers_context(load, server):
+def test_a_request_fits_the_servers_context_and_a_small_one_is_reported(load, server, caplog):
     server.models = [{"id": "talker", "max_model_len": 200}]
     speak(load(), server, [event([STOP])])
     assert server.requests[-1]["max_tokens"] + len(server.requests[-1]["prompt"]) == 200
+    assert "context of 200 tokens" in caplog.text and "--max-model-len" in caplog.text
+
+
+def test_the_cache_is_read_from_the_metrics_if_there_are_any(load, server):
+    assert load().about["voice cache"].startswith("unknown: ")
+    labels = 'block_size="16",kv_cache_memory_bytes="None",num_gpu_blocks="1000"'
+    server.pages["/metrics"] = [f'other{{block_size="1"}} 1\nvllm:cache_config_info{{{labels}}} 1']
+    assert load().about["voice cache"].startswith("16000 tokens (1835 MB if")
 
 
 def test_a_trial_is_a_fixed_amount_of_work(load, server):

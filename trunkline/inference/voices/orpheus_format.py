@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
+from trunkline.contracts.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.checkpoints import read_json
 from trunkline.inference.talker.runner import Bands
 from trunkline.inference.talker.shape import Shape
@@ -17,6 +17,8 @@ FRAME_S = 2048 / 24_000
 VOCABULARY = 156_940
 
 _BEGIN_TEXT, _END_TEXT = 128_000, 128_009
+CONTROL = range(_BEGIN_TEXT, VOCABULARY)  # no text may become one of these
+FIRST_CUSTOM = 128_256  # <custom_token_0>
 _START_SPEECH, _END_SPEECH, _START_HUMAN, _END_HUMAN, _START_AI = range(128_257, 128_262)
 BANDS = Bands(tuple(128_266 + 4096 * step for step in range(7)), 4096, stop=_END_SPEECH)
 """The stop id is the end of speech, not the config's eos, which only ends the text."""
@@ -48,9 +50,8 @@ def load_tokenizer(model: str) -> Tokenize:
 
     spec = read_json(model, "tokenizer.json", "voice.model")
     # Text stays text: "<custom_token_2>" in a reply must not become the control id of that name.
-    control = range(_BEGIN_TEXT, VOCABULARY)
     added = spec.get("added_tokens", [])
-    own = {t["content"]: t["id"] for t in added if t["id"] not in control}
+    own = {t["content"]: t["id"] for t in added if t["id"] not in CONTROL}
     spec |= {"added_tokens": [t for t in added if t["content"] in own], "post_processor": None}
     try:
         tokenizer = Tokenizer.from_str(json.dumps(spec))
@@ -78,10 +79,17 @@ def speaker_for(name: str | None) -> str:
 
 
 def prompt(tokenize: Tokenize, speaker: str, utterance: Utterance) -> list[int]:
+    return wrap(tokenize(wording(speaker, utterance)), utterance)
+
+
+def wording(speaker: str, utterance: Utterance) -> str:
     # The model rambles on after a phrase that lacks final punctuation.
     text = utterance.text + "." if utterance.text[-1:].isalnum() else utterance.text
     speaker = utterance.speaker or speaker
-    words = tokenize(f"{speaker}: {text}" if speaker else text)
+    return f"{speaker}: {text}" if speaker else text
+
+
+def wrap(words: list[int], utterance: Utterance) -> list[int]:
     before, after = [_START_HUMAN, _BEGIN_TEXT], [_END_TEXT, _END_HUMAN, _START_AI, _START_SPEECH]
     if utterance.trial:
         size = utterance.trial.prompt_tokens - len(before) - len(after)
@@ -93,6 +101,12 @@ def expected_frames(utterance: Utterance) -> int:
     if utterance.trial:
         return utterance.trial.frames
     return math.ceil((0.7 + weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
+
+
+def least_context() -> int:
+    """The tokens of the longest sentence at the usual pace, if each byte of it were a token."""
+    longest = Utterance("a" * MAX_WEIGHT, 0)
+    return MAX_WEIGHT + expected_frames(longest) * len(BANDS.starts)
 
 
 def most_frames(utterance: Utterance) -> int:

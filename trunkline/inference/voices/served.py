@@ -24,7 +24,7 @@ from trunkline.inference.voices.frames import Assembler, Frame
 log = logging.getLogger(__name__)
 
 _IDLE_S = 0.002  # the engine takes no requests while `advance` waits
-_STALL_S = 10.0
+_STALL_S = 5.0  # a caller is listening to silence meanwhile
 _FIRST_STALL_S = 120.0  # a server's first requests may compile kernels
 _NONSENSE_IDS = 8 * CODES_PER_FRAME
 _TRIAL = Trial(prompt_tokens=40, frames=12)
@@ -32,6 +32,9 @@ _TRIAL = Trial(prompt_tokens=40, frames=12)
 
 class Source(Protocol):
     name: str
+
+    async def tokenize(self, text: str) -> list[int]:
+        """No id that it returns is a control id."""
 
     def generate(
         self, prompt: list[int], most_ids: int, seed: int, stop: int | None
@@ -57,13 +60,12 @@ class ServedVoice:
         source: Source,
         codec: Codec,
         slots: int,
-        tokenize: layout.Tokenize,
         speaker: str,
         random_weights: bool = False,
     ) -> None:
         self.rate_hz, self.about = 24_000, dict[str, str]()
         self.resources = contextlib.ExitStack()  # closed with the voice
-        self._source, self._codec, self._tokenize, self._speaker = source, codec, tokenize, speaker
+        self._source, self._codec, self._speaker = source, codec, speaker
         self._random_weights, self._stall_s = random_weights, _STALL_S
         self._free = list(range(slots, 0, -1))
         self._speeches: dict[int, _Speech] = {}
@@ -103,12 +105,10 @@ class ServedVoice:
     def start(self, key: int, utterance: Utterance) -> bool:
         if not self._free:
             return False
-        prompt = layout.prompt(self._tokenize, self._speaker, utterance)
         speech = _Speech(key, self._free.pop())
         self._speeches[key] = self._by_slot[speech.slot] = speech
         self._codec.start(speech.slot, utterance.seed)
-        gathering = self._gather(speech, prompt, utterance)
-        speech.request = self._network.submit(gathering)
+        speech.request = self._network.submit(self._gather(speech, utterance))
         speech.request.add_done_callback(lambda _: self._news.set())
         return True
 
@@ -157,12 +157,12 @@ class ServedVoice:
                 self._codec.end(speech.slot)
         return failures
 
-    async def _gather(self, speech: _Speech, prompt: list[int], utterance: Utterance) -> bool:
+    async def _gather(self, speech: _Speech, utterance: Utterance) -> bool:
         by_position = self._random_weights or utterance.trial is not None
         assembler = Assembler(layout.BANDS, by_position)
         count, most = 0, layout.most_frames(utterance)
         stop = None if by_position else layout.BANDS.stop
-        updates = self._source.generate(prompt, most * CODES_PER_FRAME, utterance.seed, stop)
+        updates = self._ask(speech, utterance, most * CODES_PER_FRAME, stop)
         try:
             async with contextlib.aclosing(updates), asyncio.timeout(self._stall_s) as limit:
                 async for ids in updates:
@@ -185,6 +185,17 @@ class ServedVoice:
                 "frame of audio. Check that it serves an Orpheus-format checkpoint."
             )
         return not (assembler.stopped or utterance.trial)
+
+    async def _ask(
+        self, speech: _Speech, utterance: Utterance, most_ids: int, stop: int | None
+    ) -> AsyncGenerator[list[int], None]:
+        words = await self._source.tokenize(layout.wording(self._speaker, utterance))
+        if speech.wanted:
+            prompt = layout.wrap(words, utterance)
+            updates = self._source.generate(prompt, most_ids, utterance.seed, stop)
+            async with contextlib.aclosing(updates):
+                async for ids in updates:
+                    yield ids
 
     def _time(self, count: int, trial: Trial) -> float:
         """Returns the seconds that each frame took."""

@@ -11,16 +11,16 @@ import torch
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.checkpoints import read_json
-from trunkline.inference.codec.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.inference.devices import free_bytes
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices import orpheus_format as layout
+from trunkline.inference.voices import served_loader as loader
+from trunkline.inference.voices.completions import find_model
 from trunkline.inference.voices.served import ServedVoice
-from trunkline.inference.voices.vllm_client import Completions, find_model
+from trunkline.inference.voices.vllm_client import Vllm
 from trunkline.inference.voices.vllm_server import Server
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
-_SLOTS = {"cuda": 256, "cpu": 16}  # unless worker.max_calls says
 _CONTEXT = 4096  # holds the longest sentence, where the checkpoint asks for 131,072
 _SPARE_BYTES = 2 * 10**9  # for the recogniser's working memory, and vLLM's own CUDA context
 _CPU_CACHE_GB = 2
@@ -36,15 +36,9 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
             'voice.talker = "vllm" needs vLLM. Install Trunkline with its vllm extra (pip install '
             '".[vllm]"), name a running server in voice.url, or set voice.server_command.'
         )
-    random, slots = worker.random_weights, _slots(settings, worker)
-    tokenize = layout.stand_in_tokenizer if random else layout.load_tokenizer(name)
-    try:  # before the server, which takes what memory is left
-        codec = build_codec(load_snac(settings, random), settings, slots)
-    except torch.OutOfMemoryError:
-        raise TrunklineError(
-            "The GPU has no memory left for the codec. Lower worker.max_calls, or the "
-            "--gpu-memory-utilization of a vLLM that shares the card."
-        ) from None
+    random, slots = worker.random_weights, loader.slots_for(settings, worker)
+    tokenize = loader.tokenizer_for(settings, worker)
+    codec = loader.codec_for(settings, worker, slots)  # first: the server takes what memory is left
 
     with contextlib.ExitStack() as stack:
         if settings.url:
@@ -59,31 +53,11 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
             server = Server(command, name, key)
             stack.callback(server.close)
             endpoint = server.endpoint
-        model = find_model(endpoint, name)
-        speaker = layout.speaker_for(settings.name)
-        source = Completions(endpoint, model, settings)
-        voice = ServedVoice(source, codec, slots, tokenize, speaker, random)
+        client = Vllm(endpoint, find_model(endpoint, name), tokenize, settings)
+        voice = loader.serve(client, codec, slots, settings, worker)
         voice.resources.push(stack.pop_all())
-
-    dummy = random and not settings.url
-    voice.about = {
-        "voice": "orpheus, random weights at the 3B shape" if dummy else f"orpheus {model.id}",
-        "talker": endpoint.name,
-        "codec": "SNAC, random weights" if random else settings.codec or DEFAULT_CODEC,
-        "torch": str(torch.__version__),
-        "dtype": f"{codec.dtype} codec",
-        "sampling": f"temperature {settings.temperature}, top_p {settings.top_p}, "
-        f"repetition penalty {settings.repetition_penalty}",
-        "batch": f"up to {slots} streams",
-    }
-    if settings.device == "cuda":
-        voice.about["card"] = torch.cuda.get_device_name()
-    try:
-        voice.measure()
-    except BaseException:
-        voice.close()
-        raise
-    voice.watch(source.answers)
+    if random and not settings.url:
+        voice.about["voice"] = "orpheus, random weights at the 3B shape"
     return voice
 
 
@@ -92,7 +66,8 @@ def default_command(settings: VoiceSettings, worker: WorkerSettings, model: str)
     context = min(config.get("max_position_embeddings", _CONTEXT), _CONTEXT)
     # Not `vllm serve`, which fails in builds that are packaged under another name.
     command = [sys.executable, "-Pm", "vllm.entrypoints.launchers.api_server.entry"]
-    command += ["--max-model-len", str(context), "--max-num-seqs", str(_slots(settings, worker))]
+    command += ["--max-model-len", str(context)]
+    command += ["--max-num-seqs", str(loader.slots_for(settings, worker))]
     command += ["--disable-uvicorn-access-log"]
     # Otherwise vLLM picks: a quantised checkpoint or an older card may need float16.
     if settings.dtype == "float32":
@@ -112,10 +87,6 @@ def default_command(settings: VoiceSettings, worker: WorkerSettings, model: str)
     if cache_gb := settings.cache_gb or (settings.device == "cpu" and _CPU_CACHE_GB):
         command += ["--kv-cache-memory-bytes", str(int(cache_gb * 1e9))]
     return command
-
-
-def _slots(settings: VoiceSettings, worker: WorkerSettings) -> int:
-    return worker.max_calls or _SLOTS[settings.device]
 
 
 def _random_config() -> dict[str, object]:

@@ -1,23 +1,18 @@
 """Talks to a vLLM server's completions API, with token ids both ways."""
 
+import contextlib
+import re
 from collections.abc import AsyncGenerator
 
 import msgspec
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.codec.runner import CODES_PER_FRAME
-from trunkline.inference.remote.endpoint import Endpoint, lines
+from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.inference.voices.completions import Event, Model, events
+from trunkline.inference.voices.orpheus_format import Tokenize
+from trunkline.inference.voices.served_loader import Facts, cache_size
 from trunkline.settings import VoiceSettings
-
-
-class Model(msgspec.Struct):
-    id: str
-    root: str | None = None  # the checkpoint, where `id` is a name given to it
-    max_model_len: int | None = None
-
-
-class _Models(msgspec.Struct):
-    data: list[Model]
 
 
 class _Choice(msgspec.Struct):
@@ -25,31 +20,16 @@ class _Choice(msgspec.Struct):
     finish_reason: str | None = None
 
 
-class _Problem(msgspec.Struct):
-    message: str
+class _Event(Event):
+    choices: list[_Choice] = msgspec.field(default_factory=list)
 
 
-class _Event(msgspec.Struct):
-    choices: list[_Choice] = []
-    error: _Problem | str | None = None
-
-
-def find_model(endpoint: Endpoint, wanted: str) -> Model:
-    """The model that goes by `wanted`, or else the only one."""
-    models = endpoint.parse(endpoint.get("models").content, _Models).data
-    named = [m for m in models if m.id == wanted] or [m for m in models if m.root == wanted]
-    if not named and len(models) != 1:
-        served = ", ".join(model.id for model in models) or "nothing"
-        raise TrunklineError(
-            f"voice.model: {endpoint.name} serves {served}, but not {wanted}. Name one of its "
-            "models, or add this name to its --served-model-name."
-        )
-    return (named or models)[0]
-
-
-class Completions:
-    def __init__(self, endpoint: Endpoint, model: Model, settings: VoiceSettings) -> None:
-        self.name, self._endpoint, self._context = endpoint.name, endpoint, model.max_model_len
+class Vllm:
+    def __init__(
+        self, endpoint: Endpoint, model: Model, tokenize: Tokenize, settings: VoiceSettings
+    ) -> None:
+        self.name, self.endpoint = endpoint.name, endpoint
+        self._model, self._tokenize = model, tokenize
         self._options = {
             "model": model.id,
             "stream": True,
@@ -64,36 +44,45 @@ class Completions:
         }
 
     async def answers(self) -> bool:
-        return await self._endpoint.status("models") == 200
+        return await self.endpoint.status("models") == 200
+
+    def facts(self) -> Facts:
+        device = "unknown: look for vLLM among the processes that nvidia-smi lists"
+        context = self._model.max_model_len
+        return Facts(self._model.id, device, self._cache(), context, "Raise its --max-model-len.")
+
+    async def tokenize(self, text: str) -> list[int]:
+        return self._tokenize(text)
 
     async def generate(
         self, prompt: list[int], most_ids: int, seed: int, stop: int | None
     ) -> AsyncGenerator[list[int], None]:
-        if self._context:  # vLLM refuses a request that could outgrow its context
-            most_ids = max(min(most_ids, self._context - len(prompt)), 1)
+        if context := self._model.max_model_len:  # vLLM refuses a request that could outgrow it
+            most_ids = max(min(most_ids, context - len(prompt)), 1)
         request = self._options | {
             "prompt": prompt,
             "max_tokens": most_ids,
             "seed": seed,
             "stop_token_ids": [] if stop is None else [stop],
         }
-        async with self._endpoint.post("completions", json=request) as response:
-            async for line in lines(response):
-                if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
-                    choice = self._read(line[5:])
-                    yield choice.token_ids or []
-                    if choice.finish_reason in ("stop", "length"):
-                        return
-        raise TrunklineError(f"{self.name} broke off in the middle of a sentence. See its log.")
+        answer = events(self.endpoint, "completions", request, _Event)
+        async with contextlib.aclosing(answer):
+            async for event in answer:
+                choice = event.choices[0] if event.choices else _Choice([])
+                if choice.token_ids is None and not choice.finish_reason:
+                    raise TrunklineError(
+                        f"{self.name} sends text without token ids. Use a vLLM that has "
+                        "return_token_ids."
+                    )
+                yield choice.token_ids or []
+                if choice.finish_reason in ("stop", "length"):
+                    return
 
-    def _read(self, data: bytes) -> _Choice:
-        event = self._endpoint.parse(data, _Event)
-        if event.error is not None:
-            said = event.error if isinstance(event.error, str) else event.error.message
-            raise TrunklineError(f"{self.name} failed ({said[:300]}). See its log.")
-        choice = event.choices[0] if event.choices else _Choice([])
-        if choice.token_ids is None and not choice.finish_reason:
-            raise TrunklineError(
-                f"{self.name} sends text without token ids. Use a vLLM that has return_token_ids."
-            )
-        return choice
+    def _cache(self) -> str:
+        with contextlib.suppress(TrunklineError, KeyError):
+            metrics = self.endpoint.get("../metrics").text
+            labels = "".join(re.findall(r"^vllm:cache_config_info\{.*", metrics, re.M))
+            told = {name: int(value) for name, value in re.findall(r'(\w+)="(\d+)"', labels)}
+            tokens = told["num_gpu_blocks"] * told["block_size"]  # so named on any device
+            return cache_size(tokens, told.get("kv_cache_memory_bytes"))
+        return 'unknown: look for "KV cache size" in its log'
