@@ -80,6 +80,14 @@ def load_voice(settings: Settings) -> Voice:
                 from trunkline.inference.voices.vllm import load_vllm
 
                 return load_vllm(settings.voice, settings.worker)
+            if settings.voice.talker == "llama.cpp":
+                from trunkline.inference.voices.llama_cpp import load_llama_cpp
+
+                return load_llama_cpp(settings.voice, settings.worker)
+            if settings.voice.talker == "tensorrt-llm":
+                from trunkline.inference.voices.tensorrt_llm import load_tensorrt_llm
+
+                return load_tensorrt_llm(settings.voice, settings.worker)
             from trunkline.inference.voices.orpheus_loader import load_orpheus
 
             return load_orpheus(settings.voice, settings.worker)
