@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEBIAN := redis-server sip-tester baresip-core kamailio kamailio-tls-modules dnsmasq-base iproute2 \
 	chromium coturn asterisk-core-sounds-en asterisk-core-sounds-en-wav python3-venv
 
-.PHONY: run test test-engines lint debian
+.PHONY: run test test-engines engines lint debian
 
 # Options go in ARGS: make run ARGS="--config config/loadtest.toml"
 run: .venv/installed
@@ -13,8 +13,10 @@ test: debian .venv/installed-dev .venv-deploy/installed
 	$(BIN)/pytest $(ARGS)
 
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
-test-engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed
+test-engines: engines
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/engines $(ARGS)
+
+engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -58,6 +60,14 @@ $(BIN)/python:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-deploy/conda \
 		--override-channels --channel conda-forge docker-compose kustomize prometheus
 	ln -s $(addprefix ../conda/bin/,docker-compose kustomize prometheus) .venv-deploy/bin
+	touch $@
+
+# conda-forge's build of llama.cpp for the CPU.
+.venv-llama/installed:
+	@command -v micromamba >/dev/null || { echo "Testing llama.cpp needs micromamba on the PATH."; exit 1; }
+	rm -rf .venv-llama
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-llama --override-channels \
+		--channel conda-forge 'llama.cpp=9222=cpu*'
 	touch $@
 
 # The tests call real peers. As root this installs them; otherwise it says what to install.
