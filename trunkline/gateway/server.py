@@ -1,6 +1,7 @@
 """Puts a gateway together, and takes it apart in the opposite order."""
 
 import contextlib
+import gc
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -105,4 +106,8 @@ class Gateway:
             await enter(serve_http(app, self._http_socket))
             await enter(background(*(door.run(switchboard) for door in self._doors)))
             stack.push_async_callback(switchboard.close)
+            # Python collects old garbage only once it is a quarter of all that lives long, and then
+            # looks through all of it. Frozen, the libraries' objects count for neither.
+            gc.freeze()
+            gc.collect()
             yield switchboard
