@@ -27,11 +27,8 @@ from trunkline.settings import VoiceSettings, WorkerSettings
 _HUB, _HUB_FILE = "SWivid/F5-TTS", "F5TTS_v1_Base/model_1250000.safetensors"
 _VOCODER = "charactr/vocos-mel-24khz"
 _STEPS = 16
-_PACKAGE = Path(str(files("f5_tts")))
-_CONFIG, _VOCABULARY = (
-    _PACKAGE / "configs/F5TTS_v1_Base.yaml",
-    _PACKAGE / "infer/examples/vocab.txt",
-)
+_CONFIG = Path(str(files("f5_tts") / "configs" / "F5TTS_v1_Base.yaml"))
+_VOCABULARY = Path(str(files("f5_tts") / "infer" / "examples" / "vocab.txt"))
 _SPECTROGRAM = {
     "mel_spec_type": "vocos",
     "target_sample_rate": RATE_HZ,
