@@ -83,14 +83,14 @@ def load_voice(settings: Settings) -> Voice:
             from trunkline.inference.voices.orpheus_loader import load_orpheus
 
             return load_orpheus(settings.voice, settings.worker)
-        case "f5":
-            from trunkline.inference.voices.f5 import load_f5
-
-            return load_f5(settings)
         case "replay":
             from trunkline.inference.voices.replay import ReplayVoice
 
             return ReplayVoice()
+        case "f5":
+            from trunkline.inference.voices.f5 import load_f5
+
+            return load_f5(settings)
         case "none":
             from trunkline.inference.voices.mute import NoVoice
 
