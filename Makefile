@@ -13,10 +13,11 @@ test: debian .venv/installed-dev .venv-deploy/installed
 	$(BIN)/pytest $(ARGS)
 
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
-test-engines: engines
-	OMP_NUM_THREADS=1 $(BIN)/pytest tests/engines $(ARGS)
+test-engines: engines test-f5
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/engines --ignore tests/engines/f5 $(ARGS)
 
-engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed
+engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed \
+	.venv-f5/installed
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -36,7 +37,7 @@ $(BIN)/python:
 	touch $@ .venv/installed
 
 # Moshi's server, and vLLM-Omni's protocol code. Each would bring a torch of its own.
-.venv-peers/installed: .venv/installed-dev
+.venv-peers/installed: | .venv/installed-dev
 	$(BIN)/python -m pip install --upgrade --no-compile --no-deps --target .venv-peers \
 		moshi==0.2.13 vllm-omni==0.30.0 einops
 	$(BIN)/python -m pip install --upgrade --target .venv-peers aiohttp sentencepiece pybase64

@@ -38,7 +38,7 @@ class Sheet:
 
     def describe(self, about: Mapping[str, str]) -> None:
         self._results["about"] = about
-        typer.echo("".join(f"{name:<12}{value}\n" for name, value in about.items()))
+        typer.echo("".join(f"{name:<11} {value}\n" for name, value in about.items()))
 
     def add(self, row: Mapping[str, float], digits: int = 1) -> None:
         if not self._results["levels"]:

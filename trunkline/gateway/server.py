@@ -106,8 +106,5 @@ class Gateway:
             await enter(serve_http(app, self._http_socket))
             await enter(background(*(door.run(switchboard) for door in self._doors)))
             stack.push_async_callback(switchboard.close)
-            # Python collects old garbage only once it is a quarter of all that lives long, and then
-            # looks through all of it. Frozen, the libraries' objects count for neither.
-            gc.freeze()
-            gc.collect()
+            gc.freeze()  # so that a full collection need not look through the libraries' objects
             yield switchboard

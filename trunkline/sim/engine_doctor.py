@@ -35,6 +35,8 @@ async def examine(link: WorkerLink, reference: CallerSpeech) -> AsyncIterator[tu
         yield title, _device(about.get(f"{name} device", f"unknown: {_WHERE}"), about)
         if role != "transcribe":
             yield title, ("note", "cache", about.get(f"{name} cache", "none that it tells of"))
+        if warning := about.get(f"{name} warning"):
+            yield title, ("FAIL", "settings", warning)
         asked_s = time.monotonic()
         if not (lease := await Lease.on(link, role == "duplex")):
             yield title, ("FAIL", "room", "The worker is full, or a server that it needs is away.")

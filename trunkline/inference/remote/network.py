@@ -28,7 +28,11 @@ class Network:
 
         async def probe() -> None:
             while True:
-                was, self.available = self.available, await answers()
+                was = self.available
+                try:
+                    self.available = await answers()
+                except Exception:  # or it would never be asked again
+                    self.available = False
                 if was and not self.available:
                     log.warning("%s is away. No new calls are taken.", self._name)
                 await asyncio.sleep(_PROBE_S)

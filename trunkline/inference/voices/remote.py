@@ -68,7 +68,8 @@ class RemoteVoice:
         return self._network.available
 
     def streams(self, share: float) -> float:
-        return self._streams * share
+        """The card is the server's, whatever else this worker does."""
+        return self._streams
 
     def close(self) -> None:
         self._network.close()
