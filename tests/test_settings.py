@@ -41,7 +41,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("[voice]\nengine = 'opheus'", "'replay' or 'none', not 'opheus'"),
         ("[sip]\nlisten = 5060", "sip.listen: '5060' is not HOST:PORT"),
         ("[voice]\ntalker = 'vllm'", 'needs engine = "orpheus"'),
-        ("[voice]\nurl = 'http://x'", 'need talker = "vllm"'),
+        ("[voice]\nurl = 'http://x'", 'needs a talker such as "vllm"'),
         ("voice = 'piper'", "voice: this must be a table"),
         ("[agents.a]\npython = 'a.py'", "is not FILE:NAME"),
         (

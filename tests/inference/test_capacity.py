@@ -5,7 +5,7 @@ import pytest
 
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
-from trunkline.inference import capacity, devices, listener
+from trunkline.inference import capacity, devices
 from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 from trunkline.inference.recognizers.replay import ReplayRecognizer
@@ -71,20 +71,21 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         engine.stop()
 
 
-def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed(monkeypatch):
+def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
     recognizer, frames, hung = ReplayRecognizer(), [], []
 
     def transcribe(utterances, tokens, language):
-        monkeypatch.setattr(listener, "_HUNG_S", -1)
-        hung.append(ear.hung())
+        hung.append(services.hung())
         ear.stop()
         raise MemoryError("full")
 
     recognizer.transcribe, ear = transcribe, Listener(recognizer, lambda: None)
+    engine = Engine(voice := ReplayVoice(), Scheduler(voice))
+    services = Services(None, engine, ear, longest_batch_s=-1)
     ear.submit(frames.append, wire.Transcribe(7, 0, b""))
     ear.run()
     assert wire.decode_for_gateway(*frames) == [wire.Failed(7, "the recogniser failed: full")]
-    assert hung == [True] and not ear.hung()
+    assert hung == [True] and not services.hung()
 
 
 def test_no_call_is_taken_while_the_voice_is_away():

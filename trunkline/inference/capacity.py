@@ -20,8 +20,8 @@ _WITH_OPENING = 1.15  # the silence that opens each sentence is made too, and th
 _TOO_SLOW = (
     "This machine cannot serve even one call in real time. What would help on a GPU: more memory "
     'bandwidth (Orpheus in bf16 reads 460 GB of weights a second); voice.dtype = "fp8", which '
-    'halves that; or a 4-bit checkpoint with voice.talker = "vllm"; for F5, fewer voice.steps. On a CPU: the Piper voice, a '
-    "smaller recogniser, or cores that other programs leave free."
+    'halves that; or a 4-bit checkpoint with voice.talker = "vllm"; for F5, fewer voice.steps. '
+    "On a CPU: the Piper voice, a smaller recogniser, or cores that other programs leave free."
 )
 
 
