@@ -156,6 +156,11 @@ async def test_it_ends_before_its_context_is_full_and_in_a_pause_if_there_is_one
     assert 0 < left < 600 and (left > 400) == early
 
 
+async def test_instructions_that_leave_no_room_for_a_call_are_refused():
+    with pytest.raises(TrunklineError, match="would fill"):
+        await converse("ws://127.0.0.1:1/", "Be brief. " * 1600)
+
+
 async def test_a_sixth_tool_is_an_error_that_says_so():
     with pytest.raises(TrunklineError, match="takes 5 tools"):
         await converse("ws://127.0.0.1:1/", tools=[wire.ToolSpec("t", "", {})] * 6)

@@ -19,8 +19,8 @@ from trunkline.media.wires import jsep
 from trunkline.media.wires.webrtc import WebRtcWire
 
 TOKEN = "the-api-token"
-PATHS = build_app(mock.Mock(), Access(None), mock.Mock(), None).openapi()["paths"]
-PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz"}
+PATHS = build_app(mock.MagicMock(), mock.Mock(), Access(None), mock.Mock(), None).openapi()["paths"]
+PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer"}
 
 

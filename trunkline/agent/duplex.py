@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NoReturn
 
@@ -47,7 +46,7 @@ class DuplexConversation:
         self._line, self._speech, self._exchange = line, speech, exchange
         self._turns: list[Turn] = []
         self._playback = Playback(line, persona.name, self._turns)
-        self._unworded: deque[Turn] = deque()  # callers' turns
+        self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
         self._tools: set[asyncio.Task[None]] = set()
         self._stream: DuplexStream | None = None
         self._transcribes = self._over = self._has_news = False
@@ -57,7 +56,7 @@ class DuplexConversation:
 
     def transcript(self) -> list[Turn]:
         """It stops short of a turn that is still being recognised, so that it only ever grows."""
-        now_s, waiting = self._playback.now_s, {id(turn) for turn in self._unworded}
+        now_s, waiting = self._playback.now_s, {id(turn) for turn in self._unworded.values()}
         known = itertools.takewhile(
             lambda t: self._over or id(t) not in waiting or now_s - (t.end_s or now_s) > _WORDS_S,
             self._turns,
@@ -118,6 +117,7 @@ class DuplexConversation:
             persona.greeting,
             [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
             persona.settings.voice,
+            persona.settings.language,
         )
         try:
             with self._speech.converse(order) as self._stream:
@@ -144,15 +144,15 @@ class DuplexConversation:
             case wire.Words(role="agent", reply=reply, text=text):
                 self._playback.words(reply, text)
                 self._has_news = True
-            case wire.Words(text=text) if self._unworded:
-                self._unworded.popleft().text = text.strip()
+            case wire.Words(text=text, reply=number) if number in self._unworded:
+                self._unworded.pop(number).text = text.strip()
                 self._changed()
-            case wire.Interrupted():
+            case wire.Interrupted(turn=number):
                 self._playback.cut()
                 if self._transcribes:
                     now_s = self._playback.now_s
                     lately = now_s - self._speech_start_s < _NOTICE_S
-                    self._caller_turn(self._speech_start_s if lately else now_s)
+                    self._caller_turn(number, self._speech_start_s if lately else now_s)
             case wire.ToolCall():
                 self._start(self._use(message))
             case wire.Dropped(seconds=seconds):
@@ -191,20 +191,22 @@ class DuplexConversation:
     def _spoken(self, event: events.SpeechEnded) -> None:
         self._playback.asked_s = event.end_s
         if self._speech.hears and not self._transcribes:
-            self._start(self._recognise(self._caller_turn(self._speech_start_s), event.pcm))
+            self._caller_turn(number := len(self._turns), self._speech_start_s)
+            self._start(self._recognise(number, event.pcm))
         if self._unworded:
-            self._unworded[-1].end_s = round(event.end_s, 3)
+            [*self._unworded.values()][-1].end_s = round(event.end_s, 3)
 
-    def _caller_turn(self, start_s: float) -> Turn:
-        turn = Turn("caller", "", round(start_s, 3), round(self._playback.now_s, 3))
-        self._turns.append(turn)
-        self._unworded.append(turn)
-        return turn
+    def _caller_turn(self, number: int, start_s: float) -> None:
+        self._unworded[number] = Turn(
+            "caller", "", round(start_s, 3), round(self._playback.now_s, 3)
+        )
+        self._turns.append(self._unworded[number])
 
-    async def _recognise(self, turn: Turn, pcm: bytes) -> None:
+    async def _recognise(self, number: int, pcm: bytes) -> None:
+        turn = self._unworded[number]
         with contextlib.suppress(SpeechError):
             turn.text = await self._speech.transcribe(pcm, language=self.persona.settings.language)
-        self._unworded = deque(each for each in self._unworded if each is not turn)
+        del self._unworded[number]
         self._changed()
 
     async def _use(self, wanted: wire.ToolCall) -> None:

@@ -11,6 +11,7 @@ from trunkline.media.pcm import from_bytes, quiet_start
 
 _MARGIN_S = 0.06  # put before a clocked model's first chunk, since each later one is just in time
 _SPARE_S, _MOST_SPARE_S = 0.25, 0.5  # queued beyond one chunk: then pauses go, and then anything
+_LONGEST_CHUNK_S = 0.5
 _NEW_TURN_S = 1.5
 _LONGEST_REPLY_S = 300
 
@@ -59,7 +60,7 @@ class Playback:
         if self.clocked:
             if self._flowing and not self.away:
                 self._stream(pcm)
-        elif (reply := self._reply(number)) and not reply.cut:
+        elif (reply := self._reply(number)) and not (reply.cut or reply.whole):
             pcm = pcm[: 2 * max(_LONGEST_REPLY_S * self._line.rate_hz - reply.made, 0)]
             reply.made, reply.whole = reply.made + len(pcm) // 2, last
             self._play(number, pcm, last)
@@ -125,7 +126,7 @@ class Playback:
     def _stream(self, pcm: bytes) -> None:
         """After a pause of the model's, what it catches up with must not stay as delay."""
         size, rate_hz = len(pcm) // 2, self._line.rate_hz
-        self._chunk = max(self._chunk, size)
+        self._chunk = max(self._chunk, min(size, round(_LONGEST_CHUNK_S * rate_hz)))
         spare_s = (self._queued - self._chunk) / rate_hz
         if spare_s > (_SPARE_S if quiet_start(from_bytes(pcm)) == size else _MOST_SPARE_S):
             self._queued -= size

@@ -112,6 +112,7 @@ class Converse(Message, frozen=True):
     greeting: str = ""
     tools: list[ToolSpec] = []
     speaker: str | None = None
+    language: str | None = None
 
 
 class ToolResult(Message, frozen=True):
@@ -204,6 +205,7 @@ class Interrupted(Message, frozen=True):
     """The caller has begun to speak, and the model has stopped."""
 
     stream: int
+    turn: int  # the `reply` of the caller's `Words` for it
 
 
 class ToolCall(Message, frozen=True):

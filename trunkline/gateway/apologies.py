@@ -40,7 +40,7 @@ class Apologies:
                     order = words, rate_hz, _MOST_S * rate_hz, _DUE_S, True
                     with (
                         contextlib.suppress(SpeechError, TimeoutError),
-                        speech.speak(*order, speaker=settings.voice) as stream,
+                        speech.speak(*order, speaker=settings.speaker) as stream,
                     ):
                         async with asyncio.timeout(_MOST_S):
                             self._audio[key] = b"".join([pcm async for pcm in stream])

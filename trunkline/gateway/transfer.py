@@ -201,7 +201,7 @@ class Transfers:
 
     async def _brief(self, persona: Persona, line: MediaLine, briefing: str) -> None:
         speaker = Speaker(line, self._speech)
-        speaker.voice = persona.settings.voice
+        speaker.voice = persona.settings.speaker
         speaker.language = persona.settings.language or self._speech.language
 
         async def follow() -> None:

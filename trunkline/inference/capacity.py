@@ -36,10 +36,10 @@ def measure(
     recognizer: Recognizer | None,
     max_calls: int | None,
     shared: bool = True,
-    at_once: int | None = None,
+    threads: int = 1,
 ) -> Capacity:
-    """`shared` says whether the two run on one device. `at_once` limits the recogniser's trial."""
-    listening = _utterance_s(recognizer, at_once) / wire.TURN_S if recognizer else 0.0
+    """`shared` says whether the two run on one device. `threads` is how many run the recogniser."""
+    listening = _utterance_s(recognizer) / wire.TURN_S / threads if recognizer else 0.0
     capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared)
     if capacity.calls:
         return capacity
@@ -67,11 +67,11 @@ def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> 
     return found
 
 
-def _utterance_s(recognizer: Recognizer, at_once: int | None) -> float:
+def _utterance_s(recognizer: Recognizer) -> float:
     noise = np.random.default_rng(0).normal(
         0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
     )
-    batch, times_s = [noise.astype(np.float32)] * (at_once or recognizer.max_batch), []
+    batch, times_s = [noise.astype(np.float32)] * recognizer.max_batch, []
     for _ in range(2):
         started_s = time.perf_counter()
         recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)

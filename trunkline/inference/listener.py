@@ -57,7 +57,7 @@ class Listener:
     def stop(self) -> None:
         with self._changed:
             self._running = False
-            self._changed.notify()
+            self._changed.notify_all()
 
     def run(self) -> None:
         while self._running:

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 _GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
 _LAST_PASS_S = 4
+_REQUESTS_AT_ONCE = 16
 
 
 class Worker:
@@ -73,16 +74,19 @@ class Worker:
             self._voice = voice = load_voice(settings)
         try:
             max_calls = settings.worker.max_calls
-            far = settings.recognizer.engine == "openai"  # which may charge, or limit our requests
+            far = settings.recognizer.engine == "openai"
+            self._ears = _REQUESTS_AT_ONCE if far else 1
             if far and max_calls and not on_gpu:
-                capacity.measure(voice, recognizer, max_calls, False, 1)  # that it answers at all
+                capacity.measure(
+                    voice, recognizer, max_calls, False, self._ears
+                )  # that it answers at all
                 room = capacity.Capacity(max_calls, max_calls)
             elif settings.voice.engine in ("piper", "none") and not (on_gpu or far):
                 room = capacity.on_a_cpu(voice, recognizer, max_calls)
             else:
                 remote = settings.voice.url and not settings.voice.runs_here
                 shared = len(on_gpu) != 1 and not (far or remote)
-                room = capacity.measure(voice, recognizer, max_calls, shared, 1 if far else None)
+                room = capacity.measure(voice, recognizer, max_calls, shared, self._ears)
         except BaseException:
             voice.close()
             raise
@@ -124,7 +128,8 @@ class Worker:
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
         url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
-        threads = [part for part in (self._services.engine, self._services.listener) if part]
+        listeners = [self._services.listener] * self._ears if self._services.listener else []
+        threads: list[Engine | Listener] = [self._services.engine, *listeners]
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))

@@ -97,6 +97,11 @@ class AgentSettings(Section):
     mcp: dict[str, McpSettings] = {}
     intents: dict[str, IntentSettings] = {}
 
+    @property
+    def speaker(self) -> str | None:
+        """For the worker's own voice. A duplex agent's `voice` is one of its model's."""
+        return None if self.duplex else self.voice
+
     @pydantic.model_validator(mode="after")
     def _places_are_named(self) -> Self:
         if self.duplex and (self.intents or self.hand_overs):

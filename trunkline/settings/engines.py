@@ -1,5 +1,6 @@
 """The config file's keys for a worker's models."""
 
+import re
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -8,7 +9,11 @@ from pydantic import AfterValidator, Field
 
 from trunkline.settings.values import FilePath, Model, Positive, Section
 
-_HTTP = "^https?://"
+
+def _base_address(text: str) -> str:
+    if not re.fullmatch(r"https?://[^?#]+", text):
+        raise ValueError("this must be a URL with no query, such as http://127.0.0.1:8000/v1")
+    return text
 
 
 def _socket_address(text: str) -> str:
@@ -31,7 +36,7 @@ class VoiceSettings(Section):
     cache_gb: Positive | None = None
     phrase_cache_mb: float = Field(64, ge=0, le=65536)
     talker: Literal["builtin", "vllm", "llama.cpp", "tensorrt-llm"] = "builtin"
-    url: str | None = Field(None, pattern=_HTTP)
+    url: Annotated[str, AfterValidator(_base_address)] | None = None
     api_key_env: str | None = None
     server_command: list[str] = []
     reference: FilePath | None = None
@@ -67,7 +72,7 @@ class RecognizerSettings(Section):
     model: Model = "openai/whisper-base"
     device: Literal["cuda", "cpu"] = "cpu"
     language: str = "en"
-    url: str | None = Field(None, pattern=_HTTP)
+    url: Annotated[str, AfterValidator(_base_address)] | None = None
     api_key_env: str | None = None
 
     @pydantic.model_validator(mode="after")

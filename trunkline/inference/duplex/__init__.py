@@ -5,11 +5,16 @@ from collections.abc import Callable
 from typing import Protocol
 
 from trunkline.contracts import wire
+from trunkline.contracts.errors import TrunklineError
 from trunkline.media.pcm import Samples, to_pcm
 from trunkline.media.resample import Resampler
 from trunkline.settings import DuplexSettings
 
 _MOST_WAITING = 500  # ten seconds of the caller's audio
+
+
+class UnfitError(TrunklineError):
+    """The agent asks for what the model cannot do, so no other server would do better."""
 
 
 class Talk:

@@ -1,16 +1,16 @@
 """Nemotron VoiceChat on vLLM-Omni: 80 ms frames in at 16 kHz, and as many out at 22.05 kHz."""
 
 import contextlib
-import json
 import time
 
+import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import first_of, in_time
-from trunkline.inference.duplex import Talk, events
+from trunkline.inference.duplex import Talk, UnfitError, events
 from trunkline.inference.duplex.sockets import (
     ANSWER_S,
     NonsenseError,
@@ -28,6 +28,7 @@ _MOST_TOOLS = 5
 _POSITIONS = 8192  # of its context: one for each token of the prompt, and then for each frame
 _BYTES_PER_TOKEN, _TEMPLATE_TOKENS = 2, 300  # both err on the safe side
 _LAST_FRAMES = 250  # in which a pause is waited for
+_AHEAD_FRAMES = 25
 _PAUSE_S = 0.8
 _DEPTH_S, _FIRST_CHUNK_S = 0.6, 1.2
 _HARMLESS = ("nemotron_function_call_parse_error", "function_response_backlog")
@@ -43,7 +44,7 @@ class Nemotron:
     async def converse(self, url: str, talk: Talk) -> None:
         request = talk.request
         if len(request.tools) > _MOST_TOOLS:
-            raise TrunklineError(
+            raise UnfitError(
                 f"Nemotron VoiceChat takes {_MOST_TOOLS} tools, and the agent has "
                 f"{len(request.tools)}, with those for transfers and hanging up."
             )
@@ -63,7 +64,11 @@ class Nemotron:
             "turn_detection": None,
             "extra_body": {"auto_response": True, "realtime_tools": tools},
         }
-        prompt = len(json.dumps([instructions, tools])) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
+        prompt = (
+            len(msgspec.json.encode([instructions, tools])) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
+        )
+        if _POSITIONS - prompt < 2 * _LAST_FRAMES:
+            raise UnfitError("The agent's instructions and tools would fill Nemotron's context.")
         url = with_query(url, {"duplex": "1", "autostart": "0"})
         async with opened(self.product, url, self._key) as socket:
             try:
@@ -83,6 +88,8 @@ class _Session:
         self._socket, self._talk, self._frames_left, self._rate_hz = socket, talk, frames, rate_hz
         self._window = Window(_IN_HZ, _DEPTH_S, _FIRST_CHUNK_S)
         self._quiet_s = self._audio_at_s = 0.0
+        self._by_output = float(frames)  # the server puts in silence when a frame of ours is late
+        self._owes_audio = False
 
     async def run(self) -> None:
         first = await self._talk.inbox.get()
@@ -90,7 +97,9 @@ class _Session:
 
     async def _feed(self, message: object) -> None:
         talk = self._talk
-        while self._frames_left > (_LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0):
+        while min(self._frames_left, self._by_output - _AHEAD_FRAMES) > (
+            _LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0
+        ):
             if isinstance(message, wire.ToolResult):
                 await events.send_result(self._socket, message)
             elif isinstance(message, wire.Audio):
@@ -119,12 +128,17 @@ class _Session:
                     if len(samples := event.samples()):
                         patience.renew()
                         self._heard(samples)
-                case "response.listen" if time.monotonic() - self._audio_at_s > 1:
+                case "response.listen" if (
+                    not self._owes_audio and time.monotonic() > self._audio_at_s + 1
+                ):
                     patience.renew()  # a frame for which it sends no audio
                     self._window.answered(FRAME_S)
                     self._quiet_s += FRAME_S
                 case "response.output_audio_transcript.delta":
+                    self._owes_audio = True
                     talk.send(wire.Words(talk.stream, "agent", event.delta or ""))
+                case "error" if "max_model_len" in str(event.error):
+                    return
                 case "error" if not (event.error and event.error.code in _HARMLESS):
                     raise TrunklineError(f"vLLM-Omni failed: {event.error}")
                 case "session.closed" | "session.expired":
@@ -137,4 +151,5 @@ class _Session:
         quiet = quiet_start(to_pcm(samples)) == len(samples)
         self._quiet_s = self._quiet_s + seconds if quiet else 0
         self._window.answered(seconds)
+        self._by_output, self._owes_audio = self._by_output - seconds / FRAME_S, False
         self._talk.speak(samples, self._rate_hz)

@@ -33,7 +33,8 @@ class Realtime:
         request, model, transcriber = talk.request, self._settings.model, self._settings.transcriber
         turns = {"type": "server_vad", "create_response": True, "interrupt_response": True}
         heard: dict[str, object] = {"format": _FORMAT, "turn_detection": turns}
-        heard |= {"transcription": {"model": transcriber}} if transcriber else {}
+        language = {"language": request.language} if request.language else {}
+        heard |= {"transcription": {"model": transcriber, **language}} if transcriber else {}
         said = {"format": _FORMAT} | ({"voice": request.speaker} if request.speaker else {})
         session = {
             "type": "realtime",
@@ -114,17 +115,19 @@ class _Session:
             case "response.output_audio_transcript.delta":
                 self._open.add(reply := self._reply(event))
                 talk.send(wire.Words(stream, "agent", event.delta or "", reply))
+            case "response.output_audio.done" if (reply := self._reply(event)) in self._open:
+                self._end(reply)
             case "response.done":
                 await self._done(event.response or events.Response())
             case "input_audio_buffer.speech_started":
-                talk.send(wire.Interrupted(stream))
+                talk.send(wire.Interrupted(stream, self._reply(event)))
                 self._expect(self._responding)
             case "input_audio_buffer.speech_stopped":
                 self._expect(True)
             case "conversation.item.input_audio_transcription.completed":
-                talk.send(wire.Words(stream, "caller", event.transcript or ""))
+                talk.send(wire.Words(stream, "caller", event.transcript or "", self._reply(event)))
             case "conversation.item.input_audio_transcription.failed":
-                talk.send(wire.Words(stream, "caller", ""))
+                talk.send(wire.Words(stream, "caller", "", self._reply(event)))
             case "error" if event.error and event.error.code == "session_expired":
                 return False
             case "error":  # most leave the conversation whole, such as a truncation that came late
@@ -139,11 +142,14 @@ class _Session:
             cause = response.status_details and response.status_details.error
             raise TrunklineError(f"The Realtime server could not reply: {cause}")
         for reply in sorted(self._open):
-            self._talk.speak(np.zeros(0, np.float32), _RATE_HZ, reply, last=True)
-        self._open.clear()
+            self._end(reply)
         self._responding = False
         self._expect(False)
         await self._go_on()
+
+    def _end(self, reply: int) -> None:
+        self._open.remove(reply)
+        self._talk.speak(np.zeros(0, np.float32), _RATE_HZ, reply, last=True)
 
     async def _go_on(self) -> None:
         """Tools' results are answered together, and only one response may be under way."""

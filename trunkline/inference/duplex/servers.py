@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import in_time
-from trunkline.inference.duplex import Talk, load_duplex
+from trunkline.inference.duplex import Talk, UnfitError, load_duplex
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
 from trunkline.inference.remote.endpoint import round_trip
 from trunkline.media.resample import design
@@ -70,8 +70,9 @@ class Servers:
         for _ in range(_LEAVING_LOOKS):  # the last caller may still be on its way out
             if not any(s.usable and s.calls < self._each for s in self._servers):
                 await asyncio.sleep(0.1)
-        while free := [s for s in self._servers if s.usable and s.calls < self._each]:
-            server = min(free, key=lambda each: each.calls)
+        untried = self._servers.copy()
+        while free := [s for s in untried if s.usable and s.calls < self._each]:
+            untried.remove(server := min(free, key=lambda each: each.calls))
             server.calls += 1
             try:
                 await self._model.converse(server.url, talk)
@@ -79,10 +80,10 @@ class Servers:
             except Exception as error:  # one call's failure must not take the others' link down
                 fault = str(error) or repr(error)
                 log.warning("%s", fault, exc_info=not isinstance(error, TrunklineError))
-                if not talk.begun and server.calls == 1:
-                    server.rests_until_s = time.monotonic() + _REST_S
-                else:
+                if talk.begun or isinstance(error, UnfitError):
                     break
+                if server.calls == 1:  # one that serves others is not at fault
+                    server.rests_until_s = time.monotonic() + _REST_S
             finally:
                 server.calls -= 1
         return talk.send(wire.Failed(talk.stream, fault))

@@ -76,7 +76,8 @@ async def opened(
     except ConnectionClosed as closed:
         fault = f"broke off ({closed}). See its log"
     except (OSError, WebSocketException) as error:
-        fault = f"cannot be reached ({error}). Check that it is running"
+        cause = str(error).replace(url, shown(url))
+        fault = f"cannot be reached ({cause}). Check that it is running"
     except NonsenseError as error:
         fault = f"sent something unexpected ({error}). Check duplex.engine and duplex.urls"
     else:

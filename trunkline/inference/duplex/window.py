@@ -10,6 +10,7 @@ from trunkline.media.pcm import Samples
 
 FRAME_S = 0.08
 _MOST_WAITING = 2
+_LONGEST_CHUNK_S = 0.5  # a longer one is a model that is catching up
 
 
 class Window:
@@ -38,5 +39,5 @@ class Window:
 
     def answered(self, seconds: float) -> None:
         self.unanswered_s = max(self.unanswered_s - seconds, 0)
-        self._chunk_s = max(self._chunk_s * self._answered, seconds)
+        self._chunk_s = max(self._chunk_s * self._answered, min(seconds, _LONGEST_CHUNK_S))
         self._answered = True

@@ -15,7 +15,6 @@ from trunkline.media.pcm import Samples, to_pcm
 from trunkline.settings import RecognizerSettings, token
 
 _ANSWER_S = 8
-_AT_ONCE = 16
 
 
 class _Transcript(msgspec.Struct):
@@ -23,13 +22,13 @@ class _Transcript(msgspec.Struct):
 
 
 class OpenAiRecognizer:
-    """A batch is as many requests at once."""
+    """It takes no batches, but many threads at once, so that no caller waits for another."""
 
     def __init__(self, settings: RecognizerSettings) -> None:
         assert settings.url
         key = token("recognizer.api_key_env", settings.api_key_env)
         self._endpoint = Endpoint("an OpenAI-compatible server", settings.url, key, "recognizer")
-        self.max_batch, self._settings = _AT_ONCE, settings
+        self.max_batch, self._settings = 1, settings
         self.about = {
             "recognizer": f"{settings.model} on {self._endpoint.name}",
             "recognizer round trip": self._endpoint.round_trip(),
@@ -44,12 +43,7 @@ class OpenAiRecognizer:
     def transcribe(
         self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
     ) -> list[str]:
-        requests = [self._network.submit(self._ask(each, language)) for each in utterances]
-        try:
-            return [request.result() for request in requests]
-        finally:
-            for request in requests:
-                request.cancel()
+        return [self._network.submit(self._ask(each, language)).result() for each in utterances]
 
     async def _answers(self) -> bool:
         return (await self._endpoint.status("models") or 500) < 500

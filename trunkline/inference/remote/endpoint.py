@@ -111,9 +111,10 @@ def round_trip(host: str, port: int) -> str:
     """The network's own delay, for a worker's `about`: the best of three TCP handshakes."""
     times_s = []
     with contextlib.suppress(OSError):
-        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.create_connection((host, port), PROBE_S) as first:  # which tries each address
+            family, address = first.family, first.getpeername()
         for _ in range(3):
-            with socket.socket(family, kind) as sock:
+            with socket.socket(family) as sock:
                 sock.settimeout(PROBE_S)
                 started_s = time.perf_counter()
                 if not sock.connect_ex(address):

@@ -1,6 +1,7 @@
 """A thread with an event loop, on which an engine's requests to its server run."""
 
 import asyncio
+import contextlib
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 log = logging.getLogger(__name__)
 
 _PROBE_S = 1.0
+_MOST_MISSES = 3  # since its calls are then moved or ended
 _T = TypeVar("_T")
 
 
@@ -27,14 +29,14 @@ class Network:
         """Keeps `available` up to date, so that no call is taken which could not be served."""
 
         async def probe() -> None:
+            misses = 0
             while True:
-                was = self.available
-                try:
-                    self.available = await answers()
-                except Exception:  # or it would never be asked again
-                    self.available = False
-                if was and not self.available:
+                misses += 1
+                with contextlib.suppress(Exception):  # or it would never be asked again
+                    misses = 0 if await answers() else misses
+                if misses == _MOST_MISSES:
                     log.warning("%s is away. No new calls are taken.", self._name)
+                self.available = misses < _MOST_MISSES
                 await asyncio.sleep(_PROBE_S)
 
         self.submit(probe())

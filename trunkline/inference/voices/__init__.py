@@ -70,7 +70,8 @@ def load_voice(settings: Settings) -> Voice:
         case "piper":
             from trunkline.inference.voices.piper import PiperVoice
 
-            named = {f"agents.{n}.voice": a.voice for n, a in settings.agents.items() if a.voice}
+            agents = settings.agents.items()
+            named = {f"agents.{n}.voice": a.speaker for n, a in agents if a.speaker}
             return PiperVoice(settings.voice, named)
         case "orpheus":
             from trunkline.inference.devices import require_torch
