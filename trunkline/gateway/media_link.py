@@ -171,11 +171,13 @@ class Media:
 
     async def keep_web(self, options: Options) -> None:
         while await self._web_wanted.wait():
+            up = asyncio.Event()
             try:
-                await self._run("trunkline.media.web_process", options, self._web, asyncio.Event())
+                await self._run("trunkline.media.web_process", options, self._web, up)
             except (TrunklineError, OSError):
-                log.error("A media process for WebRTC has died. The next call starts another.")
-                self._web_wanted.clear()
+                log.error("A media process for WebRTC has died, and is replaced.")
+                if not up.is_set():  # only when the next call wants one
+                    self._web_wanted.clear()
 
     async def _run(self, module: str, options: Options, team: _Team, up: asyncio.Event) -> None:
         async with media_child(module, options) as child:
