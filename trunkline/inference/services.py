@@ -23,7 +23,7 @@ class Services:
     duplex_leases: set[tuple[Hashable, int]] = field(default_factory=set)
     gateways: int = 0
     draining: bool = False
-    longest_pass_s: float = 5
+    longest_pass_s: float = 10
     longest_batch_s: float = 10
 
     def hung(self, for_good: bool = False) -> bool:
