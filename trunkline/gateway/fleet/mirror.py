@@ -19,7 +19,7 @@ _CLAIM_S = 5
 
 class Mirror:
     def __init__(self, redis: Redis, sessions: Sessions, name: str) -> None:
-        self._redis, self._sessions = redis, sessions
+        self._redis, self._sessions, self._name = redis, sessions, name
         self._ours = registry.gateway_key(name, "calls")
         self._dirty = sessions.new_dirty_set()
 
@@ -68,10 +68,11 @@ class Mirror:
         return []
 
     async def newest(self, before: str, limit: int) -> list[Record]:
+        """Other gateways' calls. The copy of one of ours outlives it until the next write."""
         with contextlib.suppress(RedisError):
             ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-", 0, limit)
             others = [i for i in map(registry.text, ids) if i not in self._sessions.live]
-            return await self._fetch(others)
+            return [each for each in await self._fetch(others) if each.gateway != self._name]
         return []
 
     async def _fetch(self, ids: list[str]) -> list[Record]:
