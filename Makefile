@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEBIAN := redis-server sip-tester baresip-core kamailio kamailio-tls-modules dnsmasq-base iproute2 \
 	chromium coturn asterisk-core-sounds-en asterisk-core-sounds-en-wav python3-venv
 
-.PHONY: run test test-engines engines lint debian
+.PHONY: run test test-engines test-f5 engines lint debian
 
 # Options go in ARGS: make run ARGS="--config config/loadtest.toml"
 run: .venv/installed
@@ -15,6 +15,10 @@ test: debian .venv/installed-dev .venv-deploy/installed
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
 test-engines: engines test-f5
 	OMP_NUM_THREADS=1 $(BIN)/pytest tests/engines --ignore tests/engines/f5 $(ARGS)
+
+# Its packages are installed without bytecode, so the few modules that are used must keep theirs.
+test-f5: .venv-f5/installed
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-f5/bin/python -m pytest tests/engines/f5 $(ARGS)
 
 engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed \
 	.venv-f5/installed
@@ -79,11 +83,6 @@ debian:
 	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
 		apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; \
 	else echo "The tests need Debian packages. Run: sudo apt-get install" $$missing; exit 1; fi
-
-# Its packages are installed without bytecode, so the few modules that are used must keep theirs.
-.PHONY: test-f5
-test-f5: .venv-f5/installed
-	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-f5/bin/python -m pytest tests/engines/f5 $(ARGS)
 
 # A layer over .venv, whose torch it borrows. Of what f5-tts requires, it has only what inference
 # imports. NVIDIA's PyTriton wheel holds a Triton server, which needs NumPy 1. torchaudio's compiled

@@ -7,6 +7,9 @@ from trunkline import settings
 from trunkline.contracts.errors import TrunklineError
 from trunkline.settings.values import Section
 
+SERVED = "[voice]\nengine = 'orpheus'\ntalker = 'llama.cpp'\nurl = 'http://x'\n"
+ON_TRITON = "[voice]\nengine = 'f5'\nreference = 'a'\nreference_text = 'a'\nurl = 'http://x'\n"
+
 
 def load(folder, text, flags=None, **environ):
     (path := folder / "app.toml").write_bytes(text.encode() if isinstance(text, str) else text)
@@ -42,6 +45,16 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("[sip]\nlisten = 5060", "sip.listen: '5060' is not HOST:PORT"),
         ("[voice]\ntalker = 'vllm'", 'needs engine = "orpheus"'),
         ("[voice]\nurl = 'http://x'", 'needs a talker such as "vllm"'),
+        ("[voice]\ntemperature = 0.1", "temperature is for Orpheus"),
+        ("[voice]\ndtype = 'fp8'", "dtype is for Orpheus and F5"),
+        ("[voice]\napi_key_env = 'K'", "api_key_env is for a model in a server"),
+        (f"{SERVED}cache_gb = 2", "cache_gb is set when the talker's server is started"),
+        (f"{SERVED}dtype = 'fp8'", "dtype is set when the talker's server is started"),
+        (f"{ON_TRITON}steps = 16", "steps is fixed in F5-TTS's Triton server"),
+        (f"{ON_TRITON}device = 'cpu'", "device is fixed in F5-TTS's Triton server"),
+        ("[voice]\nurl = 'http://x/v1?key=1'", "a URL with no query"),
+        ("[duplex]\nengine = 'nemotron'\nurls = ['http://x/v1']", "a WebSocket's URL"),
+        ("[duplex]\nengine = 'nemotron-turns'\nurls = ['ws://x/v1']", "such as http://"),
         ("voice = 'piper'", "voice: this must be a table"),
         ("[agents.a]\npython = 'a.py'", "is not FILE:NAME"),
         (

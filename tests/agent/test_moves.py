@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from tests.support.rig import Rig, calling, instantly
-from trunkline.agent.seams import MOST_MOVES, SpeechError, SpeechMovedError
+from trunkline.agent.seams import MOST_MOVES, Fixed, SpeechError, SpeechMovedError
 
 GREETING = "Welcome to the shop, and thank you for calling us today."
 LENGTH_S = len(GREETING) / 15
@@ -62,11 +62,41 @@ class Refused:
         yield
 
 
-@pytest.mark.parametrize("count", [1, 2])
+async def bad_news(words, use_tool):
+    yield "Your payment was declined. "
+    await asyncio.sleep(0.4)
+    yield "Your order is number five. "
+    await asyncio.sleep(2)
+    yield "Anything else?"
+
+
 @instantly
-async def test_a_failed_sentence_is_apologised_for_and_a_second_ends_the_call(failures, count):
-    async with calling() as rig:
-        failures += [Refused()] * count
-        await rig.say("Hello.", then_s=9)
-        assert rig.conversation.failure.done() == (count == 2)
-        assert rig.texts[-1].startswith("Sorry, something went wrong") == (count == 1)
+async def test_a_sentence_that_fails_is_tried_again(failures):
+    async with calling(bad_news) as rig:
+        failures += [Refused()]
+        await rig.say("Did it work?", then_s=9)
+        assert rig.texts[-1].startswith("Your payment was declined. Your order is number five. Any")
+
+
+@instantly
+async def test_if_it_fails_twice_an_apology_takes_the_place_of_the_whole_reply(failures):
+    async with calling(bad_news) as rig:
+        failures += [Refused()] * 2
+        await rig.say("Did it work?", then_s=9)
+        assert rig.texts[-1] == rig.conversation.persona.settings.phrases.apology
+        assert not rig.conversation.failure.done()
+
+
+@pytest.mark.parametrize(("between_s", "ends"), [(5, True), (40, False)])
+@instantly
+async def test_a_second_such_sentence_ends_the_call_unless_it_is_much_later(
+    failures, between_s, ends
+):
+    async def reply(words, use_tool):
+        yield Fixed("Yes.")  # which proves nothing, since the worker may have kept it
+
+    async with calling(reply, silence_s=0) as rig:
+        for _ in range(2):
+            failures += [Refused()] * 2
+            await rig.say("Did it work?", then_s=between_s)
+        assert rig.conversation.failure.done() == ends

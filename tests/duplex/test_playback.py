@@ -39,3 +39,11 @@ def test_what_piled_up_in_a_pause_does_not_stay_as_delay(loud, most_s):
     arrivals_s = [max(at_s, 5) if at_s > 2 else at_s for at_s in (0.08 * n for n in range(200))]
     stalls, queued_s = play(arrivals_s, 0.08, lambda at_s: loud)
     assert stalls == 1 and queued_s < most_s
+
+
+def test_a_reply_that_was_given_up_before_any_of_it_came_is_not_played():
+    playback = Playback(line := Line(8000), "a", turns := [])
+    playback.cut(before=2)
+    for number in (1, 2):
+        playback.add(number, b"\x10\x10" * 160, True)
+    assert [step.clip for step in line.pull()[1]] == [2] and len(turns) == 1

@@ -72,7 +72,7 @@ class Model:
 @contextlib.asynccontextmanager
 async def shop(folder):
     model, keys = Model(), 'model = "m"\ntranscriber = "t"\ncalls_per_server = 2'
-    agent = 'may_hang_up = true\ntransfers.person = "sip:person@127.0.0.1"'
+    agent = 'voice = "marin"\nmay_hang_up = true\ntransfers.person = "sip:person@127.0.0.1"'
     async with (
         scripted(model.serve) as url,
         serving(folder, config(folder, "realtime", url, duplex=keys, agent=agent)) as gateway,
@@ -112,6 +112,7 @@ async def test_a_reply_is_truncated_at_what_was_heard_and_tools_are_run(tmp_path
         "transfer",
         "hang_up",
     }
+    assert model.session["audio"]["output"]["voice"] == "marin"
     assert (abs(from_bytes(model.audio)) > 1000).sum() > 0.4 * 24_000
     words = " ".join(TEN_WORDS.split()[: cut["audio_end_ms"] // 1000])
     assert [(t["role"], t["text"], t["interrupted"]) for t in record["turns"]] == [

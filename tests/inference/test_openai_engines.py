@@ -12,6 +12,7 @@ import soundfile
 from tests.support import servers
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.recognizers.openai import OpenAiRecognizer
+from trunkline.inference.remote import network
 from trunkline.inference.voices.openai import WavStream, load_openai_voice
 from trunkline.settings import RecognizerSettings, VoiceSettings, WorkerSettings
 from trunkline.sim.dialler import CallFailedError
@@ -27,7 +28,8 @@ def config(folder, server, more=""):
 
 def test_the_doctor_finds_the_words_right_through_a_real_worker(tmp_path):
     with servers.worker(tmp_path, env={"TRUNKLINE_WORKER_MAX_CALLS": "40"}) as server:
-        done = servers.run("doctor", "--config", config(tmp_path, server))
+        variables = {"TRUNKLINE_VOICE_MODEL": "any other"}  # which is not for the doctor's Piper
+        done = servers.run("doctor", "--config", config(tmp_path, server), env=variables)
     assert done.stdout.count("ok    words") == 2, done.stdout + done.stderr
     assert done.stdout.count("from there to the server") == 2
 
@@ -87,5 +89,31 @@ def test_a_server_that_refuses_or_talks_nonsense_is_named(status, body, words):
         recognizer = OpenAiRecognizer(RecognizerSettings(**keys))
         with pytest.raises(TrunklineError, match=f"127.0.0.1.*{words}"):
             recognizer.transcribe([np.zeros(160, np.float32)])
+        recognizer._network.close()
+        server.shutdown()
+
+
+def test_a_recogniser_that_lists_its_models_but_fails_its_requests_is_away(monkeypatch):
+    monkeypatch.setattr(network, "_PROBE_S", 0.01)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.do_GET()
+            self.wfile.write(answers[-1])
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url, answers = f"http://127.0.0.1:{server.server_port}/v1", [b"<html>"]
+        recognizer = OpenAiRecognizer(RecognizerSettings(engine="openai", url=url, model="m"))
+        with pytest.raises(TrunklineError):
+            recognizer.transcribe([np.zeros(160, np.float32)])
+        servers.eventually(lambda: not recognizer.available)
+        answers.append(b'{"text": ""}')
+        servers.eventually(lambda: recognizer.available)
         recognizer._network.close()
         server.shutdown()

@@ -36,6 +36,13 @@ class Exchange(Protocol):
     async def send_dtmf(self, keys: str) -> None: ...
 
 
+def place_named(persona: Persona, name: str) -> TransferSettings:
+    if name not in (places := persona.settings.transfers):
+        known = ", ".join(places) or "none"
+        raise TransferError("failed", f"{name!r} is not one of the agent's transfers: {known}")
+    return places[name]
+
+
 class Controls:
     def __init__(
         self,
@@ -84,10 +91,7 @@ class Controls:
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
     ) -> None:
-        if to not in (places := self._stage.persona.settings.transfers):
-            known = ", ".join(places) or "none"
-            raise TransferError("failed", f"{to!r} is not one of the agent's transfers: {known}")
-        await self.put_through(to, places[to], summary, warm, headers)
+        await self.put_through(to, place_named(self._stage.persona, to), summary, warm, headers)
 
     async def put_through(
         self,

@@ -10,6 +10,7 @@ from trunkline.agent import turns
 from trunkline.agent.api import Call, TransferError
 from trunkline.agent.controls import CATCH_UP_S, FAR_END_BUFFER_S, Controls, Exchange
 from trunkline.agent.listener import Listener
+from trunkline.agent.parting import play_stored
 from trunkline.agent.persona import Persona
 from trunkline.agent.reply import Reply
 from trunkline.agent.seams import Fixed, Line, Speech, SpeechError
@@ -123,13 +124,8 @@ class Conversation:
     async def play_last(self, text: str, pcm: bytes) -> None:
         """Plays stored speech, after `run` has been cancelled."""
         self.close()
-        self._line.pause(False)
-        self._line.play(next(self._speaker.numbers), pcm, last=True)
-        start_s, length_s = self._listener.now_s(), len(pcm) / 2 / self._line.rate_hz
-        await asyncio.sleep(length_s)
-        times = round(start_s, 3), round(start_s + length_s, 3)
-        self.stage.turns.append(Turn("agent", text, *times, agent=self.stage.persona.name))
-        await asyncio.sleep(FAR_END_BUFFER_S)
+        turn = Turn("agent", text, agent=self.persona.name)
+        await play_stored(self._line, pcm, turn, self.stage.turns, self._listener.now_s())
 
     async def run_end_hooks(self, end_reason: str) -> None:
         self.stage.call.end_reason = end_reason
@@ -237,12 +233,15 @@ class Conversation:
             self.stage.turns.append(Turn("agent", agent=self.stage.persona.name))
             self.stage.say(Fixed(self.stage.persona.settings.phrases.apology))
 
-    def _not_spoken(self, error: SpeechError, in_a_row: int, turn: Turn) -> None:
-        """The apology shows whether it was the sentence or the voice."""
-        if in_a_row > 1 and not self.failure.done():
+    def _not_spoken(self, error: SpeechError, again: bool, turn: Turn) -> None:
+        if again and not self.failure.done():
             self.failure.set_result(("model_failed", str(error)))
-        elif not (self._speaker.has_more or self.ending):
-            self.stage.say(self.stage.persona.settings.phrases.apology, turn)
+        elif self._reply and not self._reply.sure.is_set():
+            self._interrupt()  # the turn's end starts it anew
+        elif not self.ending:
+            if self._reply:
+                self._reply.task.cancel()
+            self.stage.say(Fixed(self.stage.persona.settings.phrases.apology), turn)
 
     def _greeted(self, task: asyncio.Task[None]) -> None:
         if not self._speaker.busy:

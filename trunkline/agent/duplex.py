@@ -10,14 +10,16 @@ from typing import Any, NoReturn
 
 from trunkline.agent.api import Call, TransferError
 from trunkline.agent.briefing import briefing
-from trunkline.agent.controls import FAR_END_BUFFER_S, Exchange
+from trunkline.agent.controls import FAR_END_BUFFER_S, Exchange, place_named
+from trunkline.agent.parting import play_stored
 from trunkline.agent.persona import Persona
 from trunkline.agent.playback import Playback
 from trunkline.agent.seams import Duplex, DuplexStream, Line, SpeechError, SpeechMovedError
 from trunkline.agent.tools import ToolError, untimed
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.turn_feed import TurnFeed
 from trunkline.contracts import wire
-from trunkline.contracts.tasks import background
+from trunkline.contracts.tasks import background, until_empty
 from trunkline.media import events
 from trunkline.settings import TransferSettings
 
@@ -26,7 +28,6 @@ log = logging.getLogger(__name__)
 _GOODBYE_S, _LONGEST_GOODBYE_S = 2.0, 20.0
 _NOTICE_S = 1.0  # in which the server notices speech that we have
 _WORDS_S = 10  # how long a caller's turn may wait for its text
-_LAST_CLIP = 2**30
 
 
 class DuplexConversation:
@@ -49,6 +50,7 @@ class DuplexConversation:
         self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
         self._tools: set[asyncio.Task[None]] = set()
         self._stream: DuplexStream | None = None
+        self._feed: TurnFeed | None = None
         self._transcribes = self._over = self._has_news = False
         self._speech_start_s = 0.0
         self._transferring = asyncio.Lock()
@@ -81,8 +83,7 @@ class DuplexConversation:
                     task.cancel()
 
     async def tools_done(self) -> None:
-        while self._tools:
-            await asyncio.wait(self._tools)
+        await until_empty(self._tools)
 
     def close(self) -> None:
         self._over = True
@@ -92,12 +93,8 @@ class DuplexConversation:
 
     async def play_last(self, text: str, pcm: bytes) -> None:
         self._line.flush()
-        self._line.play(_LAST_CLIP + len(self._turns), pcm, last=True)
-        start_s, length_s = self._playback.now_s, len(pcm) / 2 / self._line.rate_hz
-        await asyncio.sleep(length_s)
-        times = round(start_s, 3), round(start_s + length_s, 3)
-        self._turns.append(Turn("agent", text, *times, agent=self.persona.name))
-        await asyncio.sleep(FAR_END_BUFFER_S)
+        turn = Turn("agent", text, agent=self.persona.name)
+        await play_stored(self._line, pcm, turn, self._turns, self._playback.now_s)
 
     async def run_end_hooks(self, end_reason: str) -> None:
         self._call.end_reason = end_reason
@@ -131,12 +128,14 @@ class DuplexConversation:
             log.warning("Call %s: %s", call.id, error)
             self.failure.set_result(("model_failed", str(error)))
         finally:
-            self._stream = None
+            self._stream = self._feed = None
 
     def _take(self, message: wire.DuplexEvent) -> None:
         match message:
             case wire.Begun():
                 self._playback.clocked, self._transcribes = message.clocked, message.transcribes
+                if message.in_turns and self._stream:
+                    self._feed = TurnFeed(self._line, self._playback, self._stream)
                 self._line.tap(True)
                 self.ready.set()
             case wire.Voiced(reply=reply, pcm=pcm, last=last):
@@ -173,7 +172,7 @@ class DuplexConversation:
             event = await self._line.events.get()
             self._playback.note(event)
             match event:
-                case events.Sound(pcm=pcm) if self._stream:
+                case events.Sound(pcm=pcm) if self._stream and not self._feed:
                     self._stream.hear(bytes(len(pcm)) if self._playback.away else pcm)
                 case events.Played():
                     if (heard := self._playback.played(event)) is not None and self._stream:
@@ -185,8 +184,14 @@ class DuplexConversation:
                     self._changed()
                 case events.SpeechStarted(start_s=start_s):
                     self._speech_start_s = start_s
-                case events.SpeechEnded() if event.pcm and not self._playback.away:
-                    self._spoken(event)
+                    if self._feed and not self._playback.away:
+                        self._feed.speech_started()
+                case events.SpeechEnded():
+                    pcm = b"" if self._playback.away else event.pcm
+                    if self._feed:
+                        self._feed.speech_ended(pcm, self._turns)
+                    if pcm:
+                        self._spoken(event)
 
     def _spoken(self, event: events.SpeechEnded) -> None:
         self._playback.asked_s = event.end_s
@@ -238,8 +243,7 @@ class DuplexConversation:
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
     ) -> None:
-        if not (place := self.persona.settings.transfers.get(to)):
-            raise TransferError("failed", f"{to!r} is not one of the agent's transfers")
+        place = place_named(self.persona, to)
         with untimed():
             await self._let_speak(0)
             await self._put_through(to, place, summary, warm, headers)

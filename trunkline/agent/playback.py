@@ -76,8 +76,9 @@ class Playback:
             self._begin(last, now_s)
             last.text, last.end_s = (last.text + printable(text)).lstrip(), round(now_s, 3)
 
-    def cut(self) -> None:
-        """The caller has begun to speak."""
+    def cut(self, before: int = 0) -> None:
+        """The caller has begun to speak. Replies `before` that one are not wanted, if they come."""
+        self._ended = max(self._ended, before - 1)
         for number, reply in self._replies.items():
             if not (reply.cut or reply.made):
                 self._line.play(number, b"", last=True)  # so that its end is reported too

@@ -2,7 +2,6 @@
 
 import asyncio
 import bisect
-import contextlib
 import itertools
 import logging
 from collections import deque
@@ -37,6 +36,8 @@ AHEAD_S = 1.0
 """How far the voice may run ahead of the line. An interruption wastes no more than this."""
 _LAST_PAUSE_S = 0.1  # a voice ends a sentence with at least this much quiet
 _AGAIN_AFTER_S = 0.2
+_RETRY_S = 0.6  # in which the worker can find its voice at fault, and the call can move
+_FORGET_S = 30
 
 
 @dataclass(eq=False)
@@ -53,7 +54,7 @@ class Clip:
     stream: SpeechStream | None = None  # while the voice is making it
     whole: bool = False
     made: int = 0
-    starts: list[int] = field(default_factory=lambda: [0])  # one more each time its worker goes
+    starts: list[int] = field(default_factory=lambda: [0])  # one more each time it is made again
     lead: int = 0  # the quiet samples that it starts with
     played: int = 0
     said_before: str | None = None
@@ -68,7 +69,7 @@ class Speaker:
         speech: Speech,
         moved: Callable[[], None] = lambda: None,
         now_s: Callable[[], float] = lambda: 0.0,
-        failed: Callable[[SpeechError, int, Turn], None] = lambda error, in_a_row, turn: None,
+        failed: Callable[[SpeechError, bool, Turn], None] = lambda error, again, turn: None,
     ) -> None:
         self.voice: str | None = None
         self.language = "en"
@@ -86,15 +87,12 @@ class Speaker:
         self._making: tuple[int, asyncio.Task[None]] | None = None
         self._news = asyncio.Event()
         self._paused = False
-        self._failed, self._failures = failed, 0
+        self._failed = failed
+        self._failed_s: float | None = None
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._clips)
-
-    @property
-    def has_more(self) -> bool:
-        return bool(self._waiting)
 
     @property
     def under_way(self) -> bool:
@@ -171,21 +169,33 @@ class Speaker:
         self._stir()
 
     async def _make(self, number: int, due_s: float) -> None:
-        try:
-            for _ in range(MOST_MOVES):
-                with contextlib.suppress(SpeechMovedError):
-                    await self._voice(number, due_s)
-                    break
+        clip, failures = self._clips[number], 0
+        for tries in itertools.count(1):
+            try:
+                await self._voice(number, due_s)
+            except SpeechError as error:
+                if failed := not isinstance(error, SpeechMovedError):
+                    log.warning("A sentence could not be spoken: %s", error)
+                failures += failed
+                if failures > 1 or tries - failures > MOST_MOVES:
+                    self._give_up(number, error)
+                    return
+                await asyncio.sleep(_RETRY_S * failed)
                 due_s = self._unplayed() / self._line.rate_hz
             else:
-                await self._voice(number, due_s)
-        except SpeechError as error:
-            log.warning("A sentence could not be spoken: %s", error)
-            self._failures += 1
-            self._failed(error, self._failures, self._clips[number].turn)
-        else:
-            self._failures *= self._clips[number].fixed  # which may only have been remembered
+                if not clip.fixed:  # which may only have been remembered
+                    self._failed_s = None
+                self._finish(number)
+                return
+
+    def _give_up(self, number: int, error: SpeechError) -> None:
+        """The rest goes too, since it could mislead without this sentence."""
+        again = self._failed_s is not None and self._now_s() < self._failed_s + _FORGET_S
+        self._failed_s = self._now_s()
+        while self._waiting:
+            self._waiting.pop().over.set()
         self._finish(number)
+        self._failed(error, again, self._clips[number].turn)
 
     async def _voice(self, number: int, due_s: float) -> None:
         clip, rate_hz, pcm = self._clips[number], self._line.rate_hz, b""
@@ -202,7 +212,7 @@ class Speaker:
                     self.has_audio.set()
                     if self.timing and self.timing.voiced_s is None:
                         self.timing.voiced_s = self._now_s()
-        except SpeechMovedError:
+        except SpeechError:
             if pcm:  # what has come is played, and then the whole sentence
                 pause = fade_to_silence(from_bytes(pcm)[-1], int(_AGAIN_AFTER_S * rate_hz))
                 self._line.play(number, pause.tobytes(), last=False)

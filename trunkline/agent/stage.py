@@ -14,6 +14,7 @@ from trunkline.agent.tools import Tool
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.agent.turns import Expectation, Said
 from trunkline.agent.vault import Vault
+from trunkline.contracts.tasks import until_empty
 
 _SAME_TURN_S = 3.0
 
@@ -107,5 +108,4 @@ class Stage:
         return task
 
     async def tools_done(self) -> None:
-        while self.tools:
-            await asyncio.wait(self.tools)
+        await until_empty(self.tools)

@@ -44,6 +44,8 @@ def voice(
 
     async def level(link: "WorkerLink", count: int) -> Rows:
         if "duplex" in link.welcome.capabilities:
+            if silent_frames:
+                raise typer.BadParameter("--silent-frames is not for a duplex model.")
             return [await bench_duplex.measure(link, count, seconds)]
         return [await bench_voice.measure(link, count, seconds, silent_frames)]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
@@ -80,6 +81,19 @@ async def _engines(settings: Settings, config: Path | None, url: str | None) -> 
         enter = stack.enter_async_context
         # With a limit of its own, a worker that is too slow still starts, and can be examined.
         url = url or (await enter(local_worker(config, {"worker.max_calls": 1}))).url
+        _forget_engines(settings)
         reference = await enter(own_speech())
         async for finding in examine(await enter(link_to(url, token)), reference):
             yield finding
+
+
+def _forget_engines(settings: Settings) -> None:
+    """The default models, which judge the others, must not be given those others' variables."""
+    others = {
+        "voice": settings.voice.engine != "piper",
+        "recognizer": settings.recognizer.engine != "whisper",
+        "duplex": True,
+    }
+    starts = tuple(config_file.variable_for(f"{table}.") for table, odd in others.items() if odd)
+    for variable in [name for name in os.environ if name.startswith(starts)]:
+        del os.environ[variable]

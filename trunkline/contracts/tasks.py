@@ -48,3 +48,9 @@ async def first_of(*waits: Awaitable[object]) -> None:
         await asyncio.wait(tasks)
     for task in done:
         task.result()
+
+
+async def until_empty(tasks: set[asyncio.Task[None]]) -> None:
+    """For a set that its tasks leave when they end, and that others may join meanwhile."""
+    while tasks:
+        await asyncio.wait(tasks)

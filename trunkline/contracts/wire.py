@@ -24,7 +24,7 @@ SPEAKING_SHARE, TURN_S, UTTERANCE_S, UTTERANCE_TOKENS = 0.45, 10.0, 3.0, 12
 """The call that capacity is counted in: how much the agent speaks, and what it hears how often."""
 RATES_HZ = (8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 
-State = Literal["ready", "stopping", "no_model"]
+State = Literal["ready", "stopping", "failing", "no_model"]
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Seconds = Annotated[float, msgspec.Meta(ge=-3600, le=3600)]
 
@@ -129,6 +129,15 @@ class Heard(Message, frozen=True):
     samples: Count
 
 
+class CallerTurn(Message, frozen=True):
+    """For a model that works `in_turns`. It puts an end to the replies before `reply`."""
+
+    stream: int
+    reply: int
+    pcm: bytes
+    history: list[tuple[str, str]]  # roles and words
+
+
 class Cancel(Message, frozen=True):
     stream: int
 
@@ -185,6 +194,7 @@ class Begun(Message, frozen=True):
     stream: int
     clocked: bool  # its speech is one endless reply, made as the caller's audio comes
     transcribes: bool  # each `Interrupted` is followed by the caller's `Words`
+    in_turns: bool = False  # it takes `CallerTurn`s in place of `Audio`
 
 
 class Voiced(Message, frozen=True):
@@ -232,7 +242,7 @@ class Heartbeat(Message, frozen=True):
     duplex_room: int = 0
 
 
-ToDuplex = Audio | ToolResult | Heard
+ToDuplex = Audio | ToolResult | Heard | CallerTurn
 ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | ToDuplex | Cancel
 DuplexEvent = Begun | Voiced | Words | Interrupted | ToolCall | Dropped
 StreamEvent = Audio | Mark | Done | Transcript | Failed | DuplexEvent

@@ -130,6 +130,9 @@ class DuplexStream:
     def hear(self, pcm: bytes) -> None:
         self._link.send(wire.Audio(self._number, pcm))
 
+    def ask(self, reply: int, pcm: bytes, history: list[tuple[str, str]]) -> None:
+        self._link.send(wire.CallerTurn(self._number, reply, pcm, history))
+
     def heard(self, reply: int, samples: int) -> None:
         self._link.send(wire.Heard(self._number, reply, samples))
 

@@ -17,7 +17,7 @@ from trunkline.contracts.tasks import background, in_time
 
 Inbox = asyncio.Queue[wire.Leased | wire.StreamEvent | None]
 """None says that the wait is in vain. Its size is bounded by the credit that was given."""
-Trouble = Literal["stopping", "quiet", "no_model", "lost"]
+Trouble = Literal["stopping", "quiet", "failing", "no_model", "lost"]
 
 _HANDSHAKE_S = 10
 _WATCH_S = 0.1

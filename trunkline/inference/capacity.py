@@ -11,10 +11,12 @@ from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.recognizers import Recognizer
 from trunkline.inference.voices import Voice
+from trunkline.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _MOST_CALLS = 4096
+_REQUESTS_AT_ONCE = 16
 _MOST_LISTENING = 0.5  # a recogniser that is busier than this keeps callers waiting
 _WITH_OPENING = 1.15  # the silence that opens each sentence is made too, and then dropped
 _TOO_SLOW = (
@@ -29,6 +31,23 @@ _TOO_SLOW = (
 class Capacity:
     calls: int
     streams: int  # with this many sentences under way, a new reply waits
+
+
+def listeners(settings: Settings) -> int:
+    """How many threads run the recogniser."""
+    return _REQUESTS_AT_ONCE if settings.recognizer.engine == "openai" else 1
+
+
+def of_worker(
+    settings: Settings, voice: Voice, recognizer: Recognizer | None, on_gpu: int
+) -> Capacity:
+    """`on_gpu` is how many of the two use this machine's GPU."""
+    max_calls, far = settings.worker.max_calls, settings.recognizer.engine == "openai"
+    if settings.voice.engine in ("piper", "none") and not (on_gpu or far):
+        return on_a_cpu(voice, recognizer, max_calls)
+    apart = on_gpu == 1 or far or (settings.voice.url and not settings.voice.runs_here)
+    measured = measure(voice, recognizer, max_calls, not apart, listeners(settings))
+    return Capacity(max_calls, max_calls) if far and max_calls and not on_gpu else measured
 
 
 def measure(

@@ -107,7 +107,7 @@ class Connection:
             match message:
                 case wire.Playout():
                     requests.append(message)
-                case wire.Audio() | wire.ToolResult() | wire.Heard():
+                case wire.Audio() | wire.ToolResult() | wire.Heard() | wire.CallerTurn():
                     with contextlib.suppress(KeyError, asyncio.QueueFull):
                         self._talks[message.stream][0].inbox.put_nowait(message)
                 case wire.Lease(lease, duplex):

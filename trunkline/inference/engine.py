@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from trunkline.contracts import wire
 from trunkline.inference.scheduler import Scheduler
 from trunkline.inference.voices import Chunk, Voice
+from trunkline.inference.voices.checked import CheckedVoice
 
 Peer = Callable[[bytes], None]
 """Sends one frame to one gateway, from any thread."""
@@ -32,6 +33,10 @@ class Engine:
     @property
     def available(self) -> bool:
         return self._voice.available
+
+    @property
+    def failing(self) -> bool:
+        return isinstance(self._voice, CheckedVoice) and self._voice.failing
 
     @property
     def streams(self) -> int:

@@ -39,6 +39,8 @@ class Services:
     def state(self) -> wire.State:
         if not (self.engine.available and (not self.listener or self.listener.available)):
             return "no_model"
+        if self.engine.failing:
+            return "failing"
         return "stopping" if self.draining else "ready"
 
     @property

@@ -32,6 +32,7 @@ from trunkline.inference.scheduler import Scheduler
 from trunkline.inference.services import Services
 from trunkline.inference.status import status_routes
 from trunkline.inference.voices import load_voice
+from trunkline.inference.voices.checked import CheckedVoice
 from trunkline.media.resample import design
 from trunkline.settings import Settings, token
 
@@ -39,7 +40,6 @@ log = logging.getLogger(__name__)
 
 _GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
 _LAST_PASS_S = 4
-_REQUESTS_AT_ONCE = 16
 
 
 class Worker:
@@ -73,20 +73,7 @@ class Worker:
             recognizer = load_recognizer(settings)  # first: the voice's cache takes what is left
             self._voice = voice = load_voice(settings)
         try:
-            max_calls = settings.worker.max_calls
-            far = settings.recognizer.engine == "openai"
-            self._ears = _REQUESTS_AT_ONCE if far else 1
-            if far and max_calls and not on_gpu:
-                capacity.measure(
-                    voice, recognizer, max_calls, False, self._ears
-                )  # that it answers at all
-                room = capacity.Capacity(max_calls, max_calls)
-            elif settings.voice.engine in ("piper", "none") and not (on_gpu or far):
-                room = capacity.on_a_cpu(voice, recognizer, max_calls)
-            else:
-                remote = settings.voice.url and not settings.voice.runs_here
-                shared = len(on_gpu) != 1 and not (far or remote)
-                room = capacity.measure(voice, recognizer, max_calls, shared, self._ears)
+            room = capacity.of_worker(settings, voice, recognizer, len(on_gpu))
         except BaseException:
             voice.close()
             raise
@@ -95,7 +82,8 @@ class Worker:
         if duplex:
             about |= duplex.about
             if capabilities == {"duplex"}:
-                room = capacity.Capacity(min(duplex.most, max_calls or duplex.most), 0)
+                most = min(duplex.most, settings.worker.max_calls or duplex.most)
+                room = capacity.Capacity(most, 0)
         if settings.worker.memory_gb:
             about["memory cap"] = f"{settings.worker.memory_gb:g} GB"
         about |= {
@@ -103,6 +91,8 @@ class Worker:
             "python": platform.python_version(),
         }
         name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        if settings.voice.is_remote or settings.voice.engine == "f5":
+            voice = CheckedVoice(voice, settings.voice.is_remote)
         engine = Engine(
             voice, Scheduler(voice, room.streams, int(settings.voice.phrase_cache_mb * 1e6))
         )
@@ -128,7 +118,8 @@ class Worker:
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
         url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
-        listeners = [self._services.listener] * self._ears if self._services.listener else []
+        ears = capacity.listeners(self._settings)
+        listeners = [self._services.listener] * ears if self._services.listener else []
         threads: list[Engine | Listener] = [self._services.engine, *listeners]
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)

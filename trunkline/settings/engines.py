@@ -48,8 +48,15 @@ class VoiceSettings(Section):
         """Whether the worker itself runs a torch model for it."""
         return self.engine == "orpheus" or (self.engine == "f5" and not self.url)
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether a server takes part in it."""
+        return self.engine != "none" and bool(self.url or self.talker != "builtin")
+
     @pydantic.model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
+        if self.engine == "none":  # so that a worker that only listens can share the file
+            return self
         if self.talker != "builtin" and self.engine != "orpheus":
             raise ValueError(f'the talker {self.talker} needs engine = "orpheus"')
         if self.server_command and self.talker != "vllm":
@@ -64,7 +71,25 @@ class VoiceSettings(Section):
             raise ValueError('engine = "f5" needs reference and reference_text')
         if self.engine != "f5" and (self.reference or self.reference_text or self.steps):
             raise ValueError('reference, reference_text and steps need engine = "f5"')
+        for key, reason in self._of_no_use().items():
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} {reason}. Remove it")
         return self
+
+    def _of_no_use(self) -> dict[str, str]:
+        keys = {} if self.is_remote else {"api_key_env": "is for a model in a server"}
+        if self.engine != "orpheus":
+            sampling = "temperature", "top_p", "repetition_penalty", "cache_gb"
+            keys |= dict.fromkeys(sampling, "is for Orpheus")
+        elif self.url or self.server_command:
+            fixed = ["cache_gb", *["dtype"] * (self.dtype == "fp8")]
+            keys |= dict.fromkeys(fixed, "is set when the talker's server is started")
+        if self.engine == "f5" and self.url:
+            built_in = "is fixed in F5-TTS's Triton server, and cannot be sent to it"
+            keys |= dict.fromkeys(("steps", "codec", "device", "dtype"), built_in)
+        elif not self.runs_here:
+            keys |= dict.fromkeys(("codec", "dtype"), "is for Orpheus and F5")
+        return keys
 
 
 class RecognizerSettings(Section):
@@ -79,18 +104,25 @@ class RecognizerSettings(Section):
     def _nothing_is_ignored(self) -> Self:
         if self.engine == "openai" and not (self.url and "model" in self.model_fields_set):
             raise ValueError('engine = "openai" needs url and model')
-        if self.url and self.engine not in ("openai", "none"):
-            raise ValueError('url needs engine = "openai"')
+        if (self.url or self.api_key_env) and self.engine not in ("openai", "none"):
+            raise ValueError('url and api_key_env need engine = "openai"')
         return self
 
 
 class DuplexSettings(Section):
-    engine: Literal["moshi", "nemotron", "realtime"]
-    urls: list[Annotated[str, AfterValidator(_socket_address)]] = Field(min_length=1)
+    engine: Literal["moshi", "nemotron", "nemotron-turns", "realtime"]
+    urls: list[str] = Field(min_length=1)
     model: str | None = None
     api_key_env: str | None = None
     calls_per_server: int | None = Field(None, ge=1, le=4096)
     transcriber: str | None = None
+
+    @pydantic.field_validator("urls")
+    @classmethod
+    def _addresses(cls, urls: list[str], info: pydantic.ValidationInfo) -> list[str]:
+        if not (engine := info.data.get("engine")):
+            return urls
+        return list(map(_base_address if engine == "nemotron-turns" else _socket_address, urls))
 
     @pydantic.model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:

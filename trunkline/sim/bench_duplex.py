@@ -33,6 +33,13 @@ class Trace:
     behind_s: list[float] = field(default_factory=list)  # of a clocked model, at each chunk
     audio: bytearray = field(default_factory=bytearray)
     text: str = ""
+    arrivals: dict[int, list[tuple[float, float]]] = field(default_factory=dict)  # when, how long
+
+    def pace(self) -> tuple[float, float]:
+        """The seconds of speech after each reply's first chunk, and those that they took."""
+        replies = self.arrivals.values()
+        made_s = sum(length_s for chunks in replies for _, length_s in chunks[1:])
+        return made_s, sum(chunks[-1][0] - chunks[0][0] for chunks in replies)
 
     def behind_ms(self, part: int) -> float:
         """The median of its second fifth (1), when it has settled, or of its last (4)."""
@@ -53,13 +60,18 @@ async def converse(lease: Lease, seconds: float, said: Pcm = _SILENCE) -> Trace:
 
     with lease.converse(_ORDER) as stream, contextlib.suppress(TimeoutError):
         messages = aiter(stream)
-        trace.clocked = isinstance(begun := await anext(messages), wire.Begun) and begun.clocked
+        if isinstance(begun := await anext(messages), wire.Begun):
+            trace.clocked = begun.clocked
+            if begun.in_turns and len(said):
+                stream.ask(1, said.tobytes(), [])
         trace.opening_s = time.monotonic() - started_s
         async with asyncio.timeout(seconds), background(feed(stream)):
             async for message in messages:
                 if isinstance(message, wire.Voiced) and message.pcm:
                     trace.first_audio_s = trace.first_audio_s or trace.sent_s
                     trace.audio += message.pcm
+                    arrival = time.monotonic(), len(message.pcm) / 2 / RATE_HZ
+                    trace.arrivals.setdefault(message.reply, []).append(arrival)
                     made_s = len(trace.audio) / 2 / RATE_HZ
                     trace.behind_s.append(trace.sent_s - trace.dropped_s - made_s)
                 elif isinstance(message, wire.Dropped):

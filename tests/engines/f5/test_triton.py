@@ -218,7 +218,7 @@ def test_what_is_stopped_before_its_turn_never_reaches_the_server(server, voice)
         for key in range(12):
             voice.start(key, Utterance(f"This is sentence {key}, and it has more to say.", key))
         servers.eventually(server.batches)
-        for key in reversed(range(1, 12)):
+        for key in range(1, 12):
             voice.stop(key)
     assert list(hear(voice)) == [0]
     texts = server.texts()

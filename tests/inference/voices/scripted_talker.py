@@ -4,6 +4,7 @@ import contextlib
 import json
 import queue
 import threading
+import time
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -21,7 +22,7 @@ def ids_of(*frames):
 
 
 class Handler(BaseHTTPRequestHandler):
-    """A script is a status, or texts to send. None in it waits for the client to hang up."""
+    """A script is a status, or texts to send and seconds to wait. None waits for a hang-up."""
 
     def do_GET(self):
         pages = {"/v1/models": [json.dumps({"data": self.server.models})]} | self.server.pages
@@ -39,7 +40,10 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         with contextlib.suppress(ConnectionError):
             for part in parts:
-                self.rfile.read() if part is None else self.wfile.write(part.encode())
+                if isinstance(part, float):
+                    time.sleep(part)
+                else:
+                    self.rfile.read() if part is None else self.wfile.write(part.encode())
         if None in parts:
             self.server.hang_ups.put(True)
 

@@ -109,20 +109,24 @@ def test_parts_fade_into_each_other_over_150_ms():
 
 
 async def test_turns_go_by_deadline_and_a_cancelled_one_is_given_up():
-    turns, order = Turns(1), []
+    turns, order, answer = Turns(1), [], asyncio.Event()
 
     async def go(deadline_s):
-        async with turns.take(deadline_s):
+        async def request():
             order.append(deadline_s)
+            await answer.wait()
 
-    async with turns.take(9):
-        tasks = {deadline_s: asyncio.create_task(go(deadline_s)) for deadline_s in (4, 1, 3, 2, 0)}
-        await asyncio.sleep(0)
-        tasks[3].cancel()
-        assert not order
-    tasks[0].cancel()  # its turn has come, but it has not run yet
+        await turns.run(deadline_s, request)
+
+    tasks = {deadline_s: asyncio.create_task(go(deadline_s)) for deadline_s in (9, 4, 1, 3, 2)}
+    await asyncio.sleep(0.01)
+    tasks[3].cancel()
+    tasks[9].cancel()  # the server still has it
+    await asyncio.sleep(0.01)
+    assert order == [9]
+    answer.set()
     await asyncio.wait(tasks.values(), timeout=10)
-    assert order == [1, 2, 4]
+    assert order == [9, 1, 2, 4]
 
 
 def test_without_the_package_the_error_says_what_to_install(configure, monkeypatch):
@@ -136,9 +140,6 @@ def test_without_the_package_the_error_says_what_to_install(configure, monkeypat
     [
         ({"name": "tara"}, r"voice\.name: F5-TTS has one voice"),
         ({"dtype": "fp8"}, "does not run in fp8"),
-        ({"url": "http://127.0.0.1:1", "steps": 16}, "fixes them at 32.*nfe_steps"),
-        ({"url": "http://127.0.0.1:1", "device": "cpu"}, r"voice\.device is chosen when"),
-        ({"url": "http://127.0.0.1:1", "codec": "a/b"}, r"voice\.codec is chosen when"),
     ],
 )
 def test_a_setting_that_cannot_take_effect_is_refused(configure, keys, complaint):

@@ -62,7 +62,7 @@ def test_a_request_holds_ids_and_the_stop_id_which_the_answer_leaves_out(load, s
         "prompt": [128259, 128000, *b"tara: Yes.", 128009, 128260, 128261, 128257],
         "stop_token_ids": [STOP],
         "skip_special_tokens": False,
-        "ignore_eos": True,
+        "ignore_eos": False,  # or it would ignore the stop id too
         "top_k": 1,
         "repetition_penalty": 1.1,
     }
@@ -84,6 +84,8 @@ def test_a_bad_answer_fails_its_own_stream_only(load, server):
     for script, reason in [
         (400, "answered 400 (out of order)"),
         ([frame], "broke off"),
+        ([event("", "stop"), DONE], "had no audio"),
+        ([event("No.", "stop"), DONE], "had no audio"),
         ([frame, event("", "cancelled"), DONE], "broke off"),
         ([frame, event("", "timeout"), DONE], "broke off"),
         ([frame, 'data: {"error": {"message": "engine dead"}}\n\n'], "engine dead"),
@@ -101,6 +103,14 @@ def test_a_stalled_stream_fails_in_five_seconds_and_is_aborted(load, server):
     ((_, last),) = speak(voice, server, [event("<custom_tok"), None])
     assert "sent no audio for 5 s" in last.error and 5 <= time.monotonic() - started_s < 9
     assert server.hang_ups.get(timeout=30)
+
+
+def test_a_stream_that_keeps_coming_but_falls_behind_real_time_fails(load, server, monkeypatch):
+    voice = load()
+    monkeypatch.setattr(voice, "_stall_s", 1)
+    script = [part for frame in range(8) for part in (event(text_of(ids_of(frame))), 0.5)]
+    ((_, last),) = speak(voice, server, [*script, event("", "stop")])
+    assert "behind real time" in last.error
 
 
 def test_a_server_whose_engine_has_died_takes_no_calls(load, server):

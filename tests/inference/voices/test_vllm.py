@@ -197,7 +197,11 @@ def test_the_default_command_leaves_room_on_the_gpu(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (20 * 10**9, 25 * 10**9))
 
     def command(**worker):
-        arguments = VoiceSettings(dtype="fp8"), WorkerSettings(**worker), str(tmp_path)
+        arguments = (
+            VoiceSettings(engine="orpheus", dtype="fp8"),
+            WorkerSettings(**worker),
+            str(tmp_path),
+        )
         return " ".join(vllm.default_command(*arguments))
 
     assert "--max-model-len 4096 --max-num-seqs 40" in command(max_calls=40)

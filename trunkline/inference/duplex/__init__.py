@@ -26,9 +26,9 @@ class Talk:
         self.begun = False
         self._resamplers: dict[int, Resampler] = {}  # by reply
 
-    def begin(self, clocked: bool, transcribes: bool = False) -> None:
+    def begin(self, clocked: bool, transcribes: bool = False, in_turns: bool = False) -> None:
         self.begun = True
-        self.send(wire.Begun(self.stream, clocked, transcribes))
+        self.send(wire.Begun(self.stream, clocked, transcribes, in_turns))
 
     def speak(self, samples: Samples, rate_hz: int, reply: int = 0, last: bool = False) -> None:
         resampler = self._resamplers.pop(reply, None) or Resampler(rate_hz, self.request.rate_hz)
@@ -57,6 +57,10 @@ def load_duplex(settings: DuplexSettings) -> Duplex:
             from trunkline.inference.duplex.nemotron import Nemotron
 
             return Nemotron(settings)
+        case "nemotron-turns":
+            from trunkline.inference.duplex.nemotron_turns import NemotronTurns
+
+            return NemotronTurns(settings)
         case "realtime":
             from trunkline.inference.duplex.realtime import Realtime
 

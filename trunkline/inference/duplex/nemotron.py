@@ -25,13 +25,18 @@ from trunkline.settings import DuplexSettings, token
 DEFAULT_MODEL = "nvidia/NVIDIA-NemotronLabs-VoiceChat-11B"
 _IN_HZ = wire.RECOGNIZER_RATE_HZ
 _MOST_TOOLS = 5
-_POSITIONS = 8192  # of its context: one for each token of the prompt, and then for each frame
+POSITIONS = 8192  # of its context: one for each token of the prompt, and then for each frame
 _BYTES_PER_TOKEN, _TEMPLATE_TOKENS = 2, 300  # both err on the safe side
 _LAST_FRAMES = 250  # in which a pause is waited for
 _AHEAD_FRAMES = 25
 _PAUSE_S = 0.8
 _DEPTH_S, _FIRST_CHUNK_S = 0.6, 1.2
 _HARMLESS = ("nemotron_function_call_parse_error", "function_response_backlog")
+
+
+def opening(request: wire.Converse) -> str:
+    greeting = f"Start the conversation by saying: {request.greeting}" * bool(request.greeting)
+    return f"{request.instructions} {greeting}".strip()
 
 
 class Nemotron:
@@ -48,8 +53,7 @@ class Nemotron:
                 f"Nemotron VoiceChat takes {_MOST_TOOLS} tools, and the agent has "
                 f"{len(request.tools)}, with those for transfers and hanging up."
             )
-        opening = f"Start the conversation by saying: {request.greeting}" * bool(request.greeting)
-        instructions, tools = f"{request.instructions} {opening}".strip(), events.tools(request)
+        instructions, tools = opening(request), events.tools(request)
         session = {
             "model": self._model,
             "modalities": ["audio", "text"],
@@ -67,7 +71,7 @@ class Nemotron:
         prompt = (
             len(msgspec.json.encode([instructions, tools])) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
         )
-        if _POSITIONS - prompt < 2 * _LAST_FRAMES:
+        if POSITIONS - prompt < 2 * _LAST_FRAMES:
             raise UnfitError("The agent's instructions and tools would fill Nemotron's context.")
         url = with_query(url, {"duplex": "1", "autostart": "0"})
         async with opened(self.product, url, self._key) as socket:
@@ -77,7 +81,7 @@ class Nemotron:
                 if first.type != "session.created":
                     raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
                 talk.begin(clocked=True)
-                await _Session(socket, talk, _POSITIONS - prompt, self.rate_hz).run()
+                await _Session(socket, talk, POSITIONS - prompt, self.rate_hz).run()
             finally:  # or the server would keep its one place for us, in case we came back
                 with contextlib.suppress(ConnectionClosed, TimeoutError):
                     await in_time(events.send(socket, "session.close"), 0.5)

@@ -33,7 +33,7 @@ class _Server:
     @property
     def address(self) -> tuple[str, int]:
         parts = urlsplit(self.url)
-        return parts.hostname or "", parts.port or (443 if parts.scheme == "wss" else 80)
+        return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
 
     @property
     def usable(self) -> bool:

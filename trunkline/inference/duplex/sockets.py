@@ -24,8 +24,8 @@ class NonsenseError(Exception):
 class Patience:
     """For audio. Other messages do not renew it, or a server that babbles would hold its call."""
 
-    def __init__(self) -> None:
-        self.renew()
+    def __init__(self, extra_s: float = 0.0) -> None:
+        self._until_s = time.monotonic() + ANSWER_S + extra_s
 
     def renew(self) -> None:
         self._until_s = time.monotonic() + ANSWER_S

@@ -1,13 +1,14 @@
 """Any server with OpenAI's `/v1/audio/transcriptions`."""
 
-import asyncio
 import io
 import wave
 from collections.abc import Sequence
 
 import msgspec
+import numpy as np
 
 from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.network import Network
@@ -27,12 +28,15 @@ class OpenAiRecognizer:
     def __init__(self, settings: RecognizerSettings) -> None:
         assert settings.url
         key = token("recognizer.api_key_env", settings.api_key_env)
-        self._endpoint = Endpoint("an OpenAI-compatible server", settings.url, key, "recognizer")
+        self._endpoint = Endpoint(
+            "an OpenAI-compatible server", settings.url, key, "recognizer.url"
+        )
         self.max_batch, self._settings = 1, settings
         self.about = {
             "recognizer": f"{settings.model} on {self._endpoint.name}",
             "recognizer round trip": self._endpoint.round_trip(),
         }
+        self._doubted = False
         self._network = Network(self._endpoint.name)
         self._network.watch(self._answers)
 
@@ -46,6 +50,8 @@ class OpenAiRecognizer:
         return [self._network.submit(self._ask(each, language)).result() for each in utterances]
 
     async def _answers(self) -> bool:
+        if self._doubted:  # a list of models says little about a model
+            await self._ask(np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32), None)
         return (await self._endpoint.status("models") or 500) < 500
 
     async def _ask(self, samples: Samples, language: str | None) -> str:
@@ -54,13 +60,16 @@ class OpenAiRecognizer:
             wav.writeframes(to_pcm(samples).tobytes())
         endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
         fields = {"model": self._settings.model, "language": language or self._settings.language}
+        asking = endpoint.ask("audio/transcriptions", _Transcript, data=fields, files=files)
         try:
-            async with (
-                asyncio.timeout(_ANSWER_S),
-                endpoint.post("audio/transcriptions", data=fields, files=files) as response,
-            ):
-                return endpoint.parse(await response.aread(), _Transcript).text.strip()
+            transcript = await in_time(asking, _ANSWER_S)
+        except TrunklineError:
+            self._doubted = True
+            raise
         except TimeoutError:
+            self._doubted = True
             raise TrunklineError(
                 f"{endpoint.name} sent no transcript within {_ANSWER_S} s. See its log."
             ) from None
+        self._doubted = False
+        return transcript.text.strip()

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
 import httpx
@@ -12,6 +12,7 @@ import msgspec
 from trunkline.contracts.errors import TrunklineError
 
 PROBE_S = 5
+_QUOTED, _LONGEST_ANSWER = 300, 2**24
 _T = TypeVar("_T")
 
 
@@ -20,19 +21,24 @@ class Unreachable(TrunklineError):
 
 
 class Endpoint:
-    """`table` is the config's table that names it, and `ending` how its URL usually ends."""
+    """`setting` is the config's key that names it, and `ending` how its URL usually ends."""
 
     def __init__(
-        self, product: str, url: str, key: str | None, table: str = "voice", ending: str = "/v1"
+        self,
+        product: str,
+        url: str,
+        key: str | None,
+        setting: str = "voice.url",
+        ending: str = "/v1",
     ) -> None:
         try:
             self.url = httpx.URL(url.rstrip("/") + "/")
         except httpx.InvalidURL as error:
-            raise TrunklineError(f"{table}.url is not a valid URL: {error}") from None
+            raise TrunklineError(f"{setting} is not a valid URL: {error}") from None
         self.name = f"{product} at {str(self.url.copy_with(userinfo=b'')).rstrip('/')}"
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self._table = table
-        self._check = f"{table}.url ends in {ending}" if ending else f"{table}.url has no path"
+        self._table = setting.partition(".")[0]
+        self._check = f"{setting} ends in {ending}" if ending else f"{setting} has no path"
         self._product, self._tls = product, httpx.create_ssl_context()  # which is slow to make
 
     def get(self, path: str) -> httpx.Response:
@@ -44,7 +50,7 @@ class Endpoint:
         except httpx.HTTPError as error:
             raise self.lost(error) from None
         if not response.is_success:
-            raise self.refused(response)
+            raise self.refused(response.status_code, response.content)
         return response
 
     async def status(self, path: str) -> int | None:
@@ -66,11 +72,14 @@ class Endpoint:
                 client.stream("POST", self.url.join(path), **content) as response,
             ):
                 if not response.is_success:
-                    await response.aread()
-                    raise self.refused(response)
+                    raise self.refused(response.status_code, await _start_of(response, _QUOTED))
                 yield response
         except httpx.HTTPError as error:
             raise self.lost(error) from None
+
+    async def ask(self, path: str, kind: type[_T], **content: Any) -> _T:
+        async with self.post(path, **content) as response:
+            return self.parse(await _start_of(response, _LONGEST_ANSWER), kind)
 
     def round_trip(self) -> str:
         return round_trip(
@@ -93,18 +102,27 @@ class Endpoint:
         cause = str(error) or type(error).__name__
         return Unreachable(f"{self.name} does not answer ({cause}). Check that it is running.")
 
-    def refused(self, response: httpx.Response) -> TrunklineError:
+    def refused(self, status: int, body: bytes) -> TrunklineError:
         mend = "See its log."
-        if response.status_code in (401, 403):
+        if status in (401, 403):
             mend = f"Set {self._table}.api_key_env to the name of a variable that holds its key."
-        elif response.status_code == 404:
+        elif status == 404:
             mend = f"Check that {self._check}, and that the model is still served."
-        said = " ".join(response.text[:300].split())
-        return TrunklineError(f"{self.name} answered {response.status_code} ({said}). {mend}")
+        said = " ".join(body[:_QUOTED].decode(errors="replace").split())
+        return TrunklineError(f"{self.name} answered {status} ({said}). {mend}")
 
     def _client(self, timeout_s: float | None) -> httpx.AsyncClient:
         transport = httpx.AsyncHTTPTransport(self._tls)
         return httpx.AsyncClient(headers=self.headers, transport=transport, timeout=timeout_s)
+
+
+async def _start_of(response: httpx.Response, size: int) -> bytes:
+    body = bytearray()
+    async for data in response.aiter_bytes():
+        body += data
+        if len(body) >= size:
+            break
+    return bytes(body)
 
 
 def round_trip(host: str, port: int) -> str:
@@ -120,12 +138,3 @@ def round_trip(host: str, port: int) -> str:
                 if not sock.connect_ex(address):
                     times_s.append(time.perf_counter() - started_s)
     return f"{1000 * min(times_s):.1f} ms" if times_s else "unknown"
-
-
-async def lines(response: httpx.Response) -> AsyncGenerator[bytes, None]:
-    """httpx's own would also split at U+2028 and its kin, which an event's text may hold."""
-    rest = b""
-    async for data in response.aiter_bytes():
-        *whole, rest = (rest + data).split(b"\n")
-        for line in whole:
-            yield line

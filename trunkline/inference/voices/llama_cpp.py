@@ -11,9 +11,10 @@ import msgspec
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.inference.remote.event_stream import Event, events
 from trunkline.inference.voices import orpheus_format as layout
 from trunkline.inference.voices import served_loader as loader
-from trunkline.inference.voices.completions import Event, events, find_model
+from trunkline.inference.voices.model_list import find_model
 from trunkline.inference.voices.served import ServedVoice
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
@@ -139,5 +140,4 @@ class LlamaCpp:
     async def _tokenize(self, parts: Sequence[str | int]) -> list[_Token]:
         """Each string is tokenised by itself, and ids are passed through."""
         request = {"content": parts, "add_special": False, "with_pieces": True}
-        async with self.endpoint.post("tokenize", json=request) as response:
-            return self.endpoint.parse(await response.aread(), _Tokens).tokens
+        return (await self.endpoint.ask("tokenize", _Tokens, json=request)).tokens

@@ -165,25 +165,30 @@ class ServedVoice:
         updates = self._ask(speech, utterance, most * CODES_PER_FRAME, stop)
         try:
             async with contextlib.aclosing(updates), asyncio.timeout(self._stall_s) as limit:
+                started_s = asyncio.get_running_loop().time()
                 async for ids in updates:
                     if frames := assembler.feed(ids)[: most - count]:
                         count += len(frames)
                         speech.frames.extend(frames)
                         self._news.set()
-                        limit.reschedule(asyncio.get_running_loop().time() + self._stall_s)
+                        now_s = asyncio.get_running_loop().time()
+                        due_s = now_s if utterance.trial else started_s + count * layout.FRAME_S
+                        limit.reschedule(min(now_s, due_s) + self._stall_s)
                     over = assembler.stopped or count == most or not speech.wanted
                     if over or assembler.since_frame >= _NONSENSE_IDS:
                         break
         except TimeoutError:
             raise TrunklineError(
-                f"{self._source.name} sent no audio for {self._stall_s:g} s. See its log, and "
-                "lower worker.max_calls if it is overloaded."
+                f"{self._source.name} sent no audio for {self._stall_s:g} s, or is that far behind "
+                "real time. See its log, and lower worker.max_calls if it is overloaded."
             ) from None
         if assembler.since_frame >= (_NONSENSE_IDS if count else CODES_PER_FRAME):
             raise TrunklineError(
                 f"{self._source.name} sent {assembler.since_frame} tokens in a row that make no "
                 "frame of audio. Check that it serves an Orpheus-format checkpoint."
             )
+        if not count:
+            raise TrunklineError(f"{self._source.name} ended a sentence that had no audio.")
         return not (assembler.stopped or utterance.trial)
 
     async def _ask(

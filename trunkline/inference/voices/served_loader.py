@@ -93,7 +93,7 @@ def serve(
         "batch": f"up to {slots} streams",
     }
     if settings.device == "cuda":
-        voice.about["card"] = torch.cuda.get_device_name()
+        voice.about["codec card"] = torch.cuda.get_device_name()
     if facts.context and facts.context < (least := layout.least_context()):
         voice.about["voice warning"] = warning = (
             f"{client.name} has a context of {facts.context} tokens for each sentence, and a long "

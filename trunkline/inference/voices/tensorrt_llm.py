@@ -8,9 +8,10 @@ import msgspec
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.inference.remote.event_stream import Event, events
 from trunkline.inference.voices import orpheus_format as layout
 from trunkline.inference.voices import served_loader as loader
-from trunkline.inference.voices.completions import Event, Model, events, find_model
+from trunkline.inference.voices.model_list import Model, find_model
 from trunkline.inference.voices.served import ServedVoice
 from trunkline.inference.voices.token_text import TokenText
 from trunkline.settings import VoiceSettings, WorkerSettings, token
@@ -57,7 +58,6 @@ class TensorRtLlm:
             "stream": True,
             "skip_special_tokens": False,  # a tokenizer may count the audio tokens as special
             "spaces_between_special_tokens": False,
-            "ignore_eos": True,  # the config's eos ends text, not speech
             "temperature": settings.temperature,
             "top_k": 0 if settings.temperature else 1,  # off, or greedy
             "top_p": settings.top_p,
@@ -93,6 +93,7 @@ class TensorRtLlm:
             "max_tokens": most_ids,
             "seed": seed,
             "stop_token_ids": stops,
+            "ignore_eos": not stops,  # which turns them off too
         }
         answer = events(self.endpoint, "completions", request, _Event)
         text, count = TokenText(), 0

@@ -15,7 +15,7 @@ from trunkline.inference.devices import free_bytes
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices import orpheus_format as layout
 from trunkline.inference.voices import served_loader as loader
-from trunkline.inference.voices.completions import find_model
+from trunkline.inference.voices.model_list import find_model
 from trunkline.inference.voices.served import ServedVoice
 from trunkline.inference.voices.vllm_client import Vllm
 from trunkline.inference.voices.vllm_server import Server

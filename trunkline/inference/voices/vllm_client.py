@@ -9,7 +9,8 @@ import msgspec
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.codec.runner import CODES_PER_FRAME
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices.completions import Event, Model, events
+from trunkline.inference.remote.event_stream import Event, events
+from trunkline.inference.voices.model_list import Model
 from trunkline.inference.voices.orpheus_format import Tokenize
 from trunkline.inference.voices.served_loader import Facts, cache_size
 from trunkline.settings import VoiceSettings

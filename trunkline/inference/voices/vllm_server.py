@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint, Unreachable
-from trunkline.inference.voices.completions import find_model
+from trunkline.inference.voices.model_list import find_model
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ _INSTALL = (
 
 def load_f5(settings: Settings) -> Voice:
     voice = settings.voice
-    speakers = {f"agents.{name}.voice": agent.voice for name, agent in settings.agents.items()}
+    speakers = {f"agents.{name}.voice": agent.speaker for name, agent in settings.agents.items()}
     for key, speaker in {"voice.name": voice.name, **speakers}.items():
         if speaker:
             raise TrunklineError(

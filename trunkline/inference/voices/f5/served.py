@@ -4,6 +4,8 @@ Triton cannot cancel an HTTP request, and this model's queue knows no deadlines.
 here, where they can be put in order or dropped, and the server gets just enough for full batches.
 """
 
+import asyncio
+import functools
 import struct
 import time
 from collections.abc import AsyncGenerator
@@ -27,6 +29,7 @@ _MODEL = "f5_tts"
 _INPUTS = ("reference_wav", "reference_wav_len", "reference_text", "target_text")
 _JSON_BYTES = "Inference-Header-Content-Length"
 _MOST_BYTES = 8 * 2**20  # twice the model's 4096 frames
+_LOST_S = 120  # after which an answer that nobody waits for will not come
 _BATCHES = 2  # one that runs, and one that is ready to
 
 
@@ -65,15 +68,6 @@ class _Reply(msgspec.Struct):
 
 
 def load_served(settings: VoiceSettings, worker: WorkerSettings) -> RemoteVoice:
-    if settings.steps:
-        raise TrunklineError(
-            "voice.steps cannot be sent to F5-TTS's Triton server, whose code fixes them at 32. "
-            "Remove it, and change self.nfe_steps in the server's f5_tts_trtllm.py. Or remove "
-            "voice.url, to run the model in the worker."
-        )
-    for name in ("codec", "device", "dtype"):
-        if getattr(settings, name) != VoiceSettings.model_fields[name].default:
-            raise TrunklineError(f"voice.{name} is chosen when the server is built. Remove it.")
     reference, model = read_reference(settings), settings.model or _MODEL
     key = token("voice.api_key_env", settings.api_key_env)
     endpoint = Endpoint("Triton", settings.url or "", key, ending="")
@@ -132,8 +126,8 @@ class _Triton:
     async def speak(self, utterance: Utterance) -> AsyncGenerator[Samples, None]:
         texts, joiner, dry_s = clauses(utterance, self._reference), Joiner(), time.monotonic()
         for number, text in enumerate(texts, 1):
-            async with self._turns.take(dry_s):
-                samples = joiner.add(await self._infer(text), number == len(texts))
+            clause = await self._turns.run(dry_s, functools.partial(self._infer, text))
+            samples = joiner.add(clause, number == len(texts))
             dry_s = max(dry_s, time.monotonic()) + len(samples) / RATE_HZ
             yield samples
 
@@ -146,11 +140,14 @@ class _Triton:
         ]
         outputs = [{"name": "waveform", "parameters": {"binary_data": True}}]
         head, body = msgspec.json.encode({"inputs": inputs, "outputs": outputs}), bytearray()
-        async with self._endpoint.post(
-            f"{self._path}/infer",
-            content=b"".join([head, self.prompt, target]),
-            headers={_JSON_BYTES: str(len(head)), "Content-Type": "application/octet-stream"},
-        ) as response:
+        async with (
+            asyncio.timeout(_LOST_S),
+            self._endpoint.post(
+                f"{self._path}/infer",
+                content=b"".join([head, self.prompt, target]),
+                headers={_JSON_BYTES: str(len(head)), "Content-Type": "application/octet-stream"},
+            ) as response,
+        ):
             async for data in response.aiter_bytes():
                 body += data
                 if len(body) > _MOST_BYTES:

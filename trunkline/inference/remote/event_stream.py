@@ -1,0 +1,44 @@
+"""Reads the server-sent events with which a model's server streams its answer."""
+
+from collections.abc import AsyncGenerator, Mapping
+from typing import TypeVar
+
+import msgspec
+
+from trunkline.contracts.errors import TrunklineError
+from trunkline.inference.remote.endpoint import Endpoint
+
+_LONGEST_LINE = 2**24
+
+
+class _Problem(msgspec.Struct):
+    message: str
+
+
+class Event(msgspec.Struct):
+    error: _Problem | str | None = None
+
+
+_E = TypeVar("_E", bound=Event)
+
+
+async def events(
+    endpoint: Endpoint, path: str, request: Mapping[str, object], kind: type[_E]
+) -> AsyncGenerator[_E, None]:
+    """The caller closes this at the event that ends the answer. Any other end is a failure."""
+    body, rest = msgspec.json.encode(request), b""
+    async with endpoint.post(
+        path, content=body, headers={"Content-Type": "application/json"}
+    ) as response:
+        async for data in response.aiter_bytes():  # httpx's lines also end at U+2028 and its kin
+            *lines, rest = (rest + data).split(b"\n")
+            if len(rest) > _LONGEST_LINE:
+                raise endpoint.nonsense("a line without end")
+            for line in lines:
+                if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
+                    event = endpoint.parse(line[5:], kind)
+                    if (error := event.error) is not None:
+                        said = error if isinstance(error, str) else error.message
+                        raise TrunklineError(f"{endpoint.name} failed ({said[:300]}). See its log.")
+                    yield event
+    raise TrunklineError(f"{endpoint.name} broke off in the middle of a sentence. See its log.")
