@@ -1,7 +1,6 @@
 """Puts a gateway together, and takes it apart in the opposite order."""
 
 import contextlib
-import gc
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -27,6 +26,7 @@ from trunkline.gateway.sip.network.transport import Sockets, Transport
 from trunkline.gateway.streams.audiosocket import AudioSocketDoor
 from trunkline.gateway.streams.twilio import TwilioDoor
 from trunkline.gateway.switchboard import Switchboard
+from trunkline.gateway.tidying import keep_tidy
 from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.gate import Gate
 from trunkline.gateway.trunks.keeper import keeping
@@ -104,7 +104,6 @@ class Gateway:
             await enter(keeping(trunks, transport))
             app = build_app(switchboard, peers, self._access, self._ice_servers, self._audiosocket)
             await enter(serve_http(app, self._http_socket))
-            await enter(background(*(door.run(switchboard) for door in self._doors)))
+            await enter(background(keep_tidy(), *(door.run(switchboard) for door in self._doors)))
             stack.push_async_callback(switchboard.close)
-            gc.freeze()  # so that a full collection need not look through the libraries' objects
             yield switchboard

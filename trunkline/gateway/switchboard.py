@@ -1,8 +1,6 @@
 """Takes or places each call, finds its agent, and owns the call's task."""
 
 import asyncio
-import gc
-import itertools
 import logging
 from collections import Counter
 
@@ -16,13 +14,11 @@ from trunkline.gateway.sip_leg import SipLeg
 
 log = logging.getLogger(__name__)
 
-_CALLS_PER_COLLECTION = 50  # a call is a cycle of objects, and Python would let hundreds pile up
-
 
 class Switchboard:
     def __init__(self, directory: Directory, plant: Plant) -> None:
         self.endings: Counter[str] = Counter()
-        self.open, self._finished = True, itertools.count(1)
+        self.open = True
         self.directory, self.plant = directory, plant
         self.calls: dict[str, tuple[PhoneCall, asyncio.Task[None]]] = {}
 
@@ -78,8 +74,6 @@ class Switchboard:
         def finished(task: asyncio.Task[None]) -> None:
             del self.calls[call.record.id]
             self.endings[call.record.end_reason or "error"] += 1
-            if next(self._finished) % _CALLS_PER_COLLECTION == 0:
-                gc.collect()
 
         call = PhoneCall(leg, persona, self.plant)
         if not self.open:

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 import psutil
-from soak_endings import RTP_PORTS, WORKER_CALLS, Rig, stay
-from soak_phones import Phone
-from soak_servers import HOST, Gateway, metric, until
+from endings import RTP_PORTS, WORKER_CALLS, Rig, stay
+from phones import Phone
+from servers import HOST, Gateway, metric, until
 
 from trunkline.gateway.children import LocalWorker
 

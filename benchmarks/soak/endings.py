@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
-from soak_phones import Peer, Phone, Phones, be_busy, udp_socket, when
-from soak_servers import HOST, Gateway, Servers
+from phones import Peer, Phone, Phones, be_busy, udp_socket, when
+from servers import HOST, Gateway, Servers
 
 from trunkline.contracts.network import Address
 from trunkline.contracts.tasks import background, in_time

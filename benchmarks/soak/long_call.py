@@ -3,7 +3,7 @@
 from statistics import median
 
 import numpy as np
-from soak_servers import servers_for
+from servers import servers_for
 
 from trunkline.sim.dialler import dialler
 from trunkline.sim.load.crowd import crowd_of, over_sip

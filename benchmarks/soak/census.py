@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import httpx
 import psutil
+from endings import Rig
 from redis import Redis
-from soak_endings import Rig
-from soak_servers import client_for, metric
-from soak_upheavals import media_processes
+from servers import client_for, metric
+from upheavals import media_processes
 
 from trunkline.gateway.children import LocalWorker
 
 _SLACK_KB = 4000  # an allocator keeps some of its busiest moment; over 2,000 calls, 2 kB each
+_KEPT_ALIVE = 20  # at most, by httpx's pool
 _SLACK_BYTES = 8  # a gateway's key holds a counter
 
 
@@ -29,8 +30,12 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     counts: dict[str, Count] = {}
     for name, process in processes.items():
         sockets = {kind: len(process.net_connections(kind)) for kind in ("udp", "tcp", "unix")}
-        counts |= {f"{name}: {kind} sockets": Count(count) for kind, count in sockets.items()}
         counts[f"{name}: other files"] = Count(process.num_fds() - sum(sockets.values()))
+        if name == "control":
+            kept = sum(each.raddr == rig.servers.hook for each in process.net_connections("tcp"))
+            counts["control: kept alive for the webhook"] = Count(kept, _KEPT_ALIVE - kept)
+            sockets["tcp"] -= kept
+        counts |= {f"{name}: {kind} sockets": Count(count) for kind, count in sockets.items()}
         if process is not replaced:
             memory = process.memory_full_info()
             counts[f"{name}: private kB"] = Count((memory.uss + memory.swap) // 1000, _SLACK_KB)
@@ -64,13 +69,13 @@ def _in_redis(url: str) -> dict[str, Count]:
     return counts
 
 
-def leaks(before: dict[str, Count], after: dict[str, Count]) -> list[str]:
-    """Prints both, and returns what has grown."""
-    print(f"{'':60}{'baseline':>10}{'after':>10}")
+def leaks(cold: dict[str, Count], before: dict[str, Count], after: dict[str, Count]) -> list[str]:
+    """Prints all three, and returns what has grown between the last two."""
+    print(f"{'':60}{'cold':>10}{'baseline':>10}{'after':>10}")
     grown = []
     for name in sorted(before | after):
-        old, new = (counts.get(name, Count(0)) for counts in (before, after))
-        print(f"{name:60}{old.value:10}{new.value:10}")
+        first, old, new = (counts.get(name, Count(0)) for counts in (cold, before, after))
+        print(f"{name:60}{first.value:10}{old.value:10}{new.value:10}")
         if new.value > old.value + old.slack:
             grown.append(f"{name} grew from {old.value} to {new.value}")
     return grown

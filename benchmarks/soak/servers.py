@@ -73,8 +73,8 @@ class Gateway:
 
 
 class Servers:
-    def __init__(self, folder: Path, log: IO[str], redis_url: str) -> None:
-        self.folder, self.log, self.redis_url = folder, log, redis_url
+    def __init__(self, folder: Path, log: IO[str], redis_url: str, hook: tuple[str, int]) -> None:
+        self.folder, self.log, self.redis_url, self.hook = folder, log, redis_url, hook
         self.config = folder / "soak.toml"
         self.ids: dict[str, str] = {}  # by SIP Call-ID, as told to the webhook
         self.ended: dict[str, str] = {}  # the reasons, by id
@@ -123,7 +123,7 @@ async def servers_for(config: str) -> AsyncIterator[Servers]:
         Path(folder, "servers.log").open("a+") as log,
     ):
         async with local_redis() as redis_url:
-            servers, app = Servers(Path(folder), log, redis_url), FastAPI()
+            servers, app = Servers(Path(folder), log, redis_url, hook.getsockname()), FastAPI()
             servers.config.write_text(config)
             app.post("/")(servers.receive)
             async with serve_http(app, hook):

@@ -1,4 +1,4 @@
-"""Looks for leaks: 2,000 calls that end in every way, and then one call of 30 minutes."""
+"""Looks for leaks: twice 2,000 calls that end in every way, and then one call of 30 minutes."""
 
 import argparse
 import asyncio
@@ -9,12 +9,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from soak_census import census, leaks
-from soak_endings import AGENTS, ENDINGS, Ending, Rig, config_for
-from soak_long_call import long_call
-from soak_phones import phones_for
-from soak_servers import servers_for
-from soak_upheavals import UPHEAVALS, idle
+from census import census, leaks
+from endings import AGENTS, ENDINGS, Ending, Rig, config_for
+from long_call import long_call
+from phones import phones_for
+from servers import servers_for
+from upheavals import UPHEAVALS, idle
 
 from trunkline.gateway.children import LocalWorker
 from trunkline.sim.load.media import QUESTION, script_of
@@ -26,7 +26,6 @@ NOT_PRODUCED = {
     "wrong_ticket": "is only given off loopback",
 }
 _AT_ONCE = 30
-_WARM_UP_CALLS = 400
 _LINGER_S = 32 + 8  # a SIP transaction's, and the last BYE may itself go unanswered
 
 
@@ -71,7 +70,9 @@ async def many_calls(script: Script, count: int) -> list[str]:
                 os.setpriority(os.PRIO_PROCESS, 0, -10)
             rig, start_s = Rig(servers, gateway, phones), time.monotonic()
             faults: list[str] = []
-            wanted = await place(rig, worker, min(count, _WARM_UP_CALLS), faults)
+            cold = await census(rig, worker)
+            # An allocator keeps what the busiest moment took, which a shorter run does not reach.
+            wanted = await place(rig, worker, count, faults)
             baseline, warm = await census(rig, worker), await reasons(rig)
             print(f"Warmed up with {warm.total()} calls in {time.monotonic() - start_s:.0f} s")
             faults += [f"the warm-up had no {reason}" for reason in wanted.keys() - warm.keys()]
@@ -93,7 +94,7 @@ async def many_calls(script: Script, count: int) -> list[str]:
             faults.append(f"{len(odd)} calls have a record or an event, but not both")
         if "Traceback" in (log := Path(servers.log.name).read_text()):
             faults.append(f"a server logged this:\n{log[log.index('Traceback') :][:3000]}")
-        return faults + leaks(baseline, after)
+        return faults + leaks(cold, baseline, after)
 
 
 async def main(calls: int, minutes: float) -> None:

@@ -7,7 +7,7 @@ import socket
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
-from soak_servers import HOST, until
+from servers import HOST, until
 
 from trunkline.contracts.network import Address, listen
 from trunkline.contracts.tasks import background, in_time
