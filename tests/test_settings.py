@@ -23,6 +23,12 @@ def test_flags_beat_variables_and_variables_beat_the_file(tmp_path):
     assert (got.http.listen.port, got.worker.max_calls, got.sip.listen.port) == (1, 2, 3)
 
 
+def test_a_worker_advertises_a_name_and_port_unless_an_empty_variable_unsets_it(tmp_path):
+    text = '[worker]\nadvertise = "gpu-1.internal:8081"'
+    assert str(load(tmp_path, text).worker.advertise) == "gpu-1.internal:8081"
+    assert load(tmp_path, text, TRUNKLINE_WORKER_ADVERTISE="").worker.advertise is None
+
+
 def test_paths_are_relative_to_the_file(tmp_path):
     (tmp_path / "tuned").mkdir()
     got = load(
@@ -43,6 +49,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("[llm]\nurl = 'http://x'", "llm.model: this key is required"),
         ("[voice]\nengine = 'opheus'", "'replay' or 'none', not 'opheus'"),
         ("[sip]\nlisten = 5060", "sip.listen: '5060' is not HOST:PORT"),
+        ("[worker]\nadvertise = 'gpu-1'", "worker.advertise: 'gpu-1' is not HOST:PORT"),
         ("[voice]\ntalker = 'vllm'", 'needs engine = "orpheus"'),
         ("[voice]\nurl = 'http://x'", 'needs a talker such as "vllm"'),
         ("[voice]\ntemperature = 0.1", "temperature is for Orpheus"),

@@ -12,12 +12,12 @@ from trunkline.settings.engines import DuplexSettings, RecognizerSettings, Voice
 from trunkline.settings.fleet import FleetSettings, LogSettings, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
-from trunkline.settings.values import FilePath, HostPort, Positive, Section
+from trunkline.settings.values import FilePath, HostPort, HostPortOrNone, Positive, Section
 
 
 class HttpSettings(Section):
     listen: HostPort = Address("127.0.0.1", 8080)
-    advertise: HostPort | None = None
+    advertise: HostPortOrNone = None
     token_env: str | None = None
 
 
@@ -32,7 +32,7 @@ class DataSettings(Section):
 
 class WorkerSettings(Section):
     listen: HostPort = Address("127.0.0.1", 8081)
-    advertise: str | None = None
+    advertise: HostPortOrNone = None
     token_env: str | None = None
     max_calls: int | None = Field(None, ge=1, le=4096)
     memory_gb: Positive | None = None

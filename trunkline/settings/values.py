@@ -70,6 +70,9 @@ def _networks(value: object) -> object:
 Networks = Annotated[list[Network], BeforeValidator(_networks)]
 PythonTarget = Annotated[str, AfterValidator(_python_target)]
 HostPort = Annotated[Address, BeforeValidator(_address), PlainSerializer(str)]
+HostPortOrNone = Annotated[
+    HostPort | None, BeforeValidator(lambda text: None if text == "" else text)
+]
 FilePath = Annotated[Path, AfterValidator(_beside_file)]
 Model = Annotated[str, Field(min_length=1), AfterValidator(_hub_id_or_folder)]
 Port = Annotated[int, Field(ge=1024, le=65535)]
