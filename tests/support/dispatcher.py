@@ -1,14 +1,12 @@
 """Kamailio with the dispatcher config that we ship, on loopback."""
 
 import contextlib
-import os
 import re
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support import servers
+from tests.support import kamailio, servers
 
 CONFIG = servers.ROOT / "docker" / "kamailio.cfg"
 
@@ -42,7 +40,7 @@ def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
         "GATEWAYS": [f"1 sip:{host}:{port}\n" for host, port in gateways],
         "CARRIERS": [f"1 {host}\n" for host in carriers],
     }
-    command = [servers.daemon("kamailio"), "-f", CONFIG, "-DD", "-E", "--atexit=no", "-w", own]
+    command = ["-f", CONFIG, "-w", own]
     for name, lines in lists.items():
         (own / name).write_text("".join(lines))
         command += ["-A", f'{name}="{own / name}"']
@@ -51,15 +49,7 @@ def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
     if public:
         inner = f"udp:127.0.0.1:{servers.free_sip_port()}"
         command += ["-l", f"{inner}/{inner[4:]}", "-A", f'INNER_SOCKET="{inner}"']
-    with (
-        tempfile.TemporaryDirectory() as short,  # a Unix socket's path has 107 bytes at most
-        servers.process([*command, "-Y", short], log, start_new_session=True) as child,
-    ):
-        try:
-            proxy = Dispatcher(sip, log, Path(short) / "kamailio_ctl")
-            servers.eventually(lambda: child.poll() is not None or proxy._states())
-            assert child.poll() is None, "Kamailio did not start"
+    with tempfile.TemporaryDirectory() as short:  # a Unix socket's path has 107 bytes at most
+        proxy = Dispatcher(sip, log, Path(short) / "kamailio_ctl")
+        with kamailio.started([*command, "-Y", short], log, proxy._states):
             yield proxy
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # its orderly exit can hang for a minute

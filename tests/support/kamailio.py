@@ -16,6 +16,19 @@ from tests.support import servers
 PASSWORD = {"TRUNK_PASSWORD": "open sesame"}
 
 
+@contextlib.contextmanager
+def started(options, log, answers):
+    command = [servers.daemon("kamailio"), "-DD", "-E", "--atexit=no", *options]
+    with servers.process(command, log, start_new_session=True) as child:
+        try:
+            servers.eventually(lambda: child.poll() is not None or answers())
+            assert child.poll() is None, "Kamailio did not start"
+            yield
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # its orderly exit can hang for a minute
+
+
 class Kamailio:
     """Its certificate is for `name`, from a CA of its own."""
 
@@ -47,20 +60,13 @@ class Kamailio:
 
     @contextlib.contextmanager
     def running(self):
-        command = [servers.daemon("kamailio"), "-f", Path(__file__).with_suffix(".cfg")]
-        command += ["-DD", "-E", "--atexit=no", "-Y", self._folder, "-w", self._folder]
+        command = ["-f", Path(__file__).with_suffix(".cfg"), "-Y", self._folder, "-w", self._folder]
         for transport in ("udp", "tcp", "tls"):
             command += ["-l", f"{transport}:127.0.0.1:{self.port(transport)}"]
         for name, value in self._defined.items():
             command += ["-A", f"{name}={json.dumps(value)}"]
-        with servers.process(command, self._log, start_new_session=True) as child:
-            try:
-                servers.eventually(lambda: child.poll() is not None or self._answers())
-                assert child.poll() is None, "Kamailio did not start"
-                yield self
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)  # its orderly exit can hang for a minute
+        with started(command, self._log, self._answers):
+            yield self
 
     def contacts(self):
         """What is registered just now."""
