@@ -100,3 +100,15 @@ async def test_a_second_such_sentence_ends_the_call_unless_it_is_much_later(
             failures += [Refused()] * 2
             await rig.say("Did it work?", then_s=between_s)
         assert rig.conversation.failure.done() == ends
+
+
+@instantly
+async def test_a_sentence_that_failed_as_a_guess_too_counts_once(failures):
+    async def reply(words, use_tool):
+        yield "Yes."
+
+    async with calling(reply, silence_s=0) as rig:
+        failures += [Refused()] * 4
+        await rig.say("I would like to pay and", then_s=9)
+        assert not (failures or rig.conversation.failure.done())
+        assert rig.texts[-1] == rig.conversation.persona.settings.phrases.apology

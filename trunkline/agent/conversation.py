@@ -238,6 +238,7 @@ class Conversation:
             self.failure.set_result(("model_failed", str(error)))
         elif self._reply and not self._reply.sure.is_set():
             self._interrupt()  # the turn's end starts it anew
+            self._speaker.pardon()
         elif not self.ending:
             if self._reply:
                 self._reply.task.cancel()

@@ -112,6 +112,10 @@ class Speaker:
         self._stir()
         return clips
 
+    def pardon(self) -> None:
+        """The last failure is not to count towards another."""
+        self._failed_s = None
+
     def cut(self) -> None:
         """Silences the line, and drops all that is still to be said."""
         for clip in (*self._clips.values(), *self._waiting):
