@@ -75,6 +75,22 @@ def test_a_stalled_server_is_found_out_though_its_caller_never_waits_for_long(re
     assert voice.after(3) == (False, not remote)
 
 
+def test_one_that_breaks_off_after_its_first_audio_is_failing_until_it_finishes_a_sentence():
+    class BreaksOff(Voice):
+        def advance(self, waiting, emit):
+            emit([Chunk(key, np.ones(9)) for key in self.texts])
+            if round(self.now_s * 10) % 3 == 0:
+                super().advance(waiting, emit)
+
+    voice = BreaksOff()
+    voice.mood = "refusing"
+    voice.checked.start(1, Utterance("Hello.", 0))
+    voice.after(1)
+    assert {voice.after(0.1) for _ in range(100)} == {(True, True)}
+    voice.mood = "well"
+    assert voice.after(1.5) == (False, True)
+
+
 @contextlib.contextmanager
 def speech_server():
     """Its list of models answers whatever its `mood` is."""

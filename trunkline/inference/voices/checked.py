@@ -25,6 +25,7 @@ class CheckedVoice:
         self._voice, self._remote, self._clock = voice, remote, clock
         self._unanswered: dict[int, float] = {}  # since when, the oldest first
         self._doubted_s: float | None = None
+        self._broken = False  # a sentence has failed, and none has been finished since
         self._trying, self._well_s, self._next_trial_s = False, 0.0, 0.0
 
     @property
@@ -49,10 +50,11 @@ class CheckedVoice:
         since_s = max(next(iter(self._unanswered.values()), now_s), self._well_s)
         if self._doubted_s is None and self._remote and now_s > since_s + _DOUBT_S:
             self._doubted_s = since_s
-        if self._doubted_s is None and self._trying:
+        in_doubt = self._broken or self._doubted_s is not None
+        if self._trying and not in_doubt:
             self._voice.stop(_KEY)
             self._trying = False
-        elif self._doubted_s is not None and not self._trying and now_s >= self._next_trial_s:
+        elif in_doubt and not self._trying and now_s >= self._next_trial_s:
             self._trying = self._voice.start(_KEY, _TRIAL)
         waiting = [*waiting, Due(0, _KEY)] if self._trying else waiting
         return self._voice.advance(waiting, lambda chunks: emit(list(filter(self._note, chunks))))
@@ -65,12 +67,15 @@ class CheckedVoice:
         if chunk.key == _KEY and chunk.last:
             self._trying, self._next_trial_s = False, now_s + _AGAIN_S * bool(chunk.error)
         if chunk.error:
+            self._broken = True
             self._doubted_s = now_s if self._doubted_s is None else self._doubted_s
             if chunk.key == _KEY and not self.failing:
                 log.warning("The voice fails, so no new calls are taken: %s", chunk.error)
                 self.failing = True
-        elif len(chunk.samples):
-            if self.failing:
-                log.info("The voice is back")
-            self._doubted_s, self._well_s, self.failing = None, now_s, False
+        elif chunk.last or len(chunk.samples):
+            self._doubted_s, self._well_s = None, now_s
+            if chunk.last:
+                if self.failing:
+                    log.info("The voice is back")
+                self._broken = self.failing = False
         return chunk.key != _KEY
