@@ -87,6 +87,21 @@ async def test_voice_and_recogniser_may_be_apart_and_a_draining_worker_hands_its
         assert record["media"]["playout_stalls"] == 0
 
 
+async def test_a_call_moves_off_a_hung_model_while_its_heartbeats_still_come(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(HANGING)
+    with Parts(tmp_path) as parts:
+        parts.worker("hanging", PYTHONPATH=f"{tmp_path}:{servers.ROOT}")
+        linked(gateway := parts.gateway(), 1)
+        async with dial(gateway.uri) as phone:
+            assert await phone.next_reply(quiet_s=0.3)
+            await asyncio.to_thread(parts.worker, "well")
+            await asyncio.to_thread(linked, gateway, 2)
+            await converse(phone)
+        *_, keys, reply = gateway.finished_call()["turns"]
+        assert reply["text"] == "We are open." and reply["start_s"] - keys["end_s"] < 2
+        assert "(slow)" in gateway.log.read_text()
+
+
 async def test_a_worker_whose_model_hangs_is_given_up_and_can_still_be_stopped(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(HANGING)
     with Parts(tmp_path) as parts:

@@ -240,6 +240,7 @@ class Heartbeat(Message, frozen=True):
     host_mb: int = 0
     device_mb: int = 0
     duplex_room: int = 0
+    slow: bool = False  # a model is overdue, and may have hung
 
 
 ToDuplex = Audio | ToolResult | Heard | CallerTurn

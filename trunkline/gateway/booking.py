@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _LOOK_S = 0.1
 _LAST_LOOKS = 10  # for room, or for the same worker to be reached again
+_SETTLE_S = 30  # the slowness may come from what the call asks, and would then follow it about
 
 
 class Booking:
@@ -26,6 +27,7 @@ class Booking:
         self._pool, self._duplex = pool, duplex
         self._roles: dict[str, Lease] = {}
         self._held: list[Lease] = []
+        self._settled_until_s = 0.0
 
     @property
     def worker(self) -> str:
@@ -59,9 +61,7 @@ class Booking:
         """Moves off any worker in trouble. Closes when one has failed and no other has room."""
         looks = 0
         while looks <= _LAST_LOOKS:
-            if all(
-                lease in self._roles.values() and not lease.link.trouble for lease in self._held
-            ):
+            if all(lease in self._roles.values() and not lease.link.worry for lease in self._held):
                 looks = 0
                 await first_of(*(lease.link.troubled.wait() for lease in self._held))
             if not self._duplex and await self._move():
@@ -100,18 +100,24 @@ class Booking:
         return self._roles[role]
 
     async def _move(self) -> bool:
-        troubles = {}
+        troubles, now_s = {}, asyncio.get_running_loop().time()
+        settled = now_s < self._settled_until_s
         for role, old in list(self._roles.items()):
-            if (trouble := old.link.trouble) and await self._fill(role, insist=False):
+            trouble = old.link.trouble if settled else old.link.worry
+            if trouble and await self._fill(role, insist=False, brisk=trouble == "slow"):
                 troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
+                if trouble == "slow":
+                    self._settled_until_s = now_s + _SETTLE_S
         for worker, (trouble, successor) in troubles.items():
             log.info("The call has moved from worker %s (%s) to %s", worker, trouble, successor)
         return bool(troubles)
 
-    async def _fill(self, role: str, insist: bool) -> bool:
-        well = (each for each in self._held if not each.link.trouble)
+    async def _fill(self, role: str, insist: bool, brisk: bool = False) -> bool:
+        well = (
+            each for each in self._held if not (each.link.worry if brisk else each.link.trouble)
+        )
         lease = next((each for each in well if role in each.link.welcome.capabilities), None)
-        if not lease and (lease := await self._pool.lease(role, insist)):
+        if not lease and (lease := await self._pool.lease(role, insist, brisk)):
             self._held.append(lease)
         if lease:
             self._roles[role] = lease
@@ -120,6 +126,6 @@ class Booking:
     def _let_go(self) -> None:
         """A worker that is only stopping may finish what it has begun."""
         for lease in set(self._held) - set(self._roles.values()):
-            if not (lease.streams and lease.link.trouble in (None, "stopping")):
+            if not (lease.streams and lease.link.worry in (None, "stopping")):
                 self._held.remove(lease)
                 lease.release()

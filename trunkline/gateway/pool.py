@@ -35,7 +35,8 @@ class Pool:
     def able(self, role: str) -> list[WorkerLink]:
         """The one with the most room first."""
         links = (link for link in self.links.values() if role in link.welcome.capabilities)
-        return sorted((link for link in links if not link.trouble), key=lambda link: -link.room)
+        well = (link for link in links if not link.trouble)
+        return sorted(well, key=lambda link: (link.heartbeat.slow, -link.room))
 
     def has_workers(self) -> bool:
         """For at least one of the agents."""
@@ -48,12 +49,16 @@ class Pool:
 
         return any(all(map(free, roles)) for roles in self._needs)
 
-    async def lease(self, role: str, insist: bool) -> Lease | None:
-        """`insist` asks even those that look full, since a heartbeat is always a little old."""
+    async def lease(self, role: str, insist: bool, brisk: bool = False) -> Lease | None:
+        """`insist` asks even those that look full, since a heartbeat is always a little old.
+
+        `brisk` passes over those that are slow.
+        """
         for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
             for link in self.able(role):
-                if (insist or link.room) and (lease := await Lease.on(link, role == "duplex")):
+                fit = (insist or link.room) and not (brisk and link.worry)
+                if fit and (lease := await Lease.on(link, role == "duplex")):
                     return lease
         return None
 

@@ -46,6 +46,11 @@ class WorkerLink:
         self._unheard_s = 0.0
 
     @property
+    def worry(self) -> str | None:
+        """Why its calls would be better off elsewhere. A slow one is better than none."""
+        return self.trouble or ("slow" if self.heartbeat.slow else None)
+
+    @property
     def load(self) -> int:
         return self.heartbeat.other_load + self.leases
 
@@ -72,11 +77,11 @@ class WorkerLink:
 
     def note(self, trouble: Trouble | None) -> None:
         self.trouble = trouble
-        if not trouble:
+        if self.worry:
+            self.troubled.set()
+        else:
             self.troubled.clear()
-            return
-        self.troubled.set()
-        for inbox in self.asking:
+        for inbox in self.asking if trouble else ():
             inbox.put_nowait(None)
 
     def take(self, messages: list[wire.ToGateway]) -> None:

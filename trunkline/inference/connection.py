@@ -90,7 +90,9 @@ class Connection:
         while self._unheard_s < wire.LEASE_S:
             if not services.hung():
                 others = sum(n for (owner, _), n in services.leases.items() if owner is not self)
-                beat = wire.Heartbeat(services.state, others, *memory_mb(), services.duplex_room)
+                beat = wire.Heartbeat(
+                    services.state, others, *memory_mb(), services.duplex_room, services.slow
+                )
                 self._frames.put_nowait(wire.encode([beat]))
             await asyncio.sleep(wire.HEARTBEAT_S)
             self._unheard_s += wire.HEARTBEAT_S

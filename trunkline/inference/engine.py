@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from trunkline.contracts import wire
 from trunkline.inference.scheduler import Scheduler
-from trunkline.inference.voices import Chunk, Voice
+from trunkline.inference.voices import Chunk, Due, Voice
 from trunkline.inference.voices.checked import CheckedVoice
 
 Peer = Callable[[bytes], None]
@@ -18,6 +18,7 @@ Request = wire.Speak | wire.Playout | wire.Cancel | wire.Release
 _SPARE_S = 0.09  # a pass, with a batch of recognition beside it
 _LONGEST_WAIT_S = 0.5
 _IDLE_S = 0.25
+_OVERDUE_S = 1.0
 
 
 class Engine:
@@ -25,6 +26,7 @@ class Engine:
         self._has_slack = threading.Event()
         self._idle = True
         self.busy_since_s: float | None = None
+        self._waiting: list[Due] = []
         self._voice = voice
         self._scheduler = scheduler
         self._inbox: queue.SimpleQueue[tuple[Peer, Sequence[Request], float]] = queue.SimpleQueue()
@@ -37,6 +39,15 @@ class Engine:
     @property
     def failing(self) -> bool:
         return isinstance(self._voice, CheckedVoice) and self._voice.failing
+
+    @property
+    def overdue(self) -> bool:
+        """Whether this pass has taken far longer than its whole sentence should."""
+        since_s, first = self.busy_since_s, self._waiting[:1]
+        if not since_s or (taken_s := time.monotonic() - since_s) < _OVERDUE_S:
+            return False
+        speech_s = self._scheduler.speech_s(first[0].key) if first else 0
+        return taken_s * self._voice.streams(1) >= 2 * speech_s
 
     @property
     def streams(self) -> int:
@@ -53,7 +64,7 @@ class Engine:
         while self._running:
             self._take_requests(wait_s=0 if worked else _IDLE_S)
             self.busy_since_s = now_s = time.monotonic()
-            waiting = self._scheduler.plan(now_s)
+            self._waiting = waiting = self._scheduler.plan(now_s)
             if self._scheduler.least_slack_s(waiting) > _SPARE_S:
                 self._has_slack.set()
             else:

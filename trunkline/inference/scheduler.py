@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
 from trunkline.contracts import wire
+from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.phrases import Phrases
 from trunkline.inference.stream import Stream
 from trunkline.inference.voices import Chunk, Due, Voice
@@ -74,6 +75,11 @@ class Scheduler(Generic[Peer]):
     def least_slack_s(self, waiting: Sequence[Due]) -> float:
         """How soon a stream that is already playing runs dry."""
         return next((due.slack_s for due in waiting if self._by_key[due.key][1].made), _PAUSED_S)
+
+    def speech_s(self, key: int) -> float:
+        """About how long that stream's text is. It may be called from any thread."""
+        found = self._by_key.get(key)
+        return weight(found[1].request.text) / TYPICAL_WEIGHT_PER_S if found else 0.0
 
     def deliver(self, chunks: Sequence[Chunk]) -> None:
         for chunk in chunks:

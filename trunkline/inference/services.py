@@ -10,6 +10,7 @@ from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 
 _FOR_GOOD_S = 60
+_SLOW_BATCH_S = 3
 
 
 @dataclass
@@ -34,6 +35,12 @@ class Services:
             for thread, limit_s in limits
             if thread and (since_s := thread.busy_since_s)
         )
+
+    @property
+    def slow(self) -> bool:
+        """Long before it counts as hung, since a machine may only be busy."""
+        since_s = self.listener.busy_since_s if self.listener else None
+        return self.engine.overdue or bool(since_s and time.monotonic() - since_s > _SLOW_BATCH_S)
 
     @property
     def state(self) -> wire.State:
