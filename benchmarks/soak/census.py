@@ -23,10 +23,11 @@ class Count(NamedTuple):
 
 async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     gateway = rig.gateway
-    (steady, replaced), (web,) = media_processes(gateway), media_processes(gateway, "web_process")
+    steady, replaced = media_processes(gateway)
     processes = {"control": psutil.Process(gateway.process.pid), "media": steady}
-    processes |= {"replaced media": replaced, "browsers' media": web}
-    processes |= {"worker": psutil.Process(worker.process.pid)}
+    processes |= {"replaced media": replaced, "worker": psutil.Process(worker.process.pid)}
+    for number, web in enumerate(media_processes(gateway, "web_process"), 1):  # none while cold
+        processes[f"browsers' media {number}"] = web
     counts: dict[str, Count] = {}
     for name, process in processes.items():
         sockets = {kind: len(process.net_connections(kind)) for kind in ("udp", "tcp", "unix")}
