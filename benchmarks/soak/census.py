@@ -13,6 +13,8 @@ from trunkline.gateway.children import LocalWorker
 
 _SLACK_KB = 4000  # an allocator keeps some of its busiest moment; over 2,000 calls, 2 kB each
 _KEPT_ALIVE = 20  # at most, by httpx's pool
+_SLACK_POOLED = 4  # a Redis client keeps as many connections as it once used together
+_OTHER_CLIENTS = 2  # of Redis: the worker, and this
 _SLACK_BYTES = 8  # a gateway's key holds a counter
 
 
@@ -28,7 +30,7 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     processes |= {"replaced media": replaced, "worker": psutil.Process(worker.process.pid)}
     for number, web in enumerate(media_processes(gateway, "web_process"), 1):  # none while cold
         processes[f"browsers' media {number}"] = web
-    counts: dict[str, Count] = {}
+    counts = _in_redis(rig.servers.redis_url)
     for name, process in processes.items():
         sockets = {kind: len(process.net_connections(kind)) for kind in ("udp", "tcp", "unix")}
         counts[f"{name}: other files"] = Count(process.num_fds() - sum(sockets.values()))
@@ -36,6 +38,7 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
             kept = sum(each.raddr == rig.servers.hook for each in process.net_connections("tcp"))
             counts["control: kept alive for the webhook"] = Count(kept, _KEPT_ALIVE - kept)
             sockets["tcp"] -= kept
+            sockets["unix"] -= counts["redis: clients"].value - _OTHER_CLIENTS
         counts |= {f"{name}: {kind} sockets": Count(count) for kind, count in sockets.items()}
         if process is not replaced:
             memory = process.memory_full_info()
@@ -45,7 +48,7 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     async with client_for(f"http://{httpx.URL(worker.url).netloc.decode()}") as api:
         counts["worker: leases"] = Count(int(await metric(api, "trunkline_worker_load_calls")))
         counts["worker: streams"] = Count(int(await metric(api, "trunkline_worker_streams")))
-    return counts | _in_redis(rig.servers.redis_url)
+    return counts
 
 
 def _in_redis(url: str) -> dict[str, Count]:
@@ -54,7 +57,7 @@ def _in_redis(url: str) -> dict[str, Count]:
         keys = sorted(map(str, redis.scan_iter()))
         counts = {
             "redis: keys": Count(len(keys)),
-            "redis: clients": Count(len(redis.client_list())),
+            "redis: clients": Count(len(redis.client_list()), _SLACK_POOLED),
         }
         for key in keys:
             name = f"redis: {key.removeprefix('trunkline:v1:')}"
