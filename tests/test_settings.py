@@ -92,6 +92,14 @@ def test_a_bad_variable_is_named_and_a_mistyped_one_is_warned_of(tmp_path, caplo
     ]
 
 
+@pytest.mark.parametrize("engine", ["none", "replay"])
+def test_variables_turn_off_the_models_of_any_profile(engine):
+    variables = {"TRUNKLINE_VOICE_ENGINE": engine, "TRUNKLINE_RECOGNIZER_ENGINE": engine}
+    for path in (ROOT / "config").glob("*.toml"):
+        got = settings.load(path, environ=variables)
+        assert (got.voice.engine, got.voice.is_remote) == (engine, False)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_load(tmp_path, encoding):
     got = load(tmp_path, '[agents.a]\r\n\tgreeting = "Olá"\r\n'.encode(encoding))

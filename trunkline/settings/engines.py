@@ -9,6 +9,9 @@ from pydantic import AfterValidator, Field
 
 from trunkline.settings.values import FilePath, Model, Positive, Section
 
+# These ignore the other keys, so that a variable can turn off the model of any profile.
+_NO_MODEL = ("none", "replay")
+
 
 def _base_address(text: str) -> str:
     if not re.fullmatch(r"https?://[^?#]+", text):
@@ -51,11 +54,11 @@ class VoiceSettings(Section):
     @property
     def is_remote(self) -> bool:
         """Whether a server takes part in it."""
-        return self.engine != "none" and bool(self.url or self.talker != "builtin")
+        return self.engine not in _NO_MODEL and bool(self.url or self.talker != "builtin")
 
     @pydantic.model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
-        if self.engine == "none":  # so that a worker that only listens can share the file
+        if self.engine in _NO_MODEL:
             return self
         if self.talker != "builtin" and self.engine != "orpheus":
             raise ValueError(f'the talker {self.talker} needs engine = "orpheus"')
@@ -104,7 +107,7 @@ class RecognizerSettings(Section):
     def _nothing_is_ignored(self) -> Self:
         if self.engine == "openai" and not (self.url and "model" in self.model_fields_set):
             raise ValueError('engine = "openai" needs url and model')
-        if (self.url or self.api_key_env) and self.engine not in ("openai", "none"):
+        if (self.url or self.api_key_env) and self.engine not in ("openai", *_NO_MODEL):
             raise ValueError('url and api_key_env need engine = "openai"')
         return self
 
