@@ -17,7 +17,8 @@ from trunkline.settings import VoiceSettings, WorkerSettings
 
 class Rig:
     def __init__(self, model, codec, max_calls=6, **changes):
-        settings = {"model": str(model), "codec": str(codec), "device": "cpu", "dtype": "float32"}
+        settings = {"engine": "orpheus", "model": str(model), "codec": str(codec)}
+        settings |= {"device": "cpu", "dtype": "float32"}
         self.voice = load_orpheus(
             VoiceSettings(**settings | changes), WorkerSettings(max_calls=max_calls)
         )
