@@ -1,5 +1,7 @@
 """pjsua2 as a carrier: one trunk with everything secured, and one with older habits."""
 
+import time
+
 import pytest
 import trustme
 
@@ -108,7 +110,10 @@ def test_a_secured_wideband_call_survives_hold_and_carries_keys(gateway, authori
         phone.wait_for(held=False)
         gateway.converse(phone)
         exchange_keys(phone, gateway, "rfc4733")
-        servers.eventually(lambda: phone.round_trips() >= 2)
+        servers.eventually(phone.round_trips)
+        reports = phone.reports_sent()  # the next one gives the gateway its round trip
+        servers.eventually(lambda: phone.reports_sent() > reports)
+        time.sleep(0.2)  # it is read at the next tick, which a BYE can overtake
         phone.hang_up()
         record = gateway.finished_call()
 

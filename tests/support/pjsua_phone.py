@@ -114,6 +114,10 @@ class Phone(pj.Account):
         statistics = self._call.getStreamStat(0)
         return statistics.rtcp.rttUsec.n
 
+    def reports_sent(self):
+        statistics = self._call.getStreamStat(0)
+        return statistics.rtcp.rxStat.updateCount
+
     def hang_up(self):
         self._call.hangup(_audio_only())
 
