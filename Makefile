@@ -84,13 +84,15 @@ debian:
 		apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; \
 	else echo "The tests need Debian packages. Run: sudo apt-get install" $$missing; exit 1; fi
 
-# A layer over .venv, whose torch it borrows. Of what f5-tts requires, it has only what inference
-# imports. NVIDIA's PyTriton wheel holds a Triton server, which needs NumPy 1. torchaudio's compiled
-# parts are for CUDA and fail to load beside torch for the CPU; a spectrogram needs none of them.
+# A layer over .venv, whose torch and trunkline it borrows. Of what f5-tts requires, it has only
+# what inference imports. NVIDIA's PyTriton wheel holds a Triton server, which needs NumPy 1.
+# torchaudio's compiled parts are for CUDA and fail to load beside torch for the CPU; a spectrogram
+# needs none of them.
 SITE := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 .venv-f5/installed: | .venv/installed-dev
 	$(BIN)/python -m venv --without-pip .venv-f5
-	$(BIN)/python $(SITE) > "$$(.venv-f5/bin/python $(SITE))/base.pth"
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" \
+		> "$$(.venv-f5/bin/python $(SITE))/base.pth"
 	.venv-f5/bin/python -m pip install --no-compile --no-deps f5-tts==1.1.22 nvidia-pytriton==0.7.0
 	.venv-f5/bin/python -m pip install --no-compile --no-warn-conflicts --constraint constraints-dev.txt \
 		datasets ema-pytorch librosa pydub pypinyin rjieba torchaudio torchdiffeq vocos wandb x-transformers
