@@ -65,7 +65,6 @@ def greedy(server, small_snac_folder):
             device="cpu",
             dtype="float32",
             temperature=0,
-            cache_gb=0.2,
         )
 
 
@@ -77,7 +76,8 @@ def voice(greedy):
 
 @pytest.fixture(scope="module")
 def wanted(greedy, fluent_folder):
-    return say(load_orpheus(greedy.model_copy(update={"model": str(fluent_folder)}), WORKER), TEXTS)
+    built_in = greedy.model_copy(update={"model": str(fluent_folder), "cache_gb": 0.2})
+    return say(load_orpheus(built_in, WORKER), TEXTS)
 
 
 def say(voice, texts):

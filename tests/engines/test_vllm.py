@@ -28,6 +28,8 @@ KEY = "a-key-for-the-tests"
 @pytest.fixture(scope="module")
 def greedy(fluent_folder, small_snac_folder):
     return VoiceSettings(
+        engine="orpheus",
+        talker="vllm",
         model=str(fluent_folder),
         codec=str(small_snac_folder),
         device="cpu",
