@@ -38,7 +38,8 @@ async def test_without_a_redis_server_and_with_two_media_processes(tmp_path):
         place = "{}:{}".format(*gateway.sip)
         async with dial(f"15555550199@{place}") as one, dial(gateway.uri) as two:
             assert await one.next_reply(quiet_s=0.1) and await two.next_reply(quiet_s=0.1)
-            assert one.route.port < 25000 <= two.route.port
+            low, high = sorted([one.route.port, two.route.port])  # either process may start first
+            assert low < 25000 <= high
         with pytest.raises(CallFailedError, match="404"):
             async with dial(f"42@{place}"):
                 pass
