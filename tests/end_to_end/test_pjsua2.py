@@ -113,6 +113,7 @@ def test_a_secured_wideband_call_survives_hold_and_carries_keys(gateway, authori
         servers.eventually(phone.round_trips)
         reports = phone.reports_sent()  # the next one gives the gateway its round trip
         servers.eventually(lambda: phone.reports_sent() > reports)
+        servers.eventually(lambda: phone.round_trips() >= 2)
         time.sleep(0.2)  # it is read at the next tick, which a BYE can overtake
         phone.hang_up()
         record = gateway.finished_call()

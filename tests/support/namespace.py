@@ -117,10 +117,10 @@ class Gateway:
         self.call_when(lambda call: any(turn["text"].endswith(text) for turn in call["turns"]))
 
     def hears_speech(self, phone):
-        """The phone speaks, and is recognised. That may join the caller's last turn."""
+        """The phone speaks, and that becomes one more turn."""
 
         def questions(call):
-            return sum(turn["text"].count(QUESTION) for turn in call["turns"])
+            return sum(turn["text"] == QUESTION for turn in call["turns"])
 
         before = questions(self.calls()[0])
         phone.say(speech.prompt("auth-thankyou", RATE_HZ))
@@ -131,6 +131,8 @@ class Gateway:
         self.hears_speech(phone)
         phone.forget()
         phone.hears(AGENT_HZ)
+        # Until a word of the reply has been played, more speech would join the caller's turn.
+        self.call_when(lambda call: call["turns"][-1]["role"] == "agent")
 
 
 def messages(record, direction, start):
