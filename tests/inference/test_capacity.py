@@ -55,6 +55,7 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, -5), time.monotonic()
     )
     voice.advance(scheduler.plan(0), scheduler.deliver)
+    scheduler.playout(len, wire.Playout(0, 0, 10**9, due_s=-5), time.monotonic())
     voice.advance = lambda waiting, emit: (
         (working.set() if not engine._idle else time.sleep(0.001)) or True
     )
@@ -69,6 +70,17 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         assert not turn.is_alive()
     finally:
         engine.stop()
+
+
+@pytest.mark.parametrize(("due_s", "playing"), [(0, False), (0.1, True)])
+def test_a_reply_that_has_not_begun_to_play_does_not_hold_recognition_back(due_s, playing):
+    """Its deadline passed while it ran through its opening. One that follows speech is at risk."""
+    scheduler = Scheduler(voice := ReplayVoice())
+    scheduler.speak(len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, due_s), 0)
+    voice.advance(scheduler.plan(0), scheduler.deliver)
+    assert (scheduler.least_slack_s(scheduler.plan(5)) < 0) == playing
+    scheduler.playout(len, wire.Playout(0, 0, 10**9, due_s=0), 0)
+    assert scheduler.least_slack_s(scheduler.plan(5)) < 0
 
 
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():

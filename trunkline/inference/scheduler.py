@@ -45,7 +45,7 @@ class Scheduler(Generic[Peer]):
         if stream := self._streams.get((peer, report.stream)):
             due_s = _PAUSED_S if report.paused else report.due_s
             stream.origin_s = now_s + due_s - report.position / stream.request.rate_hz
-            stream.credit = max(stream.credit, report.credit)
+            stream.credit, stream.reported = max(stream.credit, report.credit), True
             self._send(peer, stream)
 
     def cancel(self, peer: Peer, number: int) -> None:
@@ -74,7 +74,7 @@ class Scheduler(Generic[Peer]):
 
     def least_slack_s(self, waiting: Sequence[Due]) -> float:
         """How soon a stream that is already playing runs dry."""
-        return next((due.slack_s for due in waiting if self._by_key[due.key][1].made), _PAUSED_S)
+        return next((due.slack_s for due in waiting if self._by_key[due.key][1].playing), _PAUSED_S)
 
     def speech_s(self, key: int) -> float:
         """About how long that stream's text is. It may be called from any thread."""

@@ -21,6 +21,7 @@ class Stream:
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
         self.made = 0
+        self.reported = False
         self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
         self.sentences = deque([request.text] if request.trial else split_sentences(request.text))
         self._seed = secrets.randbits(32) if request.seed is None else request.seed
@@ -39,6 +40,11 @@ class Stream:
     @property
     def deadline_s(self) -> float:
         return self.origin_s + self.made / self.request.rate_hz
+
+    @property
+    def playing(self) -> bool:
+        """A reply is due when it is asked for, so until its first report it only seems dry."""
+        return self.made > 0 and (self.reported or self.request.due_s > 0)
 
     @property
     def finished(self) -> bool:
