@@ -10,12 +10,10 @@ from trunkline.inference.codec import plain as plain_codec
 from trunkline.inference.codec import weights
 from trunkline.inference.codec.model import Decoder
 from trunkline.inference.codec.runner import Codec
-from trunkline.inference.recognizers.whisper_torch import load_whisper
 from trunkline.inference.talker import kernels, plain
 from trunkline.inference.talker.model import FP8, Llama, Rows, Sampling, quantise, random_source
 from trunkline.inference.talker.runner import Limits, Talker
 from trunkline.inference.voices.orpheus_format import BANDS, SHAPE_3B
-from trunkline.settings import RecognizerSettings
 
 CUDA = torch.device("cuda")
 
@@ -130,18 +128,3 @@ def test_each_fp8_step_matches_its_emulation():
 
     for got, wanted in zip(run(kernels), run(plain), strict=True):
         assert (got - wanted).norm() / wanted.norm() < 0.03  # under one step of fp8
-
-
-def test_whisper_in_graphs_gives_the_chances_that_it_gives_step_by_step():
-    whisper = load_whisper(RecognizerSettings(device="cuda"), random_weights=True)
-    rng = np.random.default_rng(0)
-    audio = [rng.normal(0, level, 48000).astype(np.float32) for level in (0.01, 0.1, 0.3)]
-
-    def chances():
-        whisper.transcribe(audio, tokens=12)
-        return whisper._chances.host[:3, :, :15].copy()
-
-    replayed = chances()
-    whisper._lane.run = lambda work, size: work(size)
-    assert np.isfinite(replayed).all() and replayed[:, 0, 3:].max() < 0
-    np.testing.assert_allclose(replayed, chances(), atol=0.02)

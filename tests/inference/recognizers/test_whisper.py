@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
 from tests.support import speech
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.recognizers.mel import log_mel
+from trunkline.inference.recognizers.mel_torch import SAMPLES, LogMel
 from trunkline.inference.recognizers.whisper_ct2 import Whisper
 from trunkline.media.pcm import to_float
 from trunkline.settings import RecognizerSettings
@@ -21,6 +23,10 @@ def test_features_equal_transformers(bands):
     samples = to_float(speech.prompt("conf-full", 16000))
     wanted = WhisperFeatureExtractor(bands)(samples, sampling_rate=16000).input_features[0]
     assert np.abs(log_mel(samples, bands, 3000) - wanted).max() < 1e-3
+
+    window = torch.from_numpy(np.pad(samples, (0, SAMPLES - len(samples))))
+    batch = LogMel(bands, window.device)(torch.stack([window, 100 * window]))
+    assert np.abs(batch[0].numpy() - wanted).max() < 1e-3  # a loud neighbour sets no floor
 
 
 def test_an_utterance_longer_than_the_short_window_is_heard_to_its_end(whisper):

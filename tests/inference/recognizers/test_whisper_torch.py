@@ -30,8 +30,8 @@ def test_silence_has_no_words_and_a_trial_decodes_as_many_tokens_as_asked(whispe
         "",
         "Please check the number",
     ]
-    whisper.transcribe([said], tokens=30)  # far past the end of the words
-    assert int(whisper._position) == 3 + 30
+    whisper.transcribe([said], tokens=32)  # far past the end of the words
+    assert int(whisper._position) == 3 + 32
 
 
 def test_a_batch_may_be_in_another_language(whisper):

@@ -8,7 +8,7 @@ from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.media.pcm import Samples
 
 HOP, WINDOW = 160, 400
-_HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
+HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def log_mel(samples: Samples, bands: int, frames: int) -> Samples:
         np.pad(samples[:size], (0, max(size - len(samples), 0))), WINDOW // 2, "reflect"
     )
     windows = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:frames]
-    spectrum = np.fft.rfft(windows * _HANN)
+    spectrum = np.fft.rfft(windows * HANN)
     heard = np.log10((filter_bank(bands) @ (spectrum.real**2 + spectrum.imag**2).T).clip(min=1e-10))
     floor = max(float(heard.max()) - 8, -10)
     out = np.full((bands, frames), floor, np.float32)

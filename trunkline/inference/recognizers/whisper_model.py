@@ -1,4 +1,4 @@
-"""Whisper's encoder and one step of its decoder, in plain torch with tensors of a fixed size."""
+"""Whisper's encoder and one step of its decoder, with tensors of a fixed size."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -52,7 +52,11 @@ class Whisper:
             up, down = affine(f"{at}.fc1", width, d), affine(f"{at}.fc2", d, width)
             return _Mlp(affine(f"{at}.final_layer_norm", d), up, down)
 
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype, self._add_norm = device, dtype, add_norm
+        if device.type == "cuda":
+            from trunkline.inference.recognizers import whisper_kernels
+
+            self._add_norm = whisper_kernels.add_norm
         self.heads, self.head_dim = (
             config["encoder_attention_heads"],
             d // config["encoder_attention_heads"],
@@ -90,26 +94,33 @@ class Whisper:
         """Fills `audio` with the decoder's keys and values: [layers, 2, rows, heads, time, dim]."""
         x = functional.gelu(functional.conv1d(features.to(self.dtype), *self._convs[0], padding=1))
         x = functional.gelu(functional.conv1d(x, *self._convs[1], stride=2, padding=1))
-        x = (x.transpose(1, 2) + self._audio_positions).contiguous()
+        x = x.transpose(1, 2).contiguous()
+        residual = self._audio_positions.repeat(len(x), 1, 1)
         for attention, mlp in self._encoder:
-            q, k, v = self._split(_norm(x, attention.norm), attention.project)
-            x = _feed_forward(x + _attend(q, k, v, attention.out), mlp)
-        x = _norm(x, self._encoder_norm)
+            qkv = self._split(self._add_norm(x, residual, *attention.norm), attention.project)
+            x = _attend(qkv[0], qkv[1], qkv[2], attention.out)
+            x = _feed_forward(self._add_norm(x, residual, *mlp.norm), mlp)
+        x = self._add_norm(x, residual, *self._encoder_norm)
         for target, project in zip(audio, self._audio_keys, strict=True):
             target.copy_(self._split(x, project))
 
-    def step(self, tokens: Tensor, position: Tensor, text: Tensor, audio: Tensor) -> Tensor:
-        """Takes a token a row, all at one `position`. `text` is its cache, shaped like `audio`."""
-        x = (self._embedding[tokens] + self._text_positions[position])[:, None]
-        visible = (torch.arange(text.shape[-2], device=x.device) <= position)[None]
+    def step(self, tokens: Tensor, positions: Tensor, text: Tensor, audio: Tensor) -> Tensor:
+        """Gives the logits after each of `tokens`: [rows, positions], the same in every row.
+
+        `text` is the decoder's own cache, shaped like `audio`.
+        """
+        x, residual = self._embedding[tokens], self._text_positions[positions.expand_as(tokens)]
+        ahead = torch.arange(text.shape[-2], device=x.device) > positions[:, None]
+        mask = x.new_zeros(ahead.shape).masked_fill_(ahead, -torch.inf)
         for (own, cross, mlp), kept, heard in zip(self._decoder, text, audio, strict=True):
-            qkv = self._split(_norm(x, own.norm), own.project)
-            kept.index_copy_(3, position, qkv[1:])
-            x = x + _attend(qkv[0], kept[0], kept[1], own.out, visible)
-            (q,) = self._split(_norm(x, cross.norm), cross.project)
-            x = _feed_forward(x + _attend(q, heard[0], heard[1], cross.out), mlp)
-        logits = _norm(x[:, 0], self._decoder_norm) @ self._embedding.T
-        return logits[:, : self._vocabulary].float()
+            qkv = self._split(self._add_norm(x, residual, *own.norm), own.project)
+            kept.index_copy_(3, positions, qkv[1:])
+            x = _attend(qkv[0], kept[0], kept[1], own.out, mask)
+            (q,) = self._split(self._add_norm(x, residual, *cross.norm), cross.project)
+            x = _attend(q, heard[0], heard[1], cross.out)
+            x = _feed_forward(self._add_norm(x, residual, *mlp.norm), mlp)
+        logits = self._add_norm(x, residual, *self._decoder_norm) @ self._embedding.T
+        return logits[..., : self._vocabulary]
 
     def _split(self, x: Tensor, project: Affine) -> Tensor:
         """[parts, batch, heads, time, dim]"""
@@ -117,8 +128,9 @@ class Whisper:
         return parts.permute(2, 0, 3, 1, 4)
 
 
-def _norm(x: Tensor, affine: Affine) -> Tensor:
-    return functional.layer_norm(x, x.shape[-1:], *affine)
+def add_norm(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Adds `x` to `residual` in place, and returns the sum's layer norm."""
+    return functional.layer_norm(residual.add_(x), weight.shape, weight, bias)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, out: Affine, mask: Tensor | None = None) -> Tensor:
@@ -127,5 +139,10 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, out: Affine, mask: Tensor | None = 
 
 
 def _feed_forward(x: Tensor, mlp: _Mlp) -> Tensor:
-    hidden = functional.gelu(functional.linear(_norm(x, mlp.norm), *mlp.up))
-    return x + functional.linear(hidden, *mlp.down)
+    """cuBLAS applies the GELU as it writes the product, in its tanh form: at most 0.0005 off."""
+    weight, bias = mlp.up
+    if x.is_cuda:
+        hidden = torch._addmm_activation(bias, x.flatten(0, 1), weight.T, use_gelu=True)
+    else:
+        hidden = functional.gelu(functional.linear(x, weight, bias), approximate="tanh")
+    return functional.linear(hidden, *mlp.down).view_as(x)

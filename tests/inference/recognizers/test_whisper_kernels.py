@@ -1,0 +1,16 @@
+"""The kernel against the plain path: on the GPU if there is one, else in Triton's interpreter."""
+
+import torch
+
+from trunkline.inference.recognizers import whisper_kernels, whisper_model
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def test_add_norm():
+    def run(ops):
+        torch.manual_seed(0)
+        x, residual = 3 + torch.randn(2, 2, 3, 96, device=DEVICE)
+        return ops.add_norm(x, residual, *torch.randn(2, 96, device=DEVICE)), residual
+
+    torch.testing.assert_close(run(whisper_kernels), run(whisper_model))
