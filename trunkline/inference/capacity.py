@@ -90,9 +90,10 @@ def _utterance_s(recognizer: Recognizer) -> float:
     noise = np.random.default_rng(0).normal(
         0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
     )
-    batch, times_s = [noise.astype(np.float32)] * recognizer.max_batch, []
+    size = math.ceil(recognizer.max_batch / 2)  # nobody waits for a batch to fill, so few do
+    batch, times_s = [noise.astype(np.float32)] * size, []
     for _ in range(2):
         started_s = time.perf_counter()
         recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)
         times_s.append(time.perf_counter() - started_s)
-    return min(times_s) / len(batch)
+    return min(times_s) / size
