@@ -87,8 +87,17 @@ def test_a_pass_takes_its_share_of_real_time_and_every_stream_that_would_stall()
     pacer = Pacer(frame_s=0.085)
     for _ in range(50):
         pacer.observe(0.034)
-    assert pacer.size([Due(0.5, key) for key in range(200)]) == 88
+    assert pacer.size([Due(0.5, key) for key in range(200)]) == 92
     assert pacer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
+
+
+def test_replies_that_run_through_their_opening_take_no_turns_from_those_that_play():
+    pacer = Pacer(frame_s=0.085)
+    for _ in range(50):
+        pacer.observe(0.034)
+    playing = [Due(0.5, key) for key in range(200)]
+    opening = [Due(-0.2, key) for key in range(200, 230)]
+    assert pacer.size(opening + playing) == len(opening) + pacer.size(playing)
 
 
 def pcm(events):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from trunkline.inference.voices import Due
 
-_GAIN = 1.1
+_GAIN = 1.15
 _FREE = 16  # a pass of this many costs about as much as a pass of one
 _MARGIN_S = 0.03  # from the end of a pass to the caller's playout buffer
 
@@ -22,10 +22,13 @@ class Pacer:
 
     def size(self, waiting: Sequence[Due]) -> int:
         """`waiting` is in order of deadline."""
-        share = math.ceil(len(waiting) * _GAIN * self._pass_s / self._frame_s)
+        slacks_s = [due.slack_s for due in waiting]
+        # A reply that has yet to play is overdue, and so is in every pass. The others take turns.
+        overdue = bisect.bisect(slacks_s, 0)
+        turns = math.ceil((len(waiting) - overdue) * _GAIN * self._pass_s / self._frame_s)
         # A stream that is left out gets its next audio at the end of the pass after this one.
-        urgent = bisect.bisect(waiting, 2 * self._pass_s + _MARGIN_S, key=lambda due: due.slack_s)
-        return max(share, urgent, _FREE)
+        urgent = bisect.bisect(slacks_s, 2 * self._pass_s + _MARGIN_S)
+        return max(overdue + turns, urgent, _FREE)
 
     def observe(self, pass_s: float) -> None:
         self._pass_s += 0.2 * (pass_s - self._pass_s)
