@@ -41,3 +41,5 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them():
     print(f"log chances: {error:.4f} off at most, where other audio moves them by {spread:.3f}")
     assert error < min(0.02, spread / 5)
     np.testing.assert_allclose(wanted, text.amax(2).cpu(), atol=0.02)
+    no_speech = logits[:, 0].log_softmax(1)[:, format_.no_speech].cpu()
+    np.testing.assert_allclose(whisper._chances.host[:3, 0], no_speech, atol=0.02)

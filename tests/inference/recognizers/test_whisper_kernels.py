@@ -14,3 +14,10 @@ def test_add_norm():
         return ops.add_norm(x, residual, *torch.randn(2, 96, device=DEVICE)), residual
 
     torch.testing.assert_close(run(whisper_kernels), run(whisper_model))
+
+
+def test_a_sum_too_large_for_fp16_stays_finite():
+    x, residual, weight, bias = torch.ones(4, 96, dtype=torch.float16, device=DEVICE)
+    x[0] = residual[0] = 60_000
+    assert whisper_kernels.add_norm(x, residual, weight, bias).isfinite().all()
+    assert residual[0] == 65504

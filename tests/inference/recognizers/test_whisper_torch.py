@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support import speech
+from trunkline.inference.recognizers import whisper_format
 from trunkline.inference.recognizers.whisper_torch import load_whisper
 from trunkline.media.pcm import to_float
 from trunkline.settings import RecognizerSettings
@@ -24,14 +25,29 @@ def test_a_batchs_words_equal_transformers(whisper):
     assert got == [speech.transcribe(pcm, 16000) for pcm in utterances]
 
 
-def test_silence_has_no_words_and_a_trial_decodes_as_many_tokens_as_asked(whisper):
+def test_silence_has_no_words_and_a_trial_decodes_at_least_as_many_tokens_as_asked(whisper):
     said = to_float(speech.prompt("check-number-dial-again", 16000))
     assert whisper.transcribe([np.zeros(16000, np.float32), said], tokens=4) == [
         "",
         "Please check the number",
     ]
-    whisper.transcribe([said], tokens=32)  # far past the end of the words
-    assert int(whisper._position) == 3 + 32
+    whisper.transcribe([said], tokens=30)  # far past the end of the words
+    assert int(whisper._position) == 3 + 32  # four at a time
+
+
+def test_an_overflow_spoils_no_later_batch(whisper):
+    said = [to_float(speech.prompt("conf-full", 16000))]
+    wanted = whisper.transcribe(said)
+    assert whisper.transcribe([np.full(16000, np.nan, np.float32)]) != wanted
+    assert whisper.transcribe(said) == wanted
+
+
+def test_an_utterance_that_reaches_its_bound_does_not_hold_the_batch(whisper, monkeypatch):
+    long = to_float(np.concatenate([speech.prompt(name, 16000) for name in speech.prompts(4)]))
+    short = to_float(speech.prompt("goodbye", 16000))
+    monkeypatch.setattr(whisper_format, "most_tokens", lambda n: 8 if n == len(long) else 200)
+    assert all(whisper.transcribe([long, short]))
+    assert int(whisper._position) == 3 + 8
 
 
 def test_a_batch_may_be_in_another_language(whisper):

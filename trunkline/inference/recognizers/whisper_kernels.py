@@ -24,6 +24,7 @@ def _add_norm(
     column = tl.arange(0, BLOCK)
     inside, at = column < WIDTH, tl.program_id(0) * WIDTH + column
     total = tl.load(x + at, inside, 0.0).to(tl.float32) + tl.load(residual + at, inside, 0.0)
+    total = tl.clamp(total, -65504.0, 65504.0)  # the large checkpoints can overflow fp16
     tl.store(residual + at, total, inside)
     centred = tl.where(inside, total - tl.sum(total) / WIDTH, 0.0)
     normal = centred * tl.rsqrt(tl.sum(centred * centred) / WIDTH + 1e-5)

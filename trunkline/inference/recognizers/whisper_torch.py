@@ -63,20 +63,23 @@ class BatchedWhisper:
     ) -> list[str]:
         size, prompt = len(utterances), self._format.prompt(False, language)
         for row, samples in zip(self._samples.host, utterances, strict=False):
-            row[: len(samples)], row[len(samples) :] = samples, 0
+            row[: len(samples)], row[len(samples) :] = samples[:SAMPLES], 0
         self._tokens.host[:, : len(prompt)] = prompt
         bounds = [tokens or layout.most_tokens(len(samples)) for samples in utterances]
-        picked = self._tokens.host[:size, len(prompt) :]
+        picked, done = self._tokens.host[:size, len(prompt) :], 0
         with self._lane.active():
             self._samples.upload(size)
             self._tokens.upload(size)
-            for done in range(0, max(bounds), _STEPS_PER_LOOK):
+            while done < max(bounds):
                 self._lane.run(self._go_on if done else self._begin, size)
+                done += _STEPS_PER_LOOK
                 self._tokens.download(size)
                 self._chances.download(size)
                 self._lane.wait()
-                ended = (picked[:, : done + _STEPS_PER_LOOK] == self._format.end).any(1)
-                if ended.all() and not tokens:
+                if not tokens and all(
+                    bound <= done or self._format.end in row[:done]
+                    for row, bound in zip(picked, bounds, strict=True)
+                ):
                     break
         return [self._text_of(row, picked[row, : bounds[row]].tolist()) for row in range(size)]
 
@@ -92,6 +95,7 @@ class BatchedWhisper:
     def _begin(self, size: int) -> None:
         """Encodes the audio, reads the whole prompt in one step, and picks the first tokens."""
         self._model.encode(self._log_mel(self._samples.device[:size]), self._audio[:, :, :size])
+        self._text[:, :, :size].zero_()  # a mask would not hide a NaN that the last batch left
         logits = self._step(size, self._prompt_positions)
         start = logits[:, 0].float().log_softmax(1)
         self._chances.device[:size, 0] = start[:, self._format.no_speech]
