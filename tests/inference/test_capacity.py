@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +26,17 @@ def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
     assert capacity.estimate(QUICK, 0.0005, 4096, shared=False) == alone
     assert capacity.estimate(QUICK, 0.01, 4096).calls == 50  # the recogniser is the limit
     assert capacity.estimate(QUICK, 0, 10).calls == 10
+
+
+def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
+    recognizer, clock = ReplayRecognizer(), SimpleNamespace(now_s=0)
+
+    def transcribe(utterances, tokens):
+        clock.now_s += 0.24 + 0.01 * len(utterances)
+
+    recognizer.max_batch, recognizer.transcribe = 6, transcribe
+    monkeypatch.setattr(capacity, "time", SimpleNamespace(perf_counter=lambda: clock.now_s))
+    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 55  # 90 ms each
 
 
 def test_a_card_too_slow_for_real_time_is_refused_with_what_would_help(caplog):
@@ -55,7 +67,7 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, -5), time.monotonic()
     )
     voice.advance(scheduler.plan(0), scheduler.deliver)
-    scheduler.playout(len, wire.Playout(0, 0, 10**9, due_s=-5), time.monotonic())
+    scheduler.playout(len, wire.Playout(0, 1, 10**9, due_s=-5), time.monotonic())
     voice.advance = lambda waiting, emit: (
         (working.set() if not engine._idle else time.sleep(0.001)) or True
     )
@@ -70,17 +82,6 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         assert not turn.is_alive()
     finally:
         engine.stop()
-
-
-@pytest.mark.parametrize(("due_s", "playing"), [(0, False), (0.1, True)])
-def test_a_reply_that_has_not_begun_to_play_does_not_hold_recognition_back(due_s, playing):
-    """Its deadline passed while it ran through its opening. One that follows speech is at risk."""
-    scheduler = Scheduler(voice := ReplayVoice())
-    scheduler.speak(len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, due_s), 0)
-    voice.advance(scheduler.plan(0), scheduler.deliver)
-    assert (scheduler.least_slack_s(scheduler.plan(5)) < 0) == playing
-    scheduler.playout(len, wire.Playout(0, 0, 10**9, due_s=0), 0)
-    assert scheduler.least_slack_s(scheduler.plan(5)) < 0
 
 
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():

@@ -1,6 +1,11 @@
 """How callers and HTTP requests share a worker."""
 
+from types import SimpleNamespace
+
+import pytest
+
 from trunkline.contracts import wire
+from trunkline.inference import local_client
 from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 from trunkline.inference.local_client import LocalClient
@@ -36,3 +41,44 @@ async def test_http_requests_leave_half_of_the_room_while_a_gateway_is_connected
     services.gateways = 0
     assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
     assert services.load == 8
+
+
+@pytest.mark.parametrize(
+    ("due_s", "report", "at_risk"),
+    [
+        (0, None, False),  # a reply that is still running through its opening
+        (0, (160, 0), True),
+        (0.5, None, True),  # a sentence that follows another
+        (0.5, (0, 0.2), True),
+        (0.5, (0, 0), False),  # which has ended, so that this one starts afresh
+    ],
+)
+def test_only_speech_that_a_caller_would_hear_run_dry_holds_recognition_back(
+    due_s, report, at_risk
+):
+    scheduler = Scheduler(voice := ReplayVoice())
+    scheduler.speak(len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, due_s), 0)
+    voice.advance(scheduler.plan(0), scheduler.deliver)
+    if report:
+        scheduler.playout(len, wire.Playout(0, report[0], 10**9, report[1]), 0)
+    assert (scheduler.least_slack_s(scheduler.plan(5)) < 0) == at_risk
+
+
+async def test_a_late_http_request_neither_holds_recognition_back_nor_catches_up(monkeypatch):
+    scheduler, clock = Scheduler(voice := ReplayVoice()), SimpleNamespace(now_s=0)
+    engine = Engine(voice, scheduler)
+
+    def submit(peer, requests):
+        engine._apply(peer, requests, clock.now_s)
+        voice.advance(scheduler.plan(clock.now_s), engine._emit)
+
+    engine.submit = submit
+    monkeypatch.setattr(local_client, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+    speech = LocalClient(Services(None, engine, None)).speak("A long sentence. " * 9, None, 8000)
+    await anext(speech)
+    clock.now_s = 10  # its reader has paused
+    await anext(speech)
+    assert scheduler.least_slack_s(scheduler.plan(20)) > 60
+    await anext(speech)
+    (stream,) = scheduler._streams.values()
+    assert stream.origin_s > 9

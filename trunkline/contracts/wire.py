@@ -73,6 +73,7 @@ class Speak(Message, frozen=True):
     trial: Trial | None = None
     fixed: bool = False  # a phrase that is said often, and so worth keeping
     speaker: Annotated[str, msgspec.Meta(max_length=64)] | None = None
+    over_http: bool = False  # no caller's utterance waits for its sake
 
 
 class Playout(Message, frozen=True):
@@ -92,7 +93,7 @@ class Transcribe(Message, frozen=True):
     lease: int
     pcm: bytes
     due_s: Seconds = 0.0
-    trial_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # decode exactly so many
+    trial_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # at least so many
     language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
 
 

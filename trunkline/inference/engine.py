@@ -16,7 +16,7 @@ Peer = Callable[[bytes], None]
 Request = wire.Speak | wire.Playout | wire.Cancel | wire.Release
 
 _SPARE_S = 0.09  # a pass, with a batch of recognition beside it
-_LONGEST_WAIT_S = 0.5
+_LONGEST_WAIT_S = 0.2
 _IDLE_S = 0.25
 _OVERDUE_S = 1.0
 

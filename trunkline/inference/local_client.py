@@ -43,16 +43,18 @@ class LocalClient:
     async def speak(self, text: str, speaker: str | None, rate_hz: int) -> AsyncIterator[bytes]:
         """It is due as if played in real time, and comes faster only if there is time to spare."""
         submit, ahead = self._services.engine.submit, _AHEAD_S * rate_hz
-        submit(self._send, [wire.Speak(0, _LEASE, text, rate_hz, ahead, speaker=speaker)])
-        taken, started_s = 0, None
+        request = wire.Speak(0, _LEASE, text, rate_hz, ahead, speaker=speaker, over_http=True)
+        submit(self._send, [request])
+        taken, dry_s = 0, 0.0
         async for message in self._messages():
             if isinstance(message, wire.Done):
                 return
             if isinstance(message, wire.Audio):
-                started_s = started_s or time.monotonic()
+                samples = len(message.pcm) // 2
+                dry_s = max(dry_s, time.monotonic()) + samples / rate_hz  # lost time stays lost
                 yield message.pcm
-                taken += len(message.pcm) // 2
-                due_s = max(started_s + taken / rate_hz - time.monotonic(), 0)
+                taken += samples
+                due_s = max(dry_s - time.monotonic(), 0)
                 submit(self._send, [wire.Playout(0, taken, taken + ahead, due_s)])
 
     async def transcribe(self, pcm: Pcm, gone: Callable[[], Awaitable[bool]]) -> str:

@@ -45,7 +45,8 @@ class Scheduler(Generic[Peer]):
         if stream := self._streams.get((peer, report.stream)):
             due_s = _PAUSED_S if report.paused else report.due_s
             stream.origin_s = now_s + due_s - report.position / stream.request.rate_hz
-            stream.credit, stream.reported = max(stream.credit, report.credit), True
+            stream.on_the_line = report.position > 0 or report.due_s > 0
+            stream.credit = max(stream.credit, report.credit)
             self._send(peer, stream)
 
     def cancel(self, peer: Peer, number: int) -> None:

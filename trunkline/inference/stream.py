@@ -21,7 +21,7 @@ class Stream:
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
         self.made = 0
-        self.reported = False
+        self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
         self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
         self.sentences = deque([request.text] if request.trial else split_sentences(request.text))
         self._seed = secrets.randbits(32) if request.seed is None else request.seed
@@ -43,8 +43,8 @@ class Stream:
 
     @property
     def playing(self) -> bool:
-        """A reply is due when it is asked for, so until its first report it only seems dry."""
-        return self.made > 0 and (self.reported or self.request.due_s > 0)
+        """Whether a caller would hear it run dry. One that has yet to begin is merely late."""
+        return self.made > 0 and self.on_the_line and not self.request.over_http
 
     @property
     def finished(self) -> bool:
