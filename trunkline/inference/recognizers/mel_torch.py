@@ -13,7 +13,7 @@ SAMPLES = FULL_FRAMES * HOP
 
 class LogMel:
     def __init__(self, bands: int, device: torch.device) -> None:
-        # At this size the transform is cheapest as a product: [WINDOW, real and imaginary bins].
+        # The window and the transform as one matrix: [WINDOW, real and imaginary bins].
         waves = np.fft.rfft(np.diag(HANN.astype(np.float64)))
         self._waves = torch.from_numpy(np.hstack([waves.real, waves.imag])).float().to(device)
         self._bank = torch.from_numpy(filter_bank(bands)).to(device)
