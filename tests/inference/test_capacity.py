@@ -1,12 +1,15 @@
 import threading
 import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from tests.support import servers
+from trunkline import settings
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
-from trunkline.inference import capacity, devices
+from trunkline.inference import capacity, devices, worker
 from trunkline.inference.engine import Engine
 from trunkline.inference.listener import Listener
 from trunkline.inference.recognizers.replay import ReplayRecognizer
@@ -82,6 +85,27 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
         assert not turn.is_alive()
     finally:
         engine.stop()
+
+
+@pytest.mark.parametrize(("device", "order"), [("cuda", ["turn", "heard"]), ("cpu", ["heard"])])
+def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, device, order):
+    recognizer, events = ReplayRecognizer(), []
+    monkeypatch.setattr(devices, "require_torch", lambda section, device: None)
+    monkeypatch.setattr(worker, "load_voice", lambda settings: ReplayVoice())
+    monkeypatch.setattr(worker, "load_recognizer", lambda settings: recognizer)
+    monkeypatch.setattr(worker, "gc", Mock())  # these two would change the whole test process
+    monkeypatch.setattr(worker, "sys", Mock())
+    monkeypatch.setattr(Engine, "wait_for_turn", lambda engine: events.append("turn"))
+    profile = settings.load(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
+    ear = worker.Worker(profile)._services.listener
+
+    def answer(frame):
+        events.append("heard")
+        ear.stop()
+
+    ear.submit(answer, wire.Transcribe(7, 0, b""))
+    ear.run()
+    assert events == order
 
 
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
