@@ -1,9 +1,13 @@
+import contextlib
 import random
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from trunkline.contracts import wire
 from trunkline.media.playout import PlayoutBuffer
-from trunkline.sim.listening import Playback, summary
+from trunkline.sim.listening import Playback, listen_to, summary
 
 
 def played(chunks):
@@ -30,6 +34,26 @@ def test_a_stream_stalls_in_the_benchmark_when_it_would_on_a_line():
         playback = played([(at_s - 1e-6 * n, size) for n, (at_s, size) in enumerate(chunks)])
         outcomes.add((playback.stalls > 0, stalls_on_a_line(chunks) > 0))
     assert outcomes == {(True, True), (False, False)}
+
+
+async def test_the_worker_is_told_that_playback_has_begun_as_a_line_tells_it():
+    pcm, reports = bytes(1600), []
+
+    class Stream:
+        finished = True
+
+        async def __aiter__(self):
+            yield pcm
+
+        def report(self, position, credit, due_s):
+            reports.append((position, due_s))
+
+    lease = SimpleNamespace(speak=lambda *request, trial: contextlib.nullcontext(Stream()))
+    await listen_to(lease, wire.Trial(40, 1), Playback(time.monotonic()))
+    (buffer := PlayoutBuffer(8000)).add(0, pcm, last=False)
+    _, (progress,) = buffer.pull()
+    ((position, due_s),) = reports
+    assert position >= progress.samples > 0 and due_s == 0
 
 
 def test_speech_is_audible_when_it_is_played():

@@ -24,6 +24,7 @@ PLAYBACK = f"at {RATE_HZ} Hz from a {CUSHION_S * 1000:.0f} ms cushion, with {AHE
 _TEXT = "Thank you for waiting, I have found your order and it will be with you on Friday."
 _AUDIBLE = 0.03  # of full scale: half the level of speech, and five times the opening noise
 _AHEAD = int(AHEAD_S * RATE_HZ)
+_PACKET = RATE_HZ // 50  # a call takes this much at once, as soon as it begins to play
 _GIVE_UP_S = 30
 
 
@@ -86,7 +87,8 @@ async def listen_to(lease: Lease, trial: wire.Trial, playback: Playback) -> None
     def report(stream: SpeechStream) -> None:
         nonlocal timer
         played_s = time.monotonic() - playback.origin_s
-        position = min(max(int(played_s * RATE_HZ), 0), playback.samples)
+        pulled = max(int(played_s * RATE_HZ), _PACKET) if played_s >= 0 else 0
+        position = min(pulled, playback.samples)
         stream.report(position, position + _AHEAD, max(-played_s, 0))
         timer = loop.call_later(REPORT_S, report, stream)
 
