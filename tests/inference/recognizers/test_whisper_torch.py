@@ -35,10 +35,11 @@ def test_silence_has_no_words_and_a_trial_decodes_at_least_as_many_tokens_as_ask
     assert int(whisper._position) == 3 + 32  # four at a time
 
 
-def test_an_overflow_spoils_no_later_batch(whisper):
+def test_an_overflow_gives_no_words_and_spoils_no_later_batch(whisper, caplog):
     said = [to_float(speech.prompt("conf-full", 16000))]
     wanted = whisper.transcribe(said)
-    assert whisper.transcribe([np.full(16000, np.nan, np.float32)]) != wanted
+    assert whisper.transcribe([np.full(16000, np.nan, np.float32)]) == [""]
+    assert "overflowed" in caplog.text
     assert whisper.transcribe(said) == wanted
 
 

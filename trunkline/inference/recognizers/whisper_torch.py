@@ -4,6 +4,7 @@ It encodes the whole 30 s window that the model was trained on, and decodes gree
 are the reference's.
 """
 
+import logging
 import math
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ from trunkline.inference.recognizers.whisper_model import AUDIO_POSITIONS, Whisp
 from trunkline.inference.talker.model import random_source
 from trunkline.media.pcm import Samples
 from trunkline.settings import RecognizerSettings
+
+log = logging.getLogger(__name__)
 
 _MAX_BATCH = 6  # the voice shares the card with one batch in a pass, so this bounds its delay
 _STEPS_PER_LOOK = 4
@@ -88,6 +91,9 @@ class BatchedWhisper:
             tokens = tokens[: tokens.index(self._format.end) + 1]
         chances = self._chances.host[row]
         sureness = float(chances[len(self._prompt_positions) :][: len(tokens)].mean())
+        if math.isnan(sureness):
+            log.warning("Whisper overflowed on an utterance, which is taken as silence")
+            return ""
         if layout.heard_nothing(math.exp(chances[0]), sureness):
             return ""
         return self._format.text(tokens)
