@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support import servers
 
 
@@ -24,3 +26,16 @@ def test_bench_calls_holds_no_more_calls_than_the_worker_grants(tmp_path):
     calls = ["calls", "--worker-only", "--calls", "40", "--churn"]
     (level,) = bench(tmp_path, *calls, TRUNKLINE_WORKER_MAX_CALLS="20")
     assert (level["calls"], level["held"]) == (40, 20) and level["host_mb"] > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--reply-ms", "1500"], "--late-ms"),
+        (["--seconds", "inf"], "--seconds"),
+        (["--worker", "ws://127.0.0.1:9"], "/v1/gateway"),
+    ],
+)
+def test_bench_calls_refuses_options_that_it_cannot_honour(options, message):
+    done = servers.run("bench", "calls", "--worker-only", *options, env={"COLUMNS": "200"})
+    assert done.returncode == 2 and message in done.stderr

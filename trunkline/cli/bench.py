@@ -24,7 +24,7 @@ app = typer.Typer(help="Measure capacity.", no_args_is_help=True)
 Levels = Annotated[
     list[int] | None, typer.Option(min=1, metavar="N", help="Repeat it for more levels.")
 ]
-Seconds = Annotated[float, typer.Option(min=1, help="The length of each level.")]
+Seconds = Annotated[float, typer.Option(min=1, max=10**6, help="The length of each level.")]
 Silent = Annotated[int, typer.Option(min=0, max=10, help="Simulate this much opening silence.")]
 Rows = list[dict[str, float]]
 
@@ -59,6 +59,7 @@ def voice(
 
 @app.command()
 def calls(
+    context: typer.Context,
     config: Config = None,
     target: Target = None,
     calls: Levels = None,
@@ -93,6 +94,9 @@ def calls(
         )
     if target:
         raise typer.BadParameter("With --worker-only, name a running worker with --worker.")
+    sources = map(context.get_parameter_source, ("say", "reply_ms", "late_ms"))
+    if any(source and source.name != "DEFAULT" for source in sources):
+        raise typer.BadParameter("--say, --reply-ms and --late-ms are not for --worker-only.")
     from trunkline.sim import bench_calls
 
     async def level(link: "WorkerLink", count: int) -> Rows:
@@ -131,11 +135,14 @@ async def _run(
     counts: list[int] | None,
     json_file: Path | None,
 ) -> None:
+    from trunkline.contracts.wire import PATH
     from trunkline.gateway.children import local_worker
     from trunkline.gateway.worker_link import link_to
 
     if target.url and (target.config or target.random_weights):
         raise typer.BadParameter("A running --worker has its own config and weights.")
+    if target.url and not target.url.endswith(PATH):
+        raise typer.BadParameter(f"--worker takes the URL that it printed: ws://HOST:PORT{PATH}.")
     variable = settings.load(target.config).worker.token_env
     token = settings.token("worker.token_env", variable) if target.url else None
     sheet = Sheet(json_file)
