@@ -1,7 +1,9 @@
 """The worker's HTTP routes with the real CPU models, through OpenAI's own client."""
 
 import io
+import socket
 
+import httpx
 import numpy as np
 import openai
 import pytest
@@ -99,6 +101,26 @@ def test_speech_that_is_not_offered_is_a_bad_request(client, options, message):
 def test_a_transcription_that_cannot_be_made_is_a_bad_request(client, options, message):
     with pytest.raises(openai.BadRequestError, match=message):
         client.audio.transcriptions.create(model="whisper-1", file=("a.wav", b"text"), **options)
+
+
+def test_a_malformed_form_gets_an_error_in_openais_shape(client):
+    url, kind = f"{client.base_url}audio/transcriptions", "multipart/form-data"
+    answer = httpx.post(url, content=b"x", headers={"Content-Type": kind})
+    assert answer.status_code == 400 and "boundary" in answer.json()["error"]["message"]
+
+
+def test_a_client_that_leaves_during_its_upload_is_no_error(tmp_path):
+    with servers.worker(tmp_path, "--config", servers.LOADTEST) as worker:
+        url = httpx.URL(worker.url)
+        for route in "speech", "transcriptions":
+            with socket.create_connection((url.host, url.port), 30) as sock:
+                sock.sendall(
+                    f"POST /v1/audio/{route} HTTP/1.1\r\nHost: worker\r\nContent-Length: 99\r\n"
+                    "Content-Type: multipart/form-data; boundary=b\r\n"
+                    "Expect: 100-continue\r\n\r\n".encode()
+                )
+                assert sock.recv(99).startswith(b"HTTP/1.1 100")  # the route is reading the body
+    assert "ERROR" not in (tmp_path / "worker.log").read_text()
 
 
 def test_a_web_page_is_refused(client):

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import struct
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Literal
 
 import pydantic
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
+from fastapi.routing import APIRoute
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from trunkline.contracts import wire
@@ -69,8 +72,25 @@ class _AudioResponse(StreamingResponse):
             await super().__call__(scope, receive, send_in_time)
 
 
+class _Route(APIRoute):
+    """A body that is cut short or malformed gets an error in OpenAI's shape."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[None, None, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            try:
+                return await handle(request)
+            except ClientDisconnect:
+                return _error(400, "body: it was cut short.")
+            except HTTPException as error:
+                return _error(error.status_code, f"body: {error.detail}")
+
+        return guarded
+
+
 def openai_routes(services: Services, settings: Settings, token: str | None) -> APIRouter:
-    router = APIRouter(prefix="/v1/audio")
+    router = APIRouter(prefix="/v1/audio", route_class=_Route)
 
     @router.post("/speech")
     async def speech(request: Request) -> Response:
