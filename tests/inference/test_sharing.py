@@ -65,7 +65,7 @@ def test_only_speech_that_a_caller_would_hear_run_dry_holds_recognition_back(
 
 
 async def test_a_late_http_request_neither_holds_recognition_back_nor_catches_up(monkeypatch):
-    scheduler, clock = Scheduler(voice := ReplayVoice()), SimpleNamespace(now_s=0)
+    scheduler, clock = Scheduler(voice := ReplayVoice()), SimpleNamespace(now_s=1)
     engine = Engine(voice, scheduler)
 
     def submit(peer, requests):
@@ -79,6 +79,24 @@ async def test_a_late_http_request_neither_holds_recognition_back_nor_catches_up
     clock.now_s = 10  # its reader has paused
     await anext(speech)
     assert scheduler.least_slack_s(scheduler.plan(20)) > 60
-    await anext(speech)
+    for _ in range(5):
+        await anext(speech)
     (stream,) = scheduler._streams.values()
-    assert stream.origin_s > 9
+    assert stream.origin_s > 9.5
+
+
+def test_a_sentence_that_has_no_audio_yet_holds_no_recognition_back():
+    scheduler = Scheduler(ReplayVoice())
+    scheduler.speak(len, wire.Speak(0, 0, "It follows another.", 8000, 10**9, 0.5), 0)
+    assert scheduler.least_slack_s(scheduler.plan(5)) > 60
+
+
+def test_a_pass_gives_the_recogniser_one_turn_and_its_wait_for_the_next_is_bounded():
+    engine = Engine(voice := ReplayVoice(), Scheduler(voice))
+    voice.advance = lambda waiting, emit: engine.stop() or True
+    engine.run()
+    turns, wait = [], engine._has_slack.wait
+    engine._has_slack.wait = lambda limit_s: turns.append((wait(0), limit_s))
+    engine.wait_for_turn()
+    engine.wait_for_turn()
+    assert turns == [(True, 0.2), (False, 0.2)]
