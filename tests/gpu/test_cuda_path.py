@@ -1,5 +1,7 @@
 """Kernels and graphs at the real shapes and precisions, against the plain path in fp32."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -62,6 +64,22 @@ def test_teacher_forced_logits_match_the_plain_path(fp8, most):
         )
         print(f"logits, relative error: CUDA path {error:.4f}, plain path {rounding:.4f}")
         assert error < min(1.1 * rounding, most)
+
+
+def test_the_vocabulary_on_the_host_frees_its_room_and_changes_no_token():
+    def tokens(model):
+        talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), Limits(1, 10**9))
+        talker.start(1, list(range(0, 128000, 3200)), 4, seed=0, may_stop=False)
+        return [talker.launch([1], 1) and talker.collect().tolist() for _ in range(4)]
+
+    model = llama(torch.bfloat16)
+    wanted = tokens(model)
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    model.move_vocabulary_to_host()
+    assert before - torch.cuda.memory_allocated() >= model.embedding.nbytes
+    torch.zeros_like(model.embedding, device="cpu", pin_memory=True)  # would reuse a freed block
+    assert tokens(model) == wanted
 
 
 def test_the_sampler_picks_what_the_plain_path_picks():

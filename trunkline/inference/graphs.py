@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 
 import torch
 
@@ -63,6 +64,15 @@ class Lane:
     def wait(self) -> None:
         if self.cuda:
             self._stream.synchronize()
+
+
+def on_host(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy that kernels read like any CUDA tensor, but from pinned memory, across the bus."""
+    pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
+    described = {"shape": (pinned.nbytes,), "typestr": "|u1", "data": (pinned.data_ptr(), False)}
+    # The new tensor keeps this object alive, and so the memory.
+    owner = SimpleNamespace(pinned=pinned, __cuda_array_interface__=described | {"version": 2})
+    return torch.as_tensor(owner, device=tensor.device).view(tensor.dtype).view(tensor.shape)
 
 
 class Staged:

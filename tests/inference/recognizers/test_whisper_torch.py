@@ -25,6 +25,13 @@ def test_a_batchs_words_equal_transformers(whisper):
     assert got == [speech.transcribe(pcm, 16000) for pcm in utterances]
 
 
+def test_a_cramped_card_takes_smaller_batches_in_less_memory_for_the_same_words(whisper):
+    small = load_whisper(RecognizerSettings(), cramped=True)
+    said = [to_float(speech.prompt(name, 16000)) for name in ("conf-full", "goodbye")]
+    assert small.max_batch == 2 and small._audio.nbytes * 3 == whisper._audio.nbytes
+    assert small.transcribe(said) == whisper.transcribe(said)
+
+
 def test_silence_has_no_words_and_a_trial_decodes_at_least_as_many_tokens_as_asked(whisper):
     said = to_float(speech.prompt("check-number-dial-again", 16000))
     assert whisper.transcribe([np.zeros(16000, np.float32), said], tokens=4) == [

@@ -14,6 +14,8 @@ from trunkline.inference.voices import Utterance, orpheus_format
 from trunkline.inference.voices.orpheus_loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings
 
+PAGE_GB = 64 * 1024 / 1e9  # of the test's checkpoint
+
 
 class Rig:
     def __init__(self, model, codec, max_calls=6, **changes):
@@ -25,8 +27,8 @@ class Rig:
         self.scheduler = Scheduler(self.voice)
         self.events = defaultdict(list)
 
-    def speak(self, stream, text="Hello there.", seed=1, frames=None, credit=10**9):
-        trial = frames and wire.Trial(40, frames)
+    def speak(self, stream, text="Hello there.", seed=1, frames=None, credit=10**9, prompt=40):
+        trial = frames and wire.Trial(prompt, frames)
         self.scheduler.speak("peer", wire.Speak(stream, 0, text, 24000, credit, 0, seed, trial), 0)
 
     def run(self, passes=10**6):
@@ -126,11 +128,23 @@ def test_long_text_is_spoken_whole_sentence_by_sentence(rig, stop_at):
 
 
 def test_more_streams_than_slots_or_cache_all_finish(orpheus_folder, small_snac_folder):
-    rig = Rig(orpheus_folder, small_snac_folder, max_calls=3, cache_gb=68.5 * 64 * 1024 / 1e9)
-    for stream in range(5):
-        rig.speak(stream, frames=8)
-    rig.run()
-    assert [len(rig.audio(stream)) for stream in range(5)] == [8 * 2048] * 5
+    rig = Rig(orpheus_folder, small_snac_folder, cache_gb=89.5 * PAGE_GB)
+    for prompt, at_once in (40, 3), (480, 2):
+        streams = range(prompt, prompt + 5)
+        for stream in streams:
+            rig.speak(stream, frames=8, prompt=prompt)
+        assert len(rig.scheduler.plan(0)) == at_once
+        rig.run()
+        assert [len(rig.audio(stream)) for stream in streams] == [8 * 2048] * 5
+
+
+def test_a_small_cache_admits_as_many_usual_sentences_as_it_has_slots(
+    orpheus_folder, small_snac_folder
+):
+    rig = Rig(orpheus_folder, small_snac_folder, max_calls=99, cache_gb=129.5 * PAGE_GB)
+    for stream in range(20):
+        rig.speak(stream, frames=60)
+    assert len(rig.scheduler.plan(0)) == rig.voice._talker.limits.streams == 8
 
 
 def test_the_prompt_has_orpheus_layout_and_text_cannot_add_control_ids(orpheus_folder):

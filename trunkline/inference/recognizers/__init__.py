@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from trunkline.inference.devices import free_bytes
 from trunkline.media.pcm import Samples
 from trunkline.settings import Settings
+
+_CRAMPED_BYTES = 14 * 10**9  # for Whisper, Orpheus and its cache together
 
 
 class Recognizer(Protocol):
@@ -35,7 +38,9 @@ def load_recognizer(settings: Settings) -> Recognizer | None:
         case "whisper" if settings.recognizer.device == "cuda":
             from trunkline.inference.recognizers.whisper_torch import load_whisper
 
-            return load_whisper(settings.recognizer, settings.worker.random_weights)
+            shared = (settings.voice.engine, settings.voice.device) == ("orpheus", "cuda")
+            cramped = shared and free_bytes(settings.worker.memory_gb) < _CRAMPED_BYTES
+            return load_whisper(settings.recognizer, settings.worker.random_weights, cramped)
         case "whisper":
             from trunkline.inference.recognizers.whisper_ct2 import Whisper
 

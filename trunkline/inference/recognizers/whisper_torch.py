@@ -23,6 +23,7 @@ from trunkline.settings import RecognizerSettings
 log = logging.getLogger(__name__)
 
 _MAX_BATCH = 6  # the voice shares the card with one batch in a pass, so this bounds its delay
+_SMALL_BATCH = 2
 _STEPS_PER_LOOK = 4
 _LENGTH = MAX_TOKENS + 16  # and the prompt, and the steps past the end
 
@@ -30,25 +31,27 @@ _LENGTH = MAX_TOKENS + 16  # and the prompt, and the steps past the end
 class BatchedWhisper:
     available = True
 
-    def __init__(self, model: Whisper, format_: WhisperFormat, name: str) -> None:
-        self.max_batch = _MAX_BATCH
+    def __init__(
+        self, model: Whisper, format_: WhisperFormat, name: str, max_batch: int = _MAX_BATCH
+    ) -> None:
+        self.max_batch = max_batch
         precision = str(model.dtype).removeprefix("torch.")
-        self.about = {"recognizer": f"whisper {name}, {precision}, up to {_MAX_BATCH} at once"}
+        self.about = {"recognizer": f"whisper {name}, {precision}, up to {max_batch} at once"}
         self.about["recognizer device"] = str(model.device)
         self._model, self._format = model, format_
         self._lane = lane = Lane(model.device, RECOGNIZER)
         device, prompt = model.device, format_.prompt(timestamps=False)
 
         def cache(length: int) -> torch.Tensor:
-            shape = (model.decoder_layers, 2, _MAX_BATCH, model.heads, length, model.head_dim)
+            shape = (model.decoder_layers, 2, max_batch, model.heads, length, model.head_dim)
             return torch.zeros(shape, dtype=model.dtype, device=device)
 
         self._audio, self._text = cache(AUDIO_POSITIONS), cache(_LENGTH)
         self._log_mel = LogMel(format_.config["num_mel_bins"], device)
-        self._samples = Staged(lane, (_MAX_BATCH, SAMPLES), torch.float32)
-        self._tokens = Staged(lane, (_MAX_BATCH, _LENGTH), torch.int64)
+        self._samples = Staged(lane, (max_batch, SAMPLES), torch.float32)
+        self._tokens = Staged(lane, (max_batch, _LENGTH), torch.int64)
         # The log chance of each token that was picked. In the first column, that of "no speech".
-        self._chances = Staged(lane, (_MAX_BATCH, _LENGTH), torch.float32)
+        self._chances = Staged(lane, (max_batch, _LENGTH), torch.float32)
         self._prompt_positions = torch.arange(len(prompt), device=device)
         self._position = torch.zeros(1, dtype=torch.int64, device=device)  # of the newest token
 
@@ -57,7 +60,7 @@ class BatchedWhisper:
         allowed[:, format_.generation["suppress_tokens"]] = -torch.inf
         allowed[0, format_.generation["begin_suppress_tokens"]] = -torch.inf
         self._allowed_first, self._allowed = allowed.to(device)
-        sizes = range(1, _MAX_BATCH + 1)
+        sizes = range(1, max_batch + 1)
         lane.capture(self._begin, sizes)
         lane.capture(self._go_on, sizes)
 
@@ -126,7 +129,10 @@ class BatchedWhisper:
         self._chances.device[: len(pick)].index_copy_(1, self._position, chance)
 
 
-def load_whisper(settings: RecognizerSettings, random_weights: bool = False) -> BatchedWhisper:
+def load_whisper(
+    settings: RecognizerSettings, random_weights: bool = False, cramped: bool = False
+) -> BatchedWhisper:
+    """A `cramped` card holds few calls, and has better use for a big batch's memory."""
     device = torch.device(settings.device)
     if random_weights:
         format_, source = layout.turbo_format(), random_source(device)
@@ -135,4 +141,5 @@ def load_whisper(settings: RecognizerSettings, random_weights: bool = False) -> 
         name, format_ = settings.model, layout.read_format(settings.model, settings.language)
         source = Tensors(name, layout.SETTING, "pt")
     dtype = torch.float16 if device.type == "cuda" else torch.float32
-    return BatchedWhisper(Whisper(format_.config, source, device, dtype), format_, name)
+    model = Whisper(format_.config, source, device, dtype)
+    return BatchedWhisper(model, format_, name, _SMALL_BATCH if cramped else _MAX_BATCH)

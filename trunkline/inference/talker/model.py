@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from trunkline.inference.graphs import on_host
 from trunkline.inference.talker.shape import Shape
 
 FP8, FP8_MAX = torch.float8_e4m3fn, 448.0
@@ -126,6 +127,12 @@ class Llama:
         return sum(
             w.values.nbytes for layer in self._layers for w in layer if isinstance(w, Scaled)
         )
+
+    def move_vocabulary_to_host(self) -> None:
+        """A step reads one row of the embedding for each token, and only its slice of the head."""
+        tied = self.head is self.embedding
+        self.embedding = on_host(self.embedding)
+        self.head = self.embedding if tied else on_host(self.head)
 
     def forward(
         self, ops: Ops, tokens: Tensor, rows: Rows, cache: Tensor, rotations: Tensor

@@ -17,7 +17,8 @@ from trunkline.settings import VoiceSettings, WorkerSettings
 _CPU_CACHE_BYTES = 2 * 10**9
 _TALKER_BYTES = 600 * 10**6  # left free for the sliced head, the graphs and their working memory
 _MOST_STREAMS = {"cuda": 768, "cpu": 8}
-_TOKENS_PER_STREAM = 400  # a cache with less for each stream would only make them wait
+_SENTENCE_TOKENS = 512  # the pages that are booked for 4.5 s of speech, its opening and its prompt
+_LITTLE_BYTES = 5 * 10**9  # with less free, the embedding's room is worth a quarter more streams
 
 
 def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoice:
@@ -37,12 +38,13 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
         model = load_llama(name, device, dtype, fp8, layout.VOCABULARY - 2)
         names = {"voice": f"orpheus {name}", "codec": settings.codec or DEFAULT_CODEC}
 
-    fitting = _cache_bytes(settings, worker) // (model.token_bytes * _TOKENS_PER_STREAM)
-    streams = max(
-        min(worker.max_calls or _MOST_STREAMS[device.type], _MOST_STREAMS["cuda"], fitting), 1
-    )
-    codec = build_codec(snac, settings, streams)
-    limits = Limits(streams, _cache_bytes(settings, worker))
+    if device.type == "cuda" and devices.free_bytes(worker.memory_gb) < _LITTLE_BYTES:
+        model.move_vocabulary_to_host()
+        about["voice embedding"] = "in the host's memory, to leave room for the cache"
+    most = min(worker.max_calls or _MOST_STREAMS[device.type], _MOST_STREAMS["cuda"])
+    limits = _limits(model, most, _cache_bytes(settings, worker))
+    codec = build_codec(snac, settings, limits.streams)
+    limits = _limits(model, limits.streams, _cache_bytes(settings, worker))  # less the codec's part
     if limits.pages(model) * limits.page <= limits.context:
         raise TrunklineError(
             f"The KV cache of {limits.cache_bytes / 1e9:.2f} GB cannot hold one long sentence. "
@@ -57,7 +59,7 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
         "voice device": str(model.embedding.device),
         "voice cache": f"{talker.cache_tokens} tokens in pages of {limits.page}, "
         f"{talker.cache_tokens * model.token_bytes // 10**6} MB",
-        "batch": f"up to {streams} streams and {limits.prefill} prompt tokens a pass",
+        "batch": f"up to {limits.streams} streams and {limits.prefill} prompt tokens a pass",
     }
     speaker = layout.speaker_for(settings.name)
     return OrpheusVoice(talker, codec, tokenize, speaker, names | about)
@@ -89,6 +91,11 @@ def _ops(settings: VoiceSettings) -> tuple[Ops, dict[str, str]]:
     card = torch.cuda.get_device_name()
     devices.require_precision(settings.dtype, card, torch.cuda.get_device_capability())
     return kernels, about | {"card": card, "triton": triton.__version__}
+
+
+def _limits(model: Llama, most: int, cache_bytes: int) -> Limits:
+    tokens = cache_bytes // model.token_bytes - Limits.context  # which is always kept back
+    return Limits(max(min(most, tokens // _SENTENCE_TOKENS), 1), cache_bytes)
 
 
 def _cache_bytes(settings: VoiceSettings, worker: WorkerSettings) -> int:
