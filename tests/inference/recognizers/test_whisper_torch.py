@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.support import speech
-from trunkline.inference.recognizers import whisper_format
+from tests.support import servers, speech
+from trunkline import settings
+from trunkline.inference import recognizers
+from trunkline.inference.recognizers import whisper_format, whisper_torch
 from trunkline.inference.recognizers.whisper_torch import load_whisper
 from trunkline.media.pcm import to_float
 from trunkline.settings import RecognizerSettings
@@ -30,6 +32,21 @@ def test_a_cramped_card_takes_smaller_batches_in_less_memory_for_the_same_words(
     said = [to_float(speech.prompt(name, 16000)) for name in ("conf-full", "goodbye")]
     assert small.max_batch == 2 and small._audio.nbytes * 3 == whisper._audio.nbytes
     assert small.transcribe(said) == whisper.transcribe(said)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cramped"),
+    [
+        ({}, False),
+        ({"worker.memory_gb": 12}, True),
+        ({"worker.memory_gb": 12, "voice.talker": "vllm", "voice.url": "http://talker"}, False),
+    ],
+)
+def test_a_card_is_cramped_when_the_talker_shares_little_memory(monkeypatch, changes, cramped):
+    monkeypatch.setattr(recognizers, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
+    monkeypatch.setattr(whisper_torch, "load_whisper", lambda settings, random, cramped: cramped)
+    profile = settings.load(servers.ROOT / "config" / "gpu.toml", changes)
+    assert recognizers.load_recognizer(profile) is cramped
 
 
 def test_silence_has_no_words_and_a_trial_decodes_at_least_as_many_tokens_as_asked(whisper):

@@ -138,13 +138,14 @@ def test_more_streams_than_slots_or_cache_all_finish(orpheus_folder, small_snac_
         assert [len(rig.audio(stream)) for stream in streams] == [8 * 2048] * 5
 
 
+@pytest.mark.parametrize(("pages", "slots"), [(128.5, 7), (129.5, 8)])
 def test_a_small_cache_admits_as_many_usual_sentences_as_it_has_slots(
-    orpheus_folder, small_snac_folder
+    orpheus_folder, small_snac_folder, pages, slots
 ):
-    rig = Rig(orpheus_folder, small_snac_folder, max_calls=99, cache_gb=129.5 * PAGE_GB)
+    rig = Rig(orpheus_folder, small_snac_folder, max_calls=99, cache_gb=pages * PAGE_GB)
     for stream in range(20):
         rig.speak(stream, frames=60)
-    assert len(rig.scheduler.plan(0)) == rig.voice._talker.limits.streams == 8
+    assert len(rig.scheduler.plan(0)) == rig.voice._talker.limits.streams == slots
 
 
 def test_the_prompt_has_orpheus_layout_and_text_cannot_add_control_ids(orpheus_folder):

@@ -38,7 +38,8 @@ def load_recognizer(settings: Settings) -> Recognizer | None:
         case "whisper" if settings.recognizer.device == "cuda":
             from trunkline.inference.recognizers.whisper_torch import load_whisper
 
-            shared = (settings.voice.engine, settings.voice.device) == ("orpheus", "cuda")
+            voice = settings.voice
+            shared = voice.engine == "orpheus" and voice.device == "cuda" and not voice.url
             cramped = shared and free_bytes(settings.worker.memory_gb) < _CRAMPED_BYTES
             return load_whisper(settings.recognizer, settings.worker.random_weights, cramped)
         case "whisper":

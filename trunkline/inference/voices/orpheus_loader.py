@@ -94,7 +94,8 @@ def _ops(settings: VoiceSettings) -> tuple[Ops, dict[str, str]]:
 
 
 def _limits(model: Llama, most: int, cache_bytes: int) -> Limits:
-    tokens = cache_bytes // model.token_bytes - Limits.context  # which is always kept back
+    kept_back = Limits.context + Limits.page  # for the oldest stream, and for padding
+    tokens = cache_bytes // model.token_bytes - kept_back
     return Limits(max(min(most, tokens // _SENTENCE_TOKENS), 1), cache_bytes)
 
 
