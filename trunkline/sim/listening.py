@@ -13,6 +13,7 @@ from trunkline.agent.speaker import AHEAD_S
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.gateway.lease import Lease, SpeechStream
+from trunkline.media import g711
 from trunkline.media.g711 import RATE_HZ
 from trunkline.media.pcm import from_bytes, to_float
 from trunkline.media.playout import CUSHION_S, REPORT_S
@@ -24,7 +25,6 @@ PLAYBACK = f"at {RATE_HZ} Hz from a {CUSHION_S * 1000:.0f} ms cushion, with {AHE
 _TEXT = "Thank you for waiting, I have found your order and it will be with you on Friday."
 _AUDIBLE = 0.03  # of full scale: half the level of speech, and five times the opening noise
 _AHEAD = int(AHEAD_S * RATE_HZ)
-_PACKET = RATE_HZ // 50  # a call takes this much at once, as soon as it begins to play
 _GIVE_UP_S = 30
 
 
@@ -87,7 +87,8 @@ async def listen_to(lease: Lease, trial: wire.Trial, playback: Playback) -> None
     def report(stream: SpeechStream) -> None:
         nonlocal timer
         played_s = time.monotonic() - playback.origin_s
-        pulled = max(int(played_s * RATE_HZ), _PACKET) if played_s >= 0 else 0
+        # A call takes a whole packet as soon as it begins to play.
+        pulled = max(int(played_s * RATE_HZ), g711.FRAME) if played_s >= 0 else 0
         position = min(pulled, playback.samples)
         stream.report(position, position + _AHEAD, max(-played_s, 0))
         timer = loop.call_later(REPORT_S, report, stream)
