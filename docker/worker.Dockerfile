@@ -8,7 +8,9 @@ COPY LICENSE README.md pyproject.toml /src/
 COPY trunkline /src/trunkline
 COPY docker/healthcheck.py /opt/trunkline/
 RUN python3 -m venv /opt/trunkline \
-    && /opt/trunkline/bin/pip install --no-cache-dir "torch==$TORCH" "/src[gpu]"
+    && /opt/trunkline/bin/pip install --no-cache-dir "torch==$TORCH" "/src[gpu]" \
+    && /opt/trunkline/bin/python -c "import shutil; from trunkline.media import vad; \
+shutil.copyfile(vad.fetch_model(), '/opt/trunkline/vad.safetensors')"
 
 FROM python:3.11-slim-bookworm
 # Triton compiles its launchers at run time. Debian keeps only the newest version of a package.
@@ -26,6 +28,7 @@ ENV PATH=/opt/trunkline/bin:$PATH \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     PYTHONUNBUFFERED=1 \
     TRUNKLINE_LOG_FORMAT=json \
+    TRUNKLINE_MEDIA_VAD_MODEL=/opt/trunkline/vad.safetensors \
     TRUNKLINE_WORKER_LISTEN=0.0.0.0:8081 \
     TRUNKLINE_WORKER_TOKEN_ENV=WORKER_TOKEN
 USER 10001

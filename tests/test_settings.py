@@ -36,7 +36,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
     )
     assert (got.voice.model, got.data.dir) == (str(tmp_path / "tuned"), tmp_path / "d")
     assert got.agents["a"].python == f"{tmp_path}/a.py:agent"
-    assert got.recognizer.model == "openai/whisper-base"
+    assert load(tmp_path, 'recognizer.model = "a/b"').recognizer.model == "a/b"
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,7 @@ async def test_a_silent_caller_is_prompted_and_then_let_go_but_not_on_hold():
         await asyncio.wait_for(rig.running, 15)
     prompt, goodbye = "Are you still there?", "I cannot hear you, so I will end the call. Goodbye."
     assert rig.texts == ["Hi.", prompt, "Yes.", "You said Yes.", prompt, goodbye]
-    assert rig.conversation.let_go
+    assert rig.conversation.end_reason == "caller_silent"
 
 
 @instantly

@@ -1,6 +1,7 @@
 import pytest
 
 from trunkline.agent import words
+from trunkline.agent.text.questions import asked_for
 from trunkline.agent.turns import (
     Drop,
     Expectation,
@@ -22,7 +23,7 @@ def taker():
 
 def say(taker, start_s, end_s, text, pcm=b"aa"):
     taker.speech_started(start_s)
-    return taker.recognised(end_s, taker.speech_ended(end_s, end_s, pcm)[0].request, text)
+    return taker.recognised(end_s, taker.speech_ended(end_s, end_s, pcm)[0].request, [text])
 
 
 def ended(actions):
@@ -35,7 +36,7 @@ def test_a_turn_is_recognised_and_guessed_at_during_the_wait(taker):
     assert taker.speech_started(1) == [Pause(True)]
     assert taker.speech_ended(2.1, 2, b"aa") == [Recognise(1, b"aa")]
     assert taker.tick(9) == []  # however slow the recogniser is
-    assert taker.recognised(2.2, 1, "Are you open?") == [Interrupt()]
+    assert taker.recognised(2.2, 1, ["Are you open?"]) == [Interrupt()]
     (guess,) = taker.tick(2.2)
     assert isinstance(guess, Guess) and taker.deadline_s == 2 + words.QUESTION_S
     assert taker.tick(2.3) == [TurnEnded(guess.said), Pause(False)] and taker.deadline_s is None
@@ -46,7 +47,7 @@ def test_speech_after_a_pause_drops_the_guess_and_is_heard_with_what_came_before
     assert taker.tick(2.5) == [] and isinstance(*taker.tick(3), Guess)
     assert taker.speech_started(3.2) == [Drop()]
     assert taker.speech_ended(4, 4, b"bb") == [Recognise(2, b"aabb", replaces=1)]
-    taker.recognised(4, 2, "Where is it?")
+    taker.recognised(4, 2, ["Where is it?"])
     assert ended(taker.tick(5)) == [("Where is it?", 1, 4)]
 
 
@@ -54,8 +55,8 @@ def test_a_very_long_turn_is_heard_in_parts_and_kept_in_order(taker):
     for end_s in (10, 20):
         taker.speech_started(end_s - 10)
         assert len(taker.speech_ended(end_s, end_s, bytes(320_000))[0].pcm) == 320_000
-    taker.recognised(20, 2, "second")
-    taker.recognised(20, 1, "first")
+    taker.recognised(20, 2, ["second"])
+    taker.recognised(20, 1, ["first"])
     assert ended(taker.tick(22)) == [("first second", 0, 20)]
 
 
@@ -66,7 +67,7 @@ def test_words_are_kept_when_the_longer_stretch_gives_none(taker):
 
 
 def test_a_number_that_is_given_bit_by_bit_is_waited_for_longer(taker):
-    for end_s, text, wait_s in [(2, "555", 1.6), (4, "555 555", 2.4), (7, "555 555 0199", 1.6)]:
+    for end_s, text, wait_s in [(2, "555", 1.6), (4, "555 555", 2.2), (7, "555 555 0199", 1.6)]:
         say(taker, end_s - 1, end_s, text)
         assert not ended(taker.tick(end_s + wait_s - 0.1))
     assert ended(taker.tick(8.6)) == [("555 555 0199", 1, 7)]
@@ -117,7 +118,15 @@ def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
         ("Sorry?", "", words.UNSURE_S),
         ("I ordered a lamp and", "", words.UNFINISHED_S),
         ("Can you, uh?", "", words.UNFINISHED_S),
-        ("555-01.", "", words.UNFINISHED_S),
+        ("555-0.", "", words.UNFINISHED_S),
+        ("1 5 2 1 3.", "", words.FLUENT_S),
+        ("1 5 2 1 3.", "What is your zip code?", words.STATEMENT_S),
+        ("1 5 2 1 3, no, sorry", "What is your zip code?", words.UNFINISHED_S),
+        ("1 5 2 1.", "What is your zip code?", words.MORE_DIGITS_S),
+        ("412 555 0199", "And your phone number?", words.STATEMENT_S),
+        ("555 0199", "And your phone number?", words.FLUENT_S),
+        ("June 18th, 1968.", "What is your date of birth?", words.UNSURE_S),
+        ("June 18th.", "What is your date of birth?", words.DICTATION_S),
         ("Five, double", "", words.DICTATION_S),
         ("It is ada dot L.", "", words.UNFINISHED_S),
         ("Kevin.", "What is your order number?", words.DICTATION_S),
@@ -125,4 +134,23 @@ def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
     ],
 )
 def test_the_wait_follows_the_words(text, agent_said, wait_s):
-    assert words.wait_s(text, words.asks_for_digits(agent_said)) == wait_s
+    assert words.wait_s(text, asked_for(agent_said)) == wait_s
+
+
+@pytest.mark.parametrize(
+    ("text", "wait_s"),
+    [
+        ("Give me a minute, I'll find it.", 90),
+        ("Hang on.", 90),
+        ("One moment, please.", 90),
+        ("Let me go and get my card.", 90),
+        ("I need to look it up.", 90),
+        ("Can you give me five minutes?", 330),
+        ("I ordered it a minute ago.", 0),
+        ("Can you hold on to my parcel?", 0),
+        ("I need to get a refund.", 0),
+        ("I'm looking for a lamp.", 0),
+    ],
+)
+def test_a_request_for_time_is_told_from_other_talk(text, wait_s):
+    assert words.time_asked_s(text) == wait_s

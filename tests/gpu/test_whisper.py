@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from trunkline.inference.recognizers.whisper_format import turbo_format
+from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.whisper_format import WhisperFormat, turbo_format
 from trunkline.inference.recognizers.whisper_model import Whisper
 from trunkline.inference.recognizers.whisper_torch import BatchedWhisper
 from trunkline.inference.talker.model import random_source
@@ -12,7 +13,7 @@ DEVICE = torch.device("cuda")
 TOKENS = 12
 
 
-def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them():
+def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkeypatch):
     from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
     format_, random = turbo_format(), random_source(DEVICE)
@@ -25,21 +26,27 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them():
     model = Whisper(format_.config, lambda name, *_: weights[name], DEVICE, torch.float16)
     whisper = BatchedWhisper(model, format_, "")
 
-    rng, prompt = np.random.default_rng(0), format_.prompt(timestamps=False)
+    rng, start = np.random.default_rng(0), format_.prompt(Query(np.zeros(0)))
     sounds = [(0.01, 480_000), (0.1, 160_000), (0.3, 48_000)]
     audio = [rng.normal(0, level, length).astype(np.float32) for level, length in sounds]
-    whisper.transcribe(audio[::-1], tokens=20)  # which must leave nothing behind
-    whisper.transcribe(audio, tokens=TOKENS)
-    tokens = torch.tensor(whisper._tokens.host[:3, : len(prompt) + TOKENS], device=DEVICE)
-    chances = whisper._chances.host[:3, len(prompt) : len(prompt) + TOKENS]
+    prompts = {str(n): [*rng.integers(0, 50_000, n).tolist(), *start] for n in (0, 200, 17)}
+    monkeypatch.setattr(WhisperFormat, "prompt", lambda _, query: prompts[query.prompt])
+    queries = [Query(sound, prompt=name) for sound, name in zip(audio, prompts, strict=True)]
+    whisper.decode(queries[::-1], tokens=20)  # which must leave nothing behind
+    whisper.decode(queries, tokens=TOKENS)
 
-    features = WhisperFeatureExtractor(128)(audio, sampling_rate=16000, return_tensors="pt")
-    logits = reference(features.input_features.to(DEVICE), decoder_input_ids=tokens[:, :-1]).logits
-    text = logits[:, len(prompt) - 1 :, : format_.end + 1].log_softmax(2)
-    wanted = text.gather(2, tokens[:, len(prompt) :, None])[..., 0].cpu().numpy()
-    error, spread = np.abs(chances - wanted).max(), np.ptp(wanted, axis=0).max()
-    print(f"log chances: {error:.4f} off at most, where other audio moves them by {spread:.3f}")
+    got, wanted = [], []
+    for row, prompt in enumerate(prompts.values()):
+        picks = torch.tensor(whisper._tokens.host[row, len(prompt) :][:TOKENS], device=DEVICE)
+        got.append(whisper._chances.host[row, len(prompt) :][:TOKENS])
+        features = WhisperFeatureExtractor(128)(
+            audio[row], sampling_rate=16000, return_tensors="pt"
+        )
+        tokens = torch.tensor([[*prompt, *picks[:-1, 0].tolist()]], device=DEVICE)
+        logits = reference(features.input_features.to(DEVICE), decoder_input_ids=tokens).logits
+        text = logits[0, len(prompt) - 1 :, : format_.end + 1].log_softmax(1)
+        wanted.append(text.gather(1, picks).cpu().numpy())
+        np.testing.assert_allclose(wanted[-1], text.topk(2).values.cpu(), atol=0.02)
+    error, spread = np.abs(np.array(got) - wanted).max(), np.ptp(wanted, axis=0).max()
+    print(f"log chances: {error:.4f} off at most, where other input moves them by {spread:.3f}")
     assert error < min(0.02, spread / 5)
-    np.testing.assert_allclose(wanted, text.amax(2).cpu(), atol=0.02)
-    no_speech = logits[:, 0].log_softmax(1)[:, format_.no_speech].cpu()
-    np.testing.assert_allclose(whisper._chances.host[:3, 0], no_speech, atol=0.02)

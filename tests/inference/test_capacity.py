@@ -111,7 +111,7 @@ def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, de
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
     recognizer, frames, hung = ReplayRecognizer(), [], []
 
-    def transcribe(utterances, tokens, language):
+    def transcribe(utterances, tokens):
         hung.append(services.hung())
         ear.stop()
         raise MemoryError("full")

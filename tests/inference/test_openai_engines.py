@@ -11,6 +11,7 @@ import soundfile
 
 from tests.support import servers
 from trunkline.contracts.errors import TrunklineError
+from trunkline.inference.recognizers import Query
 from trunkline.inference.recognizers.openai import OpenAiRecognizer
 from trunkline.inference.remote import network
 from trunkline.inference.voices.openai import WavStream, load_openai_voice
@@ -88,7 +89,7 @@ def test_a_server_that_refuses_or_talks_nonsense_is_named(status, body, words):
             load_openai_voice(VoiceSettings(**keys), WorkerSettings())
         recognizer = OpenAiRecognizer(RecognizerSettings(**keys))
         with pytest.raises(TrunklineError, match=f"127.0.0.1.*{words}"):
-            recognizer.transcribe([np.zeros(160, np.float32)])
+            recognizer.decode([Query(np.zeros(160, np.float32))])
         recognizer._network.close()
         server.shutdown()
 
@@ -111,7 +112,7 @@ def test_a_recogniser_that_lists_its_models_but_fails_its_requests_is_away(monke
         url, answers = f"http://127.0.0.1:{server.server_port}/v1", [b"<html>"]
         recognizer = OpenAiRecognizer(RecognizerSettings(engine="openai", url=url, model="m"))
         with pytest.raises(TrunklineError):
-            recognizer.transcribe([np.zeros(160, np.float32)])
+            recognizer.decode([Query(np.zeros(160, np.float32))])
         servers.eventually(lambda: not recognizer.available)
         answers.append(b'{"text": ""}')
         servers.eventually(lambda: recognizer.available)

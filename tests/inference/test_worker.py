@@ -54,7 +54,7 @@ async def test_a_bad_request_fails_alone(url):
         with link.inbox(set()) as (number, inbox):
             link.send(wire.Converse(number, 1, "", 8000))
             assert isinstance(await inbox.get(), wire.Failed)
-        assert await lease.transcribe(bytes(3200)) == "What are your opening hours?"
+        assert (await lease.transcribe(bytes(3200))).text == "What are your opening hours?"
         lease.release()
         with pytest.raises(SpeechError, match="no such lease"):
             await lease.transcribe(bytes(3200))

@@ -7,19 +7,23 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from tests.support.speech import prompt
+from tests.support.speech import prompt, spoken
 from trunkline.contracts import models
 from trunkline.contracts.errors import TrunklineError
 from trunkline.media import vad
 from trunkline.media.events import SpeechEnded, SpeechStarted
 from trunkline.media.pcm import to_float, to_pcm
+from trunkline.media.resample import resample
 from trunkline.media.segmenter import Segmenter
+from trunkline.media.silero import Silero
 
 
-def listen(*calls, model=None):
+def listen(*calls, model=None, faintest_db=-math.inf):
     model = model or vad.Vad(vad.fetch_model())
     model.rearrange([-1] * len(calls))
     segmenters, events = [Segmenter() for _ in calls], [[] for _ in calls]
+    for segmenter in segmenters:
+        segmenter.faintest_db = faintest_db
     for tick in np.split(np.stack(calls), len(calls[0]) // 320, axis=1):
         for row, window, chance, skipped in model.feed(tick):
             events[row].append(segmenters[row].feed(window, chance, 0, skipped=skipped))
@@ -54,7 +58,7 @@ def test_it_equals_the_makers_onnx_model_while_other_calls_come_and_go(tmp_path)
         wanted.append(chance.item())
 
     ours, got, row, noise = vad.Vad(vad.fetch_model()), [], -1, np.random.default_rng(0)
-    ours.rests_after = math.inf
+    ours.rests_after, ours._model = math.inf, Silero(vad.fetch_model(), memory=1)
     for tick, frame in enumerate(speech.reshape(-1, 320)):
         if tick % 7 == 0:
             ours.rearrange(sources := [-1] * (tick % 3) + [row])
@@ -98,10 +102,46 @@ def test_a_stretch_after_a_rest_has_its_whole_lead_and_its_time(calm_s):
 def test_endless_speech_is_cut_into_stretches_that_lose_nothing():
     segmenter = Segmenter()
     events = [
-        segmenter.feed(np.zeros(512, np.float32), chance, 0) for chance in [1] * 2000 + [0] * 3
+        segmenter.feed(np.zeros(512, np.float32), chance, 0) for chance in [1] * 2100 + [0] * 3
     ]
     lengths = [len(event.pcm) // 1024 for event in events if isinstance(event, SpeechEnded)]
-    assert sum(lengths) == 2003 and max(lengths) * 0.032 <= 25
+    assert sum(lengths) == 2103 and max(lengths) * 0.032 <= 16
+
+
+def line_of(*sounds):
+    line = np.concatenate([np.zeros(8000), *sounds, np.zeros(16000)], dtype=np.float32)
+    return line[: len(line) // 320 * 320]
+
+
+def test_a_voice_is_still_speech_after_a_minute_of_digits():
+    random = np.random.default_rng(0)
+    words = [to_float(spoken(str(n))) for n in random.integers(0, 10, 72)]
+    words = [np.pad(resample(w, 8000, 16000), (0, random.integers(4000, 9000))) for w in words]
+
+    def found(memory):
+        model = vad.Vad(vad.fetch_model())
+        model._model = memory or model._model
+        return sum(isinstance(e, SpeechStarted) for e in listen(line_of(*words), model=model)[0])
+
+    assert found(None) == len(words) > found(Silero(vad.fetch_model(), memory=1))
+
+
+@pytest.mark.parametrize("below_db", [26, 42])
+def test_talk_in_the_room_neither_starts_a_stretch_nor_keeps_one_open(below_db):
+    caller = to_float(prompt("conf-full", 16000))
+    room = to_float(prompt("demo-congrats", 16000))[:160_000] * 10 ** (-below_db / 20)
+    ((alone, end),) = listen(line_of(np.zeros(48_000), caller))
+    assert len(listen(line_of(room))[0]) >= 2  # it would be heard, were it the caller
+    room[48_000:][: len(caller)] += caller
+    ((started, ended),) = listen(line_of(room), faintest_db=end.level_db - 18)
+    assert (started.start_s, ended.end_s) == pytest.approx((alone.start_s, end.end_s), abs=0.25)
+
+
+def test_a_stretch_that_turns_out_to_be_the_rooms_is_dropped():
+    segmenter, window = Segmenter(), np.full(512, 0.003, np.float32)
+    assert isinstance([segmenter.feed(window, 1, 0) for _ in range(20)][1], SpeechStarted)
+    segmenter.faintest_db = -40
+    assert segmenter.feed(window, 1, 0).pcm == b""
 
 
 def test_a_file_that_is_no_model_is_an_error(tmp_path):

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import math
 import selectors
 import time
 
@@ -15,6 +16,7 @@ from trunkline.agent import builtin_tools
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.persona import Persona
 from trunkline.agent.seams import SpeechError
+from trunkline.contracts import wire
 from trunkline.contracts.tasks import background
 from trunkline.media import events
 from trunkline.media.playout import PlayoutBuffer
@@ -92,6 +94,7 @@ class Rig:
         self.brain, self.call = persona.brain, Call("1", "", "")
         self.spoken, self.audible_s, self.orders, self.languages = [], [], [], []
         self.outcomes, self.concealed, self.flowing = asyncio.Queue(), False, True
+        self.hints, self.faintest_db = [], -math.inf
         self.conversation = Conversation(self, self, self, persona, self.call, lambda: None)
 
     @property
@@ -102,15 +105,17 @@ class Rig:
     def texts(self):
         return [turn.text for turn in self.turns]
 
-    async def say(self, text, length_s=1.0, then_s=0.0):
-        """Returns when the speech ended."""
+    async def say(self, text, length_s=1.0, then_s=0.0, level_db=-20):
+        """Returns when the speech ended. Hypotheses are parted by "|", and "~" is a mumble."""
+        if level_db < self.faintest_db:
+            return await asyncio.sleep(length_s + then_s)
         start_s = self.now_s
         await asyncio.sleep(0.06)
         self.events.put_nowait(events.SpeechStarted(self.now_s, start_s))
         await asyncio.sleep(length_s - 0.06)
         end_s = self.now_s
         await asyncio.sleep(NOTICE_S)
-        self.events.put_nowait(events.SpeechEnded(self.now_s, end_s, f"{text} ".encode()))
+        self.events.put_nowait(events.SpeechEnded(self.now_s, end_s, f"{text} ".encode(), level_db))
         await asyncio.sleep(max(then_s - NOTICE_S, 0))
         return end_s
 
@@ -151,12 +156,17 @@ class Rig:
         self.spoken.append((text, fixed, speaker))
         yield _Sound(b"\x10\x10" * (len(text) * rate_hz // 15))
 
-    async def transcribe(self, pcm, language):
+    def ignore_below(self, level_db):
+        self.faintest_db = level_db
+
+    async def transcribe(self, pcm, language, hint):
         self.languages.append(language)
+        self.hints.append(hint)
         await asyncio.sleep(RECOGNITION_S)
         if b"!fail" in pcm:
             raise SpeechError("deaf")
-        return " ".join(pcm.decode().split())
+        text, *others = " ".join(pcm.decode().replace("~", "").split()).split("|")
+        return wire.Transcript(0, text, others, voiced=bool(pcm.strip()) and b"(" not in pcm)
 
     async def transfer(self, persona, to, place, *order):
         self.orders.append(("".join(self.texts[-1:]), to, *order))

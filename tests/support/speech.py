@@ -51,7 +51,7 @@ def _piper():
 
 @functools.cache
 def spoken(text):
-    """Another speaker than the agent's, and the same audio every time."""
+    """The same audio every time."""
     import piper
 
     style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.6)

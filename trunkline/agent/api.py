@@ -1,9 +1,12 @@
 """What users write their agents against."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, overload
 
+from trunkline.agent.asking import Accept, Question, checked_kind, compiled
+from trunkline.agent.text.values import AskKind, Wanted
 from trunkline.agent.tools import FunctionTool, Tool, ToolError
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.contracts.headers import checked
@@ -28,11 +31,7 @@ class _Controls(Protocol):
 
     async def say(self, text: str) -> str: ...
 
-    async def ask(self, question: str, wait_s: float) -> str: ...
-
-    async def collect_digits(
-        self, prompt: str, count: int | None, secure: bool, wait_s: float
-    ) -> str: ...
+    async def ask(self, question: Question) -> str: ...
 
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
@@ -85,22 +84,57 @@ class Call:
         """Speaks, and returns as much of the text as was heard."""
         return await self._controls.say(text)
 
-    async def ask(self, question: str, *, wait_s: float = 10) -> str:
-        """Returns the caller's answer, or "" after `wait_s` of silence."""
-        return await self._controls.ask(question, _positive("wait_s", wait_s))
+    async def ask(
+        self,
+        question: str,
+        *,
+        kind: AskKind | None = None,
+        pattern: str | re.Pattern[str] | None = None,
+        accept: Accept | None = None,
+        confirm: bool = False,
+        attempts: int = 1,
+        wait_s: float = 10,
+    ) -> str:
+        """Asks the caller, and returns their answer, or "" if nothing usable came.
+
+        Args:
+            kind: The value to take from the answer: "code" and "spelling" give capitals, "email"
+                small letters, "date" YYYY-MM-DD, and "yes_no" one of the two. None gives the words.
+            pattern: A regular expression that the whole value must match.
+            accept: A function, plain or async, that says whether a value will do. If it refuses
+                the likeliest, it is tried on near misses, and one that it takes is read back.
+            confirm: Whether every value is read back for the caller to agree to.
+            attempts: How often the question is asked at most.
+            wait_s: The silence that ends an attempt.
+        """
+        wanted = Wanted(checked_kind(kind), None, compiled(pattern))
+        asking = Question(question, wanted, accept, confirm, attempts, wait_s)
+        return await self._controls.ask(asking)
 
     async def collect_digits(
         self,
         prompt: str = "",
         *,
         count: int | None = None,
+        pattern: str | re.Pattern[str] | None = None,
+        accept: Accept | None = None,
+        confirm: bool = False,
+        attempts: int = 1,
         secure: bool = False,
         wait_s: float = 10,
     ) -> str:
-        """Returns the digits that the caller says or presses. `secure` ones are kept nowhere."""
-        return await self._controls.collect_digits(
-            prompt, count, secure, _positive("wait_s", wait_s)
-        )
+        """Returns the digits that the caller says or presses, or "" if nothing usable came.
+
+        Args:
+            count: How many there should be. The last attempt may still give more or fewer.
+            secure: Whether they are kept out of the record, the recording and the LLM. They are
+                confirmed by being given twice, and `accept` is not tried on near misses.
+
+        The other arguments are those of `ask`.
+        """
+        wanted = Wanted("digits", count, compiled(pattern))
+        asking = Question(prompt, wanted, accept, confirm, attempts, wait_s, secure)
+        return await self._controls.ask(asking)
 
     async def hand_over(self, agent: str) -> None:
         """Lets another agent of the config go on with the call, once this tool has returned."""
@@ -126,12 +160,6 @@ class Call:
         if unknown := set(keys.upper()) - set(KEYS):
             raise ValueError(f"{min(unknown)!r} is not one of the keys {KEYS}")
         await self._controls.send_dtmf(keys.upper())
-
-
-def _positive(name: str, value: float) -> float:
-    if not value > 0:
-        raise ValueError(f"{name} must be more than 0")
-    return value
 
 
 class Agent:

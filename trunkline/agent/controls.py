@@ -2,14 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from trunkline.agent.api import TransferError
-from trunkline.agent.digits import find_number
+from trunkline.agent.asking import Inquiry, Question
 from trunkline.agent.persona import Persona
 from trunkline.agent.seams import Fixed, Line
 from trunkline.agent.stage import Stage
+from trunkline.agent.text.digits import find_number
+from trunkline.agent.text.values import Wanted
 from trunkline.agent.tools import ToolError, untimed
 from trunkline.agent.transcript import Turn
 from trunkline.agent.turns import Expectation
@@ -69,24 +71,22 @@ class Controls:
                 await clip.over.wait()
             return " ".join(filter(None, (clip.heard for clip in clips)))
 
-    async def ask(self, question: str, wait_s: float) -> str:
-        async with self._having_the_floor():
-            return await self._ask(question, Expectation(wait_s))
+    async def ask(self, question: Question) -> str:
+        stage = self._stage
 
-    async def collect_digits(
-        self, prompt: str, count: int | None, secure: bool, wait_s: float
-    ) -> str:
-        """Digits that come before the prompt count, since an earlier sentence may have asked."""
-        stage, expectation = self._stage, Expectation(wait_s, True, count)
-        async with self._having_the_floor():
-            with self._concealing(secure):
-                with self._expecting(expectation) as early:
-                    await first_of(self._lull(), asyncio.shield(early))
-                    digits = find_number(early.result(), count) if early.done() else ""
-                digits = digits or find_number(await self._ask(prompt, expectation), count)
-                if secure:
-                    stage.vault.keep(digits)
-                return digits
+        async def listen(texts: Sequence[str], wanted: Wanted) -> Sequence[str]:
+            with self._dealing():
+                return await self._listen(texts, Expectation(question.wait_s, wanted))
+
+        heard = stage.vault.keep if question.secure else lambda value: None
+        inquiry = Inquiry(question, stage.persona.settings.phrases, listen, heard)
+        with self._dealing():
+            await self._floor.acquire()
+        try:  # the time that `accept` takes is the tool's own, with its limit and its fillers
+            with self._concealing(question.secure):
+                return await inquiry.run(await self._typed_ahead(question))
+        finally:
+            self._floor.release()
 
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
@@ -139,13 +139,24 @@ class Controls:
             if not self._stage.tools:
                 self._stage.enter(colleagues[agent])
 
-    async def _ask(self, question: str, expectation: Expectation) -> str:
+    async def _typed_ahead(self, question: Question) -> Sequence[str]:
+        """Digits that come before the prompt count, since an earlier sentence may have asked."""
+        if question.wanted.kind != "digits":
+            return ()
+        expectation = Expectation(question.wait_s, question.wanted)
+        with self._dealing(), self._expecting(expectation) as early:
+            await first_of(self._lull(), asyncio.shield(early))
+            answer = early.result() if early.done() else ()
+        return answer if answer and find_number(answer[0]) else ()
+
+    async def _listen(self, texts: Sequence[str], expectation: Expectation) -> Sequence[str]:
         stage = self._stage
         await self._lull()  # what was said before it is no answer to it
-        if self.over or stage.call._hanging_up.is_set():
-            return ""
+        if self.over or stage.transferred or stage.call._hanging_up.is_set():
+            return ()
         with self._expecting(expectation) as answer:
-            stage.say(question)
+            for text in texts:
+                stage.say(text)
             stage.speaker.has_audio.set()
             return await answer
 
@@ -162,7 +173,7 @@ class Controls:
             await in_time(self._stage.speaker.quiet(), CATCH_UP_S)
 
     @contextlib.contextmanager
-    def _expecting(self, expectation: Expectation) -> Iterator[asyncio.Future[str]]:
+    def _expecting(self, expectation: Expectation) -> Iterator[asyncio.Future[Sequence[str]]]:
         stage = self._stage
         stage.answer = asyncio.get_running_loop().create_future()
         stage.expect(expectation)

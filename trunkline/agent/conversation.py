@@ -10,6 +10,7 @@ from trunkline.agent import turns
 from trunkline.agent.api import Call, TransferError
 from trunkline.agent.controls import CATCH_UP_S, FAR_END_BUFFER_S, Controls, Exchange
 from trunkline.agent.listener import Listener
+from trunkline.agent.open_turn import Said
 from trunkline.agent.parting import play_stored
 from trunkline.agent.persona import Persona
 from trunkline.agent.reply import Reply
@@ -37,10 +38,8 @@ class Conversation:
         changed: Callable[[], None],
     ) -> None:
         self.keys = self._new_keys = ""
-        self.let_go = False
-        """Whether it ended because the caller stayed silent."""
         self._line, self._changed = line, changed
-        self._listener = Listener(speech, self._spawn, self._act, self._not_recognised)
+        self._listener = Listener(line, speech, self._spawn, self._act, self._not_recognised)
         self._speaker = Speaker(line, speech, self._moved, self._listener.now_s, self._not_spoken)
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
         """An end reason and its detail, once it cannot go on."""
@@ -59,6 +58,11 @@ class Conversation:
     def persona(self) -> Persona:
         return self.stage.persona
 
+    @property
+    def end_reason(self) -> str:
+        """For the record, once `run` has returned."""
+        return self.stage.end_reason
+
     def transcript(self) -> list[Turn]:
         return self.stage.transcript
 
@@ -75,8 +79,7 @@ class Conversation:
                 self._listener.deafen(True)
                 if self._reply and not self._reply.sure.is_set():
                     self._interrupt()
-                if self.stage.answer and not self.stage.answer.done():
-                    self.stage.answer.set_result("")
+                self.stage.give_answer()
                 self._speaker.pause(False)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(CATCH_UP_S):
@@ -104,8 +107,7 @@ class Conversation:
 
         if not (self._controls.over or self.stage.call._hanging_up.is_set()):
             self._interrupt()
-            if self.stage.answer and not self.stage.answer.done():
-                self.stage.answer.set_result("")
+            self.stage.give_answer()
             await asyncio.wait([self.stage.start(attempt())])
         if failures:
             raise failures[0]
@@ -176,13 +178,14 @@ class Conversation:
             case turns.TurnEnded(said):
                 self._take_turn(said)
             case turns.Silence() if stage.answer:
-                if not stage.answer.done():
-                    stage.answer.set_result("")
+                stage.give_answer()
             case turns.Silence(count):
                 self._prompt(count)
+            case turns.Missed():
+                self._reprompt(stage.persona.settings.phrases.missed)
         self._moved()
 
-    def _take_turn(self, said: turns.Said) -> None:
+    def _take_turn(self, said: Said) -> None:
         stage, now_s, reply = self.stage, self._listener.now_s(), self._reply
         self._keep_keys()
         if stage.vault.open:
@@ -193,8 +196,8 @@ class Conversation:
         if not (guessed and self._speaker.timing):
             self._speaker.timing = Timing(said, now_s)
         self._speaker.timing.decided_s = now_s
-        if stage.answer and not stage.answer.done():
-            stage.answer.set_result(said.text)
+        if stage.awaits_answer:
+            stage.give_answer(said.hypotheses)
         elif reply and guessed:
             reply.confirm()
         else:
@@ -224,14 +227,25 @@ class Conversation:
         self._speaker.timing = None
         stage.say(Fixed(phrases.still_there if count == 1 else phrases.giving_up))
         if count > 1:
-            self.let_go = True
+            stage.end_reason = "caller_silent"
             stage.call._hanging_up.set()
 
     def _not_recognised(self, error: SpeechError) -> None:
         log.warning("Call %s: speech could not be recognised: %s", self.stage.call.id, error)
         if not (self._replying() or self._speaker.busy or self._listener.taker.has_words):
-            self.stage.turns.append(Turn("agent", agent=self.stage.persona.name))
-            self.stage.say(Fixed(self.stage.persona.settings.phrases.apology))
+            self._reprompt(self.stage.persona.settings.phrases.apology)
+
+    def _reprompt(self, phrase: str) -> None:
+        """At the limit, a tool that has asked gets no answer, and decides what follows."""
+        stage, self._speaker.timing = self.stage, None
+        stage.turns.append(turn := Turn("agent", agent=stage.persona.name))
+        if stage.may_reprompt():
+            stage.reprompts.append(turn)
+            stage.say(Fixed(phrase))
+        elif stage.answer:
+            stage.give_answer()
+        else:
+            self._reply = Reply(stage, giving_up=True)
 
     def _not_spoken(self, error: SpeechError, again: bool, turn: Turn) -> None:
         if again and not self.failure.done():
@@ -268,7 +282,7 @@ class Conversation:
             floor = "away"
         elif self._speaker.busy and not guessing:
             floor = "speaking" if self._speaker.under_way else "thinking"
-        elif (stage.tools or self._replying()) and not stage.answer:
+        elif (stage.tools or self._replying()) and not stage.awaits_answer:
             floor = "thinking"
         self._listener.floor(floor, self._speaker.sentence)
 

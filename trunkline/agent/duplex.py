@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NoReturn
 
 from trunkline.agent.api import Call, TransferError
+from trunkline.agent.asking import Question
 from trunkline.agent.briefing import briefing
 from trunkline.agent.controls import FAR_END_BUFFER_S, Exchange, place_named
 from trunkline.agent.parting import play_stored
@@ -40,7 +41,7 @@ class DuplexConversation:
         call: Call,
         changed: Callable[[], None],
     ) -> None:
-        self.keys, self.let_go, self.dropped_s = "", False, 0.0
+        self.keys, self.end_reason, self.dropped_s = "", "agent_hangup", 0.0
         self.ready = asyncio.Event()
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
         self.persona, self._call, self._changed = persona, call, changed
@@ -197,7 +198,7 @@ class DuplexConversation:
         self._playback.asked_s = event.end_s
         if self._speech.hears and not self._transcribes:
             self._caller_turn(number := len(self._turns), self._speech_start_s)
-            self._start(self._recognise(number, event.pcm))
+            self._start(self._recognise(number, event))
         if self._unworded:
             [*self._unworded.values()][-1].end_s = round(event.end_s, 3)
 
@@ -207,10 +208,12 @@ class DuplexConversation:
         )
         self._turns.append(self._unworded[number])
 
-    async def _recognise(self, number: int, pcm: bytes) -> None:
-        turn = self._unworded[number]
+    async def _recognise(self, number: int, speech: events.SpeechEnded) -> None:
+        turn, settings = self._unworded[number], self.persona.settings
+        hint = wire.Hint(vocabulary=tuple(settings.vocabulary))
         with contextlib.suppress(SpeechError):
-            turn.text = await self._speech.transcribe(pcm, language=self.persona.settings.language)
+            heard = await self._speech.transcribe(speech.pcm, language=settings.language, hint=hint)
+            turn.text = heard.text
         del self._unworded[number]
         self._changed()
 
@@ -281,13 +284,8 @@ class DuplexConversation:
     async def say(self, text: str) -> NoReturn:
         _refuse("say")
 
-    async def ask(self, question: str, wait_s: float) -> NoReturn:
-        _refuse("ask")
-
-    async def collect_digits(
-        self, prompt: str, count: int | None, secure: bool, wait_s: float
-    ) -> NoReturn:
-        _refuse("collect_digits")
+    async def ask(self, question: Question) -> NoReturn:
+        _refuse("collect_digits" if question.wanted.kind == "digits" else "ask")
 
 
 def _refuse(method: str) -> NoReturn:

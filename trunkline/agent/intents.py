@@ -5,11 +5,11 @@ import json
 import re
 from collections.abc import AsyncGenerator, Sequence
 
-from trunkline.agent import builtin_tools, spoken
+from trunkline.agent import builtin_tools, spoken, words
 from trunkline.agent.api import Call
-from trunkline.agent.digits import find_number
 from trunkline.agent.embedder import shared_embedder
-from trunkline.agent.seams import HANG_UP, BrainError, Fixed, UseTool
+from trunkline.agent.seams import HANG_UP, BrainError, Fixed, Reprompt, UseTool
+from trunkline.agent.text.digits import find_number
 from trunkline.agent.tools import Tool
 from trunkline.agent.transcript import Turn
 from trunkline.contracts.errors import TrunklineError
@@ -21,7 +21,7 @@ _LEAST_SIMILARITY = 0.5
 class IntentBrain:
     def __init__(self, settings: AgentSettings, tools: dict[str, Tool]) -> None:
         self._fallback, self._tools = settings.fallback, tools
-        self._transfer_failed = settings.phrases.transfer_failed
+        self._phrases = settings.phrases
         examples = [
             (text, intent) for intent in settings.intents.values() for text in intent.examples
         ]
@@ -35,6 +35,9 @@ class IntentBrain:
         self, history: Sequence[Turn], call: Call, use_tool: UseTool
     ) -> AsyncGenerator[str, None]:
         said = [turn.text for turn in history if turn.role == "caller"]
+        if self._intents and words.only_asks_for_time(said[-1]):
+            yield Fixed(self._phrases.take_your_time)
+            return
         if self._worded:
             intent, number = await asyncio.to_thread(self._understand, said)
         else:
@@ -42,10 +45,12 @@ class IntentBrain:
         owed = self._owed(history, intent)
         if owed:
             yield owed
-        if intent is None:
-            yield Fixed("" if owed else self._fallback)
+        if intent is None and self._intents and words.time_asked_s(said[-1]):
+            yield Fixed(self._phrases.take_your_time)
+        elif intent is None:
+            yield (Reprompt if self._intents else Fixed)("" if owed else self._fallback)
         elif intent.ask_number and not number:
-            yield Fixed(intent.ask_number)
+            yield Fixed(intent.ask_number.prompt)
         else:
             if intent.tool:
                 arguments = dict.fromkeys(self._tools[intent.tool].parameters, number)
@@ -59,7 +64,7 @@ class IntentBrain:
             if intent.transfer:
                 order = {"to": intent.transfer, "summary": f"The caller said: {said[-1]}"}
                 if not (await use_tool(builtin_tools.TRANSFER, json.dumps(order))).ok:
-                    yield Fixed(self._transfer_failed)
+                    yield Fixed(self._phrases.transfer_failed)
             if intent.hang_up:
                 yield HANG_UP
 
@@ -82,6 +87,8 @@ class IntentBrain:
         if number and not intent:
             earlier = next(filter(None, map(self._match, said[-2:-5:-1])), None)
             intent = earlier if earlier and earlier.ask_number else None
+        if number and intent and intent.ask_number:
+            number = find_number(said[-1], intent.ask_number.count)
         return intent, number
 
     def _match(self, text: str) -> IntentSettings | None:

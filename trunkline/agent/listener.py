@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
 from trunkline.agent import turns
-from trunkline.agent.seams import Spawn, Speech, SpeechError
+from trunkline.agent.seams import Line, Spawn, Speech, SpeechError
+from trunkline.contracts import wire
 from trunkline.media import events
 from trunkline.media.pcm import FRAME_S
 
@@ -18,12 +20,15 @@ class Listener:
 
     def __init__(
         self,
+        line: Line,
         speech: Speech,
         spawn: Spawn,
         act: Callable[[turns.Action], None],
         failed: Callable[[SpeechError], None],
     ) -> None:
         self.language: str | None = None
+        self.vocabulary: tuple[str, ...] = ()
+        self._line, self._faintest_db = line, -math.inf
         self.taker = turns.TurnTaker(turns.Expectation(0))
         self._speech, self._spawn, self._act, self._failed = speech, spawn, act, failed
         self._origin_s = time.monotonic()  # when the line's clock read zero
@@ -44,8 +49,8 @@ class Listener:
                 pass
             case events.SpeechStarted(start_s=start_s):
                 self._do(self.taker.speech_started(start_s))
-            case events.SpeechEnded(end_s=end_s, pcm=pcm):
-                self._do(self.taker.speech_ended(self.now_s(), end_s, pcm))
+            case events.SpeechEnded(end_s=end_s, pcm=pcm, level_db=level_db):
+                self._do(self.taker.speech_ended(self.now_s(), end_s, pcm, level_db))
             case events.KeyPressed(key=key):
                 self._do(self.taker.key_pressed(self.now_s(), key))
 
@@ -55,7 +60,8 @@ class Listener:
 
     def deafen(self, deaf: bool) -> None:
         """Either way, what the caller was in the middle of is forgotten."""
-        self._deaf, self.taker = deaf, turns.TurnTaker(self.taker.expectation)
+        self._deaf = deaf
+        self.taker.forget_turn()
         while self._recognitions:
             self._recognitions.popitem()[1].cancel()
         self._do([])
@@ -70,6 +76,9 @@ class Listener:
             self._perform(action)
         for action in self.taker.tick(self.now_s()):
             self._perform(action)
+        if (faintest_db := self.taker.faintest_db) != self._faintest_db:
+            self._faintest_db = faintest_db
+            self._line.ignore_below(faintest_db)
         if self._timer:
             self._timer.cancel()
         if (deadline_s := self.taker.deadline_s) is not None:
@@ -87,11 +96,14 @@ class Listener:
         return None
 
     async def _recognise(self, order: turns.Recognise) -> None:
+        wanted, failure = self.taker.wanted, None
+        hint = wire.Hint(wanted.expected if wanted else None, self.vocabulary)
         try:
-            text, failure = await self._speech.transcribe(order.pcm, language=self.language), None
+            heard = await self._speech.transcribe(order.pcm, language=self.language, hint=hint)
         except SpeechError as error:
-            text, failure = "", error
+            heard, failure = wire.Transcript(0, ""), error
         del self._recognitions[order.request]
-        self._do(self.taker.recognised(self.now_s(), order.request, text))
+        hypotheses = heard.text, *heard.alternatives
+        self._do(self.taker.recognised(self.now_s(), order.request, hypotheses, heard.voiced))
         if failure:
             self._failed(failure)

@@ -7,11 +7,12 @@ import json
 import logging
 
 from trunkline.agent import builtin_tools
+from trunkline.agent.open_turn import Said
 from trunkline.agent.persona import Persona
-from trunkline.agent.seams import HANG_UP, BrainError, Fixed
+from trunkline.agent.seams import HANG_UP, BrainError, Fixed, Reprompt
 from trunkline.agent.stage import Stage
+from trunkline.agent.text.questions import is_reprompt
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.agent.turns import Said
 from trunkline.contracts.tasks import background
 
 log = logging.getLogger(__name__)
@@ -26,15 +27,18 @@ class _RelievedError(Exception):
 
 
 class Reply:
-    """One that starts on a `guess` of the turn may think and be voiced, but does nothing."""
+    """One that starts on a `guess` of the turn may think and be voiced, but does nothing.
 
-    def __init__(self, stage: Stage, guess: Said | None = None) -> None:
+    One that is `giving_up` asks no brain: the caller cannot be understood.
+    """
+
+    def __init__(self, stage: Stage, guess: Said | None = None, giving_up: bool = False) -> None:
         self.sure = asyncio.Event()
         self._stage, self._guess = stage, guess
         self._early = Turn("agent", agent=stage.persona.name)
         if not guess:
             self.sure.set()
-        self.task = stage.spawn(self._run())
+        self.task = stage.spawn(self._give_up() if giving_up else self._run())
         self.task.add_done_callback(lambda _: stage.moved())
 
     def confirm(self) -> None:
@@ -76,6 +80,7 @@ class Reply:
         stage = self._stage
         guess = None if self.sure.is_set() else self._guess
         history = stage.with_turn(guess) if guess else stage.transcript
+        reprompted = False
         try:
             async with contextlib.aclosing(
                 persona.brain.reply(history, stage.call, self._use)
@@ -84,8 +89,14 @@ class Reply:
                     if text is HANG_UP:
                         await self._be_sure()
                         await stage.call.hang_up()
-                    elif clips := stage.say(text, None if self.sure.is_set() else self._early):
+                        continue
+                    reprompt = isinstance(text, Reprompt) or is_reprompt(text)
+                    if reprompt and not (reprompted or stage.may_reprompt()):
+                        return await self._give_up()
+                    if clips := stage.say(text, None if self.sure.is_set() else self._early):
                         stage.owed.said(clips[0])
+                        stage.reprompts += [clips[0].turn] * reprompt
+                        reprompted |= reprompt
         except _RelievedError:
             pass
         except Exception as error:
@@ -101,8 +112,22 @@ class Reply:
             return
         if settings.human is None:
             stage.say(Fixed(settings.phrases.apology))
-            return
-        stage.say(Fixed(settings.phrases.apology_human))
+        else:
+            await self._pass_to_human(persona, settings.phrases.apology_human)
+
+    async def _give_up(self) -> None:
+        await self._be_sure()
+        stage, settings = self._stage, self._stage.persona.settings
+        if settings.human is not None:
+            await self._pass_to_human(stage.persona, settings.phrases.not_understood_human)
+        if not stage.call._hanging_up.is_set():
+            stage.say(Fixed(settings.phrases.not_understood))
+            stage.end_reason = "not_understood"
+            await stage.call.hang_up()
+
+    async def _pass_to_human(self, persona: Persona, apology: str) -> None:
+        stage, settings = self._stage, persona.settings
+        stage.say(Fixed(apology))
         said = [turn.text for turn in stage.turns if turn.role == "caller"]
         order = {"to": settings.human, "summary": " ".join(said[-1:])}
         use = ToolUse(builtin_tools.TRANSFER, json.dumps(order), "No result.")

@@ -30,12 +30,19 @@ class Line(Protocol):
     def tap(self, tapped: bool) -> None:
         """Whether there are `Sound` events."""
 
+    def ignore_below(self, level_db: float) -> None:
+        """Speech that is fainter than this gives no events."""
+
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 
 class Fixed(str):
     """Text that is the same on every call, so that the worker may keep its audio."""
+
+
+class Reprompt(Fixed):
+    """Says that the caller has not been understood. Only so many are said in a row."""
 
 
 HANG_UP = Fixed("")
@@ -73,7 +80,9 @@ class Speech(Protocol):
         speaker: str | None,
     ) -> AbstractContextManager[SpeechStream]: ...
 
-    async def transcribe(self, pcm: bytes, *, language: str | None) -> str: ...
+    async def transcribe(
+        self, pcm: bytes, *, language: str | None, hint: wire.Hint
+    ) -> wire.Transcript: ...
 
 
 class DuplexStream(Protocol):
@@ -97,7 +106,9 @@ class Duplex(Protocol):
     def converse(self, order: wire.Converse) -> AbstractContextManager[DuplexStream]:
         """The order's ids are filled in."""
 
-    async def transcribe(self, pcm: bytes, *, language: str | None) -> str: ...
+    async def transcribe(
+        self, pcm: bytes, *, language: str | None, hint: wire.Hint
+    ) -> wire.Transcript: ...
 
 
 UseTool = Callable[[str, str], Awaitable[ToolUse]]

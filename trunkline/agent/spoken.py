@@ -16,8 +16,8 @@ _MARKDOWN = [
     (r"\*{2,}|~~|`|(?<![\w*])\*(?=[^\s\d]|\S+\*)|(?<=[^\s*])\*(?![\w*])|(?<!\w)_+|_+(?!\w)", ""),
 ]
 _YEAR = "January February March April May June July August September October November December"
-_MONTHS = _YEAR.split()
-_MONTH = rf"({'|'.join(_MONTHS)}|{'|'.join(name[:3] for name in _MONTHS)}|Sept)"
+MONTHS = _YEAR.split()
+_MONTH = rf"({'|'.join(MONTHS)}|{'|'.join(name[:3] for name in MONTHS)}|Sept)"
 _NUMBER = r"\d{1,3}(?:,\d{3})+(?!\d)|\d+"
 _MONEY = {
     "$": ("dollar", "cent", "cents"),
@@ -114,13 +114,13 @@ def _money(sign: str, whole: str, fraction: str | None, scale: str | None) -> st
 def _date(month: int, day: str, year: str | None, written: str) -> str:
     if not (1 <= month <= 12 and 1 <= int(day) <= 31):
         return written
-    return f"{_MONTHS[month - 1]} {num2words(int(day), to='ordinal')}" + (
+    return f"{MONTHS[month - 1]} {num2words(int(day), to='ordinal')}" + (
         f", {_year(year)}" if year else ""
     )
 
 
 def _month(name: str) -> int:
-    return next(n for n, month in enumerate(_MONTHS, 1) if month.startswith(name))
+    return next(n for n, month in enumerate(MONTHS, 1) if month.startswith(name))
 
 
 def _slashed(m: re.Match[str]) -> str:
@@ -227,7 +227,7 @@ _RULES: list[tuple[str, Callable[[re.Match[str]], str]]] = [
         lambda m: m[1] + _digits(m[2]),
     ),
     (
-        rf"\b((?:[Ii]n|[Ss]ince|[Uu]ntil|year|{'|'.join(_MONTHS)}) )((?:19|20)\d\d)\b",
+        rf"\b((?:[Ii]n|[Ss]ince|[Uu]ntil|year|{'|'.join(MONTHS)}) )((?:19|20)\d\d)\b",
         lambda m: m[1] + _year(m[2]),
     ),
     (r"\b((?:19|20)\d0)s\b", lambda m: f"{_year(m[1])}s".replace("ys", "ies")),

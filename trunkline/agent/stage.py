@@ -1,19 +1,23 @@
 """What the parts of one conversation share: its transcript, its voice and its running tools."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from trunkline.agent.api import Call
 from trunkline.agent.listener import Listener
+from trunkline.agent.open_turn import Said
 from trunkline.agent.owed import Owed
 from trunkline.agent.persona import Persona
 from trunkline.agent.seams import Spawn
 from trunkline.agent.speaker import Clip, Speaker
+from trunkline.agent.text.questions import asked_for
+from trunkline.agent.text.values import Wanted
 from trunkline.agent.tools import Tool
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.agent.turns import Expectation, Said
+from trunkline.agent.turns import Expectation
 from trunkline.agent.vault import Vault
+from trunkline.contracts.sentences import split_sentences
 from trunkline.contracts.tasks import until_empty
 
 _SAME_TURN_S = 3.0
@@ -46,8 +50,11 @@ class Stage:
         self.owed = Owed()
         self.vault = Vault()
         self.tools: set[asyncio.Task[None]] = set()
-        self.answer: asyncio.Future[str] | None = None
-        """What a tool's question is waiting for."""
+        self.answer: asyncio.Future[Sequence[str]] | None = None
+        """What a tool's question is waiting for: the hypotheses of the caller's turn."""
+        self.reprompts: list[Turn] = []
+        """The agent's turns that said that it had not understood."""
+        self.end_reason = "agent_hangup"  # should the agent end the call
         self.occupied = 0  # by a tool that is dealing with the caller itself
         self.transferred = False
 
@@ -63,12 +70,33 @@ class Stage:
         self.cast.append(persona)
         self.successor = None
         self.introduced, self.listener.language = False, persona.settings.language
+        self.listener.vocabulary = tuple(persona.settings.vocabulary)
+        self.listener.taker.questions.known = {
+            split_sentences(asking.prompt)[-1].strip(): Wanted("digits", asking.count)
+            for intent in persona.settings.intents.values()
+            if (asking := intent.ask_number) and (asking.count or not asked_for(asking.prompt))
+        }
         self.speaker.voice = persona.settings.voice
         self.speaker.language = persona.settings.language or self._language
         self.expect()
 
     def expect(self, expectation: Expectation | None = None) -> None:
         self.listener.taker.expect(expectation or Expectation(self.persona.settings.silence_s))
+
+    @property
+    def awaits_answer(self) -> bool:
+        return bool(self.answer and not self.answer.done())
+
+    def give_answer(self, hypotheses: Sequence[str] = ()) -> None:
+        """Ends a tool's wait for its answer, if there is one."""
+        if self.answer and not self.answer.done():
+            self.answer.set_result(hypotheses)
+
+    def may_reprompt(self) -> bool:
+        """False once the agent's last turns have all said that it had not understood."""
+        reprompts = set(map(id, self.reprompts))
+        again = [id(turn) in reprompts for turn in self.transcript if turn.role == "agent"]
+        return [*reversed(again), False].index(False) < self.persona.settings.max_reprompts
 
     def with_turn(self, said: Said) -> list[Turn]:
         """The transcript with the caller's turn. One that had no answer yet is joined to it."""

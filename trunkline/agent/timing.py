@@ -3,8 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
+from trunkline.agent.open_turn import Said
 from trunkline.agent.transcript import Delay, Turn
-from trunkline.agent.turns import Said
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import logging
 import threading
@@ -81,8 +82,7 @@ class Tool:
 class FunctionTool(Tool):
     def __init__(self, function: Callable[..., Any], filler: str, call_type: type) -> None:
         title, signature = function.__name__, inspect.signature(function).parameters
-        self._function = function
-        self._threads = threading.Semaphore(_MOST_THREADS)
+        self._function = UserFunction(function)
         hints = typing.get_type_hints(function, include_extras=True)
         if "call" in signature:
             hints.setdefault("call", call_type)
@@ -110,25 +110,36 @@ class FunctionTool(Tool):
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
             raise ToolError(f"Wrong arguments. {'; '.join(problems)}") from None
         values |= dict.fromkeys(self._call_names, call)
-        if inspect.iscoroutinefunction(self._function):
-            return await self._function(**values)
-        result = await self._in_thread(values)
+        return await self._function(**values)
+
+
+class UserFunction:
+    """Calls a user's function, plain or async, without blocking the event loop."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._threads = threading.Semaphore(_MOST_THREADS)
+
+    async def __call__(self, *arguments: object, **keywords: object) -> object:
+        call = functools.partial(self._function, *arguments, **keywords)
+        result = call() if inspect.iscoroutinefunction(call) else await self._in_thread(call)
         return await result if inspect.isawaitable(result) else result
 
-    async def _in_thread(self, values: dict[str, Any]) -> Any:
+    async def _in_thread(self, call: Callable[[], object]) -> object:
         """A thread of its own: in the loop's pool, a few stuck tools would stop every call."""
         if not self._threads.acquire(blocking=False):
             raise RuntimeError(f"{_MOST_THREADS} earlier uses of this tool have not returned")
-        outcome: Future[Any] = Future()
+        outcome: Future[object] = Future()
         outcome.set_running_or_notify_cancel()
 
         def work() -> None:
             try:
-                outcome.set_result(self._function(**values))
+                outcome.set_result(call())
             except BaseException as error:
                 outcome.set_exception(error)
             finally:
                 self._threads.release()
 
-        threading.Thread(target=work, name=self.name, daemon=True).start()
+        name = getattr(self._function, "__name__", None)
+        threading.Thread(target=work, name=name, daemon=True).start()
         return await asyncio.wrap_future(outcome)

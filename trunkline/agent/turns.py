@@ -4,17 +4,26 @@ Any speech pauses the agent. Each stretch of it is recognised at once, and its w
 a silence ends the turn. Over the agent, only words that mean it interrupt; after others it goes on.
 """
 
+import dataclasses
 import functools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from trunkline.agent import words
-from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
+from trunkline.agent.caller_level import CallerLevel
+from trunkline.agent.open_turn import OpenTurn, Said
+from trunkline.agent.text.digits import find_number
+from trunkline.agent.text.questions import Questions
+from trunkline.agent.text.values import Wanted
 
 END_OF_KEYS_S, ALL_KEYS_S, MORE_KEYS_S = 2.0, 1.0, 5.0
 _GUESS_S = 0.7  # before the end of the wait
 _LAST_WORDS_S, _QUESTION_S, _INSISTING_S = 0.5, 2.0, 3.0
-_JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
+LONGEST_TALK_S = 30
+"""After so long without room for the agent to speak, it answers, and talks over the caller."""
+_ROOM_TO_SPEAK_S = 2.5
 _MAX_KEYS = 64
 
 Floor = Literal["listening", "thinking", "speaking", "away"]
@@ -41,15 +50,6 @@ class Interrupt:
 
 
 @dataclass(frozen=True)
-class Said:
-    text: str
-    start_s: float
-    end_s: float
-    noticed_s: float  # when its end was, and then when its words were known
-    recognised_s: float
-
-
-@dataclass(frozen=True)
 class Guess:
     """The turn has probably ended. Either `Drop` or `TurnEnded` follows."""
 
@@ -71,22 +71,18 @@ class Silence:
     count: int  # since the last turn
 
 
-Action = Pause | Recognise | Interrupt | Guess | Drop | TurnEnded | Silence
+@dataclass(frozen=True)
+class Missed:
+    """The caller spoke clearly, but no words were made out."""
+
+
+Action = Pause | Recognise | Interrupt | Guess | Drop | TurnEnded | Silence | Missed
 
 
 @dataclass(frozen=True)
 class Expectation:
     silence_s: float  # 0 for no limit
-    digits: bool = False
-    count: int | None = None
-
-
-@dataclass
-class _Part:
-    request: int | None  # None for keys
-    pcm: bytes = b""
-    text: str | None = None
-    earlier_text: str = ""  # of its first stretches alone, should the whole give no words
+    wanted: Wanted | None = None  # by a tool that has asked
 
 
 @dataclass(frozen=True)
@@ -114,118 +110,170 @@ class TurnTaker:
     def __init__(self, expectation: Expectation) -> None:
         self._wait_s = functools.lru_cache(1)(words.wait_s)  # it is asked at every event
         self.expectation = expectation
+        self.questions, self._level = Questions(), CallerLevel()
         self._floor: Floor = "away"
         self._sentence = ""  # the agent's latest
         self._asked = False  # by an earlier sentence of this reply
-        self._parts: list[_Part] = []
+        self._turn: OpenTurn | None = None
         self._aside: _Aside | None = None
         self._kind: words.Kind | None = None
-        self._requests = self._silences = self._stretches = 0
-        self._speaking = self._guessed = False
-        self._start_s: float | None = None
-        self._end_s = self._noticed_s = self._recognised_s = self._idle_s = 0.0
+        self._requests = self._silences = 0
+        self._speaking = self._guessed = self._missed = False
+        self._talking_over = False  # a caller who would not stop, until the reply has been said
+        self._talk_start_s = self._talk_end_s = -math.inf  # of talk that leaves the agent no room
+        self._idle_s = self._patient_until_s = 0.0
 
     @property
     def open(self) -> bool:
         """Whether the caller is in the middle of something."""
-        return self._start_s is not None
+        return self._turn is not None
 
     @property
     def has_words(self) -> bool:
         return self._kind is not None
 
     @property
+    def wanted(self) -> Wanted | None:
+        """The value that a tool waits for. Where the tool has not said, the question may."""
+        given, asked = self.expectation.wanted, self.questions.wanted
+        vague = not given or given == Wanted("text") or (asked and given == Wanted(asked.kind))
+        return asked if vague else given
+
+    @property
+    def faintest_db(self) -> float:
+        """Speech below this level is not the caller's."""
+        level_db = self._turn.level_db if self._turn and self._kind == "turn" else -math.inf
+        return self._level.faintest_db(self._floor != "listening" and not self._kind, level_db)
+
+    @property
     def deadline_s(self) -> float | None:
         """When `tick` next has something to do."""
-        if not self.open:
-            limit_s = self.expectation.silence_s
-            return self._idle_s + limit_s if limit_s and self._floor == "listening" else None
-        if self._speaking or any(part.text is None for part in self._parts):
+        if not (turn := self._turn):
+            if not (self.expectation.silence_s and self._floor == "listening"):
+                return None
+            return max(self._idle_s + self.expectation.silence_s, self._patient_until_s)
+        if turn.pending or (self._speaking and not self._endless(turn)):
             return None
-        return self._due_s() - _GUESS_S * self._may_guess()
+        return self._due_s(turn) - _GUESS_S * self._may_guess(turn)
 
     def expect(self, expectation: Expectation) -> None:
         """Nothing that was said so far answers it."""
         self.expectation, self._aside, self._silences = expectation, None, 0
+        self._patient_until_s = 0
+
+    def forget_turn(self) -> None:
+        """The agent counts as away until its floor is told again."""
+        self._floor, self._silences = "away", 0
+        self._turn = self._kind = self._aside = None
+        self._speaking = self._guessed = self._missed = self._talking_over = False
 
     def floor(self, now_s: float, floor: Floor, sentence: str) -> list[Action]:
         if floor != "speaking":
             self._asked = False
-        elif self._floor == "speaking" and sentence != self._sentence:
+        elif self._floor != "speaking":
+            self.questions.agent_said(sentence)
+        elif sentence != self._sentence:
             self._asked |= words.invites_an_answer(self._sentence)
+            self.questions.agent_said(sentence)
         was, self._floor, self._sentence = self._floor, floor, sentence
-        if floor != "listening" or was == "listening":
+        if floor != "listening":
             return []
+        if was == "speaking" and not self.open:
+            self._talk_end_s = -math.inf  # the agent has had its say
+        talked_over, self._talking_over = self._talking_over, False
+        actions = self._begin(now_s) if talked_over and self._speaking else []
+        if was == "listening":
+            return actions
         aside, self._aside, self._idle_s = self._aside, None, now_s
         if aside and not self.open and was == "speaking" and aside.is_a_turn(now_s, sentence):
-            self._silences = 0
-            return [TurnEnded(aside.said)]
-        return []
+            return [self._end(now_s, aside.said)]
+        return actions
 
     def speech_started(self, start_s: float) -> list[Action]:
         self._speaking = True
-        return self._begin(start_s)
+        self._talking_over &= start_s - self._talk_end_s < _ROOM_TO_SPEAK_S
+        if self._turn:
+            self._turn.speech_resumed(start_s)
+        return [] if self._talking_over else self._begin(start_s)
 
-    def speech_ended(self, at_s: float, end_s: float, pcm: bytes) -> list[Action]:
+    def speech_ended(
+        self, at_s: float, end_s: float, pcm: bytes, level_db: float = 0
+    ) -> list[Action]:
         self._speaking = False
-        if not (pcm and self.open):
+        if pcm:
+            self._talk_end_s = end_s
+        if not (pcm and (turn := self._turn)) or self._endless(turn):
             return []
-        self._end_s, self._noticed_s = end_s, at_s
-        replaces, known = None, ""
-        if self._parts and self._parts[-1].pcm and len(self._parts[-1].pcm + pcm) <= _JOIN_BYTES:
-            earlier = self._parts.pop()
-            pcm, replaces = earlier.pcm + pcm, earlier.request
-            known = earlier.text or earlier.earlier_text
-        self._requests, self._stretches = self._requests + 1, self._stretches + 1
-        self._parts.append(_Part(self._requests, pcm, None, known))
+        self._requests += 1
+        pcm, replaces = turn.add_speech(self._requests, at_s, end_s, pcm, level_db)
         return [Recognise(self._requests, pcm, replaces)]
 
-    def recognised(self, now_s: float, request: int, text: str) -> list[Action]:
-        if not (part := next((part for part in self._parts if part.request == request), None)):
+    def recognised(
+        self, now_s: float, request: int, hypotheses: Sequence[str], voiced: bool = False
+    ) -> list[Action]:
+        """`voiced` says that the audio held clear speech."""
+        if not ((turn := self._turn) and turn.awaits(request)):
             return []
-        text = words.spoken_words(text)
-        if text and self.expectation.digits:
-            text, self._idle_s = words.without_stalling(text), now_s
-        part.text, self._recognised_s = text or part.earlier_text, now_s
-        if self._kind == "turn" or not part.text:
+        texts = [words.spoken_words(text) for text in hypotheses]
+        text = texts[0] if texts else ""
+        self._missed = voiced and not text
+        if patience_s := words.time_asked_s(text):
+            self._patient_until_s = now_s + patience_s
+        if text and self.expectation.wanted:
+            texts, self._idle_s = [_answer(each, self.expectation.wanted) for each in texts], now_s
+        turn.recognised(now_s, request, list(filter(None, texts)) if text and texts[0] else ())
+        if self._kind == "turn" or not (said := turn.said()).text:
             return []
-        self._kind = self._judge(self._said())
+        self._kind = self._judge(said)
         return [Interrupt()] if self._kind == "turn" else []
 
     def key_pressed(self, at_s: float, key: str) -> list[Action]:
         """Keys are a turn like any other. The hash key ends it at once."""
         actions = self._begin(at_s) + [Interrupt()] * (self._kind != "turn")
-        if not self._parts or self._parts[-1].request is not None:
-            self._parts.append(_Part(None, text=""))
-        self._parts[-1].text = f"{self._parts[-1].text}{key}"
-        self._kind, self._end_s, self._noticed_s, self._recognised_s = "turn", at_s, at_s, at_s
+        assert self._turn
+        self._turn.add_key(at_s, key)
+        self._kind, self._talking_over = "turn", False
         return actions
 
     def tick(self, now_s: float) -> list[Action]:
         if (deadline_s := self.deadline_s) is None or now_s < deadline_s:
             return []
-        if not self.open:
+        if not (turn := self._turn):
             self._idle_s, self._silences = now_s, self._silences + 1
+            self._level.forget()
             return [Silence(self._silences)]
-        said = self._said()
-        if now_s < self._due_s():
+        said = self._likeliest(turn.said())
+        if now_s < self._due_s(turn):
             self._guessed = True
             return [Guess(said)]
-        is_turn = self._kind == "turn" or (self._kind and self._floor == "listening")
-        if is_turn:
-            self._aside, self._silences, self._idle_s = None, 0, now_s
-        elif self._kind:
+        kind, endless, listening = self._kind, self._endless(turn), self._floor == "listening"
+        missed = (self._missed or endless) and listening and now_s >= self._patient_until_s
+        self._turn, self._kind, self._guessed, self._missed = None, None, False, False
+        self._talking_over = endless
+        if kind == "turn" or (kind and listening):
+            if turn.level_db > -math.inf:
+                self._level.learn(turn.level_db)
+            return [self._end(now_s, said), Pause(False)]
+        if kind:
             asking = self._floor == "speaking" and words.invites_an_answer(self._sentence)
-            self._aside = _Aside(said, self._kind, now_s, self._asked, asking)
-        self._parts, self._start_s, self._kind, self._guessed = [], None, None, False
-        return [TurnEnded(said), Pause(False)] if is_turn else [Pause(False)]
+            self._aside = _Aside(said, kind, now_s, self._asked, asking)
+        return [Missed(), Pause(False)] if missed else [Pause(False)]
 
     def _begin(self, at_s: float) -> list[Action]:
         if not self.open:
-            self._start_s, self._end_s, self._stretches = at_s, at_s, 0
+            if at_s - self._talk_end_s > _ROOM_TO_SPEAK_S:
+                self._talk_start_s = at_s
+            self._turn = OpenTurn(at_s)
             return [Pause(True)]
         guessed, self._guessed = self._guessed, False
         return [Drop()] if guessed else []
+
+    def _end(self, now_s: float, said: Said) -> TurnEnded:
+        self._aside, self._silences, self._idle_s = None, 0, now_s
+        if not words.time_asked_s(said.text) or find_number(words.without_stalling(said.text)):
+            self._patient_until_s = 0
+            self.questions.caller_answered()
+        return TurnEnded(said)
 
     def _judge(self, said: Said) -> words.Kind:
         if self._floor in ("listening", "away"):
@@ -235,25 +283,39 @@ class TurnTaker:
         again = earlier and earlier.kind == kind and said.start_s - earlier.resumed_s < _INSISTING_S
         return "turn" if kind == "unclear" and (again or not speaking) else kind
 
-    def _said(self) -> Said:
-        text = " ".join(part.text for part in self._parts if part.text)
-        return Said(text, self._start_s or 0.0, self._end_s, self._noticed_s, self._recognised_s)
+    def _likeliest(self, said: Said) -> Said:
+        """Where the value's length or pattern is known, a hypothesis that has it comes first."""
+        wanted = self.wanted
+        if not (wanted and said.alternatives and (wanted.count or wanted.pattern)):
+            return said
+        text, *others = sorted(said.hypotheses, key=lambda each: not wanted.values([each]))
+        return dataclasses.replace(said, text=text, alternatives=tuple(others))
 
-    def _may_guess(self) -> bool:
-        return self._kind == "turn" and not self._guessed and self._parts[-1].request is not None
+    def _endless(self, turn: OpenTurn) -> bool:
+        spoken = not (turn.empty or turn.last_keys)
+        return spoken and turn.end_s - self._talk_start_s >= LONGEST_TALK_S
 
-    def _due_s(self) -> float:
-        count = self.expectation.count
-        if not self._parts:
-            return self._end_s
-        if self._parts[-1].request is None:
-            keys = self._parts[-1].text or ""
+    def _may_guess(self, turn: OpenTurn) -> bool:
+        return self._kind == "turn" and not (self._guessed or turn.last_keys)
+
+    def _due_s(self, turn: OpenTurn) -> float:
+        if turn.empty or self._endless(turn):
+            return turn.end_s
+        if keys := turn.last_keys:
             if keys.endswith("#") or len(keys) >= _MAX_KEYS:
-                return self._end_s
-            return self._end_s + (
-                END_OF_KEYS_S if not count else ALL_KEYS_S if len(keys) >= count else MORE_KEYS_S
+                return turn.end_s
+            progress = self.wanted.progress(keys) if self.wanted else "open"
+            return turn.end_s + {"whole": ALL_KEYS_S, "short": MORE_KEYS_S}.get(
+                progress, END_OF_KEYS_S
             )
         if self._kind != "turn" and self._floor != "listening":
-            return self._end_s + words.QUESTION_S
-        digits = self.expectation.digits or words.asks_for_digits(self._sentence)
-        return self._end_s + self._wait_s(self._said().text, digits, count, self._stretches > 1)
+            return turn.end_s + words.QUESTION_S
+        return turn.end_s + self._wait_s(turn.said().text, self.wanted, turn.longest_pause_s)
+
+
+def _answer(text: str, wanted: Wanted) -> str:
+    """The words as an answer to a tool's question. A request for time is none."""
+    if wanted.kind in ("text", "yes_no"):
+        return "" if words.only_asks_for_time(text) else text
+    rest = words.without_stalling(text)
+    return "" if words.time_asked_s(text) and wanted.progress(rest) == "none" else rest

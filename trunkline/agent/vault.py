@@ -2,7 +2,7 @@
 
 import re
 
-from trunkline.agent.digits import find_number
+from trunkline.agent.text.digits import longest_number
 
 HIDDEN = "[secure entry]"
 _SHORTEST = 3  # fewer digits are in any text by chance
@@ -30,7 +30,7 @@ class Vault:
         for digits in sorted(self._secrets, key=len, reverse=True):
             text = self._secrets[digits].sub(HIDDEN, text)
         text = _RUN.sub(lambda run: HIDDEN if self._tells(run[0]) else run[0], text)
-        in_words = find_number(re.sub(r"[$€£]\S+", "", text))
+        in_words = longest_number(re.sub(r"[$€£]\S+", "", text))
         return HIDDEN if in_words in self._secrets or self._tells(in_words) else text
 
     def _tells(self, number: str) -> bool:

@@ -6,12 +6,15 @@ The word lists are English. In other languages punctuation, digits and length de
 import re
 from typing import Literal
 
-from trunkline.agent.digits import NUMBER_WORDS, SOUND_ALIKES, find_number
+from trunkline.agent.text.digits import NUMBER_WORDS, SOUND_ALIKES, find_number
+from trunkline.agent.text.values import Wanted
 
 QUESTION_S, STATEMENT_S, UNSURE_S, UNFINISHED_S = 0.3, 0.45, 0.7, 1.6
 """The silence that ends a turn. 1.6 s holds a pause of 1.2 s, and the time to notice its end."""
 DICTATION_S, MORE_DIGITS_S = 2.4, 3.0
-_LONG_NUMBER = 10
+FLUENT_S = 0.9  # after a number that came without pauses
+PATIENCE_S = 90
+_FLUENT_DIGITS, _LONG_NUMBER = 5, 10
 _BRIEF_S, _BRIEF_WORDS = 0.7, 3
 _ECHO_S = 1.2  # the agent pauses, so its echo does not last
 
@@ -23,6 +26,7 @@ def _set(words: str) -> frozenset[str]:
 _NEVER_LAST = _set(
     "um umm uh uhm er erm ah eh and or but because the an my your our their double triple dot dash"
 )
+_GOES_ON = _NEVER_LAST | _set("sorry wait mean actually")
 _SELDOM_LAST = _set(
     "a is it's was are am i i'm to of for with at from about so if that's well like actually then "
     "in need want"
@@ -38,14 +42,21 @@ _OBJECTIONS = _set(
     "again cancel agent operator human person representative"
 )
 _NOISES = _set("ahem cough coughs coughing")
-_ASKS_FOR_DIGITS = re.compile(
-    r"\b(numbers?|digits?|code|pin|zip|postcode|spell|e-?mail|id|reference|extension)\b", re.I
-)
-_A_REQUEST = re.compile(r"\?\W*$|\b(please|say|tell|enter|give|read|key)\b", re.I)
 _A_PROMPT = re.compile(r"\b(say|choose|tell me)\b", re.I)
-_STALLING = re.compile(
-    r"\b((just |give me )?(one|a|1) (second|sec|moment|minute)|(hold|hang) on|wait|please"
-    r"|let me (see|check|look|think|(get|find|grab) (it|that|my \w+)))\b",
+_A_WHILE = r"(?:one|a|1|a few|a couple of|(two|three|five|[235])) (?:sec(?:ond)?|moment|(minute))s?"
+_THE_THING = r"(?: for)?(?: it| that| them| (?:my|the) \w+(?: (?:number|code|card))?)?(?: up| out)?"
+_FETCHING = r"(?:go (?:and )?)?(?:find|get|grab|fetch|check|look|dig|pull)"
+_ASKS_FOR_TIME = re.compile(
+    rf"\b(?:(?:(?:can|could) you )?(?:just |give me |gimme |wait |i need )+{_A_WHILE}"
+    r"|(?:^|(?<=[,.] ))(?:one|1) (?:second|sec|moment|minute)(?! (?:ago|late))"
+    r"|(?:(?:can|could) you )?(?:hold|hang) on(?! to)|bear with me|be right back"
+    rf"|(?:let me|i'll|i will|i (?:need|have) to)(?: just)? {_FETCHING}{_THE_THING}"
+    r"(?= *(?:$|[,.!]))"
+    r"|i'm (?:just |still )?looking(?: for it)?(?= *(?:$|[,.!])))",
+    re.I,
+)
+_HESITATION = re.compile(
+    rf"\b(?:{_A_WHILE}|please|let me (?:see|think)|(?:it's|i have it) here somewhere)\b",
     re.I,
 )
 _OPENER = re.compile(r"(?:(?:oh|no|i'm) )?(?:sorry|wait|excuse me|(?:hold|hang) on|listen)")
@@ -60,10 +71,6 @@ def spoken_words(text: str) -> str:
     return "" if _NOISES.issuperset(_words(words)) else " ".join(words.split())
 
 
-def asks_for_digits(sentence: str) -> bool:
-    return bool(_ASKS_FOR_DIGITS.search(sentence) and _A_REQUEST.search(sentence))
-
-
 def invites_an_answer(sentence: str) -> bool:
     return sentence.rstrip().endswith("?") or bool(_A_PROMPT.search(sentence))
 
@@ -72,31 +79,51 @@ def agrees(text: str) -> bool:
     return not _YES.isdisjoint(_words(text))
 
 
+def time_asked_s(text: str) -> float:
+    """How long to wait for someone who has said "give me a minute". 0 if they have not."""
+    if not (found := _ASKS_FOR_TIME.search(text.replace("\u2019", "'"))):
+        return 0
+    minutes = int(find_number(found[1])) if found[1] and found[2] else 1
+    return PATIENCE_S + 60 * (minutes - 1)
+
+
 def without_stalling(text: str) -> str:
-    """For an answer that should be digits: "Sure, one second." is none yet."""
-    rest = _STALLING.sub("", text)
-    return "" if _NODS.issuperset(_words(rest)) else " ".join(rest.split())
+    """For an answer that should hold a value: "Sure, one second." is none yet."""
+    rest = _HESITATION.sub("", _ASKS_FOR_TIME.sub("", text.replace("\u2019", "'")))
+    return "" if (_NODS | _GOES_ON).issuperset(_words(rest)) else " ".join(rest.split())
 
 
-def wait_s(
-    text: str, digits_asked: bool = False, count: int | None = None, paused: bool = False
-) -> float:
-    """`count` is how many digits were asked for, and `paused` that the caller has done so before.
+def only_asks_for_time(text: str) -> bool:
+    return bool(time_asked_s(text)) and not without_stalling(text)
+
+
+def wait_s(text: str, wanted: Wanted | None = None, longest_pause_s: float = 0) -> float:
+    """The silence that ends a turn of these words, which should hold the `wanted` value.
 
     Someone who has only begun a number, or gives it bit by bit, is reading it from somewhere.
+    Someone who has rattled off five digits or more will not pause for long before the rest.
     """
-    usual_s, digits = _usual_s(text, digits_asked, count), len(find_number(text))
-    begun = 0 < digits < 3 or (digits_asked and len(_words(text)) < 3 and not digits)
-    dictating = begun or (paused and (digits_asked or digits) and digits < _LONG_NUMBER)
-    return DICTATION_S if usual_s == UNFINISHED_S and dictating else usual_s
+    words, progress = _words(text), wanted.progress(text) if wanted else "none"
+    if wanted and progress == "whole" and words[-1] not in _GOES_ON:
+        return UNSURE_S if wanted.kind in ("date", "email") else STATEMENT_S
+    if progress == "short":
+        return MORE_DIGITS_S
+    asked, digits = bool(wanted and wanted.kind not in ("text", "yes_no")), len(find_number(text))
+    if (usual_s := _usual_s(text, asked)) != UNFINISHED_S:
+        return usual_s
+    begun = 0 < digits < 3 or (asked and len(words) < 3 and not digits and progress == "none")
+    dictating = begun or (longest_pause_s and (asked or digits) and digits < _LONG_NUMBER)
+    most_s = DICTATION_S if dictating else UNFINISHED_S
+    in_a_number = digits >= _FLUENT_DIGITS and (words[-1].isdigit() or words[-1] in NUMBER_WORDS)
+    if in_a_number and not (wanted and wanted.kind in ("date", "email")):
+        return min(max(FLUENT_S, 0.5 + 1.7 * longest_pause_s), most_s)
+    return most_s
 
 
-def _usual_s(text: str, digits_asked: bool, count: int | None) -> float:
+def _usual_s(text: str, digits_asked: bool) -> float:
     words, ending = _words(text), text.rstrip("\"') ")
     if not words:
         return UNFINISHED_S if digits_asked else QUESTION_S
-    if count and (digits := find_number(text, count)):
-        return STATEMENT_S if len(digits) >= count else MORE_DIGITS_S
     last = words[-1]
     spelling = len(last) == 1 and last.isascii()
     in_digits = last in NUMBER_WORDS or last[-1].isdigit()

@@ -20,6 +20,7 @@ LEASE_S = 15.0
 """A gateway that sends no frame for this long loses its leases. An empty frame renews them."""
 RECOGNIZER_RATE_HZ = 16_000
 MAX_UTTERANCE_S = 30
+MAX_VOCABULARY_BYTES = 400  # about 160 tokens of names, of the 224 that Whisper's prompt holds
 SPEAKING_SHARE, TURN_S, UTTERANCE_S, UTTERANCE_TOKENS = 0.45, 10.0, 3.0, 12
 """The call that capacity is counted in: how much the agent speaks, and what it hears how often."""
 RATES_HZ = (8_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
@@ -86,6 +87,19 @@ class Playout(Message, frozen=True):
     paused: bool = False
 
 
+Expected = Literal["digits", "code", "spelling", "email", "date"]
+
+
+class Hint(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the caller is likely to say: the kind of value that was asked for, and rare words."""
+
+    expected: Expected | None = None
+    vocabulary: tuple[str, ...] = ()
+
+
+NO_HINT = Hint()
+
+
 class Transcribe(Message, frozen=True):
     """Opens a stream that ends in one `Transcript`. The audio is at `RECOGNIZER_RATE_HZ`."""
 
@@ -95,6 +109,7 @@ class Transcribe(Message, frozen=True):
     due_s: Seconds = 0.0
     trial_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # at least so many
     language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
+    hint: Hint = NO_HINT
 
 
 class ToolSpec(msgspec.Struct, frozen=True):
@@ -182,6 +197,8 @@ class Done(Message, frozen=True):
 class Transcript(Message, frozen=True):
     stream: int
     text: str
+    alternatives: list[str] = []  # less likely, in order. Only an expected value has any.
+    voiced: bool = False  # someone spoke clearly, whether or not any words were made out
 
 
 class Failed(Message, frozen=True):

@@ -88,11 +88,13 @@ class Booking:
     def converse(self, order: wire.Converse) -> contextlib.AbstractContextManager[DuplexStream]:
         return self._lease("duplex").converse(order)
 
-    async def transcribe(self, pcm: bytes, *, language: str | None) -> str:
+    async def transcribe(
+        self, pcm: bytes, *, language: str | None, hint: wire.Hint = wire.NO_HINT
+    ) -> wire.Transcript:
         for _ in range(MOST_MOVES):
             with contextlib.suppress(SpeechMovedError):
-                return await self._lease("transcribe").transcribe(pcm, language=language)
-        return await self._lease("transcribe").transcribe(pcm, language=language)
+                return await self._lease("transcribe").transcribe(pcm, None, language, hint)
+        return await self._lease("transcribe").transcribe(pcm, None, language, hint)
 
     def _lease(self, role: str) -> Lease:
         if self.closed.is_set() or role not in self._roles:

@@ -135,7 +135,7 @@ class PhoneCall:
             if fault and leg.route:
                 await first_of(leg.over.wait(), self._apologise(fault, conversation, transfers))
             if not transfers.bridged:
-                ordinary = Ending("caller_silent" if conversation.let_go else "agent_hangup")
+                ordinary = Ending(conversation.end_reason)
                 self.end(*(fault if fault and not transfers.succeeded else ordinary))
 
     async def _overflow(self, reason: str) -> None:
@@ -206,10 +206,10 @@ class PhoneCall:
         """A network's announcement often says more than its status code."""
         while True:
             with contextlib.suppress(SpeechError):
-                text = await self._booking.transcribe(
+                heard = await self._booking.transcribe(
                     await line.early_speech.get(), language=self._persona.settings.language
                 )
-                self.record.early_media = f"{self.record.early_media} {text}".strip()[:2000]
+                self.record.early_media = f"{self.record.early_media} {heard.text}".strip()[:2000]
             line.early_speech.task_done()
 
     async def _let_finish(self, conversation: _Talk, line: MediaLine) -> None:

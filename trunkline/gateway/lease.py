@@ -78,10 +78,16 @@ class Lease:
                 self.link.send(wire.Cancel(number))
 
     async def transcribe(
-        self, pcm: bytes, trial_tokens: int | None = None, language: str | None = None
-    ) -> str:
+        self,
+        pcm: bytes,
+        trial_tokens: int | None = None,
+        language: str | None = None,
+        hint: wire.Hint = wire.NO_HINT,
+    ) -> wire.Transcript:
         with self.link.inbox(self.streams) as (number, inbox):
-            self.link.send(wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language))
+            self.link.send(
+                wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language, hint)
+            )
             answer = None
             try:
                 answer = await in_time(inbox.get(), _TRANSCRIPT_S)
@@ -91,7 +97,7 @@ class Lease:
                 if answer is None:
                     self.link.send(wire.Cancel(number))
         if isinstance(answer, wire.Transcript):
-            return answer.text
+            return answer
         raise _failure(answer)
 
 

@@ -69,6 +69,9 @@ class MediaLine:
     def tap(self, tapped: bool) -> None:
         self.send(control.Tap(tapped))
 
+    def ignore_below(self, level_db: float) -> None:
+        self.send(control.IgnoreBelow(level_db))
+
     def receive(self, report: control.Report) -> None:
         match report:
             case Event() if not self.events.full():

@@ -9,7 +9,7 @@ import numpy as np
 
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.recognizers import Recognizer
+from trunkline.inference.recognizers import Recognizer, Utterance
 from trunkline.inference.voices import Voice
 from trunkline.settings import Settings
 
@@ -91,7 +91,7 @@ def _utterance_s(recognizer: Recognizer) -> float:
         0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
     )
     size = math.ceil(recognizer.max_batch / 2)  # nobody waits for a batch to fill, so few do
-    batch, times_s = [noise.astype(np.float32)] * size, []
+    batch, times_s = [Utterance(noise.astype(np.float32))] * size, []
     for _ in range(2):
         started_s = time.perf_counter()
         recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from trunkline.contracts import wire
 from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.engine import Peer
-from trunkline.inference.recognizers import Recognizer
+from trunkline.inference.recognizers import Recognizer, Utterance
 from trunkline.media.pcm import from_bytes, to_float
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,13 @@ class _Job:
 
     @property
     def kind(self) -> tuple[bool, int | None, str | None]:
-        """A caller shares no batch with a long file, a benchmark or another language."""
+        """A caller shares no batch with a long file, a benchmark or a language that may fail."""
         return self.request.due_s > 0, self.request.trial_tokens, self.request.language
+
+    @property
+    def utterance(self) -> Utterance:
+        request = self.request
+        return Utterance(to_float(from_bytes(request.pcm)), request.language or "", request.hint)
 
 
 class Listener:
@@ -77,11 +82,10 @@ class Listener:
 
     def _transcribe(self, jobs: list[_Job]) -> None:
         answers: dict[Peer, list[wire.ToGateway]] = defaultdict(list)
-        utterances = [to_float(from_bytes(job.request.pcm)) for job in jobs]
+        utterances = [job.utterance for job in jobs]
         self.busy_since_s = time.monotonic()
         try:
-            _, tokens, language = jobs[0].kind
-            texts = self._recognizer.transcribe(utterances, tokens, language)
+            results = self._recognizer.transcribe(utterances, jobs[0].request.trial_tokens)
         except Exception as error:  # these callers are told; the others go on
             unforeseen = not isinstance(error, TrunklineError)
             log.error("The recogniser failed: %s", error, exc_info=unforeseen)
@@ -90,8 +94,10 @@ class Listener:
                     wire.Failed(job.request.stream, f"the recogniser failed: {error}")
                 )
         else:
-            for job, text in zip(jobs, texts, strict=True):
-                answers[job.peer].append(wire.Transcript(job.request.stream, text))
+            for job, heard in zip(jobs, results, strict=True):
+                text, *others = heard.texts or [""]
+                transcript = wire.Transcript(job.request.stream, text, others, heard.voiced)
+                answers[job.peer].append(transcript)
         self.busy_since_s = None
         for peer, messages in answers.items():
             peer(wire.encode(messages))

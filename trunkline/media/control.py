@@ -119,6 +119,12 @@ class Tap(Message, frozen=True):
     tapped: bool
 
 
+class IgnoreBelow(Message, frozen=True):
+    """Speech that is fainter than this is not the caller's."""
+
+    level_db: float
+
+
 class Bridge(Message, frozen=True):
     """From now on, the two channels hear each other and nothing else."""
 
@@ -214,6 +220,7 @@ Command = (
     | Record
     | Conceal
     | Tap
+    | IgnoreBelow
     | Bridge
     | Close
 )

@@ -17,10 +17,14 @@ class SpeechStarted(Event, frozen=True):
 
 
 class SpeechEnded(Event, frozen=True):
-    """`pcm` is at 16 kHz, with a little of the quiet on either side. It is empty for an echo."""
+    """`pcm` is at 16 kHz, with a little of the quiet on either side.
+
+    It is empty for what was not the caller after all: an echo, or talk in the room.
+    """
 
     end_s: float
     pcm: bytes
+    level_db: float = 0.0  # of its loudest moment, below full scale
 
 
 class Flowing(Event, frozen=True):

@@ -173,6 +173,8 @@ class MediaProcess:
                 channel.recorder.muted = concealed
             case control.Tap(tapped):
                 self._hearing.tap(channel, tapped)
+            case control.IgnoreBelow(level_db):
+                call.ear.segmenter.faintest_db = level_db
             case control.Bridge(other) if other in self._calls:
                 channel.bridged = self._calls[other].channel
                 channel.bridged.bridged = channel

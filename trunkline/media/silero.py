@@ -3,6 +3,7 @@
 ONNX Runtime convolves a batch one row at a time, which costs several times as much.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ from trunkline.media.pcm import Samples
 
 CONTEXT, WINDOW, STATE = 64, 512, 256
 _BINS, _HIDDEN, _SPAN, _HOP, _FRAMES = 129, 128, 256, 128, 4
+_MEMORY = 0.9
+"""Of the LSTM's cell state, kept from one window to the next. Its makers keep it all, and the model
+then comes to score a voice that it has heard for some seconds as silence."""
+_RUN = 3
 _STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 
 
@@ -37,7 +42,8 @@ class _Convolution:
 
 
 class Silero:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, memory: float = _MEMORY) -> None:
+        self._memory = np.float32(memory)
         try:
             self._load(load_file(path))
             self(np.zeros((1, CONTEXT + WINDOW), np.float32), np.zeros((1, STATE), np.float32))
@@ -72,4 +78,20 @@ class Silero:
         cell = ((1 + keep) * state[:, _HIDDEN:] + (1 + let_in) * fresh) / 2
         hidden = (1 + let_out) * np.tanh(cell) / 2
         chances = (1 + np.tanh((np.maximum(hidden, 0) @ self._out + self._out_bias) / 2)) / 2
-        return chances, np.hstack([hidden, cell])
+        return chances, np.hstack([hidden, cell * self._memory])
+
+    def best_chances(self, sounds: Sequence[Samples], enough: float) -> list[float]:
+        """For each sound, the highest chance of speech over a tenth of a second, up to `enough`."""
+        best, recent = np.zeros(len(sounds)), np.zeros((_RUN, len(sounds)))
+        state = np.zeros((len(sounds), STATE), np.float32)
+        lengths = np.array([len(sound) for sound in sounds])
+        for step, start in enumerate(range(0, lengths.max(), WINDOW)):
+            if ((best >= enough) | (lengths <= start)).all():
+                break
+            windows = np.zeros((len(sounds), CONTEXT + WINDOW), np.float32)
+            for window, sound in zip(windows, sounds, strict=True):
+                part = sound[max(start - CONTEXT, 0) : start + WINDOW]
+                window[0 if start else CONTEXT :][: len(part)] = part
+            recent[step % _RUN], state = self(windows, state)
+            best = np.maximum(best, recent.mean(0) * (lengths > start))
+        return [min(float(chance), enough) for chance in best]

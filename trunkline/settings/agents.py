@@ -1,11 +1,12 @@
 """The config file's keys for agents and their LLM."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import pydantic
 from pydantic import Field
 
+from trunkline.contracts.wire import MAX_VOCABULARY_BYTES
 from trunkline.settings.telephony import TransferSettings
 from trunkline.settings.values import (
     FilePath,
@@ -28,14 +29,24 @@ class LlmSettings(EndpointSettings):
     fallback: EndpointSettings | None = None
 
 
+class NumberQuestion(Section):
+    prompt: str = Field(min_length=1)
+    count: int | None = Field(None, ge=1, le=64)
+
+
 class IntentSettings(Section):
     examples: list[str] = Field(min_length=1)
     reply: str = ""
-    ask_number: str = ""
+    ask_number: NumberQuestion | None = None
     tool: str | None = None
     transfer: str | None = None
     hand_over: str | None = None
     hang_up: bool = False
+
+    @pydantic.field_validator("ask_number", mode="before")
+    @classmethod
+    def _the_prompt_alone(cls, given: object) -> object:
+        return ({"prompt": given} if given else None) if isinstance(given, str) else given
 
     @pydantic.model_validator(mode="after")
     def _does_something(self) -> Self:
@@ -48,6 +59,13 @@ class PhraseSettings(Section):
     fillers: list[str] = ["One moment.", "I am still working on it."]
     still_there: str = "Are you still there?"
     giving_up: str = "I cannot hear you, so I will end the call. Goodbye."
+    take_your_time: str = "Of course, take your time."
+    missed: str = "Sorry, I missed that. Could you say it again?"
+    not_understood: str = "Sorry, I cannot understand you, so I will end the call. Goodbye."
+    not_understood_human: str = "Sorry, I cannot understand you. I will put you through to someone."
+    try_again: str = "Sorry, let us try that again."
+    confirm: str = "I have {value}. Is that right?"
+    confirm_secure: str = "Please give it once more, so that I can check it."
     apology: str = "Sorry, something went wrong on my side. Could you say that again?"
     apology_human: str = (
         "Sorry, something went wrong on my side. I will put you through to a person."
@@ -55,6 +73,13 @@ class PhraseSettings(Section):
     transfer_failed: str = "Sorry, I could not reach anyone."
     unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."
     out_of_time: str = "Sorry, our time is up. Please call again if you need more help."
+
+    @pydantic.field_validator("confirm")
+    @classmethod
+    def _says_the_value(cls, text: str) -> str:
+        if "{value}" not in text:
+            raise ValueError("this needs {value} where the caller's answer is read back")
+        return text
 
 
 class McpSettings(Section):
@@ -86,6 +111,8 @@ class AgentSettings(Section):
     duplex: bool = False
     record: bool = False
     silence_s: Seconds = Field(10, ge=0, le=3600)
+    max_reprompts: int = Field(3, ge=0, le=1000)
+    vocabulary: list[Annotated[str, Field(min_length=1, max_length=64)]] = []
     phrases: PhraseSettings = PhraseSettings()
     headers: list[str] = []
     transfers: dict[str, TransferSettings] = {}
@@ -101,6 +128,16 @@ class AgentSettings(Section):
     def speaker(self) -> str | None:
         """For the worker's own voice. A duplex agent's `voice` is one of its model's."""
         return None if self.duplex else self.voice
+
+    @pydantic.field_validator("vocabulary")
+    @classmethod
+    def _fits_a_prompt(cls, terms: list[str]) -> list[str]:
+        if (size := len(", ".join(terms).encode())) > MAX_VOCABULARY_BYTES:
+            raise ValueError(
+                f"the recogniser has room for {MAX_VOCABULARY_BYTES} bytes of these, and they take "
+                f"{size}. Keep the names that it mishears"
+            )
+        return terms
 
     @pydantic.model_validator(mode="after")
     def _places_are_named(self) -> Self:

@@ -97,7 +97,8 @@ class VoiceSettings(Section):
 
 class RecognizerSettings(Section):
     engine: Literal["whisper", "openai", "replay", "none"] = "whisper"
-    model: Model = "openai/whisper-base"
+    model: Model | None = None
+    second_model: Literal[""] | Model | None = None
     device: Literal["cuda", "cpu"] = "cpu"
     language: str = "en"
     url: Annotated[str, AfterValidator(_base_address)] | None = None
@@ -105,10 +106,13 @@ class RecognizerSettings(Section):
 
     @pydantic.model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
-        if self.engine == "openai" and not (self.url and "model" in self.model_fields_set):
+        if self.engine == "openai" and not (self.url and self.model):
             raise ValueError('engine = "openai" needs url and model')
         if (self.url or self.api_key_env) and self.engine not in ("openai", *_NO_MODEL):
             raise ValueError('url and api_key_env need engine = "openai"')
+        elsewhere = self.engine == "openai" or (self.engine, self.device) == ("whisper", "cuda")
+        if self.second_model and elsewhere:
+            raise ValueError('second_model needs engine = "whisper" and device = "cpu"')
         return self
 
 

@@ -16,6 +16,7 @@ from trunkline.media.pcm import Pcm, from_bytes, to_float, to_pcm
 from trunkline.media.resample import resample
 
 VOICES = {"john": "en_US-john-medium", "linda": "en_US-ljspeech-medium", "cori": "en_GB-cori-high"}
+_EAR = 'recognizer.model = "openai/whisper-base"\n'  # which knows any agent's language
 _CPU_MODELS = {
     "voice.engine": "piper",
     "recognizer.engine": "whisper",
@@ -40,7 +41,7 @@ class CallerSpeech:
         wide = to_pcm(resample(to_float(pcm), RATE_HZ, wire.RECOGNIZER_RATE_HZ))
         most = wire.MAX_UTTERANCE_S * wire.RECOGNIZER_RATE_HZ
         parts = (wide[start : start + most].tobytes() for start in range(0, len(wide), most))
-        texts = [await self._lease.transcribe(part, language=language) for part in parts]
+        texts = [(await self._lease.transcribe(part, language=language)).text for part in parts]
         return " ".join(texts).strip()
 
 
@@ -64,7 +65,7 @@ async def own_speech(
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         config = Path(folder, "callers.toml")
         config.write_text(
-            "".join(f'[agents.caller{n}]\nvoice = "{v}"\n' for n, v in enumerate(others))
+            _EAR + "".join(f'[agents.caller{n}]\nvoice = "{v}"\n' for n, v in enumerate(others))
         )
         async with local_worker(config, models, log) as worker, speech_on(worker.url) as speech:
             yield speech

@@ -10,9 +10,10 @@ import numpy as np
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
+from trunkline.inference.recognizers import Decoded, Query
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.network import Network
-from trunkline.media.pcm import Samples, to_pcm
+from trunkline.media.pcm import to_pcm
 from trunkline.settings import RecognizerSettings, token
 
 _ANSWER_S = 8
@@ -44,22 +45,22 @@ class OpenAiRecognizer:
     def available(self) -> bool:
         return self._network.available
 
-    def transcribe(
-        self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
-    ) -> list[str]:
-        return [self._network.submit(self._ask(each, language)).result() for each in utterances]
+    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+        return [Decoded([self._network.submit(self._ask(each)).result()]) for each in queries]
 
     async def _answers(self) -> bool:
         if self._doubted:  # a list of models says little about a model
-            await self._ask(np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32), None)
+            silence = np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32)
+            await self._ask(Query(silence, self._settings.language))
         return (await self._endpoint.status("models") or 500) < 500
 
-    async def _ask(self, samples: Samples, language: str | None) -> str:
+    async def _ask(self, query: Query) -> str:
         with wave.open(file := io.BytesIO(), "wb") as wav:
             wav.setparams((1, 2, RECOGNIZER_RATE_HZ, 0, "NONE", ""))
-            wav.writeframes(to_pcm(samples).tobytes())
+            wav.writeframes(to_pcm(query.samples).tobytes())
         endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
-        fields = {"model": self._settings.model, "language": language or self._settings.language}
+        fields = {"model": self._settings.model, "language": query.language}
+        fields |= {"prompt": query.prompt} if query.prompt else {}
         asking = endpoint.ask("audio/transcriptions", _Transcript, data=fields, files=files)
         try:
             transcript = await in_time(asking, _ANSWER_S)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trunkline.media.pcm import Samples
+from trunkline.inference.recognizers import Heard, Utterance
 
 
 class ReplayRecognizer:
@@ -12,7 +12,5 @@ class ReplayRecognizer:
         self.max_batch = 256
         self.about = {"recognizer": "replay"}
 
-    def transcribe(
-        self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
-    ) -> list[str]:
-        return ["What are your opening hours?"] * len(utterances)
+    def transcribe(self, utterances: Sequence[Utterance], tokens: int | None = None) -> list[Heard]:
+        return [Heard(["What are your opening hours?"])] * len(utterances)

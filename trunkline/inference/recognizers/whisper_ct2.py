@@ -12,75 +12,104 @@ import numpy as np
 
 from trunkline.contracts import models
 from trunkline.inference.checkpoints import Tensors
+from trunkline.inference.recognizers import Decoded, Query
 from trunkline.inference.recognizers.mel import HOP, log_mel
 from trunkline.inference.recognizers.whisper_format import (
+    FULL_FRAMES,
     SETTING,
+    Step,
     WhisperFormat,
-    heard_nothing,
     most_tokens,
     read_format,
-    window,
 )
 from trunkline.media.pcm import Samples
-from trunkline.settings import RecognizerSettings
 
 log = logging.getLogger(__name__)
 
+_FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width and layers
+_MARGIN_FRAMES = 80
+_SILENCE = "silence.npy"
+
 
 class Whisper:
+    """Whisper was trained on 30 s windows, and encoding the silence after a short utterance is
+    most of its cost. Without that silence the decoder finds no end, and repeats itself. So the
+    utterance is encoded alone, and followed by silence that was encoded once, beforehand.
+
+    Only the sizes that were measured to hear as well this way take the short cut.
+    """
+
     available = True
 
-    def __init__(self, settings: RecognizerSettings) -> None:
-        self._format = read_format(settings.model, settings.language)
-        threads = min(models.cpu_count(), 4)
-        self._model = ctranslate2.models.Whisper(
-            str(_converted(settings.model, self._format)), intra_threads=threads
-        )
+    def __init__(self, model: str, setting: str = SETTING) -> None:
+        self._format = read_format(model, setting)
+        threads, config = min(models.cpu_count(), 4), self._format.config
+        folder = _converted(model, setting, self._format)
+        self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
         self.max_batch = 1
         self.about = {
             "recognizer device": "cpu",
-            "recognizer": f"whisper {settings.model}, {self._model.compute_type}",
+            "recognizer": f"whisper {model}, {self._model.compute_type}",
             "ctranslate2": ctranslate2.__version__,
         }
-        self.transcribe([np.zeros(HOP, np.float32)])
+        self.fitted = (config["d_model"], config["encoder_layers"]) in _FITTED_SHAPES
+        self._silence = np.load(folder / _SILENCE)
+        self.decode([Query(np.zeros(HOP, np.float32))], 1)  # the first is slow
 
-    def transcribe(
-        self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
-    ) -> list[str]:
-        longest = max(map(len, utterances))
-        frames, timestamps = window(longest)
-        bands = self._format.config["num_mel_bins"]
-        features = np.stack([log_mel(samples, bands, frames) for samples in utterances])
-        results = self._model.generate(
-            ctranslate2.StorageView.from_array(features),
-            [self._format.prompt(timestamps, language)] * len(utterances),
+    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+        return [self._decode(query, tokens) for query in queries]
+
+    def _decode(self, query: Query, tokens: int | None) -> Decoded:
+        frames = FULL_FRAMES
+        if self.fitted and not query.full_window:
+            frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
+        heard = _encode(self._model, query.samples, frames)
+        audio = np.concatenate([heard, self._silence[:, heard.shape[1] :]], axis=1)
+        prompt, most = self._format.prompt(query), tokens or most_tokens(len(query.samples))
+        (result,) = self._model.generate(
+            ctranslate2.StorageView.from_array(audio),
+            [prompt],
             beam_size=1,
-            max_length=2 * (tokens or most_tokens(longest)),  # it keeps half for the prompt
+            max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
             suppress_tokens=[-1, self._format.end] if tokens else [-1],
             return_scores=True,
-            return_no_speech_prob=True,
+            return_logits_vocab=query.alternatives,
         )
-        return [
-            ""
-            if heard_nothing(r.no_speech_prob, r.scores[0])
-            else self._format.text(r.sequences_ids[0])
-            for r in results
-        ]
+        picked = result.sequences_ids[0]
+        steps = [self._step(each) for each in result.logits[0]] if query.alternatives else []
+        texts = [self._format.text(picked), *self._format.near_misses(steps)]
+        cut_off = not tokens and len(picked) >= most
+        return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
+
+    def _step(self, logits: ctranslate2.StorageView) -> Step:
+        """Only the difference between the two chances is of use, so they are not normalised."""
+        scores = np.array(logits).ravel()[: self._format.end + 1]
+        token = int(scores.argmax())
+        best, scores[token] = float(scores[token]), -np.inf
+        return Step(token, best, int(scores.argmax()), float(scores.max()))
 
 
-def _converted(model: str, layout: WhisperFormat) -> Path:
-    tensors = Tensors(model, SETTING, "np")
+def _encode(model: Any, samples: Samples, frames: int) -> Samples:
+    features = log_mel(samples, model.n_mels, frames)[None]
+    return np.array(model.encode(ctranslate2.StorageView.from_array(features)))
+
+
+def _converted(model: str, setting: str, layout: WhisperFormat) -> Path:
+    """A folder with the model in int8, and with what its encoder makes of silence."""
+    tensors = Tensors(model, setting, "np")
     origin = [
         (str(p), p.stat().st_mtime_ns)
-        for p in sorted(models.fetch(model, ["config.json"], SETTING).glob("*.safetensors"))
+        for p in sorted(models.fetch(model, ["config.json"], setting).glob("*.safetensors"))
     ]
-    path = models.cache_dir() / f"whisper-{hashlib.sha256(repr(origin).encode()).hexdigest()[:16]}"
+    path = models.cache_dir() / f"whisper2-{hashlib.sha256(repr(origin).encode()).hexdigest()[:16]}"
     if not path.is_dir():
         log.info("Converting %s to int8, once", model)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as work:
             (fresh := Path(work, "model")).mkdir()
             _spec(tensors, layout).save(str(fresh))
+            converted = ctranslate2.models.Whisper(str(fresh))
+            np.save(fresh / _SILENCE, _encode(converted, np.zeros(HOP, np.float32), FULL_FRAMES))
             if not path.is_dir():  # another worker may have been quicker
                 fresh.rename(path)
     return path

@@ -1,9 +1,10 @@
 """What every way of running Whisper shares: its config, its prompt and its tokenizer."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
@@ -11,10 +12,21 @@ from tokenizers.models import BPE
 from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.checkpoints import read_json
+from trunkline.inference.recognizers import Query
 
 SETTING = "recognizer.model"
 FULL_FRAMES = 3000
-MAX_TOKENS = 224
+MAX_TOKENS, MAX_PROMPT_TOKENS = 224, 208
+_MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # a rival has at least 3% of the chance of the token picked
+
+
+class Step(NamedTuple):
+    """One token that was picked, and the next likeliest, with the logs of their chances."""
+
+    token: int
+    log_chance: float
+    rival: int
+    rival_log_chance: float
 
 
 @dataclass(frozen=True)
@@ -22,51 +34,73 @@ class WhisperFormat:
     config: dict[str, Any]
     generation: dict[str, Any]
     tokenizer: Tokenizer
-    start: list[int]  # the ids that say "transcribe", and in which language
 
     @property
     def end(self) -> int:
         return int(self.config["eos_token_id"])
 
-    @property
-    def no_speech(self) -> int:
-        return int(self.generation["no_timestamps_token_id"]) - 1
+    def language_id(self, language: str, setting: str = "language") -> int:
+        """0 for a model that knows only English, and so is not told."""
+        ids = self.generation.get("lang_to_id", {})
+        known = {name[2:-2]: id_ for name, id_ in ids.items()} or {"en": 0}
+        if language not in known:
+            raise TrunklineError(
+                f"{setting}: the model knows {', '.join(sorted(known))}, not {language!r}."
+                + f" Set {SETTING} to a multilingual one, such as openai/whisper-base." * (not ids)
+            )
+        return int(known[language])
 
-    def prompt(self, timestamps: bool, language: str | None = None) -> list[int]:
-        start = self.start
-        if language and "lang_to_id" in self.generation:
-            start = [start[0], _language_id(self.generation, language, "language"), *start[2:]]
-        return start if timestamps else [*start, self.generation["no_timestamps_token_id"]]
+    def prompt(self, query: Query) -> list[int]:
+        """The tokens before the first word: any earlier text, the language and the task."""
+        no_timestamps, spoken = (
+            self.generation["no_timestamps_token_id"],
+            self.language_id(query.language),
+        )
+        task = [spoken, self.generation["task_to_id"]["transcribe"]] if spoken else []
+        start = [self.config["decoder_start_token_id"], *task, no_timestamps]
+        if not query.prompt:
+            return start
+        ids = self.tokenizer.encode(f" {query.prompt}", add_special_tokens=False).ids
+        text = [token for token in ids if token < self.end][len(start) + 1 - MAX_PROMPT_TOKENS :]
+        return [no_timestamps - 2, *text, *start]  # <|startofprev|>
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode([token for token in tokens if token < self.end])).strip()
 
+    def margin(self, steps: Sequence[Step]) -> float:
+        """The log chance by which the closest call was won, leaving out those on punctuation."""
+        worded = (s for s in steps if self.text([s.token, s.rival]).strip(" .,-"))
+        return min((step.log_chance - step.rival_log_chance for step in worded), default=math.inf)
 
-def read_format(model: str, language: str) -> WhisperFormat:
-    config = read_json(model, "config.json", SETTING)
+    def near_misses(self, steps: Sequence[Step]) -> list[str]:
+        """Other texts than that of these steps, likeliest first, each with one token changed.
+
+        They cost no decoding, and a beam search finds no better: its best beams are loops.
+        """
+        tokens, texts = [step.token for step in steps], []
+        doubts = sorted((s.log_chance - s.rival_log_chance, at) for at, s in enumerate(steps))
+        for margin, at in doubts[:_MOST_DOUBTS]:
+            before, rival, after = tokens[:at], steps[at].rival, tokens[at + 1 :]
+            if margin > _MOST_MARGIN or rival == self.end:
+                continue
+            if [rival] == before[-1:]:  # "zero zero" was heard as one
+                texts.append([*before, rival, *tokens[at:]])
+            if [rival] == after[:1] and before[-1:] == [tokens[at]]:  # or as three
+                texts.append([*before, *after])
+            if self.text([rival]).isalnum() and self.text([tokens[at]]).isalnum():
+                texts.append([*before, rival, *after])
+        return list(dict.fromkeys(map(self.text, texts)))
+
+
+def read_format(model: str, setting: str = SETTING) -> WhisperFormat:
+    config = read_json(model, "config.json", setting)
     if config.get("model_type") != "whisper":
         raise TrunklineError(
-            f"{SETTING}: {model} is not a Whisper checkpoint, such as openai/whisper-base."
+            f"{setting}: {model} is not a Whisper checkpoint, such as openai/whisper-base."
         )
-    generation = read_json(model, "generation_config.json", SETTING)
-    tokenizer = Tokenizer.from_str(json.dumps(read_json(model, "tokenizer.json", SETTING)))
-    spoken = _language_id(generation, language, "recognizer.language")
-    task = [spoken, generation["task_to_id"]["transcribe"]] if spoken else []
-    return WhisperFormat(config, generation, tokenizer, [config["decoder_start_token_id"], *task])
-
-
-def check_language(model: str, language: str, setting: str) -> None:
-    _language_id(read_json(model, "generation_config.json", SETTING), language, setting)
-
-
-def _language_id(generation: dict[str, Any], language: str, setting: str) -> int:
-    """0 for a model that knows only English, and so is not told."""
-    known = {name[2:-2]: id_ for name, id_ in generation.get("lang_to_id", {}).items()} or {"en": 0}
-    if language not in known:
-        raise TrunklineError(
-            f"{setting}: the model knows {', '.join(sorted(known))}, not {language!r}."
-        )
-    return int(known[language])
+    generation = read_json(model, "generation_config.json", setting)
+    tokenizer = Tokenizer.from_str(json.dumps(read_json(model, "tokenizer.json", setting)))
+    return WhisperFormat(config, generation, tokenizer)
 
 
 def turbo_format() -> WhisperFormat:
@@ -81,32 +115,18 @@ def turbo_format() -> WhisperFormat:
         "num_mel_bins": 128,
         "vocab_size": 51866,
         "eos_token_id": 50257,
+        "decoder_start_token_id": 50258,
     }
     generation = {
         "no_timestamps_token_id": 50364,
+        "lang_to_id": {"<|en|>": 50259},
+        "task_to_id": {"transcribe": 50360},
         "suppress_tokens": [],
         "begin_suppress_tokens": [],
     }
-    return WhisperFormat(config, generation, Tokenizer(BPE()), [50258, 50259, 50360])
-
-
-def window(samples: int) -> tuple[int, bool]:
-    """How many 10 ms frames a CPU encodes, and whether to decode with timestamps.
-
-    Whisper was trained on 30 s, but whisper-base hears as well in less, at a fraction of the cost.
-    In 10 s it repeats itself unless it has timestamps to tell it where it is.
-    """
-    seconds = samples / RECOGNIZER_RATE_HZ
-    if seconds < 7:
-        return 1000, True
-    return (1500 if seconds < 14 else FULL_FRAMES), False
+    return WhisperFormat(config, generation, Tokenizer(BPE()))
 
 
 def most_tokens(samples: int) -> int:
     """Bounds a decode that loops. Fast speech takes about six tokens a second."""
     return min(12 + 12 * samples // RECOGNIZER_RATE_HZ, MAX_TOKENS)
-
-
-def heard_nothing(no_speech_chance: float, mean_log_chance: float) -> bool:
-    """Whisper writes "you" for silence, but is unsure of it, and says that it heard no speech."""
-    return no_speech_chance > 0.45 and mean_log_chance < (-0.3 if no_speech_chance > 0.8 else -1)

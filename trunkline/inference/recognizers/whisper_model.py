@@ -105,22 +105,25 @@ class Whisper:
             target.copy_(self._split(x, project))
 
     def step(self, tokens: Tensor, positions: Tensor, text: Tensor, audio: Tensor) -> Tensor:
-        """Gives the logits after each of `tokens`: [rows, positions], the same in every row.
+        """Gives the decoder's output for `tokens` at `positions`, which are both [rows, count].
 
         `text` is the decoder's own cache, shaped like `audio`.
         """
-        x, residual = self._embedding[tokens], self._text_positions[positions.expand_as(tokens)]
-        ahead = torch.arange(text.shape[-2], device=x.device) > positions[:, None]
+        x, residual = self._embedding[tokens], self._text_positions[positions]
+        places = positions[:, None, :, None]
+        ahead = torch.arange(text.shape[-2], device=x.device) > places
         mask = x.new_zeros(ahead.shape).masked_fill_(ahead, -torch.inf)
         for (own, cross, mlp), kept, heard in zip(self._decoder, text, audio, strict=True):
             qkv = self._split(self._add_norm(x, residual, *own.norm), own.project)
-            kept.index_copy_(3, positions, qkv[1:])
+            kept.scatter_(3, places.expand_as(qkv[1:]), qkv[1:])
             x = _attend(qkv[0], kept[0], kept[1], own.out, mask)
             (q,) = self._split(self._add_norm(x, residual, *cross.norm), cross.project)
             x = _attend(q, heard[0], heard[1], cross.out)
             x = _feed_forward(self._add_norm(x, residual, *mlp.norm), mlp)
-        logits = self._add_norm(x, residual, *self._decoder_norm) @ self._embedding.T
-        return logits[..., : self._vocabulary]
+        return self._add_norm(x, residual, *self._decoder_norm)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return (output @ self._embedding.T)[..., : self._vocabulary]
 
     def _split(self, x: Tensor, project: Affine) -> Tensor:
         """[parts, batch, heads, time, dim]"""

@@ -8,24 +8,23 @@ import logging
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.graphs import RECOGNIZER, Lane, Staged
+from trunkline.inference.recognizers import Decoded, Query
 from trunkline.inference.recognizers import whisper_format as layout
 from trunkline.inference.recognizers.mel_torch import SAMPLES, LogMel
-from trunkline.inference.recognizers.whisper_format import MAX_TOKENS, WhisperFormat
-from trunkline.inference.recognizers.whisper_model import AUDIO_POSITIONS, Whisper
+from trunkline.inference.recognizers.whisper_format import MAX_PROMPT_TOKENS, Step, WhisperFormat
+from trunkline.inference.recognizers.whisper_model import AUDIO_POSITIONS, TEXT_POSITIONS, Whisper
 from trunkline.inference.talker.model import random_source
-from trunkline.media.pcm import Samples
-from trunkline.settings import RecognizerSettings
 
 log = logging.getLogger(__name__)
 
 _MAX_BATCH = 6  # the voice shares the card with one batch in a pass, so this bounds its delay
 _SMALL_BATCH = 2
 _STEPS_PER_LOOK = 4
-_LENGTH = MAX_TOKENS + 16  # and the prompt, and the steps past the end
 
 
 class BatchedWhisper:
@@ -40,20 +39,22 @@ class BatchedWhisper:
         self.about["recognizer device"] = str(model.device)
         self._model, self._format = model, format_
         self._lane = lane = Lane(model.device, RECOGNIZER)
-        device, prompt = model.device, format_.prompt(timestamps=False)
+        device = model.device
 
         def cache(length: int) -> torch.Tensor:
             shape = (model.decoder_layers, 2, max_batch, model.heads, length, model.head_dim)
             return torch.zeros(shape, dtype=model.dtype, device=device)
 
-        self._audio, self._text = cache(AUDIO_POSITIONS), cache(_LENGTH)
+        self._audio, self._text = cache(AUDIO_POSITIONS), cache(TEXT_POSITIONS)
         self._log_mel = LogMel(format_.config["num_mel_bins"], device)
         self._samples = Staged(lane, (max_batch, SAMPLES), torch.float32)
-        self._tokens = Staged(lane, (max_batch, _LENGTH), torch.int64)
-        # The log chance of each token that was picked. In the first column, that of "no speech".
-        self._chances = Staged(lane, (max_batch, _LENGTH), torch.float32)
-        self._prompt_positions = torch.arange(len(prompt), device=device)
-        self._position = torch.zeros(1, dtype=torch.int64, device=device)  # of the newest token
+        self._prompts = Staged(lane, (max_batch, MAX_PROMPT_TOKENS), torch.int64)
+        self._positions = Staged(lane, (max_batch, 1), torch.int64)  # of each row's newest token
+        # At each position, the token that was picked and its rival, and the logs of their chances.
+        self._tokens = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.int64)
+        self._chances = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.float32)
+        self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
+        self._prompt_positions = torch.arange(MAX_PROMPT_TOKENS, device=device)
 
         allowed = torch.full((2, format_.config["vocab_size"]), -torch.inf)
         allowed[:, : format_.end + 1] = 0
@@ -64,18 +65,20 @@ class BatchedWhisper:
         lane.capture(self._begin, sizes)
         lane.capture(self._go_on, sizes)
 
-    def transcribe(
-        self, utterances: Sequence[Samples], tokens: int | None = None, language: str | None = None
-    ) -> list[str]:
-        size, prompt = len(utterances), self._format.prompt(False, language)
-        for row, samples in zip(self._samples.host, utterances, strict=False):
-            row[: len(samples)], row[len(samples) :] = samples[:SAMPLES], 0
-        self._tokens.host[:, : len(prompt)] = prompt
-        bounds = [tokens or layout.most_tokens(len(samples)) for samples in utterances]
-        picked, done = self._tokens.host[:size, len(prompt) :], 0
+    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+        size, starts = len(queries), []
+        for row, query in enumerate(queries):
+            samples, prompt = query.samples[:SAMPLES], self._format.prompt(query)
+            self._samples.host[row, : len(samples)] = samples
+            self._samples.host[row, len(samples) :] = 0
+            self._prompts.host[row, : len(prompt)] = prompt
+            self._positions.host[row] = len(prompt) - 1
+            starts.append(len(prompt))
+        bounds = [tokens or layout.most_tokens(len(query.samples)) for query in queries]
+        picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
         with self._lane.active():
-            self._samples.upload(size)
-            self._tokens.upload(size)
+            for staged in (self._samples, self._prompts, self._positions):
+                staged.upload(size)
             while done < max(bounds):
                 self._lane.run(self._go_on if done else self._begin, size)
                 done += _STEPS_PER_LOOK
@@ -87,59 +90,71 @@ class BatchedWhisper:
                     for row, bound in zip(picked, bounds, strict=True)
                 ):
                     break
-        return [self._text_of(row, picked[row, : bounds[row]].tolist()) for row in range(size)]
+        return [
+            self._result(self._steps(row, starts[row], bounds[row]), query, bool(tokens))
+            for row, query in enumerate(queries)
+        ]
 
-    def _text_of(self, row: int, tokens: list[int]) -> str:
-        if self._format.end in tokens:
-            tokens = tokens[: tokens.index(self._format.end) + 1]
-        chances = self._chances.host[row]
-        sureness = float(chances[len(self._prompt_positions) :][: len(tokens)].mean())
-        if math.isnan(sureness):
+    def _steps(self, row: int, start: int, most: int) -> list[Step]:
+        """Up to the end of the text, and with it."""
+        tokens, chances = self._tokens.host[row, start:], self._chances.host[row, start:]
+        ends = np.flatnonzero(tokens[:most, 0] == self._format.end)
+        count = ends[0] + 1 if len(ends) else most
+        pairs = zip(tokens[:count].tolist(), chances[:count].tolist(), strict=True)
+        return [Step(both[0], logs[0], both[1], logs[1]) for both, logs in pairs]
+
+    def _result(self, steps: list[Step], query: Query, trial: bool) -> Decoded:
+        log_chance = sum(step.log_chance for step in steps) / len(steps)
+        if math.isnan(log_chance):
             log.warning("Whisper overflowed on an utterance, which is taken as silence")
-            return ""
-        if layout.heard_nothing(math.exp(chances[0]), sureness):
-            return ""
-        return self._format.text(tokens)
+            return Decoded([""])
+        texts = [self._format.text([step.token for step in steps])]
+        texts += self._format.near_misses(steps) if query.alternatives else []
+        return Decoded(texts, log_chance, not trial and steps[-1].token != self._format.end)
 
     def _begin(self, size: int) -> None:
-        """Encodes the audio, reads the whole prompt in one step, and picks the first tokens."""
+        """Encodes the audio, reads the prompts in one step, and picks the first tokens.
+
+        What follows a short prompt in its row is read too. It is masked until it is written over.
+        """
         self._model.encode(self._log_mel(self._samples.device[:size]), self._audio[:, :, :size])
         self._text[:, :, :size].zero_()  # a mask would not hide a NaN that the last batch left
-        logits = self._step(size, self._prompt_positions)
-        start = logits[:, 0].float().log_softmax(1)
-        self._chances.device[:size, 0] = start[:, self._format.no_speech]
-        self._position.copy_(self._prompt_positions[-1])
-        self._pick(logits[:, -1] + self._allowed_first)
+        output = self._step(self._prompts.device[:size], self._prompt_positions.expand(size, -1))
+        last = self._positions.device[:size, :, None].expand(-1, -1, output.shape[-1])
+        self._pick(output.gather(1, last), self._allowed_first)
         self._go_on(size, _STEPS_PER_LOOK - 1)
 
     def _go_on(self, size: int, steps: int = _STEPS_PER_LOOK) -> None:
         for _ in range(steps):
-            self._pick(self._step(size, self._position)[:, 0] + self._allowed)
+            output = self._step(self._newest[:size], self._positions.device[:size])
+            self._pick(output, self._allowed)
 
-    def _step(self, size: int, positions: torch.Tensor) -> torch.Tensor:
-        tokens = self._tokens.device[:size].index_select(1, positions)
+    def _step(self, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        size = len(tokens)
         return self._model.step(
             tokens, positions, self._text[:, :, :size], self._audio[:, :, :size]
         )
 
-    def _pick(self, logits: torch.Tensor) -> None:
-        chance, pick = logits.log_softmax(1).max(1, keepdim=True)
-        self._position += 1
-        self._tokens.device[: len(pick)].index_copy_(1, self._position, pick)
-        self._chances.device[: len(pick)].index_copy_(1, self._position, chance)
+    def _pick(self, output: torch.Tensor, allowed: torch.Tensor) -> None:
+        size, logs = len(output), (self._model.logits(output) + allowed).log_softmax(2)
+        chance, pick = logs.max(2, keepdim=True)
+        rival_chance, rival = logs.scatter_(2, pick, -torch.inf).max(2, keepdim=True)
+        places = self._positions.device[:size].add_(1)[:, :, None].expand(-1, -1, 2)
+        self._newest[:size] = pick[:, 0]
+        self._tokens.device[:size].scatter_(1, places, torch.cat([pick, rival], 2))
+        self._chances.device[:size].scatter_(1, places, torch.cat([chance, rival_chance], 2))
 
 
 def load_whisper(
-    settings: RecognizerSettings, random_weights: bool = False, cramped: bool = False
+    model: str, device_name: str, random_weights: bool = False, cramped: bool = False
 ) -> BatchedWhisper:
     """A `cramped` card holds few calls, and has better use for a big batch's memory."""
-    device = torch.device(settings.device)
+    device = torch.device(device_name)
     if random_weights:
         format_, source = layout.turbo_format(), random_source(device)
-        name = "with random weights at the large-v3-turbo shape"
+        model = "with random weights at the large-v3-turbo shape"
     else:
-        name, format_ = settings.model, layout.read_format(settings.model, settings.language)
-        source = Tensors(name, layout.SETTING, "pt")
+        format_, source = layout.read_format(model), Tensors(model, layout.SETTING, "pt")
     dtype = torch.float16 if device.type == "cuda" else torch.float32
-    model = Whisper(format_.config, source, device, dtype)
-    return BatchedWhisper(model, format_, name, _SMALL_BATCH if cramped else _MAX_BATCH)
+    whisper = Whisper(format_.config, source, device, dtype)
+    return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if cramped else _MAX_BATCH)

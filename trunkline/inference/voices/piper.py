@@ -18,6 +18,7 @@ from trunkline.settings import VoiceSettings
 if TYPE_CHECKING:
     import piper
 
+DEFAULT_VOICE = "en_US-john-medium"  # the clearest on a telephone: see docs/performance.md
 _HUB = "rhasspy/piper-voices"
 _MOST_BUSY = 0.5  # sentences take turns, so a busier voice would keep replies waiting
 _PEAK = 0.6
@@ -29,7 +30,7 @@ _PAUSE_S = 0.15  # Piper leaves hardly any after a sentence
 class PiperVoice:
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
         """`others` are more speakers to load, by the setting that names each."""
-        name, threads = settings.name or "en_US-ljspeech-medium", min(models.cpu_count(), 4)
+        name, threads = settings.name or DEFAULT_VOICE, min(models.cpu_count(), 4)
         self._piper = _load(settings.model or _HUB, name, "voice.name", threads)
         self._speakers = {name: self._piper}
         for setting, other in others.items():
@@ -96,7 +97,7 @@ def _load(model: str, name: str, setting: str, threads: int) -> "piper.PiperVoic
     if model == _HUB:
         if not (parts := re.fullmatch(r"([a-z]+)(_[A-Z]+)-(\w+)-(\w+)", name)):
             raise TrunklineError(
-                f"{setting}: {name!r} is not a Piper voice, such as en_US-ljspeech-medium."
+                f"{setting}: {name!r} is not a Piper voice, such as {DEFAULT_VOICE}."
             )
         file = "{0}/{0}{1}/{2}/{3}/".format(*parts.groups()) + file
     folder = models.fetch(model, [f"{file}.json", file], setting)

@@ -1,27 +1,27 @@
 """How a conversation feels, measured on a caller's RTP against a running `trunkline serve`.
 
-    python benchmarks/conversation.py sip:demo@127.0.0.1 delay interruption
-    python benchmarks/conversation.py sip:demo@127.0.0.1 words numbers --speech FOLDER
+    python benchmarks/speech/conversation.py sip:demo@127.0.0.1 delay interruption
+    python benchmarks/speech/conversation.py sip:demo@127.0.0.1 words numbers --speech FOLDER
 
-FOLDER holds 8 kHz WAV files and manifest.tsv, with the columns file, speaker and text. Those whose
-text is a digit make up the numbers; the others are one-word replies. The agent must be the demo.
+recordings.py describes FOLDER. The agent must be the demo, but for `numbers`: the demo knows that
+its orders have four digits, so serve interview.toml for that.
 """
 
 import argparse
 import asyncio
 import contextlib
-import csv
 import itertools
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import httpx
 import numpy as np
+from noises import noises
+from recordings import asterisk_prompts, words_and_digits
 
-from trunkline.agent.digits import find_number
-from trunkline.media import wav
+from trunkline.agent.text.digits import find_number
 from trunkline.media.g711 import RATE_HZ
 from trunkline.media.pcm import Pcm
 from trunkline.sim.line import CLEAN, Line
@@ -47,21 +47,10 @@ RETURNS, ORDER = QUESTIONS[6], QUESTIONS[1]
 WHOLE_REPLY = "we will refund you."
 
 
-class Sample(NamedTuple):
-    speaker: str
-    text: str
-    pcm: Pcm
-
-
 class Bench:
     def __init__(self, options: argparse.Namespace, lines: dict[str, Pcm]) -> None:
         self.options, self.lines, self.random = options, lines, random.Random(options.seed)
-        self.samples = []
-        if folder := options.speech:
-            with (folder / "manifest.tsv").open() as file:
-                for row in csv.DictReader(file, delimiter="\t"):
-                    pcm = wav.read(folder / row["file"], RATE_HZ)
-                    self.samples.append(Sample(row["speaker"], row["text"], pcm))
+        self.samples = words_and_digits(options.speech) if options.speech else []
 
     async def delay(self) -> str:
         delays_s = []
@@ -131,12 +120,37 @@ class Bench:
         delays_s = [self.random.uniform(0.05, 0.4) for _ in range(self.options.count)]
         return _share(await self._each(once, delays_s), "lost")
 
+    async def room(self) -> str:
+        """Someone talks on through the whole reply, 25 to 42 dB below the caller."""
+        others, question = [each.pcm for each in asterisk_prompts()], self.lines[RETURNS]
+
+        async def once(n: int) -> bool:
+            talk = np.concatenate(self.random.choices(others, k=6))[: 12 * RATE_HZ]
+            below_db = 25 if n % 2 else self.random.uniform(25, 42)
+            line = talk * (question.std() / talk.std() * 10 ** (-below_db / 20))
+            line[RATE_HZ // 2 :][: len(question)] += question
+            async with self._call() as phone:
+                await phone.say(line.astype(np.int16))
+            return await self._lost(phone)
+
+        return _share(await self._each(once, range(self.options.count)), "lost")
+
+    async def noises(self) -> str:
+        async def once(pcm: Pcm) -> bool:
+            async with self._call() as phone:
+                await phone.say(pcm)
+                await phone.next_reply(wait_s=1.5, most_s=0.1)
+            return any(turn["role"] == "caller" for turn in await self._turns(phone))
+
+        sounds = [pcm for _, pcm in noises(self.options.count, self.options.seed)]
+        return _share(await self._each(once, sounds), "became words")
+
     async def _numbers(self, asked: bool) -> str:
         digits = [sample for sample in self.samples if find_number(sample.text)]
-        speakers = sorted({sample.speaker for sample in digits})
+        speakers = sorted({sample.label for sample in digits})
 
         async def once(n: int) -> tuple[bool, bool]:
-            own = [sample for sample in digits if sample.speaker == speakers[n % len(speakers)]]
+            own = [sample for sample in digits if sample.label == speakers[n % len(speakers)]]
             number = self.random.choices(own, k=10)
             pauses_s = [self.random.uniform(0.1, 1.2) for _ in range(8)] + [1.2]
             self.random.shuffle(pauses_s)
@@ -221,7 +235,17 @@ def _share(results: Iterable[bool], what: str) -> str:
 
 
 async def main() -> None:
-    kinds = ["delay", "interruption", "words", "numbers", "unasked", "nods", "echo"]
+    kinds = [
+        "delay",
+        "interruption",
+        "words",
+        "numbers",
+        "unasked",
+        "nods",
+        "echo",
+        "room",
+        "noises",
+    ]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

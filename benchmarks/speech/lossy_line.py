@@ -1,28 +1,24 @@
 """The word error rate of a gateway's transcripts on a clean line, and with loss and jitter.
 
-    python benchmarks/lossy_line.py
+    python benchmarks/speech/lossy_line.py
 
 Real speech goes over SIP to the default recogniser: Asterisk's prompts, as the tests use them.
 """
 
 import asyncio
-import gzip
-import re
 import tempfile
 from pathlib import Path
 
 import jiwer
+from recordings import asterisk_prompts
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
-from trunkline.media import wav
-from trunkline.media.g711 import RATE_HZ
+from trunkline.media.pcm import Pcm
 from trunkline.sim.gateway_api import ask
 from trunkline.sim.line import CLEAN, Line
 from trunkline.sim.load.servers import Server, own_gateway
 from trunkline.sim.phones.sip import dial
 
-SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
-SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
 LINES = {
     "clean": CLEAN,
     "5% loss, 40 ms jitter": Line(loss=0.05, jitter_s=0.04),
@@ -35,10 +31,10 @@ agents.listener = { greeting = "Hi.", fallback = "Ok.", silence_s = 0 }
 AT_ONCE = 3
 
 
-async def heard(server: Server, name: str, line: Line, seed: int) -> str:
+async def heard(server: Server, pcm: Pcm, line: Line, seed: int) -> str:
     async with dial(server.uri, line, seed) as phone:
         await phone.next_reply(quiet_s=0.5)
-        await phone.say(wav.read(SOUNDS / f"{name}.wav", RATE_HZ))
+        await phone.say(pcm)
         await phone.next_reply(most_s=0.3)
     calls = (await ask(f"{server.http}/v1/calls")).json()["calls"]
     turns = next(call for call in calls if call["sip_call_id"] == phone.session.key[0])["turns"]
@@ -46,26 +42,21 @@ async def heard(server: Server, name: str, line: Line, seed: int) -> str:
 
 
 async def main() -> None:
-    listed = re.findall(
-        r"^([\w-]+): ([A-Za-z ,.']+)$", gzip.decompress(SCRIPT.read_bytes()).decode(), re.M
-    )
-    texts = {
-        n: t for n, t in listed if 6 <= len(t.split()) <= 16 and (SOUNDS / f"{n}.wav").exists()
-    }
+    prompts = asterisk_prompts()
     plain, room = EnglishTextNormalizer({}), asyncio.Semaphore(AT_ONCE)
-    wanted = [plain(text) for text in texts.values()]
+    wanted = [plain(each.text) for each in prompts]
     print(f"{len(wanted)} prompts, {sum(len(text.split()) for text in wanted)} words", flush=True)
 
-    async def limited(server: Server, name: str, line: Line, seed: int) -> str:
+    async def limited(server: Server, pcm: Pcm, line: Line, seed: int) -> str:
         async with room:
-            return str(plain(await heard(server, name, line, seed)))
+            return str(plain(await heard(server, pcm, line, seed)))
 
     with tempfile.TemporaryDirectory() as folder:
         (config := Path(folder, "listener.toml")).write_text(CONFIG)
         async with own_gateway(config) as server:
             for title, line in LINES.items():
                 got = await asyncio.gather(
-                    *(limited(server, name, line, n) for n, name in enumerate(texts))
+                    *(limited(server, each.pcm, line, n) for n, each in enumerate(prompts))
                 )
                 print(f"{title}: {jiwer.wer(wanted, got):.1%}", flush=True)
 

@@ -1,0 +1,111 @@
+"""What is believed of an engine that writes what it is told to, for real speech and for noise."""
+
+import numpy as np
+import pytest
+
+from tests.support import speech
+from trunkline.contracts.wire import Hint
+from trunkline.inference.recognizers import Decoded, Heard, Utterance
+from trunkline.inference.recognizers.checked import CheckedRecognizer
+from trunkline.media import vad
+from trunkline.media.pcm import to_float
+from trunkline.media.silero import Silero
+
+NAMES = Hint(vocabulary=("Acme", "Zyrtec", "Blue Harbor"))
+NOISE = np.random.default_rng(0).normal(0, 0.05, 16000).astype(np.float32)
+
+
+class Scripted:
+    max_batch, available = 4, True
+
+    def __init__(self, *results):
+        self.about, self.queries = {"recognizer": "scripted"}, []
+        self._results = [Decoded([r]) if isinstance(r, str) else r for r in results]
+
+    def decode(self, queries, tokens=None):
+        self.queries += queries
+        return [self._results.pop(0) for _ in queries]
+
+
+class Doubtful:
+    def best_chances(self, sounds, enough):
+        return [0.7] * len(sounds)
+
+
+@pytest.fixture(scope="module")
+def said():
+    return to_float(speech.prompt("conf-full", 16000))
+
+
+def hear(engine, samples, hint=None, second=None, model=None):
+    recognizer = CheckedRecognizer(engine, model or Silero(vad.fetch_model()), "en", second)
+    return recognizer.transcribe([Utterance(samples, hint=hint or Hint())])[0]
+
+
+def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(said):
+    recognizer = CheckedRecognizer(Scripted("One.", "Two."), Silero(vad.fetch_model()), "en")
+    heard = recognizer.transcribe([Utterance(each) for each in (NOISE, said, NOISE[:0], said)])
+    assert heard == [Heard([]), Heard(["One."], True), Heard([]), Heard(["Two."], True)]
+
+
+@pytest.mark.parametrize(
+    ("result", "kept"),
+    [("Thank you.", False), ("So", False), (Decoded(["Hat"], -2), False), ("Yes, please.", True)],
+)
+def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, result, kept):
+    assert bool(hear(Scripted(result), said, model=Doubtful()).texts) == kept
+    assert hear(Scripted(result), said).texts
+
+
+@pytest.mark.parametrize(
+    "first", ["", "[BLANK_AUDIO]", "...", Decoded(["1 1 1 1"], cut_off=True), "A B 1 2 A B 1 2"]
+)
+def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first):
+    engine = Scripted(first, "A B 1 2")
+    assert hear(engine, said, Hint("code")) == Heard(["A B 1 2"], True)
+    one, two = engine.queries
+    assert one.prompt and not two.prompt and two.full_window and len(two.samples) > len(one.samples)
+
+
+def test_clear_speech_with_no_words_twice_is_reported_as_that(said):
+    assert hear(Scripted("", Decoded(["so so so"], cut_off=True)), said) == Heard([], voiced=True)
+
+
+def test_what_a_caller_really_said_twice_stands(said):
+    twice = "4 5 2 1 4 5 2 1"
+    assert hear(Scripted(twice, twice), said).texts == hear(Scripted(twice, ""), said).texts
+    assert hear(Scripted(twice, twice), said).texts == [twice]
+
+
+@pytest.mark.parametrize(
+    ("margins", "texts"), [((2, 9), ["15"]), ((0.2, 1), ["50", "15"]), ((0.2, 0.1), ["15", "50"])]
+)
+def test_a_second_model_hears_a_close_call_and_the_surer_one_comes_first(said, margins, texts):
+    first, second = (
+        Scripted(Decoded([t], margin=m)) for t, m in zip(["15", "50"], margins, strict=True)
+    )
+    assert hear(first, said, Hint("digits"), second).texts == texts
+
+
+@pytest.mark.parametrize(
+    ("hint", "prompted", "unprompted", "believed"),
+    [
+        (NAMES, "Acme, Zyrtec, Blue Harbor.", "Mm-hmm.", "Mm-hmm."),
+        (NAMES, "Yes. Acme, Zyrtec.", "Yes.", "Yes."),
+        (NAMES, "Blue Harbor.", "No.", "No."),
+        (NAMES, "Zyrtec.", "Zertek.", "Zyrtec."),
+        (NAMES, "Is Zyrtec sold by Acme?", "Is Zertek sold by Akme?", "Is Zyrtec sold by Acme?"),
+        (NAMES, "I take Zyrtec.", None, "I take Zyrtec."),
+        (Hint("digits"), "1 8 5 2.", "Yes.", "Yes."),
+        (Hint("digits"), "4 1 2 3 9 0 0 6 4", "412-39", "412-39"),
+        (Hint("digits"), "1 8 5 2.", "1852", "1 8 5 2."),
+        (Hint("spelling"), "D A L Z E L O C K V A Z", "D-A-L-Z-E-L-L", "D-A-L-Z-E-L-L"),
+        (Hint("date"), "April 9th, 1907.", "Pardon?", "Pardon?"),
+    ],
+)
+def test_the_prompt_never_comes_back_as_the_callers_words(
+    said, hint, prompted, unprompted, believed
+):
+    engine = Scripted(prompted, unprompted)
+    assert hear(engine, said, hint).texts == [believed]
+    assert [bool(query.prompt) for query in engine.queries] == [True] + [False] * bool(unprompted)

@@ -1,0 +1,99 @@
+"""The caller's turn while it lasts: its stretches of speech and its keys, and their words."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
+
+_JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
+_OTHER_VOICE_DB = 22
+
+
+@dataclass(frozen=True)
+class Said:
+    """A caller's turn. `alternatives` are what else the recogniser thinks it may have been."""
+
+    text: str
+    start_s: float
+    end_s: float
+    noticed_s: float  # when its end was, and then when its words were known
+    recognised_s: float
+    alternatives: tuple[str, ...] = ()
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        return self.text, *self.alternatives
+
+
+@dataclass
+class _Part:
+    request: int | None  # None for keys
+    pcm: bytes = b""
+    hypotheses: Sequence[str] = ()  # until it is recognised, those of its first stretches alone
+    pending: bool = False
+
+
+class OpenTurn:
+    def __init__(self, start_s: float) -> None:
+        self.start_s = self.end_s = self._noticed_s = self._recognised_s = start_s
+        self.level_db = -math.inf
+        self.longest_pause_s = 0.0
+        self._parts: list[_Part] = []
+
+    @property
+    def empty(self) -> bool:
+        return not self._parts
+
+    @property
+    def pending(self) -> bool:
+        """Whether some of it is still with the recogniser."""
+        return any(part.pending for part in self._parts)
+
+    @property
+    def last_keys(self) -> str:
+        """The keys that it ends in, if it does."""
+        keyed = self._parts and self._parts[-1].request is None
+        return self._parts[-1].hypotheses[0] if keyed else ""
+
+    def speech_resumed(self, start_s: float) -> None:
+        self.longest_pause_s = max(self.longest_pause_s, start_s - self.end_s)
+
+    def add_speech(
+        self, request: int, at_s: float, end_s: float, pcm: bytes, level_db: float
+    ) -> tuple[bytes, int | None]:
+        """Returns the audio to recognise, and the earlier request that this one replaces."""
+        part, replaces = _Part(request, pcm, pending=True), None
+        if self._parts and self._parts[-1].pcm and len(self._parts[-1].pcm + pcm) <= _JOIN_BYTES:
+            earlier = self._parts.pop()
+            part.hypotheses, replaces = earlier.hypotheses, earlier.request
+            if level_db < self.level_db + _OTHER_VOICE_DB:  # else that was the room, and not them
+                part.pcm = earlier.pcm + pcm
+        self._parts.append(part)
+        self.end_s, self._noticed_s, self.level_db = end_s, at_s, max(self.level_db, level_db)
+        return part.pcm, replaces
+
+    def add_key(self, at_s: float, key: str) -> None:
+        if keys := self.last_keys:
+            self._parts.pop()
+        self._parts.append(_Part(None, hypotheses=[keys + key]))
+        self.end_s = self._noticed_s = self._recognised_s = at_s
+
+    def awaits(self, request: int) -> bool:
+        return any(part.request == request for part in self._parts)
+
+    def recognised(self, now_s: float, request: int, hypotheses: Sequence[str]) -> None:
+        part = next(part for part in self._parts if part.request == request)
+        part.hypotheses, part.pending = hypotheses or part.hypotheses, False
+        self._recognised_s = now_s
+
+    def said(self) -> Said:
+        worded = [part.hypotheses for part in self._parts if part.hypotheses]
+        best = [hypotheses[0] for hypotheses in worded]
+        others = tuple(
+            " ".join([*best[:at], other, *best[at + 1 :]])
+            for at, hypotheses in enumerate(worded)
+            for other in hypotheses[1:]
+        )
+        times_s = self.start_s, self.end_s, self._noticed_s, self._recognised_s
+        return Said(" ".join(best), *times_s, others)

@@ -1,0 +1,1 @@
+"""Reads values out of callers' words. Nothing here does I/O."""

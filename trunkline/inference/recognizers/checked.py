@@ -1,0 +1,138 @@
+"""Keeps a recogniser from making words up, and from losing clear speech.
+
+Every Whisper writes "Thank you." for a thump, and turbo's own no-speech probability is zero for
+everything. So whether anyone spoke is judged from the sound, by the voice activity model.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
+from trunkline.inference.recognizers import Decoded, Engine, Heard, Query, Utterance, prompts
+from trunkline.media.silero import Silero
+
+_MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's chance
+_SURE_LOG_CHANCE = -1.0  # the mean of a text's tokens
+_STOCK = re.compile(r"(thank(s| you).*|you|so|bye( bye)?|the end|oh|okay|i m sorry|m+|hm+|uh|um)")
+_PEAK, _MOST_GAIN = 0.5, 30
+_SHIFT = RECOGNIZER_RATE_HZ // 2
+_SURE_MARGIN = 0.5  # about a quarter of values have a closer call, and most of the wrong ones
+
+_Value = TypeVar("_Value")
+Rows = dict[int, _Value]
+"""By an utterance's place in its batch."""
+
+
+class CheckedRecognizer:
+    """A `Recognizer` on any engine. What comes out wrong gets a second try.
+
+    With a `second` engine, that one makes it, and also hears a value of which the first is unsure.
+    """
+
+    def __init__(
+        self, engine: Engine, vad: Silero, language: str, second: Engine | None = None
+    ) -> None:
+        self.max_batch, self.about = engine.max_batch, dict(engine.about)
+        if second:
+            self.about["second recognizer"] = second.about["recognizer"]
+        self._engine, self._second, self._vad, self._language = engine, second, vad, language
+
+    @property
+    def available(self) -> bool:
+        return self._engine.available
+
+    def transcribe(self, utterances: Sequence[Utterance], tokens: int | None = None) -> list[Heard]:
+        queries = [self._query(each) for each in utterances]
+        speech = self._vad.best_chances([query.samples for query in queries], _CLEAR_SPEECH)
+        clear = [chance >= _CLEAR_SPEECH for chance in speech]
+        asked = {row: q for row, q in enumerate(queries) if tokens or speech[row] >= _MAYBE_SPEECH}
+        results = _decode(self._engine, asked, tokens)
+        if not tokens:
+            results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
+            results |= self._without_echoes(asked, results, [each.hint for each in utterances])
+        return [Heard(_credible(results.get(row), each), each) for row, each in enumerate(clear)]
+
+    def _query(self, utterance: Utterance) -> Query:
+        """Both models are surer of a quiet caller at a usual level."""
+        peak = float(np.abs(utterance.samples).max(initial=0))
+        samples = utterance.samples * (_PEAK / min(max(peak, _PEAK / _MOST_GAIN), _PEAK))
+        hint, language = utterance.hint, utterance.language or self._language
+        return Query(samples, language, prompts.prompt(hint, language), bool(hint.expected))
+
+    def _tried_again(self, asked: Rows[Query], results: Rows[Decoded]) -> Rows[Decoded]:
+        again = {
+            row: query if self._second else _another_way(query)
+            for row, query in asked.items()
+            if _went_wrong(results[row]) or (self._second and results[row].margin < _SURE_MARGIN)
+        }
+        seconds = _decode(self._second or self._engine, again)
+        return {row: _better(results[row], second) for row, second in seconds.items()}
+
+    def _without_echoes(
+        self, asked: Rows[Query], results: Rows[Decoded], hints: list[Hint]
+    ) -> Rows[Decoded]:
+        """Words that are in the prompt stand only if something like them is heard without it."""
+        needed = {
+            row: prompts.proof_needed(results[row].texts[0], hints[row], query.language)
+            for row, query in asked.items()
+        }
+        unprompted = {row: replace(asked[row], prompt="") for row in asked if needed[row]}
+        return {
+            row: plain
+            for row, plain in _decode(self._engine, unprompted).items()
+            if prompts.resemblance(results[row].texts[0], plain.texts[0]) < needed[row]
+        }
+
+
+def _decode(engine: Engine, queries: Rows[Query], tokens: int | None = None) -> Rows[Decoded]:
+    decoded = engine.decode(list(queries.values()), tokens) if queries else []
+    return dict(zip(queries, decoded, strict=True))
+
+
+def _another_way(query: Query) -> Query:
+    """The audio is shifted too, for an engine that always has the full window."""
+    room = max(MAX_UTTERANCE_S * RECOGNIZER_RATE_HZ - len(query.samples), 0)
+    shifted = np.pad(query.samples, (min(_SHIFT, room), 0))
+    return replace(query, samples=shifted, prompt="", full_window=True)
+
+
+def _failed(result: Decoded) -> bool:
+    return result.cut_off or not _has_words(result.texts[0])
+
+
+def _went_wrong(result: Decoded) -> bool:
+    return _failed(result) or _said_twice(result.texts[0])
+
+
+def _better(first: Decoded, second: Decoded) -> Decoded:
+    """Of two sound results, the one whose closest call was the clearer. The other is kept too."""
+    if _went_wrong(first) or _went_wrong(second):
+        return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
+    best, other = (second, first) if second.margin > first.margin else (first, second)
+    texts = [best.texts[0], other.texts[0], *best.texts[1:], *other.texts[1:]]
+    return replace(best, texts=list(dict.fromkeys(texts)))
+
+
+def _credible(result: Decoded | None, clear: bool) -> list[str]:
+    """Where the sound leaves doubt, the words must be sure ones, and not those that noise gets."""
+    if not result or result.cut_off:
+        return []
+    stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
+    doubtful = stock or result.log_chance < _SURE_LOG_CHANCE or not _has_words(result.texts[0])
+    return [] if doubtful and not clear else list(filter(None, result.texts))
+
+
+def _has_words(text: str) -> bool:
+    """A sound is described in brackets: "[music]"."""
+    return bool(prompts.symbols(re.sub(r"\([^)]*\)|\[[^\]]*\]|\*[^*]*\*", "", text)))
+
+
+def _said_twice(text: str) -> bool:
+    """A decoder that misses the end starts again. So may a caller, and then it does so again."""
+    words = prompts.symbols(text)
+    period = next((n for n in range(1, len(words)) if words[n:] == words[:-n]), 0)
+    return 2 < period <= len(words) // 2
