@@ -21,7 +21,8 @@ def noises(count: int, seed: int = 0) -> Iterator[tuple[str, Pcm]]:
     def band(t: Wave, low_hz: float, high_hz: float) -> Wave:
         hertz = np.fft.rfftfreq(len(t), 1 / RATE_HZ)
         centre, width = random.uniform(low_hz, high_hz), random.uniform(200, 900)
-        return np.fft.irfft(np.fft.rfft(white(t)) / (1 + ((hertz - centre) / width) ** 2), len(t))
+        spectrum = np.fft.rfft(white(t)) / (1 + ((hertz - centre) / width) ** 2)
+        return np.asarray(np.fft.irfft(spectrum, len(t)))
 
     def tone(t: Wave, low_hz: float, high_hz: float) -> Wave:
         return np.asarray(np.sin(2 * np.pi * random.uniform(low_hz, high_hz) * t))

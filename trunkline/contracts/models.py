@@ -61,8 +61,11 @@ def _download(model: str, name: str, setting: str) -> Path:
         ) from None
 
 
-def open_onnx(path: Path, threads: int) -> Any:
-    """Opens an ONNX Runtime session whose threads sleep when idle, and which reports to nobody."""
+def open_onnx(path: Path, threads: int, part: bytes | None = None) -> Any:
+    """Opens an ONNX Runtime session whose threads sleep when idle, and which reports to nobody.
+
+    `part` is a model that was cut out of the file's.
+    """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, at import
     import onnxruntime
 
@@ -70,6 +73,6 @@ def open_onnx(path: Path, threads: int) -> Any:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(part or str(path), options, ["CPUExecutionProvider"])
     except Exception as error:  # its error classes share no narrower base
         raise TrunklineError(f"{path} is not a usable ONNX model: {error}") from None

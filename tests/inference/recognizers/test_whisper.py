@@ -3,16 +3,16 @@ import pytest
 import torch
 
 from tests.support import speech
+from trunkline import settings
+from trunkline.agent.text.values import Wanted
 from trunkline.contracts.errors import TrunklineError
+from trunkline.contracts.wire import Hint
+from trunkline.inference.recognizers import ENGLISH_MODEL, Heard, Query, Utterance, load_recognizer
 from trunkline.inference.recognizers.mel import log_mel
 from trunkline.inference.recognizers.mel_torch import SAMPLES, LogMel
 from trunkline.inference.recognizers.whisper_ct2 import Whisper
-from trunkline.media.pcm import to_float
-from trunkline import settings
-from trunkline.agent.text.values import Wanted
-from trunkline.contracts.wire import Hint
-from trunkline.inference.recognizers import ENGLISH_MODEL, Heard, Query, Utterance, load_recognizer
 from trunkline.inference.recognizers.whisper_format import Step, read_format
+from trunkline.media.pcm import to_float
 from trunkline.media.resample import resample
 
 
@@ -77,7 +77,7 @@ def test_a_real_thank_you_is_kept(whisper, gain):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("digits", "550019937268"), ("code", "KR7400"), ("spelling", "ASHWORTH")]
+    ("kind", "value"), [("digits", "550019937268"), ("code", "KR7400"), ("spelling", "HALLORAN")]
 )
 def test_a_value_that_is_expected_is_heard_exactly(whisper, kind, value):
     assert Wanted(kind).values(hear(whisper, read_out(value), hint=Hint(kind)).texts)[0] == value
@@ -108,8 +108,9 @@ def test_a_wrong_setting_is_named(changes, message):
         load_recognizer(settings.load(None, changes))
 
 
-def test_an_agent_in_another_language_gets_a_model_that_knows_it(whisper):
-    both = load_recognizer(settings.load(None, {"agents.a.language": "de"}))
+def test_an_agent_in_another_language_gets_a_model_that_knows_it(whisper, tmp_path):
+    (config := tmp_path / "de.toml").write_text('agents.a.language = "de"')
+    both = load_recognizer(settings.load(config))
     samples = to_float(speech.prompt("conf-full", 16000))
     assert hear(both, samples, language="de").texts != hear(both, samples).texts
     assert ENGLISH_MODEL in whisper.about["recognizer"] != both.about["recognizer"]

@@ -1,16 +1,20 @@
-"""In a worker's process, because what is tested for here is a crash."""
-
 import numpy as np
+import pytest
 
 from tests.support import servers
 from trunkline.gateway.lease import Lease
 from trunkline.gateway.worker_link import link_to
+from trunkline.inference.voices import Due, Utterance
+from trunkline.inference.voices.piper import PiperVoice
+from trunkline.inference.voices.piper_model import PiperModel
+from trunkline.settings import VoiceSettings
 from trunkline.sim.speech import CallerSpeech
 
 ODD = ["Order a\0b is late.", "é." * 55, "a." * 99, "a. " * 70, "é" * 100, "9" * 44, "😀 a" * 9]
 
 
 async def test_odd_text_is_spoken_and_a_seeded_request_repeats(tmp_path):
+    """In a worker's process, because what is tested for here is a crash."""
     with servers.worker(tmp_path, env={"TRUNKLINE_RECOGNIZER_ENGINE": "none"}) as worker:
         async with link_to(worker.url) as link:
             lease = await Lease.on(link)
@@ -19,3 +23,24 @@ async def test_odd_text_is_spoken_and_a_seeded_request_repeats(tmp_path):
                     assert b"".join([pcm async for pcm in stream]), text
             say = CallerSpeech(lease).say
             assert np.array_equal(await say("Hello there."), await say("Hello there."))
+
+
+@pytest.mark.parametrize("name", ["en_US-john-medium", "en_GB-cori-high"])
+def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(name, monkeypatch):
+    frames = PiperModel.frames
+    monkeypatch.setattr(
+        PiperModel, "frames", lambda self, text, repeatable: frames(self, text, True)
+    )
+    voice = PiperVoice(VoiceSettings(name=name))
+    voice._costs = dict.fromkeys(voice._costs, 0.05)
+
+    def spoken(slack_s):
+        voice.start(1, Utterance("You can return anything within thirty days.", 0))
+        chunks = []
+        while not (chunks and chunks[-1].last):
+            voice.advance([Due(slack_s, 1)], chunks.extend)
+        return [chunk.samples for chunk in chunks]
+
+    (whole,), (opening, rest) = spoken(2), spoken(0)
+    assert len(opening) < len(rest) and 0.3 < np.abs(whole).max() < 1
+    np.testing.assert_allclose(np.concatenate([opening, rest]), whole, atol=1e-4)

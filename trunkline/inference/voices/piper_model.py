@@ -1,0 +1,101 @@
+"""One Piper voice's model, cut in two so that a sentence's start can be heard before its end.
+
+The first half gives the whole sentence as latent frames. The second, the vocoder, is two thirds of
+the work, and looks only a few frames to each side. So it gives the same samples piece by piece.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from trunkline.contracts import models
+from trunkline.contracts.errors import TrunklineError
+from trunkline.media.pcm import Samples
+
+HUB = "rhasspy/piper-voices"
+_CONTEXT_FRAMES = 16
+_PEAK = 0.6
+_MOST_DOTS = 12
+_REFERENCE = "Thank you for waiting, I have found your order."
+
+
+class PiperModel:
+    """A model with several speakers stays whole, and its frames are samples."""
+
+    def __init__(self, model: str, name: str, setting: str, threads: int) -> None:
+        path = _fetch(model, name, setting)
+        first, *second = (models.open_onnx(path, threads, half) for half in _halves(path))
+        self._vocoder = second[0] if second else None
+        import piper  # after open_onnx, which turns ONNX Runtime's telemetry off
+
+        config = piper.PiperConfig.from_dict(json.loads(Path(f"{path}.json").read_bytes()))
+        self._piper: Any = piper.PiperVoice(first, config)
+        self.rate_hz = int(config.sample_rate)
+        self._steady_style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0)
+        self._gain = 1.0
+        self._gain = _PEAK / float(np.abs(self.reference()).max())
+
+    def reference(self) -> Samples:
+        """A typical sentence, the same every time."""
+        frames = self.frames(_REFERENCE, repeatable=True)
+        return self.samples(frames, 0, frames.shape[1])
+
+    def frames(self, text: str, repeatable: bool) -> Samples:
+        """[channels, time]"""
+        style, voice = self._steady_style if repeatable else None, self._piper
+        parts = [
+            np.atleast_2d(voice.phoneme_ids_to_audio(voice.phonemes_to_ids(phonemes), style))
+            for phonemes in voice.phonemize(_tame(text))
+            if phonemes
+        ]
+        return np.hstack(parts or [np.zeros((1, 0), np.float32)])
+
+    def samples(self, frames: Samples, start: int, end: int) -> Samples:
+        if not self._vocoder or start == end:
+            return (frames[0, start:end] * self._gain).clip(-1, 1)
+        first = max(start - _CONTEXT_FRAMES, 0)
+        piece = frames[None, :, first : end + _CONTEXT_FRAMES]
+        (audio,) = self._vocoder.run(None, {self._vocoder.get_inputs()[0].name: piece})
+        wanted: Samples = audio.reshape(piece.shape[2], -1)[start - first : end - first].ravel()
+        return (wanted * self._gain).clip(-1, 1)
+
+    @property
+    def in_pieces(self) -> bool:
+        return self._vocoder is not None
+
+
+def _fetch(model: str, name: str, setting: str) -> Path:
+    file = f"{name}.onnx"
+    if model == HUB:
+        if not (parts := re.fullmatch(r"([a-z]+)(_[A-Z]+)-(\w+)-(\w+)", name)):
+            raise TrunklineError(
+                f"{setting}: {name!r} is not a Piper voice, such as en_US-john-medium."
+            )
+        file = "{0}/{0}{1}/{2}/{3}/".format(*parts.groups()) + file
+    return models.fetch(model, [f"{file}.json", file], setting) / file
+
+
+def _halves(path: Path) -> list[bytes]:
+    try:
+        whole: Any = onnx.load(path)
+    except Exception as error:  # protobuf's
+        raise TrunklineError(f"{path} is not a usable ONNX model: {error}") from None
+    inputs, output = [each.name for each in whole.graph.input], whole.graph.output[0].name
+    seams = [node.input[0] for node in whole.graph.node if "dec.conv_pre.weight" in node.input]
+    if "sid" in inputs or not seams:
+        return [whole.SerializeToString()]
+    seam = onnx.helper.make_tensor_value_info(seams[0], onnx.TensorProto.FLOAT, [1, None, None])
+    whole.graph.value_info.append(seam)
+    cut = onnx.utils.Extractor(whole).extract_model
+    return [half.SerializeToString() for half in (cut(inputs, seams), cut(seams, [output]))]
+
+
+def _tame(text: str) -> str:
+    """eSpeak gathers "a.b.c." into a buffer of a fixed size, and a long run of that crashes it."""
+    if text.count(".") > _MOST_DOTS:
+        text = text.replace(".", " ")
+    return re.sub(r"\S{30}(?=\S)", r"\g<0> ", text)
