@@ -31,7 +31,7 @@ def noises(count: int, seed: int = 0) -> Iterator[tuple[str, Pcm]]:
         return np.exp(-(t % (every_s * random.uniform(0.7, 1.3))) / decay_s)
 
     def harmonics(t: Wave, hertz: float) -> Wave:
-        return np.sum([np.sin(2 * np.pi * hertz * n * t) / n for n in range(1, 9)], axis=0)
+        return np.asarray(sum(np.sin(2 * np.pi * hertz * n * t) / n for n in range(1, 9)))
 
     kinds: dict[str, Callable[[Wave], Wave]] = {
         "silence": white,
