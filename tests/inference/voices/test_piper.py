@@ -44,3 +44,13 @@ def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(na
     (whole,), (opening, rest) = spoken(2), spoken(0)
     assert len(opening) < len(rest) and 0.3 < np.abs(whole).max() < 1
     np.testing.assert_allclose(np.concatenate([opening, rest]), whole, atol=1e-4)
+
+
+def test_no_pause_within_a_sentence_is_long_enough_to_be_taken_for_its_end():
+    voice, chunks = PiperVoice(VoiceSettings()), []
+    for _ in range(5):
+        voice.start(1, Utterance("Hello, and thank you, I have A, B, one, two.", 0))
+        voice.advance([Due(0, 1)], chunks.extend)
+    samples = np.concatenate([chunk.samples for chunk in chunks])
+    loud_s = np.flatnonzero(np.abs(samples) > 0.01) / voice.rate_hz
+    assert 0.1 < np.diff(loud_s).max() < 0.5

@@ -17,13 +17,18 @@ DEFAULT_VOICE = "en_US-john-medium"  # the clearest on a telephone: see docs/per
 _MOST_BUSY = 0.5  # sentences take turns, so a busier voice would keep replies waiting
 _SILENCE, _LEAD_S = 0.004, 0.01  # it opens with a silence, for which a caller would wait
 _PAUSE_S = 0.15  # Piper leaves hardly any after a sentence
+_LONGEST_PAUSE_S, _PAUSE_RMS = 0.15, 0.006
+_WINDOW, _SOFT_WINDOWS = 256, 9
 _AWAITED_S = 0.3
 _OPENING_FRAMES = 60  # 0.7 s
 _SAFETY = 4  # the opening lasts so many times as long as the rest takes to make
 
 
 class PiperVoice:
-    """A sentence that a caller is waiting for comes in two chunks: its opening, and the rest."""
+    """A sentence that a caller is waiting for comes in two chunks: its opening, and the rest.
+
+    No other sentence is made between the two, or the first could run dry in mid-word.
+    """
 
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
         """`others` are more speakers to load, by the setting that names each."""
@@ -37,7 +42,6 @@ class PiperVoice:
         self._default = self._speakers[name]
         self._costs = {model: _cost(model) for model in self._speakers.values()}
         self._utterances: dict[int, Utterance] = {}
-        self._under_way: dict[int, Iterator[Chunk]] = {}
         self.rate_hz = self._default.rate_hz
         self.available = True
         self.about = {
@@ -59,41 +63,56 @@ class PiperVoice:
 
     def stop(self, key: int) -> None:
         del self._utterances[key]
-        self._under_way.pop(key, None)
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         if not waiting:
             return False
         slack_s, key = waiting[0]
-        if key not in self._under_way:
-            self._under_way[key] = self._chunks(key, awaited=slack_s < _AWAITED_S)
-        try:
-            chunk = next(self._under_way[key])
-        except Exception as error:  # one odd sentence must not stop the other calls' voice
-            chunk = Chunk(key, np.zeros(0, np.float32), True, error=f"Piper failed: {error}")
-        if chunk.last:
-            self.stop(key)
-        emit([chunk])
+        chunks, last = self._chunks(key, self._utterances.pop(key), slack_s < _AWAITED_S), False
+        while not last:
+            try:
+                chunk = next(chunks)
+            except Exception as error:  # one odd sentence must not stop the other calls' voice
+                chunk = Chunk(key, np.zeros(0, np.float32), True, error=f"Piper failed: {error}")
+            emit([chunk])
+            last = chunk.last
         return True
 
-    def _chunks(self, key: int, awaited: bool) -> Iterator[Chunk]:
-        utterance = self._utterances[key]
+    def _chunks(self, key: int, utterance: Utterance, awaited: bool) -> Iterator[Chunk]:
         model = self._speakers.get(utterance.speaker or "", self._default)
         frames = model.frames(utterance.text, utterance.repeatable)
         count, lead = frames.shape[1], _SAFETY * self._costs[model]
         opening = max(_OPENING_FRAMES, int(count * lead / (1 + lead)))
         may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not utterance.repeatable
+        shorten = _PauseLimit(model.rate_hz).shorten
         if awaited and may_cut and opening < 0.7 * count:
-            yield Chunk(key, self._trimmed(model.samples(frames, 0, opening)))
-            rest = model.samples(frames, opening, count)
+            yield Chunk(key, self._trimmed(shorten(model.samples(frames, 0, opening))))
+            rest = shorten(model.samples(frames, opening, count))
         else:
-            whole = model.samples(frames, 0, count)
+            whole = shorten(model.samples(frames, 0, count))
             rest = self._trimmed(resample(whole, model.rate_hz, self.rate_hz))
         yield Chunk(key, np.pad(rest, (0, int(_PAUSE_S * self.rate_hz))), True)
 
     def _trimmed(self, samples: Samples) -> Samples:
         sound = np.flatnonzero(np.abs(samples) > _SILENCE)
         return samples[max(sound[0] - int(_LEAD_S * self.rate_hz), 0) if len(sound) else 0 :]
+
+
+class _PauseLimit:
+    """A voice that learned from audiobooks rests so long at a comma that callers start to speak."""
+
+    def __init__(self, rate_hz: int) -> None:
+        self._most, self._quiet = int(_LONGEST_PAUSE_S * rate_hz) // _WINDOW, 0
+
+    def shorten(self, samples: Samples) -> Samples:
+        """Takes a sentence's chunks in order. The end of a pause stays, for a soft first sound."""
+        windows = np.pad(samples, (0, -len(samples) % _WINDOW)).reshape(-1, _WINDOW)
+        loud, kept = windows.std(1) > _PAUSE_RMS, []
+        for at in range(len(windows)):
+            self._quiet = 0 if loud[at] else self._quiet + 1
+            if self._quiet <= self._most or loud[at : at + _SOFT_WINDOWS].any():
+                kept.append(at)
+        return windows[kept].ravel()
 
 
 def _cost(model: PiperModel) -> float:
