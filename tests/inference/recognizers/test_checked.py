@@ -58,7 +58,8 @@ def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, re
 
 
 @pytest.mark.parametrize(
-    "first", ["", "[BLANK_AUDIO]", "...", Decoded(["1 1 1 1"], cut_off=True), "A B 1 2 A B 1 2"]
+    "first",
+    ["", "[BLANK_AUDIO]", "...", Decoded(["4 5 " + "1 " * 20], cut_off=True), "A B 1 2 A B 1 2"],
 )
 def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first):
     engine = Scripted(first, "A B 1 2")
@@ -68,7 +69,11 @@ def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first)
 
 
 def test_clear_speech_with_no_words_twice_is_reported_as_that(said):
-    assert hear(Scripted("", Decoded(["so so so"], cut_off=True)), said) == Heard([], voiced=True)
+    assert hear(Scripted("", Decoded(["so " * 9], cut_off=True)), said) == Heard([], voiced=True)
+
+
+def test_words_that_are_only_cut_short_are_kept(said):
+    assert hear(Scripted(Decoded(["मेरा ऑर्डर कहाँ"], cut_off=True)), said).texts
 
 
 def test_what_a_caller_really_said_twice_stands(said):

@@ -58,7 +58,7 @@ class Query:
 class Decoded:
     texts: list[str]  # likeliest first, and at least one
     log_chance: float = 0  # the mean over the likeliest's tokens, if the engine tells
-    cut_off: bool = False  # it went on for longer than anyone could have spoken
+    cut_off: bool = False  # it had not ended at the most tokens that its audio may take
     margin: float = math.inf  # with alternatives: the log chance by which its closest call was won
 
 

@@ -19,6 +19,7 @@ _MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's chance
 _SURE_LOG_CHANCE = -1.0  # the mean of a text's tokens
 _STOCK = re.compile(r"(thank(s| you).*|you|so|bye( bye)?|the end|oh|okay|i m sorry|m+|hm+|uh|um)")
 _PEAK, _MOST_GAIN = 0.5, 30
+_LOOP_CHARS = 10
 _SHIFT = RECOGNIZER_RATE_HZ // 2
 _SURE_MARGIN = 0.5  # about a quarter of values have a closer call, and most of the wrong ones
 
@@ -100,8 +101,14 @@ def _another_way(query: Query) -> Query:
     return replace(query, samples=shifted, prompt="", full_window=True)
 
 
+def _loops(result: Decoded) -> bool:
+    """A language that takes many tokens may be cut off too, and its words so far are good."""
+    text = result.texts[0]
+    return result.cut_off and text.count(text[-_LOOP_CHARS:]) > 1
+
+
 def _failed(result: Decoded) -> bool:
-    return result.cut_off or not _has_words(result.texts[0])
+    return _loops(result) or not _has_words(result.texts[0])
 
 
 def _went_wrong(result: Decoded) -> bool:
@@ -119,7 +126,7 @@ def _better(first: Decoded, second: Decoded) -> Decoded:
 
 def _credible(result: Decoded | None, clear: bool) -> list[str]:
     """Where the sound leaves doubt, the words must be sure ones, and not those that noise gets."""
-    if not result or result.cut_off:
+    if not result or _loops(result):
         return []
     stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
     doubtful = stock or result.log_chance < _SURE_LOG_CHANCE or not _has_words(result.texts[0])
