@@ -146,6 +146,8 @@ async def test_an_answer_that_can_have_no_more_is_not_waited_on(keys, said, most
     [
         ({}, "Give me a minute, I'll find it."),
         (CODE, "Hang on, it's in my other bag."),
+        (CODE, "Give me 30 seconds."),
+        (CODE, "I need to check my email real quick."),
         ({"kind": "yes_no"}, "Let me check."),
     ],
 )
@@ -181,3 +183,59 @@ async def test_a_wrong_argument_is_named(keys, error, message):
     call = Call("1", "", "")
     with pytest.raises(error, match=message):
         await call.ask("Well?", **keys)
+
+
+@pytest.mark.parametrize(
+    "agreement", ["Correct.", "That's right.", "Yes, S M I T H.", "Yes, 100%."]
+)
+@instantly
+async def test_any_agreement_confirms_a_spelling(agreement):
+    def steps(call):
+        return call.ask("Name?", kind="spelling", confirm=True)
+
+    assert (await asked(steps, "S M I T H", agreement))[0] == "SMITH"
+
+
+@instantly
+async def test_a_request_that_sounds_like_an_errand_is_an_answer():
+    said = "I need to check my balance."
+    assert (await asked(lambda call: call.ask("How can I help?"), said))[0] == said
+
+
+@pytest.mark.parametrize(
+    ("pieces", "gap_s", "keys"),
+    [
+        (["4 1 1 1 2", "2 2 2 3 3 3 3 4 5 6 7"], 1.3, {}),
+        (list("4111222233334567"), 1.8, {"count": 16}),
+    ],
+)
+@instantly
+async def test_a_secret_is_not_cut_short_by_a_pause_or_by_being_slow(pieces, gap_s, keys):
+    agent = script(lambda call: call.collect_digits("Card?", secure=True, **keys), results := [])
+    async with calling(None, agent, after_s=2) as rig:
+        for piece in pieces:
+            await rig.say(piece, 0.5, then_s=gap_s)
+        await asyncio.sleep(2)
+    assert results == ["4111222233334567"]
+
+
+@instantly
+async def test_both_entries_of_a_secret_are_hidden():
+    def steps(call):
+        return call.collect_digits("PIN?", secure=True, confirm=True)
+
+    got, _, rig = await asked(steps, "4 5 2 9", "4 5 2 1")
+    assert got == "" and rig.conversation.stage.vault.hide("4 5 2 1") == HIDDEN
+
+
+@pytest.mark.parametrize(
+    ("middle", "level_db", "result"), [("(coughs)", -8, ["45217788"]), ("!fail", -45, [])]
+)
+@instantly
+async def test_part_of_a_number_does_not_pass_for_the_whole(middle, level_db, result):
+    agent = script(lambda call: call.collect_digits("Number?"), results := [])
+    async with calling(None, agent, after_s=2) as rig:
+        await rig.say("4 5 2 1", level_db=-45, then_s=0.5)
+        await rig.say(middle, 0.3, level_db=level_db, then_s=0.5)
+        await rig.say("7 7 8 8", level_db=-45, then_s=5)
+    assert results == result and rig.texts[-1].startswith("Sorry, I missed") != bool(result)

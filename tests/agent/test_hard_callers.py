@@ -177,3 +177,22 @@ async def test_an_intent_can_state_its_numbers_length(ask_number, most_s):
         await asyncio.sleep(1.5)
         await rig.say("4 5 2 1", then_s=4)
     assert rig.hints[-1].expected == "digits" and most_s - 0.3 < rig.turns[-1].delay_s < most_s
+
+
+@instantly
+async def test_a_cough_in_a_quiet_callers_turn_is_not_their_level():
+    async with calling() as rig:
+        await rig.say("(coughs)", 0.3, level_db=-12, then_s=0.15)
+        await rig.say("Where is my order?", level_db=-33, then_s=4)
+    assert rig.faintest_db == -51
+
+
+@instantly
+async def test_speech_that_is_missed_over_the_agent_or_after_a_wait_is_asked_for_again():
+    async with calling(menu(greeting="Welcome to the shop, where all is well.")) as rig:
+        await rig.say("~", 3, then_s=8)
+        assert rig.texts[1:] == [MISSED]
+        await rig.say("Give me a minute.", then_s=10)
+        await rig.say("Hmm, where is it?", then_s=40)
+        await rig.say("~", 3, then_s=5)
+    assert rig.texts[-2:] == ["Pardon?", MISSED]

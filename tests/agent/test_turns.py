@@ -67,7 +67,7 @@ def test_words_are_kept_when_the_longer_stretch_gives_none(taker):
 
 
 def test_a_number_that_is_given_bit_by_bit_is_waited_for_longer(taker):
-    for end_s, text, wait_s in [(2, "555", 1.6), (4, "555 555", 2.2), (7, "555 555 0199", 1.6)]:
+    for end_s, text, wait_s in [(2, "555", 1.6), (4, "555 555", 2.4), (7, "555 555 0199", 1.6)]:
         say(taker, end_s - 1, end_s, text)
         assert not ended(taker.tick(end_s + wait_s - 0.1))
     assert ended(taker.tick(8.6)) == [("555 555 0199", 1, 7)]
@@ -120,6 +120,7 @@ def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
         ("Can you, uh?", "", words.UNFINISHED_S),
         ("555-0.", "", words.UNFINISHED_S),
         ("1 5 2 1 3.", "", words.FLUENT_S),
+        ("4 1 5 5 5 5", "", words.UNFINISHED_S),
         ("1 5 2 1 3.", "What is your zip code?", words.STATEMENT_S),
         ("1 5 2 1 3, no, sorry", "What is your zip code?", words.UNFINISHED_S),
         ("1 5 2 1.", "What is your zip code?", words.MORE_DIGITS_S),
@@ -135,22 +136,3 @@ def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
 )
 def test_the_wait_follows_the_words(text, agent_said, wait_s):
     assert words.wait_s(text, asked_for(agent_said)) == wait_s
-
-
-@pytest.mark.parametrize(
-    ("text", "wait_s"),
-    [
-        ("Give me a minute, I'll find it.", 90),
-        ("Hang on.", 90),
-        ("One moment, please.", 90),
-        ("Let me go and get my card.", 90),
-        ("I need to look it up.", 90),
-        ("Can you give me five minutes?", 330),
-        ("I ordered it a minute ago.", 0),
-        ("Can you hold on to my parcel?", 0),
-        ("I need to get a refund.", 0),
-        ("I'm looking for a lamp.", 0),
-    ],
-)
-def test_a_request_for_time_is_told_from_other_talk(text, wait_s):
-    assert words.time_asked_s(text) == wait_s

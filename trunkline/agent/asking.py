@@ -106,17 +106,27 @@ class Inquiry:
         """Returns whether the caller agrees, and any other value that they give in its place."""
         wanted, phrases = self._question.wanted, self._phrases
         if self._question.secure:
-            again = wanted.values(await self._listen([phrases.confirm_secure], wanted))
-            return value in again[:1], ()
+            again = wanted.values(await self._listen([phrases.confirm_secure], wanted))[:1]
+            for each in again:
+                self._heard(each)
+            return again == [value], ()
         for _ in range(2):
             asking = phrases.confirm.replace("{value}", wanted.read_back(value))
             answer = await self._listen([asking], _YES_OR_NO)
-            verdict = _YES_OR_NO.values(answer[:1])
-            given = wanted.values(answer[:1]) if wanted.kind not in ("text", "yes_no") else []
-            if given[:1] == [value] and verdict != ["no"]:
-                return True, ()
-            if given and len(given[0]) >= max(len(value) - 1, 2):  # "no, it is 4 5 2 2"
+            verdict, given = _YES_OR_NO.values(answer[:1]), _restated(wanted, value, answer)
+            if given and given != value:  # "no, it is 4 5 2 2"
                 return False, answer
-            if verdict:
-                return verdict == ["yes"], ()
+            if verdict or given:
+                return verdict != ["no"], ()
         return False, ()
+
+
+def _restated(wanted: Wanted, value: str, answer: Sequence[str]) -> str:
+    """A whole value within an answer to "Is that right?". "Correct" is no spelling."""
+    if not answer or wanted.kind in ("text", "yes_no"):
+        return ""
+    if wanted.kind == "spelling" and len(re.findall(r"(?<!')\b\w\b", answer[0])) < 2:
+        return ""
+    agreed = _YES_OR_NO.values(answer[:1]) == ["yes"]
+    least = len(value) if agreed else max(len(value) - 1, 2)
+    return next((given for given in wanted.values(answer[:1])[:1] if len(given) >= least), "")

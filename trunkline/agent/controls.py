@@ -76,7 +76,9 @@ class Controls:
 
         async def listen(texts: Sequence[str], wanted: Wanted) -> Sequence[str]:
             with self._dealing():
-                return await self._listen(texts, Expectation(question.wait_s, wanted))
+                return await self._listen(
+                    texts, Expectation(question.wait_s, wanted, question.secure)
+                )
 
         heard = stage.vault.keep if question.secure else lambda value: None
         inquiry = Inquiry(question, stage.persona.settings.phrases, listen, heard)
@@ -143,7 +145,7 @@ class Controls:
         """Digits that come before the prompt count, since an earlier sentence may have asked."""
         if question.wanted.kind != "digits":
             return ()
-        expectation = Expectation(question.wait_s, question.wanted)
+        expectation = Expectation(question.wait_s, question.wanted, question.secure)
         with self._dealing(), self._expecting(expectation) as early:
             await first_of(self._lull(), asyncio.shield(early))
             answer = early.result() if early.done() else ()

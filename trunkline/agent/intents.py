@@ -10,6 +10,7 @@ from trunkline.agent.api import Call
 from trunkline.agent.embedder import shared_embedder
 from trunkline.agent.seams import HANG_UP, BrainError, Fixed, Reprompt, UseTool
 from trunkline.agent.text.digits import find_number
+from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.tools import Tool
 from trunkline.agent.transcript import Turn
 from trunkline.contracts.errors import TrunklineError
@@ -45,7 +46,7 @@ class IntentBrain:
         owed = self._owed(history, intent)
         if owed:
             yield owed
-        if intent is None and self._intents and words.time_asked_s(said[-1]):
+        if intent is None and self._intents and time_asked_s(said[-1]):
             yield Fixed(self._phrases.take_your_time)
         elif intent is None:
             yield (Reprompt if self._intents else Fixed)("" if owed else self._fallback)

@@ -101,7 +101,7 @@ class Listener:
         try:
             heard = await self._speech.transcribe(order.pcm, language=self.language, hint=hint)
         except SpeechError as error:
-            heard, failure = wire.Transcript(0, ""), error
+            heard, failure = wire.Transcript(0, "", voiced=self.taker.has_words), error
         del self._recognitions[order.request]
         hypotheses = heard.text, *heard.alternatives
         self._do(self.taker.recognised(self.now_s(), order.request, hypotheses, heard.voiced))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 
 _JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
-_OTHER_VOICE_DB = 22
+_OTHER_VOICE_DB, _FAINT_DB = 22, -40
+_A_WORD_LETTERS = 4  # as a cough may be written
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,25 @@ class _Part:
     pcm: bytes = b""
     hypotheses: Sequence[str] = ()  # until it is recognised, those of its first stretches alone
     pending: bool = False
+    after_the_room: bool = False  # what came before it was far fainter
 
 
 class OpenTurn:
     def __init__(self, start_s: float) -> None:
         self.start_s = self.end_s = self._noticed_s = self._recognised_s = start_s
         self.level_db = -math.inf
+        """Of its loudest stretch that added words. A cough says nothing of the caller's voice."""
+        self._loudest_db, self._unproven_db = -math.inf, math.inf
         self.longest_pause_s = 0.0
         self._parts: list[_Part] = []
 
     @property
     def empty(self) -> bool:
         return not self._parts
+
+    @property
+    def length_s(self) -> float:
+        return self.end_s - self.start_s
 
     @property
     def pending(self) -> bool:
@@ -63,14 +71,17 @@ class OpenTurn:
         self, request: int, at_s: float, end_s: float, pcm: bytes, level_db: float
     ) -> tuple[bytes, int | None]:
         """Returns the audio to recognise, and the earlier request that this one replaces."""
-        part, replaces = _Part(request, pcm, pending=True), None
-        if self._parts and self._parts[-1].pcm and len(self._parts[-1].pcm + pcm) <= _JOIN_BYTES:
+        louder = self._loudest_db < min(level_db - _OTHER_VOICE_DB, _FAINT_DB)
+        part, replaces = _Part(request, pcm, pending=True, after_the_room=louder), None
+        last = self._parts[-1].pcm if self._parts and not louder else b""
+        if last and len(last + pcm) <= _JOIN_BYTES:
             earlier = self._parts.pop()
-            part.hypotheses, replaces = earlier.hypotheses, earlier.request
-            if level_db < self.level_db + _OTHER_VOICE_DB:  # else that was the room, and not them
-                part.pcm = earlier.pcm + pcm
+            part, replaces = replace(earlier, request=request, pcm=last + pcm), earlier.request
+            part.pending = True
         self._parts.append(part)
-        self.end_s, self._noticed_s, self.level_db = end_s, at_s, max(self.level_db, level_db)
+        self.end_s, self._noticed_s = end_s, at_s
+        self._loudest_db = max(self._loudest_db, level_db)
+        self._unproven_db = level_db if louder else min(self._unproven_db, level_db)
         return part.pcm, replaces
 
     def add_key(self, at_s: float, key: str) -> None:
@@ -83,9 +94,18 @@ class OpenTurn:
         return any(part.request == request for part in self._parts)
 
     def recognised(self, now_s: float, request: int, hypotheses: Sequence[str]) -> None:
-        part = next(part for part in self._parts if part.request == request)
+        at, part = next(pair for pair in enumerate(self._parts) if pair[1].request == request)
+        before, after = (
+            sum(map(str.isalnum, "".join(h[:1]))) for h in (part.hypotheses, hypotheses)
+        )
         part.hypotheses, part.pending = hypotheses or part.hypotheses, False
         self._recognised_s = now_s
+        if part.after_the_room and after > _A_WORD_LETTERS:
+            self._parts[:at] = [each for each in self._parts[:at] if each.request is None]
+        if not self.pending:
+            if after > before and self._unproven_db < math.inf:
+                self.level_db = max(self.level_db, self._unproven_db)
+            self._unproven_db = math.inf
 
     def said(self) -> Said:
         worded = [part.hypotheses for part in self._parts if part.hypotheses]

@@ -14,8 +14,8 @@ from typing import Literal
 from trunkline.agent import words
 from trunkline.agent.caller_level import CallerLevel
 from trunkline.agent.open_turn import OpenTurn, Said
-from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.questions import Questions
+from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.text.values import Wanted
 
 END_OF_KEYS_S, ALL_KEYS_S, MORE_KEYS_S = 2.0, 1.0, 5.0
@@ -23,7 +23,8 @@ _GUESS_S = 0.7  # before the end of the wait
 _LAST_WORDS_S, _QUESTION_S, _INSISTING_S = 0.5, 2.0, 3.0
 LONGEST_TALK_S = 30
 """After so long without room for the agent to speak, it answers, and talks over the caller."""
-_ROOM_TO_SPEAK_S = 2.5
+_LONGEST_DICTATION_S = 120
+_ROOM_TO_SPEAK_S, _MUTTER_S = 2.5, 1.2
 _MAX_KEYS = 64
 
 Floor = Literal["listening", "thinking", "speaking", "away"]
@@ -83,6 +84,7 @@ Action = Pause | Recognise | Interrupt | Guess | Drop | TurnEnded | Silence | Mi
 class Expectation:
     silence_s: float  # 0 for no limit
     wanted: Wanted | None = None  # by a tool that has asked
+    secure: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ class TurnTaker:
         self._kind: words.Kind | None = None
         self._requests = self._silences = 0
         self._speaking = self._guessed = self._missed = False
+        self._missed_earlier = False  # over the agent, who says so once it has finished
         self._talking_over = False  # a caller who would not stop, until the reply has been said
         self._talk_start_s = self._talk_end_s = -math.inf  # of talk that leaves the agent no room
         self._idle_s = self._patient_until_s = 0.0
@@ -137,7 +140,11 @@ class TurnTaker:
         """The value that a tool waits for. Where the tool has not said, the question may."""
         given, asked = self.expectation.wanted, self.questions.wanted
         vague = not given or given == Wanted("text") or (asked and given == Wanted(asked.kind))
-        return asked if vague else given
+        return asked if vague and not self.expectation.secure else given
+
+    @property
+    def _value_wanted(self) -> bool:
+        return bool(self.wanted and self.wanted.expected)
 
     @property
     def faintest_db(self) -> float:
@@ -159,7 +166,7 @@ class TurnTaker:
     def expect(self, expectation: Expectation) -> None:
         """Nothing that was said so far answers it."""
         self.expectation, self._aside, self._silences = expectation, None, 0
-        self._patient_until_s = 0
+        self._patient_until_s, self._missed_earlier = 0, False
 
     def forget_turn(self) -> None:
         """The agent counts as away until its floor is told again."""
@@ -187,7 +194,8 @@ class TurnTaker:
         aside, self._aside, self._idle_s = self._aside, None, now_s
         if aside and not self.open and was == "speaking" and aside.is_a_turn(now_s, sentence):
             return [self._end(now_s, aside.said)]
-        return actions
+        missed, self._missed_earlier = self._missed_earlier and not self.open, False
+        return [Missed()] if missed else actions
 
     def speech_started(self, start_s: float) -> list[Action]:
         self._speaking = True
@@ -217,7 +225,7 @@ class TurnTaker:
         texts = [words.spoken_words(text) for text in hypotheses]
         text = texts[0] if texts else ""
         self._missed = voiced and not text
-        if patience_s := words.time_asked_s(text):
+        if patience_s := time_asked_s(text, self._value_wanted):
             self._patient_until_s = now_s + patience_s
         if text and self.expectation.wanted:
             texts, self._idle_s = [_answer(each, self.expectation.wanted) for each in texts], now_s
@@ -232,7 +240,7 @@ class TurnTaker:
         actions = self._begin(at_s) + [Interrupt()] * (self._kind != "turn")
         assert self._turn
         self._turn.add_key(at_s, key)
-        self._kind, self._talking_over = "turn", False
+        self._kind, self._talking_over, self._missed = "turn", False, False
         return actions
 
     def tick(self, now_s: float) -> list[Action]:
@@ -247,7 +255,11 @@ class TurnTaker:
             self._guessed = True
             return [Guess(said)]
         kind, endless, listening = self._kind, self._endless(turn), self._floor == "listening"
-        missed = (self._missed or endless) and listening and now_s >= self._patient_until_s
+        if self._missed and self._value_wanted:
+            kind = None  # the part that was heard would pass for the whole value
+        # A brief sound is a mutter while the caller looks for something, and a hum over the agent.
+        may_be_brief = listening and now_s >= self._patient_until_s
+        missed = (self._missed or endless) and (may_be_brief or turn.length_s >= _MUTTER_S)
         self._turn, self._kind, self._guessed, self._missed = None, None, False, False
         self._talking_over = endless
         if kind == "turn" or (kind and listening):
@@ -257,7 +269,11 @@ class TurnTaker:
         if kind:
             asking = self._floor == "speaking" and words.invites_an_answer(self._sentence)
             self._aside = _Aside(said, kind, now_s, self._asked, asking)
-        return [Missed(), Pause(False)] if missed else [Pause(False)]
+        if missed and not kind and listening:
+            self._silences = 0
+            return [Missed(), Pause(False)]
+        self._missed_earlier |= missed and not kind
+        return [Pause(False)]
 
     def _begin(self, at_s: float) -> list[Action]:
         if not self.open:
@@ -270,8 +286,10 @@ class TurnTaker:
 
     def _end(self, now_s: float, said: Said) -> TurnEnded:
         self._aside, self._silences, self._idle_s = None, 0, now_s
-        if not words.time_asked_s(said.text) or find_number(words.without_stalling(said.text)):
-            self._patient_until_s = 0
+        self._missed_earlier = False
+        if (self.wanted or Wanted("digits")).progress(words.without_stalling(said.text)) != "none":
+            self._patient_until_s = 0  # they have found it
+        if now_s >= self._patient_until_s:
             self.questions.caller_answered()
         return TurnEnded(said)
 
@@ -292,11 +310,14 @@ class TurnTaker:
         return dataclasses.replace(said, text=text, alternatives=tuple(others))
 
     def _endless(self, turn: OpenTurn) -> bool:
-        spoken = not (turn.empty or turn.last_keys)
-        return spoken and turn.end_s - self._talk_start_s >= LONGEST_TALK_S
+        talked_s, wanted = turn.end_s - self._talk_start_s, self.wanted
+        if turn.empty or turn.last_keys or talked_s < LONGEST_TALK_S:
+            return False
+        dictating = wanted and wanted.expected and wanted.progress(turn.said().text) != "none"
+        return talked_s >= _LONGEST_DICTATION_S or not dictating
 
     def _may_guess(self, turn: OpenTurn) -> bool:
-        return self._kind == "turn" and not (self._guessed or turn.last_keys)
+        return self._kind == "turn" and not (self._guessed or self._missed or turn.last_keys)
 
     def _due_s(self, turn: OpenTurn) -> float:
         if turn.empty or self._endless(turn):
@@ -310,7 +331,8 @@ class TurnTaker:
             )
         if self._kind != "turn" and self._floor != "listening":
             return turn.end_s + words.QUESTION_S
-        return turn.end_s + self._wait_s(turn.said().text, self.wanted, turn.longest_pause_s)
+        text, secure = turn.said().text, self.expectation.secure
+        return turn.end_s + self._wait_s(text, self.wanted, turn.longest_pause_s, secure)
 
 
 def _answer(text: str, wanted: Wanted) -> str:
@@ -318,4 +340,4 @@ def _answer(text: str, wanted: Wanted) -> str:
     if wanted.kind in ("text", "yes_no"):
         return "" if words.only_asks_for_time(text) else text
     rest = words.without_stalling(text)
-    return "" if words.time_asked_s(text) and wanted.progress(rest) == "none" else rest
+    return "" if time_asked_s(text, True) and wanted.progress(rest) == "none" else rest

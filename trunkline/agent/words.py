@@ -6,6 +6,7 @@ The word lists are English. In other languages punctuation, digits and length de
 import re
 from typing import Literal
 
+from trunkline.agent.text import stalling
 from trunkline.agent.text.digits import NUMBER_WORDS, SOUND_ALIKES, find_number
 from trunkline.agent.text.values import Wanted
 
@@ -13,8 +14,7 @@ QUESTION_S, STATEMENT_S, UNSURE_S, UNFINISHED_S = 0.3, 0.45, 0.7, 1.6
 """The silence that ends a turn. 1.6 s holds a pause of 1.2 s, and the time to notice its end."""
 DICTATION_S, MORE_DIGITS_S = 2.4, 3.0
 FLUENT_S = 0.9  # after a number that came without pauses
-PATIENCE_S = 90
-_FLUENT_DIGITS, _LONG_NUMBER = 5, 10
+_USUAL_LENGTHS, _LONG_NUMBER = (5, 7), 10  # 6, 8 and 9 digits are often the first groups of more
 _BRIEF_S, _BRIEF_WORDS = 0.7, 3
 _ECHO_S = 1.2  # the agent pauses, so its echo does not last
 
@@ -43,22 +43,6 @@ _OBJECTIONS = _set(
 )
 _NOISES = _set("ahem cough coughs coughing")
 _A_PROMPT = re.compile(r"\b(say|choose|tell me)\b", re.I)
-_A_WHILE = r"(?:one|a|1|a few|a couple of|(two|three|five|[235])) (?:sec(?:ond)?|moment|(minute))s?"
-_THE_THING = r"(?: for)?(?: it| that| them| (?:my|the) \w+(?: (?:number|code|card))?)?(?: up| out)?"
-_FETCHING = r"(?:go (?:and )?)?(?:find|get|grab|fetch|check|look|dig|pull)"
-_ASKS_FOR_TIME = re.compile(
-    rf"\b(?:(?:(?:can|could) you )?(?:just |give me |gimme |wait |i need )+{_A_WHILE}"
-    r"|(?:^|(?<=[,.] ))(?:one|1) (?:second|sec|moment|minute)(?! (?:ago|late))"
-    r"|(?:(?:can|could) you )?(?:hold|hang) on(?! to)|bear with me|be right back"
-    rf"|(?:let me|i'll|i will|i (?:need|have) to)(?: just)? {_FETCHING}{_THE_THING}"
-    r"(?= *(?:$|[,.!]))"
-    r"|i'm (?:just |still )?looking(?: for it)?(?= *(?:$|[,.!])))",
-    re.I,
-)
-_HESITATION = re.compile(
-    rf"\b(?:{_A_WHILE}|please|let me (?:see|think)|(?:it's|i have it) here somewhere)\b",
-    re.I,
-)
 _OPENER = re.compile(r"(?:(?:oh|no|i'm) )?(?:sorry|wait|excuse me|(?:hold|hang) on|listen)")
 _YES = _set("yes yeah yep yup sure exactly")
 
@@ -79,29 +63,24 @@ def agrees(text: str) -> bool:
     return not _YES.isdisjoint(_words(text))
 
 
-def time_asked_s(text: str) -> float:
-    """How long to wait for someone who has said "give me a minute". 0 if they have not."""
-    if not (found := _ASKS_FOR_TIME.search(text.replace("\u2019", "'"))):
-        return 0
-    minutes = int(find_number(found[1])) if found[1] and found[2] else 1
-    return PATIENCE_S + 60 * (minutes - 1)
-
-
 def without_stalling(text: str) -> str:
     """For an answer that should hold a value: "Sure, one second." is none yet."""
-    rest = _HESITATION.sub("", _ASKS_FOR_TIME.sub("", text.replace("\u2019", "'")))
-    return "" if (_NODS | _GOES_ON).issuperset(_words(rest)) else " ".join(rest.split())
+    rest = stalling.without_requests(text)
+    return "" if (_NODS | _GOES_ON).issuperset(_words(rest)) else rest
 
 
 def only_asks_for_time(text: str) -> bool:
-    return bool(time_asked_s(text)) and not without_stalling(text)
+    return stalling.plainly_asks(text) and not without_stalling(text)
 
 
-def wait_s(text: str, wanted: Wanted | None = None, longest_pause_s: float = 0) -> float:
+def wait_s(
+    text: str, wanted: Wanted | None = None, longest_pause_s: float = 0, secure: bool = False
+) -> float:
     """The silence that ends a turn of these words, which should hold the `wanted` value.
 
     Someone who has only begun a number, or gives it bit by bit, is reading it from somewhere.
-    Someone who has rattled off five digits or more will not pause for long before the rest.
+    Someone who has rattled off a whole number's worth has likely finished. That is not risked with
+    a `secure` one, whose rest would be heard in the clear.
     """
     words, progress = _words(text), wanted.progress(text) if wanted else "none"
     if wanted and progress == "whole" and words[-1] not in _GOES_ON:
@@ -114,7 +93,8 @@ def wait_s(text: str, wanted: Wanted | None = None, longest_pause_s: float = 0) 
     begun = 0 < digits < 3 or (asked and len(words) < 3 and not digits and progress == "none")
     dictating = begun or (longest_pause_s and (asked or digits) and digits < _LONG_NUMBER)
     most_s = DICTATION_S if dictating else UNFINISHED_S
-    in_a_number = digits >= _FLUENT_DIGITS and (words[-1].isdigit() or words[-1] in NUMBER_WORDS)
+    enough = (digits in _USUAL_LENGTHS or digits >= _LONG_NUMBER) and not secure
+    in_a_number = enough and (words[-1].isdigit() or words[-1] in NUMBER_WORDS)
     if in_a_number and not (wanted and wanted.kind in ("date", "email")):
         return min(max(FLUENT_S, 0.5 + 1.7 * longest_pause_s), most_s)
     return most_s

@@ -82,6 +82,13 @@ def test_a_pattern_settles_what_is_in_doubt(text, pattern, code):
         ("N O R M A N", "NORMAN"),
         ("M as in Mary, E, L, B, no, V as in Victor, I, N", "MELVIN"),
         ("Beacon.", "BEACON"),
+        ("It's Mike, M-I-K-E", "MIKE"),
+        ("Li, L I", "LI"),
+        ("My name is Charlie Brown, B R O W N", "BROWN"),
+        ("S M I T H, S M I T H", "SMITH"),
+        ("S M I T H, as in blacksmith", "SMITH"),
+        ("S M Y, sorry, I T H", "SMITH"),
+        ("Excuse me?", ""),
         ("Sorry, what?", ""),
         ("Operator.", ""),
         ("I would rather not say.", ""),
@@ -103,6 +110,15 @@ def test_a_spelling_is_found_however_it_is_said(text, word):
         ("kim at gmail, no, sorry, yahoo dot com", "kim@yahoo.com"),
         ("kim at gmail dot com, sorry, tim at gmail dot com", "tim@gmail.com"),
         ("no-reply@example.org", "no-reply@example.org"),
+        ("john at gmail dot com, no, sorry, yahoo dot com", "john@yahoo.com"),
+        ("Oh, john at gmail dot com", "john@gmail.com"),
+        ("My email address, john at gmail dot com", "john@gmail.com"),
+        ("jo lee, J-O L-E-E, at gmail dot com", "jolee@gmail.com"),
+        ("victor at capital one dot com", "victor@capitalone.com"),
+        ("mike j k at gmail dot com", "mikejk@gmail.com"),
+        ("kilo india mike at gmail dot com", "kim@gmail.com"),
+        ("It is tom.one@point.com.", "tom.one@point.com"),
+        ("john smith@gmail.com", "johnsmith@gmail.com"),
         ("I am at home.", ""),
         ("john at gmail", ""),
     ],
@@ -136,6 +152,10 @@ def test_an_email_address_is_found_however_it_is_said(text, address):
         ("June 18th 1968, I mean 1986", "1986-06-18"),
         ("June 18th 1968, no, 69", "1969-06-18"),
         ("16th of May 1927, 16th of May 1927", "1927-05-16"),
+        ("June 18th 1968, if I may", "1968-06-18"),
+        ("June 18th, 1968, I'm 57.", "1968-06-18"),
+        ("June the 18th, not the 19th, 1968", "1968-06-18"),
+        ("June 18th 2010, no sorry, 11", "2011-06-18"),
         ("February 30th, 1990", ""),
         ("June 18th", ""),
         ("September 1980", ""),
@@ -150,9 +170,12 @@ def test_a_date_is_found_however_it_is_said(text, date):
     ("answer", "texts"),
     [
         ("yes", ["Yes.", "Yeah, that's right", "Correct", "Why not?", "Uh-huh", "No, sorry, yes"]),
-        ("yes", ["It is.", "Yes, I didn't get it.", "Sure, no problem.", "1"]),
+        ("yes", ["It is.", "Yes, I no longer need it.", "Sure, no problem.", "1"]),
         ("no", ["No.", "That's not right", "Yes, no, that is wrong", "I don't think so", "2"]),
         ("no", ["Of course not", "No, it's 4521", "It isn't", "Incorrect."]),
+        ("no", ["Yeah, that's not my number.", "Yeah, that isn't it", "Yeah, I don't think so"]),
+        ("", ["Almost right", "Is that right?", "Okay, what?", "Okay, hold on", "No idea"]),
+        ("", ["I didn't catch that", "I can't hear you", "I'm not really sure", "Yes, I didn't"]),
         ("", ["I don't know", "I'm not sure", "Yes, but it ends in 5", "What?", "12", ""]),
     ],
 )
@@ -192,6 +215,8 @@ def test_a_value_is_whole_once_nothing_could_be_added(pattern, text, progress):
         ("What is your order number?", "digits", None, "4521"),
         ("What is your 8 to 10 digit account number?", "digits", None, "1234567890"),
         ("Tell me your zip code and phone number.", "digits", None, "15213"),
+        ("What's your street address and zip code?", "digits", None, "12345"),
+        ("Please read me the 2 letters and 4 digits.", "code", None, "1234"),
         ("Could you give me your booking reference?", "code", None, "AB12"),
         ("How do you spell that?", "spelling", None, "A N N"),
         ("And your date of birth?", "date", "May 1st 1990", "May 1st"),
@@ -214,6 +239,8 @@ def test_other_sentences_ask_for_no_value(sentence):
 
 def test_an_agents_own_words_show_that_it_has_not_understood():
     assert all(map(is_reprompt, ["Sorry, I didn\u2019t catch that.", "I do not understand."]))
+    assert is_reprompt("Sorry, could you repeat that?")
+    assert not is_reprompt("I can't get that order cancelled.")
     assert not any(map(is_reprompt, ["I understand.", "I can't find it.", "You didn't hear?"]))
 
 

@@ -4,9 +4,10 @@ import re
 
 _MARK = r"(?:no|nope|sorry|oops|i meant?|rather|actually|correction|make that|scratch that)"
 _AFRESH = r"(?:let me |i'll )?(?:start|begin) (?:again|over)"
-_LEAD_IN = r"(?:[ ,.]+(?:u+[hm]+|wait|(?:it|that)(?:'s| is| was| should be))\b)*"
+_IT_IS = r"(?:it|that)(?:'s| is| was| should be)(?: an?(?= (?:\d|[a-z]{3})))?"
+_LEAD_IN = rf"(?:[ ,.]+(?:u+[hm]+|wait|{_IT_IS})\b)*"
 _CORRECTION = re.compile(rf"(?<![\w.@-])(?:{_MARK}|({_AFRESH}))(?![\w@-]|\.\w){_LEAD_IN}", re.I)
-_DENIED = re.compile(r"\bnot (?:\d[\d -]*|\w+(?=,|\.?$))", re.I)  # "five, not nine"
+_DENIED = re.compile(r"\bnot (?:the \w+|\d[\d -]*|\w+(?=,|\.?$))", re.I)  # "five, not nine"
 _MOST_READINGS = 8
 
 
@@ -37,6 +38,5 @@ def _mended(old: str, new: str) -> list[str]:
         return [new]
     backs = range(1, min(len(old), len(new)) + 1)
     best = max(reversed(backs), key=agreement)
-    spelling_on = old[-1].isalpha() and len(new) < len(old)
-    likely = best if agreement(best) else 1 if spelling_on else len(new)
+    likely = best if agreement(best) else 1 if old[-1].isalpha() else len(new)
     return [old[:-back] + new for back in (likely, 1, len(old), *backs, -len(old))]

@@ -30,9 +30,9 @@ def dates(text: str, today: datetime.date | None = None) -> Iterator[str]:
     month, numbers = 0, list[str]()
     once = re.sub(r"(?<=\b(?:19|20)\d\d\b)(?=.*\b(?:19|20)\d\d\b)", " no ", _with_numerals(text))
     for part in corrections.attempts(once):  # a date that is said again corrects itself
-        if named := _MONTH.findall(part):
+        if named := _MONTH.findall(re.sub(r"\b(i|it|you) may\b", "", part)):
             month = [name[:3].lower() for name in MONTHS].index(named[-1][:3]) + 1
-        numbers = _mended(numbers, re.findall(r"\d+", part))
+        numbers = _mended(numbers, _up_to_the_year(part), bool(re.search(r"\d(st|nd|rd|th)", part)))
     day_first = bool(re.search(r"\d(?:st|nd|rd|th)? of (?:the )?\d", _with_numerals(text)))
     for year, in_month, day in _fields(numbers[:_MOST_NUMBERS], month, day_first):
         whole_year = int(year) if len(year) == 4 else latest_year - (latest_year - int(year)) % 100
@@ -50,10 +50,20 @@ def _with_numerals(text: str) -> str:
     return re.sub(r"\b(19) 00 (?:and )?(\d\d)\b", r"\1\2", text)
 
 
-def _mended(old: list[str], new: list[str]) -> list[str]:
+def _up_to_the_year(text: str) -> list[str]:
+    """The numbers, without any that follow a whole date: "June 18th, 1968, I'm 57"."""
+    numbers = re.findall(r"\d+", text)
+    years = [at for at, number in enumerate(numbers) if at and len(number) == 4]
+    return numbers[: years[0] + 1] if years else numbers
+
+
+def _mended(old: list[str], new: list[str], ordinal: bool) -> list[str]:
     """A correction gives the year again, or the day, or all of it."""
     if len(new) >= len(old) or not new:
         return new or old
+    half_a_year = len(new) == 1 and len(old[-1]) == 4 and len(new[0]) == 2 and not ordinal
+    if half_a_year and (int(new[0]) > 31 or abs(int(new[0]) - int(old[-1][2:])) <= 2):
+        return [*old[:-1], old[-1][:2] + new[0]]
     if len(new) == 1 and len(new[0]) <= 2 and int(new[0]) <= 31 and len(old) <= 3:
         return [*new, *old[1:]]
     digits = len("".join(new))

@@ -28,7 +28,11 @@ _NUMBER_WORD = rf"(?:{'|'.join(sorted(NUMBER_WORDS - {'oh'}))})\b"
 _IN_WORDS = re.compile(
     rf"\b{_NUMBER_WORD}(?:(?:[ -]|(?<=hundred) and |(?<=thousand) and ){_NUMBER_WORD})*", re.I
 )
-_OPENS_WITH_A_NUMBER = re.compile(rf"\W*(?:\d|{_NUMBER_WORD}|(?:oh|{'|'.join(REPEATS)})\b)", re.I)
+_ONLY_A_NUMBER = re.compile(
+    rf"(?:[\W\d]|{_NUMBER_WORD}|(?:{'|'.join([*REPEATS, *SOUND_ALIKES, *_BETWEEN])}|oh|and)\b)+"
+    r"(?:(?:thanks|thank you|please|yes|yeah)\W*)?",
+    re.I,
+)
 _SAID_TWICE = re.compile(r"\b([0-9]{3,})[.?!] \1\b")
 _MISHEARD_FIRST = re.compile(rf"^\W*({'|'.join(SOUND_ALIKES)})(?=(?:[ ,-]+[0-9]\b){{2,}}\W*$)")
 
@@ -40,7 +44,7 @@ def find_number(text: str, count: int | None = None) -> str:
     twice, on whether runs with words between them are one number, and on what a correction meant.
     """
     parts = [part for part in corrections.attempts(text) if longest_number(part)] or [text]
-    if len(parts) < 2 or not all(_OPENS_WITH_A_NUMBER.match(part) for part in parts[1:]):
+    if len(parts) < 2 or not all(_ONLY_A_NUMBER.fullmatch(part) for part in parts[1:]):
         return longest_number(" no ".join(parts), count)
     readings = corrections.corrected([longest_number(part) for part in parts])
     return next((digits for digits in readings if len(digits) == count), readings[0])
@@ -94,9 +98,10 @@ def _runs(text: str) -> list[str]:
 
 
 def _read_singly(words: list[str], at: int) -> bool:
-    """Whether the words on both sides are single digits, as when a number is read out."""
-    sides = words[at - 1 : at + 2 : 2]
-    return len(sides) == 2 and all(re.fullmatch(r"\d", str(_VALUES.get(w, w))) for w in sides)
+    """Whether single digits are on both sides, as when a number is read out. "5 or 6" is not."""
+    after = 2 if words[at] == "or" else 1
+    sides = [words[at - 1], *words[at + 1 : at + 1 + after]]
+    return len(sides) > after and all(re.fullmatch(r"\d", str(_VALUES.get(w, w))) for w in sides)
 
 
 def _as_digits(cardinal: re.Match[str]) -> str:

@@ -18,7 +18,7 @@ _YES_OR_NO = re.compile(
     re.I,
 )
 _LENGTH = re.compile(r"(?<!to )(?<!or )(?<![\d-])(\d\d?)[ -]digits?\b")
-_A_VALUE = r"\b(numbers?|code|zip|digits?|name|id|e-?mail|date|birth)\b"
+_A_VALUE = r"\b(numbers?|code|zip|digits?|name|id|e-?mail|date|birth|address|street|letters?)\b"
 _TWO_VALUES = re.compile(rf"{_A_VALUE}.*\b(or|and|then|followed by)\b.*{_A_VALUE}")
 _SUBJECTS = [
     (r"e-?mail", Wanted("email")),
@@ -38,8 +38,10 @@ _SUBJECTS = [
     (r"spell(ed|ing)?|spelt", Wanted("spelling")),
 ]
 _ASKS_AGAIN = re.compile(
-    r"\bI('m| am)? (did ?n[o']t|could ?n[o']t|can ?n?[o']t|do ?n[o']t|not sure I) "
-    r"(quite |fully )?(catch|caught|understand|understood|hear|get that)\b|\bI missed that\b",
+    r"\bI('m| am)? (did ?n[o']t|could ?n[o']t|can ?n?[o']t|do ?n[o']t|not sure I) (quite |fully )?"
+    r"(catch|caught|understand|understood|hear (you|that)|get that(?=[,.!]|$))"
+    r"|\bI missed that\b|\b(can|could|would) you (please )?(repeat|rephrase|say that again)"
+    r"( that| yourself)?(, please)?\?",
     re.I,
 )
 
@@ -50,11 +52,13 @@ def asked_for(sentence: str) -> Wanted | None:
     text = with_numerals(sentence.lower())
     if not _REQUEST.search(text) or _YES_OR_NO.search(text):
         return None
+    if re.search(r"\bletters\b", text):
+        return Wanted("code")
     if length := _LENGTH.search(text):
         return Wanted("digits", None if _TWO_VALUES.search(text) else int(length[1]) or None)
     found = [wanted for words, wanted in _SUBJECTS if re.search(rf"\b({words})\b", text)]
-    if len(found) > 1 and _TWO_VALUES.search(text):  # "your zip code or order number"
-        return Wanted("digits" if found[0].kind == "digits" else "code")
+    if found and _TWO_VALUES.search(text):  # "your zip code or order number"
+        return Wanted(found[0].kind if found[0].kind in ("digits", "spelling") else "code")
     return found[0] if found else None
 
 

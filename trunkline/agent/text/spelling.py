@@ -24,6 +24,7 @@ LETTERS = {word: word[0].upper() for word in _ALPHABET.split()} | {
 _DOUBTFUL = {pair[:-2]: pair[-1] for pair in _HOMOPHONES.split()} | {
     word: str(digit) for word, digit in SOUND_ALIKES.items()
 }
+_ALIKE = "BCDEGPTVZ", "MN", "FSX", "AJKH", "IYR", "QU"  # on a telephone
 _SIGNS = {"space": " ", "hyphen": "-", "dash": "-", "apostrophe": "'"}
 _PADDING = re.compile(
     r"\b(?:u+[hm]+|erm?|ah|capital|(?:upper|lower) ?case|(?:the )?(?:letter|number)|(?:and )?then"
@@ -32,12 +33,12 @@ _PADDING = re.compile(
 _CHATTER = re.compile(
     r"\w+'\w+|yes|yeah|yep|sure|ok|okay|so|well|it|its|is|my|the|that|this|name|last|first|spel\w+"
     r"|please|thanks?|hi|hello|bye|goodbye|sorry|pardon|what|no|nope|not|of|on|do|me|was|code|help"
-    r"|agent|operator|representative|human|person|repeat|again|stop|cancel|wait|nothing|none|hm+|m+",
+    r"|agent|operator|representative|human|person|repeat|again|stop|cancel|wait|nothing|none|huh|hm+|m+",
     re.I,
 )
 _AS_IN = re.compile(r"\b(\w+),? (?:as in|as for|like in|like|as) (?:an? )?([a-z]{3,})\b", re.I)
 _FOR = re.compile(r"\b(\w+),? (?:is )?(?:for|the) ([a-z]{3,})\b", re.I)
-_MOST_DOUBTS = 7
+_MOST_DOUBTS, _SHORTEST_REPEAT = 7, 4
 
 
 class _Symbol(NamedTuple):
@@ -55,10 +56,12 @@ def without_examples(text: str) -> str:
         letter = name.upper() if len(name) == 1 else LETTERS.get(name) or _DOUBTFUL.get(name, "")
         if example in REPEATS or with_numerals(example) != example or _CHATTER.fullmatch(example):
             return found[0]
-        agrees = letter == example[0].upper()
-        if agrees or (letter and name != "i" and not (strict and example in LETTERS)):
-            return example[0].upper()
-        return found[0]
+        if letter == (first := example[0].upper()):
+            return first
+        if not letter or name == "i" or (strict and example in LETTERS):
+            return found[0]
+        misheard = example in LETTERS or any({letter, first} <= set(each) for each in _ALIKE)
+        return first if misheard else letter  # "T H, as in blacksmith"
 
     text = _AS_IN.sub(lambda found: initial(found, False), re.sub(r"(?i)\bx[ -]ray", "xray", text))
     return _FOR.sub(lambda found: initial(found, True), text)
@@ -73,7 +76,13 @@ def spellings(text: str) -> Iterator[str]:
     """The readings of a spelled word, likeliest first, in capitals."""
     yield from (spelled for spelled in _readings(text, name=True) if re.search("[^0-9]", spelled))
     words = [word for word in _words(text) if not _CHATTER.fullmatch(word)]
-    if len(words) == 1 and words[0].isalpha() and words[0].lower() not in {*_DOUBTFUL, "i"}:
+    asks = text.rstrip().endswith("?")
+    if (
+        len(words) == 1
+        and not asks
+        and words[0].isalpha()
+        and words[0].lower() not in {*_DOUBTFUL, "i"}
+    ):
         yield words[0].upper()  # a recogniser often joins the letters up
 
 
@@ -87,7 +96,9 @@ def _readings(text: str, name: bool) -> Iterator[str]:
 
 def _spelled(runs: list[list[_Symbol]], name: bool) -> Iterator[str]:
     """A name's parts are spelled one by one, and a code has other numbers beside it."""
-    runs = [run for at, run in enumerate(runs) if run not in runs[:at]]
+    runs = [_once(run) for at, run in enumerate(runs) if run not in runs[:at]]
+    if name:  # a lone "Charlie" is a first name
+        runs = [run for run in runs if len(run) > 1] or runs
     longest, joined = max(reversed(runs), key=len), list(itertools.chain(*runs))
     for symbols in (joined, longest) if name else (longest, joined):
         doubts = [at for at, each in enumerate(symbols) if len(each.options) > 1][:_MOST_DOUBTS]
@@ -95,6 +106,11 @@ def _spelled(runs: list[list[_Symbol]], name: bool) -> Iterator[str]:
             for other in itertools.combinations(doubts, count):
                 if value := "".join(s.options[at in other] for at, s in enumerate(symbols)).strip():
                     yield value
+
+
+def _once(run: list[_Symbol]) -> list[_Symbol]:
+    half = len(run) // 2
+    return run[:half] if half >= _SHORTEST_REPEAT and run[:half] == run[half:] else run
 
 
 def _words(text: str) -> list[str]:
@@ -123,8 +139,11 @@ def _runs(text: str, name: bool) -> list[list[_Symbol]]:
 def _meanings(words: list[str], name: bool) -> Iterator[_Symbol | None]:
     """None for a word that is no part of the value."""
     repeat = 1
-    for word in words:
-        plain = word.lower()
+    for at, word in enumerate(words):
+        plain, following = word.lower(), words[at + 1 : at + 1 + len(word)]
+        if len(word) > 1 and word.isalpha() and list(plain) == [w.lower() for w in following]:
+            yield None  # "Mike, M I K E"
+            continue
         if plain in REPEATS:
             repeat = REPEATS[plain]
             continue

@@ -27,14 +27,22 @@ _READERS: dict[Kind, Callable[[str], Iterable[str]]] = {
 }
 _MOST_CHARS = 600  # of an answer's end that are searched
 _NEXT_CHARS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_UNSURE = r"(don't|do not) (know|remember|understand)|not sure|no idea|maybe|perhaps|can't say"
+_UNSURE = (
+    r"(\w+n't|not|cannot) (\w+ )?(know|remember|understand|sure|certain|say|hear|catch)|no idea"
+    r"|maybe|perhaps|almost|nearly|what|pardon|repeat|(hold|hang) on|^is (it|that)"
+)
 _IDIOMS = r"no (problem|worries|doubt)|why not|(don't|do not) mind|not a problem"
+_NOT_A_NO = r"no (longer|changes?|more|further)"
+_NEGATION = r"not|never|\w+n't"
 _YES = r"yes|yeah|yep|yup|yah|aye|uh.huh|mm.?hmm|affirmative"
 _ASSENT = (
     r"sure|correct|right|alright|ok|okay|fine|good|perfect|exactly|absolutely|definitely|certainly"
     r"|of course|go ahead|please do|that's (it|me)|^(it is|i (do|am|did|have|would))$|think so"
 )
-_NO = r"no|nope|nah|negative|wrong|incorrect|uh.uh|not (right|correct|it|quite)"
+_NO = (
+    r"no|nope|nah|negative|wrong|incorrect|uh.uh|(don't|do not) think"
+    r"|(not|isn't) (right|correct|it|quite|my|mine|me)"
+)
 
 
 @dataclass(frozen=True)
@@ -99,18 +107,17 @@ def yes_or_no(text: str) -> str:
     """Returns "yes", "no", or "" for anything in doubt. The keys 1 and 2 are yes and no."""
     text = re.sub(r"[^\w' -]+", "", text.lower().replace("\u2019", "'")).strip()
     text = re.split(r"\b(?:i meant?|sorry|actually|wait)\b(?=.*\b(?:yes|no)\b)", text)[-1]
-    text = re.sub(rf"\b({_IDIOMS})\b", "yes", text)
-    for answer, words in (
-        ("", _UNSURE),
-        ("no", rf"{_NO}|^2$"),
-        ("", "but|except"),
-        ("yes", rf"{_YES}|^1$"),
-        ("no", r"not|never|\w+n't"),
-        ("yes", _ASSENT),
-    ):
-        if re.search(rf"\b({words})\b", text):
-            return answer
-    return ""
+    text = re.sub(rf"\b({_NOT_A_NO})\b", "", re.sub(rf"\b({_IDIOMS})\b", "yes", text))
+
+    def has(words: str) -> bool:
+        return bool(re.search(rf"\b({words})\b", text))
+
+    if has(_UNSURE) and not re.match(r"no (?!idea)", text):
+        return ""
+    if has(_NO) or text == "2" or (has(_NEGATION) and not has(_YES)):
+        return "no"
+    agrees = has(_YES) or has(_ASSENT) or text == "1"
+    return "yes" if agrees and not has(f"{_NEGATION}|but|except") else ""
 
 
 def _apart(value: str) -> str:
