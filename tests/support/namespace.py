@@ -14,11 +14,12 @@ from urllib.parse import urlsplit
 
 from tests.support import servers, speech
 from tests.support.softphone import AGENT_HZ, RATE_HZ
+from trunkline import settings
 from trunkline.agent.embedder import shared_embedder
-from trunkline.inference.recognizers.whisper_ct2 import Whisper
+from trunkline.inference.recognizers import load_recognizer
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media import vad
-from trunkline.settings import RecognizerSettings, VoiceSettings
+from trunkline.settings import VoiceSettings
 
 LAN = "10.9.0.1"
 QUESTION = "What are your opening hours?"  # what the replay recogniser makes of any speech
@@ -163,7 +164,7 @@ def demo(folder, network):
     vad.fetch_model()  # nothing can be downloaded inside
     shared_embedder()
     PiperVoice(VoiceSettings())
-    Whisper(RecognizerSettings())
+    load_recognizer(settings.load(None))
     env = {"TRUNKLINE_WORKER_MAX_CALLS": "2"}  # or it refuses to start on a busy machine
     with servers.gateway(folder, program=[*network.enter, *servers.TRUNKLINE], env=env) as served:
         yield Gateway(network, served)
