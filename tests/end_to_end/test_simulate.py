@@ -31,7 +31,7 @@ max_calls = 20
 [agents.shop]
 record = true
 greeting = "Good morning."
-fallback = "We are open from Monday to Saturday."
+fallback = "We are open all week, Monday to Saturday."
 
 [agents.slow]
 python = "slow.py:agent"
@@ -55,7 +55,7 @@ agent = Agent(greeting="Good morning.")
 async def hours() -> str:
     "The hours."
     await asyncio.sleep(3)
-    return "We are open from Monday to Saturday."
+    return "We are open all week, Monday to Saturday."
 """
 ASK = "- say: What are your opening hours?\n"
 
