@@ -337,7 +337,7 @@ class TurnTaker:
 
 def _answer(text: str, wanted: Wanted) -> str:
     """The words as an answer to a tool's question. A request for time is none."""
-    if wanted.kind in ("text", "yes_no"):
+    if not wanted.expected:
         return "" if words.only_asks_for_time(text) else text
     rest = words.without_stalling(text)
     return "" if time_asked_s(text, True) and wanted.progress(rest) == "none" else rest

@@ -9,6 +9,7 @@ from typing import Literal
 from trunkline.agent.text import stalling
 from trunkline.agent.text.digits import NUMBER_WORDS, SOUND_ALIKES, find_number
 from trunkline.agent.text.values import Wanted
+from trunkline.contracts.sentences import without_sound_notes
 
 QUESTION_S, STATEMENT_S, UNSURE_S, UNFINISHED_S = 0.3, 0.45, 0.7, 1.6
 """The silence that ends a turn. 1.6 s holds a pause of 1.2 s, and the time to notice its end."""
@@ -50,8 +51,8 @@ Kind = Literal["turn", "nod", "unclear"]
 
 
 def spoken_words(text: str) -> str:
-    """Recognisers describe a noise in brackets: "(coughs)", "[music]"."""
-    words = re.sub(r"\([^)]*\)|\[[^\]]*\]|\*[^*]*\*", "", text)
+    """Empty if the recogniser has only described a noise."""
+    words = without_sound_notes(text)
     return "" if _NOISES.issuperset(_words(words)) else " ".join(words.split())
 
 
@@ -87,7 +88,7 @@ def wait_s(
         return UNSURE_S if wanted.kind in ("date", "email") else STATEMENT_S
     if progress == "short":
         return MORE_DIGITS_S
-    asked, digits = bool(wanted and wanted.kind not in ("text", "yes_no")), len(find_number(text))
+    asked, digits = bool(wanted and wanted.expected), len(find_number(text))
     if (usual_s := _usual_s(text, asked)) != UNFINISHED_S:
         return usual_s
     begun = 0 < digits < 3 or (asked and len(words) < 3 and not digits and progress == "none")

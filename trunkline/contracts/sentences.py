@@ -61,5 +61,10 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", whole)
 
 
+def without_sound_notes(text: str) -> str:
+    """Recognisers describe a noise in brackets: "(coughs)", "[music]"."""
+    return re.sub(r"\([^)]*\)|\[[^\]]*\]|\*[^*]*\*", "", text)
+
+
 def speakable(text: str) -> bool:
     return any(map(str.isalnum, text))

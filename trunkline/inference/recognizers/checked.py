@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from trunkline.contracts.sentences import without_sound_notes
 from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
 from trunkline.inference.recognizers import Decoded, Engine, Heard, Query, Utterance, prompts
 from trunkline.media.silero import Silero
@@ -134,8 +135,7 @@ def _credible(result: Decoded | None, clear: bool) -> list[str]:
 
 
 def _has_words(text: str) -> bool:
-    """A sound is described in brackets: "[music]"."""
-    return bool(prompts.symbols(re.sub(r"\([^)]*\)|\[[^\]]*\]|\*[^*]*\*", "", text)))
+    return bool(prompts.symbols(without_sound_notes(text)))
 
 
 def _said_twice(text: str) -> bool:
