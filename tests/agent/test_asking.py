@@ -43,6 +43,7 @@ def among(*known, tried=None):
         ("spelling", "It's L, E, E.", "LEE"),
         ("email", "lee at gmail dot com", "lee@gmail.com"),
         ("date", "The 18th of June, 1968.", "1968-06-18"),
+        ("date", "June twenty second, 1968.", "1968-06-22"),
         ("yes_no", "Yeah.", "yes"),
         ("date", "I would rather not say.", ""),
     ],

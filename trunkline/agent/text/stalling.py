@@ -7,7 +7,7 @@ from trunkline.agent.text.digits import NUMBER_WORDS, find_number
 PATIENCE_S = 90
 _MOST_MINUTES = 10
 _AMOUNT = rf"(?:an?|a few|a couple of|half a|\d+|{'|'.join(sorted(NUMBER_WORDS))})"
-_A_WHILE = rf"{_AMOUNT} (?:more )?(?:sec|second|moment|min|minute)s?\b"
+_A_WHILE = rf"(?!twenty second\b){_AMOUNT} (?:more )?(?:sec|second|moment|min|minute)s?\b"
 _OPENS = r"(?:^|(?<=[,.!?] )|(?<=please )|(?<=okay )|(?<=just ))"
 _ENDS = r"(?= *(?:$|[,.!?]|please))"
 _FETCH = r"(?: just)?(?: go(?: and)?)? (?:find|get|grab|fetch|check|look|dig|pull)\b"
