@@ -29,6 +29,7 @@ class Trial(NamedTuple):
     got: str
     delay_s: float
     place: int  # among its call's answers
+    parts_s: dict[str, float]  # of the delay, at the gateway
 
 
 async def one_call(server: Server, kind: str, answers: list[Recording]) -> list[Trial]:
@@ -47,8 +48,9 @@ async def one_call(server: Server, kind: str, answers: list[Recording]) -> list[
     if not use["ok"]:  # an answer was asked for again, so the last question is still open
         print("   ", [turn["text"] for turn in turns])
     values = json.loads(use["result"]) if use["ok"] else [""] * len(answers)
-    rows = zip(answers, values, delays_s, strict=True)
-    return [Trial(said.text, got, delay_s, at) for at, (said, got, delay_s) in enumerate(rows)]
+    parts_s = [turn["delay"] for turn in turns if turn["delay"]][-len(answers) :]
+    rows = enumerate(zip(answers, values, delays_s, parts_s, strict=True))
+    return [Trial(said.text, got, delay_s, at, parts) for at, (said, got, delay_s, parts) in rows]
 
 
 async def measure(server: Server, kind: str, answers: list[Recording], at_once: int) -> str:
@@ -65,7 +67,14 @@ async def measure(server: Server, kind: str, answers: list[Recording], at_once: 
             print(f"    {trial.said} came as {trial.got or 'nothing'}, answer {trial.place + 1}")
     late = [trial for trial in trials if trial.place >= ANSWERS // 2]
     p50, p95 = np.percentile([trial.delay_s for trial in trials], [50, 95])
-    return f"{right(trials)} right ({right(late)} late in a call); p50 {p50:.2f} s, p95 {p95:.2f}"
+    parts = ", ".join(
+        f"{name} {np.mean([trial.parts_s[name] for trial in trials]):.2f}"
+        for name in trials[0].parts_s
+    )
+    return (
+        f"{right(trials)} right ({right(late)} late in a call); p50 {p50:.2f} s, p95 {p95:.2f}; "
+        f"means at the gateway: {parts}"
+    )
 
 
 def right(trials: list[Trial]) -> str:

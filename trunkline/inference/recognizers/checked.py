@@ -69,7 +69,7 @@ class CheckedRecognizer:
         again = {
             row: query if self._second else _another_way(query)
             for row, query in asked.items()
-            if _went_wrong(results[row]) or (self._second and results[row].margin < _SURE_MARGIN)
+            if _went_wrong(results[row]) or (self._second and _unsure(results[row], query))
         }
         seconds = _decode(self._second or self._engine, again)
         return {row: _better(results[row], second) for row, second in seconds.items()}
@@ -114,6 +114,12 @@ def _failed(result: Decoded) -> bool:
 
 def _went_wrong(result: Decoded) -> bool:
     return _failed(result) or _said_twice(result.texts[0])
+
+
+def _unsure(result: Decoded, query: Query) -> bool:
+    """A small model is apt to write a value's last symbol once too often, and to be sure of it."""
+    last = [char for char in result.texts[0] if char.isalnum()][-3:]
+    return result.margin < _SURE_MARGIN or (query.alternatives and last == last[:1] * 3)
 
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
