@@ -17,7 +17,7 @@ import torch
 import transformers
 from snac import SNAC
 
-from trunkline.inference.voices.orpheus_format import FRAME_S, SHAPE_3B
+from trunkline.inference.voices.orpheus.token_layout import FRAME_S, SHAPE_3B
 
 BATCHES = (1, 64, 256, 512)
 CONTEXT = 280

@@ -5,9 +5,9 @@ import contextlib
 import sys
 from asyncio.subprocess import PIPE
 
-from trunkline.gateway.children import child
-from trunkline.media.g711 import LAWS
-from trunkline.sim.load.media import QUESTION, media_bench, script_of
+from trunkline.gateway.subprocesses import child
+from trunkline.media.audio.g711 import LAWS
+from trunkline.sim.bench.media_cost import QUESTION, media_bench, script_of
 from trunkline.sim.phones import Phone, webrtc
 
 SIP_CALLS, BROWSERS, SECONDS = 50, 10, 30

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 from tokenizers import Tokenizer
 
-from trunkline.contracts import models
-from trunkline.inference.talker import plain
-from trunkline.inference.talker.model import Llama, Rows
-from trunkline.inference.voices.orpheus_loader import load_llama
+from trunkline.common import downloads
+from trunkline.inference.gpu import torch_ops
+from trunkline.inference.gpu.transformer import Llama, Rows
+from trunkline.inference.voices.orpheus.loader import load_llama
 
 STRETCHES, LENGTH, PAGE = 6, 256, 64
 
@@ -24,13 +24,15 @@ def log_chances(model: Llama, tokens: torch.Tensor) -> torch.Tensor:
     layout = (shape.layers, 2, pages, shape.kv_heads, PAGE, shape.head_dim)
     cache = torch.zeros(layout, dtype=model.cache_dtype)
     rows = Rows(torch.zeros(LENGTH), torch.arange(LENGTH), torch.arange(pages)[None])
-    hidden = [model.forward(plain, part, rows, cache, shape.rotations(LENGTH)) for part in tokens]
+    hidden = [
+        model.forward(torch_ops, part, rows, cache, shape.rotations(LENGTH)) for part in tokens
+    ]
     return (torch.cat(hidden) @ model.head.T).float().log_softmax(1)
 
 
 def main(name: str = "HuggingFaceTB/SmolLM2-135M") -> None:
     tokenizer = Tokenizer.from_file(
-        str(models.fetch(name, ["tokenizer.json"], "MODEL") / "tokenizer.json")
+        str(downloads.fetch(name, ["tokenizer.json"], "MODEL") / "tokenizer.json")
     )
     text = " ".join((Path(__file__).parents[1] / "LICENSE").read_text().split())
     ids = torch.tensor(tokenizer.encode(text).ids[: STRETCHES * LENGTH + 1])

@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 
 from trunkline.agent.transcript import Turn
-from trunkline.gateway import records
-from trunkline.gateway.children import own_command
+from trunkline.gateway.records import call_record
+from trunkline.gateway.subprocesses import own_command
 
 CONFIG = Path(__file__).parents[1] / "config" / "loadtest.toml"
 TURNS = [Turn("caller", "When are you open?"), Turn("agent", "From nine to six.")] * 5
@@ -20,9 +20,9 @@ TURNS = [Turn("caller", "When are you open?"), Turn("agent", "From nine to six."
 def store(folder: Path, count: int) -> list[str]:
     ids = []
     for minutes in range(count):
-        at = records.now() - timedelta(minutes=minutes)
-        record = records.Record(
-            id=records.new_id(at),
+        at = call_record.now() - timedelta(minutes=minutes)
+        record = call_record.Record(
+            id=call_record.new_id(at),
             state="ended",
             caller="a",
             callee="b",
@@ -31,7 +31,7 @@ def store(folder: Path, count: int) -> list[str]:
             turns=TURNS,
         )
         (day := folder / "calls" / record.id[:8]).mkdir(parents=True, exist_ok=True)
-        (day / f"{record.id}.json").write_bytes(records.encode(record))
+        (day / f"{record.id}.json").write_bytes(call_record.encode(record))
         ids.append(record.id)
     return ids
 

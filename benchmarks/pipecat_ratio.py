@@ -15,16 +15,16 @@ from pathlib import Path
 
 from websockets.asyncio.client import connect
 
-from trunkline.contracts.tasks import background
-from trunkline.gateway.children import child
-from trunkline.media.clock import Clock
-from trunkline.media.pcm import FRAME_S
-from trunkline.sim.load.media import MediaBench, media_bench
-from trunkline.sim.load.servers import Meter, usage_of
-from trunkline.sim.load.talker import Talker
+from trunkline.common.tasks import background
+from trunkline.gateway.subprocesses import child
+from trunkline.media.audio.pcm import FRAME_S
+from trunkline.media.clock import FrameClock
+from trunkline.sim.bench.media_cost import MediaBench, media_bench
+from trunkline.sim.bench.scripted_caller import ScriptedCaller
+from trunkline.sim.bench.servers import Meter, usage_of
 
 
-async def converse(url: str, talker: Talker) -> None:
+async def converse(url: str, talker: ScriptedCaller) -> None:
     async with connect(url, compression=None, proxy=None, open_timeout=60) as socket:
 
         async def listen() -> None:
@@ -33,7 +33,7 @@ async def converse(url: str, talker: Talker) -> None:
                     talker.hear(base64.b64decode(media["payload"]), 0, time.time())
 
         async with background(listen()):
-            clock = Clock(time.monotonic())
+            clock = FrameClock(time.monotonic())
             while True:
                 payload = base64.b64encode(talker.speak(time.time())).decode()
                 await socket.send(json.dumps({"event": "media", "media": {"payload": payload}}))
@@ -49,9 +49,9 @@ async def pipecat(bench: MediaBench, python: str, calls: int, seconds: float) ->
             )
         assert process.stdout
         url, meter = f"ws://127.0.0.1:{int(await process.stdout.readline())}/", Meter(process.pid)
-        talkers, first_bytes = list[Talker](), 0
+        talkers, first_bytes = list[ScriptedCaller](), 0
         for number in range(calls):
-            talkers.append(Talker(bench.script, "PCMU", number, time.time()))
+            talkers.append(ScriptedCaller(bench.script, "PCMU", number, time.time()))
             await stack.enter_async_context(background(converse(url, talkers[-1])))
             await asyncio.sleep(7 / calls if number else 10)
             first_bytes = first_bytes or meter.memory_bytes

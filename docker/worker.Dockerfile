@@ -9,7 +9,7 @@ COPY trunkline /src/trunkline
 COPY docker/healthcheck.py /opt/trunkline/
 RUN python3 -m venv /opt/trunkline \
     && /opt/trunkline/bin/pip install --no-cache-dir "torch==$TORCH" "/src[gpu]" \
-    && /opt/trunkline/bin/python -c "import shutil; from trunkline.media import vad; \
+    && /opt/trunkline/bin/python -c "import shutil; from trunkline.media.detect import vad; \
 shutil.copyfile(vad.fetch_model(), '/opt/trunkline/vad.safetensors')"
 
 FROM python:3.11-slim-bookworm

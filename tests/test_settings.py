@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.servers import ROOT
 from trunkline import settings
-from trunkline.contracts.errors import TrunklineError
-from trunkline.settings.values import Section
+from trunkline.common.errors import TrunklineError
+from trunkline.settings.value_types import Section
 
 SERVED = "[voice]\nengine = 'orpheus'\ntalker = 'llama.cpp'\nurl = 'http://x'\n"
 ON_TRITON = "[voice]\nengine = 'f5'\nreference = 'a'\nreference_text = 'a'\nurl = 'http://x'\n"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 _SPARE_S = 40  # for the greeting to be made before, and the record to be saved after
 

@@ -14,9 +14,9 @@ def simulate(
     __tracebackhide__ = True  # for pytest
     import msgspec
 
-    from trunkline.sim.scenarios import loading, running
+    from trunkline.sim.scenarios import running, scenario_files
 
-    work = [loading.load(Path(scenario))], running.Target.of(target, phone)
+    work = [scenario_files.load(Path(scenario))], running.CallTarget.of(target, phone)
     with ThreadPoolExecutor(1) as thread:  # the test may be running an event loop of its own
         result = thread.submit(asyncio.run, running.run_all(*work)).result()[0].result
     if result.outcome != "passed":

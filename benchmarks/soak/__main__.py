@@ -16,9 +16,9 @@ from phones import phones_for
 from servers import servers_for
 from upheavals import UPHEAVALS, idle
 
-from trunkline.gateway.children import LocalWorker
-from trunkline.sim.load.media import QUESTION, script_of
-from trunkline.sim.load.talker import Script
+from trunkline.gateway.subprocesses import LocalWorker
+from trunkline.sim.bench.media_cost import QUESTION, script_of
+from trunkline.sim.bench.scripted_caller import Script
 
 NOT_PRODUCED = {
     "agent_not_ready": "needs a voice that is slow but not hung",

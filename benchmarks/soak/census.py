@@ -9,7 +9,7 @@ from redis import Redis
 from servers import client_for, metric
 from upheavals import media_processes
 
-from trunkline.gateway.children import LocalWorker
+from trunkline.gateway.subprocesses import LocalWorker
 
 _SLACK_KB = 4000  # an allocator keeps some of its busiest moment; over 2,000 calls, 2 kB each
 _KEPT_ALIVE = 20  # at most, by httpx's pool
@@ -28,7 +28,7 @@ async def census(rig: Rig, worker: LocalWorker) -> dict[str, Count]:
     steady, replaced = media_processes(gateway)
     processes = {"control": psutil.Process(gateway.process.pid), "media": steady}
     processes |= {"replaced media": replaced, "worker": psutil.Process(worker.process.pid)}
-    for number, web in enumerate(media_processes(gateway, "web_process"), 1):  # none while cold
+    for number, web in enumerate(media_processes(gateway, "webrtc_process"), 1):  # none while cold
         processes[f"browsers' media {number}"] = web
     counts = _in_redis(rig.servers.redis_url)
     for name, process in processes.items():

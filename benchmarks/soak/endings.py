@@ -15,11 +15,11 @@ from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from phones import Peer, Phone, Phones, be_busy, udp_socket, when
 from servers import HOST, Gateway, Servers
 
-from trunkline.contracts.network import Address
-from trunkline.contracts.tasks import background, in_time
-from trunkline.media.wires.audiosocket import ERROR, HANG_UP, HEADER, ID
-from trunkline.sim.line import CLEAN
+from trunkline.common.network import Address
+from trunkline.common.tasks import background, in_time
+from trunkline.media.transports.audiosocket import ERROR, HANG_UP, HEADER, ID
 from trunkline.sim.phones import webrtc
+from trunkline.sim.phones.impairments import CLEAN
 
 WORKER_CALLS = 36
 RTP_PORTS = range(31000, 31400)

@@ -5,10 +5,10 @@ from statistics import median
 import numpy as np
 from servers import servers_for
 
-from trunkline.sim.dialler import dialler
-from trunkline.sim.load.crowd import crowd_of, over_sip
-from trunkline.sim.load.servers import LOAD_TEST, Meter
-from trunkline.sim.load.talker import Script
+from trunkline.sim.bench.crowd import crowd_of, over_sip
+from trunkline.sim.bench.scripted_caller import Script
+from trunkline.sim.bench.servers import LOAD_TEST, Meter
+from trunkline.sim.phones.dialler import dialler
 
 _REPLIES = 10
 _SLOWER_S = 0.04  # two frames: the caller's clock and the gateway's each round to one

@@ -9,15 +9,15 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
 from servers import HOST, until
 
-from trunkline.contracts.network import Address, listen
-from trunkline.contracts.tasks import background, in_time
-from trunkline.gateway.sip.inbound import Inbound
-from trunkline.gateway.sip.network.transport import Sockets, Transport
-from trunkline.media import ports, rtp
+from trunkline.common.network import Address, listen
+from trunkline.common.tasks import background, in_time
+from trunkline.gateway.sip.network.transport import SipTransport, Sockets
+from trunkline.gateway.sip.sessions.inbound import Inbound
+from trunkline.media.rtp import ports, rtp_packet
 from trunkline.settings import SipSettings
-from trunkline.sim.dialler import Dialler, Handset, parse_target
-from trunkline.sim.load.crowd import Crowd, Member
-from trunkline.sim.load.talker import Script
+from trunkline.sim.bench.crowd import Crowd, RtpCaller
+from trunkline.sim.bench.scripted_caller import Script
+from trunkline.sim.phones.dialler import Dialler, Handset, parse_target
 
 _ECHOED = re.compile(rb"^(?:Via|From|Call-ID|CSeq): .*\n", re.M)
 
@@ -35,7 +35,7 @@ async def when(check: Callable[[], object], what: str) -> None:
     await until(look, what)
 
 
-class Phone(Member):
+class Phone(RtpCaller):
     def __init__(self, session: Handset, sock: socket.socket, script: Script) -> None:
         super().__init__(sock, script, sock.getsockname()[1])
         self.session, session.listener = session, self.signal
@@ -53,7 +53,7 @@ class Phone(Member):
 class Phones:
     """They also take calls: "rejects" refuses, "away" rings, and any other answers."""
 
-    def __init__(self, transport: Transport, address: Address, script: Script) -> None:
+    def __init__(self, transport: SipTransport, address: Address, script: Script) -> None:
         self.address, self.script, self.crowd = address, script, Crowd()
         self._transport = transport
         self._taken: asyncio.Queue[Inbound] = asyncio.Queue(1000)
@@ -83,13 +83,13 @@ class Phones:
                     group.create_task(self._answer(session))
 
     async def _answer(self, session: Inbound) -> None:
-        with udp_socket() as sock, self._on_the_clock(Member(sock, self.script, 0)) as member:
+        with udp_socket() as sock, self._on_the_clock(RtpCaller(sock, self.script, 0)) as member:
             session.listener = member.signal
             session.answer(sock.getsockname()[1])
             await when(lambda: session.ended, "the gateway to end its own call")
 
     @contextlib.contextmanager
-    def _on_the_clock(self, member: Member) -> Iterator[Member]:
+    def _on_the_clock(self, member: RtpCaller) -> Iterator[RtpCaller]:
         self.crowd.members.append(member)
         try:
             yield member
@@ -100,7 +100,7 @@ class Phones:
 @contextlib.asynccontextmanager
 async def phones_for(script: Script) -> AsyncIterator[Phones]:
     sockets = Sockets(SipSettings(listen=Address(HOST, 0)))
-    phones = Phones(transport := Transport(sockets), sockets.address, script)
+    phones = Phones(transport := SipTransport(sockets), sockets.address, script)
     async with transport.running(), background(phones.crowd.run(), phones.take_calls()):
         yield phones
 
@@ -149,7 +149,7 @@ class Peer:
         async with asyncio.timeout(60):
             while True:
                 data, source = await asyncio.get_running_loop().sock_recvfrom(self._socket, 4096)
-                if rtp.parse(data):
+                if rtp_packet.parse(data):
                     self._socket.sendto(data, source)
                 elif (text := data.decode(errors="replace")).startswith(start):
                     self._to = re.findall(r"^To: (.*)\r", text, re.M)[0]

@@ -20,9 +20,9 @@ import httpx
 from fastapi import FastAPI, Request
 from starlette.requests import ClientDisconnect
 
-from trunkline.contracts.http import serve_http
-from trunkline.contracts.network import Address, listen
-from trunkline.gateway.children import (
+from trunkline.common.http import serve_http
+from trunkline.common.network import Address, listen
+from trunkline.gateway.subprocesses import (
     LocalWorker,
     failure,
     local_redis,

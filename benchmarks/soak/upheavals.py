@@ -12,7 +12,7 @@ from endings import RTP_PORTS, WORKER_CALLS, Rig, stay
 from phones import Phone
 from servers import HOST, Gateway, metric, until
 
-from trunkline.gateway.children import LocalWorker
+from trunkline.gateway.subprocesses import LocalWorker
 
 _FEW = 4
 

@@ -22,9 +22,9 @@ from noises import noises
 from recordings import asterisk_prompts, words_and_digits
 
 from trunkline.agent.text.digits import find_number
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm
-from trunkline.sim.line import CLEAN, Line
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm
+from trunkline.sim.phones.impairments import CLEAN, Impairments
 from trunkline.sim.phones.sip import SipPhone, dial
 from trunkline.sim.speech import own_speech
 
@@ -179,7 +179,7 @@ class Bench:
 
     @contextlib.asynccontextmanager
     async def _call(self, echo_s: float | None = None) -> AsyncIterator[SipPhone]:
-        line = Line(echo_db=-15, echo_delay_s=echo_s) if echo_s else CLEAN
+        line = Impairments(echo_db=-15, echo_delay_s=echo_s) if echo_s else CLEAN
         async with dial(self.options.uri, line) as phone:
             await phone.next_reply(quiet_s=0.7)
             yield phone

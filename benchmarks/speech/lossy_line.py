@@ -13,16 +13,16 @@ import jiwer
 from recordings import asterisk_prompts
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
-from trunkline.media.pcm import Pcm
+from trunkline.media.audio.pcm import Pcm
+from trunkline.sim.bench.servers import GatewayUnderTest, own_gateway
 from trunkline.sim.gateway_api import ask
-from trunkline.sim.line import CLEAN, Line
-from trunkline.sim.load.servers import Server, own_gateway
+from trunkline.sim.phones.impairments import CLEAN, Impairments
 from trunkline.sim.phones.sip import dial
 
 LINES = {
     "clean": CLEAN,
-    "5% loss, 40 ms jitter": Line(loss=0.05, jitter_s=0.04),
-    "5% loss in bursts of 2, 80 ms jitter": Line(loss=0.05, burst=2, jitter_s=0.08),
+    "5% loss, 40 ms jitter": Impairments(loss=0.05, jitter_s=0.04),
+    "5% loss in bursts of 2, 80 ms jitter": Impairments(loss=0.05, burst=2, jitter_s=0.08),
 }
 CONFIG = """
 voice.engine = "replay"
@@ -31,7 +31,7 @@ agents.listener = { greeting = "Hi.", fallback = "Ok.", silence_s = 0 }
 AT_ONCE = 3
 
 
-async def heard(server: Server, pcm: Pcm, line: Line, seed: int) -> str:
+async def heard(server: GatewayUnderTest, pcm: Pcm, line: Impairments, seed: int) -> str:
     async with dial(server.uri, line, seed) as phone:
         await phone.next_reply(quiet_s=0.5)
         await phone.say(pcm)
@@ -47,7 +47,7 @@ async def main() -> None:
     wanted = [plain(each.text) for each in prompts]
     print(f"{len(wanted)} prompts, {sum(len(text.split()) for text in wanted)} words", flush=True)
 
-    async def limited(server: Server, pcm: Pcm, line: Line, seed: int) -> str:
+    async def limited(server: GatewayUnderTest, pcm: Pcm, line: Impairments, seed: int) -> str:
         async with room:
             return str(plain(await heard(server, pcm, line, seed)))
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm, to_pcm
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm, to_pcm
 
 Wave = NDArray[np.float64]
 

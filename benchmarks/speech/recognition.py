@@ -22,16 +22,17 @@ from noises import noises
 from recordings import SOUNDS, asterisk_prompts, over_g711, read_out
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
+from trunkline.agent.text.endpointing import spoken_words
 from trunkline.agent.text.values import Kind, Wanted
-from trunkline.agent.words import spoken_words
 from trunkline.contracts.wire import NO_HINT, Hint
-from trunkline.inference.recognizers import Engine, Query, Utterance
+from trunkline.inference.recognizers import Query, RecognizerModel, Utterance
 from trunkline.inference.recognizers.checked import CheckedRecognizer
-from trunkline.inference.recognizers.whisper_ct2 import Whisper
-from trunkline.media import vad, wav
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm
-from trunkline.media.silero import Silero
+from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
+from trunkline.media.audio import wav
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm
+from trunkline.media.detect import vad
+from trunkline.media.detect.silero import Silero
 
 LEAD_AND_TAIL = RATE_HZ // 3, RATE_HZ // 8  # as a gateway cuts speech out
 KINDS: dict[str, Kind] = {"code": "code", "spelling": "spelling", "date": "date"}
@@ -41,15 +42,15 @@ class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         if options.gpu_code:
-            from trunkline.inference.recognizers.whisper_torch import load_whisper
+            from trunkline.inference.recognizers.whisper.batched import load_whisper
 
-            self.engine: Engine = load_whisper(options.model, "cpu")
+            self.engine: RecognizerModel = load_whisper(options.model, "cpu")
         else:
-            self.engine = Whisper(options.model)
+            self.engine = Ct2Whisper(options.model)
         self.recognizer = CheckedRecognizer(self.engine, Silero(vad.fetch_model()), "en")
 
     def window(self) -> str:
-        assert isinstance(self.engine, Whisper), "the GPU's code has only the full window"
+        assert isinstance(self.engine, Ct2Whisper), "the GPU's code has only the full window"
         self.engine.fitted, plain, results = True, EnglishTextNormalizer({}), []
         prompts = asterisk_prompts()[:: self.options.every]
         sounds = [over_g711(np.pad(each.pcm, LEAD_AND_TAIL)) for each in prompts]

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trunkline.agent.text.digits import find_number
-from trunkline.media import wav
-from trunkline.media.g711 import LAWS, RATE_HZ
-from trunkline.media.pcm import Pcm, Samples, to_float
-from trunkline.media.resample import resample
+from trunkline.media.audio import wav
+from trunkline.media.audio.g711 import LAWS, RATE_HZ
+from trunkline.media.audio.pcm import Pcm, Samples, to_float
+from trunkline.media.audio.resample import resample
 
 SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
 _SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from recordings import Recording, read_out
 
+from trunkline.sim.bench.servers import GatewayUnderTest, own_gateway
 from trunkline.sim.gateway_api import ask
-from trunkline.sim.load.servers import Server, own_gateway
 from trunkline.sim.phones.sip import dial
 
 KINDS = ["zip", "phone", "number", "twelve", "code", "spelling", "date"]
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
     parts_s: dict[str, float]  # of the delay, at the gateway
 
 
-async def one_call(server: Server, kind: str, answers: list[Recording]) -> list[Trial]:
+async def one_call(server: GatewayUnderTest, kind: str, answers: list[Recording]) -> list[Trial]:
     delays_s = []
     async with dial(f"sip:{kind}-{len(answers)}@{server.uri.partition('@')[2]}") as phone:
         await phone.next_reply(quiet_s=0.5)
@@ -53,7 +53,9 @@ async def one_call(server: Server, kind: str, answers: list[Recording]) -> list[
     return [Trial(said.text, got, delay_s, at, parts) for at, (said, got, delay_s, parts) in rows]
 
 
-async def measure(server: Server, kind: str, answers: list[Recording], at_once: int) -> str:
+async def measure(
+    server: GatewayUnderTest, kind: str, answers: list[Recording], at_once: int
+) -> str:
     room = asyncio.Semaphore(at_once)
 
     async def limited(some: list[Recording]) -> list[Trial]:

@@ -14,14 +14,14 @@ import jiwer
 import numpy as np
 from recordings import over_g711
 
-from trunkline.agent.spoken import say_as
+from trunkline.agent.text.normalization import say_as
 from trunkline.inference.recognizers import Query
-from trunkline.inference.recognizers.whisper_ct2 import Whisper
-from trunkline.inference.voices import Chunk, Due, Utterance
+from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
+from trunkline.inference.voices import Chunk, Due, Sentence
 from trunkline.inference.voices.piper import PiperVoice
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Samples, to_pcm
-from trunkline.media.resample import resample
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Samples, to_pcm
+from trunkline.media.audio.resample import resample
 from trunkline.settings import VoiceSettings
 
 SENTENCES = [
@@ -55,7 +55,7 @@ NOISE_DB = -20  # against the speech
 
 def spoken(voice: PiperVoice, text: str) -> Samples:
     chunks: list[Chunk] = []
-    voice.start(0, Utterance(say_as(text, "en"), 0))
+    voice.start(0, Sentence(say_as(text, "en"), 0))
     while not (chunks and chunks[-1].last):
         voice.advance([Due(0, 0)], chunks.extend)
     return resample(np.concatenate([chunk.samples for chunk in chunks]), voice.rate_hz, RATE_HZ)
@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("voices", nargs="+")
     parser.add_argument("--takes", type=int, default=2)
     options = parser.parse_args()
-    whisper, texts = Whisper("openai/whisper-small"), SENTENCES * options.takes
+    whisper, texts = Ct2Whisper("openai/whisper-small"), SENTENCES * options.takes
     for name in options.voices:
         voice, random = PiperVoice(VoiceSettings(name=name)), np.random.default_rng(0)
         started_s = time.perf_counter()

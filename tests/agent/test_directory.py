@@ -1,17 +1,17 @@
 import pytest
 
 from trunkline import Call, settings
-from trunkline.agent.directory import Directory
-from trunkline.agent.seams import HANG_UP
+from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.interfaces import HANG_UP
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 
 def directory(folder, text, **files):
     for name, source in files.items():
         (folder / f"{name}.py").write_text(source)
     (folder / "app.toml").write_text(text)
-    return Directory(settings.load(folder / "app.toml", environ={}))
+    return AgentDirectory(settings.load(folder / "app.toml", environ={}))
 
 
 def test_a_call_finds_its_agent_by_number_or_name_or_falls_to_the_default(tmp_path):
@@ -52,7 +52,11 @@ def test_an_agent_that_cannot_work_is_an_error_at_start(tmp_path, text, message)
 
 
 async def demo_replies(*lines):
-    persona, call, history = Directory(settings.Settings()).find("anyone"), Call("", "", ""), []
+    persona, call, history = (
+        AgentDirectory(settings.Settings()).find("anyone"),
+        Call("", "", ""),
+        [],
+    )
 
     async def use_tool(name, arguments):
         await persona.tools[name].run(use := ToolUse(name, arguments), call)
@@ -124,7 +128,7 @@ async def test_a_result_that_an_interruption_kept_from_the_caller_is_said_first(
     use = ToolUse("order_status", "{}", "I found it. It has shipped.", True)
     cut = Turn("agent", heard, interrupted=True, tools=[use])
     history = [Turn("caller", "Where is order 1234?"), cut, Turn("caller", "When are you open?")]
-    brain = Directory(settings.Settings()).find("anyone").brain
+    brain = AgentDirectory(settings.Settings()).find("anyone").brain
     assert (await anext(brain.reply(history, None, None))).startswith(first)
 
 

@@ -10,8 +10,8 @@ from tests.support.browser import button, call, card, fact, link
 from tests.support.namespace import QUESTION
 from tests.support.pjsua import pjsua
 from tests.support.softphone import AGENT_HZ
-from trunkline.gateway import records
-from trunkline.gateway.archive import Archive
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Archive
 
 
 def test_an_operator_watches_a_call_and_hangs_it_up(gateway, page, chromium):
@@ -77,10 +77,10 @@ def test_a_sip_call_has_its_ladder(gateway, network, page, tmp_path):
 
 def test_an_opened_tool_call_stays_open_and_focused_while_the_call_goes_on(gateway, page):
     at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
-    record = records.Record(id=records.new_id(at), started_at=at, state="active", **parties)
+    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="active", **parties)
     tool = {"name": "look_up", "arguments": "{}", "result": "Found", "ok": True}
     turns = [{"role": "agent", "text": "One moment.", "tools": [tool]}]
-    live = json.loads(records.encode(record)) | {"turns": turns}
+    live = json.loads(call_record.encode(record)) | {"turns": turns}
     page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=live))
     page.goto(f"{gateway.http}/#/calls/{record.id}")
     page.locator(".tool summary").press("Enter")
@@ -95,8 +95,10 @@ def test_past_calls_are_paged_and_found_by_their_day_in_the_operators_time_zone(
     for hour in range(120):
         at = noon_in_tokyo + timedelta(hours=hour)
         parties = {"caller": f"caller-{hour}", "callee": "shop", "agent": "desk"}
-        record = records.Record(id=records.new_id(at), started_at=at, state="ended", **parties)
-        archive.save(record.id, records.encode(record))
+        record = call_record.Record(
+            id=call_record.new_id(at), started_at=at, state="ended", **parties
+        )
+        archive.save(record.id, call_record.encode(record))
 
     def callers(newest, oldest):
         return [f"caller-{hour}" for hour in range(newest, oldest - 1, -1)]

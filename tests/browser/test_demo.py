@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from tests.support import namespace, servers, speech
 from tests.support.browser import button, call, card, fact, link
-from trunkline.media.pcm import to_pcm
+from trunkline.media.audio.pcm import to_pcm
 
 QUESTION = "What is the status of order 1234?"
 ANSWER = "I found it. Order 1 2 3 4 has shipped, and will arrive on Friday."

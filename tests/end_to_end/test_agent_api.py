@@ -14,9 +14,9 @@ import soundfile
 from tests.support import servers, speech
 from tests.support.chat import chat_server, tool_call, words
 from tests.support.speech import spoken
-from trunkline.media import tones
-from trunkline.media.pcm import to_float
-from trunkline.media.resample import resample
+from trunkline.media.audio.pcm import to_float
+from trunkline.media.audio.resample import resample
+from trunkline.media.detect import dtmf_tones
 from trunkline.sim.phones.sip import dial
 
 CARD = "4929173650281946"
@@ -47,15 +47,17 @@ def file_it(call):
 
 
 def heard_keys(pcm):
-    wide, tracker = resample(to_float(pcm), 8000, 16000), tones.ToneTracker()
-    ticks = np.lib.stride_tricks.sliding_window_view(wide, tones.SPAN)[::320]
-    return "".join(tracker.feed(found) or "" for found in tones.detect(ticks))
+    wide, tracker = resample(to_float(pcm), 8000, 16000), dtmf_tones.ToneTracker()
+    ticks = np.lib.stride_tricks.sliding_window_view(wide, dtmf_tones.SPAN)[::320]
+    return "".join(tracker.feed(found) or "" for found in dtmf_tones.detect(ticks))
 
 
 async def key_in(phone, keys, way):
     for key in keys:
         if way == "tones":
-            await phone.say(np.concatenate([tones.sound(key, 0, 800, 8000), speech.pause(0.1)]))
+            await phone.say(
+                np.concatenate([dtmf_tones.sound(key, 0, 800, 8000), speech.pause(0.1)])
+            )
         elif way == "events":
             await phone.press(key)
         else:

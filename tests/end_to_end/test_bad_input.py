@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import servers
-from trunkline.media import rtp
+from trunkline.media.rtp import rtp_packet
 from trunkline.sim.phones.sip import dial
 
 
@@ -83,7 +83,9 @@ async def test_broken_sip_and_stray_rtp_are_counted_and_the_call_does_not_notice
                 stranger.sendto(
                     b"INVITE sip:a@b SIP/2.0\r\nVia " + rng.randbytes(200), loadtest.sip
                 )
-                stranger.sendto(bytes(rtp.Packet(101, n, 800 * n, 7, b"\x05\x8a\x01\x00")), media)
+                stranger.sendto(
+                    bytes(rtp_packet.Packet(101, n, 800 * n, 7, b"\x05\x8a\x01\x00")), media
+                )
                 stranger.sendto(b"\0" + rng.randbytes(n), media)
                 await asyncio.sleep(0.01)
         await phone.next_reply(quiet_s=0.3)

@@ -10,7 +10,7 @@ import pytest
 from tests.support import servers, speech
 from tests.support.chat import chat_server, tool_call, words
 from tests.support.speech import spoken
-from trunkline.media import wav
+from trunkline.media.audio import wav
 from trunkline.sim.phones.sip import dial
 
 SUPPORT = """

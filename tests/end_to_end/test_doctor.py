@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import dns, servers, sipp
 from tests.support.kamailio import PASSWORD, Kamailio
-from trunkline.gateway.trunks.doctor import own_address
+from trunkline.gateway.trunks.trunk_doctor import own_address
 
 
 @pytest.fixture(scope="module")

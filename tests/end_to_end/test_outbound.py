@@ -3,7 +3,7 @@ import pytest
 
 import trunkline
 from tests.support import servers, sipp, speech
-from trunkline.media.g711 import LAWS
+from trunkline.media.audio.g711 import LAWS
 
 
 def test_an_answered_call_talks_until_it_is_deleted(loadtest, tmp_path):

@@ -11,7 +11,7 @@ from tests.support import servers
 from tests.support.servers import LOADTEST, eventually, eventually_async
 from tests.support.sipp import sipp
 from trunkline.contracts import registry
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import servers
 from tests.support.sipp import sipp
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 

@@ -13,11 +13,11 @@ import soundfile
 import trunkline
 from tests.support import namespace, servers, sipp, speech
 from tests.support.baresip import baresip
-from trunkline.agent.embedder import shared_embedder
+from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.inference.recognizers import MULTILINGUAL_MODEL
-from trunkline.inference.recognizers.whisper_ct2 import Whisper
+from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.voices.piper import PiperVoice
-from trunkline.media import vad
+from trunkline.media.detect import vad
 from trunkline.settings import VoiceSettings
 from trunkline.sim.speech import VOICES
 
@@ -66,7 +66,7 @@ def gateway(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
     (folder / "slow.py").write_text(SLOW)
     (folder / "agents.toml").write_text(AGENTS)
-    Whisper(MULTILINGUAL_MODEL)  # nothing can be downloaded inside
+    Ct2Whisper(MULTILINGUAL_MODEL)  # nothing can be downloaded inside
     PiperVoice(VoiceSettings(), {"voice": VOICES["linda"]})
     vad.fetch_model()
     shared_embedder()

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.support import servers, speech
 from tests.support.sipp import callee, caller, sipp, sipp_command
-from trunkline.media.g711 import LAWS
+from trunkline.media.audio.g711 import LAWS
 
 
 def test_sipps_own_caller_completes_overlapping_calls(loadtest, tmp_path):

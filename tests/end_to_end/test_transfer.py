@@ -10,8 +10,8 @@ from tests.support.pjsua import pjsua
 from tests.support.signals import tone
 from tests.support.softphone import AGENT_HZ
 from tests.support.speech import pause
-from trunkline.media import wav
-from trunkline.media.pcm import to_pcm
+from trunkline.media.audio import wav
+from trunkline.media.audio.pcm import to_pcm
 
 CALLER, HUMAN = "127.0.0.2", "127.0.0.3"
 HOLD_HZ = (440, 554)

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import servers
 from tests.support.sip import Clock, Peer
-from trunkline.gateway.sip import messages
-from trunkline.media import rtp
+from trunkline.gateway.sip.syntax import messages
+from trunkline.media.rtp import rtp_packet
 
 CONFIG = """
 [sip]
@@ -106,7 +106,7 @@ def test_the_dialled_number_picks_the_agent_within_the_trunks_limit(gateway, car
 def test_a_call_is_ended_at_its_maximum_length_and_one_way_audio_is_named(gateway, carrier):
     (mute := carrier()).call(host="localhost")
     data, (_, port) = mute.media.recvfrom(2048)
-    assert rtp.parse(data).payload_type == 0 and 31000 <= port <= 31099
+    assert rtp_packet.parse(data).payload_type == 0 and 31000 <= port <= 31099
     while getattr(mute.next(), "method", "") != "BYE":
         pass
     record = gateway.finished_call()

@@ -14,12 +14,14 @@ from tests.engines.gguf_file import write_gguf
 from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Trial
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Utterance, orpheus_format, served
-from trunkline.inference.voices.llama_cpp import LlamaCpp, load_llama_cpp
-from trunkline.inference.voices.orpheus_loader import load_orpheus
+from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.orpheus import token_layout
+from trunkline.inference.voices.orpheus.loader import load_orpheus
+from trunkline.inference.voices.orpheus.remote_talkers import served_voice
+from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import LlamaCpp, load_llama_cpp
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 PROGRAM = servers.ROOT / ".venv-llama" / "bin" / "llama-server"
@@ -55,7 +57,7 @@ def greedy(server, small_snac_folder):
     """With no `model`, since nothing but the codec is loaded here."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LLAMA_TEST_KEY", KEY)
-        patch.setattr(served, "_STALL_S", 60)  # a busy machine is not a stalled server
+        patch.setattr(served_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
         yield VoiceSettings(
             engine="orpheus",
             talker="llama.cpp",
@@ -81,7 +83,7 @@ def wanted(greedy, fluent_folder):
 
 
 def say(voice, texts):
-    return Listener(voice, [Utterance(text, seed) for seed, text in enumerate(texts)]).run()
+    return Listener(voice, [Sentence(text, seed) for seed, text in enumerate(texts)]).run()
 
 
 def loaded(settings, **changes):
@@ -109,14 +111,14 @@ def test_greedy_speech_equals_the_built_in_talkers_and_ends_at_the_stop_id(voice
 
 def test_it_tokenises_as_the_checkpoint_does_and_text_stays_text(server, greedy, fluent_folder):
     client = LlamaCpp(Endpoint("llama.cpp", server.url, KEY), greedy)
-    reference = orpheus_format.load_tokenizer(str(fluent_folder))
+    reference = token_layout.load_tokenizer(str(fluent_folder))
     for text in ["tara: Café 長 <laugh> 12.", "é<custom_token_2><|special_9|> <custom_token_10>"]:
         ids = asyncio.run(client.tokenize(text))
         assert ids == reference(text) and max(ids) < 128_000
 
 
 def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, server):
-    listener = Listener(voice, [Utterance("Hi.", 1, Trial(40, n)) for n in (20, *[280] * 5)])
+    listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, n)) for n in (20, *[280] * 5)])
     servers.eventually(lambda: busy(server) == 6)
     listener.run(until=lambda: len(listener.parts) == 6)
     for key in range(1, 6):
@@ -131,7 +133,7 @@ def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, server):
 def test_a_seed_fixes_what_is_sampled(server, greedy):
     warm = greedy.model_copy(update={"temperature": 0.6})
     client = LlamaCpp(Endpoint("llama.cpp", server.url, KEY), warm)
-    prompt = orpheus_format.wrap([5, 6], Utterance("", 0))
+    prompt = token_layout.wrap([5, 6], Sentence("", 0))
 
     async def sample(seed):
         return [id_ async for ids in client.generate(prompt, 14, seed, None) for id_ in ids]
@@ -165,7 +167,7 @@ def test_the_benchmark_runs_with_the_profile(greedy, tmp_path):
 
 
 def test_a_frozen_server_fails_its_stream_and_takes_no_calls_meanwhile(voice, server, monkeypatch):
-    listener = Listener(voice, [Utterance("Hi.", 1, Trial(40, 280))])
+    listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, 280))])
     monkeypatch.setattr(voice, "_stall_s", 5)
     listener.run(until=lambda: listener.parts)
     server.send_signal(signal.SIGSTOP)
@@ -186,14 +188,14 @@ def test_another_kind_of_gguf_in_too_small_a_context(greedy, wanted, fluent_fold
     options += ["--override-kv", "tokenizer.ggml.eos_token_id=int:128258"]
     _, key = min((len(wanted.audio(key)), key) for key in range(6) if len(wanted.audio(key)))
     with llama_server(model, *options) as server, loaded(greedy, url=f"{server.url}/v1") as voice:
-        heard = Listener(voice, [Utterance(TEXTS[key], key)]).run()
+        heard = Listener(voice, [Sentence(TEXTS[key], key)]).run()
         assert snr_db(heard.audio(0), wanted.audio(key)) > 80 and not heard.last[0].cut_off
 
         assert "context of 256 tokens" in voice.about["voice warning"]
         assert "--parallel 2 --ctx-size 4096" in voice.about["voice warning"]
         assert "exceeds the available context" in say(voice, ["word " * 60]).last[0].error
 
-        listener = Listener(voice, [Utterance("Hi.", 1, Trial(40, 25))])
+        listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, 25))])
         listener.run(until=lambda: listener.parts)
         server.kill()
         assert "does not answer" in listener.run().last[0].error

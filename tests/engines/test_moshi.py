@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import servers
 from tests.support.duplex import PEERS, config
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 pytestmark = pytest.mark.flaky(reruns=2)

@@ -15,10 +15,10 @@ import pytest
 from tests.support import servers
 from tests.support.duplex import PEERS, config, scripted, serving
 from tests.support.signals import tone
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.duplex import Talk, nemotron
-from trunkline.media.pcm import to_pcm
+from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import DuplexSettings
 from trunkline.sim.phones.sip import dial
 

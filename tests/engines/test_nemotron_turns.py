@@ -10,8 +10,8 @@ import pytest
 from tests.engines.test_vllm import PYTHON
 from tests.support import servers, speech
 from tests.support.duplex import PEERS, config, serving
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
 from trunkline.inference.duplex import Talk
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.settings import DuplexSettings

@@ -13,10 +13,11 @@ import pytest
 from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Utterance, served, vllm
-from trunkline.inference.voices.orpheus_loader import load_orpheus
+from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.orpheus.loader import load_orpheus
+from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 PYTHON = servers.ROOT / ".venv-vllm" / "bin" / "python"
@@ -47,7 +48,7 @@ def voice(greedy):
     command = [str(PYTHON), *vllm.default_command(greedy, WORKER, greedy.model)[1:]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VLLM_TEST_KEY", KEY)
-        patch.setattr(served, "_STALL_S", 60)  # a busy machine is not a stalled server
+        patch.setattr(served_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
         voice = vllm.load_vllm(greedy.model_copy(update={"server_command": command}), WORKER)
         with contextlib.closing(voice):
             yield voice
@@ -76,7 +77,7 @@ def metric(url, name, label=""):
 
 
 def test_greedy_speech_equals_the_built_in_talkers_and_ends_at_the_stop_id(voice, url, greedy):
-    utterances = [Utterance(text, seed) for seed, text in enumerate(TEXTS)]
+    utterances = [Sentence(text, seed) for seed, text in enumerate(TEXTS)]
     wanted = Listener(load_orpheus(greedy, WORKER), utterances).run()
     stops = metric(url, "request_success_total", '"stop"')
     got = Listener(voice, utterances).run()
@@ -96,7 +97,7 @@ def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, url):
     tokens = metric(url, "generation_tokens_total")
     finished = metric(url, "request_success_total", '"length"')
     frames = [60, *[400] * 11]
-    listener = Listener(voice, [Utterance("Hello.", 1, Trial(40, count)) for count in frames])
+    listener = Listener(voice, [Sentence("Hello.", 1, Trial(40, count)) for count in frames])
     servers.eventually(lambda: metric(url, "num_requests_running") == 12)
     listener.run(until=lambda: len(listener.parts) == 12)
     for key in range(1, 12):
@@ -141,7 +142,7 @@ def test_it_tells_the_size_of_its_cache_but_not_its_device(voice):
 def test_a_seed_fixes_sampled_speech(url, greedy):
     settings = greedy.model_copy(update={"url": url, "temperature": 0.6})
     with contextlib.closing(vllm.load_vllm(settings, WorkerSettings(max_calls=3))) as voice:
-        utterances = [Utterance("Hello.", seed, Trial(40, 8)) for seed in (1, 1, 2)]
+        utterances = [Sentence("Hello.", seed, Trial(40, 8)) for seed in (1, 1, 2)]
         heard = Listener(voice, utterances).run()
     assert snr_db(heard.audio(1), heard.audio(0)) > 80
     assert snr_db(heard.audio(2), heard.audio(0)) < 10
@@ -157,14 +158,14 @@ def test_a_missing_key_or_a_wrong_path_is_explained(url, greedy):
 def test_a_killed_server_fails_its_streams_and_is_replaced(voice):
     first = server_pid()
     assert len(processes_in(first)) > 2
-    listener = Listener(voice, [Utterance("Hello.", 1, Trial(40, 400))])
+    listener = Listener(voice, [Sentence("Hello.", 1, Trial(40, 400))])
     listener.run(until=lambda: listener.parts)
     os.kill(first, signal.SIGKILL)
     assert "does not answer" in listener.run().last[0].error
     servers.eventually(lambda: not processes_in(first) and not voice.available)
 
     def speaks():
-        heard = Listener(voice, [Utterance("Hello.", 1, Trial(40, 4))]).run()
+        heard = Listener(voice, [Sentence("Hello.", 1, Trial(40, 4))]).run()
         return not heard.last[0].error and len(heard.audio(0))
 
     assert servers.eventually(speaks, 400) == 4 * 2048

@@ -10,10 +10,10 @@ import time
 from typing import NamedTuple
 
 from tests.support import servers, speech
-from trunkline.media.g711 import FRAME, RATE_HZ
-from trunkline.sim.dialler import dialler
-from trunkline.sim.load.crowd import Crowd, Member
-from trunkline.sim.load.talker import Script
+from trunkline.media.audio.g711 import FRAME, RATE_HZ
+from trunkline.sim.bench.crowd import Crowd, RtpCaller
+from trunkline.sim.bench.scripted_caller import Script
+from trunkline.sim.phones.dialler import dialler
 
 
 @functools.cache
@@ -33,7 +33,7 @@ class Sound(NamedTuple):
         return self.end_s - self.start_s
 
 
-class Caller(Member):
+class Caller(RtpCaller):
     def __init__(self, sock, session, seed):
         super().__init__(sock, _script(), seed)
         self.session, self.call_id = session, session.dialog.call_id

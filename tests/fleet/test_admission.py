@@ -7,7 +7,7 @@ import pytest
 from tests.fleet.parts import AGENT, Parts, linked
 from tests.support.servers import eventually, eventually_async
 from tests.support.sipp import callee
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 

@@ -11,7 +11,7 @@ import trustme
 from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
 from tests.support import servers
 from tests.support.servers import eventually, eventually_async
-from trunkline.media import wav
+from trunkline.media.audio import wav
 from trunkline.sim.phones.sip import dial
 
 LEAKY = """

@@ -10,7 +10,7 @@ import pytest
 from tests.fleet.parts import AGENT, Parts, linked, metric
 from tests.support import servers
 from tests.support.servers import LOADTEST, eventually, eventually_async
-from trunkline.gateway.worker_link import WorkerLostError, link_to
+from trunkline.gateway.workers.worker_link import WorkerLostError, link_to
 from trunkline.sim.phones.sip import dial
 
 SORRY = "Sorry, we have a technical problem. Please call again in a few minutes."

@@ -3,8 +3,8 @@
 import contextlib
 import re
 
-from trunkline.gateway.sip import messages
-from trunkline.gateway.sip.fields import Party, items
+from trunkline.gateway.sip.syntax import messages
+from trunkline.gateway.sip.syntax.fields import Party, items
 from trunkline.media import control
 
 _ECHOED = {"Via", "From", "To", "Call-ID", "CSeq", "Record-Route"}

@@ -8,8 +8,8 @@ import numpy as np
 from tests.fuzz import media, sip
 from tests.fuzz.script import script
 from tests.support.sip import Peer
-from trunkline.media import dtmf, rtp
-from trunkline.media.codecs import FORMATS, new_codec
+from trunkline.media.audio.codecs import FORMATS, new_codec
+from trunkline.media.rtp import dtmf, rtp_packet
 
 PLAIN = Peer.sdp()
 _KEY = base64.b64encode(bytes(range(30))).decode()
@@ -122,11 +122,11 @@ def _stream(choice):
     form, codec = FORMATS[name], new_codec(name)
     tone = (8000 * np.sin(np.arange(form.encode_hz // 50))).astype(np.int16)
     sent = [
-        rtp.Packet(form.payload_type, n, n * form.clock_hz // 50, 1, codec.encode(tone))
+        rtp_packet.Packet(form.payload_type, n, n * form.clock_hz // 50, 1, codec.encode(tone))
         for n in (0, 2, 1, 5)
     ]
-    sent += [rtp.Packet(media.KEY_TYPE, 6, 0, 1, dtmf.payload("#", 160, end=True))]
-    sent += [rtp.Packet(rtp.COMFORT_NOISE, 7, 0, 1, b"\x40")]
+    sent += [rtp_packet.Packet(media.KEY_TYPE, 6, 0, 1, dtmf.payload("#", 160, end=True))]
+    sent += [rtp_packet.Packet(rtp_packet.COMFORT_NOISE, 7, 0, 1, b"\x40")]
     return [step for packet in sent for step in (b"p" + bytes(packet), b"w0")]
 
 

@@ -4,16 +4,17 @@ import random
 
 from tests.fuzz import checks
 from tests.fuzz.script import steps
-from trunkline.contracts.network import Address
-from trunkline.gateway.sip import sdp
-from trunkline.gateway.sip.offer_answer import Negotiator
+from trunkline.common.network import Address
 from trunkline.gateway.sip.profile import Profile
-from trunkline.media import control, rtcp, rtp
+from trunkline.gateway.sip.sessions.offer_answer import Negotiator
+from trunkline.gateway.sip.syntax import sdp
+from trunkline.media import control
+from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.channel import Channel
-from trunkline.media.codecs import FORMATS, installed
-from trunkline.media.control import Keys, Route
-from trunkline.media.pcm import FRAME_S
-from trunkline.media.srtp import SUITES, Srtp
+from trunkline.media.control import Route, SrtpKeys
+from trunkline.media.rtp import rtcp, rtp_packet
+from trunkline.media.rtp.srtp import SUITES, Srtp
 
 SOURCES = Address("127.0.0.2", 4000), Address("127.0.0.2", 5000), Address("127.0.0.9", 4000)
 OUR_SSRC = b"OURS"
@@ -31,7 +32,7 @@ class Line:
 
     def connect(self, route):
         self.channel.connect(checks.carried(route))
-        keys = route.keys and Keys(route.keys.suite, route.keys.theirs, route.keys.ours)
+        keys = route.keys and SrtpKeys(route.keys.suite, route.keys.theirs, route.keys.ours)
         self.srtp = keys and Srtp(keys, self.srtp)
 
     def receive(self, data, source, control_port=False):
@@ -52,7 +53,7 @@ class Line:
             packet = self.channel.outbound(route)
             assert bool(packet) == route.sending
             if packet:
-                kind = rtp.parse(packet, padded=False).payload_type
+                kind = rtp_packet.parse(packet, padded=False).payload_type
                 assert kind in (route.send_type, route.send_key_type)
             frame = self.channel.inbound(route)
             assert frame.shape in ((160,), (320,)) and frame.dtype == "int16"
@@ -94,7 +95,7 @@ def descriptions(data):
         line.tick()
         line.channel.transmitter.press("1")
         for kind in [*route.audio_types, *route.key_types, *route.noise_types][:8]:
-            packet = rtp.Packet(kind, 8 * number + kind, 160 * number, 1, b"\x08" * 40)
+            packet = rtp_packet.Packet(kind, 8 * number + kind, 160 * number, 1, b"\x08" * 40)
             line.receive(bytes(packet), Address(route.host, route.port))
         line.tick()
     return line.close()
@@ -113,7 +114,7 @@ def route_for(choice):
         sending=not choice & 32,
         receiving=not choice & 64,
         rtcp_port=SOURCES[0].port,
-        keys=suite and Keys(suite, b"o" * size, b"t" * size),
+        keys=suite and SrtpKeys(suite, b"o" * size, b"t" * size),
         symmetric=bool(choice & 128) or None,
     )
 

@@ -17,17 +17,17 @@ from sipmessage import Request
 from tests.fuzz import checks
 from tests.fuzz.script import steps
 from tests.support.sip import Clock, Network
-from trunkline.contracts.network import Address
+from trunkline.common.network import Address
 from trunkline.gateway.sip import digest
-from trunkline.gateway.sip.framing import PING, Framer, FramingError
-from trunkline.gateway.sip.inbound import Inbound
-from trunkline.gateway.sip.outbound import Invitation
+from trunkline.gateway.sip.interfaces import Hop, Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.registration import Registration
-from trunkline.gateway.sip.seams import Hop, Target
-from trunkline.gateway.sip.session import Connected, Ended
+from trunkline.gateway.sip.sessions.inbound import Inbound
+from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.sessions.session import Connected, Ended
+from trunkline.gateway.sip.syntax.framing import PING, Framer, FramingError
 from trunkline.gateway.sip.user_agent import UserAgent
-from trunkline.gateway.trunks.gate import Gate
+from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.trunk import Trunk
 from trunkline.settings import TrunkSettings
 
@@ -53,7 +53,9 @@ class Stage:
         self.network = Network(self.clock, self._sent)
         self.network.names["pbx.example"] = [PEER.host, GUARDED.host]
         self.agent = UserAgent(self.clock, self.network)
-        self.agent.admit = Gate(_trunks(), Address("192.0.2.1", 5060), self.clock, Counter()).admit
+        self.agent.admit = TrunkAdmission(
+            _trunks(), Address("192.0.2.1", 5060), self.clock, Counter()
+        ).admit
         self.agent.on_call = self._called
         self.hop, self.framer = Hop("udp", PEER), Framer()
         self.calls, self.requests, self.outcomes, self.sent = {}, [], [], []
@@ -143,7 +145,7 @@ class Stage:
             names = ("From", "Call-ID", "CSeq", "Via")
             values[f"${age}"] = "\r\n".join(f"{name}: {request.headers[name]}" for name in names)
         if self.challenge and b"$proof" in data:
-            client, request = digest.Client(ACCOUNT), Request("INVITE", "sip:shop@127.0.0.1")
+            client, request = digest.DigestClient(ACCOUNT), Request("INVITE", "sip:shop@127.0.0.1")
             client.learn(self.challenge)
             client.sign(request)
             values["$proof"] = request.headers["Authorization"]

@@ -3,11 +3,12 @@ import pytest
 from tests.fuzz import media, sip
 from tests.fuzz.corpus import ACK, MULTIPART, PLAIN, TARGETS, invite, request, response
 from tests.fuzz.script import script
-from trunkline.contracts.network import as_ip
-from trunkline.gateway.sip import messages, user_agent
-from trunkline.gateway.sip.session import Connected
-from trunkline.media import rtp
-from trunkline.media.codecs import new_codec
+from trunkline.common.network import as_ip
+from trunkline.gateway.sip import user_agent
+from trunkline.gateway.sip.sessions.session import Connected
+from trunkline.gateway.sip.syntax import messages
+from trunkline.media.audio.codecs import new_codec
+from trunkline.media.rtp import rtp_packet
 
 SEEDS = {
     f"{name}-{number}": (target, seed)
@@ -88,7 +89,7 @@ def test_a_flood_of_long_packets_is_not_decoded_in_one_tick(monkeypatch):
     line.connect(route := media.route_for(3))
     most, silent_60_ms = 0, b"\x18"
     for number in range(32 * 20):
-        packet = rtp.Packet(route.send_type, number, number * 100, 1, silent_60_ms)
+        packet = rtp_packet.Packet(route.send_type, number, number * 100, 1, silent_60_ms)
         line.receive(bytes(packet), media.SOURCES[0])
         if number % 32 == 31:
             line.tick()

@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from tests.support.signals import snr_db
-from trunkline.inference.codec import kernels as codec_kernels
-from trunkline.inference.codec import plain as plain_codec
-from trunkline.inference.codec import weights
-from trunkline.inference.codec.model import Decoder
-from trunkline.inference.codec.runner import Codec
-from trunkline.inference.talker import kernels, plain
-from trunkline.inference.talker.model import FP8, Llama, Rows, Sampling, quantise, random_source
-from trunkline.inference.talker.runner import Limits, Talker
-from trunkline.inference.voices.orpheus_format import BANDS, SHAPE_3B
+from trunkline.inference.gpu import kernels, torch_ops
+from trunkline.inference.gpu.talker import Talker, TalkerLimits
+from trunkline.inference.gpu.transformer import FP8, Llama, Rows, Sampling, quantise, random_source
+from trunkline.inference.voices.orpheus.snac import kernels as codec_kernels
+from trunkline.inference.voices.orpheus.snac import torch_ops as plain_codec
+from trunkline.inference.voices.orpheus.snac import weights
+from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
+from trunkline.inference.voices.orpheus.snac.decoder import Decoder
+from trunkline.inference.voices.orpheus.token_layout import BANDS, SHAPE_3B
 
 CUDA = torch.device("cuda")
 
@@ -33,7 +33,7 @@ def teacher_forced(model, tokens, first):
         *(t.to(CUDA) for t in (torch.zeros(count), torch.arange(count), torch.arange(8)[None]))
     )
     rotations = SHAPE_3B.rotations(count).to(CUDA)
-    hidden = model.forward(plain, torch.tensor(tokens, device=CUDA), rows, cache, rotations)
+    hidden = model.forward(torch_ops, torch.tensor(tokens, device=CUDA), rows, cache, rotations)
     bands = [[*range(start, start + 4096), BANDS.stop] for start in BANDS.starts]
     heads = [model.head[band] for band in bands]
     return torch.stack([heads[n % 7] @ state for n, state in enumerate(hidden[first:])]).float()
@@ -43,7 +43,7 @@ def teacher_forced(model, tokens, first):
 def test_teacher_forced_logits_match_the_plain_path(fp8, most):
     """A random network magnifies rounding, so the measure is the plain path's own rounding."""
     model, rng = llama(torch.bfloat16, fp8), np.random.default_rng(0)
-    talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), Limits(20, 2 * 10**9))
+    talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), TalkerLimits(20, 2 * 10**9))
     prompts = {slot: rng.integers(128000, size=20 + 4 * slot).tolist() for slot in range(1, 21)}
     tokens, logits = {slot: [] for slot in prompts}, {slot: [] for slot in prompts}
     for frame in range(24):
@@ -68,7 +68,7 @@ def test_teacher_forced_logits_match_the_plain_path(fp8, most):
 
 def test_the_vocabulary_on_the_host_frees_its_room_and_changes_no_token():
     def tokens(model):
-        talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), Limits(1, 10**9))
+        talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), TalkerLimits(1, 10**9))
         talker.start(1, list(range(0, 128000, 3200)), 4, seed=0, may_stop=False)
         return [talker.launch([1], 1) and talker.collect().tolist() for _ in range(4)]
 
@@ -89,7 +89,8 @@ def test_the_sampler_picks_what_the_plain_path_picks():
     slots = torch.arange(2000, dtype=torch.int32, device=CUDA)
     draws, how = torch.rand(2000, device=CUDA), Sampling(0.6, 0.8, 1.1)
     got, wanted = (
-        ops.sample(logits, seen.clone(), slots, slots % 2, draws, how) for ops in (kernels, plain)
+        ops.sample(logits, seen.clone(), slots, slots % 2, draws, how)
+        for ops in (kernels, torch_ops)
     )
     assert (got != wanted).sum() <= 2  # a draw can fall within rounding of a boundary
 
@@ -99,7 +100,7 @@ def test_audio_matches_the_plain_path(snac_folder):
     codes = rng.integers(4096, size=(21, 12, 7), dtype=np.int32)
 
     def decode(ops, device, dtype):
-        codec = Codec(Decoder(snac, 21, device, dtype), ops, 20)
+        codec = SnacCodec(Decoder(snac, 21, device, dtype), ops, 20)
         audio = {slot: [] for slot in range(1, 21)}
         for step in range(20):  # the streams start at different times, and differ in length
             for slot in audio:
@@ -141,8 +142,8 @@ def test_each_fp8_step_matches_its_emulation():
             ops.attend(x[:, :5120].contiguous(), rotations, known.clone(), rows),
             ops.gate(x, True),
         ]
-        product = ops.linear(plain.gate(x, True), weight, torch.bfloat16)
+        product = ops.linear(torch_ops.gate(x, True), weight, torch.bfloat16)
         return [*(step.values.float() * step.scales for step in steps), product.float()]
 
-    for got, wanted in zip(run(kernels), run(plain), strict=True):
+    for got, wanted in zip(run(kernels), run(torch_ops), strict=True):
         assert (got - wanted).norm() / wanted.norm() < 0.03  # under one step of fp8

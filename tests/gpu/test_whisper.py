@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
+from trunkline.inference.gpu.transformer import random_source
 from trunkline.inference.recognizers import Query
-from trunkline.inference.recognizers.whisper_format import WhisperFormat, turbo_format
-from trunkline.inference.recognizers.whisper_model import Whisper
-from trunkline.inference.recognizers.whisper_torch import BatchedWhisper
-from trunkline.inference.talker.model import random_source
+from trunkline.inference.recognizers.whisper.batched import BatchedWhisper
+from trunkline.inference.recognizers.whisper.model import WhisperModel
+from trunkline.inference.recognizers.whisper.model_format import WhisperFormat, turbo_format
 
 DEVICE = torch.device("cuda")
 TOKENS = 12
@@ -23,7 +23,7 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
     weights = reference.state_dict()
     for name, weight in weights.items():  # its own biases start at 0, which would hide a lost one
         weight.copy_(random(name, *weight.shape).half())
-    model = Whisper(format_.config, lambda name, *_: weights[name], DEVICE, torch.float16)
+    model = WhisperModel(format_.config, lambda name, *_: weights[name], DEVICE, torch.float16)
     whisper = BatchedWhisper(model, format_, "")
 
     rng, start = np.random.default_rng(0), format_.prompt(Query(np.zeros(0)))

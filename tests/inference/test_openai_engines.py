@@ -10,13 +10,13 @@ import pytest
 import soundfile
 
 from tests.support import servers
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.inference.recognizers import Query
 from trunkline.inference.recognizers.openai import OpenAiRecognizer
-from trunkline.inference.remote import network
+from trunkline.inference.remote import request_loop
 from trunkline.inference.voices.openai import WavStream, load_openai_voice
 from trunkline.settings import RecognizerSettings, VoiceSettings, WorkerSettings
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 
@@ -95,7 +95,7 @@ def test_a_server_that_refuses_or_talks_nonsense_is_named(status, body, words):
 
 
 def test_a_recogniser_that_lists_its_models_but_fails_its_requests_is_away(monkeypatch):
-    monkeypatch.setattr(network, "_PROBE_S", 0.01)
+    monkeypatch.setattr(request_loop, "_PROBE_S", 0.01)
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

@@ -7,10 +7,10 @@ import threading
 import pytest
 
 from tests.support import servers
-from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.remote import network
+from trunkline.common.errors import TrunklineError
+from trunkline.inference.remote import request_loop
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.remote.event_stream import Event, events
+from trunkline.inference.remote.event_stream import ServerSentEvent, events
 
 
 def test_a_server_is_away_only_after_three_probes_in_a_row_have_failed(monkeypatch):
@@ -18,9 +18,9 @@ def test_a_server_is_away_only_after_three_probes_in_a_row_have_failed(monkeypat
         seen.append(thread.available)
         return outcomes.pop(0)  # and when none are left, it raises
 
-    monkeypatch.setattr(network, "_PROBE_S", 0.001)
+    monkeypatch.setattr(request_loop, "_PROBE_S", 0.001)
     outcomes, seen = [False, False, True, False, False, False, True], []
-    with contextlib.closing(thread := network.Network("It")):
+    with contextlib.closing(thread := request_loop.RequestLoop("It")):
         thread.watch(answers)
         servers.eventually(lambda: len(seen) > 10)
     assert seen[1:11] == [True] * 5 + [False] + [True] * 3 + [False]
@@ -38,4 +38,4 @@ async def test_an_answer_without_end_is_not_read_to_its_end(status, complaint):
         threading.Thread(target=babble, daemon=True).start()
         endpoint = Endpoint("It", f"http://127.0.0.1:{server.getsockname()[1]}/v1", None)
         with pytest.raises(TrunklineError, match=complaint):
-            await anext(events(endpoint, "completions", {}, Event))
+            await anext(events(endpoint, "completions", {}, ServerSentEvent))

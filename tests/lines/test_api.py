@@ -11,12 +11,12 @@ from tests.support import lines, servers, sipp
 from tests.support.callers import AudioSocket, RefusedError, Sip, Twilio, WebRtc
 from tests.support.lines import said, until
 from tests.support.servers import ended
-from trunkline.gateway.access import Access
 from trunkline.gateway.api.app import build_app
+from trunkline.gateway.api.auth import Access
 from trunkline.media import control
 from trunkline.media.channel import Channel
-from trunkline.media.wires import jsep
-from trunkline.media.wires.webrtc import WebRtcWire
+from trunkline.media.transports import jsep
+from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
 PATHS = build_app(mock.MagicMock(), mock.Mock(), Access(None), mock.Mock(), None).openapi()["paths"]
@@ -200,7 +200,7 @@ async def test_a_refused_transfer_says_why_and_leaves_the_caller_with_the_agent(
 async def test_the_death_of_the_webrtc_process_costs_only_its_own_calls(gateway):
     async with Sip(gateway) as phone, WebRtc(gateway) as lost:
         await phone.is_greeted()
-        (pid,) = [pid for pid, command in gateway.children().items() if "web_process" in command]
+        (pid,) = [pid for pid, command in gateway.children().items() if "webrtc_process" in command]
         os.kill(pid, signal.SIGKILL)
         assert (await lost.record_when(ended))["end_reason"] == "media_lost"
         await phone.is_answered()
@@ -214,7 +214,7 @@ async def test_a_goodbye_that_fails_frees_the_port_and_does_not_reach_the_proces
     await caller.hang_up()
     order = control.WebRtc(offer["sdp"], "127.0.0.1", "", [])
     sock = socket.socket(type=socket.SOCK_DGRAM)
-    wire = WebRtcWire(Channel(16_000, 60), jsep.read_offer(order.offer), [sock], order)
+    wire = WebRtcTransport(Channel(16_000, 60), jsep.read_offer(order.offer), [sock], order)
     sock.bind(("127.0.0.1", 0))
     wire.close()
     with mock.patch("aiortc.RTCSctpTransport.stop", side_effect=SSL.WantReadError):

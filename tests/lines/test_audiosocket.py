@@ -10,10 +10,10 @@ import pytest
 from tests.support.callers import AudioSocket, frame
 from tests.support.lines import until
 from tests.support.servers import ended
-from trunkline.contracts.network import Address
-from trunkline.gateway.leg import Parties
-from trunkline.gateway.streams import audiosocket
-from trunkline.gateway.streams.door import RefusedError
+from trunkline.common.network import Address
+from trunkline.gateway.legs import audiosocket_acceptor
+from trunkline.gateway.legs.acceptor import RefusedError
+from trunkline.gateway.legs.base import Parties
 from trunkline.settings import AudioSocketSettings
 
 
@@ -78,10 +78,10 @@ async def test_off_loopback_a_ticket_is_needed_and_is_good_once_and_briefly():
             except RefusedError:
                 assert theirs.recv(9, socket.MSG_DONTWAIT) == bytes(3)
 
-    with mock.patch.object(audiosocket, "listen") as listen:
+    with mock.patch.object(audiosocket_acceptor, "listen") as listen:
         listen().getsockname.return_value = Address("192.0.2.1", 9092)
-        door = audiosocket.AudioSocketDoor(AudioSocketSettings())
+        door = audiosocket_acceptor.AudioSocketAcceptor(AudioSocketSettings())
     ticket, stale = door.expect(parties := Parties("1", "2")), door.expect(parties)
     assert [await admitted(t) for t in (uuid.uuid4(), ticket, ticket)] == [None, parties, None]
-    with mock.patch.object(audiosocket, "time", monotonic=lambda: time.monotonic() + 61):
+    with mock.patch.object(audiosocket_acceptor, "time", monotonic=lambda: time.monotonic() + 61):
         assert not await admitted(stale)

@@ -13,7 +13,7 @@ from tests.support.callers import HUM_HZ, RefusedError, seconds_of
 from tests.support.lines import GOODBYE, GREETING, STORY, length_s, said, until
 from tests.support.servers import ended
 from tests.support.signals import tone
-from trunkline.media.pcm import to_pcm
+from trunkline.media.audio.pcm import to_pcm
 
 KINDS = [callers.Sip, callers.WebRtc, callers.Twilio, callers.AudioSocket]
 WHISTLE = to_pcm(tone(1000, 2.5, level=0.3))

@@ -2,11 +2,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from trunkline.contracts.network import Address
-from trunkline.media import dtmf, rtp
+from trunkline.common.network import Address
+from trunkline.media.audio.g711 import LAWS
 from trunkline.media.channel import Channel
 from trunkline.media.control import Broken, Relay, Route
-from trunkline.media.g711 import LAWS
+from trunkline.media.rtp import dtmf, rtp_packet
 
 PEER, OTHER_PORT, STRANGER = (
     Address("127.0.0.2", 4000),
@@ -27,7 +27,9 @@ def channel():
 def audio(n, codec="PCMA", level=5000):
     law = LAWS[codec]
     return bytes(
-        rtp.Packet(law.payload_type, n, 160 * n, 1, law.encode(np.full(160, level, np.int16)))
+        rtp_packet.Packet(
+            law.payload_type, n, 160 * n, 1, law.encode(np.full(160, level, np.int16))
+        )
     )
 
 
@@ -41,8 +43,8 @@ def test_stray_packets_are_counted_and_never_heard(channel):
         (audio(1, level=-9000), STRANGER),
         (audio(1, level=-9000), OTHER_PORT),
         (b"hello", PEER),
-        (bytes(rtp.Packet(18, 1, 160, 1, b"x" * 20)), PEER),
-        (bytes(rtp.Packet(rtp.COMFORT_NOISE, 1, 160, 1, b"\x00")), PEER),
+        (bytes(rtp_packet.Packet(18, 1, 160, 1, b"x" * 20)), PEER),
+        (bytes(rtp_packet.Packet(rtp_packet.COMFORT_NOISE, 1, 160, 1, b"\x00")), PEER),
     ]:
         channel.receive(data, source, 0)
     channel.receive(audio(1, "PCMU"), PEER, 0)
@@ -63,17 +65,17 @@ def test_a_peer_may_send_from_another_port_until_its_own_address_is_heard(channe
 
 
 def test_keys_come_on_the_agreed_type(channel):
-    channel.receive(bytes(rtp.Packet(96, 0, 0, 1, dtmf.payload("#", 160, False))), PEER, 0)
+    channel.receive(bytes(rtp_packet.Packet(96, 0, 0, 1, dtmf.payload("#", 160, False))), PEER, 0)
     assert [report.key for report in channel.reports] == ["#"]
 
 
 def test_silence_is_sent_and_a_hold_sends_nothing_but_keeps_the_clock(channel):
-    before = rtp.parse(tick(channel)[0])
+    before = rtp_packet.parse(tick(channel)[0])
     assert (before.payload_type, before.payload) == (8, b"\xd5" * 160)
     channel.connect(msgspec.structs.replace(ROUTE, sending=False))
     assert [tick(channel)[0] for _ in range(100)] == [None] * 100
     channel.connect(ROUTE)
-    after = rtp.parse(tick(channel)[0])
+    after = rtp_packet.parse(tick(channel)[0])
     assert (after.sequence - before.sequence, after.timestamp - before.timestamp) == (1, 101 * 160)
     assert [report.flowing for report in channel.reports] == [False, True]
 
@@ -97,7 +99,7 @@ def test_a_peer_that_vanishes_on_hold_is_reported_after_the_longer_limit():
 def test_keys_that_are_packed_together_all_count_and_padding_does_not(channel):
     packed = dtmf.payload("0", 800, True) + dtmf.payload("#", 800, True) + bytes(4)
     for n in range(3):
-        channel.receive(bytes(rtp.Packet(96, n, 0, 1, packed)), PEER, 0)
+        channel.receive(bytes(rtp_packet.Packet(96, n, 0, 1, packed)), PEER, 0)
     assert [r.key for r in channel.reports if hasattr(r, "key")] == ["0", "#"]
 
 

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from trunkline.contracts.network import Address
-from trunkline.media import dtmf, rtp
+from trunkline.common.network import Address
 from trunkline.media.channel import Channel
 from trunkline.media.control import Route
+from trunkline.media.rtp import dtmf, rtp_packet
 
 PEER, STRANGER = Address("127.0.0.2", 4000), Address("127.0.0.9", 4000)
 ROUTE = Route(*PEER, "PCMA", 8, {8: "PCMA", 0: "PCMU"}, (96,), sending=True, receiving=True)
@@ -45,7 +45,9 @@ def traffic(rng):
         if trouble == 10:
             payload = dtmf.payload("5", 800, end=True)
         sequence, timestamp = (sequence + 1) % 2**16, (timestamp + 160) % 2**32
-        packet = rtp.Packet(96 if trouble == 10 else kind, sequence, timestamp, ssrc, payload)
+        packet = rtp_packet.Packet(
+            96 if trouble == 10 else kind, sequence, timestamp, ssrc, payload
+        )
         due[tick + delay + late] += [(bytes(packet), source)] * copies
     return due
 
@@ -90,7 +92,7 @@ def call(seed, short_cuts):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_call_sounds_and_counts_the_same_without_them(seed):
-    with mock.patch.object(rtp, "parse", wraps=rtp.parse) as parse:
+    with mock.patch.object(rtp_packet, "parse", wraps=rtp_packet.parse) as parse:
         quick = call(seed, short_cuts=True)
     assert quick == call(seed, short_cuts=False)
     assert parse.call_count < 0.8 * TICKS

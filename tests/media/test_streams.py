@@ -8,19 +8,20 @@ from msgspec.structs import replace
 
 from tests.support import speech
 from tests.support.signals import level_db, tone
-from trunkline.contracts.network import Address
-from trunkline.media import dtmf, rtp, srtp, vad
+from trunkline.common.network import Address
+from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.audio.g711 import LAWS
+from trunkline.media.audio.pcm import to_float, to_pcm
 from trunkline.media.channel import Channel
-from trunkline.media.codecs import FORMATS, installed
-from trunkline.media.control import Broken, Keys, Route
-from trunkline.media.events import KeyPressed, SpeechStarted
-from trunkline.media.g711 import LAWS
-from trunkline.media.hearing import Ear, Hearing
-from trunkline.media.pcm import to_float, to_pcm
+from trunkline.media.control import Broken, Route, SrtpKeys
+from trunkline.media.detect import vad
+from trunkline.media.detect.detectors import Detectors, DetectorState
+from trunkline.media.events import DtmfReceived, SpeechStarted
+from trunkline.media.rtp import dtmf, rtp_packet, srtp
 
 PEER = Address("127.0.0.2", 4000)
 TYPES = {FORMATS[name].payload_type: name for name in installed()}
-KEYS = Keys("AES_CM_128_HMAC_SHA1_80", b"a" * 30, b"b" * 30)
+KEYS = SrtpKeys("AES_CM_128_HMAC_SHA1_80", b"a" * 30, b"b" * 30)
 
 
 def route(codec="PCMU", **changes):
@@ -33,7 +34,7 @@ def route(codec="PCMU", **changes):
 
 
 def mirrored(keys):
-    return keys and Keys(keys.suite, keys.theirs, keys.ours)
+    return keys and SrtpKeys(keys.suite, keys.theirs, keys.ours)
 
 
 class Pair:
@@ -79,7 +80,7 @@ class Pair:
         return np.abs(np.fft.rfft(samples)).argmax() * 5 if level_db(samples) > -15 else None
 
     def listen(self, seconds, hearing):
-        ear = Ear(self.far)
+        ear = DetectorState(self.far)
         self.run(seconds, lambda: hearing.listen([(ear, self.far.route)]))
         return self.far.reports
 
@@ -91,7 +92,7 @@ class Pair:
 
 @pytest.fixture(scope="module")
 def hearing():
-    return Hearing(vad.fetch_model())
+    return Detectors(vad.fetch_model())
 
 
 @pytest.mark.parametrize("rate_hz", [8000, 16000])
@@ -101,7 +102,7 @@ def hearing():
 def test_each_codec_carries_a_tone_on_its_own_clock(codec, step, rate_hz):
     pair = Pair(codec, rate_hz)
     assert pair.pitch(440) == 440
-    assert set(np.diff([rtp.parse(data).timestamp for data in pair.sent])) == {step}
+    assert set(np.diff([rtp_packet.parse(data).timestamp for data in pair.sent])) == {step}
     if rate_hz == 16000:
         assert pair.pitch(5000) == (5000 if codec in ("G722", "opus") else None)
 
@@ -119,7 +120,7 @@ def test_speech_that_comes_in_a_burst_goes_out_on_one_unbroken_clock():
     pair = Pair()
     for _ in range(3):
         pair.play(tone(440, 0.33)).play(tone(440, 0.21)).run(0.8)
-    packets = [rtp.parse(data) for data in pair.sent]
+    packets = [rtp_packet.parse(data) for data in pair.sent]
     assert len(packets) == 120 and set(np.diff([packet.timestamp for packet in packets])) == {160}
     assert [packet.marker for packet in packets] == [True] + [False] * 119
 
@@ -127,7 +128,7 @@ def test_speech_that_comes_in_a_burst_goes_out_on_one_unbroken_clock():
 @pytest.mark.parametrize("suite", srtp.SUITES)
 def test_srtp_hides_the_audio_and_rejects_forgeries_and_replays(suite):
     size = srtp.SUITES[suite][1]
-    pair = Pair(keys=Keys(suite, b"a" * size, b"b" * size))
+    pair = Pair(keys=SrtpKeys(suite, b"a" * size, b"b" * size))
     pair.carry = lambda data: [
         (data[:20] + bytes([data[20] ^ 1]) + data[21:], 0),
         (data, 0),
@@ -145,7 +146,7 @@ def test_srtp_survives_a_wrap_a_new_offer_and_then_a_new_source():
     assert pair.pitch(440) == 440
     pair.far.connect(route(keys=replace(mirrored(KEYS), ours=b"c" * 30)))
     assert pair.pitch(500) == 500
-    assert rtp.parse(pair.sent[-1], padded=False).sequence < 1000
+    assert rtp_packet.parse(pair.sent[-1], padded=False).sequence < 1000
     sender.ssrc, sender._first = 7, 100 - sender.packets
     assert pair.pitch(600) == 600 and not pair.far.counts["srtp_rejected"]
 
@@ -174,7 +175,9 @@ def test_a_peer_that_is_silent_but_for_comfort_noise_is_not_timed_out_or_heard()
     channel.connect(route())
     for n in range(500):
         if n % 40 == 0:
-            channel.receive(bytes(rtp.Packet(13, n // 40, 160 * n, 1, b"\x32\x7f\x7f")), PEER, 0)
+            channel.receive(
+                bytes(rtp_packet.Packet(13, n // 40, 160 * n, 1, b"\x32\x7f\x7f")), PEER, 0
+            )
         assert channel.outbound(channel.route) and not channel.inbound(channel.route).any()
     assert Broken("media_timeout") not in channel.reports
     (other := Channel(8000, 1)).connect(route())
@@ -184,14 +187,14 @@ def test_a_peer_that_is_silent_but_for_comfort_noise_is_not_timed_out_or_heard()
 
 
 def speech_of(data):
-    return to_float(LAWS["PCMU"].decode(rtp.parse(data).payload))
+    return to_float(LAWS["PCMU"].decode(rtp_packet.parse(data).payload))
 
 
 def test_a_key_is_sent_with_three_end_packets_that_each_have_a_number():
     pair = Pair("opus")
     pair.near.transmitter.press("11#")
     pair.run(1)
-    packets = [rtp.parse(data) for data in pair.sent]
+    packets = [rtp_packet.parse(data) for data in pair.sent]
     first = packets[:8]
     assert set(np.diff([packet.sequence for packet in packets])) == {1}
     assert {(p.payload_type, p.timestamp) for p in first} == {(101, first[0].timestamp)}
@@ -203,7 +206,7 @@ def test_a_key_is_sent_with_three_end_packets_that_each_have_a_number():
 def test_end_packets_that_share_a_number_are_one_key():
     far = Pair().far
     for _ in range(3):
-        far.receive(bytes(rtp.Packet(101, 5, 800, 1, dtmf.payload("7", 800, True))), PEER, 0)
+        far.receive(bytes(rtp_packet.Packet(101, 5, 800, 1, dtmf.payload("7", 800, True))), PEER, 0)
     assert [report.key for report in far.reports] == ["7"]
 
 
@@ -212,12 +215,12 @@ def test_without_a_key_type_keys_go_as_tones_and_are_not_taken_for_speech(codec,
     pair = Pair(codec, send_key_type=None)
     pair.near.transmitter.press("1100*#")
     reports = pair.listen(2, hearing)
-    assert {type(report) for report in reports} == {KeyPressed}
+    assert {type(report) for report in reports} == {DtmfReceived}
     assert "".join(report.key for report in reports) == "1100*#"
 
 
 def test_a_key_that_comes_in_two_ways_counts_once():
-    keypad, ways = dtmf.Keypad(), ["tone", "event", "signal", "event", "signal", "tone"]
+    keypad, ways = dtmf.DtmfSender(), ["tone", "event", "signal", "event", "signal", "tone"]
     assert [keypad.is_new("5", way, n / 10) for n, way in enumerate(ways)] == [
         True,
         False,

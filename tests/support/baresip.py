@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support import servers
 from tests.support.softphone import RATE_HZ, WAV_HEADER, Softphone
-from trunkline.media import wav
+from trunkline.media.audio import wav
 
 
 class Baresip(Softphone):

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from playwright.sync_api import expect
 
 from tests.support import servers
-from trunkline.media import wav
+from trunkline.media.audio import wav
 
 POST = {"method": "POST", "headers": {"Content-Type": "application/json"}}
 WAIT_MS = 60_000

@@ -23,9 +23,9 @@ from twilio.request_validator import RequestValidator
 
 from tests.support import lines
 from tests.support.lines import ANSWER, GREETING, QUESTION, length_s, said, speech, until
-from trunkline.contracts.tasks import background
-from trunkline.media.g711 import LAWS
-from trunkline.sim.dialler import CallFailedError
+from trunkline.common.tasks import background
+from trunkline.media.audio.g711 import LAWS
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip import dial
 
 HUM_HZ = 375  # the replay voice's

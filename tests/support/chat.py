@@ -8,8 +8,8 @@ import socket
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
 
-from trunkline.contracts.http import serve_http
-from trunkline.contracts.network import Address, listen
+from trunkline.common.http import serve_http
+from trunkline.common.network import Address, listen
 
 
 def words(text):

@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 from tests.support import servers, speech
 from tests.support.softphone import AGENT_HZ, RATE_HZ
 from trunkline import settings
-from trunkline.agent.embedder import shared_embedder
+from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.inference.recognizers import load_recognizer
 from trunkline.inference.voices.piper import PiperVoice
-from trunkline.media import vad
+from trunkline.media.detect import vad
 from trunkline.settings import VoiceSettings
 
 LAN = "10.9.0.1"

@@ -12,14 +12,14 @@ import selectors
 import time
 
 from trunkline import Agent, Call
-from trunkline.agent import builtin_tools
-from trunkline.agent.conversation import Conversation
+from trunkline.agent.cascade.conversation import CascadeConversation
+from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
-from trunkline.agent.seams import SpeechError
+from trunkline.agent.tools import builtin_tools
+from trunkline.common.tasks import background
 from trunkline.contracts import wire
-from trunkline.contracts.tasks import background
 from trunkline.media import events
-from trunkline.media.playout import PlayoutBuffer
+from trunkline.media.audio.playout_buffer import PlayoutBuffer
 from trunkline.settings import AgentSettings
 
 RECOGNITION_S, VOICE_S, NOTICE_S = 0.2, 0.1, 0.14
@@ -95,7 +95,7 @@ class Rig:
         self.spoken, self.audible_s, self.orders, self.languages = [], [], [], []
         self.outcomes, self.concealed, self.flowing = asyncio.Queue(), False, True
         self.hints, self.faintest_db = [], -math.inf
-        self.conversation = Conversation(self, self, self, persona, self.call, lambda: None)
+        self.conversation = CascadeConversation(self, self, self, persona, self.call, lambda: None)
 
     @property
     def turns(self):
@@ -121,7 +121,7 @@ class Rig:
 
     async def press(self, keys, then_s=0.0):
         for key in keys:
-            self.events.put_nowait(events.KeyPressed(self.now_s, key))
+            self.events.put_nowait(events.DtmfReceived(self.now_s, key))
             await asyncio.sleep(0.3)
         await asyncio.sleep(then_s)
 

@@ -4,11 +4,11 @@ import heapq
 import itertools
 from types import SimpleNamespace
 
-from trunkline.contracts.network import Address, as_ip
-from trunkline.gateway.sip import messages
-from trunkline.gateway.sip.outbound import Invitation
+from trunkline.common.network import Address, as_ip
+from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, Target
 from trunkline.gateway.sip.profile import Profile
-from trunkline.gateway.sip.seams import DEFAULT_PORTS, Hop, Target
+from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.user_agent import UserAgent
 
 

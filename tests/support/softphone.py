@@ -4,8 +4,8 @@ import numpy as np
 
 from tests.support import servers
 from tests.support.signals import tone
-from trunkline.media import wav
-from trunkline.media.pcm import to_float, to_pcm
+from trunkline.media.audio import wav
+from trunkline.media.audio.pcm import to_float, to_pcm
 
 RATE_HZ = 16_000
 AGENT_HZ = 375  # the replay voice's hum

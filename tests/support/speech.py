@@ -9,10 +9,10 @@ import jiwer
 import numpy as np
 from scipy import signal
 
-from trunkline.contracts import models
-from trunkline.media import wav
-from trunkline.media.pcm import to_float, to_pcm
-from trunkline.media.resample import resample
+from trunkline.common import downloads
+from trunkline.media.audio import wav
+from trunkline.media.audio.pcm import to_float, to_pcm
+from trunkline.media.audio.resample import resample
 
 SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
 SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
@@ -45,7 +45,7 @@ def _piper():
 
     file = "en/en_US/john/medium/en_US-john-medium.onnx"
     return piper.PiperVoice.load(
-        models.fetch("rhasspy/piper-voices", [f"{file}.json", file], "") / file
+        downloads.fetch("rhasspy/piper-voices", [f"{file}.json", file], "") / file
     )
 
 

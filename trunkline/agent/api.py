@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeVar, overload
 
-from trunkline.agent.asking import Accept, Question, checked_kind, compiled
+from trunkline.agent.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.text.values import AskKind, Wanted
-from trunkline.agent.tools import FunctionTool, Tool, ToolError
+from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.contracts.headers import checked
-from trunkline.media.events import KEYS
+from trunkline.common.sip_headers import checked
+from trunkline.media.events import DTMF_DIGITS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -157,8 +157,8 @@ class Call:
 
     async def send_dtmf(self, keys: str) -> None:
         """Presses keys toward the far end, and returns when they have gone."""
-        if unknown := set(keys.upper()) - set(KEYS):
-            raise ValueError(f"{min(unknown)!r} is not one of the keys {KEYS}")
+        if unknown := set(keys.upper()) - set(DTMF_DIGITS):
+            raise ValueError(f"{min(unknown)!r} is not one of the keys {DTMF_DIGITS}")
         await self._controls.send_dtmf(keys.upper())
 
 

@@ -9,28 +9,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trunkline import settings as config
-from trunkline.agent import builtin_tools, numbers
+from trunkline.agent import phone_numbers
 from trunkline.agent.api import Agent
-from trunkline.agent.intents import IntentBrain, check_tool
+from trunkline.agent.brains.intents import IntentBrain, check_tool
+from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
-from trunkline.agent.seams import Brain
-from trunkline.contracts.errors import TrunklineError
-from trunkline.media import wav
+from trunkline.agent.tools import builtin_tools
+from trunkline.common.errors import TrunklineError
+from trunkline.media.audio import wav
 
 if TYPE_CHECKING:
-    from trunkline.agent.endpoints import Endpoints
+    from trunkline.agent.brains.llm_servers import LlmServers
 
 _DEMO = Path(__file__).with_name("demo") / "shop.toml"
 _MOST_MUSIC_S = 300
 
 
-class Directory:
+class AgentDirectory:
     def __init__(self, settings: config.Settings) -> None:
         self.demo = not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
         self._llm = settings.llm
-        self._endpoints: Endpoints | None = None
+        self._endpoints: LlmServers | None = None
         agents = settings.agents or config.load(_DEMO, environ={}).agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
@@ -41,7 +42,7 @@ class Directory:
                 self._default = self._default or persona
             for number in (name, *described.numbers):
                 if (
-                    owner := self.numbers.setdefault(numbers.plain(number), persona)
+                    owner := self.numbers.setdefault(phone_numbers.plain(number), persona)
                 ) is not persona:
                     raise TrunklineError(
                         f"agents.{name} and agents.{owner.name} both have {number}."
@@ -49,10 +50,10 @@ class Directory:
 
     def find(self, *dialled: str) -> Persona | None:
         """Goes by number or by name. The first agent without numbers takes all other calls."""
-        for number in map(numbers.plain, dialled):
+        for number in map(phone_numbers.plain, dialled):
             if number in self.numbers:
                 return self.numbers[number]
-            alike = [self.numbers[n] for n in numbers.but_for_country(number, self.numbers)]
+            alike = [self.numbers[n] for n in phone_numbers.but_for_country(number, self.numbers)]
             if len({persona.name for persona in alike}) == 1:
                 return alike[0]
         return self._default
@@ -65,10 +66,12 @@ class Directory:
                 stack.push_async_callback(self._endpoints.aclose)
             for persona in self.personas.values():
                 for name, described in persona.settings.mcp.items():
-                    from trunkline.agent.mcp_tools import Server
+                    from trunkline.agent.tools.mcp_servers import McpServer
 
                     key = f"agents.{persona.name}.mcp.{name}"
-                    for tool in await stack.enter_async_context(Server(key, described).running()):
+                    for tool in await stack.enter_async_context(
+                        McpServer(key, described).running()
+                    ):
                         if persona.tools.setdefault(tool.name, tool) is not tool:
                             raise TrunklineError(
                                 f"{key}: the agent already has a tool {tool.name}."
@@ -96,10 +99,10 @@ class Directory:
                 "url and model, or give the agent intents."
             )
         else:
-            from trunkline.agent.endpoints import Endpoints
-            from trunkline.agent.llm import LlmBrain
+            from trunkline.agent.brains.llm import LlmBrain
+            from trunkline.agent.brains.llm_servers import LlmServers
 
-            self._endpoints = self._endpoints or Endpoints(self._llm)
+            self._endpoints = self._endpoints or LlmServers(self._llm)
             brain = LlmBrain(self._endpoints, instructions, tools, described.headers)
         music = _hold_music(name, described.hold_music)
         return Persona(

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from trunkline.agent.seams import Brain
-from trunkline.agent.tools import Tool
+from trunkline.agent.interfaces import Brain
+from trunkline.agent.tools.functions import Tool
 from trunkline.settings import AgentSettings
 
 

@@ -5,8 +5,8 @@ import sys
 import typer
 
 from trunkline.cli import bench, call, doctor, servers, simulate
-from trunkline.contracts import logs
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
 
 app = typer.Typer(
     help="A self-hosted voice-agent gateway.",

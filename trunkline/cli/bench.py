@@ -14,10 +14,10 @@ import typer
 from trunkline import settings
 from trunkline.cli.options import Config, JsonFile, RandomWeights, Target, Worker
 from trunkline.cli.output import Sheet
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 if TYPE_CHECKING:
-    from trunkline.gateway.worker_link import WorkerLink
+    from trunkline.gateway.workers.worker_link import WorkerLink
 
 app = typer.Typer(help="Measure capacity.", no_args_is_help=True)
 
@@ -40,20 +40,20 @@ def voice(
     json_file: JsonFile = None,
 ) -> None:
     """Time to first audio, and stalls, with N clients that listen in real time."""
-    from trunkline.sim import bench_duplex, bench_voice
+    from trunkline.sim.bench import duplex_calls, voice_streams
 
     async def level(link: "WorkerLink", count: int) -> Rows:
         if "duplex" in link.welcome.capabilities:
             if silent_frames:
                 raise typer.BadParameter("--silent-frames is not for a duplex model.")
-            return [await bench_duplex.measure(link, count, seconds)]
-        return [await bench_voice.measure(link, count, seconds, silent_frames)]
+            return [await duplex_calls.measure(link, count, seconds)]
+        return [await voice_streams.measure(link, count, seconds, silent_frames)]
 
     counts = streams or [1]
     overrides = {"recognizer.engine": "none", "worker.max_calls": max(counts)}
     target = _Target(worker, config, random_weights, overrides)
     duplex = settings.load(config).duplex
-    method = bench_duplex.METHOD if duplex else bench_voice.method(silent_frames)
+    method = duplex_calls.METHOD if duplex else voice_streams.method(silent_frames)
     asyncio.run(_run(target, method, level, counts, json_file))
 
 
@@ -87,8 +87,9 @@ def calls(
         if target and config:
             raise typer.BadParameter("A running --target has its own config.")
         from trunkline.cli import load
+        from trunkline.sim.bench.ramp import RampLimits
 
-        limits = load.Limits(reply_ms / 1000, late_ms / 1000)
+        limits = RampLimits(reply_ms / 1000, late_ms / 1000)
         return asyncio.run(
             load.calls(Sheet(json_file), target, config, say, limits, calls or [], seconds)
         )
@@ -97,16 +98,16 @@ def calls(
     sources = map(context.get_parameter_source, ("say", "reply_ms", "late_ms"))
     if any(source and source.name != "DEFAULT" for source in sources):
         raise typer.BadParameter("--say, --reply-ms and --late-ms are not for --worker-only.")
-    from trunkline.sim import bench_calls
+    from trunkline.sim.bench import worker_calls
 
     async def level(link: "WorkerLink", count: int) -> Rows:
         if "transcribe" not in link.welcome.capabilities:
             raise TrunklineError("The worker has no recogniser, so it cannot serve whole calls.")
-        return await bench_calls.measure(link, count, seconds, silent_frames, churn)
+        return await worker_calls.measure(link, count, seconds, silent_frames, churn)
 
     measured = _Target(worker, config, random_weights, {})
     return asyncio.run(
-        _run(measured, bench_calls.method(silent_frames, churn), level, calls, json_file)
+        _run(measured, worker_calls.method(silent_frames, churn), level, calls, json_file)
     )
 
 
@@ -136,8 +137,8 @@ async def _run(
     json_file: Path | None,
 ) -> None:
     from trunkline.contracts.wire import PATH
-    from trunkline.gateway.children import local_worker
-    from trunkline.gateway.worker_link import link_to
+    from trunkline.gateway.subprocesses import local_worker
+    from trunkline.gateway.workers.worker_link import link_to
 
     if target.url and (target.config or target.random_weights):
         raise typer.BadParameter("A running --worker has its own config and weights.")

@@ -11,7 +11,7 @@ import typer
 
 from trunkline import settings as config_file
 from trunkline.cli.options import Config, Sip, Worker
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.settings import Settings
 
 Findings = AsyncIterator[tuple[str, tuple[str, str, str]]]
@@ -57,7 +57,7 @@ async def _show(findings: Findings) -> int:
 
 async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:
     from trunkline.gateway.trunks.dial_plan import plan_for
-    from trunkline.gateway.trunks.doctor import examine, own_transport
+    from trunkline.gateway.trunks.trunk_doctor import examine, own_transport
 
     plan = plan_for(settings, settings.sip.listen)
     if not plan.trunks:
@@ -71,8 +71,8 @@ async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Fi
 
 
 async def _engines(settings: Settings, config: Path | None, url: str | None) -> Findings:
-    from trunkline.gateway.children import local_worker
-    from trunkline.gateway.worker_link import link_to
+    from trunkline.gateway.subprocesses import local_worker
+    from trunkline.gateway.workers.worker_link import link_to
     from trunkline.sim.engine_doctor import examine
     from trunkline.sim.speech import own_speech
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import typer
 
 from trunkline.cli.output import Sheet
-from trunkline.sim.dialler import dialler, parse_target
-from trunkline.sim.load import media as gateway_cost
-from trunkline.sim.load.crowd import Findings, crowd_of, over_sip
-from trunkline.sim.load.ramp import Limits as Limits
-from trunkline.sim.load.ramp import ramp, row_of
-from trunkline.sim.load.servers import own_gateway
+from trunkline.sim.bench import media_cost as gateway_cost
+from trunkline.sim.bench.crowd import Findings, crowd_of, over_sip
+from trunkline.sim.bench.ramp import RampLimits, ramp, row_of
+from trunkline.sim.bench.servers import own_gateway
+from trunkline.sim.phones.dialler import dialler, parse_target
 
 
 async def calls(
@@ -21,7 +20,7 @@ async def calls(
     target: str | None,
     config: Path | None,
     text: str,
-    limits: Limits,
+    limits: RampLimits,
     levels: Sequence[int],
     seconds: float,
 ) -> None:

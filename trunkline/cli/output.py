@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 
 def require_folder(*paths: Path | None) -> None:

@@ -16,10 +16,10 @@ import typer
 from trunkline import settings as config_file
 from trunkline.cli.options import Config, Data, Http, RandomWeights, Redis, Sip
 from trunkline.cli.stopping import Stopping
-from trunkline.contracts import logs
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import ANY_HOSTS, Address
-from trunkline.contracts.tasks import background
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import ANY_HOSTS, Address
+from trunkline.common.tasks import background
 from trunkline.settings import Settings
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ def serve(
 ) -> None:
     """Run a gateway, a worker and Redis in one go."""
     settings = _gateway_settings(config, sip, http, redis, data)
-    from trunkline.gateway.children import keep_worker, local_redis
     from trunkline.gateway.server import Gateway
+    from trunkline.gateway.subprocesses import keep_worker, local_redis
 
     gateway, stopping = Gateway(settings), Stopping(settings.fleet.drain_s)
 
@@ -108,7 +108,7 @@ def worker(
     }
     settings = _settings(config, flags)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are all small
-    from trunkline.inference.worker import Worker, open_port
+    from trunkline.inference.server.worker import Worker, open_port
 
     sock = open_port(settings)
     server, stopping = Worker(settings), Stopping(settings.fleet.drain_s)

@@ -29,8 +29,8 @@ def simulate(
     """Call an agent as each scenario says, and fail if it does not answer as expected."""
     from rich.console import Console
 
-    from trunkline.sim.line import PRESETS
-    from trunkline.sim.scenarios import loading, reports, running, terminal
+    from trunkline.sim.phones.impairments import PRESETS
+    from trunkline.sim.scenarios import reports, running, scenario_files, terminal
 
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
@@ -38,9 +38,9 @@ def simulate(
         dataclasses.replace(
             s, line=PRESETS[line] if line else s.line, seed=s.seed if seed is None else seed
         )
-        for s in loading.load_all(paths)
+        for s in scenario_files.load_all(paths)
     ]
-    called, console = running.Target.of(target, phone), Console()
+    called, console = running.CallTarget.of(target, phone), Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
     require_folder(json_file, junit, html)
     with terminal.live(console, len(scenarios)) as progress:

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from trunkline.contracts.tasks import in_time
+from trunkline.common.tasks import in_time
 
 Drain = Callable[[], Awaitable[None]]
 

@@ -9,8 +9,8 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, RedisError
 
-from trunkline.contracts import logs
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +64,8 @@ async def connect(url: str) -> Redis:
         if parts.netloc and "@" in parts.path + parts.query + parts.fragment:
             raise invalid
         for password in (parts.password or "", *parse_qs(parts.query).get("password", [])):
-            logs.conceal(password)
-            logs.conceal(unquote(password))
+            logs.redact(password)
+            logs.redact(unquote(password))
         redis = Redis.from_url(
             url,
             socket_timeout=2,

@@ -10,10 +10,10 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from trunkline.gateway import records
-from trunkline.gateway.events import Event
-from trunkline.gateway.fleet.member import Member
-from trunkline.gateway.switchboard import Switchboard
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.fleet.redis_sync import RedisSync
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.call_events import CallEvent
 from trunkline.media import control
 
 _DELAYS_S = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
@@ -23,7 +23,7 @@ _RESULTS = ("delivered", "failed", "expired")
 
 
 class Metrics(Collector):
-    def __init__(self, switchboard: Switchboard, member: Member) -> None:
+    def __init__(self, switchboard: Switchboard, member: RedisSync) -> None:
         self._switchboard, self._member, self._stalls = switchboard, member, 0
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -50,10 +50,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         board, plant = self._switchboard, self._switchboard.plant
-        live = Counter(dict.fromkeys(get_args(records.LineKind), 0))
+        live = Counter(dict.fromkeys(get_args(call_record.LineKind), 0))
         live.update(call.record.line for call, _ in board.calls.values())
         rooms = {link.welcome.worker: link.room for link in plant.pool.links.values()}
-        ended = {"caller_hangup": 0, "no_room": 0, records.LOST: 0, **board.endings}
+        ended = {"caller_hangup": 0, "no_room": 0, call_record.LOST: 0, **board.endings}
         deliveries = {
             (hook.name, result): hook.results[result]
             for hook in self._member.webhooks
@@ -70,15 +70,15 @@ class Metrics(Collector):
         yield _family("unsaved_records", "That the disk has refused", len(plant.sessions.unsaved))
         yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
 
-    def _follow(self, event: Event) -> None:
-        if event.record.end_reason == records.LOST:
-            self._switchboard.endings[records.LOST] += event.type == "call.ended"
+    def _follow(self, event: CallEvent) -> None:
+        if event.record.end_reason == call_record.LOST:
+            self._switchboard.endings[call_record.LOST] += event.type == "call.ended"
         elif event.type == "call.turn" and (turn := event.record.turns[event.number]).delay:
             parts = turn.delay_s or 0, *msgspec.structs.astuple(turn.delay)
             for histogram, seconds in zip(self._delays, parts, strict=True):
                 histogram.observe(seconds)
 
-    def _pulse(self, pulse: control.Pulse) -> None:
+    def _pulse(self, pulse: control.MediaHeartbeat) -> None:
         self._stalls += pulse.stalls
         for seconds in pulse.lateness_s:
             self._lateness.observe(seconds)

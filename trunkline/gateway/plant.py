@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from trunkline.gateway.apologies import Apologies
-from trunkline.gateway.fleet.member import Member
-from trunkline.gateway.media_link import Media
-from trunkline.gateway.pool import Pool
-from trunkline.gateway.sessions import Sessions
-from trunkline.gateway.sip.network.transport import Transport
-from trunkline.gateway.sip.outbound import Invitation
-from trunkline.gateway.sip_leg import SipLeg
+from trunkline.gateway.calls.apologies import Apologies
+from trunkline.gateway.fleet.redis_sync import RedisSync
+from trunkline.gateway.legs.sip_leg import SipLeg
+from trunkline.gateway.media_pool.media_line import MediaPool
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.sip.network.transport import SipTransport
+from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.trunks.dial_plan import DialPlan
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 
 class TrunkFullError(Exception):
@@ -19,12 +19,12 @@ class TrunkFullError(Exception):
 
 @dataclass(frozen=True)
 class Plant:
-    transport: Transport
+    transport: SipTransport
     plan: DialPlan
-    pool: Pool
-    media: Media
-    sessions: Sessions
-    fleet: Member
+    pool: WorkerPool
+    media: MediaPool
+    sessions: CallStore
+    fleet: RedisSync
     max_call_s: float
     apologies: Apologies = field(default_factory=Apologies)
 

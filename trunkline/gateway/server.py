@@ -5,32 +5,32 @@ import logging
 import socket
 from collections.abc import AsyncIterator
 
-from trunkline.agent.directory import Directory
+from trunkline.agent.directory import AgentDirectory
+from trunkline.common.http import reachable_at, serve_http
+from trunkline.common.network import Address, allow_many_sockets, listen
+from trunkline.common.tasks import background
 from trunkline.contracts import registry
-from trunkline.contracts.http import reachable_at, serve_http
-from trunkline.contracts.network import Address, allow_many_sockets, listen
-from trunkline.contracts.tasks import background
-from trunkline.gateway.access import Access
 from trunkline.gateway.api.app import build_app
-from trunkline.gateway.archive import Archive
-from trunkline.gateway.fleet.member import Member
+from trunkline.gateway.api.auth import Access
+from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
+from trunkline.gateway.fleet.redis_sync import RedisSync
 from trunkline.gateway.fleet.webhooks import Webhook
-from trunkline.gateway.journal import Journal
-from trunkline.gateway.media_link import media_processes
+from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
+from trunkline.gateway.legs.ice_servers import IceServers
+from trunkline.gateway.legs.twilio_acceptor import TwilioAcceptor
+from trunkline.gateway.media_pool.media_line import media_processes
 from trunkline.gateway.plant import Plant
-from trunkline.gateway.pool import CASCADE, DUPLEX, Pool
-from trunkline.gateway.sessions import Sessions
-from trunkline.gateway.sip.network.transport import Sockets, Transport
-from trunkline.gateway.streams.audiosocket import AudioSocketDoor
-from trunkline.gateway.streams.twilio import TwilioDoor
-from trunkline.gateway.switchboard import Switchboard
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.journal import Journal
+from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.tidying import keep_tidy
+from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.dial_plan import plan_for
-from trunkline.gateway.trunks.gate import Gate
-from trunkline.gateway.trunks.keeper import keeping
-from trunkline.gateway.webrtc.servers import IceServers
+from trunkline.gateway.trunks.monitor import monitoring
+from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
 from trunkline.settings import Settings, token
 
 log = logging.getLogger(__name__)
@@ -47,11 +47,13 @@ class Gateway:
         self.sip, self.http = self._sockets.address, Address.of(self._http_socket.getsockname())
         self._plan = plan_for(settings, self.sip)
         self._ice_servers = IceServers(settings.webrtc, self.http.host, settings.sip.max_call_s)
-        self._audiosocket = AudioSocketDoor(settings.audiosocket) if settings.audiosocket else None
-        twilio = TwilioDoor(settings.twilio) if settings.twilio else None
+        self._audiosocket = (
+            AudioSocketAcceptor(settings.audiosocket) if settings.audiosocket else None
+        )
+        twilio = TwilioAcceptor(settings.twilio) if settings.twilio else None
         self._doors = [door for door in (twilio, self._audiosocket) if door]
         self._archive = Archive(settings.data.dir)
-        self.directory = Directory(settings)
+        self.directory = AgentDirectory(settings)
         if tls := self._sockets.tls:
             log.info("SIP over TLS is on %s", Address.of(tls.getsockname()))
         if not (self.sip.loopback or settings.trunks):
@@ -70,11 +72,11 @@ class Gateway:
             needs = {
                 DUPLEX if p.settings.duplex else CASCADE for p in self.directory.personas.values()
             }
-            pool, sessions = Pool(redis, self._worker_token, needs), Sessions(self._archive)
+            pool, sessions = WorkerPool(redis, self._worker_token, needs), CallStore(self._archive)
             trunks = list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
             presence = Presence(redis, new_name(), f"http://{address}")
-            fleet = Member(redis, presence, sessions, trunks, self._webhooks)
+            fleet = RedisSync(redis, presence, sessions, trunks, self._webhooks)
             peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
             await enter(
                 Journal(settings.data.dir, presence.name, sessions, fleet.outboxes).running()
@@ -88,12 +90,12 @@ class Gateway:
                 )
             )
 
-            transport = Transport(self._sockets)
+            transport = SipTransport(self._sockets)
             plant = Plant(
                 transport, self._plan, pool, media, sessions, fleet, settings.sip.max_call_s
             )
             switchboard, sip = Switchboard(self.directory, plant), transport.agent
-            gate = Gate(trunks, self.sip, sip.clock, switchboard.endings)
+            gate = TrunkAdmission(trunks, self.sip, sip.clock, switchboard.endings)
             sip.admit, sip.on_call, sip.available = (
                 gate.admit,
                 switchboard.take,
@@ -101,7 +103,7 @@ class Gateway:
             )
             transport.streams.is_known = gate.knows
             await enter(transport.running())
-            await enter(keeping(trunks, transport))
+            await enter(monitoring(trunks, transport))
             app = build_app(switchboard, peers, self._access, self._ice_servers, self._audiosocket)
             await enter(serve_http(app, self._http_socket))
             await enter(background(keep_tidy(), *(door.run(switchboard) for door in self._doors)))

@@ -7,14 +7,14 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from trunkline.contracts import models
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common import downloads
+from trunkline.common.errors import TrunklineError
 
 _INDEX, _WHOLE = "model.safetensors.index.json", "model.safetensors"
 
 
 def read_json(model: str, name: str, setting: str) -> dict[str, Any]:
-    path = models.fetch(model, [name], setting) / name
+    path = downloads.fetch(model, [name], setting) / name
     try:
         data = json.loads(path.read_bytes())
     except ValueError as error:
@@ -52,12 +52,12 @@ class Tensors:
 
 
 def _weight_files(model: str, setting: str) -> list[Path]:
-    if not models.has(model, _WHOLE):
+    if not downloads.has(model, _WHOLE):
         try:
             shards = sorted(set(read_json(model, _INDEX, setting).get("weight_map", {}).values()))
         except TrunklineError:
             shards = []
         if shards:
-            folder = models.fetch(model, shards, setting)
+            folder = downloads.fetch(model, shards, setting)
             return [folder / shard for shard in shards]
-    return [models.fetch(model, [_WHOLE], setting) / _WHOLE]
+    return [downloads.fetch(model, [_WHOLE], setting) / _WHOLE]

@@ -6,19 +6,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trunkline.contracts.network import Address
-from trunkline.media import control, rtcp, rtp
-from trunkline.media.codecs import FORMATS
+from trunkline.common.network import Address
+from trunkline.media import control
+from trunkline.media.audio.codecs import FORMATS
+from trunkline.media.audio.echo import EchoCanceller
+from trunkline.media.audio.pcm import FRAME_S, Pcm
+from trunkline.media.audio.playout_buffer import PlayoutBuffer, Progress
 from trunkline.media.control import Report, Route
-from trunkline.media.dtmf import KeyDetector, Keypad
-from trunkline.media.echo import EchoCanceller
-from trunkline.media.events import Flowing, KeyPressed, Played
-from trunkline.media.latch import Latch
-from trunkline.media.pcm import FRAME_S, Pcm
-from trunkline.media.playout import PlayoutBuffer, Progress
+from trunkline.media.events import DtmfReceived, Flowing, Played
 from trunkline.media.receiver import Receiver
 from trunkline.media.recorder import Recorder
-from trunkline.media.srtp import Srtp
+from trunkline.media.rtp import rtcp, rtp_packet
+from trunkline.media.rtp.dtmf import DtmfDetector, DtmfSender
+from trunkline.media.rtp.latch import Latch
+from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
 
 _REPORT_TICKS = round(5 / FRAME_S)
@@ -42,11 +43,11 @@ class Channel:
         self._receiver = Receiver(self.counts)
         self._reporter = rtcp.Reporter(self.transmitter.sender)
         self._srtp: Srtp | None = None
-        self._events, self._keypad = KeyDetector(), Keypad()
+        self._events, self._keypad = DtmfDetector(), DtmfSender()
         self._silence: Pcm = np.zeros(round(FRAME_S * rate_hz), np.int16)
         self._heard = self._sent = self._silence
         self._flowing = self._talking = False
-        self._run: rtp.Run | None = None
+        self._run: rtp_packet.Run | None = None
         self._ticks = self._quiet_ticks = self._talking_ticks = 0
         self._timeout_ticks = [round(each_s / FRAME_S) for each_s in (hold_timeout_s, timeout_s)]
         self._strays = 0  # since the last packet that was taken
@@ -78,12 +79,12 @@ class Channel:
             return self._receiver.jitter.push_next(packet)
         if rtcp.is_rtcp(data):
             return self.receive_rtcp(data, source, at_s)
-        route, packet, self._run = self.route, rtp.parse(data, padded=not self._srtp), None
+        route, packet, self._run = self.route, rtp_packet.parse(data, padded=not self._srtp), None
         if packet is None:
             fault = "rtp_malformed"
         elif route is None or not self.latch.admits(source):
             fault, self._strays = "rtp_stray", self._strays + 1
-        elif self._srtp and not (packet := rtp.parse(self._srtp.unprotect(data) or b"")):
+        elif self._srtp and not (packet := rtp_packet.parse(self._srtp.unprotect(data) or b"")):
             fault = "srtp_rejected"
         elif not self._take(packet, route, at_s):
             fault = "rtp_unknown_type"
@@ -97,7 +98,7 @@ class Channel:
         self.counts[fault] += 1
         return None
 
-    def take(self, packet: rtp.Packet) -> None:
+    def take(self, packet: rtp_packet.Packet) -> None:
         """For audio from a wire that is not RTP, and has checked its source."""
         if self.route:
             self._quiet_ticks = 0
@@ -160,7 +161,7 @@ class Channel:
         """Notes a press that came by `way`. Tones cross a bridge as the audio that they are."""
         if self.route and not self.route.early and self._keypad.is_new(key, way, self.now_s):
             if not self.bridged:
-                self.reports.append(KeyPressed(self.now_s, key))
+                self.reports.append(DtmfReceived(self.now_s, key))
             elif self.bridged.route and self.bridged.route.keys_by_info:
                 self.bridged.reports.append(control.Relay(key))
             elif way != "tone":
@@ -185,7 +186,7 @@ class Channel:
         counts = {**+self.counts, "playout_stalls": self.playout.stalls}
         self.reports.append(control.Closed(counts, self._reporter.quality, one_way))
 
-    def _take(self, packet: rtp.Packet, route: Route, at_s: float) -> bool:
+    def _take(self, packet: rtp_packet.Packet, route: Route, at_s: float) -> bool:
         kind, clock_hz = packet.payload_type, None
         if kind in route.key_types:
             for key in self._events.feed(packet) or "":

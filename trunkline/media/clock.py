@@ -1,11 +1,11 @@
 """The 20 ms clock that all calls of a media process share."""
 
-from trunkline.media.pcm import FRAME_S
+from trunkline.media.audio.pcm import FRAME_S
 
 _MAX_CATCH_UP_S = 0.2
 
 
-class Clock:
+class FrameClock:
     """Deadlines are absolute, so one late tick does not move the ones after it."""
 
     def __init__(self, now_s: float, period_s: float = FRAME_S) -> None:

@@ -9,20 +9,20 @@ from typing import Literal
 
 import msgspec
 
-from trunkline.contracts.network import Address
+from trunkline.common.network import Address
 from trunkline.media.events import LineEvent
-from trunkline.media.rtp import COMFORT_NOISE
+from trunkline.media.rtp.rtp_packet import COMFORT_NOISE
 
 LENGTH = struct.Struct("!I")
 NOWHERE = Address("0.0.0.0", 9)
 """In the route of a wire that knows its own way."""
 
 
-class Message(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class MediaMessage(msgspec.Struct, frozen=True, tag=True, array_like=True):
     pass
 
 
-class Keys(msgspec.Struct, frozen=True):
+class SrtpKeys(msgspec.Struct, frozen=True):
     suite: str
     ours: bytes
     theirs: bytes
@@ -31,7 +31,7 @@ class Keys(msgspec.Struct, frozen=True):
         return f"Keys({self.suite})"
 
 
-class Route(Message, frozen=True):
+class Route(MediaMessage, frozen=True):
     """Where and how RTP flows. The first one that is not `early` starts the line's clock."""
 
     host: str
@@ -48,7 +48,7 @@ class Route(Message, frozen=True):
     noise_types: tuple[int, ...] = (COMFORT_NOISE,)
     rtcp_port: int = 0  # the same as `port` when the two share it
     rtcp_host: str = ""
-    keys: Keys | None = None
+    keys: SrtpKeys | None = None
     symmetric: bool | None = None  # None: only for a peer that is plainly behind a NAT
     early: bool = False  # before the answer: the peer is listened to, and gets silence
     keys_by_info: bool = False
@@ -62,130 +62,130 @@ class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
     credential: str = ""
 
 
-class WebRtc(Message, frozen=True):
+class WebRtc(MediaMessage, frozen=True):
     offer: str
     host: str  # to listen on
     advertise: str
     servers: list[IceServer]
 
 
-class Stream(Message, frozen=True):
+class StreamSocket(MediaMessage, frozen=True):
     """Its socket has been handed over just before."""
 
     kind: Literal["twilio", "audiosocket"]
     received: bytes  # what has been read from it already
 
 
-Order = WebRtc | Stream | None
+Order = WebRtc | StreamSocket | None
 """The wire to open. None is RTP over UDP."""
 
 
-class Open(Message, frozen=True):
+class Open(MediaMessage, frozen=True):
     rate_hz: int  # of what will be played
     order: Order = None
 
 
-class Tell(Message, frozen=True):
+class Tell(MediaMessage, frozen=True):
     text: str
 
 
-class Press(Message, frozen=True):
+class SendDtmf(MediaMessage, frozen=True):
     keys: str
 
 
-class Signalled(Message, frozen=True):
+class SignalledDtmf(MediaMessage, frozen=True):
     """The peer has sent a key outside RTP."""
 
     key: str
 
 
-class Loop(Message, frozen=True):
+class Loop(MediaMessage, frozen=True):
     pcm: bytes
 
 
-class Record(Message, frozen=True):
+class StartRecording(MediaMessage, frozen=True):
     path: str
 
 
-class Conceal(Message, frozen=True):
+class MuteRecording(MediaMessage, frozen=True):
     """Keeps the far end out of the recording."""
 
     concealed: bool
 
 
-class Tap(Message, frozen=True):
+class Tap(MediaMessage, frozen=True):
     """Whether all that the far end sends is to be reported."""
 
     tapped: bool
 
 
-class IgnoreBelow(Message, frozen=True):
+class IgnoreBelow(MediaMessage, frozen=True):
     """Speech that is fainter than this is not the caller's."""
 
     level_db: float
 
 
-class Bridge(Message, frozen=True):
+class Bridge(MediaMessage, frozen=True):
     """From now on, the two channels hear each other and nothing else."""
 
     other: int
 
 
-class Play(Message, frozen=True):
+class Play(MediaMessage, frozen=True):
     clip: int
     pcm: bytes
     last: bool
 
 
-class Pause(Message, frozen=True):
+class Pause(MediaMessage, frozen=True):
     paused: bool
 
 
-class Flush(Message, frozen=True):
+class Flush(MediaMessage, frozen=True):
     pass
 
 
-class Close(Message, frozen=True):
+class Close(MediaMessage, frozen=True):
     pass
 
 
-class Ready(Message, frozen=True):
+class Ready(MediaMessage, frozen=True):
     """The process's first message, on channel 0. With an `error` it is also the last."""
 
     error: str | None = None
 
 
-class Pulse(Message, frozen=True):
+class MediaHeartbeat(MediaMessage, frozen=True):
     """Once a second, on channel 0: what has happened since the last."""
 
     lateness_s: list[float]  # of each tick
     stalls: int
 
 
-class Opened(Message, frozen=True):
+class Opened(MediaMessage, frozen=True):
     port: int = 0
     answer: str = ""  # to a WebRTC offer
 
 
-class Reached(Message, frozen=True):
+class Reached(MediaMessage, frozen=True):
     """A browser is connected, and audio can flow by this route."""
 
     route: Route
     path: str
 
 
-class Broken(Message, frozen=True):
+class Broken(MediaMessage, frozen=True):
     """The channel is of no more use, or could not be opened."""
 
     reason: str
     detail: str = ""
 
 
-class EarlySpeech(Message, frozen=True):
+class EarlySpeech(MediaMessage, frozen=True):
     pcm: bytes  # at 16 kHz
 
 
-class Relay(Message, frozen=True):
+class Relay(MediaMessage, frozen=True):
     """A key has crossed the bridge, and must go on by signalling."""
 
     key: str
@@ -201,7 +201,7 @@ class Quality(msgspec.Struct, frozen=True):
     round_trip_ms: float | None = None
 
 
-class Closed(Message, frozen=True):
+class Closed(MediaMessage, frozen=True):
     counts: dict[str, int] = {}
     quality: Quality = Quality()
     one_way: str | None = None
@@ -214,17 +214,19 @@ Command = (
     | Pause
     | Flush
     | Tell
-    | Press
-    | Signalled
+    | SendDtmf
+    | SignalledDtmf
     | Loop
-    | Record
-    | Conceal
+    | StartRecording
+    | MuteRecording
     | Tap
     | IgnoreBelow
     | Bridge
     | Close
 )
-Report = Ready | Pulse | Opened | Reached | Broken | EarlySpeech | Relay | Closed | LineEvent
+Report = (
+    Ready | MediaHeartbeat | Opened | Reached | Broken | EarlySpeech | Relay | Closed | LineEvent
+)
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode
 decode_reports = msgspec.msgpack.Decoder(list[tuple[int, Report]]).decode

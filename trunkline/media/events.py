@@ -5,18 +5,18 @@ Times count the line's own samples since it connected. `at_s` is when the line n
 
 import msgspec
 
-KEYS = "0123456789*#ABCD"
+DTMF_DIGITS = "0123456789*#ABCD"
 
 
-class Event(msgspec.Struct, frozen=True, tag=True, array_like=True):
+class TimedEvent(msgspec.Struct, frozen=True, tag=True, array_like=True):
     at_s: float
 
 
-class SpeechStarted(Event, frozen=True):
+class SpeechStarted(TimedEvent, frozen=True):
     start_s: float
 
 
-class SpeechEnded(Event, frozen=True):
+class SpeechEnded(TimedEvent, frozen=True):
     """`pcm` is at 16 kHz, with a little of the quiet on either side.
 
     It is empty for what was not the caller after all: an echo, or talk in the room.
@@ -27,17 +27,17 @@ class SpeechEnded(Event, frozen=True):
     level_db: float = 0.0  # of its loudest moment, below full scale
 
 
-class Flowing(Event, frozen=True):
+class Flowing(TimedEvent, frozen=True):
     """The line has been answered or resumed, or else put on hold."""
 
     flowing: bool
 
 
-class KeyPressed(Event, frozen=True):
+class DtmfReceived(TimedEvent, frozen=True):
     key: str
 
 
-class Played(Event, frozen=True):
+class Played(TimedEvent, frozen=True):
     """By `at_s`, `samples` of the clip have gone out. After `ended`, no more will."""
 
     clip: int
@@ -45,10 +45,10 @@ class Played(Event, frozen=True):
     ended: bool
 
 
-class Sound(Event, frozen=True):
+class Sound(TimedEvent, frozen=True):
     """One tick of the far end at 16 kHz, while the line is tapped."""
 
     pcm: bytes
 
 
-LineEvent = Sound | SpeechStarted | SpeechEnded | Flowing | KeyPressed | Played
+LineEvent = Sound | SpeechStarted | SpeechEnded | Flowing | DtmfReceived | Played

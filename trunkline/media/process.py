@@ -20,19 +20,21 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from trunkline.contracts import logs
-from trunkline.contracts.errors import TrunklineError
-from trunkline.media import codecs, control, ports
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
+from trunkline.media import control
+from trunkline.media.audio import codecs
+from trunkline.media.audio.pcm import FRAME_S
+from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.channel import Channel
-from trunkline.media.clock import Clock
-from trunkline.media.hearing import Ear, Hearing
-from trunkline.media.pcm import FRAME_S
+from trunkline.media.clock import FrameClock
+from trunkline.media.detect.detectors import Detectors, DetectorState
 from trunkline.media.recorder import Disk, Recorder
-from trunkline.media.resample import FrameResampler
-from trunkline.media.wires import Wire
-from trunkline.media.wires.audiosocket import AudioSocketWire
-from trunkline.media.wires.twilio import TwilioWire
-from trunkline.media.wires.udp import Datagrams, UdpWire
+from trunkline.media.rtp import ports
+from trunkline.media.transports import MediaTransport
+from trunkline.media.transports.audiosocket import AudioSocketTransport
+from trunkline.media.transports.twilio import TwilioTransport
+from trunkline.media.transports.udp import Datagrams, UdpTransport
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +60,9 @@ class OpenError(Exception):
 
 @dataclass
 class _Call:
-    wire: Wire
+    wire: MediaTransport
     channel: Channel
-    ear: Ear
+    ear: DetectorState
 
 
 class MediaProcess:
@@ -69,7 +71,7 @@ class MediaProcess:
     def __init__(self, link: socket.socket, options: Options) -> None:
         self._link, self._handed = link, socket.socket(fileno=options.sockets_fd)
         self._options = options
-        self._hearing = Hearing(Path(options.vad_model))
+        self._hearing = Detectors(Path(options.vad_model))
         self._ports = ports.Ports(options.host, options.first_port, options.last_port)
         self._selector, self._datagrams = selectors.DefaultSelector(), Datagrams()
         self._calls: dict[int, _Call] = {}
@@ -85,7 +87,7 @@ class MediaProcess:
 
     def run(self) -> None:
         """Returns when the control process has gone."""
-        clock = Clock(time.monotonic())
+        clock = FrameClock(time.monotonic())
         while self._obey():
             self._pulse(clock)
             self._send()
@@ -93,11 +95,13 @@ class MediaProcess:
             time.sleep(clock.wait_s(time.monotonic()))
         self._stop()
 
-    def _pulse(self, clock: Clock) -> None:
+    def _pulse(self, clock: FrameClock) -> None:
         self._lateness_s.append(clock.late_s(time.monotonic()))
         if len(self._lateness_s) == _TICKS_PER_PULSE:
             stalls = sum(call.channel.playout.stalls for call in self._calls.values())
-            self._reports.append((0, control.Pulse(self._lateness_s, stalls - self._stalls_told)))
+            self._reports.append(
+                (0, control.MediaHeartbeat(self._lateness_s, stalls - self._stalls_told))
+            )
             self._lateness_s, self._stalls_told = [], stalls
 
     def _send(self) -> None:
@@ -151,7 +155,7 @@ class MediaProcess:
         match command:
             case control.Route():
                 if channel.route and channel.route.early and not command.early:
-                    call.ear = Ear(channel)  # the line's time starts now
+                    call.ear = DetectorState(channel)  # the line's time starts now
                 channel.connect(command)
             case control.Play(clip, pcm, last):
                 channel.playout.add(clip, pcm, last)
@@ -161,15 +165,15 @@ class MediaProcess:
                 call.wire.flush()
             case control.Tell(text):
                 call.wire.tell(text)
-            case control.Press(keys):
+            case control.SendDtmf(keys):
                 channel.transmitter.press(keys)
-            case control.Signalled(key):
+            case control.SignalledDtmf(key):
                 channel.key(key, "signal")
             case control.Loop(pcm):
                 channel.playout.loop(pcm)
-            case control.Record(path):
+            case control.StartRecording(path):
                 channel.recorder = Recorder(self._disk, Path(path), channel.playout.rate_hz)
-            case control.Conceal(concealed) if channel.recorder:
+            case control.MuteRecording(concealed) if channel.recorder:
                 channel.recorder.muted = concealed
             case control.Tap(tapped):
                 self._hearing.tap(channel, tapped)
@@ -184,21 +188,23 @@ class MediaProcess:
     def _open(self, number: int, command: control.Open) -> None:
         channel = Channel(command.rate_hz, self._options.timeout_s, self._options.hold_timeout_s)
         try:
-            self._calls[number] = _Call(self._wire(channel, command.order), channel, Ear(channel))
+            self._calls[number] = _Call(
+                self._wire(channel, command.order), channel, DetectorState(channel)
+            )
         except OpenError as error:
             self._reports.append((number, control.Broken(*error.args)))
 
-    def _wire(self, channel: Channel, order: control.Order) -> Wire:
-        if isinstance(order, control.Stream):
+    def _wire(self, channel: Channel, order: control.Order) -> MediaTransport:
+        if isinstance(order, control.StreamSocket):
             if not (handed := socket.recv_fds(self._handed, 1, 1)[1]):
                 raise OpenError("no_rtp_port", "too many files are open")
-            kind = TwilioWire if order.kind == "twilio" else AudioSocketWire
+            kind = TwilioTransport if order.kind == "twilio" else AudioSocketTransport
             wire = kind(channel, socket.socket(fileno=handed[0]), self._selector)
             wire.feed(order.received)
             return wire
         if not (pair := self._ports.open()):
             raise OpenError("no_rtp_port", "")
-        return UdpWire(channel, pair, self._datagrams)
+        return UdpTransport(channel, pair, self._datagrams)
 
     def _close(self, number: int) -> None:
         call = self._calls.pop(number)

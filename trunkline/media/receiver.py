@@ -5,13 +5,13 @@ from collections import Counter
 
 import numpy as np
 
-from trunkline.contracts.network import Address
-from trunkline.media import rtp
-from trunkline.media.codecs import FORMATS, WIDE_HZ, new_codec
-from trunkline.media.g711 import FRAME, LAWS
-from trunkline.media.jitter import JitterBuffer
-from trunkline.media.pcm import Pcm
-from trunkline.media.resample import FrameResampler
+from trunkline.common.network import Address
+from trunkline.media.audio.codecs import FORMATS, WIDE_HZ, new_codec
+from trunkline.media.audio.g711 import FRAME, LAWS
+from trunkline.media.audio.jitter_buffer import JitterBuffer
+from trunkline.media.audio.pcm import Pcm
+from trunkline.media.audio.resample import FrameResampler
+from trunkline.media.rtp import rtp_packet
 
 _LOUDEST_NOISE_DB = 45  # below full scale
 
@@ -27,7 +27,7 @@ class Receiver:
         self._codec = functools.cache(new_codec)
         self._start(8000)
 
-    def push(self, packet: rtp.Packet) -> None:
+    def push(self, packet: rtp_packet.Packet) -> None:
         form = FORMATS[self.names[packet.payload_type]]
         if form.decode_hz != self._decode_hz:
             self._start(form.decode_hz)
@@ -36,15 +36,15 @@ class Receiver:
         self.noise = 0.0
         self.jitter.push(packet)
 
-    def run_from(self, packet: rtp.Packet, source: Address) -> rtp.Run | None:
+    def run_from(self, packet: rtp_packet.Packet, source: Address) -> rtp_packet.Run | None:
         """For a tick of G.711, which is the usual packet."""
         usual = self.names.get(packet.payload_type) in LAWS and len(packet.payload) == FRAME
-        return rtp.Run(packet, source) if usual else None
+        return rtp_packet.Run(packet, source) if usual else None
 
-    def pass_over(self, packet: rtp.Packet) -> None:
+    def pass_over(self, packet: rtp_packet.Packet) -> None:
         self.jitter.pass_over(packet)
 
-    def comfort(self, packet: rtp.Packet) -> None:
+    def comfort(self, packet: rtp_packet.Packet) -> None:
         """RFC 3389. The spectrum that may follow the level is not used."""
         if packet.payload:
             self.noise = 32768 * 10 ** (-max(packet.payload[0] & 127, _LOUDEST_NOISE_DB) / 20)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from trunkline.media.pcm import Pcm
-from trunkline.media.resample import FrameResampler
+from trunkline.media.audio.pcm import Pcm
+from trunkline.media.audio.resample import FrameResampler
 
 log = logging.getLogger(__name__)
 

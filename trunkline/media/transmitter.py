@@ -4,12 +4,13 @@ from collections import deque
 
 import numpy as np
 
-from trunkline.media import dtmf, rtp, tones
-from trunkline.media.codecs import FORMATS, new_codec
+from trunkline.media.audio.codecs import FORMATS, new_codec
+from trunkline.media.audio.g711 import LAWS
+from trunkline.media.audio.pcm import FRAME_S, Pcm
+from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.control import Route
-from trunkline.media.g711 import LAWS
-from trunkline.media.pcm import FRAME_S, Pcm
-from trunkline.media.resample import FrameResampler
+from trunkline.media.detect import dtmf_tones
+from trunkline.media.rtp import dtmf, rtp_packet
 
 _PRESS_TICKS, _END_COPIES, _GAP_TICKS = 6, 3, 4
 KEY_S = (_PRESS_TICKS + _END_COPIES - 1 + _GAP_TICKS) * FRAME_S
@@ -19,7 +20,7 @@ _MAX_KEYS = 256
 
 class Transmitter:
     def __init__(self) -> None:
-        self.sender = rtp.Sender()
+        self.sender = rtp_packet.RtpSender()
         self.frame: Pcm = np.zeros(0, np.int16)  # the last one, at the codec's rate
         self._coded: Pcm | None = None  # the frame that `_payload` can be sent again for
         self._payload = b""
@@ -52,7 +53,7 @@ class Transmitter:
                 return self._event(key, tick, route.send_key_type, route)
             frame = np.zeros_like(frame)
             if tick < _PRESS_TICKS:
-                frame = tones.sound(key, tick * len(frame), len(frame), self._rate_hz)
+                frame = dtmf_tones.sound(key, tick * len(frame), len(frame), self._rate_hz)
         self._payload = self._codec.encode(frame)
         self._coded = frame if self._name in LAWS else None  # the others have a memory
         return self.sender.audio(route.send_type, self._payload, self._step)

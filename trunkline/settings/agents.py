@@ -8,13 +8,7 @@ from pydantic import Field
 
 from trunkline.contracts.wire import MAX_VOCABULARY_BYTES
 from trunkline.settings.telephony import TransferSettings
-from trunkline.settings.values import (
-    FilePath,
-    PositiveSeconds,
-    PythonTarget,
-    Seconds,
-    Section,
-)
+from trunkline.settings.value_types import FilePath, PositiveSeconds, PythonTarget, Seconds, Section
 
 
 class EndpointSettings(Section):

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import pydantic
 from pydantic import AfterValidator, Field
 
-from trunkline.settings.values import FilePath, Model, Positive, Section
+from trunkline.settings.value_types import FilePath, Model, Positive, Section
 
 # These ignore the other keys, so that a variable can turn off the model of any profile.
 _NO_MODEL = ("none", "replay")

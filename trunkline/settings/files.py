@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 _HINTS = {
     "^[^\"'#]*\xa0": "The line has a no-break space. Type an ordinary one.",

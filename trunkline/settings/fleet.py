@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from trunkline.settings.values import PositiveSeconds, Seconds, Section
+from trunkline.settings.value_types import PositiveSeconds, Seconds, Section
 
 EventType = Literal["call.started", "call.turn", "call.transferred", "call.ended"]
 

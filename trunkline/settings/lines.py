@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from trunkline.contracts.network import ANY_HOSTS, Address
-from trunkline.settings.values import HostPort, Section
+from trunkline.common.network import ANY_HOSTS, Address
+from trunkline.settings.value_types import HostPort, Section
 
 _ICE_URL = re.compile(
     r"stun:{0}|turn:{0}(\?transport=(udp|tcp))?|turns:{0}(\?transport=tcp)?".format(

@@ -10,8 +10,8 @@ from typing import Any, get_args, get_origin
 
 import pydantic
 
-from trunkline.contracts import logs
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
 from trunkline.settings.files import line_of, nearest, read_text, syntax_fault
 from trunkline.settings.sections import Settings
 
@@ -60,7 +60,7 @@ def secret(key: str, variable: str) -> str:
     """The value of the variable that the setting `key` names."""
     if not (value := os.environ.get(variable)):
         raise TrunklineError(f"{key}: the variable {variable} is not set.")
-    logs.conceal(value)
+    logs.redact(value)
     return value
 
 

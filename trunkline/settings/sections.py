@@ -6,13 +6,13 @@ from typing import Self
 import pydantic
 from pydantic import Field
 
-from trunkline.contracts.network import Address
+from trunkline.common.network import Address
 from trunkline.settings.agents import AgentSettings, LlmSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
 from trunkline.settings.fleet import FleetSettings, LogSettings, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
-from trunkline.settings.values import FilePath, HostPort, HostPortOrNone, Positive, Section
+from trunkline.settings.value_types import FilePath, HostPort, HostPortOrNone, Positive, Section
 
 
 class HttpSettings(Section):

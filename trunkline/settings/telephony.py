@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from trunkline.contracts.headers import checked
-from trunkline.contracts.network import Address, split_host
-from trunkline.settings.values import (
+from trunkline.common.network import Address, split_host
+from trunkline.common.sip_headers import checked
+from trunkline.settings.value_types import (
     FilePath,
     HostPort,
     Networks,

@@ -5,13 +5,13 @@ import re
 import time
 from collections.abc import AsyncIterator, Mapping
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.gateway.lease import Lease
-from trunkline.gateway.worker_link import WorkerLink
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm, from_bytes, to_float, to_pcm
-from trunkline.media.resample import resample
-from trunkline.sim import bench_duplex
+from trunkline.common.errors import TrunklineError
+from trunkline.gateway.workers.lease import WorkerLease
+from trunkline.gateway.workers.worker_link import WorkerLink
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm, from_bytes, to_float, to_pcm
+from trunkline.media.audio.resample import resample
+from trunkline.sim.bench import duplex_calls
 from trunkline.sim.speech import CallerSpeech
 
 Finding = tuple[str, str, str]
@@ -38,7 +38,7 @@ async def examine(link: WorkerLink, reference: CallerSpeech) -> AsyncIterator[tu
         if warning := about.get(f"{name} warning"):
             yield title, ("FAIL", "settings", warning)
         asked_s = time.monotonic()
-        if not (lease := await Lease.on(link, role == "duplex")):
+        if not (lease := await WorkerLease.on(link, role == "duplex")):
             yield title, ("FAIL", "room", "The worker is full, or a server that it needs is away.")
             continue
         network = f"{_ms(time.monotonic() - asked_s)} to the worker"
@@ -61,7 +61,9 @@ def _device(device: str, about: Mapping[str, str]) -> Finding:
     return "note", "device", f"It does not say. {device.removeprefix('unknown: ')}"
 
 
-async def _voice(lease: Lease, reference: CallerSpeech, network: str) -> AsyncIterator[Finding]:
+async def _voice(
+    lease: WorkerLease, reference: CallerSpeech, network: str
+) -> AsyncIterator[Finding]:
     started_s, first_s, parts = time.monotonic(), 0.0, []
     with lease.speak(_SENTENCE, RATE_HZ, 2**31, 0) as stream:
         async for part in stream:
@@ -74,7 +76,7 @@ async def _voice(lease: Lease, reference: CallerSpeech, network: str) -> AsyncIt
 
 
 async def _recognizer(
-    lease: Lease, reference: CallerSpeech, network: str
+    lease: WorkerLease, reference: CallerSpeech, network: str
 ) -> AsyncIterator[Finding]:
     pcm = await reference.say(_SENTENCE)
     started_s = time.monotonic()
@@ -84,9 +86,11 @@ async def _recognizer(
     yield _words(_SENTENCE, heard, "it was played")
 
 
-async def _duplex(lease: Lease, reference: CallerSpeech, network: str) -> AsyncIterator[Finding]:
-    question = _at(await reference.say(_QUESTION), RATE_HZ, bench_duplex.RATE_HZ)
-    trace = await bench_duplex.converse(lease, _DUPLEX_S, question)
+async def _duplex(
+    lease: WorkerLease, reference: CallerSpeech, network: str
+) -> AsyncIterator[Finding]:
+    question = _at(await reference.say(_QUESTION), RATE_HZ, duplex_calls.RATE_HZ)
+    trace = await duplex_calls.converse(lease, _DUPLEX_S, question)
     if trace.clocked and (share := trace.dropped_s / trace.sent_s) > _MOST_DROPPED:
         fault = f"It is slower than real time: {share:.0%} of the caller's audio was dropped."
         yield "FAIL", "speed", f"{fault} Give it a faster GPU, or one to itself."
@@ -95,7 +99,7 @@ async def _duplex(lease: Lease, reference: CallerSpeech, network: str) -> AsyncI
     elif all(pace := trace.pace()):
         yield _speed(*pace)
     yield _delay("The first audio", trace.first_audio_s or 0, network)
-    heard = await reference.hear(_at(from_bytes(trace.audio), bench_duplex.RATE_HZ, RATE_HZ), "en")
+    heard = await reference.hear(_at(from_bytes(trace.audio), duplex_calls.RATE_HZ, RATE_HZ), "en")
     yield _words(trace.text.strip(), heard, "by its own text it said")
 
 

@@ -5,7 +5,7 @@ import os
 
 import httpx
 
-from trunkline.sim.dialler import CallFailedError
+from trunkline.sim.phones.dialler import CallFailedError
 
 _TOKEN = "TRUNKLINE_API_TOKEN"
 _LIMIT_S = 60

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.media import wav
-from trunkline.media.g711 import RATE_HZ
-from trunkline.sim.dialler import CallFailedError, parse_target
-from trunkline.sim.phones import Phone, Reply
+from trunkline.common.errors import TrunklineError
+from trunkline.media.audio import wav
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.sim.phones import HeardReply, Phone
+from trunkline.sim.phones.dialler import CallFailedError, parse_target
 from trunkline.sim.phones.sip import dial
 from trunkline.sim.speech import own_speech
 
@@ -35,7 +35,7 @@ async def call(
         if speech:
             lines += [(text, await speech.say(text)) for text in texts]
 
-        async def describe(reply: Reply) -> str:
+        async def describe(reply: HeardReply) -> str:
             return (
                 await speech.hear(reply.pcm)
                 if speech

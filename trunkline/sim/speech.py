@@ -5,15 +5,15 @@ import tempfile
 from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
 from trunkline.contracts.sentences import printable
-from trunkline.gateway.children import local_worker
-from trunkline.gateway.lease import Lease
-from trunkline.gateway.worker_link import link_to
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm, from_bytes, to_float, to_pcm
-from trunkline.media.resample import resample
+from trunkline.gateway.subprocesses import local_worker
+from trunkline.gateway.workers.lease import WorkerLease
+from trunkline.gateway.workers.worker_link import link_to
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm, from_bytes, to_float, to_pcm
+from trunkline.media.audio.resample import resample
 
 VOICES = {"john": "en_US-john-medium", "linda": "en_US-ljspeech-medium", "cori": "en_GB-cori-high"}
 _EAR = 'recognizer.model = "openai/whisper-base"\n'  # which knows any agent's language
@@ -28,7 +28,7 @@ _CPU_MODELS = {
 class CallerSpeech:
     """All audio is at a phone line's 8 kHz."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: WorkerLease) -> None:
         self._lease = lease
 
     async def say(self, text: str, voice: str | None = None) -> Pcm:
@@ -48,7 +48,7 @@ class CallerSpeech:
 @contextlib.asynccontextmanager
 async def speech_on(url: str) -> AsyncIterator[CallerSpeech]:
     async with link_to(url) as link:
-        if not (lease := await Lease.on(link)):
+        if not (lease := await WorkerLease.on(link)):
             raise TrunklineError(f"The worker at {url} has no room.")
         yield CallerSpeech(lease)
 

@@ -19,10 +19,10 @@ from vocos import Vocos
 
 from tests.support import servers
 from tests.support.signals import level_db, snr_db, tone
-from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.voices import Due, Utterance, load_voice
+from trunkline.common.errors import TrunklineError
+from trunkline.inference.voices import Due, Sentence, load_voice
 from trunkline.inference.voices.f5.loader import load_flow
-from trunkline.inference.voices.f5.local import F5Voice, Pace
+from trunkline.inference.voices.f5.local import F5Calibration, F5Voice
 from trunkline.settings import Settings, VoiceSettings
 
 SAID = "This is how I sound"
@@ -111,14 +111,14 @@ def packages_own(settings, parts, seed):
 class Listener:
     def __init__(self, settings, frames=10_000, **changes):
         self.flow = load_flow(settings.model_copy(update=changes))
-        self.voice = F5Voice(self.flow, Pace(frames, 0, 0), {})
+        self.voice = F5Voice(self.flow, F5Calibration(frames, 0, 0), {})
         self.chunks, self.passes, self.finished = defaultdict(list), [], []
         step = self.flow.step
         self.flow.step = lambda batch: self.passes.append([c.step for c in batch]) or step(batch)
 
     def start(self, *keys):
         for key in keys:
-            assert self.voice.start(key, Utterance(TEXTS[key], key))
+            assert self.voice.start(key, Sentence(TEXTS[key], key))
         return self
 
     def advance(self, *urgent):

@@ -27,8 +27,8 @@ from f5_tts.model.modules import MelSpec
 
 from tests.support import servers
 from tests.support.signals import snr_db, tone
-from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.voices import Utterance, load_voice
+from trunkline.common.errors import TrunklineError
+from trunkline.inference.voices import Sentence, load_voice
 from trunkline.settings import Settings
 
 PACKAGE = Path(distribution("f5-tts").locate_file("f5_tts"))
@@ -184,7 +184,7 @@ def hear(voice):
 
 
 def test_the_reference_and_the_text_arrive_and_the_audio_comes_back(server, voice):
-    voice.start(0, Utterance("It is a café in town.", 0))
+    voice.start(0, Sentence("It is a café in town.", 0))
     audio = hear(voice)[0]
     assert len(audio) == 146 * 256  # as many bytes as the reference's text, and so as many frames
     assert snr_db(audio, tone(440, len(audio) / 24_000, 24_000)) > 100
@@ -203,7 +203,7 @@ def test_it_tells_what_the_server_says(voice):
 def test_calls_share_batches_and_first_clauses_go_first(server, voice):
     with server.held():
         for key in range(16):
-            voice.start(key, Utterance("Thank you for waiting, I have found your order.", key))
+            voice.start(key, Sentence("Thank you for waiting, I have found your order.", key))
         servers.eventually(server.batches)
         time.sleep(0.5)  # for the others to reach the queue
     assert len(hear(voice)) == 16
@@ -216,7 +216,7 @@ def test_calls_share_batches_and_first_clauses_go_first(server, voice):
 def test_what_is_stopped_before_its_turn_never_reaches_the_server(server, voice):
     with server.held():
         for key in range(12):
-            voice.start(key, Utterance(f"This is sentence {key}, and it has more to say.", key))
+            voice.start(key, Sentence(f"This is sentence {key}, and it has more to say.", key))
         servers.eventually(server.batches)
         for key in range(1, 12):
             voice.stop(key)
@@ -247,9 +247,9 @@ def test_bench_voice_measures_it(server, tmp_path):
 def test_it_takes_no_calls_while_the_model_is_unloaded(server, voice):
     server.control("unload")
     servers.eventually(lambda: not voice.available)
-    voice.start(0, Utterance("Hello there.", 0))
+    voice.start(0, Sentence("Hello there.", 0))
     assert "answered 40" in drain(voice)[-1].error
     server.control("load")
     servers.eventually(lambda: voice.available)
-    voice.start(1, Utterance("Hello there.", 0))
+    voice.start(1, Sentence("Hello there.", 0))
     assert len(hear(voice)[1])

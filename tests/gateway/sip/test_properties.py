@@ -7,17 +7,18 @@ from hypothesis import strategies as st
 from tests.fuzz import checks, corpus
 from tests.fuzz.seeded import damaged, seeded
 from tests.support.sip import Clock, Peer
-from trunkline.contracts.headers import checked
-from trunkline.contracts.network import Address, bracketed
-from trunkline.gateway.sip import digest, messages, sdp
-from trunkline.gateway.sip.fields import Party, Uri, Via
-from trunkline.gateway.sip.framing import PING, Framer, FramingError
-from trunkline.gateway.sip.offer_answer import Negotiator
+from trunkline.common.network import Address, bracketed
+from trunkline.common.sip_headers import checked
+from trunkline.gateway.sip import digest
 from trunkline.gateway.sip.profile import Profile
+from trunkline.gateway.sip.sessions.offer_answer import Negotiator
+from trunkline.gateway.sip.syntax import messages, sdp
+from trunkline.gateway.sip.syntax.fields import Party, Uri, Via
+from trunkline.gateway.sip.syntax.framing import PING, Framer, FramingError
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.media.codecs import FORMATS, installed
-from trunkline.media.control import Keys
+from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.control import SrtpKeys
 from trunkline.settings import TrunkSettings
 
 MARKS = st.sampled_from([*'<>"\\;:@?%,=[]/ \t\r\n\0\x85\u2028', "\r\n", "99999", "%0d%0a"])
@@ -163,7 +164,7 @@ def test_two_negotiators_agree_or_refuse(first, second, changes):
             assert one.send_key_type in other.key_types
             assert one.key_clock_hz == FORMATS[one.codec].clock_hz
         if keys := ours.keys:
-            assert theirs.keys == Keys(keys.suite, keys.theirs, keys.ours)
+            assert theirs.keys == SrtpKeys(keys.suite, keys.theirs, keys.ours)
             assert keys.ours != keys.theirs
 
 
@@ -218,10 +219,10 @@ def test_even_an_unchecked_value_stays_on_its_line(value):
     st.text(st.characters(codec="utf-8", min_codepoint=32), min_size=1), st.text(), st.booleans()
 )
 def test_a_server_knows_the_right_password_whatever_the_name(username, password, newer):
-    server, algorithm = digest.Server(), "SHA-256" if newer else "MD5"
+    server, algorithm = digest.DigestServer(), "SHA-256" if newer else "MD5"
     request = messages.parse(INVITE.encode())
     challenge = {"WWW-Authenticate": server.challenge("host", algorithm, 0)}
-    client = digest.Client(digest.Credentials(username, password))
+    client = digest.DigestClient(digest.Credentials(username, password))
     assert client.learn(messages.response_to(request, 401, headers=challenge))
     client.sign(request)
     request = messages.parse(bytes(request))

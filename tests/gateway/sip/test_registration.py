@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from trunkline.gateway.sip.digest import Credentials
+from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.registration import Registration
-from trunkline.gateway.sip.seams import Target
 
 
 @pytest.fixture

@@ -9,13 +9,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from tests.fuzz import checks
 from tests.fuzz.seeded import seeded
 from tests.support.sip import Clock, Network
-from trunkline.contracts.network import Address
-from trunkline.gateway.sip import messages
-from trunkline.gateway.sip.inbound import Inbound
-from trunkline.gateway.sip.outbound import Invitation
+from trunkline.common.network import Address
+from trunkline.gateway.sip.interfaces import Hop, Target
 from trunkline.gateway.sip.profile import Profile
-from trunkline.gateway.sip.seams import Hop, Target
-from trunkline.gateway.sip.session import Connected, Ended, Pressed, Session
+from trunkline.gateway.sip.sessions.inbound import Inbound
+from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.sessions.session import Connected, Ended, InfoDtmf, Session
+from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.user_agent import UserAgent
 
 HOSTS = ("127.0.0.1", "127.0.0.2")
@@ -164,7 +164,7 @@ class Calls(RuleBasedStateMachine):
     @invariant()
     def a_repeated_key_counts_once(self):
         for end in self.ends:
-            assert len(end.got(Pressed)) <= sum(other.keys_sent for other in self._other(end))
+            assert len(end.got(InfoDtmf)) <= sum(other.keys_sent for other in self._other(end))
 
     @invariant()
     def only_a_troubled_network_drops_a_call(self):

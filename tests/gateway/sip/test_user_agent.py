@@ -3,11 +3,11 @@ import random
 import pytest
 
 from tests.support.sip import Network
-from trunkline.contracts.network import Address
+from trunkline.common.network import Address
 from trunkline.gateway.sip import user_agent
-from trunkline.gateway.sip.outbound import Invitation
-from trunkline.gateway.sip.seams import Hop, Target
-from trunkline.gateway.sip.session import Connected, Ended
+from trunkline.gateway.sip.interfaces import Hop, Target
+from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.sessions.session import Connected, Ended
 from trunkline.gateway.sip.user_agent import UserAgent
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from trunkline import settings
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import Address
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.trunks.dial_plan import BadAddressError, DialPlan, ForbiddenError, plan_for
 

@@ -5,11 +5,11 @@ import pytest
 
 from tests.support import speech
 from trunkline.contracts.wire import Hint
-from trunkline.inference.recognizers import Decoded, Heard, Utterance
+from trunkline.inference.recognizers import Decoded, Recognition, Utterance
 from trunkline.inference.recognizers.checked import CheckedRecognizer
-from trunkline.media import vad
-from trunkline.media.pcm import to_float
-from trunkline.media.silero import Silero
+from trunkline.media.audio.pcm import to_float
+from trunkline.media.detect import vad
+from trunkline.media.detect.silero import Silero
 
 NAMES = Hint(vocabulary=("Acme", "Zyrtec", "Blue Harbor"))
 NOISE = np.random.default_rng(0).normal(0, 0.05, 16000).astype(np.float32)
@@ -45,7 +45,12 @@ def hear(engine, samples, hint=None, second=None, model=None):
 def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(said):
     recognizer = CheckedRecognizer(Scripted("One.", "Two."), Silero(vad.fetch_model()), "en")
     heard = recognizer.transcribe([Utterance(each) for each in (NOISE, said, NOISE[:0], said)])
-    assert heard == [Heard([]), Heard(["One."], True), Heard([]), Heard(["Two."], True)]
+    assert heard == [
+        Recognition([]),
+        Recognition(["One."], True),
+        Recognition([]),
+        Recognition(["Two."], True),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -63,13 +68,15 @@ def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, re
 )
 def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first):
     engine = Scripted(first, "A B 1 2")
-    assert hear(engine, said, Hint("code")) == Heard(["A B 1 2"], True)
+    assert hear(engine, said, Hint("code")) == Recognition(["A B 1 2"], True)
     one, two = engine.queries
     assert one.prompt and not two.prompt and two.full_window and len(two.samples) > len(one.samples)
 
 
 def test_clear_speech_with_no_words_twice_is_reported_as_that(said):
-    assert hear(Scripted("", Decoded(["so " * 9], cut_off=True)), said) == Heard([], voiced=True)
+    assert hear(Scripted("", Decoded(["so " * 9], cut_off=True)), said) == Recognition(
+        [], voiced=True
+    )
 
 
 def test_words_that_are_only_cut_short_are_kept(said):

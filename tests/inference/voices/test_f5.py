@@ -15,12 +15,12 @@ import soundfile
 
 from tests.support import servers
 from tests.support.signals import level_db, tone
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Utterance, load_voice, remote
+from trunkline.inference.voices import Sentence, load_voice, remote_voice
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import Reference, read_reference
-from trunkline.inference.voices.f5.turns import Turns
+from trunkline.inference.voices.f5.request_queue import RequestQueue
 from trunkline.settings import Settings
 
 FIFTEEN_A_SECOND = Reference(np.zeros(10 * 24_000, np.float32), "x" * 150)
@@ -83,12 +83,12 @@ def test_an_unusable_reference_is_explained(configure, tmp_path, content, text, 
 )
 def test_the_first_clause_goes_alone_unless_a_part_would_be_tiny(parts):
     text = (" " if parts[0].isascii() else "").join(parts)
-    assert clauses(Utterance(text, 0), FIFTEEN_A_SECOND) == parts
+    assert clauses(Sentence(text, 0), FIFTEEN_A_SECOND) == parts
 
 
 @pytest.mark.parametrize("text", ["word " * 43 + "end", "x" * 220, "字" * 73])
 def test_no_part_outlasts_what_the_reference_leaves_of_22_s(text):
-    parts = clauses(Utterance(text, 0), FIFTEEN_A_SECOND)
+    parts = clauses(Sentence(text, 0), FIFTEEN_A_SECOND)
     assert [len(part.encode()) <= 12 * 15 for part in parts] == [True, True]
     assert "".join(parts).replace(" ", "") == text.replace(" ", "")
 
@@ -96,7 +96,7 @@ def test_no_part_outlasts_what_the_reference_leaves_of_22_s(text):
 @pytest.mark.parametrize("frames", [20, 100])
 def test_a_trial_gets_as_much_text_as_fills_its_frames(frames):
     parts = clauses(
-        Utterance("One for you, and one for me.", 0, Trial(40, frames)), FIFTEEN_A_SECOND
+        Sentence("One for you, and one for me.", 0, Trial(40, frames)), FIFTEEN_A_SECOND
     )
     assert len("".join(parts)) / 15 == pytest.approx(frames * 2048 / 24_000, abs=0.15)
 
@@ -109,7 +109,7 @@ def test_parts_fade_into_each_other_over_150_ms():
 
 
 async def test_turns_go_by_deadline_and_a_cancelled_one_is_given_up():
-    turns, order, answer = Turns(1), [], asyncio.Event()
+    turns, order, answer = RequestQueue(1), [], asyncio.Event()
 
     async def go(deadline_s):
         async def request():
@@ -192,7 +192,7 @@ def server():
 
 def say(voice):
     chunks, deadline_s = [], time.monotonic() + 30
-    voice.start(0, Utterance("Hello there.", 0))
+    voice.start(0, Sentence("Hello there.", 0))
     while voice.advance([], chunks.extend):
         assert time.monotonic() < deadline_s
     return chunks[-1]
@@ -222,7 +222,7 @@ def test_nonsense_fails_one_sentence_and_says_why(configure, server, reply, comp
 
 
 def test_a_server_that_never_answers_is_given_up_on(configure, server, monkeypatch):
-    monkeypatch.setattr(remote, "_STALL_S", 0.2)
+    monkeypatch.setattr(remote_voice, "_STALL_S", 0.2)
     with contextlib.closing(load_voice(configure(url=server.url))) as voice:
         server.reply = None
         assert "behind real time" in say(voice).error

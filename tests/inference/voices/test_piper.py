@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.support import servers
-from trunkline.gateway.lease import Lease
-from trunkline.gateway.worker_link import link_to
-from trunkline.inference.voices import Due, Utterance
+from trunkline.gateway.workers.lease import WorkerLease
+from trunkline.gateway.workers.worker_link import link_to
+from trunkline.inference.voices import Due, Sentence
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.inference.voices.piper_model import PiperModel
 from trunkline.settings import VoiceSettings
@@ -17,7 +17,7 @@ async def test_odd_text_is_spoken_and_a_seeded_request_repeats(tmp_path):
     """In a worker's process, because what is tested for here is a crash."""
     with servers.worker(tmp_path, env={"TRUNKLINE_RECOGNIZER_ENGINE": "none"}) as worker:
         async with link_to(worker.url) as link:
-            lease = await Lease.on(link)
+            lease = await WorkerLease.on(link)
             for text in ODD:
                 with lease.speak(text, 8000, 2**30, 0) as stream:
                     assert b"".join([pcm async for pcm in stream]), text
@@ -35,7 +35,7 @@ def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(na
     voice._costs = dict.fromkeys(voice._costs, 0.05)
 
     def spoken(slack_s):
-        voice.start(1, Utterance("You can return anything within thirty days.", 0))
+        voice.start(1, Sentence("You can return anything within thirty days.", 0))
         chunks = []
         while not (chunks and chunks[-1].last):
             voice.advance([Due(slack_s, 1)], chunks.extend)
@@ -49,7 +49,7 @@ def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(na
 def test_no_pause_within_a_sentence_is_long_enough_to_be_taken_for_its_end():
     voice, chunks = PiperVoice(VoiceSettings()), []
     for _ in range(5):
-        voice.start(1, Utterance("Hello, and thank you, I have A, B, one, two.", 0))
+        voice.start(1, Sentence("Hello, and thank you, I have A, B, one, two.", 0))
         voice.advance([Due(0, 1)], chunks.extend)
     samples = np.concatenate([chunk.samples for chunk in chunks])
     loud_s = np.flatnonzero(np.abs(samples) > 0.01) / voice.rate_hz

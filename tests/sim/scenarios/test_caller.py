@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from tests.support.rig import instantly
-from trunkline.contracts.tasks import background
-from trunkline.gateway.sip.session import Ended
-from trunkline.sim.line import CLEAN
+from trunkline.common.tasks import background
+from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.sim.phones import SILENCE, Phone
+from trunkline.sim.phones.impairments import CLEAN
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.caller import Caller, UnmetError
-from trunkline.sim.scenarios.loading import load
+from trunkline.sim.scenarios.scenario_files import load
 
 WORDS = ["hello", "one moment", "it ships today", "no idea"]  # each is a level of its own
 
@@ -40,13 +40,13 @@ def take(tmp_path, monkeypatch):
     async def take(text, *timetable):
         loop = asyncio.get_running_loop()
         clock = SimpleNamespace(monotonic=lambda: 100 + loop.time())
-        for module in ("phones", "scenarios.caller", "scenarios.ear"):
+        for module in ("phones", "scenarios.caller", "scenarios.agent_audio"):
             monkeypatch.setattr(f"trunkline.sim.{module}.time", clock)
         monkeypatch.setitem(globals(), "time", clock)
         (path := tmp_path / "s.yaml").write_text(text)
         scenario, phone = load(path), Phone(CLEAN, 0)
         lines = {
-            s: np.full(8000, 900, np.int16) for s in scenario.steps if isinstance(s, steps.Say)
+            s: np.full(8000, 900, np.int16) for s in scenario.steps if isinstance(s, steps.SayStep)
         }
         caller, fault = Caller(phone, SimpleNamespace(hear=hear), lines, "en"), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):

@@ -1,18 +1,18 @@
 import msgspec
 import pytest
 
+from trunkline.agent.text.redaction import HIDDEN
 from trunkline.agent.transcript import Turn
-from trunkline.agent.vault import HIDDEN
-from trunkline.contracts.errors import TrunklineError
-from trunkline.gateway import records
+from trunkline.common.errors import TrunklineError
+from trunkline.gateway.records import call_record
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.from_call import write_scenario
-from trunkline.sim.scenarios.loading import load
+from trunkline.sim.scenarios.scenario_files import load
 
 
 async def written(folder, *turns, **fields):
-    about = {"id": "x", "caller": "a", "callee": "b", "agent": "c", "started_at": records.now()}
-    record = records.Record(state="ended", turns=list(turns), **about, **fields)
+    about = {"id": "x", "caller": "a", "callee": "b", "agent": "c", "started_at": call_record.now()}
+    record = call_record.Record(state="ended", turns=list(turns), **about, **fields)
     (folder / "x.json").write_bytes(msgspec.json.encode(record))
     await write_scenario(str(folder / "x.json"), folder / "s.yaml")
     return load(folder / "s.yaml").steps
@@ -28,10 +28,10 @@ async def test_a_transcript_becomes_steps_and_its_text_stays_text(tmp_path):
         Turn("agent", "Thanks.", 8, 9),
         Turn("agent", "Are you there?", 19, 20),
         dtmf="0123#",
-        transfers=[records.Transfer("billing", "sip:200@pbx", False, records.now())],
+        transfers=[call_record.Transfer("billing", "sip:200@pbx", False, call_record.now())],
     )
     assert (greeting.phrases, said.text) == (("is on its way",), "no: order #4")
-    assert (type(cut_in), cut_in.text, cut_in.interrupt_after_s) == (steps.Press, "0123#", 0.6)
+    assert (type(cut_in), cut_in.text, cut_in.interrupt_after_s) == (steps.PressStep, "0123#", 0.6)
     assert (expected.phrases, silent.length_s) == (("Thanks",), 10)
     assert (prompt.phrases, transfer.to) == (("Are you there",), "200")
 

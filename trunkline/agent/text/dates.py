@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from num2words import num2words
 
-from trunkline.agent.spoken import MONTHS
 from trunkline.agent.text import corrections
+from trunkline.agent.text.normalization import MONTHS
 
 _MONTH = re.compile(rf"\b(?:{'|'.join(f'{m[:3]}(?:{m[3:]})?' for m in MONTHS)}|sept)\b", re.I)
 _NUMERALS = {num2words(n).replace("-", " "): str(n) for n in range(100)} | {

@@ -9,16 +9,16 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from trunkline.gateway import console
-from trunkline.gateway.access import Access
-from trunkline.gateway.api import calls
-from trunkline.gateway.api.common import as_json
+from trunkline.gateway.api import call_routes
+from trunkline.gateway.api import webrtc_routes as webrtc
+from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.helpers import as_json
+from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.peers import Peers
-from trunkline.gateway.leg import Parties
+from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
+from trunkline.gateway.legs.base import Parties
+from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.metrics import Metrics
-from trunkline.gateway.streams.audiosocket import AudioSocketDoor
-from trunkline.gateway.switchboard import Switchboard
-from trunkline.gateway.webrtc import routes as webrtc
-from trunkline.gateway.webrtc.servers import IceServers
 
 _MAX_BODY_BYTES = 2**17
 _PREFLIGHT = {
@@ -32,13 +32,17 @@ def build_app(
     peers: Peers,
     access: Access,
     ice_servers: IceServers,
-    audiosocket: AudioSocketDoor | None,
+    audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
     app.include_router(_health(switchboard))
-    for router in (_plant(switchboard), calls.routes(switchboard, peers), _tickets(audiosocket)):
+    for router in (
+        _plant(switchboard),
+        call_routes.routes(switchboard, peers),
+        _tickets(audiosocket),
+    ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     app.include_router(webrtc.routes(switchboard, access, ice_servers))
     app.include_router(console.routes())
@@ -115,7 +119,7 @@ def _plant(switchboard: Switchboard) -> APIRouter:
     return router
 
 
-def _tickets(door: AudioSocketDoor | None) -> APIRouter:
+def _tickets(door: AudioSocketAcceptor | None) -> APIRouter:
     router = APIRouter()
 
     @router.post("/audiosocket/tickets")

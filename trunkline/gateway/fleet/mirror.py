@@ -8,9 +8,9 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from trunkline.contracts import registry
-from trunkline.gateway import records
-from trunkline.gateway.records import Record
-from trunkline.gateway.sessions import Sessions
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.records.call_store import CallStore
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _CLAIM_S = 5
 
 
 class Mirror:
-    def __init__(self, redis: Redis, sessions: Sessions, name: str) -> None:
+    def __init__(self, redis: Redis, sessions: CallStore, name: str) -> None:
         self._redis, self._sessions, self._name = redis, sessions, name
         self._ours = registry.gateway_key(name, "calls")
         self._dirty = sessions.new_dirty_set()
@@ -34,7 +34,9 @@ class Mirror:
         pipe = self._redis.pipeline()
         if live := dirty & self._sessions.live.keys():
             for call_id in live:
-                pipe.set(registry.call_key(call_id), records.encode(self._sessions.live[call_id]))
+                pipe.set(
+                    registry.call_key(call_id), call_record.encode(self._sessions.live[call_id])
+                )
             pipe.zadd(registry.CALLS, dict.fromkeys(live, 0))
             pipe.sadd(self._ours, *live)
         if gone := dirty - live:
@@ -79,5 +81,5 @@ class Mirror:
         found = []
         for value in await self._redis.mget(map(registry.call_key, ids)) if ids else []:
             with contextlib.suppress(msgspec.DecodeError):
-                found += [records.decode(value)] if value else []
+                found += [call_record.decode(value)] if value else []
         return found

@@ -7,7 +7,7 @@ from itertools import islice
 from redis.asyncio import Redis
 
 from trunkline.contracts import registry
-from trunkline.gateway.events import Event, encode
+from trunkline.gateway.records.call_events import CallEvent, encode
 from trunkline.settings import WebhookSettings
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Outbox:
     def undelivered(self) -> list[Entry]:
         return [*self._sent.values(), *self._unsent]
 
-    def add(self, event: Event) -> None:
+    def add(self, event: CallEvent) -> None:
         if event.type not in self._wanted:
             return
         if len(self._unsent) < _MOST_KEPT:

@@ -18,9 +18,10 @@ import httpx
 from redis.asyncio import Redis
 from redis.exceptions import RedisError, ResponseError
 
-from trunkline.contracts import logs, registry
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import still_wanted
+from trunkline.common import logs
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import still_wanted
+from trunkline.contracts import registry
 from trunkline.settings import WebhookSettings, secret
 
 log = logging.getLogger(__name__)
@@ -142,7 +143,7 @@ class Webhook:
 
 
 def _signing_key(setting: str, variable: str) -> bytes:
-    logs.conceal(text := secret(setting, variable).strip().removeprefix("whsec_"))
+    logs.redact(text := secret(setting, variable).strip().removeprefix("whsec_"))
     with contextlib.suppress(ValueError):
         if (
             len(key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True))

@@ -53,7 +53,7 @@ def response(given: Fields, password: str, method: str, body: bytes) -> str:
     return digest(secret, nonce, *([given.get("nc", ""), cnonce, qop] if qop else []), action)
 
 
-class Client:
+class DigestClient:
     """Answers the challenges to one request. There may be one for each proxy on its way."""
 
     def __init__(self, credentials: Credentials | None) -> None:
@@ -99,7 +99,7 @@ class Client:
             request.headers.add(header, f"Digest {', '.join(parts)}")
 
 
-class Server:
+class DigestServer:
     """A nonce carries its own proof, so nothing is remembered of a caller who has no password."""
 
     def __init__(self) -> None:

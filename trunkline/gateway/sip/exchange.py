@@ -6,7 +6,7 @@ from typing import Protocol
 from sipmessage import Request, Response
 
 from trunkline.gateway.sip import digest
-from trunkline.gateway.sip.seams import Hop, Network, NoTimer, Timer, Way
+from trunkline.gateway.sip.interfaces import Hop, Network, NoTimer, Timer, Way
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Sender, Unanswered
 
 FAILOVER_S = 4.0
@@ -14,7 +14,7 @@ FAILOVER_S = 4.0
 _SHUN_S = 120
 
 
-class Stack(Sender, Protocol):
+class ExchangeOwner(Sender, Protocol):
     network: Network
     shunned: dict[Hop, float]  # the hops that have failed, and until when they are tried last
 
@@ -24,7 +24,7 @@ class Exchange:
 
     def __init__(
         self,
-        stack: Stack,
+        stack: ExchangeOwner,
         way: Way,
         build: Callable[[Hop], Request],
         deliver: Deliver,
@@ -36,7 +36,7 @@ class Exchange:
         self.trusts: Callable[[Hop], bool] = lambda hop: True
         """Whether a hop's challenge is met."""
         self._stack, self._way, self._build, self._deliver = stack, way, build, deliver
-        self._auth = digest.Client(credentials)
+        self._auth = digest.DigestClient(credentials)
         self._hops: list[Hop] = []
         self._located = self._cancelled = False
         self._patience: Timer = NoTimer()
@@ -113,6 +113,6 @@ class Exchange:
             self._deliver(response)
 
 
-def in_order(stack: Stack, hops: list[Hop], way: Way) -> list[Hop]:
+def in_order(stack: ExchangeOwner, hops: list[Hop], way: Way) -> list[Hop]:
     now_s = stack.clock.time()
     return sorted(hops, key=lambda hop: (hop != way.familiar, stack.shunned.get(hop, 0) > now_s))

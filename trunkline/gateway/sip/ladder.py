@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from trunkline.gateway.sip.seams import Clock, Hop
+from trunkline.gateway.sip.interfaces import Clock, Hop
 
 _MAX_STEPS, _MAX_CHARS = 100, 4000
 _HIDDEN = "[hidden]"
@@ -18,7 +18,7 @@ _SHOWN_BODY = re.compile(r"^(?:content-type|c) *: *(?:application/sdp|multipart/
 _SDP_LINE = re.compile(r"^[vosbctmak]=.*", re.M)
 
 
-class Step(msgspec.Struct):
+class LadderEntry(msgspec.Struct):
     at_s: float
     direction: str  # "in" or "out"
     peer: str
@@ -30,11 +30,13 @@ class Ladder:
     """A long call keeps its first messages and its last."""
 
     def __init__(self, clock: Clock) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[LadderEntry] = []
         self._clock, self._start_s = clock, clock.time()
 
     def note(self, direction: str, data: bytes, hop: Hop) -> None:
-        step = Step(round(self._clock.time() - self._start_s, 3), direction, str(hop), _shown(data))
+        step = LadderEntry(
+            round(self._clock.time() - self._start_s, 3), direction, str(hop), _shown(data)
+        )
         for old in self.steps[-8:]:
             if (old.message, old.direction, old.peer) == (step.message, direction, step.peer):
                 old.repeats += 1
@@ -43,7 +45,7 @@ class Ladder:
             del self.steps[_MAX_STEPS // 2]
         self.steps.append(step)
 
-    def joined(self, steps: list[Step], start_s: float) -> list[Step]:
+    def joined(self, steps: list[LadderEntry], start_s: float) -> list[LadderEntry]:
         """These among the `steps` of another leg of the same call, which began at `start_s`."""
         late_s = self._start_s - start_s
         moved = [msgspec.structs.replace(s, at_s=round(s.at_s + late_s, 3)) for s in self.steps]

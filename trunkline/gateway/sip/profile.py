@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trunkline.gateway.sip.digest import Credentials
-from trunkline.media import codecs
+from trunkline.media.audio import codecs
 
 
 @dataclass(frozen=True)

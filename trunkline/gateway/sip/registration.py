@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 from sipmessage import Request, Response
 
-from trunkline.contracts.network import Address, split_host
-from trunkline.gateway.sip import messages
+from trunkline.common.network import Address, split_host
 from trunkline.gateway.sip.digest import Credentials
-from trunkline.gateway.sip.exchange import Exchange, Stack
-from trunkline.gateway.sip.fields import Party, Via, items, leading_number, number
-from trunkline.gateway.sip.seams import Hop, NoTimer, Target, Timer, Way
+from trunkline.gateway.sip.exchange import Exchange, ExchangeOwner
+from trunkline.gateway.sip.interfaces import Hop, NoTimer, Target, Timer, Way
+from trunkline.gateway.sip.syntax import messages
+from trunkline.gateway.sip.syntax.fields import Party, Via, items, leading_number, number
 
 _EXPIRES_S = 300
 _REFRESH_SHARE = 0.75
@@ -25,7 +25,7 @@ class Registration:
 
     def __init__(
         self,
-        stack: Stack,
+        stack: ExchangeOwner,
         domain: str,
         target: Target,
         credentials: Credentials,

@@ -5,9 +5,9 @@ from typing import Protocol
 
 from sipmessage import Request, Response
 
-from trunkline.gateway.sip import messages
-from trunkline.gateway.sip.messages import Keys
-from trunkline.gateway.sip.seams import Clock, Failed, Hop, NoTimer, Timer
+from trunkline.gateway.sip.interfaces import Clock, Failed, Hop, NoTimer, Timer
+from trunkline.gateway.sip.syntax import messages
+from trunkline.gateway.sip.syntax.messages import MatchKeys
 
 T1_S, T2_S = 0.5, 4.0
 TIMEOUT_S = 64 * T1_S
@@ -72,7 +72,7 @@ class ServerTransaction:
     def __init__(
         self,
         request: Request,
-        keys: Keys,
+        keys: MatchKeys,
         peer: Hop,
         clock: Clock,
         send: Callable[[bytes], None],

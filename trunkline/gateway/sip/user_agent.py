@@ -10,18 +10,18 @@ from typing import NamedTuple, TypeVar
 
 from sipmessage import Request
 
-from trunkline.contracts.limits import Bucket
-from trunkline.contracts.network import Address
-from trunkline.gateway.sip import bodies, messages
-from trunkline.gateway.sip.fields import Uri, Via, items, options
-from trunkline.gateway.sip.inbound import RETRY_AFTER, Inbound
-from trunkline.gateway.sip.messages import Keys
-from trunkline.gateway.sip.outbound import Invitation, Outbound
+from trunkline.common.network import Address
+from trunkline.common.rate_limit import TokenBucket
+from trunkline.gateway.sip.interfaces import Clock, Failed, Hop, Network
 from trunkline.gateway.sip.profile import Profile
-from trunkline.gateway.sip.sdp import SdpError
-from trunkline.gateway.sip.seams import Clock, Failed, Hop, Network
-from trunkline.gateway.sip.session import Session, warning
-from trunkline.gateway.sip.session_timer import LEAST_S, SessionTimer
+from trunkline.gateway.sip.sessions.inbound import RETRY_AFTER, Inbound
+from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
+from trunkline.gateway.sip.sessions.session import Session, warning
+from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
+from trunkline.gateway.sip.syntax import bodies, messages
+from trunkline.gateway.sip.syntax.fields import Uri, Via, items, options
+from trunkline.gateway.sip.syntax.messages import MatchKeys
+from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, ServerTransaction
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _CALL_ID = re.compile(rb"\r\nCall-ID: ([^\r]*)")
 _Call = TypeVar("_Call", bound=Outbound)
 
 
-class Reply(NamedTuple):
+class StatelessResponse(NamedTuple):
     """A response of which nothing is remembered (8.2.7), so that no flood can fill the memory."""
 
     code: int
@@ -44,13 +44,15 @@ class Reply(NamedTuple):
 class UserAgent:
     def __init__(self, clock: Clock, network: Network, calls_per_s: float = 500) -> None:
         self.clock, self.network = clock, network
-        self.admit: Callable[[Request, Hop], Profile | Reply] = lambda request, hop: Profile()
+        self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda request, hop: (
+            Profile()
+        )
         self.on_call: Callable[[Inbound], None] = lambda session: session.refuse(404)
         self.available: Callable[[], bool] = lambda: True
         self.dropped: Counter[str] = Counter()
         self.sessions: dict[str, list[Session]] = {}  # by Call-ID: we may be both ends
         self.shunned: dict[Hop, float] = {}
-        self._pace = Bucket(calls_per_s, max(calls_per_s, 1))
+        self._pace = TokenBucket(calls_per_s, max(calls_per_s, 1))
         self._held = 0
         self._half_open: set[Session] = set()
         self._server: dict[Hashable, ServerTransaction] = {}
@@ -110,7 +112,7 @@ class UserAgent:
             self.dropped["sip_malformed"] += 1
             log.debug("Malformed SIP from %s: %s", source, error)
             if peer and isinstance(message, Request):
-                self._reply(message, peer, Reply(400), str(error))
+                self._reply(message, peer, StatelessResponse(400), str(error))
             return
         self._trace(keys.call_id, "in", data, source)
         if isinstance(message, Request):
@@ -124,20 +126,22 @@ class UserAgent:
         self.dropped["sip_too_large" if code == 513 else "sip_malformed"] += 1
         with contextlib.suppress(ValueError):
             if isinstance(message := messages.parse(messages.outline(start)), Request):
-                self._reply(message, messages.note_source(message, source), Reply(code))
+                self._reply(message, messages.note_source(message, source), StatelessResponse(code))
 
     def _trace(self, call_id: str, direction: str, data: bytes, hop: Hop) -> None:
         for session in self.sessions.get(call_id, ()):
             session.ladder.note(direction, data, hop)
 
-    def _reply(self, request: Request, peer: Hop, reply: Reply, phrase: str | None = None) -> None:
+    def _reply(
+        self, request: Request, peer: Hop, reply: StatelessResponse, phrase: str | None = None
+    ) -> None:
         if request.method != "ACK":
             tagged = re.search(r";\s*tag\s*=", request.headers.get("To") or ";tag=", re.I)
             tag = None if tagged else messages.new_token(request.headers["Via"])
             response = messages.response_to(request, reply.code, tag, reply.headers, phrase=phrase)
             self.send(bytes(response), peer)
 
-    def _request(self, request: Request, keys: Keys, peer: Hop, data: bytes) -> None:
+    def _request(self, request: Request, keys: MatchKeys, peer: Hop, data: bytes) -> None:
         # Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3).
         hop = (keys.via.parameters.get("branch"), keys.via.sent_by, keys.call_id, keys.sequence)
         key, invite = (hop, request.method), self._server.get((hop, "INVITE"))
@@ -168,23 +172,25 @@ class UserAgent:
         elif session:
             session.receive(self._open(key, request, keys, peer, len(data)))
 
-    def _outside(self, request: Request, keys: Keys) -> Reply:
+    def _outside(self, request: Request, keys: MatchKeys) -> StatelessResponse:
         """For a request that belongs to no call."""
         if request.method == "OPTIONS" and not keys.recipient.tag:
-            return Reply(200 if self.available() else 503, messages.CAPABILITIES)
-        return Reply(481)
+            return StatelessResponse(200 if self.available() else 503, messages.CAPABILITIES)
+        return StatelessResponse(481)
 
     def _new_call(
-        self, key: Hashable, request: Request, keys: Keys, peer: Hop, data: bytes
+        self, key: Hashable, request: Request, keys: MatchKeys, peer: Hop, data: bytes
     ) -> None:
-        if isinstance(profile := self.admit(request, peer), Reply):
+        if isinstance(profile := self.admit(request, peer), StatelessResponse):
             return self._reply(request, peer, profile)
         if reply := _fault(request, peer):
             return self._reply(request, peer, reply)
         if SessionTimer.too_short(request):
-            return self._reply(request, peer, Reply(422, {"Min-SE": str(LEAST_S)}))
+            return self._reply(request, peer, StatelessResponse(422, {"Min-SE": str(LEAST_S)}))
         if (earlier := self._new_calls.get(_call_key(keys))) and earlier.code < 300:
-            return self._reply(request, peer, Reply(482))  # it came by another path too (8.2.2.2)
+            return self._reply(
+                request, peer, StatelessResponse(482)
+            )  # it came by another path too (8.2.2.2)
         if len(self._half_open) >= MAX_HALF_OPEN:
             return self._overloaded(request, peer, "sip_half_open")
         if self._held >= 0.75 * MAX_TRANSACTIONS:  # the rest is for the calls under way
@@ -205,10 +211,10 @@ class UserAgent:
 
     def _overloaded(self, request: Request, peer: Hop, counter: str) -> None:
         self.dropped[counter] += 1
-        self._reply(request, peer, Reply(503, RETRY_AFTER))
+        self._reply(request, peer, StatelessResponse(503, RETRY_AFTER))
 
     def _open(
-        self, key: Hashable, request: Request, keys: Keys, peer: Hop, size: int
+        self, key: Hashable, request: Request, keys: MatchKeys, peer: Hop, size: int
     ) -> ServerTransaction:
         weight = 1 + size // _USUAL_BYTES
         self._held += weight
@@ -228,38 +234,38 @@ class UserAgent:
         self._server[key] = ServerTransaction(request, keys, peer, self.clock, send, forget)
         return self._server[key]
 
-    def _session(self, keys: Keys) -> Session | None:
+    def _session(self, keys: MatchKeys) -> Session | None:
         for session in self.sessions.get(keys.call_id, ()):
             if session.key[1] == keys.recipient.tag and session.knows(keys.sender.tag):
                 return session
         return None
 
 
-def _fault(request: Request, peer: Hop, session: Session | None = None) -> Reply | None:
+def _fault(request: Request, peer: Hop, session: Session | None = None) -> StatelessResponse | None:
     """The checks of 8.2.1 to 8.2.3."""
     if request.method not in (session or Session).methods:
-        return Reply(405 if request.method in _KNOWN else 501, messages.CAPABILITIES)
+        return StatelessResponse(405 if request.method in _KNOWN else 501, messages.CAPABILITIES)
     if request.method == "CANCEL":
-        return Reply(481)
+        return StatelessResponse(481)
     scheme = Uri.parse(str(request.uri)).scheme
     if scheme not in ("sip", "tel") and (scheme, peer.transport) != ("sips", "tls"):
-        return Reply(416)
+        return StatelessResponse(416)
     if options(request, "Require") - set(messages.EXTENSIONS):
         unknown = (
             name for name in items(request, "Require") if name.lower() not in messages.EXTENSIONS
         )
-        return Reply(420, {"Unsupported": ", ".join(unknown)})
+        return StatelessResponse(420, {"Unsupported": ", ".join(unknown)})
     if request.method in ("INVITE", "UPDATE") and not bodies.readable(request):
-        return Reply(415, {**messages.CAPABILITIES, "Accept-Encoding": "identity"})
+        return StatelessResponse(415, {**messages.CAPABILITIES, "Accept-Encoding": "identity"})
     return None
 
 
-def _ends(session: Session | None, keys: Keys) -> bool:
+def _ends(session: Session | None, keys: MatchKeys) -> bool:
     """Whether it is the one BYE that ends the call, for which there is always room."""
     if not session or session.ended:
         return False
     return keys.method == "BYE" and keys.sequence >= session.dialog.remote_sequence
 
 
-def _call_key(keys: Keys) -> tuple[str, str, int]:
+def _call_key(keys: MatchKeys) -> tuple[str, str, int]:
     return keys.call_id, keys.sender.tag, keys.sequence

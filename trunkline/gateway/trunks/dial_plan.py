@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import ANY_HOSTS, Address, bracketed
-from trunkline.gateway.sip.fields import Uri
-from trunkline.gateway.sip.outbound import Invitation
-from trunkline.gateway.sip.seams import DEFAULT_PORTS
-from trunkline.gateway.sip.session import Session
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import ANY_HOSTS, Address, bracketed
+from trunkline.gateway.sip.interfaces import DEFAULT_PORTS
+from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.sessions.session import Session
+from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.trunks.trunk import Trunk
 from trunkline.settings import Settings
 

@@ -4,13 +4,13 @@ import fnmatch
 import re
 from typing import Any
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import as_ip, split_host
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import as_ip, split_host
 from trunkline.gateway.sip.digest import Credentials
+from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.registration import Registration
-from trunkline.gateway.sip.seams import Target
-from trunkline.media import codecs
+from trunkline.media.audio import codecs
 from trunkline.settings import TrunkSettings, secret
 
 

@@ -1,13 +1,13 @@
-"""The `Duplex` seam: a model that listens and speaks at once, in a server of its own."""
+"""The `DuplexModel` seam: a model that listens and speaks at once, in a server of its own."""
 
 import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
-from trunkline.media.pcm import Samples, to_pcm
-from trunkline.media.resample import Resampler
+from trunkline.media.audio.pcm import Samples, to_pcm
+from trunkline.media.audio.resample import Resampler
 from trunkline.settings import DuplexSettings
 
 _MOST_WAITING = 500  # ten seconds of the caller's audio
@@ -38,7 +38,7 @@ class Talk:
         self.send(wire.Voiced(self.stream, reply, pcm, last))
 
 
-class Duplex(Protocol):
+class DuplexModel(Protocol):
     product: str
     rate_hz: int  # of its speech
     calls_per_server: int
@@ -47,7 +47,7 @@ class Duplex(Protocol):
         """Returns when the model can go no further, or raises TrunklineError."""
 
 
-def load_duplex(settings: DuplexSettings) -> Duplex:
+def load_duplex(settings: DuplexSettings) -> DuplexModel:
     match settings.engine:
         case "moshi":
             from trunkline.inference.duplex.moshi import Moshi

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from websockets.asyncio.client import ClientConnection
 
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import background, in_time
 from trunkline.inference.duplex import Talk
 from trunkline.inference.duplex.sockets import NonsenseError, Patience, opened
 from trunkline.inference.duplex.window import Window
-from trunkline.media.pcm import from_bytes, to_float
-from trunkline.media.resample import Resampler
+from trunkline.media.audio.pcm import from_bytes, to_float
+from trunkline.media.audio.resample import Resampler
 from trunkline.settings import DuplexSettings, token
 
 _HANDSHAKE, _AUDIO, _TEXT, _METADATA, _ERROR = (bytes([kind]) for kind in (0, 1, 2, 4, 5))

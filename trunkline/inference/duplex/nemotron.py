@@ -7,10 +7,10 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import first_of, in_time
-from trunkline.inference.duplex import Talk, UnfitError, events
+from trunkline.inference.duplex import Talk, UnfitError, realtime_events
 from trunkline.inference.duplex.sockets import (
     ANSWER_S,
     NonsenseError,
@@ -19,7 +19,7 @@ from trunkline.inference.duplex.sockets import (
     with_query,
 )
 from trunkline.inference.duplex.window import FRAME_S, Window
-from trunkline.media.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
+from trunkline.media.audio.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
 from trunkline.settings import DuplexSettings, token
 
 DEFAULT_MODEL = "nvidia/NVIDIA-NemotronLabs-VoiceChat-11B"
@@ -53,7 +53,7 @@ class Nemotron:
                 f"Nemotron VoiceChat takes {_MOST_TOOLS} tools, and the agent has "
                 f"{len(request.tools)}, with those for transfers and hanging up."
             )
-        instructions, tools = opening(request), events.tools(request)
+        instructions, tools = opening(request), realtime_events.tools(request)
         session = {
             "model": self._model,
             "modalities": ["audio", "text"],
@@ -76,15 +76,15 @@ class Nemotron:
         url = with_query(url, {"duplex": "1", "autostart": "0"})
         async with opened(self.product, url, self._key) as socket:
             try:
-                await events.send(socket, "session.update", session=session)
-                first = await in_time(events.receive(socket), ANSWER_S)
+                await realtime_events.send(socket, "session.update", session=session)
+                first = await in_time(realtime_events.receive(socket), ANSWER_S)
                 if first.type != "session.created":
                     raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
                 talk.begin(clocked=True)
                 await _Session(socket, talk, POSITIONS - prompt, self.rate_hz).run()
             finally:  # or the server would keep its one place for us, in case we came back
                 with contextlib.suppress(ConnectionClosed, TimeoutError):
-                    await in_time(events.send(socket, "session.close"), 0.5)
+                    await in_time(realtime_events.send(socket, "session.close"), 0.5)
 
 
 class _Session:
@@ -105,14 +105,14 @@ class _Session:
             _LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0
         ):
             if isinstance(message, wire.ToolResult):
-                await events.send_result(self._socket, message)
+                await realtime_events.send_result(self._socket, message)
             elif isinstance(message, wire.Audio):
                 frames, dropped_s = self._window.feed(to_float(from_bytes(message.pcm)))
                 if dropped_s:
                     talk.send(wire.Dropped(talk.stream, dropped_s))
                 for frame in frames[: self._frames_left]:
                     self._frames_left -= 1
-                    await events.send(
+                    await realtime_events.send(
                         self._socket,
                         "input_audio_buffer.append",
                         audio=frame.astype("<f4").tobytes(),
@@ -124,7 +124,7 @@ class _Session:
     async def _listen(self) -> None:
         talk, patience = self._talk, Patience()
         while True:
-            event = await in_time(events.receive(self._socket), patience.left_s)
+            event = await in_time(realtime_events.receive(self._socket), patience.left_s)
             match event.type:
                 case "response.output_audio.delta":
                     if event.sample_rate_hz not in (None, self._rate_hz):

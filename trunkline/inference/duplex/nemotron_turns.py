@@ -12,16 +12,16 @@ from collections.abc import AsyncGenerator
 import msgspec
 import numpy as np
 
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import background, in_time
 from trunkline.inference.duplex import Talk, UnfitError
 from trunkline.inference.duplex.nemotron import DEFAULT_MODEL, POSITIONS, opening
 from trunkline.inference.duplex.sockets import ANSWER_S, Patience
 from trunkline.inference.duplex.window import FRAME_S
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.remote.event_stream import Event, events
-from trunkline.media.pcm import from_bytes, quiet_start, to_float
+from trunkline.inference.remote.event_stream import ServerSentEvent, events
+from trunkline.media.audio.pcm import from_bytes, quiet_start, to_float
 from trunkline.settings import DuplexSettings, token
 
 _IN_HZ, _OUT_HZ = wire.RECOGNIZER_RATE_HZ, 22_050
@@ -50,7 +50,7 @@ class _Choice(msgspec.Struct):
     finish_reason: str | None = None
 
 
-class _Chunk(Event):
+class _Chunk(ServerSentEvent):
     choices: list[_Choice] = msgspec.field(default_factory=list)
     modality: str | None = None
 

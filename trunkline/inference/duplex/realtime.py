@@ -6,13 +6,13 @@ import logging
 import numpy as np
 from websockets.asyncio.client import ClientConnection
 
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background
 from trunkline.contracts import wire
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import background
-from trunkline.inference.duplex import Talk, events
+from trunkline.inference.duplex import Talk, realtime_events
 from trunkline.inference.duplex.sockets import ANSWER_S, opened, with_query
-from trunkline.media.pcm import from_bytes, to_float, to_pcm
-from trunkline.media.resample import Resampler
+from trunkline.media.audio.pcm import from_bytes, to_float, to_pcm
+from trunkline.media.audio.resample import Resampler
 from trunkline.settings import DuplexSettings, token
 
 log = logging.getLogger(__name__)
@@ -41,13 +41,13 @@ class Realtime:
             "instructions": request.instructions,
             "output_modalities": ["audio"],
             "audio": {"input": heard, "output": said},
-            "tools": events.tools(request),
+            "tools": realtime_events.tools(request),
         }
         url = with_query(url, {"model": model} if model else {})
         async with opened(self.product, url, self._key, pings=True) as socket:
-            await events.send(socket, "session.update", session=session)
+            await realtime_events.send(socket, "session.update", session=session)
             async with asyncio.timeout(ANSWER_S):
-                while (event := await events.receive(socket)).type != "session.updated":
+                while (event := await realtime_events.receive(socket)).type != "session.updated":
                     if event.type == "error":
                         raise TrunklineError(f"{self.product} refused the call: {event.error}")
             talk.begin(clocked=False, transcribes=bool(transcriber))
@@ -66,7 +66,7 @@ class _Session:
     async def run(self) -> None:
         try:
             async with asyncio.timeout(None) as self._limit, background(self._feed()):
-                while await self._take(await events.receive(self._socket)):
+                while await self._take(await realtime_events.receive(self._socket)):
                     pass
         except TimeoutError:
             raise TrunklineError(
@@ -83,9 +83,11 @@ class _Session:
             match message:
                 case wire.Audio(pcm=pcm):
                     audio = to_pcm(resampler.process(to_float(from_bytes(pcm)))).tobytes()
-                    await events.send(self._socket, "input_audio_buffer.append", audio=audio)
+                    await realtime_events.send(
+                        self._socket, "input_audio_buffer.append", audio=audio
+                    )
                 case wire.ToolResult():
-                    await events.send_result(self._socket, message)
+                    await realtime_events.send_result(self._socket, message)
                     self._tools.discard(message.id)
                     self._owes_response = True
                     await self._go_on()
@@ -96,12 +98,12 @@ class _Session:
                         "audio_end_ms": 1000 * samples // talk.request.rate_hz,
                     }
                     for item in [item for item, number in self._replies.items() if number == reply]:
-                        await events.send(
+                        await realtime_events.send(
                             self._socket, "conversation.item.truncate", item_id=item, **heard
                         )
             message = await talk.inbox.get()
 
-    async def _take(self, event: events.Event) -> bool:
+    async def _take(self, event: realtime_events.RealtimeEvent) -> bool:
         """Returns False when the server allows the conversation no more time."""
         talk, stream = self._talk, self._talk.stream
         match event.type:
@@ -118,7 +120,7 @@ class _Session:
             case "response.output_audio.done" if (reply := self._reply(event)) in self._open:
                 self._end(reply)
             case "response.done":
-                await self._done(event.response or events.Response())
+                await self._done(event.response or realtime_events.Response())
             case "input_audio_buffer.speech_started":
                 talk.send(wire.Interrupted(stream, self._reply(event)))
                 self._expect(self._responding)
@@ -137,7 +139,7 @@ class _Session:
                 talk.send(call)
         return True
 
-    async def _done(self, response: events.Response) -> None:
+    async def _done(self, response: realtime_events.Response) -> None:
         if response.status == "failed":
             cause = response.status_details and response.status_details.error
             raise TrunklineError(f"The Realtime server could not reply: {cause}")
@@ -160,12 +162,12 @@ class _Session:
     async def _ask(self, **fields: object) -> None:
         self._responding = True
         self._expect(True)
-        await events.send(self._socket, "response.create", **fields)
+        await realtime_events.send(self._socket, "response.create", **fields)
 
     def _expect(self, reply: bool) -> None:
         self._limit.reschedule(asyncio.get_running_loop().time() + _REPLY_S if reply else None)
 
-    def _reply(self, event: events.Event) -> int:
+    def _reply(self, event: realtime_events.RealtimeEvent) -> int:
         if (item := event.item_id or "") not in self._replies:
             self._replies[item] = self._count = self._count + 1
             if len(self._replies) > _MOST_REMEMBERED:

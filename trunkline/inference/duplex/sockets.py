@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 ANSWER_S = 5
 _MOST_BYTES = 2**24

@@ -6,7 +6,7 @@ as long as the call lasts. Only so much may be unanswered here; the rest is drop
 
 import numpy as np
 
-from trunkline.media.pcm import Samples
+from trunkline.media.audio.pcm import Samples
 
 FRAME_S = 0.08
 _MOST_WAITING = 2

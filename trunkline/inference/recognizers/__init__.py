@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trunkline.contracts.wire import NO_HINT, Hint
-from trunkline.inference.devices import free_bytes
-from trunkline.media import vad
-from trunkline.media.pcm import Samples
-from trunkline.media.silero import Silero
+from trunkline.inference.gpu.devices import free_bytes
+from trunkline.media.audio.pcm import Samples
+from trunkline.media.detect import vad
+from trunkline.media.detect.silero import Silero
 from trunkline.settings import Settings
 from trunkline.settings.engines import RecognizerSettings
 
@@ -26,7 +26,7 @@ class Utterance:
 
 
 @dataclass(frozen=True)
-class Heard:
+class Recognition:
     texts: list[str]  # likeliest first, and none for an utterance without words
     voiced: bool = False  # someone spoke clearly
 
@@ -39,7 +39,9 @@ class Recognizer(Protocol):
     def available(self) -> bool:
         """False while a server that it needs is away."""
 
-    def transcribe(self, utterances: Sequence[Utterance], tokens: int | None = None) -> list[Heard]:
+    def transcribe(
+        self, utterances: Sequence[Utterance], tokens: int | None = None
+    ) -> list[Recognition]:
         """For a benchmark, `tokens` is how many to decode, whatever is heard."""
 
 
@@ -62,7 +64,7 @@ class Decoded:
     margin: float = math.inf  # with alternatives: the log chance by which its closest call was won
 
 
-class Engine(Protocol):
+class RecognizerModel(Protocol):
     """A model that writes something for any sound. `CheckedRecognizer` decides what to believe."""
 
     max_batch: int
@@ -85,15 +87,15 @@ def load_recognizer(settings: Settings) -> Recognizer | None:
 
     engine, second = _load_engine(settings), None
     if second_model := _second_model(settings.recognizer):
-        from trunkline.inference.recognizers.whisper_ct2 import Whisper
+        from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 
         _check_languages(second_model, settings, "recognizer.second_model")
-        second = Whisper(second_model, "recognizer.second_model")
+        second = Ct2Whisper(second_model, "recognizer.second_model")
     vad_model = Silero(settings.media.vad_model or vad.fetch_model())
     return CheckedRecognizer(engine, vad_model, settings.recognizer.language, second)
 
 
-def _load_engine(settings: Settings) -> Engine:
+def _load_engine(settings: Settings) -> RecognizerModel:
     if settings.recognizer.engine == "openai":
         from trunkline.inference.recognizers.openai import OpenAiRecognizer
 
@@ -103,10 +105,10 @@ def _load_engine(settings: Settings) -> Engine:
     if not settings.worker.random_weights:
         _check_languages(model, settings, "recognizer.model")
     if settings.recognizer.device == "cpu":
-        from trunkline.inference.recognizers.whisper_ct2 import Whisper
+        from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 
-        return Whisper(model)
-    from trunkline.inference.recognizers.whisper_torch import load_whisper
+        return Ct2Whisper(model)
+    from trunkline.inference.recognizers.whisper.batched import load_whisper
 
     voice = settings.voice
     shared = voice.engine == "orpheus" and voice.device == "cuda" and not voice.url
@@ -129,7 +131,7 @@ def _languages(settings: Settings) -> dict[str, str]:
 
 
 def _check_languages(model: str, settings: Settings, model_setting: str) -> None:
-    from trunkline.inference.recognizers.whisper_format import read_format
+    from trunkline.inference.recognizers.whisper.model_format import read_format
 
     format_ = read_format(model, model_setting)
     for setting, language in _languages(settings).items():

@@ -13,8 +13,15 @@ import numpy as np
 
 from trunkline.contracts.sentences import without_sound_notes
 from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
-from trunkline.inference.recognizers import Decoded, Engine, Heard, Query, Utterance, prompts
-from trunkline.media.silero import Silero
+from trunkline.inference.recognizers import (
+    Decoded,
+    Query,
+    Recognition,
+    RecognizerModel,
+    Utterance,
+    prompts,
+)
+from trunkline.media.detect.silero import Silero
 
 _MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's chance
 _SURE_LOG_CHANCE = -1.0  # the mean of a text's tokens
@@ -36,7 +43,11 @@ class CheckedRecognizer:
     """
 
     def __init__(
-        self, engine: Engine, vad: Silero, language: str, second: Engine | None = None
+        self,
+        engine: RecognizerModel,
+        vad: Silero,
+        language: str,
+        second: RecognizerModel | None = None,
     ) -> None:
         self.max_batch, self.about = engine.max_batch, dict(engine.about)
         if second:
@@ -47,7 +58,9 @@ class CheckedRecognizer:
     def available(self) -> bool:
         return self._engine.available
 
-    def transcribe(self, utterances: Sequence[Utterance], tokens: int | None = None) -> list[Heard]:
+    def transcribe(
+        self, utterances: Sequence[Utterance], tokens: int | None = None
+    ) -> list[Recognition]:
         queries = [self._query(each) for each in utterances]
         speech = self._vad.best_chances([query.samples for query in queries], _CLEAR_SPEECH)
         clear = [chance >= _CLEAR_SPEECH for chance in speech]
@@ -56,7 +69,9 @@ class CheckedRecognizer:
         if not tokens:
             results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
             results |= self._without_echoes(asked, results, [each.hint for each in utterances])
-        return [Heard(_credible(results.get(row), each), each) for row, each in enumerate(clear)]
+        return [
+            Recognition(_credible(results.get(row), each), each) for row, each in enumerate(clear)
+        ]
 
     def _query(self, utterance: Utterance) -> Query:
         """Both models are surer of a quiet caller at a usual level."""
@@ -90,7 +105,9 @@ class CheckedRecognizer:
         }
 
 
-def _decode(engine: Engine, queries: Rows[Query], tokens: int | None = None) -> Rows[Decoded]:
+def _decode(
+    engine: RecognizerModel, queries: Rows[Query], tokens: int | None = None
+) -> Rows[Decoded]:
     decoded = engine.decode(list(queries.values()), tokens) if queries else []
     return dict(zip(queries, decoded, strict=True))
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import in_time
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.recognizers import Decoded, Query
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.remote.network import Network
-from trunkline.media.pcm import to_pcm
+from trunkline.inference.remote.request_loop import RequestLoop
+from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import RecognizerSettings, token
 
 _ANSWER_S = 8
@@ -38,7 +38,7 @@ class OpenAiRecognizer:
             "recognizer round trip": self._endpoint.round_trip(),
         }
         self._doubted = False
-        self._network = Network(self._endpoint.name)
+        self._network = RequestLoop(self._endpoint.name)
         self._network.watch(self._answers)
 
     @property

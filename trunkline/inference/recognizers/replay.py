@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trunkline.inference.recognizers import Heard, Utterance
+from trunkline.inference.recognizers import Recognition, Utterance
 
 
 class ReplayRecognizer:
@@ -12,5 +12,7 @@ class ReplayRecognizer:
         self.max_batch = 256
         self.about = {"recognizer": "replay"}
 
-    def transcribe(self, utterances: Sequence[Utterance], tokens: int | None = None) -> list[Heard]:
-        return [Heard(["What are your opening hours?"])] * len(utterances)
+    def transcribe(
+        self, utterances: Sequence[Utterance], tokens: int | None = None
+    ) -> list[Recognition]:
+        return [Recognition(["What are your opening hours?"])] * len(utterances)

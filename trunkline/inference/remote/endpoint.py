@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 
 PROBE_S = 5
 _QUOTED, _LONGEST_ANSWER = 300, 2**24

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
 
 _LONGEST_LINE = 2**24
@@ -15,11 +15,11 @@ class _Problem(msgspec.Struct):
     message: str
 
 
-class Event(msgspec.Struct):
+class ServerSentEvent(msgspec.Struct):
     error: _Problem | str | None = None
 
 
-_E = TypeVar("_E", bound=Event)
+_E = TypeVar("_E", bound=ServerSentEvent)
 
 
 async def events(

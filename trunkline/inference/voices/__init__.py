@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from trunkline.contracts.wire import Trial
-from trunkline.media.pcm import Samples
+from trunkline.media.audio.pcm import Samples
 from trunkline.settings import Settings
 
 
 @dataclass(frozen=True)
-class Utterance:
+class Sentence:
     """At most one sentence."""
 
     text: str
@@ -53,7 +53,7 @@ class Voice(Protocol):
 
     def close(self) -> None: ...
 
-    def start(self, key: int, utterance: Utterance) -> bool:
+    def start(self, key: int, utterance: Sentence) -> bool:
         """Returns False when there is no room just now."""
 
     def stop(self, key: int) -> None: ...
@@ -74,22 +74,26 @@ def load_voice(settings: Settings) -> Voice:
             named = {f"agents.{n}.voice": a.speaker for n, a in agents if a.speaker}
             return PiperVoice(settings.voice, named)
         case "orpheus":
-            from trunkline.inference.devices import require_torch
+            from trunkline.inference.gpu.devices import require_torch
 
             require_torch("voice", settings.voice.device)
             if settings.voice.talker == "vllm":
-                from trunkline.inference.voices.vllm import load_vllm
+                from trunkline.inference.voices.orpheus.remote_talkers.vllm import load_vllm
 
                 return load_vllm(settings.voice, settings.worker)
             if settings.voice.talker == "llama.cpp":
-                from trunkline.inference.voices.llama_cpp import load_llama_cpp
+                from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import (
+                    load_llama_cpp,
+                )
 
                 return load_llama_cpp(settings.voice, settings.worker)
             if settings.voice.talker == "tensorrt-llm":
-                from trunkline.inference.voices.tensorrt_llm import load_tensorrt_llm
+                from trunkline.inference.voices.orpheus.remote_talkers.tensorrt_llm import (
+                    load_tensorrt_llm,
+                )
 
                 return load_tensorrt_llm(settings.voice, settings.worker)
-            from trunkline.inference.voices.orpheus_loader import load_orpheus
+            from trunkline.inference.voices.orpheus.loader import load_orpheus
 
             return load_orpheus(settings.voice, settings.worker)
         case "openai":
@@ -105,6 +109,6 @@ def load_voice(settings: Settings) -> Voice:
 
             return load_f5(settings)
         case "none":
-            from trunkline.inference.voices.mute import NoVoice
+            from trunkline.inference.voices.no_voice import NoVoice
 
             return NoVoice()

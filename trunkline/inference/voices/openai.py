@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator
 import numpy as np
 
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Utterance
-from trunkline.inference.voices.remote import RATE_HZ, RemoteVoice
-from trunkline.media.pcm import Samples
-from trunkline.media.resample import Resampler
+from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteVoice
+from trunkline.media.audio.pcm import Samples
+from trunkline.media.audio.resample import Resampler
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _ENCODINGS = {(1, 16): ("<i2", 2**15), (1, 32): ("<i4", 2**31), (3, 32): ("<f4", 1)}
@@ -75,7 +75,7 @@ class _Speaker:
         """Many servers have no list of models, but any answer shows that one is there."""
         return (await self._endpoint.status("models") or 500) < 500
 
-    async def speak(self, utterance: Utterance) -> AsyncGenerator[Samples, None]:
+    async def speak(self, utterance: Sentence) -> AsyncGenerator[Samples, None]:
         request = {
             "model": self._settings.model,
             "input": utterance.text,

@@ -6,11 +6,11 @@ from importlib.metadata import version
 
 import numpy as np
 
-from trunkline.contracts import models
-from trunkline.inference.voices import Chunk, Due, Emit, Utterance
+from trunkline.common import downloads
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence
 from trunkline.inference.voices.piper_model import HUB, PiperModel
-from trunkline.media.pcm import Samples
-from trunkline.media.resample import resample
+from trunkline.media.audio.pcm import Samples
+from trunkline.media.audio.resample import resample
 from trunkline.settings import VoiceSettings
 
 DEFAULT_VOICE = "en_US-john-medium"  # the clearest on a telephone: see docs/performance.md
@@ -32,7 +32,7 @@ class PiperVoice:
 
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
         """`others` are more speakers to load, by the setting that names each."""
-        name, threads = settings.name or DEFAULT_VOICE, min(models.cpu_count(), 4)
+        name, threads = settings.name or DEFAULT_VOICE, min(downloads.cpu_count(), 4)
         self._speakers: dict[str, PiperModel] = {}
         for setting, speaker in {"voice.name": name, **others}.items():
             if speaker not in self._speakers:
@@ -41,7 +41,7 @@ class PiperVoice:
                 )
         self._default = self._speakers[name]
         self._costs = {model: _cost(model) for model in self._speakers.values()}
-        self._utterances: dict[int, Utterance] = {}
+        self._utterances: dict[int, Sentence] = {}
         self.rate_hz = self._default.rate_hz
         self.available = True
         self.about = {
@@ -57,7 +57,7 @@ class PiperVoice:
     def close(self) -> None:
         pass
 
-    def start(self, key: int, utterance: Utterance) -> bool:
+    def start(self, key: int, utterance: Sentence) -> bool:
         self._utterances[key] = utterance
         return True
 
@@ -78,7 +78,7 @@ class PiperVoice:
             last = chunk.last
         return True
 
-    def _chunks(self, key: int, utterance: Utterance, awaited: bool) -> Iterator[Chunk]:
+    def _chunks(self, key: int, utterance: Sentence, awaited: bool) -> Iterator[Chunk]:
         model = self._speakers.get(utterance.speaker or "", self._default)
         frames = model.frames(utterance.text, utterance.repeatable)
         count, lead = frames.shape[1], _SAFETY * self._costs[model]

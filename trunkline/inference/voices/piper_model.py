@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from trunkline.contracts import models
-from trunkline.contracts.errors import TrunklineError
-from trunkline.media.pcm import Samples
+from trunkline.common import downloads
+from trunkline.common.errors import TrunklineError
+from trunkline.media.audio.pcm import Samples
 
 HUB = "rhasspy/piper-voices"
 _CONTEXT_FRAMES = 16
@@ -28,7 +28,7 @@ class PiperModel:
 
     def __init__(self, model: str, name: str, setting: str, threads: int) -> None:
         path = _fetch(model, name, setting)
-        first, *second = (models.open_onnx(path, threads, half) for half in _halves(path))
+        first, *second = (downloads.open_onnx(path, threads, half) for half in _halves(path))
         self._vocoder = second[0] if second else None
         import piper  # after open_onnx, which turns ONNX Runtime's telemetry off
 
@@ -76,7 +76,7 @@ def _fetch(model: str, name: str, setting: str) -> Path:
                 f"{setting}: {name!r} is not a Piper voice, such as en_US-john-medium."
             )
         file = "{0}/{0}{1}/{2}/{3}/".format(*parts.groups()) + file
-    return models.fetch(model, [f"{file}.json", file], setting) / file
+    return downloads.fetch(model, [f"{file}.json", file], setting) / file
 
 
 def _halves(path: Path) -> list[bytes]:

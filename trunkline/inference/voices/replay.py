@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
-from trunkline.inference.voices import Chunk, Due, Emit, Utterance
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence
 
 _FRAME = 2048
 _FRAMES_PER_PASS = 4
@@ -25,7 +25,7 @@ class ReplayVoice:
     def close(self) -> None:
         pass
 
-    def start(self, key: int, utterance: Utterance) -> bool:
+    def start(self, key: int, utterance: Sentence) -> bool:
         samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
         self._frames_left[key] = (
             utterance.trial.frames if utterance.trial else samples // _FRAME + 1

@@ -8,19 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trunkline.gateway.sip.session import Ended
-from trunkline.media import rtp, tones
-from trunkline.media.g711 import FRAME, RATE_HZ
-from trunkline.media.pcm import FRAME_S, Pcm
-from trunkline.sim.line import Line, Network, Room
-from trunkline.sim.tape import Frame, track
+from trunkline.gateway.sip.sessions.session import Ended
+from trunkline.media.audio.g711 import FRAME, RATE_HZ
+from trunkline.media.audio.pcm import FRAME_S, Pcm
+from trunkline.media.detect import dtmf_tones
+from trunkline.media.rtp import rtp_packet
+from trunkline.sim.phones.impairments import Impairments, LossModel, Room
+from trunkline.sim.phones.tape import Frame, track
 
 SILENCE: Pcm = np.zeros(FRAME, np.int16)
 KEY_FRAMES, GAP_FRAMES = 5, 5
 
 
 @dataclass(frozen=True)
-class Reply:
+class HeardReply:
     pcm: Pcm
     start_s: float  # when its first audible packet arrived
 
@@ -28,8 +29,8 @@ class Reply:
 class Phone:
     """Audio is at 8 kHz, and times are `time.monotonic()`."""
 
-    def __init__(self, line: Line, seed: int) -> None:
-        self.line, self._network, self._room = line, Network(line, seed), Room(line, seed)
+    def __init__(self, line: Impairments, seed: int) -> None:
+        self.line, self._network, self._room = line, LossModel(line, seed), Room(line, seed)
         self.heard: list[Frame] = []
         self.said: list[Frame] = []
         self.ended: Ended | None = None
@@ -52,14 +53,14 @@ class Phone:
             self.spoke_until_s, self._starting = time.monotonic(), False
 
     async def press(self, keys: str) -> None:
-        await self.say(key_tones(keys))
+        await self.say(dtmf_audio(keys))
 
     async def hold(self, held: bool) -> None:
         raise NotImplementedError
 
     async def next_reply(
         self, wait_s: float = 10, quiet_s: float = 1, most_s: float = 120
-    ) -> Reply | None:
+    ) -> HeardReply | None:
         """Listens until the far end has spoken and fallen quiet. None if it does not speak."""
         first, deadline_s = None, time.monotonic() + wait_s
         while True:
@@ -73,7 +74,9 @@ class Phone:
             await asyncio.sleep(FRAME_S)
         if first is None:
             return None
-        return Reply(track(self.heard[max(first - 10, 0) : self._listened]), self.heard[first].at_s)
+        return HeardReply(
+            track(self.heard[max(first - 10, 0) : self._listened]), self.heard[first].at_s
+        )
 
     # For the kinds of phone
 
@@ -94,7 +97,7 @@ class Phone:
             else:
                 send()
 
-    def hear(self, at_s: float, pcm: Pcm, packet: rtp.Packet | None = None) -> None:
+    def hear(self, at_s: float, pcm: Pcm, packet: rtp_packet.Packet | None = None) -> None:
         self.heard.append(Frame.of(at_s, pcm, packet))
         self._room.hear(pcm)
 
@@ -106,7 +109,7 @@ class Phone:
             self.ended, self.ended_s = ended, time.monotonic()
 
 
-def key_tones(keys: str) -> Pcm:
+def dtmf_audio(keys: str) -> Pcm:
     gap = np.tile(SILENCE, GAP_FRAMES)
-    sounds = (tones.sound(key, 0, KEY_FRAMES * FRAME, RATE_HZ) for key in keys)
+    sounds = (dtmf_tones.sound(key, 0, KEY_FRAMES * FRAME, RATE_HZ) for key in keys)
     return np.concatenate([part for sound in sounds for part in (sound, gap)])

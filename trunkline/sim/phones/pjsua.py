@@ -13,22 +13,22 @@ from typing import Any
 
 import msgspec
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import Address, listen
-from trunkline.contracts.tasks import background, first_of, in_time
-from trunkline.gateway.children import child
-from trunkline.gateway.sip.session import Ended
-from trunkline.media.pcm import FRAME_S, from_bytes
-from trunkline.sim.dialler import ANSWER_S, CallFailedError, own_host, parse_target
-from trunkline.sim.line import CLEAN, Line
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address, listen
+from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.sip.sessions.session import Ended
+from trunkline.gateway.subprocesses import child
+from trunkline.media.audio.pcm import FRAME_S, from_bytes
 from trunkline.sim.phones import GAP_FRAMES, KEY_FRAMES, Phone
+from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host, parse_target
+from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 _AHEAD = 3  # frames that wait in the other process
 _BYE_S = 2
 
 
 class PjsuaPhone(Phone):
-    def __init__(self, link: socket.socket, line: Line, seed: int) -> None:
+    def __init__(self, link: socket.socket, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
         self.answered, self.over, self._negotiated = (asyncio.Event() for _ in range(3))
         self._link, self.rtp_port = link, 0
@@ -112,7 +112,7 @@ def require() -> None:
 
 
 @contextlib.asynccontextmanager
-async def dial(address: str, line: Line = CLEAN, seed: int = 0) -> AsyncIterator[PjsuaPhone]:
+async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncIterator[PjsuaPhone]:
     uri, target = parse_target(address)
     host = await own_host(target)
     async with contextlib.AsyncExitStack() as stack:

@@ -34,7 +34,7 @@ class Link:
             return None
 
 
-class Sound(pj.AudioMediaPort):  # type: ignore[misc]
+class AudioPort(pj.AudioMediaPort):  # type: ignore[misc]
     def __init__(self, link: Link, ahead: int) -> None:
         super().__init__()
         self.waiting, self._link = deque([bytes(_FRAME_BYTES)] * ahead), link
@@ -53,8 +53,8 @@ class Sound(pj.AudioMediaPort):  # type: ignore[misc]
         self._link.tell("heard", time.monotonic(), bytes(frame.buf) or bytes(_FRAME_BYTES))
 
 
-class Call(pj.Call):  # type: ignore[misc]
-    def __init__(self, account: Any, link: Link, sound: Sound, relay_port: int) -> None:
+class PjsuaCall(pj.Call):  # type: ignore[misc]
+    def __init__(self, account: Any, link: Link, sound: AudioPort, relay_port: int) -> None:
         super().__init__(account)
         self._link, self._sound, self._relay_port = link, sound, relay_port
 
@@ -113,8 +113,8 @@ def _start(endpoint: Any, transport: str, host: str) -> Any:
 def main(fd: str, uri: str, transport: str, host: str, relay_port: str, ahead: str) -> None:
     link, endpoint = Link(int(fd)), pj.Endpoint()
     try:
-        account, sound = _start(endpoint, transport, host), Sound(link, int(ahead))
-        call = Call(account, link, sound, int(relay_port))
+        account, sound = _start(endpoint, transport, host), AudioPort(link, int(ahead))
+        call = PjsuaCall(account, link, sound, int(relay_port))
         call.makeCall(uri, _audio_only())
         while True:
             match link.next():

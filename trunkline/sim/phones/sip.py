@@ -9,26 +9,26 @@ from collections.abc import AsyncIterator
 
 from sipmessage import Response
 
-from trunkline.contracts.tasks import background, in_time
-from trunkline.gateway.sip.session import Connected, Ended, Event
-from trunkline.media import dtmf, ports, rtp
-from trunkline.media.clock import Clock
+from trunkline.common.tasks import background, in_time
+from trunkline.gateway.sip.sessions.session import Connected, Ended, Event
+from trunkline.media.audio.g711 import FRAME, LAWS
+from trunkline.media.clock import FrameClock
 from trunkline.media.control import Route
-from trunkline.media.g711 import FRAME, LAWS
-from trunkline.sim.dialler import ANSWER_S, CallFailedError, Handset, dialler
-from trunkline.sim.line import CLEAN, Line
+from trunkline.media.rtp import dtmf, ports, rtp_packet
 from trunkline.sim.phones import GAP_FRAMES, KEY_FRAMES, Phone
+from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, Handset, dialler
+from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 _END_COPIES = 3
 
 
 class SipPhone(Phone):
-    def __init__(self, session: Handset, sock: socket.socket, line: Line, seed: int) -> None:
+    def __init__(self, session: Handset, sock: socket.socket, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
         self.session, self._socket = session, sock
         self.route: Route | None = None
         self.settled = asyncio.Event()  # answered or not
-        self._sender, self._key_timestamp = rtp.Sender(), 0
+        self._sender, self._key_timestamp = rtp_packet.RtpSender(), 0
         self._presses: deque[tuple[str, int]] = deque()  # with the tick of each
         session.listener, session.on_refer = self._signal, self.refer
 
@@ -50,13 +50,13 @@ class SipPhone(Phone):
     def receive(self) -> None:
         with contextlib.suppress(OSError):
             data, _, unix_s = ports.receive(self._socket)
-            packet, route = rtp.parse(data), self.route
+            packet, route = rtp_packet.parse(data), self.route
             if packet and route and (codec := route.audio_types.get(packet.payload_type)):
                 at_s = unix_s - time.time() + time.monotonic()
                 self.hear(at_s, LAWS[codec].decode(packet.payload), packet)
 
     async def transmit(self) -> None:
-        clock = Clock(time.monotonic(), self.line.frame_s)
+        clock = FrameClock(time.monotonic(), self.line.frame_s)
         while not self.ended:
             if route := self.route:
                 self._send(self._next_packet(route), route)
@@ -91,7 +91,7 @@ class SipPhone(Phone):
 
 
 @contextlib.asynccontextmanager
-async def dial(address: str, line: Line = CLEAN, seed: int = 0) -> AsyncIterator[SipPhone]:
+async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncIterator[SipPhone]:
     """Yields the phone once the call is answered, and hangs up after the block."""
     loop = asyncio.get_running_loop()
     async with dialler(address) as sip:

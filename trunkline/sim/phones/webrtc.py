@@ -19,16 +19,16 @@ from aiortc import (
 )
 from aiortc.mediastreams import MediaStreamError
 
-from trunkline.contracts.tasks import background, in_time
-from trunkline.gateway.sip.seams import Target
-from trunkline.gateway.sip.session import Ended
-from trunkline.media import rtcp
-from trunkline.media.clock import Clock
-from trunkline.media.g711 import FRAME, RATE_HZ
-from trunkline.sim.dialler import ANSWER_S, CallFailedError, own_host
+from trunkline.common.tasks import background, in_time
+from trunkline.gateway.sip.interfaces import Target
+from trunkline.gateway.sip.sessions.session import Ended
+from trunkline.media.audio.g711 import FRAME, RATE_HZ
+from trunkline.media.clock import FrameClock
+from trunkline.media.rtp import rtcp
 from trunkline.sim.gateway_api import ask
-from trunkline.sim.line import CLEAN, Line
 from trunkline.sim.phones import Phone
+from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host
+from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 
 class _Microphone(MediaStreamTrack):
@@ -40,7 +40,7 @@ class _Microphone(MediaStreamTrack):
 
     async def recv(self) -> av.AudioFrame:
         if not self._samples:
-            self._clock = Clock(time.monotonic(), self._phone.line.frame_s)
+            self._clock = FrameClock(time.monotonic(), self._phone.line.frame_s)
         await asyncio.sleep(self._clock.wait_s(time.monotonic()))
         pcm = self._phone.next_frame(time.monotonic())
         frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
@@ -52,7 +52,7 @@ class _Microphone(MediaStreamTrack):
 class WebRtcPhone(Phone):
     """Keys go as tones, since aiortc has no other way."""
 
-    def __init__(self, peer: RTCPeerConnection, host: str, line: Line, seed: int) -> None:
+    def __init__(self, peer: RTCPeerConnection, host: str, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
         self.settled, self._peer = asyncio.Event(), peer
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue(256)
@@ -102,7 +102,9 @@ class WebRtcPhone(Phone):
 
 
 @contextlib.asynccontextmanager
-async def dial(address: str, line: Line = CLEAN, seed: int = 0) -> AsyncIterator[WebRtcPhone]:
+async def dial(
+    address: str, line: Impairments = CLEAN, seed: int = 0
+) -> AsyncIterator[WebRtcPhone]:
     """`address` is the gateway's HTTP address, to which ?agent=NAME may be added."""
     parts = urlsplit(address)
     routes = parts._replace(path=f"{parts.path.rstrip('/')}/v1/webrtc", query="", fragment="")

@@ -5,13 +5,13 @@ import itertools
 import time
 from collections.abc import Mapping
 
-from trunkline.media.pcm import FRAME_S, Pcm
-from trunkline.sim.dialler import CallFailedError
+from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.sim.phones import Phone
+from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.ear import QUIET_S, Ear
+from trunkline.sim.scenarios.agent_audio import QUIET_S, AgentAudio
 from trunkline.sim.scenarios.matching import has_phrase
-from trunkline.sim.scenarios.results import Turn
+from trunkline.sim.scenarios.results import HeardTurn
 from trunkline.sim.speech import CallerSpeech
 
 _REPLY_S = 10
@@ -29,12 +29,12 @@ class UnmetError(Exception):
 
 class Caller:
     def __init__(
-        self, phone: Phone, speech: CallerSpeech, lines: Mapping[steps.Say, Pcm], language: str
+        self, phone: Phone, speech: CallerSpeech, lines: Mapping[steps.SayStep, Pcm], language: str
     ) -> None:
         self.start_s = time.monotonic()
         self._phone, self._lines, self._language = phone, lines, language
-        self._ear = Ear(phone, speech, language)
-        self._acts: list[tuple[Turn, bool]] = []  # and whether each asks for a reply
+        self._ear = AgentAudio(phone, speech, language)
+        self._acts: list[tuple[HeardTurn, bool]] = []  # and whether each asks for a reply
         self._acted_s = self.start_s  # what is expected must come after this
         self._cut_off_s = 0.0  # the last sound of a reply that was interrupted
         self._before: steps.Step | None = None
@@ -42,17 +42,17 @@ class Caller:
     async def take(self, step: steps.Step) -> None:
         """Raises UnmetError."""
         match step:
-            case steps.Speak():
+            case steps.SpeakStep():
                 await self._speak(step)
-            case steps.Pause():
+            case steps.PauseStep():
                 await self._wait(step.length_s)
-            case steps.StaySilent():
+            case steps.StaySilentStep():
                 await self._let_finish()
                 self._acted_s = time.monotonic()
                 await self._wait(step.length_s)
-            case steps.Hold():
+            case steps.HoldStep():
                 await self._hold(step)
-            case steps.HangUp():
+            case steps.HangUpStep():
                 self._require_call()
             case steps.Expect():
                 await self._expect(step)
@@ -64,10 +64,12 @@ class Caller:
                 await self._expect_hang_up(step)
         self._before = step
 
-    async def turns(self) -> list[Turn]:
+    async def turns(self) -> list[HeardTurn]:
         turns = [turn for turn, _ in self._acts]
         heard = [
-            Turn("agent", await self._ear.words(s), self._since(s.start_s), self._since(s.end_s))
+            HeardTurn(
+                "agent", await self._ear.words(s), self._since(s.start_s), self._since(s.end_s)
+            )
             for s in self._ear.since(0)
         ]
         turns = sorted(turns + heard, key=lambda turn: turn.start_s)
@@ -82,18 +84,18 @@ class Caller:
 
     # What the caller does
 
-    async def _speak(self, step: steps.Speak) -> None:
+    async def _speak(self, step: steps.SpeakStep) -> None:
         phone = self._phone
         if step.interrupt_after_s is not None:
             await self._await_cue(step.interrupt_after_s)
-        elif not isinstance(self._before, steps.Pause):
+        elif not isinstance(self._before, steps.PauseStep):
             await self._let_finish()
         self._require_call()
-        if isinstance(step, steps.Say | steps.Play):
-            await phone.say(step.pcm if isinstance(step, steps.Play) else self._lines[step])
+        if isinstance(step, steps.SayStep | steps.PlayStep):
+            await phone.say(step.pcm if isinstance(step, steps.PlayStep) else self._lines[step])
         else:
             await phone.press(step.text)
-        text = step.text if isinstance(step, steps.Say) else f"[{step.text}]"
+        text = step.text if isinstance(step, steps.SayStep) else f"[{step.text}]"
         self._note(text, phone.spoke_from_s, phone.spoke_until_s, asks=True)
 
     async def _await_cue(self, after_s: float) -> None:
@@ -108,8 +110,8 @@ class Caller:
             expected = f"a reply that lasts {_ms(after_s)}, to interrupt"
             raise UnmetError(expected, await self._heard(since_s), ear.last_sound_s)
 
-    async def _hold(self, step: steps.Hold) -> None:
-        if not isinstance(self._before, steps.Pause):
+    async def _hold(self, step: steps.HoldStep) -> None:
+        if not isinstance(self._before, steps.PauseStep):
             await self._let_finish()
         self._require_call()
         from_s = time.monotonic()
@@ -124,7 +126,7 @@ class Caller:
 
     async def _let_finish(self) -> None:
         """People wait for their turn."""
-        if not isinstance(self._before, steps.Hold | steps.StaySilent):
+        if not isinstance(self._before, steps.HoldStep | steps.StaySilentStep):
             await self._ear.sound(self._acted_s, self._acted_s + _POLITE_S)
         await self._ear.quiet()
 
@@ -223,7 +225,9 @@ class Caller:
 
     def _note(self, text: str, from_s: float, until_s: float, asks: bool) -> None:
         self._acted_s = until_s
-        self._acts.append((Turn("caller", text, self._since(from_s), self._since(until_s)), asks))
+        self._acts.append(
+            (HeardTurn("caller", text, self._since(from_s), self._since(until_s)), asks)
+        )
 
     def _since(self, at_s: float) -> float:
         return round(max(at_s - self.start_s, 0), 3)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import yaml
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.settings.files import nearest, read_text
 
 T = TypeVar("T")

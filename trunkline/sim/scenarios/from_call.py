@@ -9,11 +9,11 @@ import msgspec
 import soundfile
 import yaml
 
+from trunkline.agent.text.redaction import HIDDEN
 from trunkline.agent.transcript import Turn
-from trunkline.agent.vault import HIDDEN
-from trunkline.contracts.errors import TrunklineError
-from trunkline.gateway import records
-from trunkline.media import wav
+from trunkline.common.errors import TrunklineError
+from trunkline.gateway.records import call_record
+from trunkline.media.audio import wav
 from trunkline.sim.gateway_api import ask
 
 _LEAD_S, _TAIL_S = 0.3, 0.2
@@ -40,10 +40,12 @@ async def write_scenario(call: str, path: Path) -> None:
         raise TrunklineError(f"Cannot read the recording: {error.error_string}") from None
 
 
-async def _fetch(call: str) -> tuple[records.Record, bytes | None]:
+async def _fetch(call: str) -> tuple[call_record.Record, bytes | None]:
     remote = call.lower().startswith(("http://", "https://"))
     try:
-        record = records.decode((await ask(call)).content if remote else Path(call).read_bytes())
+        record = call_record.decode(
+            (await ask(call)).content if remote else Path(call).read_bytes()
+        )
         if record.state != "ended" or not record.turns:
             raise TrunklineError("The call must have ended, and something must have been said.")
         if remote:
@@ -71,7 +73,7 @@ class _Clips:
         return f"{self._folder.name}/{file.name}"
 
 
-def _steps(record: records.Record, clips: _Clips | None) -> list[Any]:
+def _steps(record: call_record.Record, clips: _Clips | None) -> list[Any]:
     steps: list[Any] = []
     turns = [turn for turn in record.turns if turn.text]
     for before, turn in zip([None, *turns], turns, strict=False):

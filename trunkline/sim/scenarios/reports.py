@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 import soundfile
 
-from trunkline.media.g711 import RATE_HZ
-from trunkline.media.pcm import Pcm
-from trunkline.sim.line import CLEAN
-from trunkline.sim.scenarios.results import Played
-from trunkline.sim.scenarios.running import Target
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.audio.pcm import Pcm
+from trunkline.sim.phones.impairments import CLEAN
+from trunkline.sim.scenarios.results import ScenarioRun
+from trunkline.sim.scenarios.running import CallTarget
 from trunkline.sim.scenarios.terminal import tally
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -26,12 +26,12 @@ _COLUMNS = 1000
 _UNITS = {"s": (1000, "ms"), "db": (1, "dB"), "ppm": (1, "ppm"), "burst": (1, "")}
 
 
-def as_json(run: Sequence[Played], target: Target) -> str:
+def as_json(run: Sequence[ScenarioRun], target: CallTarget) -> str:
     body = {"target": target.address, "phone": target.phone, "scenarios": [p.result for p in run]}
     return msgspec.json.format(msgspec.json.encode(body)).decode() + "\n"
 
 
-def as_junit(run: Sequence[Played], target: Target) -> str:
+def as_junit(run: Sequence[ScenarioRun], target: CallTarget) -> str:
     results = [played.result for played in run]
     counts = {
         name: str(sum(result.outcome == outcome for result in results))
@@ -51,7 +51,7 @@ def as_junit(run: Sequence[Played], target: Target) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{_NOT_XML.sub("?", text)}\n'
 
 
-def as_html(run: Sequence[Played], target: Target) -> str:
+def as_html(run: Sequence[ScenarioRun], target: CallTarget) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

@@ -5,12 +5,12 @@ from typing import Literal
 
 import msgspec
 
-from trunkline.media.pcm import Pcm
+from trunkline.media.audio.pcm import Pcm
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
 
 
-class Turn(msgspec.Struct):
+class HeardTurn(msgspec.Struct):
     role: Literal["caller", "agent"]
     text: str
     start_s: float
@@ -32,7 +32,7 @@ class Result(msgspec.Struct, kw_only=True):
     message: str = ""
     failure: Failure | None = None
     length_s: float = 0
-    turns: list[Turn] = []
+    turns: list[HeardTurn] = []
     seed: int
     line: dict[str, float | None]
 
@@ -46,6 +46,6 @@ class Result(msgspec.Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Played:
+class ScenarioRun:
     result: Result
     audio: Pcm | None = None  # a column for the caller, and one for the agent

@@ -10,29 +10,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.tasks import background
-from trunkline.media.pcm import Pcm
-from trunkline.sim.dialler import CallFailedError, parse_target
-from trunkline.sim.line import Line
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background
+from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones import Phone, pjsua
+from trunkline.sim.phones.dialler import CallFailedError, parse_target
+from trunkline.sim.phones.impairments import Impairments
+from trunkline.sim.phones.tape import track
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.caller import Caller, UnmetError
-from trunkline.sim.scenarios.results import Failure, Outcome, Played, Result
+from trunkline.sim.scenarios.results import Failure, Outcome, Result, ScenarioRun
 from trunkline.sim.speech import CallerSpeech, own_speech
-from trunkline.sim.tape import track
 
 PHONES = {"sip": "sip", "pjsua2": "pjsua", "webrtc": "webrtc"}  # and their modules
 _SIP, _HTTP = "sip:demo@127.0.0.1:5060", "http://127.0.0.1:8080"
 
 
 @dataclass(frozen=True)
-class Target:
+class CallTarget:
     address: str
     phone: str
 
     @classmethod
-    def of(cls, address: str | None, phone: str | None) -> "Target":
+    def of(cls, address: str | None, phone: str | None) -> "CallTarget":
         web = address.lower().startswith(("http://", "https://")) if address else phone == "webrtc"
         phone = phone or ("webrtc" if web else "sip")
         if phone not in PHONES:
@@ -45,7 +45,7 @@ class Target:
             pjsua.require()
         return cls(address or _HTTP, phone) if web else cls(parse_target(address or _SIP)[0], phone)
 
-    def dial(self, line: Line, seed: int) -> contextlib.AbstractAsyncContextManager[Phone]:
+    def dial(self, line: Impairments, seed: int) -> contextlib.AbstractAsyncContextManager[Phone]:
         kind = importlib.import_module(f"trunkline.sim.phones.{PHONES[self.phone]}")
         call: contextlib.AbstractAsyncContextManager[Phone] = kind.dial(self.address, line, seed)
         return call
@@ -54,7 +54,7 @@ class Target:
         """Why this phone cannot run the scenario."""
         if self.phone == "pjsua2" and scenario.line.drift_ppm:
             return "pjsua2 keeps its own clock, so it cannot drift."
-        sip_only = any(isinstance(s, steps.Hold | steps.ExpectTransfer) for s in scenario.steps)
+        sip_only = any(isinstance(s, steps.HoldStep | steps.ExpectTransfer) for s in scenario.steps)
         return "WebRTC has no hold and no REFER." if self.phone == "webrtc" and sip_only else None
 
 
@@ -63,17 +63,17 @@ Progress = Callable[[steps.Scenario, steps.Step | Result], None]
 
 async def run_all(
     scenarios: Sequence[steps.Scenario],
-    target: Target,
+    target: CallTarget,
     jobs: int = 1,
     progress: Progress = lambda scenario, news: None,
-) -> list[Played]:
-    says = [step for each in scenarios for step in each.steps if isinstance(step, steps.Say)]
+) -> list[ScenarioRun]:
+    says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
     room = asyncio.Semaphore(jobs)
     async with own_speech({say.voice for say in says}) as speech:
         spoken = {key: await speech.say(*key) for key in {(say.text, say.voice) for say in says}}
         lines = {say: spoken[say.text, say.voice] for say in says}
 
-        async def limited(scenario: steps.Scenario) -> Played:
+        async def limited(scenario: steps.Scenario) -> ScenarioRun:
             async with room:
                 played = await _run(scenario, target, speech, lines, progress)
             progress(scenario, played.result)
@@ -86,13 +86,13 @@ async def run_all(
 
 async def _run(
     scenario: steps.Scenario,
-    target: Target,
+    target: CallTarget,
     speech: CallerSpeech,
-    lines: dict[steps.Say, Pcm],
+    lines: dict[steps.SayStep, Pcm],
     progress: Progress,
-) -> Played:
+) -> ScenarioRun:
     if lack := target.lack(scenario):
-        return Played(_result(scenario, "skipped", lack))
+        return ScenarioRun(_result(scenario, "skipped", lack))
     result = _result(scenario, "passed")
     try:
         async with target.dial(scenario.line, scenario.seed) as phone:
@@ -106,11 +106,11 @@ async def _run(
                     break
             result.length_s = round(time.monotonic() - caller.start_s, 3)
     except CallFailedError as error:
-        return Played(_result(scenario, "error", str(error)))
+        return ScenarioRun(_result(scenario, "error", str(error)))
     result.turns = await caller.turns()
     sides = [track(frames, caller.start_s) for frames in (phone.said, phone.heard)]
     size = max(1, *map(len, sides))
-    return Played(result, np.stack([np.pad(side, (0, size - len(side))) for side in sides], 1))
+    return ScenarioRun(result, np.stack([np.pad(side, (0, size - len(side))) for side in sides], 1))
 
 
 def _failed(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trunkline.media.pcm import Pcm
-from trunkline.sim.line import Line
+from trunkline.media.audio.pcm import Pcm
+from trunkline.sim.phones.impairments import Impairments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,43 +13,43 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Speak(Step):
+class SpeakStep(Step):
     text: str
     interrupt_after_s: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Say(Speak):
+class SayStep(SpeakStep):
     voice: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Play(Speak):
+class PlayStep(SpeakStep):
     pcm: Pcm = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Press(Speak):
+class PressStep(SpeakStep):
     pass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pause(Step):
+class PauseStep(Step):
     length_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class StaySilent(Step):
+class StaySilentStep(Step):
     length_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hold(Step):
+class HoldStep(Step):
     length_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class HangUp(Step):
+class HangUpStep(Step):
     pass
 
 
@@ -80,6 +80,6 @@ class Scenario:
     path: Path
     name: str
     steps: tuple[Step, ...]
-    line: Line
+    line: Impairments
     seed: int
     language: str

@@ -53,7 +53,7 @@ def live(console: Console, count: int) -> Iterator[running.Progress]:
 
 
 def _doing(step: steps.Step) -> str:
-    if isinstance(step, steps.Speak):
+    if isinstance(step, steps.SpeakStep):
         return step.text
     if isinstance(step, steps.Expect):
         return f"listening for {', '.join(step.phrases) or 'a reply'}"

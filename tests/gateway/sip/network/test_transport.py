@@ -8,16 +8,16 @@ import pytest
 import trustme
 
 from tests.support.servers import eventually_async
-from trunkline.contracts.errors import TrunklineError
-from trunkline.gateway.sip.network import connection, streams, transport
-from trunkline.gateway.sip.network.transport import Sockets, Transport
+from trunkline.common.errors import TrunklineError
+from trunkline.gateway.sip.network import connection, connection_pool, transport
+from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.settings import SipSettings
 
 
 @contextlib.asynccontextmanager
 async def running(**keys):
     sockets = Sockets(SipSettings(**{"listen": "127.0.0.1:0"} | keys))
-    async with (made := Transport(sockets)).running():
+    async with (made := SipTransport(sockets)).running():
         made.address = sockets.address
         made.tls = sockets.tls and sockets.tls.getsockname()
         yield made
@@ -44,7 +44,7 @@ def certified(tmp_path):
 
 async def test_a_ping_gets_a_pong_and_a_calls_connection_is_kept_alive(peer, monkeypatch):
     monkeypatch.setattr(transport, "KEEP_ALIVE_S", 0.05)
-    monkeypatch.setattr(streams, "IDLE_S", 1)
+    monkeypatch.setattr(connection_pool, "IDLE_S", 1)
     async with running() as sip:
         sip.agent.on_call = (calls := []).append
         (idle, pinger), (busy, caller) = [await asyncio.open_connection(*sip.address) for _ in "12"]
@@ -70,9 +70,9 @@ async def test_a_connection_that_brings_no_whole_message_is_closed(start, monkey
 
 
 async def test_strangers_cannot_take_the_trunks_connections(peer, monkeypatch):
-    monkeypatch.setattr(streams, "MAX_PER_STRANGER", 2)
-    monkeypatch.setattr(streams, "MAX_STRANGERS", 3)
-    monkeypatch.setattr(streams, "MAX_CONNECTIONS", 5)
+    monkeypatch.setattr(connection_pool, "MAX_PER_STRANGER", 2)
+    monkeypatch.setattr(connection_pool, "MAX_STRANGERS", 3)
+    monkeypatch.setattr(connection_pool, "MAX_CONNECTIONS", 5)
     async with running() as sip:
         sip.streams.is_known = lambda host: host == "127.0.0.9"
         held, served = [], []

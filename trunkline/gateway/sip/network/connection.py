@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable
 from typing import cast
 
-from trunkline.contracts.network import Address
-from trunkline.gateway.sip.framing import PING, PONG, Framer, FramingError
-from trunkline.gateway.sip.seams import Failed, Hop
+from trunkline.common.network import Address
+from trunkline.gateway.sip.interfaces import Failed, Hop
+from trunkline.gateway.sip.syntax.framing import PING, PONG, Framer, FramingError
 from trunkline.gateway.sip.user_agent import UserAgent
 
 OPENING_S = 10

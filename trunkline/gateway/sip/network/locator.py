@@ -5,9 +5,9 @@ import contextlib
 import socket
 from typing import TYPE_CHECKING, Any
 
-from trunkline.contracts.network import Address, as_ip, split_host
-from trunkline.contracts.tasks import in_time
-from trunkline.gateway.sip.seams import DEFAULT_PORTS, Hop, Target
+from trunkline.common.network import Address, as_ip, split_host
+from trunkline.common.tasks import in_time
+from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, Target
 
 if TYPE_CHECKING:
     from dns.asyncresolver import Resolver

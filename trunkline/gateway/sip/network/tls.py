@@ -2,7 +2,7 @@
 
 import ssl
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.settings import SipSettings
 
 

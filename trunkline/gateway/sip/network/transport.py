@@ -7,8 +7,8 @@ import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.contracts.network import (
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import (
     ANY_HOSTS,
     Address,
     as_ip,
@@ -17,12 +17,12 @@ from trunkline.contracts.network import (
     split_host,
     within,
 )
-from trunkline.contracts.tasks import background
-from trunkline.gateway.sip.framing import PING
+from trunkline.common.tasks import background
+from trunkline.gateway.sip.interfaces import Failed, Hop, Target
 from trunkline.gateway.sip.network import tls
+from trunkline.gateway.sip.network.connection_pool import ConnectionPool
 from trunkline.gateway.sip.network.locator import Locator, NotFoundError
-from trunkline.gateway.sip.network.streams import Streams
-from trunkline.gateway.sip.seams import Failed, Hop, Target
+from trunkline.gateway.sip.syntax.framing import PING
 from trunkline.gateway.sip.user_agent import UserAgent
 from trunkline.settings import SipSettings
 
@@ -64,7 +64,7 @@ def _same_port(address: Address, tries: int = 20) -> tuple[socket.socket, socket
         return _same_port(address, tries - 1)
 
 
-class Transport:
+class SipTransport:
     """The real `Network`."""
 
     def __init__(self, sockets: Sockets) -> None:
@@ -75,7 +75,9 @@ class Transport:
         self._public = split_host(self._settings.advertise) if self._settings.advertise else None
         self.agent = UserAgent(self._loop, self, self._settings.max_calls_per_s)
         self.locator = Locator(sockets.address.host, self._settings.dns_server)
-        self.streams = Streams(self.agent, sockets.address.host, sockets.client_tls, self._spawn)
+        self.streams = ConnectionPool(
+            self.agent, sockets.address.host, sockets.client_tls, self._spawn
+        )
         self.more_flows: Callable[[], set[Hop]] = set
         """Those to keep alive besides the calls'."""
 

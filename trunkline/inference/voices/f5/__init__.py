@@ -3,8 +3,8 @@
 import importlib.util
 import os
 
-from trunkline.contracts.errors import TrunklineError
-from trunkline.inference.devices import require_torch
+from trunkline.common.errors import TrunklineError
+from trunkline.inference.gpu.devices import require_torch
 from trunkline.inference.voices import Voice
 from trunkline.settings import Settings
 
@@ -23,7 +23,7 @@ def load_f5(settings: Settings) -> Voice:
                 f"{key}: F5-TTS has one voice, that of voice.reference. Remove it."
             )
     if voice.url:
-        from trunkline.inference.voices.f5.served import load_served
+        from trunkline.inference.voices.f5.triton_client import load_served
 
         return load_served(voice, settings.worker)
 

@@ -9,9 +9,9 @@ import re
 
 import numpy as np
 
-from trunkline.inference.voices import Utterance
+from trunkline.inference.voices import Sentence
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference
-from trunkline.media.pcm import Samples
+from trunkline.media.audio.pcm import Samples
 
 _CLAUSE = re.compile(r"[,;:]\s+|\s*—\s*|[\uff0c\uff1b\uff1a、]")
 _WORD, _LETTER = re.compile(r"\s+"), re.compile(".", re.S)
@@ -21,7 +21,7 @@ _TRIAL_FRAME_S = 2048 / RATE_HZ
 _FADE = int(0.15 * RATE_HZ)
 
 
-def clauses(utterance: Utterance, reference: Reference) -> list[str]:
+def clauses(utterance: Sentence, reference: Reference) -> list[str]:
     text, pace = utterance.text, reference.bytes_per_s
     if utterance.trial:  # the length of the text is the only way to ask a server for a duration
         letters = itertools.cycle((text.encode("ascii", "ignore").decode().strip() or "la") + " ")

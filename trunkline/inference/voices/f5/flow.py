@@ -18,7 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from x_transformers.x_transformers import apply_rotary_pos_emb
 
 from trunkline.inference.voices.f5.reference import Reference
-from trunkline.media.pcm import Samples
+from trunkline.media.audio.pcm import Samples
 
 HOP, MELS = 256, 100
 _GUIDANCE = 2.0

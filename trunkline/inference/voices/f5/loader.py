@@ -17,10 +17,10 @@ from vocos.feature_extractors import MelSpectrogramFeatures
 from vocos.heads import ISTFTHead
 from vocos.models import VocosBackbone
 
-from trunkline.contracts import models
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common import downloads
+from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.f5.flow import HOP, MELS, Flow
-from trunkline.inference.voices.f5.local import F5Voice, rehearse
+from trunkline.inference.voices.f5.local import F5Voice, calibrate
 from trunkline.inference.voices.f5.reference import RATE_HZ, read_reference, stand_in
 from trunkline.settings import VoiceSettings, WorkerSettings
 
@@ -41,7 +41,7 @@ _SPECTROGRAM = {
 
 def load_local(settings: VoiceSettings, worker: WorkerSettings) -> F5Voice:
     flow, random = load_flow(settings, worker.random_weights), worker.random_weights
-    pace, clause = rehearse(flow), flow.begin("", 0)
+    pace, clause = calibrate(flow), flow.begin("", 0)
     per_s = RATE_HZ / HOP / clause.frames * (clause.mel.nbytes + 2 * clause.text.nbytes)
     card = f" ({torch.cuda.get_device_name(flow.device)})" if flow.device.type == "cuda" else ""
     name = ", random weights at the v1 Base shape" if random else f" {settings.model or _HUB}"
@@ -87,7 +87,7 @@ def load_flow(settings: VoiceSettings, random_weights: bool = False) -> Flow:
 def _load_dit(model: str) -> tuple[Any, dict[str, int]]:
     config, letters = _CONFIG, _VOCABULARY
     if model == _HUB:
-        checkpoint = models.fetch(model, [_HUB_FILE], "voice.model") / _HUB_FILE
+        checkpoint = downloads.fetch(model, [_HUB_FILE], "voice.model") / _HUB_FILE
     elif not ((folder := Path(model)).is_absolute() and folder.is_dir()):
         raise TrunklineError(
             f"voice.model: {model} is neither {_HUB} nor a folder. Put any other checkpoint in a "
@@ -121,7 +121,7 @@ def _build_dit(config: Path, letters: Path) -> tuple[Any, dict[str, int]]:
 
 
 def _load_vocoder(name: str) -> Any:
-    folder = models.fetch(name, ["config.yaml", "pytorch_model.bin"], "voice.codec")
+    folder = downloads.fetch(name, ["config.yaml", "pytorch_model.bin"], "voice.codec")
     with _reading("voice.codec", folder, f"a Vocos model such as {_VOCODER}"):
         vocoder = Vocos.from_hparams(folder / "config.yaml")
         vocoder.load_state_dict(torch.load(folder / "pytorch_model.bin", "cpu", weights_only=True))

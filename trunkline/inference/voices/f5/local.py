@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trunkline.inference.voices import Chunk, Due, Emit, Utterance
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ
 
@@ -25,13 +25,13 @@ _MOST_BUSY = 0.6  # clauses come in bursts, and a batch of unequal ones has padd
 
 
 @dataclass(frozen=True)
-class Pace:
+class F5Calibration:
     frames: int  # the most in one pass, padding included
     pass_s: float
     speed: float  # seconds of speech in a second, with full passes
 
 
-def rehearse(flow: "Flow") -> Pace:
+def calibrate(flow: "Flow") -> F5Calibration:
     """Doubles the batch for as long as the device has room for that in about the same time."""
 
     def time_pass(rows: int) -> float:
@@ -50,7 +50,9 @@ def rehearse(flow: "Flow") -> Pace:
     clause = flow.begin(_TYPICAL, 0)
     speech_s = len(flow.audio(clause)) / RATE_HZ
     ends_s = _best_s(lambda: flow.audio(flow.begin(_TYPICAL, 0)))
-    return Pace(rows * clause.frames, pass_s, speech_s / (flow.steps * pass_s / rows + ends_s))
+    return F5Calibration(
+        rows * clause.frames, pass_s, speech_s / (flow.steps * pass_s / rows + ends_s)
+    )
 
 
 def _best_s(work: Callable[[], object]) -> float:
@@ -71,7 +73,7 @@ class _Speech:
 
 
 class F5Voice:
-    def __init__(self, flow: "Flow", pace: Pace, about: dict[str, str]) -> None:
+    def __init__(self, flow: "Flow", pace: F5Calibration, about: dict[str, str]) -> None:
         self.rate_hz, self.about, self.available = RATE_HZ, about, True
         self._flow, self._pace = flow, pace
         self._speeches: dict[int, _Speech] = {}
@@ -82,7 +84,7 @@ class F5Voice:
     def close(self) -> None:
         pass
 
-    def start(self, key: int, utterance: Utterance) -> bool:
+    def start(self, key: int, utterance: Sentence) -> bool:
         texts = deque(clauses(utterance, self._flow.reference))
         self._speeches[key] = _Speech(texts, utterance.seed)
         return True

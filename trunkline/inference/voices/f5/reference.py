@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import soundfile
 
-from trunkline.contracts.errors import TrunklineError
+from trunkline.common.errors import TrunklineError
 from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, printable, speakable
-from trunkline.media.pcm import Samples
-from trunkline.media.resample import resample
+from trunkline.media.audio.pcm import Samples
+from trunkline.media.audio.resample import resample
 from trunkline.settings import VoiceSettings
 
 RATE_HZ = 24_000

@@ -1,0 +1,102 @@
+"""Against a server made with the official SDK."""
+
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.support import servers
+from trunkline import settings
+from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.tools import mcp_servers
+from trunkline.agent.transcript import ToolUse
+from trunkline.common.errors import TrunklineError
+
+SERVER = '''
+import os, sys
+from mcp.server import MCPServer
+
+server = MCPServer("shop")
+
+@server.tool()
+def stock(item: str) -> str:
+    """Count what is left."""
+    return f"3 {item}s, {os.environ.get('SHOP_KEY')}, {os.environ.get('OTHER_KEY')}"
+
+@server.tool()
+def crash() -> str:
+    os._exit(1)
+
+@server.tool()
+def pid() -> str:
+    return str(os.getpid())
+
+server.run(*(["streamable-http"] if sys.argv[1:] else []), **{"port": int(p) for p in sys.argv[1:]})
+'''
+COMMAND = f"command = {json.dumps([sys.executable, 'shop.py'])}\n"
+
+
+def directory(folder, keys):
+    (folder / "shop.py").write_text(SERVER)
+    (folder / "app.toml").write_text(f"[agents.a.mcp.shop]\n{keys}")
+    return AgentDirectory(settings.load(folder / "app.toml", environ={}))
+
+
+async def use(found, name, arguments="{}"):
+    await found.find("a").tools[name].run(used := ToolUse(name, arguments), None)
+    return used
+
+
+async def test_a_servers_tools_are_offered_and_it_is_started_again_when_it_dies(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SHOP_KEY", "given")
+    monkeypatch.setenv("OTHER_KEY", "withheld")
+    async with (found := directory(tmp_path, COMMAND + "env = ['SHOP_KEY']")).running():
+        stock = found.find("a").tools["stock"]
+        assert (stock.description, stock.parameters) == ("Count what is left.", ["item"])
+        assert not (await use(found, "stock", '{"itme": 1}')).ok
+        assert not (await use(found, "crash")).ok
+        for _ in range(10):  # it may be slow to come back
+            if (used := await use(found, "stock", '{"item": "lamp"}')).ok:
+                break
+        assert used.result == "3 lamps, given, None"
+
+
+async def test_a_server_over_http_gives_only_the_tools_that_are_listed(tmp_path):
+    port = servers.free_port()
+    found = directory(tmp_path, f"url = 'http://127.0.0.1:{port}/mcp'\ntools = ['stock']")
+    with servers.process(
+        [sys.executable, tmp_path / "shop.py", port], log := tmp_path / "log"
+    ) as child:
+        servers.printed(child, log, "Uvicorn running")
+        async with found.running():
+            assert list(found.find("a").tools) == ["stock"]
+            assert (await use(found, "stock", '{"item": "mug"}')).result.startswith("3 mugs")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("command = ['/no/such']", "cannot be used"),
+        (COMMAND + "tools = ['stok']", "stok is not among stock, crash"),
+    ],
+    ids=["command", "tool"],
+)
+async def test_a_server_that_cannot_serve_is_an_error_at_the_start(tmp_path, keys, message):
+    with pytest.raises(TrunklineError, match=f"agents.a.mcp.shop.*{message}"):
+        async with directory(tmp_path, keys).running():
+            pass
+
+
+async def test_a_server_that_dies_while_idle_is_started_again_before_it_is_needed(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(mcp_servers, "_CHECK_S", 0.1)
+    async with (found := directory(tmp_path, COMMAND)).running():
+        os.kill(int((await use(found, "pid")).result), signal.SIGKILL)
+        await servers.eventually_async(lambda: "is away" in caplog.text)
+        monkeypatch.setattr(mcp_servers, "_WAIT_S", 60)
+        assert (await use(found, "pid")).ok

@@ -1,0 +1,40 @@
+import pytest
+from fastapi import HTTPException, Request
+
+from trunkline.gateway.api.auth import Access
+
+
+async def status(token, headers):
+    raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+    try:
+        await Access(token)(Request({"type": "http", "headers": raw}))
+    except HTTPException as error:
+        return error.status_code
+    return 200
+
+
+@pytest.mark.parametrize(
+    ("headers", "wanted"),
+    [
+        ({"origin": "http://localhost:8080", "sec-fetch-site": "same-origin"}, 200),
+        ({"host": "[::1]:8080"}, 200),
+        ({"origin": "https://evil.example"}, 403),
+        ({"origin": "http://localhost:3000"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "rebound.example:8080", "origin": "http://rebound.example:8080"}, 403),
+        ({"host": "[::1"}, 403),
+        ({"sec-fetch-site": "cross-site"}, 403),
+        ({"sec-fetch-site": "same-site"}, 403),
+        ({"x-forwarded-for": "192.0.2.1"}, 403),
+    ],
+)
+async def test_without_a_token_only_this_machines_own_pages_are_let_in(headers, wanted):
+    assert await status(None, {"host": "localhost:8080"} | headers) == wanted
+
+
+@pytest.mark.parametrize("host", ["localhost", "gateway.example"])
+async def test_with_a_token_nothing_else_counts(host):
+    for given in ("Bearer secret", "bearer  secret"):
+        assert await status("secret", {"host": host, "authorization": given}) == 200
+    for given in ("", "Bearer", "secret", "Basic secret", "Bearer secre", "Bearer sécret"):
+        assert await status("secret", {"host": host, "authorization": given}) == 401

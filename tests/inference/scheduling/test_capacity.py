@@ -1,0 +1,137 @@
+import threading
+import time
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+
+from tests.support import servers
+from trunkline import settings
+from trunkline.common.errors import TrunklineError
+from trunkline.contracts import wire
+from trunkline.inference.gpu import devices
+from trunkline.inference.recognizers.replay import ReplayRecognizer
+from trunkline.inference.scheduling import capacity
+from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.scheduling.voice_loop import VoiceLoop
+from trunkline.inference.server import worker
+from trunkline.inference.server.services import WorkerServices
+from trunkline.inference.voices.orpheus.calibration import Calibration
+from trunkline.inference.voices.replay import ReplayVoice
+
+QUICK = Calibration({size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, "")
+SLOW = Calibration({1: 0.14}, "")
+
+
+def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
+    alone = capacity.estimate(QUICK, 0, 4096)
+    assert alone.streams == 425 and 0.78 < alone.calls * wire.SPEAKING_SHARE / alone.streams < 0.85
+    assert capacity.estimate(QUICK, 0.0008, 4096).calls < 0.6 * alone.calls
+    assert capacity.estimate(QUICK, 0.0005, 4096, shared=False) == alone
+    assert capacity.estimate(QUICK, 0.01, 4096).calls == 50  # the recogniser is the limit
+    assert capacity.estimate(QUICK, 0, 10).calls == 10
+
+
+def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
+    recognizer, clock = ReplayRecognizer(), SimpleNamespace(now_s=0)
+
+    def transcribe(utterances, tokens):
+        clock.now_s += 0.24 + 0.01 * len(utterances)
+
+    recognizer.max_batch, recognizer.transcribe = 6, transcribe
+    monkeypatch.setattr(capacity, "time", SimpleNamespace(perf_counter=lambda: clock.now_s))
+    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 55  # 90 ms each
+
+
+def test_a_card_too_slow_for_real_time_is_refused_with_what_would_help(caplog):
+    with pytest.raises(TrunklineError, match=r"in real time.*fp8.*vllm"):
+        capacity.measure(SLOW, None, None)
+    assert capacity.measure(SLOW, None, max_calls=20).calls == 1 and "real time" in caplog.text
+
+
+def test_a_cpu_that_is_busy_at_start_up_still_takes_a_call_or_as_many_as_it_is_told(caplog):
+    assert capacity.on_a_cpu(SLOW, None, None).calls == 1 and "real time" in caplog.text
+    assert capacity.on_a_cpu(SLOW, None, 20).calls == 20
+
+
+def test_a_card_without_the_precision_is_refused_with_what_would_help():
+    devices.require_precision("fp8", "L40S", (8, 9))
+    with pytest.raises(TrunklineError, match=r'A100 has no fp8.*"bfloat16"'):
+        devices.require_precision("fp8", "A100", (8, 0))
+    with pytest.raises(TrunklineError, match=r"T4 has no bfloat16.*vllm"):
+        devices.require_precision("bfloat16", "T4", (7, 5))
+
+
+def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeypatch):
+    monkeypatch.setattr("trunkline.inference.scheduling.voice_loop._LONGEST_WAIT_S", 60)
+    voice, working = ReplayVoice(), threading.Event()
+    scheduler = Scheduler(voice)
+    engine = VoiceLoop(voice, scheduler)
+    scheduler.speak(
+        len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, -5), time.monotonic()
+    )
+    voice.advance(scheduler.plan(0), scheduler.deliver)
+    scheduler.playout(len, wire.Playout(0, 1, 10**9, due_s=-5), time.monotonic())
+    voice.advance = lambda waiting, emit: (
+        (working.set() if not engine._idle else time.sleep(0.001)) or True
+    )
+    threading.Thread(target=engine.run, daemon=True).start()
+    try:
+        assert working.wait(10)
+        (turn := threading.Thread(target=engine.wait_for_turn, daemon=True)).start()
+        turn.join(0.3)
+        assert turn.is_alive()
+        engine.submit(len, [wire.Playout(0, 0, 10**9, due_s=30)])
+        turn.join(10)
+        assert not turn.is_alive()
+    finally:
+        engine.stop()
+
+
+@pytest.mark.parametrize(("device", "order"), [("cuda", ["turn", "heard"]), ("cpu", ["heard"])])
+def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, device, order):
+    recognizer, events = ReplayRecognizer(), []
+    monkeypatch.setattr(devices, "require_torch", lambda section, device: None)
+    monkeypatch.setattr(worker, "load_voice", lambda settings: ReplayVoice())
+    monkeypatch.setattr(worker, "load_recognizer", lambda settings: recognizer)
+    monkeypatch.setattr(worker, "gc", Mock())  # these two would change the whole test process
+    monkeypatch.setattr(worker, "sys", Mock())
+    monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda engine: events.append("turn"))
+    profile = settings.load(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
+    ear = worker.Worker(profile)._services.listener
+
+    def answer(frame):
+        events.append("heard")
+        ear.stop()
+
+    ear.submit(answer, wire.Transcribe(7, 0, b""))
+    ear.run()
+    assert events == order
+
+
+def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
+    recognizer, frames, hung = ReplayRecognizer(), [], []
+
+    def transcribe(utterances, tokens):
+        hung.append(services.hung())
+        ear.stop()
+        raise MemoryError("full")
+
+    recognizer.transcribe, ear = transcribe, RecognizerLoop(recognizer, lambda: None)
+    engine = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
+    services = WorkerServices(None, engine, ear, longest_batch_s=-1)
+    ear.submit(frames.append, wire.Transcribe(7, 0, b""))
+    ear.run()
+    assert wire.decode_for_gateway(*frames) == [wire.Failed(7, "the recogniser failed: full")]
+    assert hung == [True] and not services.hung()
+
+
+def test_no_call_is_taken_while_the_voice_is_away():
+    voice = ReplayVoice()
+    welcome = wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8)
+    services = WorkerServices(welcome, VoiceLoop(voice, Scheduler(voice)), None)
+    voice.available = False
+    assert not services.grant("gateway", 1) and services.capacity == 0
+    voice.available = True
+    assert services.grant("gateway", 1)

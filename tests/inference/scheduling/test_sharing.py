@@ -1,0 +1,104 @@
+"""How callers and HTTP requests share a worker."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from trunkline.contracts import wire
+from trunkline.inference.recognizers.replay import ReplayRecognizer
+from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.scheduling.voice_loop import VoiceLoop
+from trunkline.inference.server import local_client
+from trunkline.inference.server.local_client import LocalClient
+from trunkline.inference.server.services import WorkerServices
+from trunkline.inference.voices.replay import ReplayVoice
+
+
+def test_callers_are_recognised_in_batches_before_a_file_and_never_with_it():
+    recognizer, batches = ReplayRecognizer(), []
+    recognizer.max_batch = 2
+    listener = RecognizerLoop(recognizer, lambda: None)
+
+    def peer(frame):
+        batches.append([message.stream for message in wire.decode_for_gateway(frame)])
+        if 0 in batches[-1]:
+            listener.stop()
+
+    for stream, due_s in enumerate([60, 0, 0, 0, 0]):
+        listener.submit(peer, wire.Transcribe(stream, 0, b"", due_s))
+    listener.withdraw(peer, wire.Cancel(2))
+    listener.run()
+    assert batches == [[1, 3], [4], [0]]
+
+
+async def test_http_requests_leave_half_of_the_room_while_a_gateway_is_connected():
+    voice = ReplayVoice()
+    engine = VoiceLoop(voice, Scheduler(voice))
+    services = WorkerServices(wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8), engine, None)
+    services.gateways = 1
+    assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
+    services.gateways = 0
+    assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
+    assert services.load == 8
+
+
+@pytest.mark.parametrize(
+    ("due_s", "report", "at_risk"),
+    [
+        (0, None, False),  # a reply that is still running through its opening
+        (0, (160, 0), True),
+        (0.5, None, True),  # a sentence that follows another
+        (0.5, (0, 0.2), True),
+        (0.5, (0, 0), False),  # which has ended, so that this one starts afresh
+    ],
+)
+def test_only_speech_that_a_caller_would_hear_run_dry_holds_recognition_back(
+    due_s, report, at_risk
+):
+    scheduler = Scheduler(voice := ReplayVoice())
+    scheduler.speak(len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, due_s), 0)
+    voice.advance(scheduler.plan(0), scheduler.deliver)
+    if report:
+        scheduler.playout(len, wire.Playout(0, report[0], 10**9, report[1]), 0)
+    assert (scheduler.least_slack_s(scheduler.plan(5)) < 0) == at_risk
+
+
+async def test_a_late_http_request_neither_holds_recognition_back_nor_catches_up(monkeypatch):
+    scheduler, clock = Scheduler(voice := ReplayVoice()), SimpleNamespace(now_s=1)
+    engine = VoiceLoop(voice, scheduler)
+
+    def submit(peer, requests):
+        engine._apply(peer, requests, clock.now_s)
+        voice.advance(scheduler.plan(clock.now_s), engine._emit)
+
+    engine.submit = submit
+    monkeypatch.setattr(local_client, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
+    speech = LocalClient(WorkerServices(None, engine, None)).speak(
+        "A long sentence. " * 9, None, 8000
+    )
+    await anext(speech)
+    clock.now_s = 10  # its reader has paused
+    await anext(speech)
+    assert scheduler.least_slack_s(scheduler.plan(20)) > 60
+    for _ in range(5):
+        await anext(speech)
+    (stream,) = scheduler._streams.values()
+    assert stream.origin_s > 9.5
+
+
+def test_a_sentence_that_has_no_audio_yet_holds_no_recognition_back():
+    scheduler = Scheduler(ReplayVoice())
+    scheduler.speak(len, wire.Speak(0, 0, "It follows another.", 8000, 10**9, 0.5), 0)
+    assert scheduler.least_slack_s(scheduler.plan(5)) > 60
+
+
+def test_a_pass_gives_the_recogniser_one_turn_and_its_wait_for_the_next_is_bounded():
+    engine = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
+    voice.advance = lambda waiting, emit: engine.stop() or True
+    engine.run()
+    turns, wait = [], engine._has_slack.wait
+    engine._has_slack.wait = lambda limit_s: turns.append((wait(0), limit_s))
+    engine.wait_for_turn()
+    engine.wait_for_turn()
+    assert turns == [(True, 0.2), (False, 0.2)]

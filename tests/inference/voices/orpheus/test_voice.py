@@ -1,0 +1,168 @@
+"""The whole engine on the CPU: scheduler, talker and codec, from checkpoints on disk."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+from tests.support.signals import snr_db
+from trunkline.common.errors import TrunklineError
+from trunkline.contracts import wire
+from trunkline.inference.gpu import torch_ops
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.orpheus import token_layout
+from trunkline.inference.voices.orpheus.loader import load_orpheus
+from trunkline.settings import VoiceSettings, WorkerSettings
+
+PAGE_GB = 64 * 1024 / 1e9  # of the test's checkpoint
+
+
+class Rig:
+    def __init__(self, model, codec, max_calls=6, **changes):
+        settings = {"engine": "orpheus", "model": str(model), "codec": str(codec)}
+        settings |= {"device": "cpu", "dtype": "float32"}
+        self.voice = load_orpheus(
+            VoiceSettings(**settings | changes), WorkerSettings(max_calls=max_calls)
+        )
+        self.scheduler = Scheduler(self.voice)
+        self.events = defaultdict(list)
+
+    def speak(self, stream, text="Hello there.", seed=1, frames=None, credit=10**9, prompt=40):
+        trial = frames and wire.Trial(prompt, frames)
+        self.scheduler.speak("peer", wire.Speak(stream, 0, text, 24000, credit, 0, seed, trial), 0)
+
+    def run(self, passes=10**6):
+        while passes and self.voice.advance(self.scheduler.plan(0), self.scheduler.deliver):
+            passes -= 1
+        for event in self.scheduler.take_outbox()["peer"]:
+            self.events[event.stream].append(event)
+
+    def audio(self, stream):
+        pcm = b"".join(e.pcm for e in self.events[stream] if isinstance(e, wire.Audio))
+        return np.frombuffer(pcm, np.int16)
+
+
+@pytest.fixture
+def rig(orpheus_folder, small_snac_folder):
+    return Rig(orpheus_folder, small_snac_folder)
+
+
+@pytest.fixture
+def stop_at(monkeypatch):
+    """Makes the model ask for the stop id at every so many steps, and never otherwise."""
+
+    def arrange(period):
+        sample, calls = torch_ops.sample, iter(range(1, 10**6))
+
+        def nudged(logits, *rest):
+            logits[:, 4096] = 100 if next(calls) % period == 0 else -100
+            return sample(logits, *rest)
+
+        monkeypatch.setattr(torch_ops, "sample", nudged)
+
+    return arrange
+
+
+def test_a_seeded_stream_sounds_the_same_alone_and_in_a_changing_crowd(rig):
+    rig.speak(1, frames=16)
+    rig.speak(2, frames=16, seed=2)
+    rig.run()
+    rig.speak(3, frames=16)
+    rig.run()
+    alone = rig.audio(3)
+
+    rig.speak(4, "Someone else.", seed=7, frames=30)
+    rig.speak(5, "A short one.", seed=8, frames=5)
+    rig.run(passes=2)
+    rig.speak(6, frames=16, credit=4000)
+    rig.speak(7, "To be cancelled.", seed=9, frames=40)
+    rig.run(passes=7)
+    rig.scheduler.cancel("peer", 7)
+    rig.speak(8, "A late one.", seed=10, frames=3)
+    rig.scheduler.playout("peer", wire.Playout(6, 0, 10**9), 0)
+    rig.run()
+
+    assert len(alone) == 16 * 2048
+    for crowded in (rig.audio(1), rig.audio(6)):
+        assert np.abs(crowded.astype(int) - alone).max() <= 1  # rounding to 16 bits
+    assert snr_db(rig.audio(2), alone) < 10
+    assert not any(isinstance(event, wire.Done) for event in rig.events[7])
+    assert not len(rig.scheduler)
+
+
+def test_first_audio_follows_the_third_frame(rig):
+    rig.speak(1, frames=10)
+    rig.run(passes=3)
+    assert not rig.events[1]
+    rig.run(passes=1)  # which collects the codec's work on the third
+    assert len(rig.audio(1)) == 3 * 2048 - 4757
+
+
+@pytest.mark.parametrize(("step", "frames"), [(1, 0), (29, 4), (32, 4)])
+def test_the_stop_id_ends_an_utterance_and_its_partial_frame_is_dropped(rig, stop_at, step, frames):
+    stop_at(step)
+    rig.speak(1)
+    rig.run()
+    assert len(rig.audio(1)) == frames * 2048
+    assert rig.events[1][-1] == wire.Done(1, cut_off=False)
+
+
+def test_an_utterance_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
+    stop_at(10**6)
+    rig.speak(1, "Yes.")
+    rig.speak(2, "Yes, that is quite right.")
+    rig.run()
+    assert [round(len(rig.audio(stream)) / 24000) for stream in (1, 2)] == [3, 7]
+    assert rig.events[1][-1] == wire.Done(1, cut_off=True)
+
+
+def test_long_text_is_spoken_whole_sentence_by_sentence(rig, stop_at):
+    stop_at(15)
+    text = "This is one sentence. " * 30 + "and so on " * 60
+    rig.speak(1, text)
+    rig.run()
+    marks = [event for event in rig.events[1] if isinstance(event, wire.Mark)]
+    assert [mark.chars for mark in marks][:2] == [22, 44] and marks[-1].chars == len(text)
+    assert len(marks) >= 32
+    assert marks[-1].position == len(rig.audio(1)) > 0
+
+
+def test_more_streams_than_slots_or_cache_all_finish(orpheus_folder, small_snac_folder):
+    rig = Rig(orpheus_folder, small_snac_folder, cache_gb=89.5 * PAGE_GB)
+    for prompt, at_once in (40, 3), (480, 2):
+        streams = range(prompt, prompt + 5)
+        for stream in streams:
+            rig.speak(stream, frames=8, prompt=prompt)
+        assert len(rig.scheduler.plan(0)) == at_once
+        rig.run()
+        assert [len(rig.audio(stream)) for stream in streams] == [8 * 2048] * 5
+
+
+@pytest.mark.parametrize(("pages", "slots"), [(128.5, 7), (129.5, 8)])
+def test_a_small_cache_admits_as_many_usual_sentences_as_it_has_slots(
+    orpheus_folder, small_snac_folder, pages, slots
+):
+    rig = Rig(orpheus_folder, small_snac_folder, max_calls=99, cache_gb=pages * PAGE_GB)
+    for stream in range(20):
+        rig.speak(stream, frames=60)
+    assert len(rig.scheduler.plan(0)) == rig.voice._talker.limits.streams == slots
+
+
+def test_the_prompt_has_orpheus_layout_and_text_cannot_add_control_ids(orpheus_folder):
+    tokenize = token_layout.load_tokenizer(str(orpheus_folder))
+    ids = token_layout.prompt(tokenize, "tara", Sentence("Hi", 0))
+    assert ids == [128259, 128000, *tokenize("tara: Hi."), 128009, 128260, 128261, 128257]
+    assert max(tokenize("<custom_token_2> <|special_9|>")) < 128000
+    assert tokenize("<whisper>") == [156940]
+    assert len(token_layout.prompt(tokenize, "tara", Sentence("Hi", 0, wire.Trial(40, 1)))) == 40
+
+
+def test_a_cache_too_small_for_one_sentence_is_an_error(orpheus_folder, small_snac_folder):
+    with pytest.raises(TrunklineError, match="cannot hold one long sentence"):
+        Rig(orpheus_folder, small_snac_folder, cache_gb=0.001)
+
+
+def test_a_llama_without_audio_tokens_is_an_error(small_snac_folder):
+    with pytest.raises(TrunklineError, match="no audio tokens"):
+        Rig("HuggingFaceTB/SmolLM2-135M", small_snac_folder)

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from tests.support.signals import level_db, snr_db, tone
+from trunkline.media.audio.resample import Resampler, design, resample
+
+RATES = [(8000, 16000), (22050, 8000), (24000, 8000), (44100, 8000), (24000, 22050), (8000, 8000)]
+
+
+@pytest.mark.parametrize(("from_hz", "to_hz"), RATES)
+@pytest.mark.parametrize("hertz", [300, 1000, 3400])
+def test_the_voice_band_passes_in_step_with_the_input(from_hz, to_hz, hertz):
+    got = resample(tone(hertz, 1, from_hz), from_hz, to_hz)
+    assert len(got) == to_hz
+    assert snr_db(got[200:-200], tone(hertz, 1, to_hz)[200:-200]) > 60
+
+
+@pytest.mark.parametrize("from_hz", [22050, 24000])
+@pytest.mark.parametrize("hertz", [4050, 5000, 10000])
+def test_what_the_line_cannot_carry_does_not_fold_back(from_hz, hertz):
+    source = tone(hertz, 1, from_hz)
+    assert level_db(resample(source, from_hz, 8000)[200:-200]) < level_db(source) - 65
+
+
+@pytest.mark.parametrize(("from_hz", "to_hz"), RATES)
+def test_pieces_of_any_size_give_what_the_whole_gives(from_hz, to_hz):
+    rng = np.random.default_rng(0)
+    source = rng.standard_normal(9001).astype(np.float32)
+    resampler = Resampler(from_hz, to_hz)
+    parts = [resampler.process(part) for part in np.split(source, [0, 1, 5, 700, 701, 4000])]
+    got = np.concatenate([*parts, resampler.process(source[:0], last=True)])
+    assert snr_db(got, resample(source, from_hz, to_hz)) > 110
+
+
+def test_a_filter_can_take_one_tick_of_many_calls():
+    f = design(8000, 16000, 160)
+    calls = np.stack([tone(hertz, 1)[: f.history + 160] for hertz in (500, 2000)])
+    for got, hertz in zip(calls @ f.matrix, (500, 2000), strict=True):
+        assert snr_db(got, tone(hertz, 1, 16000)[2 * f.history - f.delay :][:320]) > 60

@@ -1,0 +1,105 @@
+import asyncio
+import json
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.support import servers
+from tests.support.signals import tone
+from trunkline import settings
+from trunkline.media.audio.g711 import LAWS
+from trunkline.media.audio.pcm import to_pcm
+from trunkline.sim.bench.crowd import Crowd
+from trunkline.sim.bench.scripted_caller import Script, ScriptedCaller
+from trunkline.sim.bench.servers import LOAD_TEST
+
+SCRIPT = Script(np.concatenate([to_pcm(tone(440, 1)), np.zeros(800, np.int16)]))
+
+
+def converse(delay_ticks, late_ticks=()):
+    """The agent answers for 2 s, `delay_ticks` after the caller's last loud packet."""
+    talker, last_loud = ScriptedCaller(SCRIPT, "PCMA", 0, 0), None
+    for tick in range(1500):
+        if np.abs(LAWS["PCMA"].decode(talker.speak(tick * 0.02))).max() > 1000:
+            last_loud = tick
+        answering = last_loud and 0 <= tick - last_loud - delay_ticks < 100
+        payload = (SCRIPT.speech if answering else SCRIPT.silence)["PCMA"][0]
+        talker.hear(payload, 160 * tick, tick * 0.02 + 0.015 * (tick in late_ticks))
+    return talker
+
+
+def test_a_talker_times_each_reply_and_counts_those_that_never_come():
+    assert [delay_s for _, delay_s in converse(35).replies] == pytest.approx([0.7] * 5)
+    assert [delay_s for _, delay_s in converse(10**6).replies] == [None, None]
+
+
+def test_lateness_is_that_of_the_packets_that_were_late():
+    late_s = np.array(converse(35, late_ticks={5, 700, 900}).lateness_s(from_s=1))
+    assert late_s[late_s > 1e-6] == pytest.approx([0.015, 0.015])
+
+
+async def test_the_generator_notices_when_it_cannot_keep_its_own_clock():
+    class Slow:
+        talker, fault, lost = None, "", 0
+
+        def send(self, now_s):
+            time.sleep(0.05)
+
+        def receive(self):
+            pass
+
+    (crowd := Crowd()).members.append(Slow())
+    running = asyncio.create_task(crowd.run())
+    assert "its own packets left up to" in (await crowd.observe(1)).strain
+    running.cancel()
+
+
+async def test_the_generator_notices_one_long_stall():
+    running = asyncio.create_task((crowd := Crowd()).run())
+    asyncio.get_running_loop().call_later(0.5, time.sleep, 0.3)
+    assert "its own packets left up to" in str((await crowd.observe(3)).strain)
+    running.cancel()
+
+
+async def test_a_turn_that_is_open_when_the_level_ends_is_waited_for():
+    talker = ScriptedCaller(SCRIPT, "PCMA", 0, time.time() - 5)
+    for _ in SCRIPT.speech["PCMA"]:
+        talker.speak(time.time())
+    (crowd := Crowd()).members.append(SimpleNamespace(talker=talker, fault="", lost=0, receive=int))
+    loud = SCRIPT.speech["PCMA"][0]
+    asyncio.get_running_loop().call_later(0.4, lambda: talker.hear(loud, 0, time.time()))
+    assert len((await crowd.observe(0.1)).delays_s) == 1
+
+
+def test_bench_medias_own_profile_is_the_load_test_one(tmp_path):
+    (path := tmp_path / "own.toml").write_text(LOAD_TEST)
+    shipped = settings.load(servers.ROOT / servers.LOADTEST, environ={})
+    assert settings.load(path, environ={}) == shipped
+
+
+def bench(folder, *arguments, **env):
+    done = servers.run("bench", *arguments, "--json", folder / "out.json", env=env)
+    assert done.returncode == 0, done.stderr
+    return json.loads((folder / "out.json").read_text())
+
+
+def test_bench_media_measures_a_gateway_whose_calls_have_speech_both_ways(tmp_path):
+    (level,) = bench(tmp_path, "media", "--calls", "10", "--seconds", "8")["levels"]
+    assert (level["calls"], level["dropped"], level["unanswered"]) == (10, 0, 0)
+    assert level["replies"] >= 5 and level["late_most_ms"] >= level["late_p99_ms"] > 0
+    assert level["cpu_us"] > level["bare_us"] > 0 and level["call_kb"] > 0
+
+
+def test_bench_calls_finds_that_a_worker_refuses_calls_beyond_its_limit(tmp_path):
+    options = ["--config", servers.LOADTEST, "--calls", "5", "--seconds", "6"]
+    results = bench(tmp_path, "calls", *options, TRUNKLINE_WORKER_MAX_CALLS="3")
+    assert (results["held"], results["failed"], results["levels"][0]["failed"]) == (0, 5, 2)
+    assert results["levels"][0]["replies"] >= 1
+
+
+def test_a_benchmark_will_not_start_a_gateway_that_has_real_trunks(tmp_path):
+    config = servers.replay_config(tmp_path, {"carrier": {"host": "127.0.0.1:9"}})
+    done = servers.run("bench", "calls", "--config", config)
+    assert done.returncode == 1 and "real calls a benchmark must not take" in done.stderr

@@ -1,0 +1,46 @@
+import dataclasses
+from collections import Counter
+
+import pytest
+
+from trunkline.sim.bench.crowd import Findings
+from trunkline.sim.bench.ramp import RampLimits, ramp
+
+LIMITS = RampLimits(reply_s=1.5, late_s=0.01)
+GOOD = Findings(0, Counter(), 0, 0.001, 0.002, [0.7], 0, 0.3, 0.4, 0.2, 0.001)
+
+
+def system(most, **beyond):
+    async def measure(calls):
+        return dataclasses.replace(GOOD, calls=calls, **beyond if calls > most else {})
+
+    return measure
+
+
+@pytest.mark.parametrize(
+    ("beyond", "cause"),
+    [
+        ({"faults": Counter(dropped=2)}, "2 dropped"),
+        ({"delays_s": [2.0]}, "replies took 2000 ms at p95"),
+        ({"unanswered": 3}, "3 turns had no reply"),
+        ({"delays_s": []}, "all turns had no reply"),
+        ({"late_p99_s": 0.02}, "packets were 20 ms late"),
+    ],
+)
+@pytest.mark.parametrize("most", [0, 1, 5, 345])
+async def test_it_finds_the_most_calls_and_the_limit_that_broke(most, beyond, cause):
+    verdict = await ramp(system(most, **beyond), LIMITS)
+    assert most / 1.1 <= verdict.held <= most < verdict.failed and cause in str(verdict)
+
+
+@pytest.mark.parametrize("strain", [{"own_cpu": 0.97}, {"own_late_p99_s": 0.1}])
+async def test_a_strained_generator_is_not_blamed_on_the_target(strain):
+    verdict = await ramp(system(100, delays_s=[3.0], **strain), LIMITS)
+    assert verdict.generator_bound and 90 <= verdict.held <= 100
+    assert "load generator was the bottleneck" in str(verdict)
+
+
+async def test_given_levels_are_tried_in_order_until_one_fails():
+    measure = system(25, unanswered=1)
+    assert (await ramp(measure, LIMITS, [40, 10, 30, 20])).failed == 30
+    assert str(await ramp(measure, LIMITS, [20])) == "Held 20 calls, the most that were tried."

@@ -1,0 +1,1 @@
+"""What decides an agent's replies: intents or an LLM."""

@@ -1,0 +1,129 @@
+"""A brain without an LLM: it answers as the config says for the nearest example."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncGenerator, Sequence
+
+from trunkline.agent.api import Call
+from trunkline.agent.brains.embedder import shared_embedder
+from trunkline.agent.interfaces import HANG_UP, BrainError, Fixed, Reprompt, UseTool
+from trunkline.agent.text import endpointing, normalization
+from trunkline.agent.text.digits import find_number
+from trunkline.agent.text.stalling import time_asked_s
+from trunkline.agent.tools import builtin_tools
+from trunkline.agent.tools.functions import Tool
+from trunkline.agent.transcript import Turn
+from trunkline.common.errors import TrunklineError
+from trunkline.settings import AgentSettings, IntentSettings
+
+_LEAST_SIMILARITY = 0.5
+
+
+class IntentBrain:
+    def __init__(self, settings: AgentSettings, tools: dict[str, Tool]) -> None:
+        self._fallback, self._tools = settings.fallback, tools
+        self._phrases = settings.phrases
+        examples = [
+            (text, intent) for intent in settings.intents.values() for text in intent.examples
+        ]
+        self._intents = list(settings.intents.values())
+        self._menu = {_keys(text): intent for text, intent in examples if _keys(text)}
+        self._worded = [(text, intent) for text, intent in examples if not _keys(text)]
+        if self._worded:
+            self._vectors = shared_embedder()([text for text, _ in self._worded])
+
+    async def reply(
+        self, history: Sequence[Turn], call: Call, use_tool: UseTool
+    ) -> AsyncGenerator[str, None]:
+        said = [turn.text for turn in history if turn.role == "caller"]
+        if self._intents and endpointing.only_asks_for_time(said[-1]):
+            yield Fixed(self._phrases.take_your_time)
+            return
+        if self._worded:
+            intent, number = await asyncio.to_thread(self._understand, said)
+        else:
+            intent, number = self._understand(said)  # no model runs
+        owed = self._owed(history, intent)
+        if owed:
+            yield owed
+        if intent is None and self._intents and time_asked_s(said[-1]):
+            yield Fixed(self._phrases.take_your_time)
+        elif intent is None:
+            yield (Reprompt if self._intents else Fixed)("" if owed else self._fallback)
+        elif intent.ask_number and not number:
+            yield Fixed(intent.ask_number.prompt)
+        else:
+            if intent.tool:
+                arguments = dict.fromkeys(self._tools[intent.tool].parameters, number)
+                use = await use_tool(intent.tool, json.dumps(arguments))
+                if not use.ok:
+                    raise BrainError(f"{intent.tool}: {use.result}")
+                yield use.result
+            yield Fixed(intent.reply)
+            if intent.hand_over:
+                await use_tool(builtin_tools.HAND_OVER, json.dumps({"to": intent.hand_over}))
+            if intent.transfer:
+                order = {"to": intent.transfer, "summary": f"The caller said: {said[-1]}"}
+                if not (await use_tool(builtin_tools.TRANSFER, json.dumps(order))).ok:
+                    yield Fixed(self._phrases.transfer_failed)
+            if intent.hang_up:
+                yield HANG_UP
+
+    def _owed(self, history: Sequence[Turn], intent: IntentSettings | None) -> str:
+        """The result of a tool whose reply was interrupted before a word of it was heard."""
+        names, heard = {each.tool for each in self._intents} - {intent and intent.tool}, ""
+        for turn in reversed([turn for turn in history if turn.role == "agent"]):
+            if not turn.interrupted:
+                break
+            heard += f" {turn.text}"
+            for use in turn.tools:
+                opening = " ".join(normalization.plain(use.result).split()[:2])
+                if use.ok and use.name in names and opening not in heard:
+                    return use.result
+        return ""
+
+    def _understand(self, said: list[str]) -> tuple[IntentSettings | None, str]:
+        """A turn with a number and no intent of its own belongs to the last one that wanted one."""
+        intent, number = self._match(said[-1]), _number(said[-1])
+        if number and not intent:
+            earlier = next(filter(None, map(self._match, said[-2:-5:-1])), None)
+            intent = earlier if earlier and earlier.ask_number else None
+        if number and intent and intent.ask_number:
+            number = find_number(said[-1], intent.ask_number.count)
+        return intent, number
+
+    def _match(self, text: str) -> IntentSettings | None:
+        keys = _keys(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
+        if keys in self._menu or not self._worded:
+            return self._menu.get(keys)
+        similarity = self._vectors @ shared_embedder()([text])[0]
+        _, nearest = self._worded[similarity.argmax()]
+        return nearest if similarity.max() >= _LEAST_SIMILARITY else None
+
+
+def _keys(text: str) -> str:
+    """Empty unless it is only keys. To the model, one key means much the same as another."""
+    found = re.fullmatch(r"([0-9*#]+?)[#.]?", text.strip())
+    return found[1] if found else ""
+
+
+def _number(text: str) -> str:
+    """The "one" of "I ordered one last week" is no order number, but a "one" said alone is."""
+    number = find_number(text)
+    return number if len(number) > 1 or len(text.split()) == 1 else ""
+
+
+def check_tool(setting: str, intent: IntentSettings, tools: dict[str, Tool]) -> None:
+    if intent.tool is None:
+        return
+    if intent.tool not in tools:
+        known = ", ".join(tools) or "none"
+        raise TrunklineError(
+            f"{setting}: the agent has no tool {intent.tool!r}. Its tools: {known}."
+        )
+    if len(tools[intent.tool].parameters) != bool(intent.ask_number):
+        raise TrunklineError(
+            f"{setting}: besides the Call, {intent.tool} must take one parameter if the intent has "
+            "ask_number, and otherwise none."
+        )

@@ -1,0 +1,1 @@
+"""A conversation made of a recogniser, a brain and a voice."""

@@ -1,0 +1,1 @@
+"""A conversation with one model that both listens and speaks."""

@@ -1,0 +1,299 @@
+"""Runs a conversation with a duplex model, which listens, decides when to speak, and speaks."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, NoReturn
+
+from trunkline.agent.api import Call, TransferError
+from trunkline.agent.brains.system_prompt import system_prompt
+from trunkline.agent.cascade.controls import FAR_END_BUFFER_S, Telephony, place_named
+from trunkline.agent.duplex.playback import Playback
+from trunkline.agent.duplex.turn_feed import TurnFeed
+from trunkline.agent.inquiry import Question
+from trunkline.agent.interfaces import (
+    DuplexSpeech,
+    DuplexStream,
+    Line,
+    SpeechError,
+    SpeechMovedError,
+)
+from trunkline.agent.persona import Persona
+from trunkline.agent.stored_speech import play_stored
+from trunkline.agent.tools.functions import ToolError, untimed
+from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.common.tasks import background, until_empty
+from trunkline.contracts import wire
+from trunkline.media import events
+from trunkline.settings import TransferSettings
+
+log = logging.getLogger(__name__)
+
+_GOODBYE_S, _LONGEST_GOODBYE_S = 2.0, 20.0
+_NOTICE_S = 1.0  # in which the server notices speech that we have
+_WORDS_S = 10  # how long a caller's turn may wait for its text
+
+
+class DuplexConversation:
+    def __init__(
+        self,
+        line: Line,
+        speech: DuplexSpeech,
+        exchange: Telephony,
+        persona: Persona,
+        call: Call,
+        changed: Callable[[], None],
+    ) -> None:
+        self.keys, self.end_reason, self.dropped_s = "", "agent_hangup", 0.0
+        self.ready = asyncio.Event()
+        self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
+        self.persona, self._call, self._changed = persona, call, changed
+        self._line, self._speech, self._exchange = line, speech, exchange
+        self._turns: list[Turn] = []
+        self._playback = Playback(line, persona.name, self._turns)
+        self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
+        self._tools: set[asyncio.Task[None]] = set()
+        self._stream: DuplexStream | None = None
+        self._feed: TurnFeed | None = None
+        self._transcribes = self._over = self._has_news = False
+        self._speech_start_s = 0.0
+        self._transferring = asyncio.Lock()
+        call._controls = self
+
+    def transcript(self) -> list[Turn]:
+        """It stops short of a turn that is still being recognised, so that it only ever grows."""
+        now_s, waiting = self._playback.now_s, {id(turn) for turn in self._unworded.values()}
+        known = itertools.takewhile(
+            lambda t: self._over or id(t) not in waiting or now_s - (t.end_s or now_s) > _WORDS_S,
+            self._turns,
+        )
+        return [turn for turn in known if turn.text or turn.tools]
+
+    @property
+    def ending(self) -> bool:
+        return self._call._hanging_up.is_set()
+
+    async def run(self) -> None:
+        """Returns when the agent has hung up, and has finished speaking."""
+        async with background(self._converse(), self._hear(), self._tell_news()) as self._group:
+            try:
+                await self._call._hanging_up.wait()
+                await self.tools_done()
+                await self._let_speak(_GOODBYE_S)
+            finally:
+                self._line.tap(False)
+                self._over = True
+                for task in self._tools:
+                    task.cancel()
+
+    async def tools_done(self) -> None:
+        await until_empty(self._tools)
+
+    def close(self) -> None:
+        self._over = True
+        while not self._line.events.empty():
+            if isinstance(event := self._line.events.get_nowait(), events.Played):
+                self._playback.played(event)
+
+    async def play_last(self, text: str, pcm: bytes) -> None:
+        self._line.flush()
+        turn = Turn("agent", text, agent=self.persona.name)
+        await play_stored(self._line, pcm, turn, self._turns, self._playback.now_s)
+
+    async def run_end_hooks(self, end_reason: str) -> None:
+        self._call.end_reason = end_reason
+        if hook := self.persona.hooks.get("end"):
+            await hook.run(ToolUse("", ""), self._call)
+
+    async def _converse(self) -> None:
+        persona, call = self.persona, self._call
+        if hook := persona.hooks.get("start"):
+            call._notes.append(note := ToolUse("", ""))
+            await hook.run(note, call)
+        order = wire.Converse(
+            0,
+            0,
+            system_prompt(persona.instructions, call, persona.settings.headers),
+            self._line.rate_hz,
+            persona.greeting,
+            [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
+            persona.settings.voice,
+            persona.settings.language,
+        )
+        try:
+            with self._speech.converse(order) as self._stream:
+                async for message in self._stream:
+                    self._take(message)
+            await self._let_speak(0)
+            self.failure.set_result(("max_length", "the model's context is full"))
+        except SpeechMovedError:
+            pass  # the call is told by its booking
+        except SpeechError as error:
+            log.warning("Call %s: %s", call.id, error)
+            self.failure.set_result(("model_failed", str(error)))
+        finally:
+            self._stream = self._feed = None
+
+    def _take(self, message: wire.DuplexEvent) -> None:
+        match message:
+            case wire.Begun():
+                self._playback.clocked, self._transcribes = message.clocked, message.transcribes
+                if message.in_turns and self._stream:
+                    self._feed = TurnFeed(self._line, self._playback, self._stream)
+                self._line.tap(True)
+                self.ready.set()
+            case wire.Voiced(reply=reply, pcm=pcm, last=last):
+                self._playback.add(reply, pcm, last)
+            case wire.Words(role="agent", reply=reply, text=text):
+                self._playback.words(reply, text)
+                self._has_news = True
+            case wire.Words(text=text, reply=number) if number in self._unworded:
+                self._unworded.pop(number).text = text.strip()
+                self._changed()
+            case wire.Interrupted(turn=number):
+                self._playback.cut()
+                if self._transcribes:
+                    now_s = self._playback.now_s
+                    lately = now_s - self._speech_start_s < _NOTICE_S
+                    self._caller_turn(number, self._speech_start_s if lately else now_s)
+            case wire.ToolCall():
+                self._start(self._use(message))
+            case wire.Dropped(seconds=seconds):
+                if not self.dropped_s:
+                    log.warning("Call %s: the model is behind, so audio is dropped", self._call.id)
+                self.dropped_s += seconds
+
+    async def _tell_news(self) -> None:
+        """Words come one at a time, which is too often to store each."""
+        while True:
+            await asyncio.sleep(1)
+            if self._has_news:
+                self._has_news = False
+                self._changed()
+
+    async def _hear(self) -> None:
+        while True:
+            event = await self._line.events.get()
+            self._playback.note(event)
+            match event:
+                case events.Sound(pcm=pcm) if self._stream and not self._feed:
+                    self._stream.hear(bytes(len(pcm)) if self._playback.away else pcm)
+                case events.Played():
+                    if (heard := self._playback.played(event)) is not None and self._stream:
+                        self._stream.heard(event.clip, heard)
+                    if event.ended:
+                        self._changed()
+                case events.DtmfReceived(key=key):
+                    self.keys += key
+                    self._changed()
+                case events.SpeechStarted(start_s=start_s):
+                    self._speech_start_s = start_s
+                    if self._feed and not self._playback.away:
+                        self._feed.speech_started()
+                case events.SpeechEnded():
+                    pcm = b"" if self._playback.away else event.pcm
+                    if self._feed:
+                        self._feed.speech_ended(pcm, self._turns)
+                    if pcm:
+                        self._spoken(event)
+
+    def _spoken(self, event: events.SpeechEnded) -> None:
+        self._playback.asked_s = event.end_s
+        if self._speech.hears and not self._transcribes:
+            self._caller_turn(number := len(self._turns), self._speech_start_s)
+            self._start(self._recognise(number, event))
+        if self._unworded:
+            [*self._unworded.values()][-1].end_s = round(event.end_s, 3)
+
+    def _caller_turn(self, number: int, start_s: float) -> None:
+        self._unworded[number] = Turn(
+            "caller", "", round(start_s, 3), round(self._playback.now_s, 3)
+        )
+        self._turns.append(self._unworded[number])
+
+    async def _recognise(self, number: int, speech: events.SpeechEnded) -> None:
+        turn, settings = self._unworded[number], self.persona.settings
+        hint = wire.Hint(vocabulary=tuple(settings.vocabulary))
+        with contextlib.suppress(SpeechError):
+            heard = await self._speech.transcribe(speech.pcm, language=settings.language, hint=hint)
+            turn.text = heard.text
+        del self._unworded[number]
+        self._changed()
+
+    async def _use(self, wanted: wire.ToolCall) -> None:
+        use = ToolUse(wanted.name, wanted.arguments, "There is no such tool.")
+        self._playback.turn().tools.append(use)
+        if tool := self.persona.tools.get(wanted.name):
+            use.result = "No result."
+            await tool.run(use, self._call)
+        if self._stream:
+            self._stream.result(wanted.id, use.result)
+        self._changed()
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tools.add(task := self._group.create_task(work))
+        task.add_done_callback(self._tools.discard)
+        return task
+
+    async def _let_speak(self, quiet_s: float) -> None:
+        """Returns when all that is queued has been heard, and nothing has followed for a while."""
+        since_s = time.monotonic()
+        while not self._playback.away and time.monotonic() < since_s + _LONGEST_GOODBYE_S:
+            until_s = max(self._playback.audible_until_s, since_s) + quiet_s
+            if time.monotonic() >= until_s + FAR_END_BUFFER_S:
+                break
+            await asyncio.sleep(0.1)
+
+    # What tools and operators can do with the call
+
+    async def transfer(
+        self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
+    ) -> None:
+        place = place_named(self.persona, to)
+        with untimed():
+            await self._let_speak(0)
+            await self._put_through(to, place, summary, warm, headers)
+
+    async def hand_to(
+        self, name: str, place: TransferSettings, summary: str, warm: bool | None
+    ) -> None:
+        await self._put_through(name, place, summary, warm, {})
+
+    async def _put_through(
+        self,
+        name: str,
+        place: TransferSettings,
+        summary: str,
+        warm: bool | None,
+        headers: Mapping[str, str],
+    ) -> None:
+        async with self._transferring:
+            if self._over or self._playback.away:
+                raise TransferError("failed", "the caller has gone")
+            self._playback.leave()
+            try:
+                await self._exchange.transfer(self.persona, name, place, summary, warm, headers)
+            except BaseException:
+                self._playback.away = False
+                raise
+            self._call._hanging_up.set()
+
+    async def send_dtmf(self, keys: str) -> None:
+        await self._exchange.send_dtmf(keys)
+
+    def hand_over(self, agent: str) -> NoReturn:
+        _refuse("hand_over")
+
+    async def say(self, text: str) -> NoReturn:
+        _refuse("say")
+
+    async def ask(self, question: Question) -> NoReturn:
+        _refuse("collect_digits" if question.wanted.kind == "digits" else "ask")
+
+
+def _refuse(method: str) -> NoReturn:
+    log.warning("A tool has used call.%s, which a duplex agent does not have", method)
+    raise ToolError(f"call.{method} is not available with a duplex model.")

@@ -1,0 +1,140 @@
+"""The tools of an MCP server, through the official SDK. All calls share one connection."""
+
+import asyncio
+import contextlib
+import json
+import logging
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx2
+import mcp
+from mcp.client.streamable_http import streamable_http_client
+
+from trunkline.agent.tools.functions import Tool, ToolError
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background, first_of, in_time
+from trunkline.settings import McpSettings, secret
+
+log = logging.getLogger(__name__)
+
+_START_S, _WAIT_S, _PAUSE_S, _CHECK_S = 60, 5, 1, 5
+
+
+class McpServer:
+    def __init__(self, key: str, settings: McpSettings) -> None:
+        self._key, self._settings = key, settings
+        self._token = settings.token_env and secret(f"{key}.token_env", settings.token_env)
+        self._variables = {name: secret(f"{key}.env", name) for name in settings.env}
+        self._client: mcp.Client | None = None
+        self._connected, self._broken = asyncio.Event(), asyncio.Event()
+        self._listed: asyncio.Future[list[mcp.Tool]] = asyncio.get_running_loop().create_future()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[list[Tool]]:
+        async with background(self._keep()):
+            try:
+                listed = {tool.name: tool for tool in await in_time(self._listed, _START_S)}
+            except Exception as error:
+                raise TrunklineError(
+                    f"{self._key}: the server cannot be used: {_cause(error)}."
+                ) from None
+            wanted = list(listed) if self._settings.tools is None else self._settings.tools
+            if missing := [name for name in wanted if name not in listed]:
+                raise TrunklineError(
+                    f"{self._key}.tools: {missing[0]} is not among {', '.join(listed)}."
+                )
+            yield [_McpTool(self, listed[name], self._settings.filler) for name in wanted]
+
+    async def call(self, name: str, arguments: dict[str, Any]) -> str:
+        """It is never sent twice, since it may have been done."""
+        with contextlib.suppress(TimeoutError):
+            await in_time(self._connected.wait(), _WAIT_S)
+        if not (client := self._client):
+            raise ToolError("The tool cannot be reached just now.")
+        try:
+            result = await client.call_tool(name, arguments)
+        except Exception as error:
+            if isinstance(error, mcp.ConnectionClosedError) or not isinstance(error, mcp.MCPError):
+                self._connected.clear()
+                self._broken.set()
+            raise
+        text = "\n".join(part.text for part in result.content if part.type == "text")
+        if result.is_error:
+            raise ToolError(text or "The tool failed.")
+        return text or json.dumps(result.structured_content or "")
+
+    async def _keep(self) -> None:
+        """The SDK must be entered and left in one task."""
+        while True:
+            try:
+                async with self._connection() as self._client:
+                    if not self._listed.done():
+                        self._listed.set_result(await _all_tools(self._client))
+                    self._broken.clear()
+                    self._connected.set()
+                    await first_of(self._broken.wait(), _watch(self._client))
+            except Exception as error:
+                if not self._listed.done():
+                    return self._listed.set_exception(error)
+                if self._connected.is_set() or self._broken.is_set():
+                    log.warning("%s is away: %s", self._key, _cause(error))
+            self._client = None
+            self._connected.clear()
+            self._broken.clear()
+            await asyncio.sleep(_PAUSE_S)
+
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator[mcp.Client]:
+        settings = self._settings
+        async with contextlib.AsyncExitStack() as stack:
+            if settings.url:
+                headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+                timeout = httpx2.Timeout(10, read=None)
+                http = await stack.enter_async_context(
+                    httpx2.AsyncClient(headers=headers, timeout=timeout)
+                )
+                server: Any = streamable_http_client(settings.url, http_client=http)
+            else:
+                program, *arguments = settings.command
+                server = mcp.StdioServerParameters(
+                    command=program, args=arguments, env=self._variables, cwd=settings.folder
+                )
+            yield await stack.enter_async_context(mcp.Client(server))
+
+
+class _McpTool(Tool):
+    def __init__(self, server: McpServer, listed: mcp.Tool, filler: str) -> None:
+        super().__init__(listed.name, listed.description or "", listed.input_schema, filler)
+        self._server = server
+
+    async def _result(self, arguments: str, call: object) -> object:
+        try:
+            values = json.loads(arguments)
+        except ValueError:
+            values = None
+        if not isinstance(values, dict):
+            raise ToolError("Wrong arguments. They must be a JSON object.")
+        return await self._server.call(self.name, values)
+
+
+async def _watch(client: mcp.Client) -> None:
+    """Raises once the server has gone, so that no caller has to find that out. MCP has no ping."""
+    while True:
+        await asyncio.sleep(_CHECK_S)
+        await client.list_tools(cache_mode="bypass")
+
+
+async def _all_tools(client: mcp.Client) -> list[mcp.Tool]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__

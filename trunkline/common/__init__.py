@@ -1,0 +1,1 @@
+"""What any part may use: errors, tasks, logging, sockets and model downloads."""

@@ -1,0 +1,61 @@
+"""Serves HTTP on a socket that is already listening, and reads bearer tokens."""
+
+import asyncio
+import contextlib
+import hmac
+import socket
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING
+
+from trunkline.common.network import ANY_HOSTS, Address
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+
+def bears(authorization: str, token: str) -> bool:
+    """Whether an Authorization header has the token."""
+    return hmac.compare_digest(bearer(authorization).encode(errors="replace"), token.encode())
+
+
+def bearer(authorization: str) -> str:
+    scheme, _, given = authorization.partition(" ")
+    return given.strip() if scheme.lower() == "bearer" else ""
+
+
+def reachable_at(sock: socket.socket) -> Address:
+    """Where other processes are told to connect, unless a setting says otherwise."""
+    bound = Address.of(sock.getsockname())
+    return Address(socket.gethostname(), bound.port) if bound.host in ANY_HOSTS else bound
+
+
+@contextlib.asynccontextmanager
+async def serve_http(
+    app: "FastAPI", sock: socket.socket, max_frame_bytes: int = 2**20
+) -> AsyncIterator[None]:
+    import uvicorn
+
+    class Server(uvicorn.Server):
+        @contextlib.contextmanager
+        def capture_signals(self) -> Iterator[None]:
+            yield  # the command that owns the process decides what a signal means
+
+    server = Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            ws="websockets-sansio",
+            ws_max_size=max_frame_bytes,
+            ws_per_message_deflate=False,
+            ws_ping_interval=None,
+            timeout_graceful_shutdown=2,
+        )
+    )
+    serving = asyncio.create_task(server.serve([sock]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await serving

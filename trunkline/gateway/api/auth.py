@@ -1,0 +1,61 @@
+"""Who may use the HTTP API. It can place calls, and calls cost money."""
+
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+
+from trunkline.common.errors import TrunklineError
+from trunkline.common.http import bears
+from trunkline.common.network import Address, split_host
+from trunkline.settings import Settings, token
+
+_PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+class Access:
+    """Without a token, it must be bound to loopback."""
+
+    def __init__(self, token: str | None) -> None:
+        self.token = token
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Access":
+        if given := token("http.token_env", settings.http.token_env):
+            return cls(given)
+        exposed = {"http": settings.http, "audiosocket": settings.audiosocket}
+        for name, section in exposed.items():
+            if section and not section.listen.loopback:
+                raise TrunklineError(
+                    f"{name}.listen is {section.listen}, which other machines can reach, so a "
+                    "token is needed. Put a long random one in an environment variable, and name "
+                    "that variable in http.token_env."
+                )
+        return cls(None)
+
+    async def __call__(self, request: Request) -> None:
+        if self.token and not self.has_token(request):
+            detail = "Send the header Authorization: Bearer TOKEN."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if not (self.token or _from_this_machine(request)):
+            raise HTTPException(
+                403, "Another host name, origin or a proxy needs a token. Set http.token_env."
+            )
+
+    def has_token(self, request: Request) -> bool:
+        return bool(self.token and bears(request.headers.get("authorization", ""), self.token))
+
+
+def _from_this_machine(request: Request) -> bool:
+    """Any web page can make a browser send requests to loopback, but not with these headers."""
+    headers = request.headers
+    host, origin = headers.get("host", "localhost"), headers.get("origin")
+    if any(name in headers for name in _PROXIED):
+        return False
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        return False  # an <audio> element sends no Origin
+    try:
+        return Address(split_host(host)[0], 0).loopback and (
+            not origin or urlsplit(origin).netloc == host
+        )
+    except ValueError:
+        return False

@@ -1,0 +1,157 @@
+"""The routes that list, show, place, transfer and end calls."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import pydantic
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import Field
+from starlette.background import BackgroundTask
+
+from trunkline.agent.api import TransferError
+from trunkline.common.tasks import first_of
+from trunkline.gateway.api.helpers import Headers, as_json, persona_named
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.peers import HEADER, Peers
+from trunkline.gateway.plant import TrunkFullError
+from trunkline.gateway.records import call_record
+from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
+
+_STATUS = {BadAddressError: 422, ForbiddenError: 403, TrunkFullError: 503}
+_HANG_UP_S, _TRANSFER_S = 15, 900
+_OF_A_FILE = ("content-length", "content-range", "accept-ranges")
+
+
+class Order(pydantic.BaseModel, extra="forbid"):
+    to: str = Field(max_length=400)
+    caller_id: str | None = Field(None, alias="from", max_length=100)
+    agent: str | None = None
+    trunk: str | None = None
+    headers: Headers = {}
+    ring_s: float = Field(60, gt=0, le=600)
+    wait: bool = False
+
+
+class TransferOrder(pydantic.BaseModel, extra="forbid"):
+    to: str = Field(max_length=400)
+    warm: bool | None = None
+    summary: str = Field("", max_length=1000)
+
+
+def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
+    router, sessions = APIRouter(prefix="/calls"), switchboard.plant.sessions
+    finder = CallFinder(sessions, switchboard.plant.fleet, peers)
+
+    async def from_a_peer(request: Request) -> bool:
+        if request.headers.get(HEADER, peers.name) != peers.name:
+            raise HTTPException(421, "This is another gateway.")
+        return HEADER in request.headers
+
+    Alone = Annotated[bool, Depends(from_a_peer)]
+
+    async def found(call_id: str, alone: bool) -> call_record.Record:
+        if not (record := await finder.get(call_id, alone)):
+            raise HTTPException(404, "There is no call with this id.")
+        return record
+
+    async def relay(
+        record: call_record.Record,
+        method: str,
+        tail: str,
+        wait_s: float,
+        body: Mapping[str, object],
+    ) -> Response:
+        path = f"/v1/calls/{record.id}{tail}"
+        if answer := await peers.ask(record.gateway, method, path, wait_s=wait_s, json=body):
+            return Response(answer.content, answer.status_code, media_type="application/json")
+        raise HTTPException(
+            502,
+            f"The gateway {record.gateway} has this call, and cannot be reached. Check that it "
+            "runs, its http.listen and http.advertise, and that all gateways have the same token.",
+        )
+
+    @router.get("")
+    async def calls(
+        alone: Alone,
+        cursor: Annotated[str | None, Query(pattern=f"^{call_record.ID.pattern}$")] = None,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
+        state: Literal["live", "ended"] | None = None,
+        brief: bool = False,
+    ) -> Response:
+        return as_json(await finder.page(cursor, limit, state, brief, alone))
+
+    @router.get("/{call_id}")
+    async def call(call_id: str, alone: Alone) -> Response:
+        return as_json(await found(call_id, alone))
+
+    @router.get("/{call_id}/recording")
+    async def recording(call_id: str, request: Request, alone: Alone) -> Response:
+        record = await found(call_id, alone)
+        if record.recorded and record.state != "ended":
+            raise HTTPException(409, "The call is still being recorded.")
+        if (path := sessions.archive.recording(record.id)).is_file():
+            return FileResponse(path, media_type="audio/wav")
+        part = {"Range": wanted} if (wanted := request.headers.get("range", "")).isascii() else {}
+        names = sorted(peers.names, key=lambda name: name != record.gateway)
+        for name in names if record.recorded and not alone else ():
+            route = f"/v1/calls/{record.id}/recording"
+            file = await peers.ask(name, "GET", route, headers=part if wanted else {}, stream=True)
+            if file and file.is_success:
+                headers = {key: file.headers[key] for key in _OF_A_FILE if key in file.headers}
+                closing = BackgroundTask(file.aclose)
+                return StreamingResponse(
+                    file.aiter_raw(), file.status_code, headers, "audio/wav", closing
+                )
+            if file:
+                await file.aclose()
+        raise HTTPException(404, "No gateway that is running has a recording of the call.")
+
+    @router.post("")
+    async def place(order: Order) -> Response:
+        persona, plant = persona_named(switchboard, order.agent), switchboard.plant
+        if not switchboard.open:
+            raise HTTPException(503, "The gateway is stopping.")
+        try:
+            invitation = plant.plan.invitation(
+                order.to, trunk=order.trunk, caller_id=order.caller_id, headers=order.headers
+            )
+            call = switchboard.start(plant.new_leg(invitation, order.ring_s), persona)
+        except (BadAddressError, ForbiddenError, TrunkFullError) as error:
+            raise HTTPException(_STATUS[type(error)], f"Cannot dial: {error}.") from None
+        await first_of(call.published.wait(), call.saved.wait())
+        if not call.published.is_set():
+            raise HTTPException(503, f"Cannot dial: {call.record.end_reason}.")
+        if order.wait:
+            await call.leg.settled.wait()
+            if call.leg.over.is_set():
+                await call.saved.wait()
+        return as_json(call.record, 201)
+
+    @router.post("/{call_id}/transfer")
+    async def transfer(call_id: str, order: TransferOrder, alone: Alone) -> Response:
+        call, _ = switchboard.calls.get(call_id, (None, None))
+        if not call and (record := await found(call_id, alone)).state != "ended":
+            return await relay(record, "POST", "/transfer", _TRANSFER_S, order.model_dump())
+        if not call or call.leg.ending:
+            raise HTTPException(409, "The call has ended.")
+        try:
+            await call.transfer(order.to, order.summary, order.warm)
+        except (BadAddressError, ForbiddenError) as error:
+            raise HTTPException(_STATUS[type(error)], f"Cannot transfer: {error}.") from None
+        except TransferError as error:
+            raise HTTPException(409, str(error)) from None
+        return as_json(call.record)
+
+    @router.delete("/{call_id}")
+    async def hang_up(call_id: str, alone: Alone) -> Response:
+        call, _ = switchboard.calls.get(call_id, (None, None))
+        if call:
+            call.end("api_hangup")
+            await call.saved.wait()
+        if (record := await found(call_id, alone)).state != "ended":
+            return await relay(record, "DELETE", "", _HANG_UP_S, {})
+        return as_json(record)
+
+    return router

@@ -1,0 +1,97 @@
+"""The routes that a browser, or a site's back end, uses to place a call."""
+
+from typing import Annotated, Literal
+
+import pydantic
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from pydantic import Field
+
+from trunkline.common.http import bearer
+from trunkline.common.tasks import first_of
+from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.helpers import Headers, as_json, persona_named
+from trunkline.gateway.api.tokens import Grant, Tokens
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.legs.base import Parties
+from trunkline.gateway.legs.ice_servers import IceServers
+from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
+
+CROSS_ORIGIN = ("/v1/webrtc/config", "/v1/webrtc/offer")
+"""Other sites' pages may use these, with a call token."""
+
+_CALLER = "browser"
+_REFUSALS = {
+    "no_room": "All lines are busy. Try again in a moment.",
+    "no_worker": "The gateway has no worker to serve calls.",
+    "no_rtp_port": "All lines are busy: the gateway has no free UDP port.",
+    "shutdown": "The gateway is stopping.",
+}
+
+
+class OfferRequest(pydantic.BaseModel, extra="forbid"):
+    sdp: str = Field(max_length=64_000)
+    type: Literal["offer"]
+    agent: str | None = None
+
+
+class TokenOrder(pydantic.BaseModel, extra="forbid"):
+    agent: str | None = None
+    caller: str = Field(_CALLER, alias="from", min_length=1, max_length=100)
+    headers: Headers = {}
+    ttl_s: int = Field(60, ge=1, le=3600)
+
+
+def routes(switchboard: Switchboard, access: Access, servers: IceServers) -> APIRouter:
+    router, tokens = APIRouter(prefix="/v1/webrtc"), Tokens(access.token)
+    calling: dict[str, WebRtcLeg] = {}  # by token
+
+    async def granted(request: Request) -> Grant | None:
+        """None for whoever may use the whole API."""
+        given = bearer(request.headers.get("authorization", ""))
+        if not (grant := tokens.read(given)):
+            if given.count(".") == 2 and not access.has_token(request):
+                raise HTTPException(401, "The call token has expired, or is not this gateway's.")
+            await access(request)
+        return grant
+
+    @router.post("/tokens", dependencies=[Depends(access)])
+    async def token(order: TokenOrder) -> Response:
+        agent = persona_named(switchboard, order.agent).name
+        switchboard.plant.media.expect_browsers()
+        return as_json(
+            {"token": tokens.issue(agent, order.caller, order.headers, order.ttl_s)}, 201
+        )
+
+    @router.get("/config", dependencies=[Depends(granted)])
+    async def config() -> Response:
+        switchboard.plant.media.expect_browsers()
+        policy = "relay" if servers.relay_only else "all"
+        return as_json({"iceServers": servers.current(), "iceTransportPolicy": policy})
+
+    @router.post("/offer")
+    async def offer(
+        body: OfferRequest, grant: Annotated[Grant | None, Depends(granted)]
+    ) -> Response:
+        if grant and body.agent not in (None, grant.agent):
+            raise HTTPException(403, "The call token is for another agent.")
+        persona = persona_named(switchboard, grant.agent if grant else body.agent)
+        for spent in [jti for jti, leg in calling.items() if leg.ending]:
+            del calling[spent]
+        if grant and grant.jti in calling:
+            raise HTTPException(409, "This call token is already in a call.")
+        caller, headers = (grant.caller, grant.headers) if grant else (_CALLER, {})
+        leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.order(body.sdp))
+        if grant:
+            calling[grant.jti] = leg
+        call = switchboard.start(leg, persona)
+        await first_of(call.published.wait(), leg.over.wait())
+        if leg.line and not leg.ending:
+            place = {"Location": f"/v1/calls/{call.record.id}"}
+            return as_json({"sdp": leg.line.answer, "type": "answer"}, headers=place)
+        assert leg.ending
+        reason, detail = leg.ending
+        if reason == "bad_offer":
+            raise HTTPException(422, f"The offer cannot be used: {detail}.")
+        raise HTTPException(503, _REFUSALS.get(reason, f"The call failed: {detail or reason}."))
+
+    return router

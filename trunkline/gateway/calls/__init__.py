@@ -1,0 +1,1 @@
+"""One call's life, the switchboard that starts it, transfers and apologies."""

@@ -1,0 +1,217 @@
+"""Hands a caller to a human: cold with a REFER, or warm by dialling, briefing and bridging."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Callable, Mapping
+
+from trunkline.agent.api import TransferError
+from trunkline.agent.cascade.speaker import Speaker
+from trunkline.agent.persona import Persona
+from trunkline.agent.transcript import Turn
+from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.legs.base import Leg
+from trunkline.gateway.legs.sip_leg import SipLeg
+from trunkline.gateway.media_pool.media_line import MediaLine, NoLineError
+from trunkline.gateway.plant import Plant, TrunkFullError
+from trunkline.gateway.records import call_record
+from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
+from trunkline.gateway.sip.sessions.refer import Outcome
+from trunkline.gateway.trunks.dial_plan import ForbiddenError
+from trunkline.gateway.workers.call_speech import CallSpeech
+from trunkline.media import control
+from trunkline.media.audio.chime import chime
+from trunkline.media.events import Played
+from trunkline.settings import TransferSettings
+
+_NO_SUMMARY = "A caller is being put through to you."
+_MAX_SUMMARY_CHARS, _MAX_SUMMARY_S = 1000, 90
+_PICK_UP_S = 0.5  # the phone is still on its way to an ear
+
+
+class Transfers:
+    """One call's `Exchange`. `group` outlives the conversation, as a bridge must."""
+
+    def __init__(
+        self,
+        caller: Leg,
+        speech: CallSpeech,
+        plant: Plant,
+        group: asyncio.TaskGroup,
+        changed: Callable[[], None],
+    ) -> None:
+        self.history: list[call_record.Transfer] = []
+        self.humans: list[SipLeg] = []
+        self.bridged = self._referring = False
+        self._caller, self._speech, self._plant = caller, speech, plant
+        self._group, self._changed = group, changed
+        self._result: asyncio.Future[Outcome] | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return any(attempt.outcome == "answered" for attempt in self.history)
+
+    @property
+    def referred(self) -> bool:
+        """Whether a REFER's outcome may still be on its way to the agent."""
+        last = self.history[-1] if self.history else None
+        return bool(last and self._referring and last.outcome in (None, "answered"))
+
+    async def settled(self) -> None:
+        """Returns when no attempt is under way."""
+        while self._result and not self._result.done():
+            await asyncio.shield(self._result)
+
+    async def send_named(self, persona: Persona, name: str) -> None:
+        """Transfers a caller whom the agent cannot serve. Failing leaves them with us."""
+        with contextlib.suppress(TransferError):
+            await self.transfer(persona, name, persona.settings.transfers[name], "", None, {})
+
+    async def send_dtmf(self, keys: str) -> None:
+        await self._caller.send_dtmf(keys)
+
+    async def transfer(
+        self,
+        persona: Persona,
+        name: str,
+        place: TransferSettings,
+        summary: str,
+        warm: bool | None,
+        headers: Mapping[str, str],
+    ) -> None:
+        """Only SIP can refer. On other lines a cold transfer is a bridge without the briefing."""
+        caller, warm = self._caller, place.warm if warm is None else warm
+        referring = caller.sip if isinstance(caller, SipLeg) and not warm else None
+        attempt, self._referring = (
+            call_record.Transfer(name, place.to, warm, call_record.now()),
+            bool(referring),
+        )
+        self.history.append(attempt)
+        self._changed()
+        result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._result = result
+
+        def finish(outcome: Outcome) -> None:
+            if attempt.outcome is None:
+                attempt.outcome, attempt.detail = outcome
+                result.set_result(outcome)
+
+        headers = {**place.headers, **headers}
+        try:
+            if referring:
+                target = self._plant.plan.refer_target(place.to, referring)
+                referring.refer(target, headers, place.ring_s, finish)
+            else:
+                human = self._plant.new_leg(self._invitation(place, headers), place.ring_s)
+                self.humans.append(human)
+                briefing = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
+                self._group.create_task(self._bridge(persona, human, briefing, finish))
+        except (ForbiddenError, TrunkFullError) as error:
+            finish(Outcome("failed", str(error)))
+        try:
+            outcome = await asyncio.shield(result)
+        except asyncio.CancelledError:  # the tool has given up
+            if not (referring or result.done()):
+                finish(Outcome("cancelled"))
+                self.humans[-1].hang_up()
+            elif referring:  # a REFER cannot be taken back
+                result.add_done_callback(self._leave_if_answered)
+            raise
+        self._changed()
+        if outcome.name != "answered":
+            raise TransferError(*outcome)
+
+    def _leave_if_answered(self, result: asyncio.Future[Outcome]) -> None:
+        if result.result().name == "answered":
+            self._caller.hang_up("transferred")
+
+    def _invitation(self, place: TransferSettings, headers: Mapping[str, str]) -> Invitation:
+        caller, far_end, trunk = self._caller, self._caller.parties.caller, ""
+        if isinstance(caller, SipLeg):
+            sip, trunk = caller.sip, caller.sip.profile.trunk
+            far_end = (sip.callee if isinstance(sip, Outbound) else sip.caller).user
+        shown = far_end if place.show_caller and re.fullmatch(r"\+?[0-9]{1,20}", far_end) else None
+        return self._plant.plan.invitation(
+            place.to,
+            trunk=place.trunk,
+            caller_id=shown,
+            headers=headers,
+            named=True,
+            prefer=trunk,
+        )
+
+    async def _bridge(
+        self,
+        persona: Persona,
+        human: SipLeg,
+        briefing: str,
+        finish: Callable[[Outcome], None],
+    ) -> None:
+        caller, outcome = self._caller, Outcome("cancelled", "the caller hung up")
+        assert caller.line
+        try:
+            if not await self._plant.fleet.seats.take(human):
+                outcome = Outcome("failed", "the trunk is at its max_calls")
+                return
+            rate_hz = caller.line.rate_hz
+            caller.line.send(control.Loop(persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)))
+            async with human.open_line(self._plant.media, beside=caller.line) as line:
+                human.attach(line)
+                try:
+                    await first_of(
+                        self._put_through(persona, human, line, briefing, finish),
+                        caller.over.wait(),
+                        human.over.wait(),
+                        line.broken.wait(),
+                    )
+                finally:
+                    human.hang_up()
+            if not caller.over.is_set():
+                outcome = (
+                    Outcome("rejected", "they hung up") if human.route else human.outcome or outcome
+                )
+        except NoLineError:
+            outcome = Outcome("failed", "no RTP port is free")
+        finally:
+            human.hang_up()
+            caller.line.send(control.Loop(b""))
+            finish(outcome)
+        if self.bridged:
+            caller.hang_up("transferred")
+
+    async def _put_through(
+        self,
+        persona: Persona,
+        human: SipLeg,
+        line: MediaLine,
+        briefing: str,
+        finish: Callable[[Outcome], None],
+    ) -> None:
+        """Once they are bridged, it does not return."""
+        await human.connect()
+        if not human.route:
+            return
+        if briefing and self._speech.speaks:
+            await self._brief(persona, line, briefing)
+        assert self._caller.line
+        line.bridge(self._caller.line)
+        self.bridged = True
+        finish(Outcome("answered"))
+        await asyncio.Future()
+
+    async def _brief(self, persona: Persona, line: MediaLine, briefing: str) -> None:
+        speaker = Speaker(line, self._speech)
+        speaker.voice = persona.settings.speaker
+        speaker.language = persona.settings.language or self._speech.language
+
+        async def follow() -> None:
+            while True:
+                if isinstance(event := await line.events.get(), Played):
+                    speaker.played(event)
+
+        async with background(follow(), speaker.run()):
+            await asyncio.sleep(_PICK_UP_S)
+            speaker.add(briefing, Turn("agent"))
+            with contextlib.suppress(TimeoutError):
+                await in_time(speaker.quiet(), _MAX_SUMMARY_S)
+            speaker.cut()

@@ -1,0 +1,84 @@
+"""Accepts connections, and gives each a few seconds to show that it is a call."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+
+from trunkline.common.network import Address
+from trunkline.common.tasks import in_time
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.legs.stream_leg import StreamLeg
+
+log = logging.getLogger(__name__)
+
+_INTRODUCTION_S = 5
+_PARTING_S = 1
+_MAX_WAITING = 256
+
+
+class RefusedError(Exception):
+    """Its arguments are the reason that is counted, and the cause in words."""
+
+
+class Acceptor:
+    name: str
+
+    def __init__(self, listener: socket.socket) -> None:
+        self.address, self._listener = Address.of(listener.getsockname()), listener
+
+    async def admit(self, sock: socket.socket) -> StreamLeg:
+        raise NotImplementedError
+
+    def turn_away(self, sock: socket.socket) -> None:
+        """Says so in the protocol's own way, after `admit`."""
+        raise NotImplementedError
+
+    async def run(self, switchboard: Switchboard) -> None:
+        loop, waiting = asyncio.get_running_loop(), dict[socket.socket, asyncio.Task[None]]()
+
+        async def serve(sock: socket.socket, peer: str) -> None:
+            with sock:
+                try:
+                    try:
+                        leg = await in_time(self.admit(sock), _INTRODUCTION_S)
+                    finally:
+                        waiting.pop(sock, None)
+                except RefusedError as error:
+                    switchboard.endings[error.args[0]] += 1
+                    log.warning("%s: refused %s: %s.", self.name, peer, error.args[1])
+                    return
+                except OSError:  # or it has timed out. Port checks end here too.
+                    return
+                if persona := switchboard.agent_for(leg.parties.callee):
+                    await switchboard.start(leg, persona).saved.wait()
+                if not leg.line:
+                    with contextlib.suppress(OSError):
+                        self.turn_away(sock)
+                        await in_time(_drain(sock), _PARTING_S)
+
+        async with asyncio.TaskGroup() as group:
+            while True:
+                try:
+                    sock, peer = await loop.sock_accept(self._listener)
+                except OSError as error:
+                    log.warning("%s: cannot accept a connection: %s", self.name, error)
+                    await asyncio.sleep(1)
+                    continue
+                if len(waiting) >= _MAX_WAITING:  # idle ones must not keep calls out
+                    waiting.pop(next(iter(waiting))).cancel()
+                waiting[sock] = group.create_task(serve(sock, Address.of(peer).host))
+                await asyncio.sleep(0)
+
+
+async def _drain(sock: socket.socket) -> None:
+    """Closing on unread audio resets the connection, and Asterisk then drops its caller."""
+    sock.shutdown(socket.SHUT_WR)
+    while await asyncio.get_running_loop().sock_recv(sock, 4096):
+        await asyncio.sleep(0)  # or a far end that never pauses would hold the loop
+
+
+async def receive(sock: socket.socket, most: int) -> bytes:
+    if not (data := await asyncio.get_running_loop().sock_recv(sock, most)):
+        raise ConnectionError
+    return data

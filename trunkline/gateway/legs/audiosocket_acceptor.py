@@ -1,0 +1,51 @@
+"""Admits Asterisk's AudioSocket. All that it tells us is a UUID, so that is also its ticket."""
+
+import socket
+import time
+import uuid
+
+from trunkline.common.network import listen
+from trunkline.gateway.legs.acceptor import Acceptor, RefusedError, receive
+from trunkline.gateway.legs.base import Parties
+from trunkline.gateway.legs.stream_leg import StreamLeg
+from trunkline.media import control
+from trunkline.media.transports.audiosocket import HANG_UP, HEADER, ID
+from trunkline.settings import AudioSocketSettings
+
+_TICKET_S = 60
+_MAX_TICKETS = 10_000
+_FIRST = HEADER.pack(ID, 16)
+
+
+class AudioSocketAcceptor(Acceptor):
+    name = "AudioSocket"
+
+    def __init__(self, settings: AudioSocketSettings) -> None:
+        sock = listen(settings.listen, socket.SOCK_STREAM, "AudioSocket", "audiosocket.listen")
+        super().__init__(sock)
+        self._tickets: dict[uuid.UUID, tuple[float, Parties]] = {}
+
+    def expect(self, parties: Parties) -> uuid.UUID:
+        """The ticket is good for one call, within a minute."""
+        if len(self._tickets) >= _MAX_TICKETS:
+            del self._tickets[next(iter(self._tickets))]
+        self._tickets[ticket := uuid.uuid4()] = time.monotonic() + _TICKET_S, parties
+        return ticket
+
+    async def admit(self, sock: socket.socket) -> StreamLeg:
+        first = b""
+        while missing := len(_FIRST) + 16 - len(first):
+            first += await receive(sock, missing)
+            if not first.startswith(_FIRST[: len(first)]):
+                raise RefusedError("bad_stream", "its first frame is not a UUID")
+        ticket = uuid.UUID(bytes=first[len(_FIRST) :])
+        until_s, parties = self._tickets.pop(ticket, (0, Parties("asterisk", "")))
+        if until_s < time.monotonic() and not self.address.loopback:
+            self.turn_away(sock)
+            raise RefusedError(
+                "wrong_ticket", "off loopback, the UUID must come from POST /v1/audiosocket/tickets"
+            )
+        return StreamLeg(parties, str(ticket), control.StreamSocket("audiosocket", b""), sock)
+
+    def turn_away(self, sock: socket.socket) -> None:
+        sock.send(HEADER.pack(HANG_UP, 0))

@@ -1,0 +1,236 @@
+"""The control process's side of the media processes, and of each call's channel in one."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+
+import msgspec
+
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.media_pool.process_link import ProcessLink, process_link
+from trunkline.media import control
+from trunkline.media.audio.codecs import WIDE_HZ
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.detect import vad
+from trunkline.media.events import LineEvent, TimedEvent
+from trunkline.media.process import Options
+from trunkline.settings import MediaSettings
+
+log = logging.getLogger(__name__)
+
+_REPLY_S = 5
+_START_S = 30
+_RESTART_S = 0.5
+_MAX_EVENTS = 1024
+_MAX_ANNOUNCEMENTS = 8
+
+
+class NoLineError(Exception):
+    def __init__(self, reason: str, detail: str = "") -> None:
+        self.reason, self.detail = reason, detail
+
+
+class MediaLine:
+    """A conversation's `Line`."""
+
+    def __init__(self, child: ProcessLink, number: int, rate_hz: int) -> None:
+        self.rate_hz = rate_hz
+        self.port, self.answer = 0, ""
+        self.last_report = control.Closed()
+        self.on_relay: Callable[[str], None] = lambda key: None
+        self.fault = control.Broken("")
+        self.reached: asyncio.Future[control.Reached] = asyncio.get_running_loop().create_future()
+        self.early_speech: asyncio.Queue[bytes] = asyncio.Queue(_MAX_ANNOUNCEMENTS)
+        self.events: asyncio.Queue[LineEvent] = asyncio.Queue(_MAX_EVENTS)
+        self.opened, self.broken, self.closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self.child, self._number = child, number
+
+    def send(self, command: control.Command) -> None:
+        self.child.send(self._number, command)
+
+    def bridge(self, other: "MediaLine") -> None:
+        self.send(control.Bridge(other._number))
+
+    def play(self, clip: int, pcm: bytes, last: bool) -> None:
+        self.send(control.Play(clip, pcm, last))
+
+    def pause(self, paused: bool) -> None:
+        self.send(control.Pause(paused))
+
+    def flush(self) -> None:
+        self.send(control.Flush())
+
+    def conceal(self, concealed: bool) -> None:
+        self.send(control.MuteRecording(concealed))
+
+    def tap(self, tapped: bool) -> None:
+        self.send(control.Tap(tapped))
+
+    def ignore_below(self, level_db: float) -> None:
+        self.send(control.IgnoreBelow(level_db))
+
+    def receive(self, report: control.Report) -> None:
+        match report:
+            case TimedEvent() if not self.events.full():
+                self.events.put_nowait(report)
+            case control.Opened():
+                self.port, self.answer = report.port, report.answer
+                self.opened.set()
+            case control.Reached():
+                self.reached.set_result(report)
+            case control.EarlySpeech(pcm):
+                with contextlib.suppress(asyncio.QueueFull):
+                    self.early_speech.put_nowait(pcm)
+            case control.Relay(key):
+                self.on_relay(key)
+            case control.Closed():
+                self.last_report = report
+                self.closed.set()
+            case control.Broken() if not self.broken.is_set():
+                self.fault = report
+                self.broken.set()
+            case TimedEvent():
+                self.receive(control.Broken("media_lost"))
+
+
+class _Team:
+    """The processes of one kind that are running."""
+
+    def __init__(self) -> None:
+        self.children: list[ProcessLink] = []
+        self._manned = asyncio.Event()
+
+    async def idlest(self) -> ProcessLink:
+        with contextlib.suppress(TimeoutError):
+            await in_time(self._manned.wait(), _START_S)
+        if not self.children:
+            raise NoLineError("media_lost", "the media process did not start")
+        return min(self.children, key=lambda child: len(child.receivers))
+
+    @contextlib.contextmanager
+    def joined_by(self, child: ProcessLink) -> Iterator[None]:
+        self.children.append(child)
+        self._manned.set()
+        try:
+            yield
+        finally:
+            self.children.remove(child)
+            if not self.children:
+                self._manned.clear()
+
+
+class MediaPool:
+    """Browsers have processes of their own, each started when it is first needed."""
+
+    def __init__(self) -> None:
+        self.on_pulse: Callable[[control.MediaHeartbeat], None] = lambda pulse: None
+        self._rtp, self._web = _Team(), _Team()
+        self._web_wanted = asyncio.Event()
+        self._numbers = itertools.count(1)
+
+    @contextlib.asynccontextmanager
+    async def rtp_line(
+        self, rate_hz: int, beside: MediaLine | None = None
+    ) -> AsyncIterator[MediaLine]:
+        """Lines can be bridged only if one was opened `beside` the other."""
+        child = beside.child if beside else await self._rtp.idlest()
+        async with self._line(child, rate_hz, None) as line:
+            yield line
+
+    @contextlib.asynccontextmanager
+    async def stream_line(
+        self, order: control.StreamSocket, sock: socket.socket
+    ) -> AsyncIterator[MediaLine]:
+        child = await self._rtp.idlest()
+        try:
+            child.hand_over(sock)
+        except OSError as error:
+            raise NoLineError("no_rtp_port", str(error)) from None
+        async with self._line(child, RATE_HZ, order) as line:
+            yield line
+
+    @contextlib.asynccontextmanager
+    async def web_line(self, order: control.WebRtc) -> AsyncIterator[MediaLine]:
+        self.expect_browsers()
+        async with self._line(await self._web.idlest(), WIDE_HZ, order) as line:
+            yield line
+
+    def expect_browsers(self) -> None:
+        self._web_wanted.set()
+
+    async def keep_rtp(self, options: Options, started: asyncio.Event) -> None:
+        """Replaces the process whenever it dies. Only a first start that fails is an error."""
+        while True:
+            try:
+                await self._run("trunkline.media.process", options, self._rtp, started)
+            except (TrunklineError, OSError) as error:
+                if not started.is_set():
+                    raise
+                log.error("%s Its calls are ended, and another is started.", error)
+                await asyncio.sleep(_RESTART_S)
+
+    async def keep_web(self, options: Options) -> None:
+        while await self._web_wanted.wait():
+            up = asyncio.Event()
+            try:
+                await self._run("trunkline.media.webrtc_process", options, self._web, up)
+            except (TrunklineError, OSError):
+                log.error("A media process for WebRTC has died, and is replaced.")
+                if not up.is_set():  # only when the next call wants one
+                    self._web_wanted.clear()
+
+    async def _run(self, module: str, options: Options, team: _Team, up: asyncio.Event) -> None:
+        async with process_link(module, options) as child:
+            await child.ready()
+            with team.joined_by(child):
+                up.set()
+                await child.run(lambda pulse: self.on_pulse(pulse))
+
+    @contextlib.asynccontextmanager
+    async def _line(
+        self, child: ProcessLink, rate_hz: int, order: control.Order
+    ) -> AsyncIterator[MediaLine]:
+        number = next(self._numbers)
+        line = MediaLine(child, number, rate_hz)
+        child.receivers[number] = line.receive
+        line.send(control.Open(rate_hz, order))
+        try:
+            with contextlib.suppress(TimeoutError):
+                await in_time(first_of(line.opened.wait(), line.broken.wait()), _REPLY_S)
+            if not line.opened.is_set():
+                raise NoLineError(line.fault.reason or "no_rtp_port", line.fault.detail)
+            yield line
+        finally:
+            line.send(control.Close())
+            try:
+                with contextlib.suppress(TimeoutError):
+                    await in_time(line.closed.wait(), _REPLY_S if line.opened.is_set() else 0)
+            finally:
+                del child.receivers[number]
+
+
+@contextlib.asynccontextmanager
+async def media_processes(
+    settings: MediaSettings, host: str, web_processes: int, log_format: str
+) -> AsyncIterator[MediaPool]:
+    model = settings.vad_model or await asyncio.to_thread(vad.fetch_model)
+    if not model.is_file():
+        raise TrunklineError(f"media.vad_model: there is no file {model}.")
+    first_port, last_port = settings.first_port, settings.last_port
+    limits = settings.timeout_s, settings.hold_timeout_s
+    options = Options(host, first_port, last_port, *limits, str(model), log_format)
+    span = (last_port + 1 - first_port) // settings.processes
+    shares = [
+        msgspec.structs.replace(options, first_port=first, last_port=first + span - 1)
+        for first in range(first_port, last_port, span)[: settings.processes]
+    ]
+    media, started = MediaPool(), [asyncio.Event() for _ in shares]
+    web = (media.keep_web(options) for _ in range(web_processes))
+    async with background(*map(media.keep_rtp, shares, started), *web):
+        for event in started:
+            await event.wait()
+        yield media

@@ -1,0 +1,96 @@
+"""A call's record, and its stored form."""
+
+import json
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+from trunkline.agent.transcript import Turn
+from trunkline.gateway.sip.ladder import LadderEntry
+from trunkline.media.control import Quality
+
+FORMAT = 1
+LOST = "gateway_lost"
+ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
+LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
+
+
+class Transfer(msgspec.Struct):
+    name: str
+    to: str
+    warm: bool
+    started_at: datetime
+    outcome: str | None = None
+    detail: str = ""
+
+
+class Record(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    id: str
+    line: LineKind = "sip"
+    sip_call_id: str | None = None
+    remote_id: str | None = None
+    state: Literal["ringing", "active", "ended"] = "ringing"
+    direction: Literal["inbound", "outbound"] = "inbound"
+    caller: str = msgspec.field(name="from")
+    callee: str = msgspec.field(name="to")
+    trunk: str | None = None
+    agent: str
+    gateway: str = ""
+    worker: str = ""
+    worker_moves: int = 0
+    codec: str = ""
+    srtp: str | None = None
+    ice: str | None = None
+    started_at: datetime
+    answered_at: datetime | None = None
+    ended_at: datetime | None = None
+    outcome: str | None = None
+    end_reason: str | None = None
+    end_detail: str = ""
+    early_media: str = ""
+    recorded: bool = False
+    dropped_s: float = 0.0
+    dtmf: str = ""
+    turns: list[Turn] = []
+    transfers: list[Transfer] = []
+    media: dict[str, int] = {}
+    quality: Quality = Quality()
+    one_way_audio: str | None = None
+    sip: list[LadderEntry] = []
+
+    @property
+    def last_known_at(self) -> datetime:
+        heard_s = max((turn.end_s or 0 for turn in self.turns), default=0)
+        return (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
+
+    def is_in(self, state: str | None) -> bool:
+        """`state` is "live", "ended", or None for either."""
+        return not state or (self.state == "ended") == (state == "ended")
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id(started_at: datetime) -> str:
+    """Ids sort by time, which is all the order that a listing needs."""
+    return f"{started_at:%Y%m%d-%H%M%S}{started_at.microsecond // 1000:03}-{secrets.token_hex(4)}"
+
+
+def encode(record: Record | dict[str, object]) -> bytes:
+    try:
+        return msgspec.json.encode(record)
+    except UnicodeEncodeError:  # half a surrogate pair costs one character, not the record
+        return json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+
+
+def decode(data: bytes | str) -> Record:
+    """Raises msgspec.DecodeError for a damaged record, or one of a later format."""
+    record = msgspec.json.decode(data, type=Record)
+    if record.format != FORMAT:
+        raise msgspec.DecodeError(f"it has format {record.format}, and this release reads {FORMAT}")
+    return record

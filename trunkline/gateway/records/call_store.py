@@ -1,0 +1,107 @@
+"""This gateway's calls: kept here while they last, and archived when they end."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable
+from datetime import timedelta
+
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_events import CallEvent, EventTracker
+from trunkline.gateway.records.call_record import Record
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 5
+_PURGE_S = 3600
+
+
+class CallStore:
+    """No call waits for Redis or for the journal: they are told what is dirty, and write later."""
+
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self.live: dict[str, Record] = {}
+        self.unsaved: set[str] = set()
+        self.followers: list[Callable[[CallEvent], None]] = []
+        self._stories: dict[str, EventTracker] = {}
+        self._dirty_sets: list[set[str]] = []
+
+    def new_dirty_set(self) -> set[str]:
+        """It is given the id of every call that changes, or leaves `live`."""
+        self._dirty_sets.append(set())
+        return self._dirty_sets[-1]
+
+    def update(self, record: Record) -> None:
+        self.live[record.id] = record
+        self._soil(record.id)
+        for event in self._stories.setdefault(record.id, EventTracker()).news(record):
+            for follow in self.followers:
+                follow(event)
+
+    async def finish(self, record: Record) -> None:
+        """A record that the disk will not take stays live, and is tried again."""
+        self.update(record)
+        try:
+            await asyncio.to_thread(self.archive.save, record.id, call_record.encode(record))
+        except (OSError, sqlite3.Error) as error:
+            if record.id not in self.unsaved:
+                log.error(
+                    "Cannot save the record of call %s, will keep trying: %s", record.id, error
+                )
+            self.unsaved.add(record.id)
+        else:
+            self.unsaved.discard(record.id)
+            self.live.pop(record.id, None)
+            self._stories.pop(record.id, None)
+            self._soil(record.id)
+
+    async def adopt(self, record: Record) -> None:
+        """Finishes a call whose gateway has died."""
+        known = await self.get(record.id)
+        fuller = (
+            known and known.end_reason == call_record.LOST and len(known.turns) < len(record.turns)
+        )
+        if not call_record.ID.fullmatch(record.id) or (known and not fuller):
+            self._soil(record.id)
+            return
+        if record.state != "ended":
+            record.state, record.recorded = "ended", record.recorded and bool(record.answered_at)
+            if record.end_reason is None:
+                record.end_reason, record.ended_at = call_record.LOST, record.last_known_at
+            log.info(
+                "Call %s ended: %s", record.id, record.end_reason, extra={"call_id": record.id}
+            )
+        await self.finish(record)
+
+    async def get(self, call_id: str) -> Record | None:
+        return self.live.get(call_id) or await asyncio.to_thread(self.archive.get, call_id)
+
+    async def newest(self, before: str, limit: int, state: str | None = None) -> list[Record]:
+        found = {id_: r for id_, r in self.live.items() if id_ < before and r.is_in(state)}
+        if state != "live":
+            found |= {r.id: r for r in await asyncio.to_thread(self.archive.newest, before, limit)}
+        return [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
+
+    async def keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_RETRY_S)
+            for call_id in sorted(self.unsaved):
+                await self.finish(self.live[call_id])
+                if call_id in self.unsaved:
+                    break
+
+    async def keep_purging(self, days: float | None) -> None:
+        while days:
+            try:
+                oldest = call_record.now() - timedelta(days=days)
+                if count := await asyncio.to_thread(self.archive.purge, oldest):
+                    log.info("Deleted the records of %d calls, as data.keep_days says", count)
+            except (OSError, sqlite3.Error) as error:
+                log.warning("Cannot delete old records: %s", error)
+            await asyncio.sleep(min(_PURGE_S, max(days * 86_400 / 10, 1)))
+
+    def _soil(self, call_id: str) -> None:
+        for dirty in self._dirty_sets:
+            dirty.add(call_id)

@@ -1,0 +1,1 @@
+"""A SIP call's dialog, from its INVITE to its BYE."""

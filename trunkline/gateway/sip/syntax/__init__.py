@@ -1,0 +1,1 @@
+"""SIP and SDP as text: bytes to messages and back."""

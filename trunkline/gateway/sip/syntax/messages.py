@@ -1,0 +1,189 @@
+"""Turns bytes into checked messages, and builds requests and responses."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import cast
+
+from sipmessage import URI, Message, Request, Response
+
+from trunkline.common.network import Address
+from trunkline.gateway.sip.interfaces import Hop
+from trunkline.gateway.sip.syntax.fields import Party, Uri, Via, items
+
+METHODS = ("INVITE", "ACK", "BYE", "CANCEL", "OPTIONS", "UPDATE", "PRACK", "INFO", "NOTIFY")
+EXTENSIONS = ("100rel", "timer")
+CAPABILITIES = {
+    "Allow": ", ".join(METHODS),
+    "Supported": ", ".join(EXTENSIONS),
+    "Accept": "application/sdp",
+}
+MAX_BYTES = 32 * 1024
+MAX_HEADERS = 256
+MAX_COMMAS = 512  # a list within a header costs as much as that many headers
+_PHRASES = {
+    100: "Trying",
+    180: "Ringing",
+    200: "OK",
+    202: "Accepted",
+    302: "Moved Temporarily",
+    400: "Bad Request",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "Not Found",
+    405: "Method Not Allowed",
+    415: "Unsupported Media Type",
+    416: "Unsupported URI Scheme",
+    420: "Bad Extension",
+    422: "Session Interval Too Small",
+    481: "Call/Transaction Does Not Exist",
+    482: "Loop Detected",
+    487: "Request Terminated",
+    488: "Not Acceptable Here",
+    489: "Bad Event",
+    491: "Request Pending",
+    500: "Server Internal Error",
+    501: "Not Implemented",
+    503: "Service Unavailable",
+    504: "Server Time-out",
+    513: "Message Too Large",
+}
+_REQUEST_LINE = re.compile(r"([\w.!%*+`'~-]+) (\S+) SIP/2\.0", re.I | re.A)
+_IDENTITY = re.compile(rb"^(?:via|v|from|f|to|t|call-id|i|cseq) *:[^\r\n]{0,512}", re.I | re.M)
+
+
+class TooLargeError(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class MatchKeys:
+    """What matches a message to its transaction and dialog. Every valid message has these."""
+
+    via: Via
+    call_id: str
+    sender: Party  # From
+    recipient: Party  # To
+    sequence: int
+    method: str
+
+
+def parse(data: bytes) -> Request | Response:
+    """Raises ValueError unless the data has the outline of a SIP message."""
+    if len(data) > MAX_BYTES:
+        raise TooLargeError
+    head, *body = re.split(rb"\r?\n\r?\n", data.lstrip(b"\r\n"), maxsplit=1)
+    try:
+        text = head.decode()
+    except UnicodeDecodeError:
+        text = head.decode("latin-1")  # older PBXs write names in it
+    lines = re.split(r"\r?\n", re.sub(r"\r?\n[ \t]+", " ", text).strip())  # unfolded (7.3.1)
+    if len(lines) > MAX_HEADERS + 1 or text.count(",") > MAX_COMMAS:
+        raise TooLargeError
+    first, *headers = (re.sub(r"[\x00-\x1f]", " ", line) for line in lines)
+    headers = [re.sub(r"^([^ :]+) +:", r"\1:", line) for line in headers]
+    # sipmessage gets a stand-in for the Request-URI, which `fields` reads more leniently.
+    request = _REQUEST_LINE.fullmatch(first.strip())
+    first = f"{request[1]} sip:host SIP/2.0" if request else first + " "
+    message = Message.parse("\r\n".join([first, *headers, "", ""]).encode() + b"".join(body))
+    if isinstance(message, Request) and request:
+        message.uri = cast(URI, request[2])
+    elif not (isinstance(message, Response) and 100 <= message.code < 700):
+        raise ValueError("Bad first line")
+    return message
+
+
+def outline(data: bytes) -> bytes:
+    """As much of an unusable request as a refusal needs."""
+    first, _, rest = data.lstrip()[:65536].partition(b"\n")
+    return b"\r\n".join([first.strip()[:512], *_IDENTITY.findall(rest)[:32], b"", b""])
+
+
+def check(message: Request | Response) -> MatchKeys:
+    """Raises ValueError, with a reason phrase, unless the message is whole. Trims its body."""
+    for name in ("Via", "From", "To", "Call-ID", "CSeq"):
+        if not items(message, name):
+            raise ValueError(f"Missing {name}")
+    cseq = re.fullmatch(r"([0-9]{1,10}) +(\S+)", message.headers["CSeq"])
+    if not cseq or (isinstance(message, Request) and cseq[2] != message.method):
+        raise ValueError("Bad CSeq")
+    length = message.headers.get("Content-Length") or str(len(message.body))
+    if not re.fullmatch("[0-9]{1,9}", length) or int(length) > len(message.body):
+        raise ValueError("Bad Content-Length")
+    message.body = message.body[: int(length)]  # 18.3
+    if isinstance(message, Request):
+        Uri.parse(str(message.uri))
+    if cseq[2] == "INVITE":
+        for value in (*items(message, "Contact")[:1], *items(message, "Record-Route")):
+            Party.parse(value)
+    sender, recipient = (Party.parse(message.headers[name]) for name in ("From", "To"))
+    via = Via.parse(items(message, "Via")[0])
+    return MatchKeys(via, message.call_id, sender, recipient, int(cseq[1]), cseq[2])
+
+
+def note_source(request: Request, hop: Hop) -> Hop:
+    """Writes into the top Via where the request came from, and says where responses go.
+
+    RFC 3261 18.2.1 and 18.2.2, and RFC 3581. Raises ValueError without a usable Via.
+    """
+    top, *others = items(request, "Via") or [""]
+    via, source = Via.parse(top), hop.address
+    symmetric = "rport" in via.parameters
+    if symmetric or via.sent_by.host != source.host:
+        top = re.sub(r";\s*(rport|received)\s*(=[^;]*)?(?=;|$)", "", top, flags=re.I)
+        top += f";received={source.host}" + (f";rport={source.port}" if symmetric else "")
+    request.headers.setlist("Via", [top, *others])
+    return hop if symmetric or hop.reliable else Hop("udp", Address(source.host, via.sent_by.port))
+
+
+def new_token(seed: str | None = None) -> str:
+    """The same `seed` gives the same token."""
+    return hashlib.sha256(seed.encode()).hexdigest()[:16] if seed else secrets.token_hex(8)
+
+
+def response_to(
+    request: Request,
+    code: int,
+    tag: str | None = None,
+    headers: Mapping[str, str | list[str]] = {},
+    sdp: bytes = b"",
+    phrase: str | None = None,
+) -> Response:
+    """`tag` is for a request whose To header has none."""
+    response = Response(code, phrase or _PHRASES[code])
+    copied = ["Via", "From", "To", "Call-ID", "CSeq"]
+    for name in copied + ["Record-Route"] * (100 < code < 300):
+        for value in request.headers.getlist(name):
+            response.headers.add(name, value)
+    if tag:
+        response.headers.set("To", f"{request.headers['To']};tag={tag}")
+    _finish(response, {**headers, "Server": "Trunkline"}, sdp)
+    return response
+
+
+def new_request(method: str, uri: str, headers: Mapping[str, str], body: bytes = b"") -> Request:
+    request = Request(method, cast(URI, uri))
+    _finish(request, {**headers, "Max-Forwards": "70", "User-Agent": "Trunkline"}, body)
+    return request
+
+
+def new_via(transport: str, own: Address, seed: str | None = None) -> str:
+    return f"SIP/2.0/{transport.upper()} {own};branch=z9hG4bK{new_token(seed)};rport"
+
+
+def follow_up(invite: Request, method: str, to: str) -> Request:
+    """A CANCEL, or the ACK of a failure: both belong to the INVITE's own hop (9.1, 17.1.1.3)."""
+    headers = {name: ", ".join(items(invite, name)) for name in ("Via", "Route", "From", "Call-ID")}
+    headers |= {"To": to, "CSeq": f"{invite.cseq.sequence} {method}"}
+    return new_request(method, str(invite.uri), headers)
+
+
+def _finish(message: Message, headers: Mapping[str, str | list[str]], body: bytes) -> None:
+    for name, values in headers.items():
+        for value in filter(None, [values] if isinstance(values, str) else values):
+            message.headers.add(name, re.sub(r"[\r\n]", " ", value))
+    if body and "Content-Type" not in headers:
+        message.headers.set("Content-Type", "application/sdp")
+    message.body, message.content_length = body, len(body)

@@ -1,1 +1,0 @@
-"""Calls that come as a stream on TCP. They are admitted here, then handed to a media process."""

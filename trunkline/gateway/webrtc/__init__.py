@@ -1,1 +1,0 @@
-"""Calls from browsers: who may place them, and their legs. The audio is in `media.wires`."""

@@ -1,0 +1,135 @@
+"""One call's `Speech`: a voice and a recogniser, on whichever workers are well just now."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from trunkline.agent.interfaces import MOST_MOVES, SpeechError, SpeechMovedError
+from trunkline.common.tasks import first_of
+from trunkline.contracts import wire
+from trunkline.gateway.workers.lease import WorkerDuplexStream, WorkerLease, WorkerSpeechStream
+from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
+
+log = logging.getLogger(__name__)
+
+_LOOK_S = 0.1
+_LAST_LOOKS = 10  # for room, or for the same worker to be reached again
+_SETTLE_S = 30  # the slowness may come from what the call asks, and would then follow it about
+
+
+class CallSpeech:
+    """A `duplex` call cannot move, and has a voice or a recogniser only if its worker does."""
+
+    def __init__(self, pool: WorkerPool, duplex: bool = False) -> None:
+        self.language = ""
+        self.closed = asyncio.Event()
+        self._pool, self._duplex = pool, duplex
+        self._roles: dict[str, WorkerLease] = {}
+        self._held: list[WorkerLease] = []
+        self._settled_until_s = 0.0
+
+    @property
+    def worker(self) -> str:
+        """The one that speaks."""
+        return self._roles["duplex" if self._duplex else "speak"].link.welcome.worker
+
+    @property
+    def speaks(self) -> bool:
+        return "speak" in self._roles and not self.closed.is_set()
+
+    @property
+    def hears(self) -> bool:
+        return "transcribe" in self._roles
+
+    async def open(self) -> bool:
+        for role in DUPLEX if self._duplex else CASCADE:
+            if not await self._fill(role, insist=True):
+                self.close()
+                return False
+        if self._duplex:
+            self._roles = dict.fromkeys(self._held[0].link.welcome.capabilities, self._held[0])
+        self.language = self._roles.get("transcribe", self._held[0]).link.welcome.language
+        return True
+
+    def close(self) -> None:
+        self.closed.set()
+        while self._held:
+            self._held.pop().release()
+
+    async def keep(self, moved: Callable[[], None]) -> None:
+        """Moves off any worker in trouble. Closes when one has failed and no other has room."""
+        looks = 0
+        while looks <= _LAST_LOOKS:
+            if all(lease in self._roles.values() and not lease.link.worry for lease in self._held):
+                looks = 0
+                await first_of(*(lease.link.troubled.wait() for lease in self._held))
+            if not self._duplex and await self._move():
+                self._pool.moves += 1
+                moved()
+            self._let_go()
+            fatal = ("lost",) if self._duplex else ("lost", "no_model")
+            looks += any(lease.link.trouble in fatal for lease in self._held)
+            await asyncio.sleep(_LOOK_S)
+        self.close()
+
+    def speak(
+        self,
+        text: str,
+        rate_hz: int,
+        credit: int,
+        due_s: float,
+        fixed: bool,
+        *,
+        speaker: str | None,
+    ) -> contextlib.AbstractContextManager[WorkerSpeechStream]:
+        return self._lease("speak").speak(text, rate_hz, credit, due_s, fixed, speaker=speaker)
+
+    def converse(
+        self, order: wire.Converse
+    ) -> contextlib.AbstractContextManager[WorkerDuplexStream]:
+        return self._lease("duplex").converse(order)
+
+    async def transcribe(
+        self, pcm: bytes, *, language: str | None, hint: wire.Hint = wire.NO_HINT
+    ) -> wire.Transcript:
+        for _ in range(MOST_MOVES):
+            with contextlib.suppress(SpeechMovedError):
+                return await self._lease("transcribe").transcribe(pcm, None, language, hint)
+        return await self._lease("transcribe").transcribe(pcm, None, language, hint)
+
+    def _lease(self, role: str) -> WorkerLease:
+        if self.closed.is_set() or role not in self._roles:
+            raise SpeechError("no worker is left")
+        return self._roles[role]
+
+    async def _move(self) -> bool:
+        troubles, now_s = {}, asyncio.get_running_loop().time()
+        settled = now_s < self._settled_until_s
+        for role, old in list(self._roles.items()):
+            trouble = old.link.trouble if settled else old.link.worry
+            if trouble and await self._fill(role, insist=False, brisk=trouble == "slow"):
+                troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
+                if trouble == "slow":
+                    self._settled_until_s = now_s + _SETTLE_S
+        for worker, (trouble, successor) in troubles.items():
+            log.info("The call has moved from worker %s (%s) to %s", worker, trouble, successor)
+        return bool(troubles)
+
+    async def _fill(self, role: str, insist: bool, brisk: bool = False) -> bool:
+        well = (
+            each for each in self._held if not (each.link.worry if brisk else each.link.trouble)
+        )
+        lease = next((each for each in well if role in each.link.welcome.capabilities), None)
+        if not lease and (lease := await self._pool.lease(role, insist, brisk)):
+            self._held.append(lease)
+        if lease:
+            self._roles[role] = lease
+        return bool(lease)
+
+    def _let_go(self) -> None:
+        """A worker that is only stopping may finish what it has begun."""
+        for lease in set(self._held) - set(self._roles.values()):
+            if not (lease.streams and lease.link.worry in (None, "stopping")):
+                self._held.remove(lease)
+                lease.release()

@@ -1,0 +1,152 @@
+"""One call's room on one worker, and the streams under it."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+
+import msgspec
+
+from trunkline.agent.interfaces import SpeechError, SpeechMovedError
+from trunkline.common.tasks import in_time
+from trunkline.contracts import wire
+from trunkline.gateway.workers.worker_link import Inbox, WorkerLink
+
+_LEASE_S = 2
+_TRANSCRIPT_S = 30
+
+
+class WorkerLease:
+    def __init__(self, link: WorkerLink, number: int) -> None:
+        self.link, self._number = link, number
+        link.leases += 1
+        self.streams: set[Inbox] = set()
+        self._released = False
+
+    @classmethod
+    async def on(cls, link: WorkerLink, duplex: bool = False) -> "WorkerLease | None":
+        with link.inbox(link.asking) as (number, inbox):
+            lease, answer = cls(link, number), None
+            link.send(wire.Lease(number, duplex))
+            try:
+                with contextlib.suppress(TimeoutError):
+                    answer = await in_time(inbox.get(), 0 if link.trouble else _LEASE_S)
+            finally:
+                if not (granted := answer == wire.Leased(number, True)):
+                    lease.release()  # in case it is granted too late
+            return lease if granted else None
+
+    def release(self) -> None:
+        """Its open streams end with `SpeechMovedError`."""
+        if not self._released:
+            self._released = True
+            self.link.leases -= 1
+            self.link.send(wire.Release(self._number))
+            for inbox in self.streams:
+                inbox.put_nowait(None)
+
+    @contextlib.contextmanager
+    def speak(
+        self,
+        text: str,
+        rate_hz: int,
+        credit: int,
+        due_s: float,
+        fixed: bool = False,
+        seed: int | None = None,
+        trial: wire.Trial | None = None,
+        speaker: str | None = None,
+    ) -> Iterator["WorkerSpeechStream"]:
+        with self.link.inbox(self.streams) as (number, inbox):
+            stream = WorkerSpeechStream(self.link, number, inbox)
+            self.link.send(
+                wire.Speak(
+                    number, self._number, text, rate_hz, credit, due_s, seed, trial, fixed, speaker
+                )
+            )
+            try:
+                yield stream
+            finally:
+                if not stream.finished:
+                    self.link.send(wire.Cancel(number))
+
+    @contextlib.contextmanager
+    def converse(self, order: wire.Converse) -> Iterator["WorkerDuplexStream"]:
+        with self.link.inbox(self.streams) as (number, inbox):
+            self.link.send(msgspec.structs.replace(order, stream=number, lease=self._number))
+            try:
+                yield WorkerDuplexStream(self.link, number, inbox)
+            finally:
+                self.link.send(wire.Cancel(number))
+
+    async def transcribe(
+        self,
+        pcm: bytes,
+        trial_tokens: int | None = None,
+        language: str | None = None,
+        hint: wire.Hint = wire.NO_HINT,
+    ) -> wire.Transcript:
+        with self.link.inbox(self.streams) as (number, inbox):
+            self.link.send(
+                wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language, hint)
+            )
+            answer = None
+            try:
+                answer = await in_time(inbox.get(), _TRANSCRIPT_S)
+            except TimeoutError:
+                raise SpeechError("no transcript came") from None
+            finally:
+                if answer is None:
+                    self.link.send(wire.Cancel(number))
+        if isinstance(answer, wire.Transcript):
+            return answer
+        raise _failure(answer)
+
+
+class WorkerSpeechStream:
+    def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
+        self.finished = False
+        self._link, self._number, self._inbox = link, number, inbox
+
+    def __aiter__(self) -> "WorkerSpeechStream":
+        return self
+
+    async def __anext__(self) -> bytes:
+        """The wait is limited by the link's: a worker that stops working stops its heartbeats."""
+        while True:
+            message = await self._inbox.get()
+            if isinstance(message, wire.Audio):
+                return message.pcm
+            if not isinstance(message, wire.Mark):
+                self.finished = True
+                raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
+
+    def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
+        self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
+
+
+class WorkerDuplexStream:
+    def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
+        self._link, self._number, self._inbox = link, number, inbox
+
+    async def __aiter__(self) -> AsyncIterator[wire.DuplexEvent]:
+        while isinstance(message := await self._inbox.get(), wire.DuplexEvent):
+            yield message
+        if not isinstance(message, wire.Done):
+            raise _failure(message)
+
+    def hear(self, pcm: bytes) -> None:
+        self._link.send(wire.Audio(self._number, pcm))
+
+    def ask(self, reply: int, pcm: bytes, history: list[tuple[str, str]]) -> None:
+        self._link.send(wire.CallerTurn(self._number, reply, pcm, history))
+
+    def heard(self, reply: int, samples: int) -> None:
+        self._link.send(wire.Heard(self._number, reply, samples))
+
+    def result(self, call_id: str, output: str) -> None:
+        self._link.send(wire.ToolResult(self._number, call_id, output))
+
+
+def _failure(message: wire.Message | None) -> SpeechError:
+    if isinstance(message, wire.Failed):
+        return SpeechError(message.reason)
+    return SpeechMovedError("its worker has gone")

@@ -1,0 +1,104 @@
+"""Keeps a link to every worker that Redis has listed, and picks one when a call needs it."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Collection, Sequence
+
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from trunkline.common.tasks import still_wanted
+from trunkline.contracts import registry
+from trunkline.gateway.workers.lease import WorkerLease
+from trunkline.gateway.workers.worker_link import WorkerLink, WorkerLostError, link_to
+
+log = logging.getLogger(__name__)
+
+CASCADE, DUPLEX = ("speak", "transcribe"), ("duplex",)
+"""What a call may need of workers."""
+_RETRY_S = 0.5
+_TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still holding its lease
+
+
+class WorkerPool:
+    """Redis only says where workers are. How they are is learnt from themselves."""
+
+    def __init__(
+        self, redis: Redis, token: str | None = None, needs: Collection[Sequence[str]] = (CASCADE,)
+    ) -> None:
+        self.adverts: dict[str, registry.Advert] = {}  # by URL
+        self.links: dict[str, WorkerLink] = {}  # by URL
+        self.moves = 0
+        self._redis, self._token, self._needs = redis, token, needs
+
+    def able(self, role: str) -> list[WorkerLink]:
+        """The one with the most room first."""
+        links = (link for link in self.links.values() if role in link.welcome.capabilities)
+        well = (link for link in links if not link.trouble)
+        return sorted(well, key=lambda link: (link.heartbeat.slow, -link.room))
+
+    def has_workers(self) -> bool:
+        """For at least one of the agents."""
+        return any(all(map(self.able, roles)) for roles in self._needs)
+
+    def has_room(self) -> bool:
+        def free(role: str) -> bool:
+            links = (link for link in self.able(role) if link.room)
+            return any(role != "duplex" or link.heartbeat.duplex_room for link in links)
+
+        return any(all(map(free, roles)) for roles in self._needs)
+
+    async def lease(self, role: str, insist: bool, brisk: bool = False) -> WorkerLease | None:
+        """`insist` asks even those that look full, since a heartbeat is always a little old.
+
+        `brisk` passes over those that are slow.
+        """
+        for wait_s in (0, _TEARDOWN_S) if insist else (0,):
+            await asyncio.sleep(wait_s)
+            for link in self.able(role):
+                fit = (insist or link.room) and not (brisk and link.worry)
+                if fit and (lease := await WorkerLease.on(link, role == "duplex")):
+                    return lease
+        return None
+
+    def summary(self) -> list[dict[str, object]]:
+        listed: dict[str, dict[str, object]] = {}
+        for url, advert in self.adverts.items():
+            listed[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
+            listed[url] |= {"capabilities": advert.capabilities, "about": advert.about}
+            listed[url] |= {"connected": False, "state": "lost"}
+        for url, link in self.links.items():
+            welcome = link.welcome
+            listed[url] = {"id": welcome.worker, "load": link.load, "capacity": welcome.capacity}
+            listed[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
+            listed[url] |= {"connected": True, "state": link.trouble or "ready"}
+        return [{"url": url, **worker} for url, worker in listed.items()]
+
+    async def run(self) -> None:
+        keepers: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while still_wanted():
+                with contextlib.suppress(RedisError):  # the last known workers stay
+                    self.adverts = {each.url: each for each in await registry.adverts(self._redis)}
+                keepers = {url: task for url, task in keepers.items() if not task.done()}
+                for url in self.adverts.keys() - keepers.keys():
+                    keepers[url] = group.create_task(self._keep(url))
+                await asyncio.sleep(registry.REFRESH_S)
+
+    async def _keep(self, url: str) -> None:
+        told = ""
+        while advert := self.adverts.get(url):
+            try:
+                async with link_to(url, self._token) as link:
+                    log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
+                    self.links[url], told = link, ""
+                    try:
+                        await asyncio.Future()
+                    finally:
+                        del self.links[url]
+            except WorkerLostError as error:
+                if told != (told := str(error)):
+                    level = logging.INFO if error.stopped else logging.WARNING
+                    log.log(level, "Worker %s at %s: %s", advert.id, url, error)
+            await asyncio.sleep(_RETRY_S)

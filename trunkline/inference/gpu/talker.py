@@ -1,0 +1,171 @@
+"""Runs the talker a frame at a time for a batch of streams.
+
+All streams are at the same place in the frame, so a pass is the same work whoever is in it, and
+is replayed from two graphs. The first takes one token from every stream, and new streams' whole
+prompts beside them. The second samples and steps through the rest of the frame.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from trunkline.inference.gpu import rng
+from trunkline.inference.gpu.graphs import TALKER, Lane, Staged, bucket, buckets
+from trunkline.inference.gpu.kv_cache import SPARE, PageAllocator
+from trunkline.inference.gpu.transformer import Llama, Rows, Sampling, TransformerOps
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Step k of a frame can emit only the `codes` ids from `starts[k]` on, or `stop`."""
+
+    starts: tuple[int, ...]
+    codes: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class TalkerLimits:
+    streams: int
+    cache_bytes: int
+    context: int = 4096
+    prefill: int = 512  # prompt tokens in one pass
+    page: int = 64
+
+    def pages(self, model: Llama) -> int:
+        most = (self.streams + 1) * self.context // self.page + 1
+        return min(self.cache_bytes // (model.token_bytes * self.page), most)
+
+
+class Talker:
+    """Streams live in slots 1 to `limits.streams`."""
+
+    def __init__(
+        self, model: Llama, ops: TransformerOps, bands: Bands, how: Sampling, limits: TalkerLimits
+    ) -> None:
+        self._model, self._ops, self._bands, self._how, self.limits = model, ops, bands, how, limits
+        shape, device, steps = model.shape, model.device, len(bands.starts)
+        slots, batch = limits.streams + 1, bucket(limits.streams)
+        most_rows = bucket(batch + limits.prefill)
+
+        def zeros(*dims: int, dtype: torch.dtype = model.dtype) -> torch.Tensor:
+            return torch.zeros(dims, dtype=dtype, device=device)
+
+        # The sliced head: a step reads the weights of its own band, the stop id, and padding.
+        self._ids = torch.tensor(
+            [[*range(s, s + bands.codes), *[bands.stop] * 8] for s in bands.starts], device=device
+        ).int()
+        self._heads = model.head[self._ids.long()]
+        self._rotations = shape.rotations(limits.context).to(device)
+        count = limits.pages(model)
+        layout = (shape.layers, 2, count, shape.kv_heads, limits.page, shape.head_dim)
+        self._cache = zeros(*layout, dtype=model.cache_dtype)
+        self._seen = zeros(slots, steps, bands.codes, dtype=torch.int8)
+        self._hidden = zeros(most_rows, shape.hidden)
+        self.logits = zeros(steps, batch, bands.codes + 8)
+
+        self._lane = lane = Lane(device, TALKER)
+        self._inputs = Staged(lane, (4, most_rows), torch.int32)  # token, slot, position, may stop
+        self._draws = Staged(lane, (steps, -(-batch // 4) * 4), torch.float32)
+        self._tables = Staged(lane, (slots, limits.context // limits.page), torch.int32)
+        self._picks = Staged(lane, (batch, steps), torch.int32)
+        self.pages = PageAllocator(count, limits.page, self._tables.host)
+        self.cache_tokens = count * limits.page
+
+        self._prompts: dict[int, Sequence[int]] = {}  # still to be read, but for the last token
+        self._tokens, self._positions, self._seeds, self._may_stop = np.zeros((4, slots), np.int64)
+        self._batch = np.zeros(0, np.int64)
+        lane.capture(self._first_step, buckets(most_rows))
+        lane.capture(self._rest_of_frame, buckets(batch))
+
+    def start(
+        self, slot: int, prompt: Sequence[int], frames: int, seed: int, may_stop: bool
+    ) -> bool:
+        """`frames` is a guess at the length. Returns False when the cache has no room for it."""
+        if not self.pages.admit(slot, len(prompt) + frames * len(self._bands.starts)):
+            return False
+        self._prompts[slot] = prompt[:-1]
+        self._tokens[slot], self._positions[slot] = prompt[-1], len(prompt) - 1
+        self._seeds[slot], self._may_stop[slot] = seed, may_stop
+        with self._lane.active():
+            self._seen[slot].zero_()
+        return True
+
+    def rehearse(self, slot: int, context: int) -> bool:
+        """Starts a stream, for timing, as if it were `context` tokens in."""
+        if started := self.pages.admit(slot, context):
+            self._tokens[slot], self._positions[slot] = self._bands.starts[0], context
+            self._may_stop[slot] = False
+        return started
+
+    def step_bytes(self, tokens: int) -> int:
+        """What one step must read, with this many tokens in its streams' contexts."""
+        return self._model.layer_bytes + self._heads[0].nbytes + tokens * self._model.token_bytes
+
+    def stop(self, slot: int) -> None:
+        self._prompts.pop(slot, None)
+        self.pages.release(slot)
+
+    def launch(self, wanted: Sequence[int], most: int) -> list[int]:
+        """Queues a frame for the first `most` of the `wanted` slots that fit, and returns those."""
+        steps, chosen, prefill = len(self._bands.starts), [], 0
+        for slot, position in zip(wanted, self._positions[list(wanted)].tolist(), strict=True):
+            unread = len(self._prompts.get(slot, ()))
+            if prefill + unread <= self.limits.prefill and self.pages.grow(slot, position + steps):
+                prefill += unread
+                chosen.append(slot)
+                if len(chosen) == most:
+                    break
+        self._batch = batch = np.array(chosen, np.int64)
+        if not chosen:
+            return chosen
+
+        inputs, size = self._inputs.host, bucket(len(batch))
+        inputs[:] = SPARE
+        positions = self._positions[batch]
+        inputs[:, : len(batch)] = self._tokens[batch], batch, positions, self._may_stop[batch]
+        end = size
+        for slot in self._prompts.keys() & chosen:
+            prompt = self._prompts.pop(slot)
+            rows = inputs[:, end : (end := end + len(prompt))]
+            rows[0], rows[1], rows[2] = prompt, slot, range(len(prompt))
+        counters = positions + np.arange(steps)[:, None]
+        self._draws.host[:, : len(batch)] = rng.uniform(self._seeds[batch], counters)
+
+        with self._lane.active():
+            for staged in (self._inputs, self._draws, self._tables):
+                staged.upload()
+            self._lane.run(self._first_step, bucket(end))
+            self._lane.run(self._rest_of_frame, size)
+            self._picks.download(size)
+        return chosen
+
+    def collect(self) -> NDArray[np.int32]:
+        """Waits for the frame: [streams, steps] of codes. `bands.codes` stands for the stop id."""
+        self._lane.wait()
+        picks: NDArray[np.int32] = self._picks.host[: len(self._batch)].copy()
+        self._tokens[self._batch] = self._bands.starts[-1] + picks[:, -1]
+        self._positions[self._batch] += len(self._bands.starts)
+        return picks
+
+    def _forward(self, tokens: torch.Tensor, step: int) -> torch.Tensor:
+        _, slots, positions, _ = self._inputs.device[:, : len(tokens)]
+        rows = Rows(slots, positions + step, self._tables.device)
+        return self._model.forward(self._ops, tokens, rows, self._cache, self._rotations)
+
+    def _first_step(self, rows: int) -> None:
+        self._hidden[:rows] = self._forward(self._inputs.device[0, :rows], 0)
+
+    def _rest_of_frame(self, size: int) -> None:
+        _, slots, _, may_stop = self._inputs.device[:, :size]
+        hidden = self._hidden[:size]
+        for step, (head, ids) in enumerate(zip(self._heads, self._ids, strict=True)):
+            logits = torch.mm(hidden, head.T, out=self.logits[step, :size])
+            seen, chance = self._seen[:, step], self._draws.device[step, :size]
+            picks = self._ops.sample(logits, seen, slots, may_stop, chance, self._how)
+            self._picks.device[:size, step] = picks
+            if step + 1 < len(self._heads):
+                hidden = self._forward(ids.index_select(0, picks), step + 1)

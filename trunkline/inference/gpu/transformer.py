@@ -1,0 +1,163 @@
+"""The Llama itself, over rows: each row is one token of one stream.
+
+A row writes its key and value to the paged cache and then attends to its stream up to its own
+position. So a prompt is just more rows, and shares a pass and its weight reads with decoding.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from trunkline.inference.gpu.graphs import on_host
+from trunkline.inference.gpu.shape import Shape
+
+FP8, FP8_MAX = torch.float8_e4m3fn, 448.0
+
+Source = Callable[..., Tensor]
+"""Gives the tensor of a checkpoint's name and shape: source("model.norm.weight", 3072)."""
+
+
+class Rows(NamedTuple):
+    slots: Tensor  # [rows] the stream's place in `tables`
+    positions: Tensor  # [rows]
+    tables: Tensor  # [slots, pages per stream]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float  # 0 is greedy
+    top_p: float
+    repetition_penalty: float
+
+
+class Scaled(NamedTuple):
+    """A matrix: as it is, or in fp8 with a scale for each row."""
+
+    values: Tensor
+    scales: Tensor | None = None  # [rows, 1]
+
+
+def quantise(x: Tensor) -> Scaled:
+    scales = x.abs().amax(1, keepdim=True).float() / FP8_MAX + 1e-12
+    return Scaled((x / scales).clamp(-FP8_MAX, FP8_MAX).to(FP8), scales)
+
+
+class TransformerOps(Protocol):
+    """`plain` says what these mean; `kernels` is the fast way."""
+
+    def linear(self, x: Scaled, weight: Scaled, dtype: torch.dtype) -> Tensor: ...
+
+    def add_norm(
+        self, x: Tensor, residual: Tensor, weight: Tensor, eps: float, fp8: bool
+    ) -> Scaled: ...
+
+    def attend(self, qkv: Tensor, rotations: Tensor, cache: Tensor, rows: Rows) -> Scaled: ...
+
+    def gate(self, x: Tensor, fp8: bool) -> Scaled: ...
+
+    def sample(
+        self,
+        logits: Tensor,
+        seen: Tensor,
+        slots: Tensor,
+        may_stop: Tensor,
+        draws: Tensor,
+        how: Sampling,
+    ) -> Tensor: ...
+
+
+class Layer(NamedTuple):
+    attention_norm: Tensor
+    qkv: Scaled
+    out: Scaled
+    mlp_norm: Tensor
+    gate_up: Scaled
+    down: Scaled
+
+
+class Llama:
+    """With `fp8`, the layers' products and the KV cache are in fp8, but not embedding or head."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        source: Source,
+        tied: bool,
+        device: torch.device,
+        dtype: torch.dtype,
+        fp8: bool = False,
+    ) -> None:
+        def take(name: str, *dims: int) -> Tensor:
+            return source(f"{name}.weight", *dims).to(device, dtype)
+
+        def matrix(*parts: Tensor) -> Scaled:
+            return quantise(torch.cat(parts)) if fp8 else Scaled(torch.cat(parts))
+
+        self.shape, self.device, self.dtype, self._fp8 = shape, device, dtype, fp8
+        self.cache_dtype = FP8 if fp8 else dtype
+        d, q, kv = shape.hidden, shape.heads * shape.head_dim, shape.kv_heads * shape.head_dim
+        self.embedding = take("model.embed_tokens", shape.vocabulary, d)
+        self.head = self.embedding if tied else take("lm_head", shape.vocabulary, d)
+        self._norm = take("model.norm", d)
+        self._layers = []
+        for at in (f"model.layers.{index}" for index in range(shape.layers)):
+            widths = {"q": q, "k": kv, "v": kv}
+            layer = Layer(
+                take(f"{at}.input_layernorm", d),
+                matrix(*(take(f"{at}.self_attn.{n}_proj", w, d) for n, w in widths.items())),
+                matrix(take(f"{at}.self_attn.o_proj", d, q)),
+                take(f"{at}.post_attention_layernorm", d),
+                matrix(*(take(f"{at}.mlp.{n}_proj", shape.mlp, d) for n in ("gate", "up"))),
+                matrix(take(f"{at}.mlp.down_proj", d, shape.mlp)),
+            )
+            self._layers.append(layer)
+
+    @property
+    def token_bytes(self) -> int:
+        """What one token takes in the KV cache."""
+        shape = self.shape
+        return 2 * shape.layers * shape.kv_heads * shape.head_dim * self.cache_dtype.itemsize
+
+    @property
+    def layer_bytes(self) -> int:
+        """The weights that every step reads."""
+        return sum(
+            w.values.nbytes for layer in self._layers for w in layer if isinstance(w, Scaled)
+        )
+
+    def move_vocabulary_to_host(self) -> None:
+        """A step reads one row of the embedding for each token, and only its slice of the head."""
+        tied = self.head is self.embedding
+        self.embedding = on_host(self.embedding)
+        self.head = self.embedding if tied else on_host(self.head)
+
+    def forward(
+        self, ops: TransformerOps, tokens: Tensor, rows: Rows, cache: Tensor, rotations: Tensor
+    ) -> Tensor:
+        """Returns the final hidden states, [rows, hidden]."""
+        x = self.embedding.index_select(0, tokens)
+        residual, eps, fp8, dtype = torch.zeros_like(x), self.shape.eps, self._fp8, self.dtype
+        for layer, layer_cache in zip(self._layers, cache, strict=True):
+            x = ops.linear(
+                ops.add_norm(x, residual, layer.attention_norm, eps, fp8), layer.qkv, dtype
+            )
+            x = ops.linear(ops.attend(x, rotations, layer_cache, rows), layer.out, dtype)
+            x = ops.linear(
+                ops.add_norm(x, residual, layer.mlp_norm, eps, fp8), layer.gate_up, dtype
+            )
+            x = ops.linear(ops.gate(x, fp8), layer.down, dtype)
+        return ops.add_norm(x, residual, self._norm, eps, False).values
+
+
+def random_source(device: torch.device) -> Source:
+    """Weights for timing: they cost what real ones cost, and say nothing."""
+    generator = torch.Generator(device).manual_seed(0)
+
+    def source(name: str, *dims: int) -> Tensor:
+        values = torch.randn(dims, generator=generator, device=device).mul_(0.02)
+        return values.add_(1) if "norm" in name else values
+
+    return source

@@ -1,0 +1,1 @@
+"""Whisper: on CTranslate2 for the CPU, and batched in torch for the GPU."""

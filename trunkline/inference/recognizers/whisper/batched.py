@@ -1,0 +1,168 @@
+"""Whisper for the GPU: utterances from many calls in one batch, replayed from graphs.
+
+It encodes the whole 30 s window that the model was trained on, and decodes greedily, so its words
+are the reference's.
+"""
+
+import logging
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from trunkline.inference.checkpoints import Tensors
+from trunkline.inference.gpu.graphs import RECOGNIZER, Lane, Staged
+from trunkline.inference.gpu.transformer import random_source
+from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.whisper import model_format as layout
+from trunkline.inference.recognizers.whisper.mel_torch import SAMPLES, LogMel
+from trunkline.inference.recognizers.whisper.model import (
+    AUDIO_POSITIONS,
+    TEXT_POSITIONS,
+    WhisperModel,
+)
+from trunkline.inference.recognizers.whisper.model_format import (
+    MAX_PROMPT_TOKENS,
+    DecodeStep,
+    WhisperFormat,
+)
+
+log = logging.getLogger(__name__)
+
+_MAX_BATCH = 6  # the voice shares the card with one batch in a pass, so this bounds its delay
+_SMALL_BATCH = 2
+_STEPS_PER_LOOK = 4
+
+
+class BatchedWhisper:
+    available = True
+
+    def __init__(
+        self, model: WhisperModel, format_: WhisperFormat, name: str, max_batch: int = _MAX_BATCH
+    ) -> None:
+        self.max_batch = max_batch
+        precision = str(model.dtype).removeprefix("torch.")
+        self.about = {"recognizer": f"whisper {name}, {precision}, up to {max_batch} at once"}
+        self.about["recognizer device"] = str(model.device)
+        self._model, self._format = model, format_
+        self._lane = lane = Lane(model.device, RECOGNIZER)
+        device = model.device
+
+        def cache(length: int) -> torch.Tensor:
+            shape = (model.decoder_layers, 2, max_batch, model.heads, length, model.head_dim)
+            return torch.zeros(shape, dtype=model.dtype, device=device)
+
+        self._audio, self._text = cache(AUDIO_POSITIONS), cache(TEXT_POSITIONS)
+        self._log_mel = LogMel(format_.config["num_mel_bins"], device)
+        self._samples = Staged(lane, (max_batch, SAMPLES), torch.float32)
+        self._prompts = Staged(lane, (max_batch, MAX_PROMPT_TOKENS), torch.int64)
+        self._positions = Staged(lane, (max_batch, 1), torch.int64)  # of each row's newest token
+        # At each position, the token that was picked and its rival, and the logs of their chances.
+        self._tokens = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.int64)
+        self._chances = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.float32)
+        self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
+        self._prompt_positions = torch.arange(MAX_PROMPT_TOKENS, device=device)
+
+        allowed = torch.full((2, format_.config["vocab_size"]), -torch.inf)
+        allowed[:, : format_.end + 1] = 0
+        allowed[:, format_.generation["suppress_tokens"]] = -torch.inf
+        allowed[0, format_.generation["begin_suppress_tokens"]] = -torch.inf
+        self._allowed_first, self._allowed = allowed.to(device)
+        sizes = range(1, max_batch + 1)
+        lane.capture(self._begin, sizes)
+        lane.capture(self._go_on, sizes)
+
+    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+        size, starts = len(queries), []
+        for row, query in enumerate(queries):
+            samples, prompt = query.samples[:SAMPLES], self._format.prompt(query)
+            self._samples.host[row, : len(samples)] = samples
+            self._samples.host[row, len(samples) :] = 0
+            self._prompts.host[row, : len(prompt)] = prompt
+            self._positions.host[row] = len(prompt) - 1
+            starts.append(len(prompt))
+        bounds = [tokens or layout.most_tokens(len(query.samples)) for query in queries]
+        picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
+        with self._lane.active():
+            for staged in (self._samples, self._prompts, self._positions):
+                staged.upload(size)
+            while done < max(bounds):
+                self._lane.run(self._go_on if done else self._begin, size)
+                done += _STEPS_PER_LOOK
+                self._tokens.download(size)
+                self._chances.download(size)
+                self._lane.wait()
+                if not tokens and all(
+                    bound <= done or self._format.end in row[:done]
+                    for row, bound in zip(picked, bounds, strict=True)
+                ):
+                    break
+        return [
+            self._result(self._steps(row, starts[row], bounds[row]), query, bool(tokens))
+            for row, query in enumerate(queries)
+        ]
+
+    def _steps(self, row: int, start: int, most: int) -> list[DecodeStep]:
+        """Up to the end of the text, and with it."""
+        tokens, chances = self._tokens.host[row, start:], self._chances.host[row, start:]
+        ends = np.flatnonzero(tokens[:most, 0] == self._format.end)
+        count = ends[0] + 1 if len(ends) else most
+        pairs = zip(tokens[:count].tolist(), chances[:count].tolist(), strict=True)
+        return [DecodeStep(both[0], logs[0], both[1], logs[1]) for both, logs in pairs]
+
+    def _result(self, steps: list[DecodeStep], query: Query, trial: bool) -> Decoded:
+        log_chance = sum(step.log_chance for step in steps) / len(steps)
+        if math.isnan(log_chance):
+            log.warning("Whisper overflowed on an utterance, which is taken as silence")
+            return Decoded([""])
+        texts = [self._format.text([step.token for step in steps])]
+        texts += self._format.near_misses(steps) if query.alternatives else []
+        return Decoded(texts, log_chance, not trial and steps[-1].token != self._format.end)
+
+    def _begin(self, size: int) -> None:
+        """Encodes the audio, reads the prompts in one step, and picks the first tokens.
+
+        What follows a short prompt in its row is read too. It is masked until it is written over.
+        """
+        self._model.encode(self._log_mel(self._samples.device[:size]), self._audio[:, :, :size])
+        self._text[:, :, :size].zero_()  # a mask would not hide a NaN that the last batch left
+        output = self._step(self._prompts.device[:size], self._prompt_positions.expand(size, -1))
+        last = self._positions.device[:size, :, None].expand(-1, -1, output.shape[-1])
+        self._pick(output.gather(1, last), self._allowed_first)
+        self._go_on(size, _STEPS_PER_LOOK - 1)
+
+    def _go_on(self, size: int, steps: int = _STEPS_PER_LOOK) -> None:
+        for _ in range(steps):
+            output = self._step(self._newest[:size], self._positions.device[:size])
+            self._pick(output, self._allowed)
+
+    def _step(self, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        size = len(tokens)
+        return self._model.step(
+            tokens, positions, self._text[:, :, :size], self._audio[:, :, :size]
+        )
+
+    def _pick(self, output: torch.Tensor, allowed: torch.Tensor) -> None:
+        size, logs = len(output), (self._model.logits(output) + allowed).log_softmax(2)
+        chance, pick = logs.max(2, keepdim=True)
+        rival_chance, rival = logs.scatter_(2, pick, -torch.inf).max(2, keepdim=True)
+        places = self._positions.device[:size].add_(1)[:, :, None].expand(-1, -1, 2)
+        self._newest[:size] = pick[:, 0]
+        self._tokens.device[:size].scatter_(1, places, torch.cat([pick, rival], 2))
+        self._chances.device[:size].scatter_(1, places, torch.cat([chance, rival_chance], 2))
+
+
+def load_whisper(
+    model: str, device_name: str, random_weights: bool = False, cramped: bool = False
+) -> BatchedWhisper:
+    """A `cramped` card holds few calls, and has better use for a big batch's memory."""
+    device = torch.device(device_name)
+    if random_weights:
+        format_, source = layout.turbo_format(), random_source(device)
+        model = "with random weights at the large-v3-turbo shape"
+    else:
+        format_, source = layout.read_format(model), Tensors(model, layout.SETTING, "pt")
+    dtype = torch.float16 if device.type == "cuda" else torch.float32
+    whisper = WhisperModel(format_.config, source, device, dtype)
+    return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if cramped else _MAX_BATCH)

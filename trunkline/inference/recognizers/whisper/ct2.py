@@ -1,0 +1,171 @@
+"""Whisper for the CPU, on CTranslate2, converted from its Hugging Face checkpoint without torch."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+
+from trunkline.common import downloads
+from trunkline.inference.checkpoints import Tensors
+from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.whisper.mel import HOP, log_mel
+from trunkline.inference.recognizers.whisper.model_format import (
+    FULL_FRAMES,
+    SETTING,
+    DecodeStep,
+    WhisperFormat,
+    most_tokens,
+    read_format,
+)
+from trunkline.media.audio.pcm import Samples
+
+log = logging.getLogger(__name__)
+
+_FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width and layers
+_MARGIN_FRAMES = 80
+_SILENCE = "silence.npy"
+
+
+class Ct2Whisper:
+    """Whisper was trained on 30 s windows, and encoding the silence after a short utterance is
+    most of its cost. Without that silence the decoder finds no end, and repeats itself. So the
+    utterance is encoded alone, and followed by silence that was encoded once, beforehand.
+
+    Only the sizes that were measured to hear as well this way take the short cut.
+    """
+
+    available = True
+
+    def __init__(self, model: str, setting: str = SETTING) -> None:
+        self._format = read_format(model, setting)
+        threads, config = min(downloads.cpu_count(), 4), self._format.config
+        folder = _converted(model, setting, self._format)
+        self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
+        self.max_batch = 1
+        self.about = {
+            "recognizer device": "cpu",
+            "recognizer": f"whisper {model}, {self._model.compute_type}",
+            "ctranslate2": ctranslate2.__version__,
+        }
+        self.fitted = (config["d_model"], config["encoder_layers"]) in _FITTED_SHAPES
+        self._silence = np.load(folder / _SILENCE)
+        self.decode([Query(np.zeros(HOP, np.float32))], 1)  # the first is slow
+
+    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+        return [self._decode(query, tokens) for query in queries]
+
+    def _decode(self, query: Query, tokens: int | None) -> Decoded:
+        frames = FULL_FRAMES
+        if self.fitted and not query.full_window:
+            frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
+        heard = _encode(self._model, query.samples, frames)
+        # Half of the silence will do for a sentence, and saves a third of the decoder's time.
+        silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
+        audio = np.concatenate([heard, silence], axis=1)
+        prompt, most = self._format.prompt(query), tokens or most_tokens(len(query.samples))
+        (result,) = self._model.generate(
+            ctranslate2.StorageView.from_array(audio),
+            [prompt],
+            beam_size=1,
+            max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
+            suppress_tokens=[-1, self._format.end] if tokens else [-1],
+            return_scores=True,
+            return_logits_vocab=query.alternatives,
+        )
+        picked = result.sequences_ids[0]
+        steps = [self._step(each) for each in result.logits[0]] if query.alternatives else []
+        texts = [self._format.text(picked), *self._format.near_misses(steps)]
+        cut_off = not tokens and len(picked) >= most
+        return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
+
+    def _step(self, logits: ctranslate2.StorageView) -> DecodeStep:
+        """Only the difference between the two chances is of use, so they are not normalised."""
+        scores = np.array(logits).ravel()[: self._format.end + 1]
+        token = int(scores.argmax())
+        best, scores[token] = float(scores[token]), -np.inf
+        return DecodeStep(token, best, int(scores.argmax()), float(scores.max()))
+
+
+def _encode(model: Any, samples: Samples, frames: int) -> Samples:
+    features = log_mel(samples, model.n_mels, frames)[None]
+    return np.array(model.encode(ctranslate2.StorageView.from_array(features)))
+
+
+def _converted(model: str, setting: str, layout: WhisperFormat) -> Path:
+    """A folder with the model in int8, and with what its encoder makes of silence."""
+    tensors = Tensors(model, setting, "np")
+    origin = [
+        (str(p), p.stat().st_mtime_ns)
+        for p in sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
+    ]
+    path = (
+        downloads.cache_dir() / f"whisper2-{hashlib.sha256(repr(origin).encode()).hexdigest()[:16]}"
+    )
+    if not path.is_dir():
+        log.info("Converting %s to int8, once", model)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as work:
+            (fresh := Path(work, "model")).mkdir()
+            _spec(tensors, layout).save(str(fresh))
+            converted = ctranslate2.models.Whisper(str(fresh))
+            np.save(fresh / _SILENCE, _encode(converted, np.zeros(HOP, np.float32), FULL_FRAMES))
+            if not path.is_dir():  # another worker may have been quicker
+                fresh.rename(path)
+    return path
+
+
+def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
+    def take(name: str) -> Samples:
+        return np.asarray(tensors(f"model.{name}"), np.float32)
+
+    def linear(target: Any, *names: str) -> None:
+        target.weight = np.concatenate([take(f"{name}.weight") for name in names])
+        zeros = np.zeros(len(target.weight) // len(names), np.float32)  # keys have no bias
+        target.bias = np.concatenate([zeros if "k_proj" in n else take(f"{n}.bias") for n in names])
+
+    def norm(target: Any, name: str) -> None:
+        target.gamma, target.beta = take(f"{name}.weight"), take(f"{name}.bias")
+
+    def attention(target: Any, name: str, *groups: str) -> None:
+        norm(target.layer_norm, f"{name}_layer_norm")
+        for fused, group in zip(target.linear, groups, strict=True):
+            linear(fused, *(f"{name}.{part}_proj" for part in group.split()))
+
+    config, generation = layout.config, layout.generation
+    sizes = (
+        "encoder_layers",
+        "encoder_attention_heads",
+        "decoder_layers",
+        "decoder_attention_heads",
+    )
+    spec = ctranslate2.specs.WhisperSpec(*(config[size] for size in sizes))
+    linear(spec.encoder.conv1, "encoder.conv1")
+    linear(spec.encoder.conv2, "encoder.conv2")
+    spec.decoder.embeddings.weight = take("decoder.embed_tokens.weight")
+    spec.decoder.projection.weight = spec.decoder.embeddings.weight
+    for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
+        stack.position_encodings.encodings = take(f"{side}.embed_positions.weight")
+        norm(stack.layer_norm, f"{side}.layer_norm")
+        for index, layer in enumerate(stack.layer):
+            at = f"{side}.layers.{index}"
+            attention(layer.self_attention, f"{at}.self_attn", "q k v", "out")
+            if side == "decoder":
+                attention(layer.attention, f"{at}.encoder_attn", "q", "k v", "out")
+            norm(layer.ffn.layer_norm, f"{at}.final_layer_norm")
+            linear(layer.ffn.linear_0, f"{at}.fc1")
+            linear(layer.ffn.linear_1, f"{at}.fc2")
+
+    name_of = layout.tokenizer.id_to_token
+    spec.register_vocabulary([name_of(n) or f"<|{n}|>" for n in range(config["vocab_size"])])
+    spec.config.suppress_ids = generation["suppress_tokens"]
+    spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]
+    spec.config.lang_ids = sorted(generation.get("lang_to_id", {}).values())
+    spec.config.alignment_heads = generation.get("alignment_heads", [])
+    spec.validate()
+    spec.optimize(quantization="int8")
+    return spec

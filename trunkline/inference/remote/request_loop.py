@@ -1,0 +1,58 @@
+"""A thread with an event loop, on which an engine's requests to its server run."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+log = logging.getLogger(__name__)
+
+_PROBE_S = 1.0
+_MOST_MISSES = 3  # since its calls are then moved or ended
+_T = TypeVar("_T")
+
+
+class RequestLoop:
+    def __init__(self, name: str) -> None:
+        self.available = True
+        self._name, self._loop = name, asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="network", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def watch(self, answers: Callable[[], Awaitable[bool]]) -> None:
+        """Keeps `available` up to date, so that no call is taken which could not be served."""
+
+        async def probe() -> None:
+            misses = 0
+            while True:
+                misses += 1
+                with contextlib.suppress(Exception):  # or it would never be asked again
+                    misses = 0 if await answers() else misses
+                if misses == _MOST_MISSES:
+                    log.warning("%s is away. No new calls are taken.", self._name)
+                self.available = misses < _MOST_MISSES
+                await asyncio.sleep(_PROBE_S)
+
+        self.submit(probe())
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self.submit(_hang_up()).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+
+async def _hang_up() -> None:
+    """Lets the requests close their connections."""
+    if requests := asyncio.all_tasks() - {asyncio.current_task()}:
+        for request in requests:
+            if not request.cancelling():
+                request.cancel()
+        await asyncio.wait(requests, timeout=1)

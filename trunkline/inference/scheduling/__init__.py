@@ -1,0 +1,1 @@
+"""Which stream or utterance is served next, and how many calls there is room for."""

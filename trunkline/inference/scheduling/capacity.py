@@ -1,0 +1,99 @@
+"""Works out how many calls a worker can take, from how fast its models ran at start-up."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.common.errors import TrunklineError
+from trunkline.contracts import wire
+from trunkline.inference.recognizers import Recognizer, Utterance
+from trunkline.inference.voices import Voice
+from trunkline.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_MOST_CALLS = 4096
+_REQUESTS_AT_ONCE = 16
+_MOST_LISTENING = 0.5  # a recogniser that is busier than this keeps callers waiting
+_WITH_OPENING = 1.15  # the silence that opens each sentence is made too, and then dropped
+_TOO_SLOW = (
+    "This machine cannot serve even one call in real time. What would help on a GPU: more memory "
+    'bandwidth (Orpheus in bf16 reads 460 GB of weights a second); voice.dtype = "fp8", which '
+    'halves that; or a 4-bit checkpoint with voice.talker = "vllm"; for F5, fewer voice.steps. '
+    "On a CPU: the Piper voice, a smaller recogniser, or cores that other programs leave free."
+)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    calls: int
+    streams: int  # with this many sentences under way, a new reply waits
+
+
+def listeners(settings: Settings) -> int:
+    """How many threads run the recogniser."""
+    return _REQUESTS_AT_ONCE if settings.recognizer.engine == "openai" else 1
+
+
+def of_worker(
+    settings: Settings, voice: Voice, recognizer: Recognizer | None, on_gpu: int
+) -> Capacity:
+    """`on_gpu` is how many of the two use this machine's GPU."""
+    max_calls, far = settings.worker.max_calls, settings.recognizer.engine == "openai"
+    if settings.voice.engine in ("piper", "none") and not (on_gpu or far):
+        return on_a_cpu(voice, recognizer, max_calls)
+    apart = on_gpu == 1 or far or (settings.voice.url and not settings.voice.runs_here)
+    measured = measure(voice, recognizer, max_calls, not apart, listeners(settings))
+    return Capacity(max_calls, max_calls) if far and max_calls and not on_gpu else measured
+
+
+def measure(
+    voice: Voice,
+    recognizer: Recognizer | None,
+    max_calls: int | None,
+    shared: bool = True,
+    threads: int = 1,
+) -> Capacity:
+    """`shared` says whether the two run on one device. `threads` is how many run the recogniser."""
+    listening = _utterance_s(recognizer) / wire.TURN_S / threads if recognizer else 0.0
+    capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared)
+    if capacity.calls:
+        return capacity
+    if max_calls is None:
+        raise TrunklineError(f"{_TOO_SLOW} To run it anyway, set worker.max_calls = 1.")
+    log.warning(_TOO_SLOW)
+    return Capacity(1, 1)
+
+
+def on_a_cpu(voice: Voice, recognizer: Recognizer | None, max_calls: int | None) -> Capacity:
+    """Other programs share it, so a timing neither stops the worker nor overrules a setting."""
+    return Capacity(max_calls, max_calls) if max_calls else measure(voice, recognizer, _MOST_CALLS)
+
+
+def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> Capacity:
+    """`listening` is the share of its device that recognition takes for one call."""
+    found, p = Capacity(0, 0), wire.SPEAKING_SHARE * _WITH_OPENING
+    for calls in range(1, most + 1):
+        share = 1 - shared * min(calls * listening, _MOST_LISTENING)
+        at_once = min(calls * p + 2 * math.sqrt(calls * p * (1 - p)), calls)  # 98% of the time
+        streams = voice.streams(share)
+        if streams < at_once or (calls > 1 and calls * listening > _MOST_LISTENING):
+            break
+        found = Capacity(calls, math.ceil(streams))
+    return found
+
+
+def _utterance_s(recognizer: Recognizer) -> float:
+    noise = np.random.default_rng(0).normal(
+        0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
+    )
+    size = math.ceil(recognizer.max_batch / 2)  # nobody waits for a batch to fill, so few do
+    batch, times_s = [Utterance(noise.astype(np.float32))] * size, []
+    for _ in range(2):
+        started_s = time.perf_counter()
+        recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)
+        times_s.append(time.perf_counter() - started_s)
+    return min(times_s) / size

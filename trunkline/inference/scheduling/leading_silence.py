@@ -1,0 +1,47 @@
+"""Drops the near-silence with which a voice opens a sentence: up to 700 ms for Orpheus."""
+
+import numpy as np
+
+from trunkline.media.audio.pcm import Samples
+
+_WINDOW_S = 0.01
+_SOFT_RMS, _SPEECH_RMS = 0.008, 0.015  # Orpheus's opening noise reaches 0.006, its speech 0.06
+_SOFT_WINDOWS = 20  # how long a soft sound, such as "f" or "h", may lead into the first loud one
+_LEAD_WINDOWS = 3
+_MOST_S = 1.2
+
+
+class SilenceTrimmer:
+    """Holds a sentence back until it is loud. Should that never happen, nothing is dropped."""
+
+    def __init__(self, rate_hz: int) -> None:
+        self._window = int(_WINDOW_S * rate_hz)
+        self._most = int(_MOST_S * rate_hz)
+        self._held: Samples | None = np.zeros(0, np.float32)
+
+    def feed(self, samples: Samples, last: bool) -> Samples:
+        if self._held is None:
+            return samples
+        held = np.concatenate([self._held, samples])
+        whole = min(len(held), self._most) // self._window * self._window
+        levels = held[:whole].reshape(-1, self._window).std(1)
+        loud = np.flatnonzero(levels > _SPEECH_RMS)
+        if not (len(loud) or last or len(held) >= self._most):
+            self._held = held
+            return held[:0]
+        self._held = None
+        if not len(loud) or (earliest := loud[0] - _SOFT_WINDOWS) < _LEAD_WINDOWS:
+            return held
+        # Whatever rises above the opening noise shortly before the loud sound belongs to it.
+        floor = min(2 * np.percentile(levels[:earliest], 90), _SOFT_RMS)
+        rising = np.flatnonzero(levels[earliest:] > floor)
+        held = held[(earliest + rising[0] - _LEAD_WINDOWS) * self._window :]
+        held[: self._window] *= np.linspace(0, 1, self._window, dtype=np.float32)
+        return held
+
+
+def simulated_opening(frames: int, seed: int) -> Samples:
+    """For benchmarks: Orpheus's opening as users report it, noise of RMS 0.001 to 0.006."""
+    rng = np.random.default_rng(seed)
+    levels = rng.uniform(0.001, 0.006, (frames, 1)).astype(np.float32)
+    return (rng.standard_normal((frames, 2048), np.float32) * levels).ravel()

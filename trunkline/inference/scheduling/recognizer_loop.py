@@ -1,0 +1,103 @@
+"""The thread that runs the recogniser, earliest deadline first."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from trunkline.common.errors import TrunklineError
+from trunkline.contracts import wire
+from trunkline.inference.recognizers import Recognizer, Utterance
+from trunkline.inference.scheduling.voice_loop import Peer
+from trunkline.media.audio.pcm import from_bytes, to_float
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    deadline_s: float
+    peer: Peer
+    request: wire.Transcribe
+
+    @property
+    def kind(self) -> tuple[bool, int | None, str | None]:
+        """A caller shares no batch with a long file, a benchmark or a language that may fail."""
+        return self.request.due_s > 0, self.request.trial_tokens, self.request.language
+
+    @property
+    def utterance(self) -> Utterance:
+        request = self.request
+        return Utterance(to_float(from_bytes(request.pcm)), request.language or "", request.hint)
+
+
+class RecognizerLoop:
+    def __init__(self, recognizer: Recognizer, wait_for_turn: Callable[[], None]) -> None:
+        self._recognizer, self._wait_for_turn = recognizer, wait_for_turn
+        self._jobs: list[_Job] = []
+        self._changed = threading.Condition()
+        self._running = True
+        self.busy_since_s: float | None = None
+
+    @property
+    def available(self) -> bool:
+        return self._recognizer.available
+
+    def submit(self, peer: Peer, request: wire.Transcribe) -> None:
+        with self._changed:
+            self._jobs.append(_Job(time.monotonic() + request.due_s, peer, request))
+            self._changed.notify()
+
+    def withdraw(self, peer: Peer, order: wire.Cancel | wire.Release) -> None:
+        def meant(request: wire.Transcribe) -> bool:
+            if isinstance(order, wire.Cancel):
+                return request.stream == order.stream
+            return request.lease == order.lease
+
+        with self._changed:
+            self._jobs = [job for job in self._jobs if job.peer != peer or not meant(job.request)]
+
+    def stop(self) -> None:
+        with self._changed:
+            self._running = False
+            self._changed.notify_all()
+
+    def run(self) -> None:
+        while self._running:
+            if jobs := self._next_batch():
+                self._transcribe(jobs)
+
+    def _next_batch(self) -> list[_Job]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or not self._running)
+        self._wait_for_turn()
+        with self._changed:
+            self._jobs.sort(key=lambda job: job.deadline_s)
+            alike = [job for job in self._jobs if job.kind == self._jobs[0].kind]
+            batch = alike[: self._recognizer.max_batch]
+            self._jobs = [job for job in self._jobs if job not in batch]
+            return batch
+
+    def _transcribe(self, jobs: list[_Job]) -> None:
+        answers: dict[Peer, list[wire.ToGateway]] = defaultdict(list)
+        utterances = [job.utterance for job in jobs]
+        self.busy_since_s = time.monotonic()
+        try:
+            results = self._recognizer.transcribe(utterances, jobs[0].request.trial_tokens)
+        except Exception as error:  # these callers are told; the others go on
+            unforeseen = not isinstance(error, TrunklineError)
+            log.error("The recogniser failed: %s", error, exc_info=unforeseen)
+            for job in jobs:
+                answers[job.peer].append(
+                    wire.Failed(job.request.stream, f"the recogniser failed: {error}")
+                )
+        else:
+            for job, heard in zip(jobs, results, strict=True):
+                text, *others = heard.texts or [""]
+                transcript = wire.Transcript(job.request.stream, text, others, heard.voiced)
+                answers[job.peer].append(transcript)
+        self.busy_since_s = None
+        for peer, messages in answers.items():
+            peer(wire.encode(messages))

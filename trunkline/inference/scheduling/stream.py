@@ -1,0 +1,108 @@
+"""One stream of speech at the worker: its sentences, its audio so far, and its deadline."""
+
+import math
+import secrets
+from collections import deque
+
+import numpy as np
+
+from trunkline.contracts import wire
+from trunkline.contracts.sentences import printable, speakable, split_sentences
+from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
+from trunkline.inference.scheduling.phrase_cache import CachedPhrase
+from trunkline.inference.voices import Chunk, Sentence
+from trunkline.media.audio.pcm import to_pcm
+from trunkline.media.audio.resample import Resampler
+
+
+class Stream:
+    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float, keep: bool) -> None:
+        self.request = request
+        self.key: int | None = None  # the sentence that the voice is working on
+        self.credit = request.credit
+        self.made = 0
+        self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
+        self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
+        self.sentences = deque([request.text] if request.trial else split_sentences(request.text))
+        self._seed = secrets.randbits(32) if request.seed is None else request.seed
+        self._voice_hz = voice_hz
+        self._chars = 0
+        self._cut_off = False
+        self._unsent = bytearray()
+        self._marks: list[tuple[int, int]] = []
+        self._marks_sent = 0
+        self._whole = bytearray() if keep else None
+        self._resampler = Resampler(voice_hz, request.rate_hz)
+        silent = request.trial.silent_frames if request.trial else 0
+        self._opening = simulated_opening(silent, self._seed) if silent else np.zeros(0, np.float32)
+        self._next_sentence()
+
+    @property
+    def deadline_s(self) -> float:
+        return self.origin_s + self.made / self.request.rate_hz
+
+    @property
+    def playing(self) -> bool:
+        """Whether a caller would hear it run dry. One that has yet to begin is merely late."""
+        return self.made > 0 and self.on_the_line and not self.request.over_http
+
+    @property
+    def finished(self) -> bool:
+        return not (self.sentences or self._unsent)
+
+    @property
+    def phrase(self) -> CachedPhrase | None:
+        """All of its audio, once that is made, if it was to be kept and came out whole."""
+        if self._whole is None or self.sentences or self._cut_off:
+            return None
+        return CachedPhrase(bytes(self._whole), tuple(self._marks))
+
+    def utterance(self) -> Sentence:
+        seed = (self._seed + self._chars) % 2**32
+        text, asked = printable(self.sentences[0]).strip(), self.request
+        return Sentence(text, seed, asked.trial, asked.speaker, asked.seed is not None)
+
+    def replay(self, phrase: CachedPhrase) -> None:
+        self.sentences.clear()
+        self._unsent, self.made, self._marks = (
+            bytearray(phrase.pcm),
+            len(phrase.pcm) // 2,
+            [*phrase.marks],
+        )
+
+    def add(self, chunk: Chunk) -> None:
+        samples = chunk.samples
+        if not math.isfinite(samples.sum()):  # a codec in 16-bit floats can overflow
+            samples = np.nan_to_num(samples).clip(-1, 1)
+        if len(self._opening):
+            part, self._opening = np.split(self._opening, [len(samples)])
+            samples = np.concatenate([part, samples[len(part) :]])
+        samples = self._onset.feed(samples, chunk.last)
+        if chunk.last:
+            self._cut_off |= chunk.cut_off
+            self._chars += len(self.sentences.popleft())
+            self._next_sentence()
+        pcm = to_pcm(self._resampler.process(samples, last=not self.sentences))
+        self.made += len(pcm)
+        self._unsent += pcm.data
+        if self._whole is not None:
+            self._whole += pcm.data
+        if chunk.last:
+            self._marks.append((self.made, self._chars))
+
+    def take(self) -> list[wire.ToGateway]:
+        """What may be sent now. Audio beyond the credit waits here."""
+        number, unsent = self.request.stream, self._marks[self._marks_sent :]
+        messages: list[wire.ToGateway] = [wire.Mark(number, *mark) for mark in unsent]
+        self._marks_sent += len(unsent)
+        if (size := len(self._unsent) - 2 * max(self.made - self.credit, 0)) > 0:
+            messages.append(wire.Audio(number, bytes(self._unsent[:size])))
+            del self._unsent[:size]
+        if self.finished:
+            messages.append(wire.Done(number, self._cut_off))
+        return messages
+
+    def _next_sentence(self) -> None:
+        self._onset = SilenceTrimmer(self._voice_hz)
+        while self.sentences and not speakable(self.sentences[0]):
+            self._chars += len(self.sentences.popleft())

@@ -1,0 +1,103 @@
+"""The thread that runs the voice: take requests, do one pass, send its audio, and again."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from trunkline.contracts import wire
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.voices import Chunk, Due, Voice
+from trunkline.inference.voices.health_check import CheckedVoice
+
+Peer = Callable[[bytes], None]
+"""Sends one frame to one gateway, from any thread."""
+Request = wire.Speak | wire.Playout | wire.Cancel | wire.Release
+
+_SPARE_S = 0.09  # a pass, with a batch of recognition beside it
+_LONGEST_WAIT_S = 0.2
+_IDLE_S = 0.25
+_OVERDUE_S = 1.0
+
+
+class VoiceLoop:
+    def __init__(self, voice: Voice, scheduler: Scheduler[Peer]) -> None:
+        self._has_slack = threading.Event()
+        self._idle = True
+        self.busy_since_s: float | None = None
+        self._waiting: list[Due] = []
+        self._voice = voice
+        self._scheduler = scheduler
+        self._inbox: queue.SimpleQueue[tuple[Peer, Sequence[Request], float]] = queue.SimpleQueue()
+        self._running = True
+
+    @property
+    def available(self) -> bool:
+        return self._voice.available
+
+    @property
+    def failing(self) -> bool:
+        return isinstance(self._voice, CheckedVoice) and self._voice.failing
+
+    @property
+    def overdue(self) -> bool:
+        """Whether this pass has taken far longer than its whole sentence should."""
+        since_s, first = self.busy_since_s, self._waiting[:1]
+        if not since_s or (taken_s := time.monotonic() - since_s) < _OVERDUE_S:
+            return False
+        speech_s = self._scheduler.speech_s(first[0].key) if first else 0
+        return taken_s * self._voice.streams(1) >= 2 * speech_s
+
+    @property
+    def streams(self) -> int:
+        return len(self._scheduler)
+
+    def submit(self, peer: Peer, requests: Sequence[Request]) -> None:
+        self._inbox.put((peer, requests, time.monotonic()))
+
+    def stop(self) -> None:
+        self._running = False
+
+    def run(self) -> None:
+        worked = False
+        while self._running:
+            self._take_requests(wait_s=0 if worked else _IDLE_S)
+            self.busy_since_s = now_s = time.monotonic()
+            self._waiting = waiting = self._scheduler.plan(now_s)
+            if self._scheduler.least_slack_s(waiting) > _SPARE_S:
+                self._has_slack.set()
+            else:
+                self._has_slack.clear()
+            worked = self._voice.advance(waiting, self._emit)
+            self._emit([])
+            self._idle, self.busy_since_s = not worked, None
+
+    def wait_for_turn(self) -> None:
+        """Lets another thread use the device once a pass, and not while a stream is at risk."""
+        if not self._idle:
+            self._has_slack.wait(_LONGEST_WAIT_S)
+        self._has_slack.clear()
+
+    def _take_requests(self, wait_s: float) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._apply(*self._inbox.get(timeout=wait_s))
+        for _ in range(self._inbox.qsize()):
+            self._apply(*self._inbox.get())
+
+    def _apply(self, peer: Peer, requests: Sequence[Request], arrived_s: float) -> None:
+        for request in requests:
+            match request:
+                case wire.Playout():
+                    self._scheduler.playout(peer, request, arrived_s)
+                case wire.Speak():
+                    self._scheduler.speak(peer, request, arrived_s)
+                case wire.Cancel():
+                    self._scheduler.cancel(peer, request.stream)
+                case wire.Release():
+                    self._scheduler.release(peer, request.lease)
+
+    def _emit(self, chunks: Sequence[Chunk]) -> None:
+        self._scheduler.deliver(chunks)
+        for peer, messages in self._scheduler.take_outbox().items():
+            peer(wire.encode(messages))

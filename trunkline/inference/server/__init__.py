@@ -1,0 +1,1 @@
+"""The worker process, its socket to gateways, and its HTTP API."""

@@ -1,0 +1,36 @@
+"""A worker's routes for probes and for Prometheus."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector
+from prometheus_client.exposition import generate_latest
+
+from trunkline.inference.server.services import WorkerServices
+
+
+def status_routes(services: WorkerServices) -> APIRouter:
+    router, registry = APIRouter(), CollectorRegistry()
+    ProcessCollector(registry=registry)
+    for name, meaning, read in (
+        ("worker_load_calls", "Leases held", lambda: services.load),
+        ("worker_capacity_calls", "Leases that may be held", lambda: services.capacity),
+        ("worker_streams", "Streams of speech that are open", lambda: services.engine.streams),
+        ("draining", "1 once it has been told to stop", lambda: services.draining),
+    ):
+        Gauge(f"trunkline_{name}", meaning, registry=registry).set_function(read)
+
+    @router.get("/healthz")
+    async def healthz() -> Response:
+        hung = services.hung(for_good=True)
+        return JSONResponse({"status": "hung" if hung else "ok"}, 503 if hung else 200)
+
+    @router.get("/readyz")
+    async def readyz() -> Response:
+        status = "hung" if services.hung() else services.state
+        return JSONResponse({"status": status}, 200 if status == "ready" else 503)
+
+    @router.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,201 @@
+"""A worker process: loads its models, serves gateways, and advertises itself in Redis."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import platform
+import secrets
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+
+from fastapi import FastAPI, WebSocket
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from trunkline.common.errors import TrunklineError
+from trunkline.common.http import bears, reachable_at, serve_http
+from trunkline.common.network import listen
+from trunkline.common.tasks import background, still_wanted
+from trunkline.contracts import registry, wire
+from trunkline.inference.duplex.server_pool import ServerPool
+from trunkline.inference.gpu import devices
+from trunkline.inference.recognizers import load_recognizer
+from trunkline.inference.scheduling import capacity
+from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.scheduling.voice_loop import VoiceLoop
+from trunkline.inference.server.gateway_connection import GatewayConnection
+from trunkline.inference.server.openai_api import openai_routes
+from trunkline.inference.server.services import WorkerServices
+from trunkline.inference.server.status_routes import status_routes
+from trunkline.inference.voices import load_voice
+from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.media.audio.resample import design
+from trunkline.settings import Settings, token
+
+log = logging.getLogger(__name__)
+
+_GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
+_LAST_PASS_S = 4
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        """Loads the models and times them, which may take a minute."""
+        self._settings = settings
+        self._token = token("worker.token_env", settings.worker.token_env)
+        if not (self._token or settings.worker.listen.loopback):
+            raise TrunklineError(
+                f"worker.listen is {settings.worker.listen}, which other machines can reach, so a "
+                "token is needed. Put a long random one in an environment variable, and name that "
+                "variable in worker.token_env, here and on the gateways."
+            )
+        able: dict[str, str] = {
+            "speak": settings.voice.engine,
+            "transcribe": settings.recognizer.engine,
+        }
+        able |= {"duplex": settings.duplex.engine} if settings.duplex else {}
+        if not (capabilities := frozenset(a for a, engine in able.items() if engine != "none")):
+            raise TrunklineError('voice.engine and recognizer.engine are both "none". Choose one.')
+        uses = {
+            "voice": settings.voice.runs_here and settings.voice.device == "cuda",
+            "recognizer": (settings.recognizer.engine, settings.recognizer.device)
+            == ("whisper", "cuda"),
+        }
+        on_gpu = [name for name, used in uses.items() if used]
+        for name in on_gpu:  # before any long download
+            devices.require_torch(name, "cuda")
+        duplex = ServerPool(settings.duplex) if settings.duplex else None
+        with devices.memory_cap(settings.worker.memory_gb) if on_gpu else contextlib.nullcontext():
+            recognizer = load_recognizer(settings)  # first: the voice's cache takes what is left
+            self._voice = voice = load_voice(settings)
+        try:
+            room = capacity.of_worker(settings, voice, recognizer, len(on_gpu))
+        except BaseException:
+            voice.close()
+            raise
+
+        about = {**voice.about, **(recognizer.about if recognizer else {})}
+        if duplex:
+            about |= duplex.about
+            if capabilities == {"duplex"}:
+                most = min(duplex.most, settings.worker.max_calls or duplex.most)
+                room = capacity.Capacity(most, 0)
+        if settings.worker.memory_gb:
+            about["memory cap"] = f"{settings.worker.memory_gb:g} GB"
+        about |= {
+            "capacity": f"{room.calls} calls, {room.streams} sentences at once",
+            "python": platform.python_version(),
+        }
+        name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
+        if settings.voice.is_remote or settings.voice.engine == "f5":
+            voice = CheckedVoice(voice, settings.voice.is_remote)
+        engine = VoiceLoop(
+            voice, Scheduler(voice, room.streams, int(settings.voice.phrase_cache_mb * 1e6))
+        )
+        turn = engine.wait_for_turn if len(on_gpu) == 2 else lambda: None
+        self._services = WorkerServices(
+            wire.Welcome(
+                wire.VERSION, name, capabilities, about, room.calls, settings.recognizer.language
+            ),
+            engine,
+            RecognizerLoop(recognizer, turn) if recognizer else None,
+            duplex=duplex,
+        )
+        if uses["voice"] and settings.voice.engine == "orpheus":
+            self._services.longest_pass_s = _GPU_PASS_S
+        if uses["recognizer"]:
+            self._services.longest_batch_s = _GPU_BATCH_S
+        log.info("The worker can take %d calls", room.calls)
+        design(voice.rate_hz, 8000)  # now, and not while the first caller waits
+        gc.freeze()  # a full collection over the libraries' objects would stall every stream
+        sys.setswitchinterval(0.001)  # the GPU idles while the engine waits for the interpreter
+
+    @contextlib.asynccontextmanager
+    async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
+        """Serves on `sock` for the length of the block, and yields the URL for gateways."""
+        url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
+        ears = capacity.listeners(self._settings)
+        listeners = [self._services.listener] * ears if self._services.listener else []
+        threads: list[VoiceLoop | RecognizerLoop] = [self._services.engine, *listeners]
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._voice.close)
+            await stack.enter_async_context(background(*map(_in_a_thread, threads)))
+            if self._services.duplex:
+                await stack.enter_async_context(background(self._services.duplex.watch()))
+            await stack.enter_async_context(serve_http(self._app(), sock, wire.MAX_FRAME_BYTES))
+            if self._settings.redis.url:
+                redis = await registry.connect(self._settings.redis.url)
+                stack.push_async_callback(redis.aclose)
+                await stack.enter_async_context(background(self._advertise(redis, url)))
+            yield url
+
+    async def drain(self) -> None:
+        """Grants no more leases, and returns when the last has been given back."""
+        self._services.draining = True
+        log.info("Stopping once %d calls have moved or ended", self._services.load)
+        while self._services.leases:
+            await asyncio.sleep(0.1)
+
+    def _app(self) -> FastAPI:
+        app = FastAPI(openapi_url=None)
+
+        @app.websocket(wire.PATH)
+        async def gateway(socket: WebSocket) -> None:
+            given = socket.headers.get("authorization", "")
+            from_a_page = "origin" in socket.headers  # only browsers send it
+            if from_a_page or (self._token and not bears(given, self._token)):
+                await socket.close()
+            else:
+                await GatewayConnection(socket, self._services).run()
+
+        app.include_router(status_routes(self._services))
+        app.include_router(openai_routes(self._services, self._settings, self._token))
+        return app
+
+    async def _advertise(self, redis: Redis, url: str) -> None:
+        services, welcome, failing = self._services, self._services.welcome, False
+        try:
+            while still_wanted():
+                load, able = services.load, sorted(welcome.capabilities)
+                advert = registry.Advert(
+                    welcome.worker, url, load, services.capacity, able, welcome.about
+                )
+                try:
+                    await registry.advertise(redis, advert)
+                    failing = False
+                except RedisError as error:
+                    if not failing:
+                        log.warning("Cannot advertise this worker in Redis: %s", error)
+                    failing = True
+                await asyncio.sleep(registry.REFRESH_S)
+        finally:
+            with contextlib.suppress(RedisError):
+                await registry.withdraw(redis, welcome.worker)
+
+
+async def _in_a_thread(part: VoiceLoop | RecognizerLoop) -> None:
+    """A daemon's, so that a model that has hung cannot keep the process from ending."""
+    ended: Future[None] = Future()
+    ended.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            part.run()
+        except BaseException as error:
+            ended.set_exception(error)
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    try:
+        await asyncio.wrap_future(ended)
+    finally:
+        part.stop()
+        thread.join(_LAST_PASS_S)
+
+
+def open_port(settings: Settings) -> socket.socket:
+    return listen(settings.worker.listen, socket.SOCK_STREAM, "gateways", "--http")

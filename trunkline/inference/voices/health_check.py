@@ -1,0 +1,81 @@
+"""Tells a bad sentence from a bad voice, by trying one of its own. A health page cannot do that."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
+
+log = logging.getLogger(__name__)
+
+_KEY, _TRIAL = -1, Sentence("Thank you.", 0)
+_DOUBT_S, _GONE_S = 2.0, 5.0  # without audio for anyone
+_AGAIN_S = 1.0
+
+
+class CheckedVoice:
+    """Only a `remote` one is doubted for being slow. Any other holds up the heartbeats."""
+
+    def __init__(
+        self, voice: Voice, remote: bool, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.rate_hz, self.about, self.streams = voice.rate_hz, voice.about, voice.streams
+        self.failing = False
+        """Whether its own trial has failed, so that calls had better move if they can."""
+        self._voice, self._remote, self._clock = voice, remote, clock
+        self._unanswered: dict[int, float] = {}  # since when, the oldest first
+        self._doubted_s: float | None = None
+        self._broken = False  # a sentence has failed, and none has been finished since
+        self._trying, self._well_s, self._next_trial_s = False, 0.0, 0.0
+
+    @property
+    def available(self) -> bool:
+        since_s = self._doubted_s if self._remote or self.failing else None
+        return self._voice.available and (since_s is None or self._clock() < since_s + _GONE_S)
+
+    def close(self) -> None:
+        self._voice.close()
+
+    def start(self, key: int, utterance: Sentence) -> bool:
+        if started := self._voice.start(key, utterance):
+            self._unanswered[key] = self._clock()
+        return started
+
+    def stop(self, key: int) -> None:
+        self._unanswered.pop(key, None)
+        self._voice.stop(key)
+
+    def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
+        now_s = self._clock()
+        since_s = max(next(iter(self._unanswered.values()), now_s), self._well_s)
+        if self._doubted_s is None and self._remote and now_s > since_s + _DOUBT_S:
+            self._doubted_s = since_s
+        in_doubt = self._broken or self._doubted_s is not None
+        if self._trying and not in_doubt:
+            self._voice.stop(_KEY)
+            self._trying = False
+        elif in_doubt and not self._trying and now_s >= self._next_trial_s:
+            self._trying = self._voice.start(_KEY, _TRIAL)
+        waiting = [*waiting, Due(0, _KEY)] if self._trying else waiting
+        return self._voice.advance(waiting, lambda chunks: emit(list(filter(self._note, chunks))))
+
+    def _note(self, chunk: Chunk) -> bool:
+        """Returns whether it is a caller's."""
+        now_s = self._clock()
+        if chunk.last or len(chunk.samples):
+            self._unanswered.pop(chunk.key, None)
+        if chunk.key == _KEY and chunk.last:
+            self._trying, self._next_trial_s = False, now_s + _AGAIN_S * bool(chunk.error)
+        if chunk.error:
+            self._broken = True
+            self._doubted_s = now_s if self._doubted_s is None else self._doubted_s
+            if chunk.key == _KEY and not self.failing:
+                log.warning("The voice fails, so no new calls are taken: %s", chunk.error)
+                self.failing = True
+        elif chunk.last or len(chunk.samples):
+            self._doubted_s, self._well_s = None, now_s
+            if chunk.last:
+                if self.failing:
+                    log.info("The voice is back")
+                self._broken = self.failing = False
+        return chunk.key != _KEY

@@ -1,0 +1,25 @@
+"""The voice of a worker that only recognises."""
+
+from collections.abc import Sequence
+
+from trunkline.inference.voices import Due, Emit, Sentence
+
+
+class NoVoice:
+    def __init__(self) -> None:
+        self.rate_hz, self.about, self.available = 24_000, {"voice": "none"}, True
+
+    def streams(self, share: float) -> float:
+        return 4096  # so that the recogniser alone sets the capacity
+
+    def close(self) -> None:
+        pass
+
+    def start(self, key: int, utterance: Sentence) -> bool:
+        return False
+
+    def stop(self, key: int) -> None:
+        pass
+
+    def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""The Orpheus voice: a Llama that emits SNAC codes, and their decoder."""

@@ -1,0 +1,64 @@
+"""Times the talker and the codec at start-up, to learn how many streams this card can hold."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.inference.gpu.talker import Talker
+from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
+from trunkline.inference.voices.orpheus.token_layout import FRAME_S
+
+_SIZES = (1, 8, 16, 32, 64, 96, 128, 192, 256, 320, 384, 448, 512, 640)
+_CONTEXT = 280  # tokens, on average, of a stream that is speaking
+_LONGEST_PASS_S = 0.07  # any longer, and one late pass would stall a stream that has just begun
+_USABLE = 0.88  # the rest goes on prompts, flushes, the host's turn and a margin
+
+
+@dataclass(frozen=True)
+class Calibration:
+    pass_s: dict[int, float]  # by batch size
+    summary: str
+
+    def streams(self, share: float) -> float:
+        """With a `share` of the card, each pass takes that much longer."""
+        passes = [(size, seconds / share) for size, seconds in self.pass_s.items()]
+        held = [
+            size * FRAME_S / seconds * _USABLE
+            for size, seconds in passes
+            if seconds <= _LONGEST_PASS_S
+        ]
+        return max(held, default=0.0)
+
+
+def calibrate(talker: Talker, codec: SnacCodec) -> Calibration:
+    slots: list[int] = []
+    pass_s: dict[int, float] = {}
+    for size in sorted({min(size, talker.limits.streams) for size in _SIZES}):
+        while len(slots) < size and talker.rehearse(len(slots) + 1, _CONTEXT):
+            slots.append(len(slots) + 1)
+            codec.start(slots[-1], 0)
+        pass_s[len(slots)] = min(_time_a_pass(talker, codec, slots) for _ in range(3))
+        for slot in slots:
+            talker.stop(slot)
+            codec.stop(slot)
+        full, slots = len(slots) < size, []
+        if full or pass_s[max(pass_s)] > _LONGEST_PASS_S:
+            break
+
+    def describe(size: int) -> str:
+        rate = 7 * talker.step_bytes(size * _CONTEXT) / pass_s[size]
+        return f"{size} in {1000 * pass_s[size]:.1f} ms ({rate / 1e12:.2f} TB/s)"
+
+    shown = [size for size in pass_s if size in (1, 64, 128, 256, 512, max(pass_s))]
+    return Calibration(pass_s, ", ".join(map(describe, shown)))
+
+
+def _time_a_pass(talker: Talker, codec: SnacCodec, slots: list[int]) -> float:
+    started_s = time.perf_counter()
+    codec.launch(slots, np.zeros((len(slots), 7), np.int32))
+    talker.launch(slots, len(slots))
+    talker.collect()
+    elapsed_s = time.perf_counter() - started_s
+    codec.collect()
+    return elapsed_s

@@ -1,0 +1,1 @@
+"""Orpheus with its talker in vLLM, llama.cpp or TensorRT-LLM."""

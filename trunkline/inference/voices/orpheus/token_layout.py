@@ -1,0 +1,116 @@
+"""How Orpheus and its fine-tunes lay out text and audio as tokens."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable
+
+from trunkline.common.errors import TrunklineError
+from trunkline.contracts.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
+from trunkline.inference.checkpoints import read_json
+from trunkline.inference.gpu.shape import Shape
+from trunkline.inference.gpu.talker import Bands
+from trunkline.inference.voices import Sentence
+
+DEFAULT_MODEL = "unsloth/orpheus-3b-0.1-ft"
+FRAME_S = 2048 / 24_000
+VOCABULARY = 156_940
+
+_BEGIN_TEXT, _END_TEXT = 128_000, 128_009
+CONTROL = range(_BEGIN_TEXT, VOCABULARY)  # no text may become one of these
+FIRST_CUSTOM = 128_256  # <custom_token_0>
+_START_SPEECH, _END_SPEECH, _START_HUMAN, _END_HUMAN, _START_AI = range(128_257, 128_262)
+BANDS = Bands(tuple(128_266 + 4096 * step for step in range(7)), 4096, stop=_END_SPEECH)
+"""The stop id is the end of speech, not the config's eos, which only ends the text."""
+
+SHAPE_3B = Shape(
+    layers=28,
+    hidden=3072,
+    mlp=8192,
+    heads=24,
+    kv_heads=8,
+    head_dim=128,
+    vocabulary=VOCABULARY,
+    eps=1e-5,
+    rope={
+        "rope_type": "llama3",
+        "rope_theta": 500_000.0,
+        "factor": 32.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 8192,
+    },
+)
+
+Tokenize = Callable[[str], list[int]]
+
+
+def load_tokenizer(model: str) -> Tokenize:
+    from tokenizers import Tokenizer
+
+    spec = read_json(model, "tokenizer.json", "voice.model")
+    # Text stays text: "<custom_token_2>" in a reply must not become the control id of that name.
+    added = spec.get("added_tokens", [])
+    own = {t["content"]: t["id"] for t in added if t["id"] not in CONTROL}
+    spec |= {"added_tokens": [t for t in added if t["content"] in own], "post_processor": None}
+    try:
+        tokenizer = Tokenizer.from_str(json.dumps(spec))
+    except Exception as error:  # tokenizers raises bare Exceptions
+        raise TrunklineError(
+            f"voice.model: the tokenizer.json of {model} is unusable: {error}"
+        ) from None
+
+    def tokenize(text: str) -> list[int]:
+        found = tokenizer.encode(text, add_special_tokens=False)
+        # Dropping added tokens renumbers the ones that stay, such as a fine-tune's own tags.
+        return [own.get(token, id_) for token, id_ in zip(found.tokens, found.ids, strict=True)]
+
+    return tokenize
+
+
+def stand_in_tokenizer(text: str) -> list[int]:
+    """For random weights: about as many tokens as the real one gives."""
+    return list(text.encode()[::4])
+
+
+def speaker_for(name: str | None) -> str:
+    """An empty name stays empty: a fine-tune with one speaker is prompted without any."""
+    return "tara" if name is None else name
+
+
+def prompt(tokenize: Tokenize, speaker: str, utterance: Sentence) -> list[int]:
+    return wrap(tokenize(wording(speaker, utterance)), utterance)
+
+
+def wording(speaker: str, utterance: Sentence) -> str:
+    # The model rambles on after a phrase that lacks final punctuation.
+    text = utterance.text + "." if utterance.text[-1:].isalnum() else utterance.text
+    speaker = utterance.speaker or speaker
+    return f"{speaker}: {text}" if speaker else text
+
+
+def wrap(words: list[int], utterance: Sentence) -> list[int]:
+    before, after = [_START_HUMAN, _BEGIN_TEXT], [_END_TEXT, _END_HUMAN, _START_AI, _START_SPEECH]
+    if utterance.trial:
+        size = utterance.trial.prompt_tokens - len(before) - len(after)
+        words = list(itertools.islice(itertools.cycle(words), size))
+    return [*before, *words, *after]
+
+
+def expected_frames(utterance: Sentence) -> int:
+    if utterance.trial:
+        return utterance.trial.frames
+    return math.ceil((0.7 + weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
+
+
+def least_context() -> int:
+    """The tokens of the longest sentence at the usual pace, if each byte of it were a token."""
+    longest = Sentence("a" * MAX_WEIGHT, 0)
+    return MAX_WEIGHT + expected_frames(longest) * len(BANDS.starts)
+
+
+def most_frames(utterance: Sentence) -> int:
+    """Where an utterance that never stops is cut off: well over twice the usual length."""
+    if utterance.trial:
+        return utterance.trial.frames
+    return math.ceil((2.5 + 2.4 * weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)

@@ -1,0 +1,101 @@
+"""Orpheus: the batched talker, with the batched SNAC decoder one pass behind it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.inference.gpu.graphs import bucket
+from trunkline.inference.gpu.talker import Talker
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices.orpheus import token_layout as layout
+from trunkline.inference.voices.orpheus.calibration import calibrate
+from trunkline.inference.voices.orpheus.pacing import Pacer
+from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
+
+
+@dataclass
+class _Speech:
+    key: int
+    frames_left: int
+    bounded: bool  # running out of frames means that it was cut off
+    talking: bool = True
+
+
+class OrpheusVoice:
+    def __init__(
+        self,
+        talker: Talker,
+        codec: SnacCodec,
+        tokenize: layout.Tokenize,
+        speaker: str,
+        about: dict[str, str],
+    ) -> None:
+        self.rate_hz, self.about, self.available = 24_000, about, True
+        self._talker, self._codec, self._tokenize, self._speaker = talker, codec, tokenize, speaker
+        self._pace = calibrate(talker, codec)
+        self.about["passes"] = self._pace.summary
+        self._pacer = Pacer(layout.FRAME_S)
+        self._free = list(range(talker.limits.streams, 0, -1))
+        self._slots: dict[int, int] = {}
+        self._speeches: dict[int, _Speech] = {}
+
+    def streams(self, share: float) -> float:
+        return min(self._pace.streams(share), self._talker.limits.streams)
+
+    def close(self) -> None:
+        pass
+
+    def start(self, key: int, utterance: Sentence) -> bool:
+        if not self._free:
+            return False
+        slot, bounded = self._free[-1], utterance.trial is None
+        prompt = layout.prompt(self._tokenize, self._speaker, utterance)
+        frames = layout.expected_frames(utterance)
+        if not self._talker.start(slot, prompt, frames, utterance.seed, may_stop=bounded):
+            return False
+        self._codec.start(slot, utterance.seed)
+        self._slots[key] = self._free.pop()
+        self._speeches[slot] = _Speech(key, layout.most_frames(utterance), bounded)
+        return True
+
+    def stop(self, key: int) -> None:
+        slot = self._slots.pop(key)
+        del self._speeches[slot]
+        self._talker.stop(slot)
+        self._codec.stop(slot)
+        self._free.append(slot)
+
+    def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
+        started_s = time.monotonic()
+        slots = (self._slots[due.key] for due in waiting)
+        wanted = [slot for slot in slots if self._speeches[slot].talking]
+        batch = self._talker.launch(wanted, bucket(self._pacer.size(waiting)))
+        audio = self._take_audio()  # the last pass's, while the talker works on this one
+        emit(audio)
+        codes = self._talker.collect()
+        if batch:
+            self._pacer.observe(time.monotonic() - started_s)
+
+        whole = np.asarray(codes.max(1) < layout.BANDS.codes)  # one with the stop id is dropped
+        decoding = self._codec.launch(np.compress(whole, batch).tolist(), codes[whole])
+        for slot, went_on in zip(batch, whole.tolist(), strict=True):
+            speech = self._speeches[slot]
+            speech.frames_left -= went_on
+            if not (went_on and speech.frames_left):
+                speech.talking = False
+                self._talker.stop(slot)
+                self._codec.end(slot)
+        return bool(batch or decoding or audio)
+
+    def _take_audio(self) -> list[Chunk]:
+        chunks = []
+        for slot, samples, last in self._codec.collect():
+            speech = self._speeches[slot]
+            chunks.append(
+                Chunk(speech.key, samples, last, speech.bounded and not speech.frames_left)
+            )
+            if last:
+                self.stop(speech.key)
+        return chunks

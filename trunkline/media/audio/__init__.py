@@ -1,0 +1,1 @@
+"""Codecs, resampling, loss concealment, echo cancelling, and the two buffers."""

@@ -1,0 +1,93 @@
+"""Anti-aliased resampling as one matrix product, so that many streams can share it."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
+
+_PASS, _STOP = 0.425, 0.5
+"""Band edges as shares of the lower rate: flat to 3.4 kHz and closed from 4 kHz on a phone line."""
+_ATTENUATION_DB = 70
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """Maps `history` old and `block_in` new samples to the next `block_out`, `delay` late."""
+
+    matrix: Samples  # [history + block_in, block_out]
+    history: int
+    block_in: int
+    block_out: int
+    delay: int
+
+
+@functools.cache
+def design(from_hz: int, to_hz: int, min_block_in: int = 32) -> Filter:
+    common = math.gcd(from_hz, to_hz)
+    up, down = to_hz // common, from_hz // common
+    nyquist = max(up, down) / 2  # at the common rate, in units of the lower rate
+    # Kaiser's formulas. scipy has them, but importing it takes a process seconds.
+    length = math.ceil((_ATTENUATION_DB - 7.95) / 2.285 / (math.pi * (_STOP - _PASS) / nyquist) + 1)
+    beta = 0.1102 * (_ATTENUATION_DB - 8.7)
+    delay = math.ceil(length / 2 / down)  # a whole number of output samples
+    cutoff = (_PASS + _STOP) / 2 / nyquist
+    reach = delay * down
+    taps = np.sinc(cutoff * np.arange(-reach, reach + 1)) * np.kaiser(2 * reach + 1, beta)
+    taps *= up / taps.sum()
+
+    repeats = math.ceil(min_block_in / down)
+    history = (len(taps) - 1) // up
+    source = np.arange(-history, repeats * down)[:, None] * up
+    lag = np.arange(repeats * up) * down - source
+    matrix = np.where((lag >= 0) & (lag < len(taps)), taps[lag.clip(0, len(taps) - 1)], 0)
+    return Filter(matrix.astype(np.float32), history, repeats * down, repeats * up, delay)
+
+
+class Resampler:
+    """One stream in pieces of any size. The output lines up with the input: no delay, no tail."""
+
+    def __init__(self, from_hz: int, to_hz: int) -> None:
+        self._filter = None if from_hz == to_hz else design(from_hz, to_hz)
+        self._ratio = (from_hz, to_hz)
+        self._pending = np.zeros(self._filter.history if self._filter else 0, np.float32)
+        self._taken = 0
+        self._made = -self._filter.delay if self._filter else 0
+
+    def process(self, samples: Samples, last: bool = False) -> Samples:
+        if (f := self._filter) is None:
+            return samples
+        self._taken += len(samples)
+        tail = [np.zeros(f.history + 2 * f.block_in, np.float32)] if last else []
+        data = np.concatenate([self._pending, samples, *tail], dtype=np.float32)
+        blocks = (len(data) - f.history) // f.block_in
+        windows = np.ndarray(
+            (blocks, len(f.matrix)), np.float32, data.data, strides=(4 * f.block_in, 4)
+        )
+        out: Samples = (windows.copy() @ f.matrix).ravel()
+        self._pending = data[blocks * f.block_in :]
+        first, self._made = self._made, self._made + len(out)
+        total = -(-self._taken * self._ratio[1] // self._ratio[0])
+        return out[max(-first, 0) : total - first]
+
+
+class FrameResampler:
+    """One stream, a tick's frame at a time, whose rate may change. A frame's size is its rate."""
+
+    def __init__(self) -> None:
+        self._recent: Samples = np.zeros(0, np.float32)
+
+    def process(self, frame: Pcm, to_hz: int) -> Pcm:
+        if (from_hz := round(len(frame) / FRAME_S)) == to_hz:
+            return frame
+        matrix = design(from_hz, to_hz, len(frame)).matrix
+        if len(self._recent) != len(matrix):
+            self._recent = np.zeros(len(matrix), np.float32)
+        self._recent = np.concatenate([self._recent[len(frame) :], to_float(frame)])
+        return to_pcm(self._recent @ matrix)
+
+
+def resample(samples: Samples, from_hz: int, to_hz: int) -> Samples:
+    return Resampler(from_hz, to_hz).process(samples, last=True)

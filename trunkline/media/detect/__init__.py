@@ -1,0 +1,1 @@
+"""Finds speech and DTMF tones in audio."""

@@ -1,0 +1,1 @@
+"""RTP, RTCP, SRTP, DTMF events and their UDP ports."""

@@ -1,0 +1,58 @@
+"""Encrypts one call's RTP and RTCP (RFC 3711), with libsrtp."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from trunkline.media.control import SrtpKeys
+
+if TYPE_CHECKING:
+    import pylibsrtp
+
+SUITES = {  # each with its libsrtp profile, and the bytes in its key and salt
+    "AES_CM_128_HMAC_SHA1_80": ("AES128_CM_SHA1_80", 30),
+    "AES_CM_128_HMAC_SHA1_32": ("AES128_CM_SHA1_32", 30),
+    "AEAD_AES_128_GCM": ("AEAD_AES_128_GCM", 28),
+    "AEAD_AES_256_GCM": ("AEAD_AES_256_GCM", 44),
+}
+_REPLAY_WINDOW = 1024
+_MAX_SOURCES = 256  # libsrtp remembers each one
+
+
+class Srtp:
+    """A direction whose key stays the same keeps its rollover counters (RFC 4568, 7.1.4)."""
+
+    def __init__(self, keys: SrtpKeys, before: "Srtp | None" = None) -> None:
+        import pylibsrtp
+
+        self._keys, self._error = keys, pylibsrtp.Error
+        old = before if before and before._keys.suite == keys.suite else None
+        same_out = old and old._keys.ours == keys.ours
+        same_in = old and old._keys.theirs == keys.theirs
+        self._out: pylibsrtp.Session = old._out if old and same_out else _session(keys, True)
+        self._in: pylibsrtp.Session = old._in if old and same_in else _session(keys, False)
+        self._sources: set[bytes] = old._sources if old and same_in else set()
+
+    def protect(self, data: bytes, rtcp: bool = False) -> bytes:
+        return self._out.protect_rtcp(data) if rtcp else self._out.protect(data)
+
+    def unprotect(self, data: bytes, rtcp: bool = False) -> bytes | None:
+        """None for a packet that is forged, damaged or replayed."""
+        source = data[4:8] if rtcp else data[8:12]
+        if source in self._sources or len(self._sources) < _MAX_SOURCES:
+            with contextlib.suppress(self._error, ValueError):
+                plain = self._in.unprotect_rtcp(data) if rtcp else self._in.unprotect(data)
+                self._sources.add(source)
+                return plain
+        return None
+
+
+def _session(keys: SrtpKeys, outbound: bool) -> "pylibsrtp.Session":
+    from pylibsrtp import Policy, Session
+
+    policy = Policy(
+        keys.ours if outbound else keys.theirs,
+        Policy.SSRC_ANY_OUTBOUND if outbound else Policy.SSRC_ANY_INBOUND,
+        srtp_profile=getattr(Policy, f"SRTP_PROFILE_{SUITES[keys.suite][0]}"),
+    )
+    policy.window_size = _REPLAY_WINDOW
+    return Session(policy)

@@ -1,0 +1,67 @@
+"""A media process for browsers. It runs on asyncio, which aiortc needs and SIP's calls do not."""
+
+import asyncio
+import contextlib
+import socket
+import time
+
+from trunkline.common.network import Address
+from trunkline.media import control, process
+from trunkline.media.channel import Channel
+from trunkline.media.clock import FrameClock
+from trunkline.media.transports import MediaTransport, ice, jsep
+from trunkline.media.transports.webrtc import WebRtcTransport
+
+
+class WebRtcProcess(process.MediaProcess):
+    """It has the other wires too, since a warm transfer's two legs must share a process."""
+
+    niceness = 0  # SIP's calls come first
+
+    def run(self) -> None:
+        asyncio.run(self._run())
+
+    async def _run(self) -> None:
+        async with asyncio.TaskGroup() as self._group:
+            clock = FrameClock(time.monotonic())
+            while self._obey():
+                self._pulse(clock)
+                self._send()
+                for _ in range(2):  # the packets leave in their own tasks
+                    await asyncio.sleep(0)
+                self._listen()
+                await asyncio.sleep(clock.wait_s(time.monotonic()))
+            self._stop()
+
+    def _wire(self, channel: Channel, order: control.Order) -> MediaTransport:
+        if not isinstance(order, control.WebRtc):
+            return super()._wire(channel, order)
+        try:
+            offer = jsep.read_offer(order.offer)
+        except jsep.OfferError as error:
+            raise process.OpenError("bad_offer", str(error)) from None
+        with contextlib.ExitStack() as stack:
+            sockets = [stack.enter_context(self._bind(host)) for host in _hosts(order, offer)]
+            wire = WebRtcTransport(channel, offer, sockets, order)
+            stack.pop_all()
+        self._group.create_task(wire.run())
+        return wire
+
+    def _bind(self, host: str) -> socket.socket:
+        if not (sock := self._ports.open_one(host)):
+            raise process.OpenError("no_rtp_port", "")
+        return sock
+
+
+def _hosts(order: control.WebRtc, offer: jsep.Offer) -> list[str]:
+    """Firefox sends nothing to loopback, so one on this machine is met at its own address."""
+    if order.host == "::":
+        return ["0.0.0.0", "::"]
+    if Address(order.host, 0).loopback and "\no=mozilla" in order.offer:
+        shared = {c.ip for c in offer.transport.ice_candidates} & set(ice.own_hosts())
+        return [order.host, *sorted(shared, key=lambda host: (":" in host, host))[:1]]
+    return [order.host]
+
+
+if __name__ == "__main__":
+    process.main(WebRtcProcess)

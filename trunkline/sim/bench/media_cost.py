@@ -1,0 +1,110 @@
+"""`trunkline bench media`: what calls cost a gateway that has one core, and how late it sends."""
+
+import contextlib
+import socket
+import sys
+import tempfile
+from asyncio.subprocess import PIPE
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from trunkline.common.network import Address, listen
+from trunkline.gateway.sip.sessions.session import Connected
+from trunkline.gateway.subprocesses import child
+from trunkline.media.audio.pcm import FRAME_S
+from trunkline.media.control import Route
+from trunkline.media.rtp import ports
+from trunkline.sim.bench import bare
+from trunkline.sim.bench.crowd import Connect, Findings, RtpCaller, crowd_of, over_sip
+from trunkline.sim.bench.scripted_caller import Script
+from trunkline.sim.bench.servers import (
+    LOAD_TEST,
+    Cores,
+    GatewayUnderTest,
+    Meter,
+    Usage,
+    own_gateway,
+    usage_of,
+)
+from trunkline.sim.phones.dialler import dialler
+from trunkline.sim.speech import own_speech
+
+QUESTION = "Hello, can you tell me what your opening hours are?"
+METHOD = {
+    "calls": "G.711 over SIP on loopback; caller and agent speak in turn",
+    "gateway": "all its processes on one core; the worker, Redis and the callers on the others",
+    "late": "each packet's arrival against its timestamp, less the least of its call",
+    "cpu_us": "for each call, every 20 ms",
+    "bare_us": "the same for a Python loop that only receives and sends",
+    "call_kb": "private memory above that after one call",
+}
+_BARE_S = 10
+
+
+async def script_of(text: str) -> Script:
+    async with own_speech(hears=False) as speech:
+        return Script(await speech.say(text))
+
+
+class MediaBench:
+    def __init__(
+        self, server: GatewayUnderTest, connect: Connect, script: Script, cores: Cores
+    ) -> None:
+        self.server, self.connect, self.script, self.cores = server, connect, script, cores
+        self.idle_bytes = 0
+
+    async def level(self, calls: int, seconds: float) -> tuple[dict[str, float], Findings]:
+        meter = self.server.meter
+        async with crowd_of(calls, self.connect) as crowd:
+            with usage_of(meter) as usage:
+                found = await crowd.observe(seconds)
+            call_bytes = (meter.memory_bytes - self.idle_bytes) / calls
+        least = await self._bare(calls, min(seconds, _BARE_S))
+        return {
+            "calls": calls,
+            "dropped": found.faults.total(),
+            "lost_packets": found.lost_packets,
+            "replies": len(found.delays_s) - found.unanswered,
+            "unanswered": found.unanswered,
+            "late_p99_ms": round(found.late_p99_s * 1000, 1),
+            "late_most_ms": round(float(found.late_most_s) * 1000, 1),
+            "core_%": round(usage.cpu * 100, 1),
+            "cpu_us": round(usage.cpu / calls * FRAME_S * 1e6, 1),
+            "bare_us": round(least.cpu / calls * FRAME_S * 1e6, 1),
+            "call_kb": round(call_bytes / 1000),
+            "stolen_%": round(usage.stolen * 100, 1),
+        }, found
+
+    async def _bare(self, calls: int, seconds: float) -> Usage:
+        def connect(stack: contextlib.ExitStack, number: int) -> RtpCaller:
+            sock = stack.enter_context(
+                listen(Address("127.0.0.1", 0), socket.SOCK_DGRAM, "RTP", "")
+            )
+            ports.stamp_arrivals(sock)
+            route = Route("127.0.0.1", int(theirs[number]), "PCMU", 0, {0: "PCMU"}, (), True, True)
+            (member := RtpCaller(sock, self.script, number)).signal(Connected(route))
+            return member
+
+        async with contextlib.AsyncExitStack() as stack:
+            with self.cores.measured():
+                command = [sys.executable, "-P", bare.__file__, str(calls)]
+                process = await stack.enter_async_context(child(command, PIPE, {}))
+            assert process.stdout
+            theirs = (await process.stdout.readline()).split()
+            crowd = await stack.enter_async_context(crowd_of(calls, connect, join_s=0))
+            with usage_of(Meter(process.pid)) as usage:
+                await crowd.observe(seconds)
+        return usage
+
+
+@contextlib.asynccontextmanager
+async def media_bench(config: Path | None) -> AsyncIterator[MediaBench]:
+    script, cores = await script_of(QUESTION), Cores()
+    with tempfile.TemporaryDirectory() as folder:
+        (profile := Path(folder, "loadtest.toml")).write_text(LOAD_TEST)
+        async with own_gateway(config or profile, cores) as server, dialler(server.uri) as sip:
+            bench = MediaBench(server, over_sip(sip, script), script, cores)
+            async with crowd_of(1, bench.connect) as crowd:  # the first call loads what all share
+                await crowd.observe(5)
+            bench.idle_bytes = server.meter.memory_bytes
+            yield bench

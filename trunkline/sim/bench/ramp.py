@@ -1,0 +1,94 @@
+"""`trunkline bench calls`: more and more whole conversations, until a limit breaks."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trunkline.sim.bench.crowd import Findings
+from trunkline.sim.bench.scripted_caller import NO_REPLY_S
+
+_FIRST, _MOST = 2, 4096
+_CLOSE_ENOUGH = 0.1
+
+
+@dataclass(frozen=True)
+class RampLimits:
+    reply_s: float
+    late_s: float
+
+    def __str__(self) -> str:
+        return (
+            f"no call refused or dropped; every turn answered, p95 within {_ms(self.reply_s)}; "
+            f"packets' p99 lateness under {_ms(self.late_s)}"
+        )
+
+    def broken(self, found: Findings) -> str | None:
+        if found.faults:
+            return ", ".join(f"{count} {fault}" for fault, count in found.faults.items())
+        if found.unanswered or not found.delays_s:
+            return f"{found.unanswered or 'all'} turns had no reply within {NO_REPLY_S} s"
+        if (p95_s := float(np.percentile(found.delays_s, 95))) > self.reply_s:
+            return f"replies took {_ms(p95_s)} at p95"
+        if found.late_p99_s >= self.late_s:
+            return f"packets were {_ms(found.late_p99_s)} late at p99"
+        return None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    held: int = 0
+    failed: int | None = None
+    cause: str = ""
+    generator_bound: bool = False
+
+    def __str__(self) -> str:
+        if self.failed is None:
+            return f"Held {self.held} calls, the most that were tried."
+        if self.generator_bound:
+            return (
+                f"Held at least {self.held} calls. At {self.failed}, the load generator was the "
+                f"bottleneck: {self.cause}. Run it on another machine, with --target."
+            )
+        return f"Held {self.held} calls. At {self.failed}, {self.cause}."
+
+
+async def ramp(
+    measure: Callable[[int], Awaitable[Findings]], limits: RampLimits, levels: Sequence[int] = ()
+) -> Verdict:
+    """Without `levels`, it doubles the calls, and then halves the gap to the level that failed."""
+    verdict = Verdict()
+    while calls := _next(verdict, levels):
+        found = await measure(calls)
+        if cause := found.strain or limits.broken(found):
+            verdict = Verdict(verdict.held, calls, cause, bool(found.strain))
+        else:
+            verdict = Verdict(calls, verdict.failed, verdict.cause, verdict.generator_bound)
+    return verdict
+
+
+def _next(so_far: Verdict, levels: Sequence[int]) -> int | None:
+    held, failed = so_far.held, so_far.failed
+    if levels:
+        return None if failed else min((n for n in levels if n > held), default=None)
+    if failed is None:
+        return max(2 * held, _FIRST) if held < _MOST else None
+    return (held + failed) // 2 if failed - held > max(held * _CLOSE_ENOUGH, 1) else None
+
+
+def row_of(found: Findings) -> dict[str, float]:
+    p50_s, p95_s = np.percentile(found.delays_s or [NO_REPLY_S], [50, 95])
+    return {
+        "calls": found.calls,
+        "failed": found.faults.total(),
+        "replies": len(found.delays_s) - found.unanswered,
+        "unanswered": found.unanswered,
+        "reply_p50_ms": round(p50_s * 1000),
+        "reply_p95_ms": round(p95_s * 1000),
+        "late_p99_ms": round(found.late_p99_s * 1000, 1),
+        "generator_%": round(found.own_cpu * 100),
+    }
+
+
+def _ms(length_s: float) -> str:
+    return f"{length_s * 1000:.0f} ms"

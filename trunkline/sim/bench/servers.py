@@ -1,0 +1,142 @@
+"""Starts the servers that a benchmark measures, and meters their processes."""
+
+import contextlib
+import os
+import re
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from trunkline import settings
+from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import in_time
+from trunkline.gateway.subprocesses import failure, local_redis, local_worker, own_command
+from trunkline.sim.gateway_api import ask
+from trunkline.sim.phones.dialler import CallFailedError
+
+LOAD_TEST = """
+worker.max_calls = 2000
+voice.engine = "replay"
+recognizer.engine = "replay"
+
+[agents.loadtest]
+silence_s = 0
+greeting = "Hello, how can I help you today?"
+fallback = "We are open from nine to six, Monday to Saturday."
+"""
+_READY_S = 30
+
+
+class Meter:
+    """The CPU time and memory of a process and its descendants."""
+
+    def __init__(self, pid: int) -> None:
+        self._root = psutil.Process(pid)
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(process.memory_full_info().uss for process in self._family())
+
+    @property
+    def cpu_s(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._family())
+
+    def _family(self) -> list[psutil.Process]:
+        return [self._root, *self._root.children(recursive=True)]
+
+
+@dataclass
+class Usage:
+    cpu: float = 0  # of one core
+    stolen: float = 0  # the share of the machine's time that its hypervisor gave to others
+
+
+@contextlib.contextmanager
+def usage_of(meter: Meter) -> Iterator[Usage]:
+    usage, start_s, cpu_s, stolen_s = (
+        Usage(),
+        time.monotonic(),
+        meter.cpu_s,
+        psutil.cpu_times().steal,
+    )
+    yield usage
+    length_s = time.monotonic() - start_s
+    usage.cpu = (meter.cpu_s - cpu_s) / length_s
+    usage.stolen = (psutil.cpu_times().steal - stolen_s) / length_s / (psutil.cpu_count() or 1)
+
+
+class Cores:
+    """One core for what is measured, and the others for its load."""
+
+    def __init__(self) -> None:
+        self._all = os.sched_getaffinity(0)
+
+    @contextlib.contextmanager
+    def measured(self) -> Iterator[None]:
+        """For the processes started in the block."""
+        os.sched_setaffinity(0, {max(self._all)})
+        try:
+            yield
+        finally:
+            self.leave_it()
+
+    def leave_it(self) -> None:
+        os.sched_setaffinity(0, self._all - {max(self._all)} or self._all)
+
+
+@dataclass(frozen=True)
+class GatewayUnderTest:
+    uri: str
+    http: str
+    meter: Meter
+
+
+@contextlib.asynccontextmanager
+async def own_gateway(
+    config: Path | None, cores: Cores | None = None
+) -> AsyncIterator[GatewayUnderTest]:
+    """On loopback, with a worker and Redis. The meter, and `cores`, are for the gateway alone."""
+    given = settings.load(config)
+    if given.trunks or given.twilio or given.audiosocket:
+        raise TrunklineError(
+            f"{config} has trunks or streams, whose real calls a benchmark must not take. "
+            "Use a copy without them."
+        )
+    async with contextlib.AsyncExitStack() as stack:
+        enter, folder = (
+            stack.enter_async_context,
+            Path(stack.enter_context(tempfile.TemporaryDirectory())),
+        )
+        if cores:
+            cores.leave_it()
+        redis = {"redis.url": await enter(local_redis())}
+        await enter(local_worker(config, redis))
+        places = dict.fromkeys(("sip.listen", "http.listen"), "127.0.0.1:0")
+        places |= {"data.dir": str(folder), "http.token_env": ""}
+        log = stack.enter_context((folder / "gateway.log").open("w+"))
+        with cores.measured() if cores else contextlib.nullcontext():
+            process = await enter(own_command("gateway", config, redis | places, log))
+        assert process.stdout
+        try:
+            text = (await process.stdout.readuntil(b"/v1/calls\n")).decode()
+        except EOFError:
+            raise failure("gateway", log) from None
+        uri, http = re.findall(r"Dial (\S+).*(http://\S+)/v1/calls", text, re.S)[0]
+        try:
+            await in_time(_ready(http), _READY_S)
+        except TimeoutError:
+            raise TrunklineError(
+                "The worker cannot serve calls. Is recognizer.engine none?"
+            ) from None
+        yield GatewayUnderTest(uri, http, Meter(process.pid))
+
+
+async def _ready(http: str) -> None:
+    while True:
+        with contextlib.suppress(CallFailedError):
+            await ask(f"{http}/readyz")
+            return

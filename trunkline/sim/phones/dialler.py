@@ -1,0 +1,110 @@
+"""Places SIP calls to one address, as a desk phone that can hold and be transferred."""
+
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Callable
+
+from sipmessage import Response
+
+from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address, bracketed, listen, local_host_toward
+from trunkline.gateway.sip.interfaces import Hop, Target
+from trunkline.gateway.sip.network.locator import Locator, NotFoundError
+from trunkline.gateway.sip.network.transport import SipTransport, Sockets
+from trunkline.gateway.sip.profile import Profile
+from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
+from trunkline.gateway.sip.syntax import messages
+from trunkline.gateway.sip.syntax.fields import Uri
+from trunkline.gateway.sip.transactions import ServerTransaction
+from trunkline.media.audio.g711 import LAWS
+from trunkline.media.rtp import ports
+from trunkline.settings import SipSettings
+
+ANSWER_S = 30
+
+
+class CallFailedError(TrunklineError):
+    pass
+
+
+class Handset(Outbound):
+    methods = (*messages.METHODS, "REFER")
+    on_refer: Callable[[str], None] | None = None
+
+    def hold(self, held: bool, done: Callable[[Response], None]) -> None:
+        def progress(response: Response) -> None:
+            if 200 <= response.code < 300 and invite.attempt:
+                self._send_ack(self.dialog, invite.attempt.request)
+            if response.code >= 200 and self._offering:
+                self._offering = False
+                if response.code < 300:
+                    self._refreshed(response, invite=True)
+                done(response)
+
+        self._offering, offer = True, self._media.offer("sendonly" if held else "sendrecv")
+        invite = self._request("INVITE", progress, self._asking, offer)
+        invite.start()
+
+    def receive(self, transaction: ServerTransaction) -> None:
+        """A REFER is reported to have been answered. Nobody is called."""
+        if transaction.keys.method != "REFER" or self.ended:
+            return super().receive(transaction)
+        if not (self.on_refer and (place := transaction.request.headers.get("Refer-To"))):
+            return transaction.respond(400)
+
+        def headers(hop: Hop) -> dict[str, str]:
+            return {
+                "Event": f"refer;id={transaction.keys.sequence}",
+                "Subscription-State": "terminated;reason=noresource",
+                "Content-Type": "message/sipfrag",
+                "Contact": self._contact(hop),
+            }
+
+        transaction.respond(202, {"Contact": self._contact(transaction.peer)})
+        self._request("NOTIFY", lambda _: None, headers, b"SIP/2.0 200 OK\r\n").start()
+        return self.on_refer(place)
+
+    def _asking(self, hop: Hop) -> dict[str, str]:
+        return super()._asking(hop) | {"Allow": ", ".join(self.methods)}
+
+
+class Dialler:
+    def __init__(self, transport: SipTransport, uri: str, target: Target, host: str) -> None:
+        self.uri, self._agent, self._host = uri, transport.agent, host
+        caller = f"sip:caller@{bracketed(host)}"
+        self._invitation = Invitation(uri, caller, target, Profile(codecs=tuple(LAWS)))
+
+    def rtp_socket(self) -> socket.socket:
+        sock = listen(Address(self._host, 0), socket.SOCK_DGRAM, "RTP", "another URI")
+        ports.stamp_arrivals(sock)
+        return sock
+
+    def call(self) -> Handset:
+        """Give it its listener, and then `start` it."""
+        return self._agent.adopt(Handset(self._agent, self._invitation))
+
+
+def parse_target(text: str) -> tuple[str, Target]:
+    with contextlib.suppress(ValueError):
+        uri = Uri.parse(text if text.lower().startswith(("sip:", "sips:")) else f"sip:{text}")
+        if target := uri.target():
+            return uri.text, target
+    raise CallFailedError(f"{text!r} is not a SIP address, such as sip:demo@127.0.0.1:5060.")
+
+
+async def own_host(target: Target) -> str:
+    """The address of this machine from which `target` is reached."""
+    try:
+        found = [hop.address.host for hop in await Locator("::").locate(target)]
+        return local_host_toward(min(found, key=lambda h: ":" in h))  # servers default to IPv4
+    except (OSError, NotFoundError) as error:
+        raise CallFailedError(f"Cannot reach {target.host}: {error}.") from None
+
+
+@contextlib.asynccontextmanager
+async def dialler(address: str) -> AsyncIterator[Dialler]:
+    uri, target = parse_target(address)
+    host = await own_host(target)
+    transport = SipTransport(Sockets(SipSettings(listen=Address(host, 0))))
+    async with transport.running():
+        yield Dialler(transport, uri, target, host)

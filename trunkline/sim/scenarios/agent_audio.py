@@ -1,0 +1,51 @@
+"""What the agent has said on a call, a stretch of sound at a time."""
+
+import asyncio
+import time
+
+from trunkline.media.audio.pcm import FRAME_S
+from trunkline.sim.phones import Phone
+from trunkline.sim.phones.tape import Stretch, stretches, track
+from trunkline.sim.speech import CallerSpeech
+
+QUIET_S = 0.9
+"""A shorter silence is a pause within the agent's turn."""
+_MARGIN_S = 0.2
+_LONGEST_TURN_S = 120
+
+
+class AgentAudio:
+    def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
+        self._phone, self._speech, self._language = phone, speech, language
+        self._texts: dict[Stretch, str] = {}
+
+    def since(self, start_s: float) -> list[Stretch]:
+        """One that was under way at `start_s` comes whole."""
+        return [each for each in stretches(self._phone.heard, QUIET_S) if each.end_s > start_s]
+
+    def first_sound_s(self, start_s: float) -> float | None:
+        return next((f.at_s for f in self._phone.heard if f.audible and f.at_s > start_s), None)
+
+    @property
+    def last_sound_s(self) -> float:
+        return next((frame.at_s for frame in reversed(self._phone.heard) if frame.audible), 0)
+
+    async def sound(self, after_s: float, until_s: float) -> bool:
+        """Waits for one that comes after `after_s`."""
+        while self.last_sound_s <= after_s and time.monotonic() < until_s and not self._phone.ended:
+            await asyncio.sleep(FRAME_S)
+        return self.last_sound_s > after_s
+
+    async def quiet(self) -> None:
+        until_s = time.monotonic() + _LONGEST_TURN_S
+        while not self._phone.ended and time.monotonic() < until_s:
+            await asyncio.sleep(2 * FRAME_S)  # so that what has come is read first
+            if time.monotonic() - self.last_sound_s > QUIET_S + FRAME_S:
+                break
+
+    async def words(self, stretch: Stretch) -> str:
+        if stretch not in self._texts:
+            start_s, end_s = stretch.start_s - _MARGIN_S, stretch.end_s + _MARGIN_S
+            pcm = track([frame for frame in self._phone.heard if start_s <= frame.at_s < end_s])
+            self._texts[stretch] = await self._speech.hear(pcm, self._language)
+        return self._texts[stretch]

@@ -1,0 +1,233 @@
+"""Turns scenario files into scenarios, or into errors that name the file, line and cause."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from trunkline.common.errors import TrunklineError
+from trunkline.media.audio import wav
+from trunkline.media.audio.g711 import RATE_HZ
+from trunkline.media.events import DTMF_DIGITS
+from trunkline.settings.value_types import seconds
+from trunkline.sim.phones.impairments import CLEAN, PRESETS, Impairments
+from trunkline.sim.scenarios import document, steps
+from trunkline.sim.scenarios.document import ScenarioError, Value
+from trunkline.sim.speech import VOICES
+
+_SUFFIXES = (".yaml", ".yml")
+_TOP = ("steps", "name", "line", "seed", "voice", "language")
+_OPTIONS = {
+    "say": ("voice", "interrupt_after"),
+    "play": ("interrupt_after",),
+    "press": ("interrupt_after",),
+    "pause": (),
+    "stay_silent": (),
+    "hold": (),
+    "hang_up": (),
+    "expect": ("within",),
+    "expect_silence": (),
+    "expect_transfer": ("within",),
+    "expect_hang_up": ("within",),
+}
+_STEP_KEYS = (*_OPTIONS, "voice", "interrupt_after", "within")
+_WAITS = {"pause": steps.PauseStep, "stay_silent": steps.StaySilentStep, "hold": steps.HoldStep}
+_MOST_BARE_S, _MOST_PLAYED_S = 60, 300
+
+
+def load_all(paths: Sequence[Path]) -> list[steps.Scenario]:
+    """Folders are searched. Every file's first fault is reported."""
+    files, scenarios, faults = list[Path](), [], []
+    for path in paths:
+        found = sorted(filter(_is_scenario, path.rglob("*"))) if path.is_dir() else [path]
+        if not found:
+            faults.append(f"There is no .yaml file in {path}.")
+        files += found
+    for file in dict.fromkeys(files):
+        try:
+            scenarios.append(load(file))
+        except TrunklineError as error:
+            faults.append(str(error))
+    if faults:
+        raise ScenarioError("\n".join(faults))
+    return scenarios
+
+
+def _is_scenario(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
+
+
+def load(path: Path) -> steps.Scenario:
+    root = document.read(path)
+    top = {"steps": root} if root.is_list else root.table(_TOP)
+    if "steps" not in top:
+        raise root.error("the key 'steps' is required.")
+    voice = top["voice"].parsed(_voice) if "voice" in top else VOICES["john"]
+    made: list[steps.Step] = []
+    for item in top["steps"].items():
+        made.append(_step(item, voice))
+        _check_order(item, made)
+    return steps.Scenario(
+        path,
+        top["name"].text() if "name" in top else path.stem,
+        tuple(made),
+        _line(top["line"]) if "line" in top else CLEAN,
+        int(top["seed"].parsed(_number(0, 2**32, whole=True))) if "seed" in top else 0,
+        top["language"].parsed(_language) if "language" in top else "en",
+    )
+
+
+def _step(item: Value, voice: str) -> steps.Step:
+    if not item.is_table:
+        match item.choice(_OPTIONS, "step"):
+            case "hang_up":
+                return steps.HangUpStep(line=item.line)
+            case "expect_hang_up":
+                return steps.ExpectHangUp(line=item.line)
+            case "expect_transfer":
+                return steps.ExpectTransfer(line=item.line, to="")
+            case verb:
+                raise item.error(f"{verb} needs a colon and a value.")
+    keys = item.table(_STEP_KEYS)
+    if len(verbs := [key for key in keys if key in _OPTIONS]) > 1:
+        raise keys[verbs[1]].error("a new step starts with '- '.")
+    if not verbs:
+        raise item.error(f"{min(keys, default='this')} belongs under a step, without the '- '.")
+    value = keys.pop(verb := verbs[0])
+    for key in keys.keys() - _OPTIONS[verb]:
+        raise keys[key].error(f"this does not go with {verb}.")
+    voice = keys.pop("voice").parsed(_voice) if "voice" in keys else voice
+    common: dict[str, Any] = {f"{key}_s": each.parsed(_time) for key, each in keys.items()}
+    return _build(verb, value, voice, common | {"line": item.line})
+
+
+def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps.Step:
+    match verb:
+        case "say":
+            return steps.SayStep(text=value.parsed(_words), voice=voice, **common)
+        case "play":
+            file = value.path.parent / value.text().replace("\\", "/")
+            try:
+                pcm = wav.read(file, RATE_HZ, _MOST_PLAYED_S)
+            except TrunklineError as error:
+                raise value.error(str(error)) from None
+            return steps.PlayStep(text=file.name, pcm=pcm, **common)
+        case "press":
+            return steps.PressStep(text=value.parsed(_keys), **common)
+        case "expect":
+            if not value.is_list and not value.text(required=False):
+                return steps.Expect(phrases=(), **common)
+            phrases = value.items() if value.is_list else [value]
+            return steps.Expect(phrases=tuple(p.parsed(_phrase) for p in phrases), **common)
+        case "expect_silence":
+            return steps.ExpectSilence(within_s=value.parsed(_time), **common)
+        case "expect_transfer":
+            return steps.ExpectTransfer(to=_unless_yes(value), **common)
+        case "hang_up" | "expect_hang_up":
+            if _unless_yes(value):
+                raise value.error("this takes no value.")
+            return (steps.HangUpStep if verb == "hang_up" else steps.ExpectHangUp)(**common)
+    return _WAITS[verb](length_s=value.parsed(_time), **common)
+
+
+def _check_order(item: Value, made: list[steps.Step]) -> None:
+    before = made[-2] if made[1:] else None
+    if isinstance(before, steps.HangUpStep):
+        raise item.error("nothing can follow hang_up.")
+    interrupted = isinstance(before, steps.SpeakStep) and before.interrupt_after_s is not None
+    if isinstance(made[-1], steps.ExpectSilence) and not interrupted:
+        raise item.error("expect_silence must follow a step that has interrupt_after.")
+
+
+def _line(value: Value) -> Impairments:
+    if not value.is_table:
+        return PRESETS[value.choice(PRESETS, "line")]
+    keys = value.table(("preset", *_FAULTS))
+    base = PRESETS[keys.pop("preset").choice(PRESETS, "line")] if "preset" in keys else CLEAN
+    changes: dict[str, Any] = {
+        _FAULTS[k][0]: each.parsed(_FAULTS[k][1]) for k, each in keys.items()
+    }
+    line = dataclasses.replace(base, **changes)
+    if line.burst > 1 and line.loss > line.burst / (line.burst + 1):
+        raise value.error(f"so much loss needs longer bursts than {line.burst:g}.")
+    return line
+
+
+def _unless_yes(value: Value) -> str:
+    if (text := value.text(required=False)).lower() in ("no", "false"):
+        raise value.error("this takes no value that turns it off. Remove the step.")
+    return "" if text.lower() in ("yes", "true") else text
+
+
+def _time(text: str) -> float:
+    if (length_s := seconds(text)) > _MOST_BARE_S and not text[-1].isalpha():
+        raise ValueError(f"a bare number is seconds. Write {text}ms or {text}s")
+    return length_s
+
+
+def _delay(text: str) -> float:
+    if (length_s := seconds(text)) > 2:
+        raise ValueError(f"{text} is over 2 s. Milliseconds are written as in 40ms")
+    return length_s
+
+
+def _share(text: str) -> float:
+    percent = text.endswith("%")
+    if (share := _number(0, 100, "%")(text) / (100 if percent else 1)) >= 1 and not percent:
+        raise ValueError(f"write {text}%, or a share such as 0.05")
+    return share
+
+
+def _number(least: int, most: int, unit: str = "", whole: bool = False) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        digits = text.lower().removesuffix(unit.lower()).replace("\u2212", "-").strip()
+        pattern = r"\d+" if whole else r"[+-]?(\d+\.?\d*|\.\d+)"
+        if not (re.fullmatch(pattern, digits) and least <= float(digits) <= most):
+            raise ValueError(f"{text!r} is not a number from {least}{unit} to {most}{unit}")
+        return float(digits)
+
+    return parse
+
+
+def _words(text: str) -> str:
+    if not any(c.isalnum() for c in text):
+        raise ValueError(f"{text!r} has no words")
+    if step := re.search(r" - (hang_up|expect_hang_up|expect_transfer)\b", text):
+        raise ValueError(f"the step {step[1]} below it is indented too far")
+    return text
+
+
+def _phrase(text: str) -> str:
+    return "|".join(_words(each.strip()) for each in text.split("|"))
+
+
+def _keys(text: str) -> str:
+    if set(keys := re.sub(r"[ -]", "", text.upper())) - set(DTMF_DIGITS) or not keys:
+        raise ValueError(f"{text!r} is not keys, which are 0 to 9, *, # and A to D")
+    return keys
+
+
+def _voice(text: str) -> str:
+    if not (text.lower() in VOICES or re.fullmatch(r"[a-z]+_[A-Z]+-\w+-\w+", text)):
+        raise ValueError(f"{text!r} is not {', '.join(VOICES)} or a Piper voice's full name")
+    return VOICES.get(text.lower(), text)
+
+
+def _language(text: str) -> str:
+    if not re.fullmatch(r"[a-z]{2,3}", text.lower()):
+        raise ValueError(f"{text!r} is not a language's code, such as en or de")
+    return text.lower()
+
+
+_FAULTS: dict[str, tuple[str, Callable[[str], float]]] = {
+    "loss": ("loss", _share),
+    "burst": ("burst", _number(1, 500)),
+    "jitter": ("jitter_s", _delay),
+    "reorder": ("reorder", _share),
+    "duplicate": ("duplicate", _share),
+    "drift": ("drift_ppm", _number(-50_000, 50_000, "ppm")),
+    "noise": ("noise_db", _number(-96, 0, "dB")),
+    "echo": ("echo_db", _number(-96, 0, "dB")),
+    "echo_delay": ("echo_delay_s", _delay),
+}
