@@ -1,10 +1,11 @@
 import pytest
 
-from trunkline import Call, settings
+from trunkline import settings
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.interfaces import HANG_UP
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
+from trunkline.testing import FakeCall
 
 
 def directory(folder, text, **files):
@@ -54,7 +55,7 @@ def test_an_agent_that_cannot_work_is_an_error_at_start(tmp_path, text, message)
 async def demo_replies(*lines):
     persona, call, history = (
         AgentDirectory(settings.Settings()).find("anyone"),
-        Call("", "", ""),
+        FakeCall(),
         [],
     )
 

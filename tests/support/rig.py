@@ -11,7 +11,8 @@ import math
 import selectors
 import time
 
-from trunkline import Agent, Call
+from trunkline import Agent
+from trunkline.agent.api import CallDetails
 from trunkline.agent.cascade.conversation import CascadeConversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
@@ -57,7 +58,7 @@ class Brain:
     def __init__(self, reply):
         self.histories, self._reply = [], reply
 
-    def reply(self, history, call, use_tool):
+    def reply(self, history, context, use_tool):
         self.histories.append([turn.text for turn in history])
         return self._reply([t.text for t in history if t.role == "caller"][-1], use_tool)
 
@@ -69,8 +70,8 @@ def persona(reply=None, agent=None, name="a", greeting="Hi.", **keys):
         yield f"You said {words}"
 
     agent, settings = agent or Agent(), AgentSettings(**keys)
-    tools = builtin_tools.offered(settings) | agent._tools
-    return Persona(name, greeting, Brain(reply or parrot), tools, settings, agent._hooks)
+    tools = builtin_tools.offered(settings) | agent.tools
+    return Persona(name, greeting, Brain(reply or parrot), tools, settings, agent.hooks)
 
 
 def script(steps, results):
@@ -85,21 +86,22 @@ def script(steps, results):
 
 
 class Rig:
-    """It is the line, the worker and the exchange."""
+    """It is the line, the worker and the telephone network."""
 
     rate_hz, language = 8000, "en"
 
     def __init__(self, persona):
         self.events, self.playout, self.now_s = asyncio.Queue(), PlayoutBuffer(8000), 0.0
-        self.brain, self.call = persona.brain, Call("1", "", "")
+        self.brain, details = persona.brain, CallDetails("1", "", "")
         self.spoken, self.audible_s, self.orders, self.languages = [], [], [], []
-        self.outcomes, self.concealed, self.flowing = asyncio.Queue(), False, True
+        self.outcomes, self.recording_muted, self.flowing = asyncio.Queue(), False, True
         self.hints, self.faintest_db = [], -math.inf
-        self.conversation = CascadeConversation(self, self, self, persona, self.call, lambda: None)
+        self.conversation = CascadeConversation(self, self, self, persona, details, lambda: None)
+        self.call = self.conversation.call
 
     @property
     def turns(self):
-        return self.conversation.stage.transcript
+        return self.conversation.transcript()
 
     @property
     def texts(self):
@@ -148,8 +150,8 @@ class Rig:
     def flush(self):
         self._report(self.playout.flush())
 
-    def conceal(self, concealed):
-        self.concealed = concealed
+    def mute_recording(self, muted):
+        self.recording_muted = muted
 
     @contextlib.contextmanager
     def speak(self, text, rate_hz, credit, due_s, fixed, speaker):

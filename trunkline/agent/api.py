@@ -1,14 +1,14 @@
 """What users write their agents against."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, overload
 
 from trunkline.agent.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.text.values import AskKind, Wanted
 from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import Turn
 from trunkline.common.sip_headers import checked
 from trunkline.media.events import DTMF_DIGITS
 
@@ -16,7 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class TransferError(ToolError):
-    """The caller is still with the agent."""
+    """A transfer did not succeed, and the caller is still with the agent.
+
+    If a tool does not catch it, the LLM is told its text.
+    """
 
     def __init__(self, outcome: str, detail: str = "") -> None:
         super().__init__(f"The transfer failed: {outcome}" + f" ({detail})" * bool(detail) + ".")
@@ -24,8 +27,22 @@ class TransferError(ToolError):
         """busy, no_answer, rejected, unconfirmed or failed."""
 
 
-class _Controls(Protocol):
+@dataclass(frozen=True)
+class CallDetails:
+    """What is known of a call from its start."""
+
+    id: str
+    caller: str
+    callee: str
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class CallControls(Protocol):
+    """All that a `Call` needs of its conversation. `Call` has checked the arguments."""
+
     def transcript(self) -> list[Turn]: ...
+
+    def hang_up(self) -> None: ...
 
     def hand_over(self, agent: str) -> None: ...
 
@@ -58,22 +75,24 @@ class _Headers(Mapping[str, str]):
 
 
 class Call:
-    """The call that a tool is serving. A tool gets it by having a parameter of this type."""
+    """The call that a tool or a hook is serving. It gets one by having a parameter of this type.
 
-    _controls: _Controls
+    To test a tool without a gateway, give it a `trunkline.testing.FakeCall`. With a duplex model,
+    `say`, `ask`, `collect_digits` and `hand_over` fail.
+    """
 
-    def __init__(self, id: str, caller: str, callee: str, headers: Mapping[str, str] = {}) -> None:
-        self.id = id
-        self.caller = caller
+    def __init__(self, details: CallDetails, controls: CallControls) -> None:
+        self.id = details.id
+        """The id of the call's record, as in the HTTP API and the events."""
+        self.caller = details.caller
         """The number or user name that the call is from."""
-        self.callee = callee
+        self.callee = details.callee
         """The number or name that was dialled."""
-        self.headers: Mapping[str, str] = _Headers(headers)
+        self.headers: Mapping[str, str] = _Headers(details.headers)
         """The SIP headers that the call came with. Names match in any case."""
         self.end_reason: str | None = None
-        """Set before the end hook runs."""
-        self._hanging_up = asyncio.Event()
-        self._notes: list[ToolUse] = []  # what the start hooks have returned
+        """Why the call ended, such as "caller_hangup". It is None until the end hook runs."""
+        self._controls = controls
 
     @property
     def transcript(self) -> list[tuple[str, str]]:
@@ -81,7 +100,14 @@ class Call:
         return [(turn.role, turn.text) for turn in self._controls.transcript() if turn.text]
 
     async def say(self, text: str) -> str:
-        """Speaks, and returns as much of the text as was heard."""
+        """Speaks to the caller, and waits until they have heard it or have interrupted.
+
+        Args:
+            text: What to say. Numbers, dates and prices are read out as a person would.
+
+        Returns:
+            As much of the text as was heard: "" if the caller has gone.
+        """
         return await self._controls.say(text)
 
     async def ask(
@@ -95,9 +121,10 @@ class Call:
         attempts: int = 1,
         wait_s: float = 10,
     ) -> str:
-        """Asks the caller, and returns their answer, or "" if nothing usable came.
+        """Asks the caller a question, and waits for the answer.
 
         Args:
+            question: What to say.
             kind: The value to take from the answer: "code" and "spelling" give capitals, "email"
                 small letters, "date" YYYY-MM-DD, and "yes_no" one of the two. None gives the words.
             pattern: A regular expression that the whole value must match.
@@ -106,6 +133,13 @@ class Call:
             confirm: Whether every value is read back for the caller to agree to.
             attempts: How often the question is asked at most.
             wait_s: The silence that ends an attempt.
+
+        Returns:
+            The value, or "" if nothing usable came.
+
+        Raises:
+            ValueError: `kind`, `pattern`, `attempts` or `wait_s` is not valid.
+            TypeError: `accept` is no function.
         """
         wanted = Wanted(checked_kind(kind), None, compiled(pattern))
         asking = Question(question, wanted, accept, confirm, attempts, wait_s)
@@ -123,26 +157,41 @@ class Call:
         secure: bool = False,
         wait_s: float = 10,
     ) -> str:
-        """Returns the digits that the caller says or presses, or "" if nothing usable came.
+        """Asks for a number, which the caller may say or press.
 
         Args:
-            count: How many there should be. The last attempt may still give more or fewer.
-            secure: Whether they are kept out of the record, the recording and the LLM. They are
-                confirmed by being given twice, and `accept` is not tried on near misses.
+            prompt: What to say first, if anything.
+            count: How many digits there should be. The last attempt may still give more or fewer.
+            pattern: A regular expression that all the digits must match.
+            accept: A function, plain or async, that says whether a number will do, as for `ask`.
+            confirm: Whether the number is read back for the caller to agree to.
+            attempts: How often the number is asked for at most.
+            secure: Whether the digits are kept out of the record, the recording and the LLM. They
+                are confirmed by being given twice, and `accept` is not tried on near misses.
+            wait_s: The silence that ends an attempt.
 
-        The other arguments are those of `ask`.
+        Returns:
+            The digits, or "" if nothing usable came.
+
+        Raises:
+            ValueError: `pattern`, `attempts` or `wait_s` is not valid.
+            TypeError: `accept` is no function.
         """
         wanted = Wanted("digits", count, compiled(pattern))
         asking = Question(prompt, wanted, accept, confirm, attempts, wait_s, secure)
         return await self._controls.ask(asking)
 
     async def hand_over(self, agent: str) -> None:
-        """Lets another agent of the config go on with the call, once this tool has returned."""
+        """Lets another agent go on with the call, once this tool has returned.
+
+        Args:
+            agent: Its name in the config. If there is none of that name, the tool fails.
+        """
         self._controls.hand_over(agent)
 
     async def hang_up(self) -> None:
-        """Ends the call, once any reply that is under way has been heard."""
-        self._hanging_up.set()
+        """Ends the call, once any reply that is under way has been heard. It returns at once."""
+        self._controls.hang_up()
 
     async def transfer(
         self,
@@ -152,37 +201,84 @@ class Call:
         warm: bool | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
-        """Hands the caller to one of the agent's `transfers`, by name, or raises TransferError."""
+        """Hands the caller to a person or another system, and returns once they are there.
+
+        Args:
+            to: The name of one of the agent's `transfers`.
+            summary: What the caller wants. In a warm transfer it is spoken to the person first.
+            warm: Whether the caller is held until the person accepts. None leaves it to the config.
+            headers: SIP headers to send along.
+
+        Raises:
+            TransferError: The caller is still with the agent. Its `outcome` says why.
+            ValueError: A header is not one that may be sent.
+        """
         await self._controls.transfer(to, summary, warm, checked(headers or {}))
 
     async def send_dtmf(self, keys: str) -> None:
-        """Presses keys toward the far end, and returns when they have gone."""
+        """Presses keys toward the far end, and returns when they have gone.
+
+        Args:
+            keys: Any of 0 to 9, *, # and A to D.
+
+        Raises:
+            ValueError: It holds another character.
+        """
         if unknown := set(keys.upper()) - set(DTMF_DIGITS):
             raise ValueError(f"{min(unknown)!r} is not one of the keys {DTMF_DIGITS}")
         await self._controls.send_dtmf(keys.upper())
 
 
 class Agent:
-    """What an LLM is told, how the phone is answered, and the tools that may be used."""
+    """A voice agent: what its LLM is told, how it answers the phone, and the tools it may use.
+
+    A config names it with `python = "file.py:variable"`. One object serves all of its calls.
+
+    Args:
+        instructions: The LLM's system prompt. The config's `instructions` replace it.
+        greeting: What is said when the call is answered. The config's `greeting` replaces it.
+    """
 
     def __init__(self, instructions: str = "", *, greeting: str = "") -> None:
         self.instructions = instructions
         self.greeting = greeting
-        self._tools: dict[str, Tool] = {}
-        self._hooks: dict[str, Tool] = {}
+        self.tools: dict[str, Tool] = {}
+        """What `tool` has registered, by name."""
+        self.hooks: dict[str, Tool] = {}
+        """What `on_start` and `on_end` have registered, as "start" and "end"."""
 
     def on_start(self, function: Function) -> Function:
-        """Runs `function(call)` as the greeting starts. What it returns is told to the LLM."""
+        """Decorates a function, plain or async, to run as the greeting starts.
+
+        Args:
+            function: It may take the `Call`. What it returns is told to the LLM.
+
+        Returns:
+            The function, unchanged.
+
+        Raises:
+            TypeError: It has another parameter.
+        """
         return self._hook("start", function)
 
     def on_end(self, function: Function) -> Function:
-        """Runs `function(call)` once the call's record is saved."""
+        """Decorates a function, plain or async, to run once the call's record is saved.
+
+        Args:
+            function: It may take the `Call`, which has its `end_reason` and whole `transcript`.
+
+        Returns:
+            The function, unchanged.
+
+        Raises:
+            TypeError: It has another parameter.
+        """
         return self._hook("end", function)
 
     def _hook(self, moment: str, function: Function) -> Function:
         if (hook := FunctionTool(function, "", Call)).parameters:
             raise TypeError(f"the hook {hook.name} can take only the call")
-        self._hooks[moment] = hook
+        self.hooks[moment] = hook
         return function
 
     @overload
@@ -192,13 +288,25 @@ class Agent:
     def tool(self, /, *, filler: str = "") -> Callable[[Function], Function]: ...
 
     def tool(self, function: Function | None = None, /, *, filler: str = "") -> object:
-        """Offers a function, sync or async, to the agent. `filler` is said as it starts.
+        """Decorates a function, plain or async, to offer it to the agent as a tool.
 
-        Its name, docstring and typed parameters describe it to an LLM.
+        Write `@agent.tool` or `@agent.tool(filler="One moment.")`. A tool has 30 s, not counting
+        the time that it spends with the caller. If it raises, the call goes on.
+
+        Args:
+            function: Its name, docstring and typed parameters describe it to an LLM, which is
+                given what it returns. A parameter of type `Call` gets the call.
+            filler: What is said as it starts.
+
+        Returns:
+            The function, unchanged, so that a test can call it.
+
+        Raises:
+            TypeError: A parameter has no type, or cannot be given by name.
         """
 
         def register(function: Function) -> Function:
-            self._tools[function.__name__] = FunctionTool(function, filler, Call)
+            self.tools[function.__name__] = FunctionTool(function, filler, Call)
             return function
 
         return register(function) if function else register

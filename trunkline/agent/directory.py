@@ -26,12 +26,14 @@ _MOST_MUSIC_S = 300
 
 
 class AgentDirectory:
+    """All of a gateway's agents, by name and by number."""
+
     def __init__(self, settings: config.Settings) -> None:
         self.demo = not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
         self._llm = settings.llm
-        self._endpoints: LlmServers | None = None
+        self._llm_servers: LlmServers | None = None
         agents = settings.agents or config.load(_DEMO, environ={}).agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
@@ -49,7 +51,7 @@ class AgentDirectory:
                     )
 
     def find(self, *dialled: str) -> Persona | None:
-        """Goes by number or by name. The first agent without numbers takes all other calls."""
+        """Finds an agent by number or name. The first without numbers takes all other calls."""
         for number in map(phone_numbers.plain, dialled):
             if number in self.numbers:
                 return self.numbers[number]
@@ -62,8 +64,8 @@ class AgentDirectory:
     async def running(self) -> AsyncIterator[None]:
         """Connects the agents to their MCP servers."""
         async with contextlib.AsyncExitStack() as stack:
-            if self._endpoints:
-                stack.push_async_callback(self._endpoints.aclose)
+            if self._llm_servers:
+                stack.push_async_callback(self._llm_servers.aclose)
             for persona in self.personas.values():
                 for name, described in persona.settings.mcp.items():
                     from trunkline.agent.tools.mcp_servers import McpServer
@@ -86,11 +88,11 @@ class AgentDirectory:
             agent.instructions if described.instructions is None else described.instructions
         )
         builtin = builtin_tools.offered(described)
-        if described.intents and (taken := builtin.keys() & agent._tools.keys()):
+        if described.intents and (taken := builtin.keys() & agent.tools.keys()):
             raise TrunklineError(
                 f"agents.{name}: rename the tool {min(taken)}. Intents need that name."
             )
-        tools = builtin | agent._tools
+        tools = builtin | agent.tools
         if described.intents or described.duplex or not instructions:
             brain: Brain = IntentBrain(described, tools)
         elif self._llm is None:
@@ -102,8 +104,8 @@ class AgentDirectory:
             from trunkline.agent.brains.llm import LlmBrain
             from trunkline.agent.brains.llm_servers import LlmServers
 
-            self._endpoints = self._endpoints or LlmServers(self._llm)
-            brain = LlmBrain(self._endpoints, instructions, tools, described.headers)
+            self._llm_servers = self._llm_servers or LlmServers(self._llm)
+            brain = LlmBrain(self._llm_servers, instructions, tools, described.headers)
         music = _hold_music(name, described.hold_music)
         return Persona(
             name,
@@ -111,7 +113,7 @@ class AgentDirectory:
             brain,
             tools,
             described,
-            agent._hooks,
+            agent.hooks,
             music,
             self.personas,
             instructions,

@@ -60,7 +60,7 @@ def compiled(pattern: str | re.Pattern[str] | None) -> regex.Pattern[str] | None
 
 
 class Inquiry:
-    """One question's attempts. `heard` is shown each value before anything else sees it."""
+    """Runs one question's attempts. `heard` is shown each value before anything else sees it."""
 
     def __init__(
         self,

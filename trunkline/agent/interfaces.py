@@ -1,11 +1,11 @@
 """What a conversation needs: a line, a worker's speech models, and a brain."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
-from trunkline.agent.api import Call
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
@@ -24,17 +24,14 @@ class Line(Protocol):
 
     def flush(self) -> None: ...
 
-    def conceal(self, concealed: bool) -> None:
-        """Keeps the caller out of any recording."""
+    def mute_recording(self, muted: bool) -> None:
+        """Keeps the caller out of any recording, or lets them in again."""
 
     def tap(self, tapped: bool) -> None:
-        """Whether there are `Sound` events."""
+        """Starts or stops `Sound` events, which carry all of the caller's audio."""
 
     def ignore_below(self, level_db: float) -> None:
-        """Speech that is fainter than this gives no events."""
-
-
-Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+        """Has speech that is fainter than this give no events."""
 
 
 class Fixed(str):
@@ -42,7 +39,7 @@ class Fixed(str):
 
 
 class Reprompt(Fixed):
-    """Says that the caller has not been understood. Only so many are said in a row."""
+    """Text that says that the caller has not been understood. Only so many are said in a row."""
 
 
 HANG_UP = Fixed("")
@@ -61,12 +58,16 @@ MOST_MOVES = 2  # for one request, which may itself be what kills workers
 
 
 class SpeechStream(Protocol):
+    """One sentence's audio as it is made. Reports of its playout set the voice's pace."""
+
     def __aiter__(self) -> AsyncIterator[bytes]: ...
 
     def report(self, position: int, credit: int, due_s: float, paused: bool) -> None: ...
 
 
 class Speech(Protocol):
+    """A worker's voice and recogniser, as one call may use them."""
+
     language: str  # of an agent that names none
 
     def speak(
@@ -86,8 +87,10 @@ class Speech(Protocol):
 
 
 class DuplexStream(Protocol):
+    """One call's session with a duplex model."""
+
     def __aiter__(self) -> AsyncIterator[wire.DuplexEvent]:
-        """It ends when the model's context is full."""
+        """Yields the model's events, until its context is full."""
 
     def hear(self, pcm: bytes) -> None: ...
 
@@ -99,12 +102,14 @@ class DuplexStream(Protocol):
 
 
 class DuplexSpeech(Protocol):
+    """A worker's duplex model, as one call may use it."""
+
     @property
     def hears(self) -> bool:
         """Whether there is a recogniser beside the model."""
 
     def converse(self, order: wire.Converse) -> AbstractContextManager[DuplexStream]:
-        """The order's ids are filled in."""
+        """Opens a session. The ids in `order` are filled in here."""
 
     async def transcribe(
         self, pcm: bytes, *, language: str | None, hint: wire.Hint
@@ -116,13 +121,23 @@ UseTool = Callable[[str, str], Awaitable[ToolUse]]
 
 
 class BrainError(Exception):
-    pass
+    """A brain could not reply, for a reason that needs no traceback."""
+
+
+@dataclass(frozen=True)
+class BrainContext:
+    """What a brain may know of a call, beside its history."""
+
+    call_id: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    hanging_up: Callable[[], bool] = lambda: False
+    hook_results: list[ToolUse] = field(default_factory=list)  # of the start hooks
 
 
 class Brain(Protocol):
-    """One serves all of an agent's calls: whatever it knows of a call is in `history`."""
+    """Decides what an agent says. One serves all of its calls, so it keeps nothing of any."""
 
     def reply(
-        self, history: Sequence[Turn], call: Call, use_tool: UseTool
+        self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
     ) -> AsyncGenerator[str, None]:
         """Yields the reply to the last turn, each part as soon as it can be spoken."""

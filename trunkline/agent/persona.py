@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from trunkline.agent.api import TransferError
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.tools.functions import Tool
-from trunkline.settings import AgentSettings
+from trunkline.settings import AgentSettings, TransferSettings
 
 
 @dataclass(frozen=True, eq=False)
 class Persona:
+    """An agent as calls meet it: its settings and its Python `Agent`, joined, with a brain."""
+
     name: str
     greeting: str
     brain: Brain
@@ -18,3 +21,10 @@ class Persona:
     hold_music: dict[int, bytes] = field(default_factory=dict)  # by rate
     colleagues: dict[str, "Persona"] = field(default_factory=dict)
     instructions: str = ""
+
+    def place_named(self, name: str) -> TransferSettings:
+        """Returns one of the agent's `transfers`, or raises `TransferError`."""
+        if name not in (places := self.settings.transfers):
+            known = ", ".join(places) or "none"
+            raise TransferError("failed", f"{name!r} is not one of the agent's transfers: {known}")
+        return places[name]

@@ -6,6 +6,8 @@ import msgspec
 
 
 class ToolUse(msgspec.Struct):
+    """One call of a tool, and its result."""
+
     name: str
     arguments: str  # JSON, as the brain wrote it
     result: str = ""
@@ -13,7 +15,7 @@ class ToolUse(msgspec.Struct):
 
 
 class Delay(msgspec.Struct):
-    """What a reply's delay was spent on. They add up to it."""
+    """What a reply's delay was spent on. The parts add up to it."""
 
     wait_s: float
     recognition_s: float
@@ -23,7 +25,10 @@ class Delay(msgspec.Struct):
 
 
 class Turn(msgspec.Struct):
-    """Times are seconds since the call was answered. An agent's `text` is only what was played."""
+    """What one side said in one go. An agent's `text` is only what was played.
+
+    Times are seconds since the call was answered.
+    """
 
     role: Literal["caller", "agent"]
     text: str = ""

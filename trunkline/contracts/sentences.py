@@ -55,12 +55,6 @@ def split_sentences(text: str) -> list[str]:
     return pieces
 
 
-def printable(text: str) -> str:
-    """Mends what models and databases let through: halves of an emoji, and control characters."""
-    whole = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", whole)
-
-
 def without_sound_notes(text: str) -> str:
     """Recognisers describe a noise in brackets: "(coughs)", "[music]"."""
     return re.sub(r"\([^)]*\)|\[[^\]]*\]|\*[^*]*\*", "", text)

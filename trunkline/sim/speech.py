@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Collection
 from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import printable
 from trunkline.gateway.subprocesses import local_worker
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import link_to

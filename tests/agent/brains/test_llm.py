@@ -8,14 +8,15 @@ import pytest
 
 from tests.support import servers
 from tests.support.chat import chat_server, tool_call, words
-from trunkline import Agent, Call
+from trunkline import Agent
 from trunkline.agent.brains.llm import ON_THE_PHONE, LlmBrain, _as_messages
 from trunkline.agent.brains.llm_servers import LlmServers
-from trunkline.agent.interfaces import BrainError
+from trunkline.agent.interfaces import BrainContext, BrainError
 from trunkline.agent.tools.builtin_tools import transfer
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.contracts.sentences import split_sentences
 from trunkline.settings import LlmSettings, TransferSettings
+from trunkline.testing import FakeCall
 
 agent = Agent()
 
@@ -27,17 +28,17 @@ def order_status(order_id: str) -> str:
 
 
 async def use_tool(name, arguments):
-    await agent._tools[name].run(use := ToolUse(name, arguments), None)
+    await agent.tools[name].run(use := ToolUse(name, arguments), None)
     return use
 
 
-async def reply(url, history=None, tools=agent._tools, **settings):
+async def reply(url, history=None, tools=agent.tools, **settings):
     history = history or [Turn("caller", "Hi")]
     async with contextlib.aclosing(
         LlmServers(LlmSettings(url=url, **{"model": "m"} | settings))
     ) as endpoint:
         async for sentence in LlmBrain(endpoint, "You help.", tools).reply(
-            history, Call("", "", ""), use_tool
+            history, BrainContext(), use_tool
         ):
             yield sentence
 
@@ -158,15 +159,15 @@ async def test_other_servers_shapes_of_a_reply_are_understood():
 
 
 async def test_the_llm_is_given_the_named_headers_and_the_places_to_transfer_to():
-    call = Call("", "", "", {"x-customer": '42 "gold"', "X-Secret": "hunter2"})
-    call._notes.append(ToolUse("", "", "She is Ada.", True))
+    headers = FakeCall(headers={"x-customer": '42 "gold"', "X-Secret": "hunter2"}).headers
+    context = BrainContext(headers=headers, hook_results=[ToolUse("", "", "She is Ada.", True)])
     places = {name: TransferSettings(to="200", description=f"For {name}.") for name in ("a", "b")}
     async with (
         chat_server(words("Hello.")) as (url, requests),
         contextlib.aclosing(LlmServers(LlmSettings(url=url, model="m"))) as endpoint,
     ):
         brain = LlmBrain(endpoint, "", {"transfer": transfer(places)}, ["X-Customer", "X-None"])
-        assert [text async for text in brain.reply([Turn("caller", "Hi")], call, use_tool)]
+        assert [text async for text in brain.reply([Turn("caller", "Hi")], context, use_tool)]
     assert requests[0]["messages"][0]["content"].endswith(r'{"X-Customer": "42 \"gold\""}')
     assert "She is Ada." in requests[0]["messages"][0]["content"]
     tool = requests[0]["tools"][0]["function"]
@@ -185,7 +186,7 @@ async def test_a_failure_is_tried_again_and_then_at_the_fallback_which_is_prefer
         async with contextlib.aclosing(LlmServers(settings)) as endpoints:
             brain, turn = (
                 LlmBrain(endpoints, "", {}),
-                ([Turn("caller", "Hi")], Call("", "", ""), None),
+                ([Turn("caller", "Hi")], BrainContext(), None),
             )
             said = [text for _ in range(3) async for text in brain.reply(*turn)]
     assert said == ["One.", "Two.", "Three."] and (len(first), second[0]["model"]) == (4, "small")

@@ -77,7 +77,7 @@ async def test_keys_are_collected_and_may_cut_the_prompt_short(keys, count):
     async with calling(None, agent) as rig:
         for some in keys:
             await rig.press(some, then_s=4)
-    assert got == ["1234"] and rig.turns[0].interrupted and rig.conversation.keys == "".join(keys)
+    assert got == ["1234"] and rig.turns[0].interrupted and rig.conversation.dtmf == "".join(keys)
 
 
 @pytest.mark.parametrize(("greeting", "said"), [("Sales.", "Sales."), ("", "You said Who sells?")])
@@ -165,15 +165,15 @@ async def test_only_the_places_in_the_config_can_be_transferred_to():
     assert rig.orders == []
 
 
-@pytest.mark.parametrize("nod", ["Yeah.", "Mm-hmm."])
+@pytest.mark.parametrize("backchannel", ["Yeah.", "Mm-hmm."])
 @instantly
-async def test_a_nod_at_the_sentence_before_a_question_is_not_consent(nod):
+async def test_a_backchannel_at_the_sentence_before_a_question_is_not_consent(backchannel):
     async def steps(call):
         await call.say("I found your account and your last order.")
         return await call.ask("Shall I close it?", wait_s=2)
 
     async with calling(None, script(steps, results := []), after_s=2.6) as rig:
-        await rig.say(nod, 0.3, then_s=6)
+        await rig.say(backchannel, 0.3, then_s=6)
     assert results == [""]
 
 
@@ -252,7 +252,7 @@ async def test_when_an_operators_transfer_fails_the_caller_is_told_and_keeps_the
     async with calling(greeting="These are all of our terms, in full.") as rig:
         rig.outcomes.put_nowait(TransferError("busy"))
         with pytest.raises(TransferError, match="busy"):
-            await rig.conversation.hand_to("200", TransferSettings(to="200"), "", None)
+            await rig.conversation.force_transfer("200", TransferSettings(to="200"), "", None)
         await asyncio.sleep(3)
         await rig.say("Hello?", then_s=3)
     assert rig.texts == [

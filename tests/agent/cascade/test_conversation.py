@@ -53,7 +53,7 @@ async def test_the_reply_is_made_during_the_wait_and_its_delay_is_accounted_for(
 
 
 @instantly
-async def test_a_guess_is_dropped_unheard_and_runs_no_tool_when_the_caller_goes_on():
+async def test_a_speculation_is_dropped_unheard_and_runs_no_tool_when_the_caller_goes_on():
     async def reply(words, use_tool):
         yield "Fine."
         await use_tool("tool", "{}")
@@ -70,7 +70,7 @@ async def test_a_guess_is_dropped_unheard_and_runs_no_tool_when_the_caller_goes_
 
 
 @instantly
-async def test_a_guess_does_not_hang_up():
+async def test_a_speculation_does_not_hang_up():
     async def reply(words, use_tool):
         yield HANG_UP if words == "Bye" else "Yes."
 
@@ -103,7 +103,7 @@ async def test_an_interruption_silences_the_agent_and_the_history_holds_what_was
     "heard", ["Mm-hmm.", "Okay, I see.", "", "(coughs)", "and them on.", "return anything"]
 )
 @instantly
-async def test_after_a_nod_a_cough_or_an_echo_the_agent_goes_on(heard):
+async def test_after_a_backchannel_a_cough_or_an_echo_the_agent_goes_on(heard):
     async with calling(saying(LONG)) as rig:
         await rig.say("How do returns work?", then_s=1.5)
         await rig.say(heard, 0.5, then_s=8)

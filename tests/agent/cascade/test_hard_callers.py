@@ -9,7 +9,7 @@ import pytest
 from tests.support.rig import calling, instantly, persona
 from trunkline import TransferError
 from trunkline.agent.brains.intents import IntentBrain
-from trunkline.agent.cascade.turn_taking import LONGEST_TALK_S
+from trunkline.agent.cascade.turns.monologue import LONGEST_TALK_S
 from trunkline.contracts.wire import Hint
 
 HUMAN = {"human": "desk", "transfers": {"desk": "200"}}
@@ -173,7 +173,7 @@ async def test_a_brains_own_question_steers_recognition_and_ends_the_wait():
 @instantly
 async def test_an_intent_can_state_its_numbers_length(ask_number, most_s):
     async with calling(menu(ask_number=ask_number)) as rig:
-        rig.conversation.stage.say("Numéro?")
+        rig.conversation._speaker.say("Numéro?")
         await asyncio.sleep(1.5)
         await rig.say("4 5 2 1", then_s=4)
     assert rig.hints[-1].expected == "digits" and most_s - 0.3 < rig.turns[-1].delay_s < most_s

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from tests.support.rig import calling, instantly, script
-from trunkline import Call
 from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.text.redaction import HIDDEN
 from trunkline.agent.text.values import Wanted
 from trunkline.settings.agents import PhraseSettings
+from trunkline.testing import FakeCall
 
 CODE = {"kind": "code", "pattern": r"[A-Z]{2}\d{4}"}
 
@@ -19,7 +19,7 @@ async def asked(steps, *answers, **keys):
     """The caller gives each answer once the agent is quiet. None is a silence."""
     async with calling(None, script(steps, results := []), greeting="", **keys) as rig:
         for answer in answers:
-            while rig.conversation.stage.speaker.busy:
+            while rig.conversation._speaker.busy:
                 await asyncio.sleep(0.1)
             await (rig.say(answer, then_s=3.3) if answer else asyncio.sleep(10.5))
     assert len(results) == 1, rig.texts
@@ -113,7 +113,7 @@ async def test_a_wrong_count_is_asked_for_again_but_returned_in_the_end():
 
 
 @instantly
-async def test_a_secret_is_never_read_back_or_guessed_at_and_no_attempt_is_kept():
+async def test_a_secret_is_never_read_back_or_speculated_on_and_no_attempt_is_kept():
     def steps(call):
         accept = among("7391", tried=tried)
         return call.collect_digits("PIN?", secure=True, accept=accept, confirm=True, attempts=2)
@@ -122,7 +122,7 @@ async def test_a_secret_is_never_read_back_or_guessed_at_and_no_attempt_is_kept(
     got, agent, rig = await asked(steps, "7 3 9 5|7 3 9 1", "7 3 9 1", "7 3 9 1")
     assert (got, tried) == ("7391", ["7395", "7391"]) and "once more" in agent[-1]
     assert not re.search(r"\d", " ".join(rig.texts))
-    assert rig.conversation.stage.vault.hide("7395") == HIDDEN
+    assert rig.conversation._history.redactor.redact("7395") == HIDDEN
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ async def test_a_mumbled_answer_is_asked_for_again_and_then_left_to_the_tool():
     assert got == "AB1234" and agent[1].startswith("Sorry, I missed that.")
     assert [hint.expected for hint in rig.hints] == ["code"] * 2
     got, agent, rig = await asked(lambda call: call.ask("Code?"), "~", "~", max_reprompts=1)
-    assert got == "" and len(agent) == 2 and not rig.call._hanging_up.is_set()
+    assert got == "" and len(agent) == 2 and not rig.conversation.ending
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ async def test_a_mumbled_answer_is_asked_for_again_and_then_left_to_the_tool():
     ],
 )
 async def test_a_wrong_argument_is_named(keys, error, message):
-    call = Call("1", "", "")
+    call = FakeCall()
     with pytest.raises(error, match=message):
         await call.ask("Well?", **keys)
 
@@ -226,7 +226,7 @@ async def test_both_entries_of_a_secret_are_hidden():
         return call.collect_digits("PIN?", secure=True, confirm=True)
 
     got, _, rig = await asked(steps, "4 5 2 9", "4 5 2 1")
-    assert got == "" and rig.conversation.stage.vault.hide("4 5 2 1") == HIDDEN
+    assert got == "" and rig.conversation._history.redactor.redact("4 5 2 1") == HIDDEN
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ def paying(got):
 
 
 def kept(rig):
-    return repr([rig.turns, rig.conversation.keys, rig.brain.histories, rig.orders])
+    return repr([rig.turns, rig.conversation.dtmf, rig.brain.histories, rig.orders])
 
 
 @pytest.mark.parametrize("by_voice", [False, True])
@@ -37,13 +37,13 @@ async def test_secure_digits_reach_the_tool_and_nothing_else(by_voice, caplog):
 
     async with calling(reply, agent) as rig:
         await rig.say("Can I pay?", then_s=2)
-        assert rig.concealed
+        assert rig.recording_muted
         await (rig.say(CARD, 5) if by_voice else rig.press(CARD))
         await asyncio.sleep(9)
-        assert not rig.concealed
+        assert not rig.recording_muted
         await rig.say("Was it four " + "one " * 12 + "two three four?", 5, then_s=5)
     everything = repr(
-        [rig.turns, rig.conversation.keys, rig.spoken, rig.brain.histories, caplog.text]
+        [rig.turns, rig.conversation.dtmf, rig.spoken, rig.brain.histories, caplog.text]
     )
     assert got == [CARD] and "ending in 1234" in everything and "ValueError" in everything
     assert not any(part in everything for part in ("4111", "4 1 1", "one one"))
@@ -56,7 +56,7 @@ async def test_keys_stay_hidden_when_the_call_ends_amid_them():
         await rig.press("411")
     await rig.press("1")
     rig.conversation.close()
-    assert rig.conversation.keys == "" and rig.concealed
+    assert rig.conversation.dtmf == "" and rig.recording_muted
 
 
 @pytest.mark.parametrize("first", ["Sure.", "Okay, one second.", "Let me get my card."])
@@ -64,7 +64,7 @@ async def test_keys_stay_hidden_when_the_call_ends_amid_them():
 async def test_it_stays_secure_while_the_caller_gets_ready(first):
     async with calling(None, paying(got := []), after_s=2) as rig:
         await rig.say(first, 0.5, then_s=9)
-        assert rig.concealed
+        assert rig.recording_muted
         await rig.say(CARD, 6, then_s=2)
     assert got == [CARD]
 
@@ -73,7 +73,7 @@ async def test_it_stays_secure_while_the_caller_gets_ready(first):
 async def test_digits_that_come_before_the_prompt_are_the_answer():
     greeting = "Please key in your card number now, and I will take it from there."
     async with calling(None, paying(got := []), greeting=greeting, after_s=2) as rig:
-        assert rig.concealed
+        assert rig.recording_muted
         await rig.press(f"{CARD}#", then_s=2)
     assert got == [CARD] and "4111" not in kept(rig)
 
@@ -84,7 +84,7 @@ async def test_a_card_that_is_keyed_afterwards_is_not_kept_but_a_menus_key_is(ag
     async with calling(None, paying([]), after_s=2) as rig:
         for keys in (f"{CARD}#", f"{again}#", "2#"):
             await rig.press(keys, then_s=6)
-    assert again[:6] not in kept(rig) and rig.conversation.keys == "2#"
+    assert again[:6] not in kept(rig) and rig.conversation.dtmf == "2#"
 
 
 @instantly
@@ -99,8 +99,8 @@ async def test_a_transfer_does_not_pass_the_digits_on():
 
 
 def test_a_short_secret_is_not_found_in_prices_or_longer_numbers():
-    vault = Redactor()
-    vault.used = True
-    vault.keep("250")
-    assert vault.hide(text := "It is $250, or $2.50 for order 92501.") == text
-    assert vault.hide("The code is 2 5 0.") == f"The code is {HIDDEN}."
+    redactor = Redactor()
+    redactor.used = True
+    redactor.remember("250")
+    assert redactor.redact(text := "It is $250, or $2.50 for order 92501.") == text
+    assert redactor.redact("The code is 2 5 0.") == f"The code is {HIDDEN}."

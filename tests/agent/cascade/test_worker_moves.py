@@ -52,7 +52,7 @@ async def test_it_is_played_from_its_start_and_stands_once_in_the_transcript(fai
 async def test_a_sentence_that_kills_every_worker_is_given_up(failures):
     failures += [Failing() for _ in range(MOST_MOVES + 1)]
     async with calling(greeting=GREETING, after_s=9) as rig:
-        assert not (failures or rig.conversation.stage.speaker.busy)
+        assert not (failures or rig.conversation._speaker.busy)
         assert rig.texts[0].startswith("Welcome to the Sorry, something went wrong")
 
 
@@ -103,7 +103,7 @@ async def test_a_second_such_sentence_ends_the_call_unless_it_is_much_later(
 
 
 @instantly
-async def test_a_sentence_that_failed_as_a_guess_too_counts_once(failures):
+async def test_a_sentence_that_failed_as_a_speculation_too_counts_once(failures):
     async def reply(words, use_tool):
         yield "Yes."
 

@@ -7,14 +7,15 @@ import pytest
 from trunkline import Agent, Call
 from trunkline.agent.tools import functions
 from trunkline.agent.transcript import ToolUse
+from trunkline.testing import FakeCall
 
-CALL = Call("id", "100", "200")
+CALL = FakeCall(caller="100", callee="200")
 
 
 def as_tool(function):
     agent = Agent()
     assert agent.tool(function) is function
-    return agent._tools[function.__name__]
+    return agent.tools[function.__name__]
 
 
 async def use(function, arguments="{}"):
@@ -81,7 +82,7 @@ async def test_stuck_tools_leave_the_loops_own_threads_free():
     def stuck() -> bool:
         return release.wait(60)
 
-    uses = asyncio.gather(*(agent._tools["stuck"].run(ToolUse("", ""), None) for _ in range(40)))
+    uses = asyncio.gather(*(agent.tools["stuck"].run(ToolUse("", ""), None) for _ in range(40)))
     await asyncio.sleep(0.01)
     assert await asyncio.wait_for(asyncio.to_thread(int, "7"), 10) == 7
     release.set()

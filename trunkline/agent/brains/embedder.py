@@ -13,6 +13,8 @@ _WEIGHTS = "onnx/model.onnx"
 
 
 class Embedder:
+    """A small sentence-embedding model, on one CPU thread."""
+
     def __init__(self) -> None:
         from tokenizers import Tokenizer
 

@@ -5,9 +5,8 @@ import json
 import re
 from collections.abc import AsyncGenerator, Sequence
 
-from trunkline.agent.api import Call
 from trunkline.agent.brains.embedder import shared_embedder
-from trunkline.agent.interfaces import HANG_UP, BrainError, Fixed, Reprompt, UseTool
+from trunkline.agent.interfaces import HANG_UP, BrainContext, BrainError, Fixed, Reprompt, UseTool
 from trunkline.agent.text import endpointing, normalization
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.stalling import time_asked_s
@@ -21,6 +20,8 @@ _LEAST_SIMILARITY = 0.5
 
 
 class IntentBrain:
+    """Answers with the intent whose example is nearest in meaning, or that has those digits."""
+
     def __init__(self, settings: AgentSettings, tools: dict[str, Tool]) -> None:
         self._fallback, self._tools = settings.fallback, tools
         self._phrases = settings.phrases
@@ -28,13 +29,13 @@ class IntentBrain:
             (text, intent) for intent in settings.intents.values() for text in intent.examples
         ]
         self._intents = list(settings.intents.values())
-        self._menu = {_keys(text): intent for text, intent in examples if _keys(text)}
-        self._worded = [(text, intent) for text, intent in examples if not _keys(text)]
+        self._menu = {_dtmf(text): intent for text, intent in examples if _dtmf(text)}
+        self._worded = [(text, intent) for text, intent in examples if not _dtmf(text)]
         if self._worded:
             self._vectors = shared_embedder()([text for text, _ in self._worded])
 
     async def reply(
-        self, history: Sequence[Turn], call: Call, use_tool: UseTool
+        self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
     ) -> AsyncGenerator[str, None]:
         said = [turn.text for turn in history if turn.role == "caller"]
         if self._intents and endpointing.only_asks_for_time(said[-1]):
@@ -44,13 +45,13 @@ class IntentBrain:
             intent, number = await asyncio.to_thread(self._understand, said)
         else:
             intent, number = self._understand(said)  # no model runs
-        owed = self._owed(history, intent)
-        if owed:
-            yield owed
+        unheard = self._unheard_result(history, intent)
+        if unheard:
+            yield unheard
         if intent is None and self._intents and time_asked_s(said[-1]):
             yield Fixed(self._phrases.take_your_time)
         elif intent is None:
-            yield (Reprompt if self._intents else Fixed)("" if owed else self._fallback)
+            yield (Reprompt if self._intents else Fixed)("" if unheard else self._fallback)
         elif intent.ask_number and not number:
             yield Fixed(intent.ask_number.prompt)
         else:
@@ -70,7 +71,7 @@ class IntentBrain:
             if intent.hang_up:
                 yield HANG_UP
 
-    def _owed(self, history: Sequence[Turn], intent: IntentSettings | None) -> str:
+    def _unheard_result(self, history: Sequence[Turn], intent: IntentSettings | None) -> str:
         """The result of a tool whose reply was interrupted before a word of it was heard."""
         names, heard = {each.tool for each in self._intents} - {intent and intent.tool}, ""
         for turn in reversed([turn for turn in history if turn.role == "agent"]):
@@ -84,7 +85,7 @@ class IntentBrain:
         return ""
 
     def _understand(self, said: list[str]) -> tuple[IntentSettings | None, str]:
-        """A turn with a number and no intent of its own belongs to the last one that wanted one."""
+        """Finds the intent and its number. A number alone goes to the last one that wanted it."""
         intent, number = self._match(said[-1]), _number(said[-1])
         if number and not intent:
             earlier = next(filter(None, map(self._match, said[-2:-5:-1])), None)
@@ -94,16 +95,16 @@ class IntentBrain:
         return intent, number
 
     def _match(self, text: str) -> IntentSettings | None:
-        keys = _keys(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
-        if keys in self._menu or not self._worded:
-            return self._menu.get(keys)
+        digits = _dtmf(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
+        if digits in self._menu or not self._worded:
+            return self._menu.get(digits)
         similarity = self._vectors @ shared_embedder()([text])[0]
         _, nearest = self._worded[similarity.argmax()]
         return nearest if similarity.max() >= _LEAST_SIMILARITY else None
 
 
-def _keys(text: str) -> str:
-    """Empty unless it is only keys. To the model, one key means much the same as another."""
+def _dtmf(text: str) -> str:
+    """The text's DTMF digits, if it has nothing else. The model cannot tell them apart."""
     found = re.fullmatch(r"([0-9*#]+?)[#.]?", text.strip())
     return found[1] if found else ""
 
@@ -115,6 +116,7 @@ def _number(text: str) -> str:
 
 
 def check_tool(setting: str, intent: IntentSettings, tools: dict[str, Tool]) -> None:
+    """Raises `TrunklineError` unless the intent's tool exists and takes what the intent gives."""
     if intent.tool is None:
         return
     if intent.tool not in tools:

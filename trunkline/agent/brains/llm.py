@@ -7,13 +7,13 @@ from collections.abc import AsyncGenerator, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trunkline.agent.api import Call
 from trunkline.agent.brains.llm_servers import LlmError, LlmServer, LlmServers, Message
 from trunkline.agent.brains.system_prompt import system_prompt
-from trunkline.agent.interfaces import BrainError, UseTool
+from trunkline.agent.interfaces import BrainContext, BrainError, UseTool
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.contracts.sentences import printable, take_sentence
+from trunkline.common.text import printable
+from trunkline.contracts.sentences import take_sentence
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _MAX_REPLY_CHARS = 8000
 
 
 @dataclass
-class _Wanted:
+class _ToolCall:
     """A tool call, as its pieces arrive."""
 
     index: int | None
@@ -39,56 +39,62 @@ class _Wanted:
 class _Round:
     said: str = ""
     spoke: bool = False
-    wanted: list[_Wanted] = field(default_factory=list)
+    tool_calls: list[_ToolCall] = field(default_factory=list)
 
 
 class LlmBrain:
+    """Answers with an LLM. `tools` is read at each request, since MCP servers add to it later."""
+
     def __init__(
         self,
-        endpoints: LlmServers,
+        servers: LlmServers,
         instructions: str,
         tools: dict[str, Tool],
         headers: Sequence[str] = (),
     ) -> None:
-        """`tools` may still grow."""
-        self._endpoints, self._tools, self._headers = endpoints, tools, headers
+        self._servers, self._tools, self._headers = servers, tools, headers
         self._instructions = f"{instructions}\n\n{ON_THE_PHONE}"
 
     async def reply(
-        self, history: Sequence[Turn], call: Call, use_tool: UseTool
+        self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
     ) -> AsyncGenerator[str, None]:
         messages = [
-            {"role": "system", "content": system_prompt(self._instructions, call, self._headers)},
+            {
+                "role": "system",
+                "content": system_prompt(self._instructions, context, self._headers),
+            },
             *_as_messages(history),
         ]
         for _ in range(_MAX_TOOL_ROUNDS):
-            attempts = self._endpoints.attempts()
-            endpoint = next(attempts)
+            attempts = self._servers.attempts()
+            server = next(attempts)
             while True:
                 try:
                     async with contextlib.aclosing(
-                        self._ask(endpoint, messages, got := _Round())
+                        self._ask(server, messages, got := _Round())
                     ) as parts:
                         async for sentence in parts:
                             got.spoke = True
                             yield sentence
-                    if not (got.wanted or got.said.strip() or call._hanging_up.is_set()):
+                    if not (got.tool_calls or got.said.strip() or context.hanging_up()):
                         raise LlmError("the LLM's reply was empty")
                     break
                 except LlmError as error:
                     # Once a sentence is out, another try would say it again or contradict it.
                     if got.spoke or not (following := _next(attempts, error)):
                         raise
-                    log.warning("Call %s: %s. Trying again.", call.id, error)
-                    endpoint = following
-            if not got.wanted:
+                    log.warning("Call %s: %s. Trying again.", context.call_id, error)
+                    server = following
+            if not got.tool_calls:
                 return
-            uses = [await use_tool(printable(u.name), printable(u.arguments)) for u in got.wanted]
+            uses = [
+                await use_tool(printable(u.name), printable(u.arguments)) for u in got.tool_calls
+            ]
             messages += _exchange(uses, printable(got.said), len(messages))
         raise BrainError(f"the LLM still wanted tools after {_MAX_TOOL_ROUNDS} rounds")
 
     async def _ask(
-        self, endpoint: LlmServer, messages: list[Message], got: _Round
+        self, server: LlmServer, messages: list[Message], got: _Round
     ) -> AsyncGenerator[str, None]:
         tools = [
             {
@@ -102,15 +108,18 @@ class LlmBrain:
             for name, tool in self._tools.items()
         ]
         unspoken = ""
-        async with contextlib.aclosing(endpoint.deltas(messages, tools)) as deltas:
+        async with contextlib.aclosing(server.deltas(messages, tools)) as deltas:
             async for delta in deltas:
-                _gather_tool_calls(got.wanted, delta.tool_calls or [])
+                _gather_tool_calls(got.tool_calls, delta.tool_calls or [])
                 got.said += (text := _text_of(delta.content))
                 sentence, unspoken = take_sentence(unspoken + text)
                 while sentence:
                     yield sentence
                     sentence, unspoken = take_sentence(unspoken)
-                if len(got.said) + sum(len(use.arguments) for use in got.wanted) > _MAX_REPLY_CHARS:
+                if (
+                    len(got.said) + sum(len(use.arguments) for use in got.tool_calls)
+                    > _MAX_REPLY_CHARS
+                ):
                     break
         if unspoken.strip():
             yield unspoken
@@ -128,15 +137,15 @@ def _text_of(content: Any) -> str:
     return content or ""
 
 
-def _gather_tool_calls(wanted: list[_Wanted], pieces: Sequence[Any]) -> None:
+def _gather_tool_calls(tool_calls: list[_ToolCall], pieces: Sequence[Any]) -> None:
     """A call's pieces share an index. Some servers give none, or one to all: a new id tells."""
     for piece in pieces:
-        alike = [use for use in reversed(wanted) if use.index == piece.index]
+        alike = [use for use in reversed(tool_calls) if use.index == piece.index]
         use = next((use for use in alike if use.id == piece.id), next(iter(alike), None))
         if use is None or (
             piece.id and piece.id != use.id and piece.function and piece.function.name
         ):
-            wanted.append(use := _Wanted(piece.index, piece.id))
+            tool_calls.append(use := _ToolCall(piece.index, piece.id))
         if piece.function:
             part = piece.function.arguments or ""
             use.name = use.name or piece.function.name or ""

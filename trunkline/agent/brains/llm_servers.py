@@ -11,18 +11,22 @@ from trunkline.common.tasks import in_time
 from trunkline.settings import EndpointSettings, LlmSettings, secret
 
 Message = dict[str, Any]
-_SHUN_S = 30
+_AVOID_S = 30
 
 
 class LlmError(BrainError):
-    def __init__(self, text: str, passing: bool = True) -> None:
+    """A request to an LLM failed."""
+
+    def __init__(self, text: str, retryable: bool = True) -> None:
         super().__init__(text)
-        self.passing = passing  # the same request might succeed
+        self.retryable = retryable  # the same request might succeed
 
 
 class LlmServer:
+    """One chat endpoint and its model."""
+
     def __init__(self, key: str, settings: EndpointSettings, timeout_s: float) -> None:
-        self.shunned_until_s = 0.0
+        self.avoided_until_s = 0.0
         self._settings, self._timeout_s = settings, timeout_s
         token = (
             secret(f"{key}.api_key_env", settings.api_key_env) if settings.api_key_env else "none"
@@ -34,7 +38,7 @@ class LlmServer:
     async def deltas(
         self, messages: list[Message], tools: list[Message]
     ) -> AsyncGenerator[Any, None]:
-        """The time limit is for each piece of the reply, so a server's keep-alives do not count."""
+        """Streams a reply. The time limit is for each piece, and keep-alives do not count."""
         settings, limit_s = self._settings, self._timeout_s
         request: Any = {"model": settings.model, "messages": messages} | (
             {"tools": tools} if tools else {}
@@ -55,6 +59,8 @@ class LlmServer:
 
 
 class LlmServers:
+    """The configured LLM and its fallback, in the order in which they are tried."""
+
     def __init__(self, settings: LlmSettings) -> None:
         self._tries = 1 + settings.retries
         self._all = [LlmServer("llm", settings, settings.timeout_s)]
@@ -62,14 +68,14 @@ class LlmServers:
             self._all.append(LlmServer("llm.fallback", settings.fallback, settings.timeout_s))
 
     async def aclose(self) -> None:
-        for endpoint in self._all:
-            await endpoint.client.close()
+        for server in self._all:
+            await server.client.close()
 
     def attempts(self) -> Generator[LlmServer, LlmError, None]:
-        """Is sent each one's failure. One that has just failed other calls comes last."""
-        for endpoint in sorted(self._all, key=lambda each: each.shunned_until_s > time.monotonic()):
+        """Yields the server for each try, and is sent its failure. One that just failed is last."""
+        for server in sorted(self._all, key=lambda each: each.avoided_until_s > time.monotonic()):
             for _ in range(self._tries):
-                if not (error := (yield endpoint)).passing:
+                if not (error := (yield server)).retryable:
                     break
-            if error.passing:
-                endpoint.shunned_until_s = time.monotonic() + _SHUN_S
+            if error.retryable:
+                server.avoided_until_s = time.monotonic() + _AVOID_S

@@ -6,19 +6,25 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from trunkline.agent.api import Call, TransferError
-from trunkline.agent.cascade import turn_taking
-from trunkline.agent.cascade.controls import CATCH_UP_S, FAR_END_BUFFER_S, Controls, Telephony
-from trunkline.agent.cascade.latency import Latency
+from trunkline.agent.api import Call, CallDetails, TransferError
+from trunkline.agent.cascade.active_agent import ActiveAgent
+from trunkline.agent.cascade.asker import Asker
+from trunkline.agent.cascade.controls import CATCH_UP_S, CascadeControls
+from trunkline.agent.cascade.fillers import Fillers
+from trunkline.agent.cascade.history import History
+from trunkline.agent.cascade.latency import LatencyMeter
 from trunkline.agent.cascade.listener import Listener
-from trunkline.agent.cascade.open_turn import Said
-from trunkline.agent.cascade.reply import Reply
+from trunkline.agent.cascade.responder import Responder
 from trunkline.agent.cascade.speaker import Speaker
-from trunkline.agent.cascade.state import Stage
-from trunkline.agent.interfaces import Fixed, Line, Speech, SpeechError
+from trunkline.agent.cascade.turns import actions
+from trunkline.agent.cascade.turns.open_turn import Said
+from trunkline.agent.cascade.turns.turn_taker import Floor
+from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
+from trunkline.agent.interfaces import BrainContext, Fixed, Line, Speech, SpeechError
+from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
-from trunkline.agent.stored_speech import play_stored
-from trunkline.agent.text.redaction import HIDDEN
+from trunkline.agent.tools.functions import Tool
+from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.tasks import background
 from trunkline.media import events
@@ -28,74 +34,99 @@ log = logging.getLogger(__name__)
 
 
 class CascadeConversation:
+    """A `Conversation` made of a recogniser, a brain and a voice. It connects the parts."""
+
     def __init__(
         self,
         line: Line,
         speech: Speech,
-        exchange: Telephony,
+        telephony: Telephony,
         persona: Persona,
-        call: Call,
+        details: CallDetails,
         changed: Callable[[], None],
     ) -> None:
-        self.keys = self._new_keys = ""
         self._line, self._changed = line, changed
-        self._listener = Listener(line, speech, self._spawn, self._act, self._not_recognised)
-        self._speaker = Speaker(line, speech, self._moved, self._listener.now_s, self._not_spoken)
-        self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-        """An end reason and its detail, once it cannot go on."""
-        self.dropped_s = 0.0
-        self.ready = self._speaker.has_audio
-        self.stage = Stage(
-            call, self._speaker, self._listener, self._spawn, self._moved, speech.language
-        )
-        self.stage.enter(persona)
-        call._controls = self._controls = Controls(self.stage, line, exchange, self._replying)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._reply: Reply | None = None
-        self._flowing = self._stirred = False
+        self._flowing = self._floor_stale = False
+        self._lifecycle = lifecycle = Lifecycle()
+        self._history = history = History()
+        self._tools = tools = RunningTools(self._spawn, self._tool_finished)
+        self._listener = listener = Listener(
+            line, speech, self._spawn, self._act, self._update_floor, self._not_recognised
+        )
+        self._meter = meter = LatencyMeter(listener.now_s)
+        self._speaker = speaker = Speaker(
+            line, speech, history, meter, lifecycle.ready.set, self._update_floor, self._not_spoken
+        )
+        self._agent = agent = ActiveAgent(persona, tools, self._agent_changed)
+        self._asker = asker = Asker(line, listener, speaker, history.redactor, tools, lifecycle)
+        self._controls = CascadeControls(
+            agent=agent,
+            history=history,
+            listener=listener,
+            speaker=speaker,
+            asker=asker,
+            tools=tools,
+            lifecycle=lifecycle,
+            telephony=telephony,
+            replying=lambda: self._responder.replying,
+        )
+        self.call = Call(details, self._controls)
+        self._responder: Responder = Responder(
+            agent=agent,
+            context=BrainContext(details.id, self.call.headers, lambda: lifecycle.hanging_up),
+            history=history,
+            speaker=speaker,
+            meter=meter,
+            fillers=Fillers(
+                speaker, lifecycle, lambda: tools.any_with_caller or listener.turn_open
+            ),
+            tools=tools,
+            run_tool=self._run_tool,
+            lifecycle=lifecycle,
+            spawn=self._spawn,
+            finished=self._update_floor,
+        )
+        self.ready, self.dropped_s = lifecycle.ready, 0.0
+        self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
 
     @property
     def persona(self) -> Persona:
-        return self.stage.persona
+        return self._agent.persona
+
+    @property
+    def dtmf(self) -> str:
+        return self._history.dtmf
+
+    @property
+    def ending(self) -> bool:
+        return self._lifecycle.hanging_up
 
     @property
     def end_reason(self) -> str:
-        """For the record, once `run` has returned."""
-        return self.stage.end_reason
+        return self._lifecycle.end_reason
 
     def transcript(self) -> list[Turn]:
-        return self.stage.transcript
+        return self._history.transcript
 
     async def tools_done(self) -> None:
-        await self.stage.tools_done()
+        await self._tools.done()
 
     async def run(self) -> None:
-        """Returns when the agent has hung up, and its last words have been heard."""
         async with background(self._hear(), self._speaker.run()) as self._group:
             try:
-                self._reply = Reply(self.stage)
-                self._reply.task.add_done_callback(self._greeted)
-                await self.stage.call._hanging_up.wait()
-                self._listener.deafen(True)
-                if self._reply and not self._reply.sure.is_set():
-                    self._interrupt()
-                self.stage.give_answer()
-                self._speaker.pause(False)
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(CATCH_UP_S):
-                        await asyncio.wait([self._reply.task, *self.stage.tools])
-                        await self._speaker.quiet()
-                await asyncio.sleep(FAR_END_BUFFER_S)
+                self._responder.reply().add_done_callback(self._greeted)
+                await self._lifecycle.until_hang_up()
+                await self._finish_speaking()
             finally:
-                self._controls.over = True
+                self._lifecycle.end()
                 self._listener.deafen(True)
                 for task in self._tasks:
                     task.cancel()
 
-    async def hand_to(
+    async def force_transfer(
         self, name: str, place: TransferSettings, summary: str, warm: bool | None
     ) -> None:
-        """Stops the agent and transfers the caller, on an operator's word."""
         failures = [TransferError("cancelled", "the call has ended")]
 
         async def attempt() -> None:
@@ -105,43 +136,52 @@ class CascadeConversation:
             except TransferError as error:
                 failures[0] = error
 
-        if not (self._controls.over or self.stage.call._hanging_up.is_set()):
+        if not (self._lifecycle.over or self.ending):
             self._interrupt()
-            self.stage.give_answer()
-            await asyncio.wait([self.stage.start(attempt())])
+            self._asker.give_answer()
+            await asyncio.wait([self._tools.start(attempt())])
         if failures:
             raise failures[0]
 
     def close(self) -> None:
-        """Notes the line's last reports, which say where the agent was cut off."""
-        self._controls.over = True
+        self._lifecycle.end()
         self._speaker.cut()
         while not self._line.events.empty():
             self._note(self._line.events.get_nowait())
 
-    @property
-    def ending(self) -> bool:
-        return self.stage.call._hanging_up.is_set()
-
     async def play_last(self, text: str, pcm: bytes) -> None:
-        """Plays stored speech, after `run` has been cancelled."""
         self.close()
-        turn = Turn("agent", text, agent=self.persona.name)
-        await play_stored(self._line, pcm, turn, self.stage.turns, self._listener.now_s())
+        turn, history = Turn("agent", text, agent=self.persona.name), self._history
+        now_s = self._listener.now_s()
+        await play_stored(self._line, len(history.turns), pcm, turn, now_s, history.add)
 
     async def run_end_hooks(self, end_reason: str) -> None:
-        self.stage.call.end_reason = end_reason
-        for persona in dict.fromkeys(self.stage.cast):
+        self.call.end_reason = end_reason
+        for persona in self._agent.so_far:
             if hook := persona.hooks.get("end"):
-                await hook.run(ToolUse("", ""), self.stage.call, self.stage.vault.hide)
+                await hook.run(ToolUse("", ""), self.call, self._history.redactor.redact)
+
+    async def _finish_speaking(self) -> None:
+        self._listener.deafen(True)
+        if self._responder.speculating:
+            self._interrupt()
+        self._asker.give_answer()
+        self._speaker.pause(False)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_S):
+                await self._responder.done()
+                await self._tools.done()
+                await self._speaker.quiet()
+        await asyncio.sleep(FAR_END_BUFFER_S)
+
+    # What the line and the caller do
 
     async def _hear(self) -> None:
         while True:
             event = await self._line.events.get()
-            if isinstance(event, events.DtmfReceived) and not self.stage.vault.open:
-                self._new_keys += event.key  # now, since it may end the turn
-                if not self.stage.vault.used:  # else it may be a secret again, so the turn decides
-                    self._keep_keys()
+            if isinstance(event, events.DtmfReceived):
+                self._history.add_dtmf(event.key)  # now, since it may end the turn
+                self._changed()
             self._listener.hear(event)
             self._note(event)
 
@@ -154,137 +194,125 @@ class CascadeConversation:
             case events.Flowing(flowing=flowing):
                 self._flowing = flowing
                 if flowing:
-                    self.stage.answered.set()
-                self._moved()
+                    self._lifecycle.answered.set()
+                self._update_floor()
 
-    def _act(self, action: turn_taking.Action) -> None:
-        stage = self.stage
-        if stage.call._hanging_up.is_set():
+    def _act(self, action: actions.Action) -> None:
+        if self.ending:
             return  # the goodbye is heard in full
+        asking, responder = self._asker.asking, self._responder
         match action:
-            case turn_taking.PausePlayout(paused):
+            case actions.PausePlayout(paused):
                 self._speaker.pause(paused)
-            case turn_taking.BargeIn() if stage.answer:
+            case actions.BargeIn() if asking:
                 self._speaker.cut()
-            case turn_taking.BargeIn():
+            case actions.BargeIn():
                 self._interrupt()
-            case turn_taking.Speculate(said) if stage.introduced and not (
-                stage.tools or stage.answer or self._replying()
+            case actions.Speculate(said) if self._agent.has_greeted and not (
+                self._tools or asking or responder.replying
             ):
-                self._speaker.timing = Latency(said, self._listener.now_s())
-                self._reply = Reply(stage, said)
-            case turn_taking.DropSpeculation() if self._reply and not self._reply.sure.is_set():
+                responder.speculate(said)
+            case actions.DropSpeculation() if responder.speculating:
                 self._interrupt()
-            case turn_taking.TurnEnded(said):
+            case actions.TurnEnded(said):
                 self._take_turn(said)
-            case turn_taking.Silence() if stage.answer:
-                stage.give_answer()
-            case turn_taking.Silence(count):
+            case actions.Silence() if asking:
+                self._asker.give_answer()
+            case actions.Silence(count):
                 self._prompt(count)
-            case turn_taking.Missed():
-                self._reprompt(stage.persona.settings.phrases.missed)
-        self._moved()
+            case actions.Missed():
+                self._reprompt(self.persona.settings.phrases.missed)
+        self._update_floor()
 
     def _take_turn(self, said: Said) -> None:
-        stage, now_s, reply = self.stage, self._listener.now_s(), self._reply
-        self._keep_keys()
-        if stage.vault.open:
-            stage.turns.append(Turn("caller", HIDDEN, round(said.start_s, 3), round(said.end_s, 3)))
+        self._history.add_caller_turn(said)
+        self._meter.turn_ended(said, self._responder.speculating)
+        if self._asker.awaits_answer:
+            self._asker.give_answer(said.hypotheses)
+        elif self._responder.speculating:
+            self._responder.confirm()
         else:
-            stage.turns = stage.with_turn(said)
-        guessed = reply and not (reply.sure.is_set() or reply.task.cancelling())
-        if not (guessed and self._speaker.timing):
-            self._speaker.timing = Latency(said, now_s)
-        self._speaker.timing.decided_s = now_s
-        if stage.awaits_answer:
-            stage.give_answer(said.hypotheses)
-        elif reply and guessed:
-            reply.confirm()
-        else:
-            if reply:
-                reply.task.cancel()
-            self._reply = Reply(stage)
+            self._responder.reply()
         self._changed()
 
-    def _keep_keys(self) -> None:
-        keys, self._new_keys = self._new_keys, ""
-        if keys and self.stage.vault.hide(keys) == keys:
-            self.keys += keys
-            self._changed()
-
     def _interrupt(self) -> None:
-        recent = self.stage.turns[-2 if self.stage.tools else -1 :]  # a tool may have had an answer
-        if self._replying() and (own := [turn for turn in recent if turn.role == "agent"]):
-            own[-1].interrupted = True
-        if reply := self._reply:
-            reply.task.cancel()
-            reply.sure.set()  # so that it is no longer taken for a guess
+        if self._responder.replying:
+            self._history.note_interruption(
+                2 if self._tools else 1
+            )  # a tool may have had an answer
+        self._responder.cancel()
         self._speaker.cut()
 
-    def _prompt(self, count: int) -> None:
-        stage, phrases = self.stage, self.stage.persona.settings.phrases
-        stage.turns.append(Turn("agent", agent=stage.persona.name))
-        self._speaker.timing = None
-        stage.say(Fixed(phrases.still_there if count == 1 else phrases.giving_up))
-        if count > 1:
-            stage.end_reason = "caller_silent"
-            stage.call._hanging_up.set()
-
-    def _not_recognised(self, error: SpeechError) -> None:
-        log.warning("Call %s: speech could not be recognised: %s", self.stage.call.id, error)
-        if not (self._replying() or self._speaker.busy or self._listener.taker.has_words):
-            self._reprompt(self.stage.persona.settings.phrases.apology)
+    def _prompt(self, silences: int) -> None:
+        phrases = self.persona.settings.phrases
+        self._meter.clear()
+        text = phrases.still_there if silences == 1 else phrases.giving_up
+        self._speaker.say(Fixed(text), self._history.new_agent_turn())
+        if silences > 1:
+            self._lifecycle.hang_up("caller_silent")
 
     def _reprompt(self, phrase: str) -> None:
         """At the limit, a tool that has asked gets no answer, and decides what follows."""
-        stage, self._speaker.timing = self.stage, None
-        stage.turns.append(turn := Turn("agent", agent=stage.persona.name))
-        if stage.may_reprompt():
-            stage.reprompts.append(turn)
-            stage.say(Fixed(phrase))
-        elif stage.answer:
-            stage.give_answer()
+        self._meter.clear()
+        turn = self._history.new_agent_turn()
+        if self._responder.may_reprompt:
+            self._history.note_reprompt(turn)
+            self._speaker.say(Fixed(phrase), turn)
+        elif self._asker.asking:
+            self._asker.give_answer()
         else:
-            self._reply = Reply(stage, giving_up=True)
+            self._responder.give_up()
+
+    # What the parts report
+
+    def _not_recognised(self, error: SpeechError) -> None:
+        log.warning("Call %s: speech could not be recognised: %s", self.call.id, error)
+        if not (self._responder.replying or self._speaker.busy or self._listener.turn_has_words):
+            self._reprompt(self.persona.settings.phrases.apology)
 
     def _not_spoken(self, error: SpeechError, again: bool, turn: Turn) -> None:
         if again and not self.failure.done():
             self.failure.set_result(("model_failed", str(error)))
-        elif self._reply and not self._reply.sure.is_set():
+        elif self._responder.speculating:
             self._interrupt()  # the turn's end starts it anew
-            self._speaker.pardon()
+            self._speaker.forget_failure()
         elif not self.ending:
-            if self._reply:
-                self._reply.task.cancel()
-            self.stage.say(Fixed(self.stage.persona.settings.phrases.apology), turn)
+            self._responder.cancel()
+            self._speaker.say(Fixed(self.persona.settings.phrases.apology), turn)
 
     def _greeted(self, task: asyncio.Task[None]) -> None:
         if not self._speaker.busy:
             self.ready.set()
 
-    def _replying(self) -> bool:
-        reply = self._reply
-        return bool(
-            reply and reply.sure.is_set() and not (reply.task.done() or reply.task.cancelling())
-        )
+    def _agent_changed(self, persona: Persona) -> None:
+        self._history.agent_changed(persona.name)
+        self._listener.configure(persona.settings)
+        self._speaker.configure(persona.settings)
 
-    def _moved(self) -> None:
+    def _tool_finished(self) -> None:
+        self._agent.complete_hand_over()
+        self._update_floor()
+
+    def _update_floor(self) -> None:
         """Turn-taking is told what the agent is doing once the present step is whole."""
-        if not (self._stirred or self._controls.over):
-            self._stirred = True
+        if not (self._floor_stale or self._lifecycle.over):
+            self._floor_stale = True
             asyncio.get_running_loop().call_soon(self._tell_floor)
 
     def _tell_floor(self) -> None:
-        stage, self._stirred = self.stage, False
-        guessing = self._reply and not self._reply.sure.is_set()
-        floor: turn_taking.Floor = "listening"
+        self._floor_stale = False
+        floor: Floor = "listening"
         if not self._flowing:
             floor = "away"
-        elif self._speaker.busy and not guessing:
+        elif self._speaker.busy and not self._responder.speculating:
             floor = "speaking" if self._speaker.under_way else "thinking"
-        elif (stage.tools or self._replying()) and not stage.awaits_answer:
+        elif (self._tools or self._responder.replying) and not self._asker.awaits_answer:
             floor = "thinking"
         self._listener.floor(floor, self._speaker.sentence)
+
+    async def _run_tool(self, tool: Tool, use: ToolUse) -> None:
+        work = tool.run(use, self.call, self._history.redactor.redact)
+        await asyncio.shield(self._tools.start(work))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._group.create_task(work)

@@ -4,11 +4,13 @@ import asyncio
 import bisect
 import itertools
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from trunkline.agent.cascade.latency import Latency
+from trunkline.agent.cascade.history import History
+from trunkline.agent.cascade.latency import LatencyMeter
 from trunkline.agent.interfaces import (
     MOST_MOVES,
     Fixed,
@@ -20,15 +22,16 @@ from trunkline.agent.interfaces import (
 )
 from trunkline.agent.text import normalization
 from trunkline.agent.transcript import Turn
+from trunkline.common.text import printable
 from trunkline.contracts.sentences import (
     TYPICAL_WEIGHT_PER_S,
-    printable,
     speakable,
     split_sentences,
     weight,
 )
 from trunkline.media.audio.pcm import fade_to_silence, from_bytes, quiet_start
 from trunkline.media.events import Played
+from trunkline.settings import AgentSettings
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,7 @@ _FORGET_S = 30
 
 @dataclass(eq=False)
 class Clip:
-    """One sentence."""
+    """One sentence of the agent's, and how much of it has been made and played."""
 
     text: str
     turn: Turn
@@ -61,31 +64,36 @@ class Clip:
 
 
 class Speaker:
-    """`moved` is called when something has been queued, played or dropped."""
+    """The agent's side of a conversation: a queue of sentences, voiced just ahead of the line.
+
+    `has_audio` is called when audio has come or none will, `changed` when something has been
+    queued, played or dropped, and `failed` when a sentence is given up: with whether another one
+    was lately, and the turn that it belonged to.
+    """
 
     def __init__(
         self,
         line: Line,
         speech: Speech,
-        moved: Callable[[], None] = lambda: None,
-        now_s: Callable[[], float] = lambda: 0.0,
+        history: History | None = None,
+        meter: LatencyMeter | None = None,
+        has_audio: Callable[[], None] = lambda: None,
+        changed: Callable[[], None] = lambda: None,
         failed: Callable[[SpeechError, bool, Turn], None] = lambda error, again, turn: None,
     ) -> None:
-        self.voice: str | None = None
-        self.language = "en"
-        self.has_audio = asyncio.Event()
         self.sentence = ""
         """The last one that has begun to play."""
-        self.timing: Latency | None = None
-        """Of the turn that the next audio answers."""
         self.added = 0
-        self._line, self._speech, self._moved, self._now_s = line, speech, moved, now_s
+        """How many sentences have been queued."""
+        self._line, self._speech, self._has_audio, self._changed = line, speech, has_audio, changed
+        self._history, self._meter = history or History(), meter or LatencyMeter()
+        self._settings = AgentSettings()
         self._ahead = int(AHEAD_S * line.rate_hz)
-        self.numbers = itertools.count()
+        self._numbers = itertools.count()
         self._waiting: deque[Clip] = deque()
         self._clips: dict[int, Clip] = {}  # being made, or on the line
         self._making: tuple[int, asyncio.Task[None]] | None = None
-        self._news = asyncio.Event()
+        self._change = asyncio.Event()
         self._paused = False
         self._failed = failed
         self._failed_s: float | None = None
@@ -101,19 +109,26 @@ class Speaker:
             clip.turn.start_s is not None for clip in (*self._clips.values(), *self._waiting)
         )
 
-    def add(self, text: str, turn: Turn) -> list[Clip]:
+    def configure(self, settings: AgentSettings) -> None:
+        """Speaks as an agent of these settings from the next sentence on."""
+        self._settings = settings
+
+    def say(self, text: str, turn: Turn | None = None) -> list[Clip]:
+        """Queues the text's sentences, as part of `turn` or of the one that is under way."""
+        text, turn = self._history.redactor.redact(text), turn or self._history.agent_turn()
         sentences = map(normalization.plain, split_sentences(printable(text)))
+        voice, language = self._settings.speaker, self._settings.language or self._speech.language
         fixed = isinstance(text, Fixed)
-        clips = [Clip(s, turn, fixed, self.voice, self.language) for s in sentences if speakable(s)]
-        if clips and self.timing and self.timing.worded_s is None:
-            self.timing.worded_s = self._now_s()
+        clips = [Clip(s, turn, fixed, voice, language) for s in sentences if speakable(s)]
+        if clips:
+            self._meter.worded()
         self._waiting.extend(clips)
         self.added += len(clips)
-        self._stir()
+        self._notify()
         return clips
 
-    def pardon(self) -> None:
-        """The last failure is not to count towards another."""
+    def forget_failure(self) -> None:
+        """Keeps the last failure from counting towards another."""
         self._failed_s = None
 
     def cut(self) -> None:
@@ -127,7 +142,7 @@ class Speaker:
             self._finish(self._making[0])
         if self._clips:
             self._line.flush()
-        self._stir()
+        self._notify()
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -138,14 +153,14 @@ class Speaker:
         await self._until(lambda: not self.busy)
 
     async def cut_clips_ended(self) -> None:
-        """After this, the transcript says where they were cut."""
+        """Waits until the transcript says where the interrupted sentences were cut."""
         await self._until(lambda: not any(clip.turn.interrupted for clip in self._clips.values()))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             while True:
                 await self._until(lambda: bool(self._waiting) and self._unplayed() < self._ahead)
-                number, due_s = next(self.numbers), self._unplayed() / self._line.rate_hz
+                number, due_s = next(self._numbers), self._unplayed() / self._line.rate_hz
                 self._clips[number] = self._waiting.popleft()
                 self._making = number, (task := group.create_task(self._make(number, due_s)))
                 await asyncio.wait([task])
@@ -160,9 +175,7 @@ class Speaker:
             start_s = event.at_s - (clip.played - lead) / self._line.rate_hz
             if turn.start_s is None:
                 turn.start_s = round(start_s, 3)
-                if self.timing:
-                    self.timing.write(turn, start_s)
-                self.timing = None
+                self._meter.played(turn, start_s)
             if clip.said_before is None:
                 clip.said_before, self.sentence = turn.text, clip.text
             clip.heard = max(clip.heard if clip.starts[-1] else "", self._heard(clip), key=len)
@@ -170,7 +183,7 @@ class Speaker:
         if event.ended:
             self._clips.pop(event.clip).over.set()
         self._report()
-        self._stir()
+        self._notify()
 
     async def _make(self, number: int, due_s: float) -> None:
         clip, failures = self._clips[number], 0
@@ -193,9 +206,9 @@ class Speaker:
                 return
 
     def _give_up(self, number: int, error: SpeechError) -> None:
-        """The rest goes too, since it could mislead without this sentence."""
-        again = self._failed_s is not None and self._now_s() < self._failed_s + _FORGET_S
-        self._failed_s = self._now_s()
+        """Drops the sentence and the rest, which could mislead without it."""
+        again = self._failed_s is not None and time.monotonic() < self._failed_s + _FORGET_S
+        self._failed_s = time.monotonic()
         while self._waiting:
             self._waiting.pop().over.set()
         self._finish(number)
@@ -213,9 +226,8 @@ class Speaker:
                         clip.lead += quiet_start(from_bytes(pcm))
                     clip.made += len(pcm) // 2
                     self._line.play(number, pcm, last=False)
-                    self.has_audio.set()
-                    if self.timing and self.timing.voiced_s is None:
-                        self.timing.voiced_s = self._now_s()
+                    self._has_audio()
+                    self._meter.voiced()
         except SpeechError:
             if pcm:  # what has come is played, and then the whole sentence
                 pause = fade_to_silence(from_bytes(pcm)[-1], int(_AGAIN_AFTER_S * rate_hz))
@@ -228,7 +240,7 @@ class Speaker:
     def _finish(self, number: int) -> None:
         self._making = self._clips[number].stream = None
         self._line.play(number, b"", last=True)
-        self.has_audio.set()  # or it has failed, and there is nothing to wait for
+        self._has_audio()  # or it has failed, and there is nothing to wait for
 
     def _heard(self, clip: Clip) -> str:
         """The words that were played, taking each to last as long as its letters suggest."""
@@ -254,11 +266,11 @@ class Speaker:
     def _unplayed(self) -> int:
         return sum(clip.made - clip.played for clip in self._clips.values())
 
-    def _stir(self) -> None:
-        self._news.set()
-        self._moved()
+    def _notify(self) -> None:
+        self._change.set()
+        self._changed()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            self._news.clear()
-            await self._news.wait()
+            self._change.clear()
+            await self._change.wait()

@@ -8,7 +8,7 @@ from trunkline.agent.transcript import ToolUse
 
 
 @dataclass(eq=False)
-class _Debt:
+class _Result:
     use: ToolUse
     reply: object
     telling: Clip | None = None  # the first sentence after it
@@ -19,25 +19,25 @@ class _Debt:
 
 
 class UnheardResults:
-    """Asked for again by a later reply, such a tool is not run twice."""
+    """Remembers such results, so that a later reply that asks again does not run the tool twice."""
 
     def __init__(self) -> None:
-        self._debts: list[_Debt] = []
+        self._results: list[_Result] = []
 
     def note(self, use: ToolUse, reply: object) -> ToolUse | None:
         """Returns the earlier use that this one repeats."""
-        self._debts = [debt for debt in self._debts if not debt.told]
-        earlier = [d for d in self._debts if d.reply is not reply and _repeats(use, d.use)]
-        self._debts = [*(d for d in self._debts if d not in earlier[:1]), _Debt(use, reply)]
+        self._results = [result for result in self._results if not result.told]
+        earlier = [r for r in self._results if r.reply is not reply and _repeats(use, r.use)]
+        self._results = [*(r for r in self._results if r not in earlier[:1]), _Result(use, reply)]
         return earlier[0].use if earlier else None
 
     def said(self, sentence: Clip) -> None:
-        for debt in self._debts:
-            if not debt.telling or (debt.telling.over.is_set() and not debt.told):
-                debt.telling = sentence
+        for result in self._results:
+            if not result.telling or (result.telling.over.is_set() and not result.told):
+                result.telling = sentence
 
     def reply_finished(self) -> None:
-        self._debts = [debt for debt in self._debts if debt.telling]
+        self._results = [result for result in self._results if result.telling]
 
 
 def _repeats(use: ToolUse, earlier: ToolUse) -> bool:

@@ -5,27 +5,29 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping
+from typing import NoReturn
 
-from trunkline.agent.api import Call, TransferError
+from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.brains.system_prompt import system_prompt
-from trunkline.agent.cascade.controls import FAR_END_BUFFER_S, Telephony, place_named
+from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
 from trunkline.agent.duplex.playback import Playback
 from trunkline.agent.duplex.turn_feed import TurnFeed
 from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import (
+    BrainContext,
     DuplexSpeech,
     DuplexStream,
     Line,
     SpeechError,
     SpeechMovedError,
 )
+from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
-from trunkline.agent.stored_speech import play_stored
 from trunkline.agent.tools.functions import ToolError, untimed
+from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.common.tasks import background, until_empty
+from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
 from trunkline.settings import TransferSettings
@@ -38,62 +40,69 @@ _WORDS_S = 10  # how long a caller's turn may wait for its text
 
 
 class DuplexConversation:
+    """A `Conversation` with a duplex model, and the `CallControls` of its tools."""
+
     def __init__(
         self,
         line: Line,
         speech: DuplexSpeech,
-        exchange: Telephony,
+        telephony: Telephony,
         persona: Persona,
-        call: Call,
+        details: CallDetails,
         changed: Callable[[], None],
     ) -> None:
-        self.keys, self.end_reason, self.dropped_s = "", "agent_hangup", 0.0
-        self.ready = asyncio.Event()
+        self._lifecycle = Lifecycle()
+        self.ready, self.dtmf, self.dropped_s = self._lifecycle.ready, "", 0.0
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-        self.persona, self._call, self._changed = persona, call, changed
-        self._line, self._speech, self._exchange = line, speech, exchange
+        self.persona, self._call, self._changed = persona, Call(details, self), changed
+        self._line, self._speech, self._telephony = line, speech, telephony
         self._turns: list[Turn] = []
         self._playback = Playback(line, persona.name, self._turns)
         self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
-        self._tools: set[asyncio.Task[None]] = set()
+        self._tools = RunningTools(lambda work: self._group.create_task(work))
         self._stream: DuplexStream | None = None
         self._feed: TurnFeed | None = None
-        self._transcribes = self._over = self._has_news = False
+        self._transcribes = self._has_news = False
         self._speech_start_s = 0.0
         self._transferring = asyncio.Lock()
-        call._controls = self
 
     def transcript(self) -> list[Turn]:
-        """It stops short of a turn that is still being recognised, so that it only ever grows."""
+        """Stops short of a turn that is still being recognised, so that it only ever grows."""
         now_s, waiting = self._playback.now_s, {id(turn) for turn in self._unworded.values()}
         known = itertools.takewhile(
-            lambda t: self._over or id(t) not in waiting or now_s - (t.end_s or now_s) > _WORDS_S,
+            lambda t: (
+                self._lifecycle.over
+                or id(t) not in waiting
+                or now_s - (t.end_s or now_s) > _WORDS_S
+            ),
             self._turns,
         )
         return [turn for turn in known if turn.text or turn.tools]
 
     @property
     def ending(self) -> bool:
-        return self._call._hanging_up.is_set()
+        return self._lifecycle.hanging_up
+
+    @property
+    def end_reason(self) -> str:
+        return self._lifecycle.end_reason
 
     async def run(self) -> None:
-        """Returns when the agent has hung up, and has finished speaking."""
         async with background(self._converse(), self._hear(), self._tell_news()) as self._group:
             try:
-                await self._call._hanging_up.wait()
+                await self._lifecycle.until_hang_up()
                 await self.tools_done()
                 await self._let_speak(_GOODBYE_S)
             finally:
                 self._line.tap(False)
-                self._over = True
-                for task in self._tools:
-                    task.cancel()
+                self._lifecycle.end()
+                self._tools.cancel()
 
     async def tools_done(self) -> None:
-        await until_empty(self._tools)
+        await self._tools.done()
 
     def close(self) -> None:
-        self._over = True
+        self._lifecycle.end()
         while not self._line.events.empty():
             if isinstance(event := self._line.events.get_nowait(), events.Played):
                 self._playback.played(event)
@@ -101,7 +110,8 @@ class DuplexConversation:
     async def play_last(self, text: str, pcm: bytes) -> None:
         self._line.flush()
         turn = Turn("agent", text, agent=self.persona.name)
-        await play_stored(self._line, pcm, turn, self._turns, self._playback.now_s)
+        turns, now_s = self._turns, self._playback.now_s
+        await play_stored(self._line, len(turns), pcm, turn, now_s, turns.append)
 
     async def run_end_hooks(self, end_reason: str) -> None:
         self._call.end_reason = end_reason
@@ -110,13 +120,14 @@ class DuplexConversation:
 
     async def _converse(self) -> None:
         persona, call = self.persona, self._call
+        context = BrainContext(call.id, call.headers)
         if hook := persona.hooks.get("start"):
-            call._notes.append(note := ToolUse("", ""))
-            await hook.run(note, call)
+            context.hook_results.append(result := ToolUse("", ""))
+            await hook.run(result, call)
         order = wire.Converse(
             0,
             0,
-            system_prompt(persona.instructions, call, persona.settings.headers),
+            system_prompt(persona.instructions, context, persona.settings.headers),
             self._line.rate_hz,
             persona.greeting,
             [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
@@ -130,7 +141,7 @@ class DuplexConversation:
             await self._let_speak(0)
             self.failure.set_result(("max_length", "the model's context is full"))
         except SpeechMovedError:
-            pass  # the call is told by its booking
+            pass  # the gateway learns of it from the lease
         except SpeechError as error:
             log.warning("Call %s: %s", call.id, error)
             self.failure.set_result(("model_failed", str(error)))
@@ -160,7 +171,7 @@ class DuplexConversation:
                     lately = now_s - self._speech_start_s < _NOTICE_S
                     self._caller_turn(number, self._speech_start_s if lately else now_s)
             case wire.ToolCall():
-                self._start(self._use(message))
+                self._tools.start(self._use(message))
             case wire.Dropped(seconds=seconds):
                 if not self.dropped_s:
                     log.warning("Call %s: the model is behind, so audio is dropped", self._call.id)
@@ -187,7 +198,7 @@ class DuplexConversation:
                     if event.ended:
                         self._changed()
                 case events.DtmfReceived(key=key):
-                    self.keys += key
+                    self.dtmf += key
                     self._changed()
                 case events.SpeechStarted(start_s=start_s):
                     self._speech_start_s = start_s
@@ -204,7 +215,7 @@ class DuplexConversation:
         self._playback.asked_s = event.end_s
         if self._speech.hears and not self._transcribes:
             self._caller_turn(number := len(self._turns), self._speech_start_s)
-            self._start(self._recognise(number, event))
+            self._tools.start(self._recognise(number, event))
         if self._unworded:
             [*self._unworded.values()][-1].end_s = round(event.end_s, 3)
 
@@ -233,11 +244,6 @@ class DuplexConversation:
             self._stream.result(wanted.id, use.result)
         self._changed()
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._tools.add(task := self._group.create_task(work))
-        task.add_done_callback(self._tools.discard)
-        return task
-
     async def _let_speak(self, quiet_s: float) -> None:
         """Returns when all that is queued has been heard, and nothing has followed for a while."""
         since_s = time.monotonic()
@@ -252,12 +258,12 @@ class DuplexConversation:
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
     ) -> None:
-        place = place_named(self.persona, to)
+        place = self.persona.place_named(to)
         with untimed():
             await self._let_speak(0)
             await self._put_through(to, place, summary, warm, headers)
 
-    async def hand_to(
+    async def force_transfer(
         self, name: str, place: TransferSettings, summary: str, warm: bool | None
     ) -> None:
         await self._put_through(name, place, summary, warm, {})
@@ -271,18 +277,21 @@ class DuplexConversation:
         headers: Mapping[str, str],
     ) -> None:
         async with self._transferring:
-            if self._over or self._playback.away:
+            if self._lifecycle.over or self._playback.away:
                 raise TransferError("failed", "the caller has gone")
             self._playback.leave()
             try:
-                await self._exchange.transfer(self.persona, name, place, summary, warm, headers)
+                await self._telephony.transfer(self.persona, name, place, summary, warm, headers)
             except BaseException:
                 self._playback.away = False
                 raise
-            self._call._hanging_up.set()
+            self._lifecycle.note_transfer()
 
     async def send_dtmf(self, keys: str) -> None:
-        await self._exchange.send_dtmf(keys)
+        await self._telephony.send_dtmf(keys)
+
+    def hang_up(self) -> None:
+        self._lifecycle.hang_up()
 
     def hand_over(self, agent: str) -> NoReturn:
         _refuse("hand_over")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.transcript import Turn
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, printable, weight
+from trunkline.common.text import printable
+from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media import events
 from trunkline.media.audio.pcm import from_bytes, quiet_start
 
@@ -26,7 +27,10 @@ class _Reply:
 
 
 class Playback:
-    """A `clocked` model sends one endless stream in real time. Others send replies, and sooner."""
+    """Plays a duplex model's speech.
+
+    A `clocked` model sends one endless stream in real time. Others send whole replies, faster.
+    """
 
     def __init__(self, line: Line, agent: str, turns: list[Turn]) -> None:
         self.clocked = self.away = False
@@ -50,7 +54,7 @@ class Playback:
             self._flowing = event.flowing
 
     def turn(self) -> Turn:
-        """The agent's, that is under way."""
+        """Returns the agent's turn that is under way, and starts one if none is."""
         last = self._turns[-1] if self._turns else None
         if not last or last.role != "agent" or last.interrupted:
             self._turns.append(last := Turn("agent", agent=self._agent))

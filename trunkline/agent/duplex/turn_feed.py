@@ -12,7 +12,7 @@ _MOST_TURNS = 8
 
 
 class TurnFeed:
-    """It asks at every pause. If the caller goes on before the answer, it asks again with both."""
+    """Asks the model at every pause. If the caller goes on first, it asks again with both parts."""
 
     def __init__(self, line: Line, playback: Playback, stream: DuplexStream) -> None:
         self._line, self._playback, self._stream = line, playback, stream

@@ -17,6 +17,8 @@ DICTATION_S, MORE_DIGITS_S = 2.4, 3.0
 FLUENT_S = 0.9  # after a number that came without pauses
 _USUAL_LENGTHS, _LONG_NUMBER = (5, 7), 10  # 6, 8 and 9 digits are often the first groups of more
 _BRIEF_S, _BRIEF_WORDS = 0.7, 3
+END_OF_DTMF_S, ALL_DTMF_S, MORE_DTMF_S = 2.0, 1.0, 5.0
+_MOST_DTMF = 64
 _ECHO_S = 1.2  # the agent pauses, so its echo does not last
 
 
@@ -33,7 +35,7 @@ _SELDOM_LAST = _set(
     "in need want"
 )
 _WHOLE_ANSWERS = _set("yes yeah yep no nope okay ok sure thanks stop help repeat correct goodbye")
-_NODS = _set(
+_BACKCHANNELS = _set(
     "mm mmm mhm mhmm hm hmm hmmm huh uh um ah aha oh yeah yep yup yes ya yah okay ok right alright "
     "all sure i see got it gotcha good great fine cool nice wow true exactly indeed thanks thank "
     "you very hi hello makes sense of course"
@@ -47,11 +49,12 @@ _A_PROMPT = re.compile(r"\b(say|choose|tell me)\b", re.I)
 _OPENER = re.compile(r"(?:(?:oh|no|i'm) )?(?:sorry|wait|excuse me|(?:hold|hang) on|listen)")
 _YES = _set("yes yeah yep yup sure exactly")
 
-Kind = Literal["turn", "nod", "unclear"]
+OverlapKind = Literal["turn", "backchannel", "unclear"]
+"""What the caller's words mean while the agent has the floor."""
 
 
 def spoken_words(text: str) -> str:
-    """Empty if the recogniser has only described a noise."""
+    """Returns the text without the recogniser's descriptions of noises."""
     words = without_sound_notes(text)
     return "" if _NOISES.issuperset(_words(words)) else " ".join(words.split())
 
@@ -65,9 +68,17 @@ def agrees(text: str) -> bool:
 
 
 def without_stalling(text: str) -> str:
-    """For an answer that should hold a value: "Sure, one second." is none yet."""
+    """Returns what is left of an answer that should hold a value: of "Sure, one second.", none."""
     rest = stalling.without_requests(text)
-    return "" if (_NODS | _GOES_ON).issuperset(_words(rest)) else rest
+    return "" if (_BACKCHANNELS | _GOES_ON).issuperset(_words(rest)) else rest
+
+
+def as_an_answer(text: str, wanted: Wanted) -> str:
+    """Returns the words as an answer to a tool's question. A request for time is none."""
+    if not wanted.expected:
+        return "" if only_asks_for_time(text) else text
+    rest = without_stalling(text)
+    return "" if stalling.time_asked_s(text, True) and wanted.progress(rest) == "none" else rest
 
 
 def only_asks_for_time(text: str) -> bool:
@@ -101,6 +112,14 @@ def wait_s(
     return most_s
 
 
+def dtmf_wait_s(digits: str, wanted: Wanted | None) -> float:
+    """The silence that ends a turn of these DTMF digits. The hash key ends it at once."""
+    if digits.endswith("#") or len(digits) >= _MOST_DTMF:
+        return 0
+    progress = wanted.progress(digits) if wanted else "open"
+    return {"whole": ALL_DTMF_S, "short": MORE_DTMF_S}.get(progress, END_OF_DTMF_S)
+
+
 def _usual_s(text: str, digits_asked: bool) -> float:
     words, ending = _words(text), text.rstrip("\"') ")
     if not words:
@@ -128,7 +147,7 @@ def _usual_s(text: str, digits_asked: bool) -> float:
     return STATEMENT_S if ending.endswith((".", "!", "。")) and len(words) > 1 else UNSURE_S
 
 
-def over_the_agent(text: str, length_s: float, agent_said: str) -> Kind:
+def over_the_agent(text: str, length_s: float, agent_said: str) -> OverlapKind:
     """What words mean that come while the agent has the floor.
 
     A hum is often recognised as some word or other, so a brief unknown one is only `unclear`.
@@ -139,8 +158,8 @@ def over_the_agent(text: str, length_s: float, agent_said: str) -> Kind:
     )
     if len(words) == 1 and words[0] in set(offered) - _NEVER_LAST - _SELDOM_LAST:
         return "turn"  # as in "say yes or no"
-    if len(words) <= 5 and _NODS.issuperset(words) and not (len(words) > 2 and "?" in text):
-        return "nod"
+    if len(words) <= 5 and _BACKCHANNELS.issuperset(words) and not (len(words) > 2 and "?" in text):
+        return "backchannel"
     asks = len(words) > 1 and "?" in text
     new = [word for word in words if word not in own]
     if (
@@ -150,7 +169,7 @@ def over_the_agent(text: str, length_s: float, agent_said: str) -> Kind:
     ):
         return "turn"
     if length_s <= _ECHO_S and len(new) <= len(words) // 3:
-        return "nod"  # most likely an echo that got through
+        return "backchannel"  # most likely an echo that got through
     return "unclear" if length_s <= _BRIEF_S and len(words) <= _BRIEF_WORDS else "turn"
 
 

@@ -48,7 +48,7 @@ _ASKS_AGAIN = re.compile(
 
 @functools.lru_cache(1024)
 def asked_for(sentence: str) -> Wanted | None:
-    """None unless it asks for a number, a code, a spelling, an email address or a birth date."""
+    """The number, code, spelling, email address or birth date that it asks for, if any."""
     text = with_numerals(sentence.lower())
     if not _REQUEST.search(text) or _YES_OR_NO.search(text):
         return None
@@ -62,7 +62,7 @@ def asked_for(sentence: str) -> Wanted | None:
     return found[0] if found else None
 
 
-class Questions:
+class QuestionTracker:
     """Follows what the agent says, to know which value the caller's next turn should hold."""
 
     def __init__(self) -> None:

@@ -11,20 +11,29 @@ _CARD = 13
 
 
 class Redactor:
+    """Replaces one call's secure entries in any text, however they are spaced or worded."""
+
     def __init__(self) -> None:
-        self.open = False
-        """While it is, nothing that the caller says or presses is kept."""
-        self.used = False  # on this call, so far
+        self.secure_entry = False
+        """True during secure entry, when the caller's words and DTMF are not stored."""
+        self.used = False
+        """Whether the call has had a secure entry."""
         self._secrets: dict[str, re.Pattern[str]] = {}
 
-    def keep(self, digits: str) -> None:
+    def begin_entry(self) -> None:
+        self.secure_entry = self.used = True
+
+    def end_entry(self) -> None:
+        self.secure_entry = False
+
+    def remember(self, digits: str) -> None:
         if len(digits) >= _SHORTEST:
             pattern = r"[\W_]{0,3}".join(digits)
             if len(digits) < 8:  # it must not be found within another number, or in a price
                 pattern = rf"(?<![\d$€£])(?<![$€£]\d\.){pattern}(?!\d)"
             self._secrets[digits] = re.compile(pattern)
 
-    def hide(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         if not self.used:
             return text
         for digits in sorted(self._secrets, key=len, reverse=True):

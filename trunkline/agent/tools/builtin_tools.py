@@ -13,6 +13,7 @@ TRANSFER, HAND_OVER = "transfer", "hand_over"
 
 
 def offered(settings: AgentSettings) -> dict[str, Tool]:
+    """The built-in tools that an agent of these settings has, by name."""
     tools = [transfer(settings.transfers)] if settings.transfers else []
     tools += [_hand_over(settings.hand_overs)] if settings.hand_overs else []
     tools += [FunctionTool(hang_up, "", Call)] * settings.may_hang_up
@@ -22,6 +23,8 @@ def offered(settings: AgentSettings) -> dict[str, Tool]:
 
 
 def transfer(places: Mapping[str, TransferSettings]) -> Tool:
+    """The tool that transfers the caller to one of `places`."""
+
     async def transfer(
         call: Call,
         to: str,

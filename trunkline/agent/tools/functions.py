@@ -17,6 +17,7 @@ import pydantic
 import pydantic_core
 
 from trunkline.agent.transcript import ToolUse
+from trunkline.common.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +28,12 @@ _limit: contextvars.ContextVar[asyncio.Timeout] = contextvars.ContextVar("limit"
 
 
 class ToolError(Exception):
-    """Its text is meant for the brain."""
+    """A tool's failure whose text is meant for the brain."""
 
 
 @contextlib.contextmanager
 def untimed() -> Iterator[None]:
-    """For a wait within a tool that has a limit of its own. The tool's starts again after it."""
+    """Suspends the running tool's time limit, which starts afresh afterwards."""
 
     def reschedule(when_s: float | None) -> None:
         with contextlib.suppress(LookupError, RuntimeError):  # not in a tool, or not any more
@@ -46,6 +47,8 @@ def untimed() -> Iterator[None]:
 
 
 class Tool:
+    """Something that a brain can call, with a JSON schema for its arguments."""
+
     def __init__(self, name: str, description: str, schema: dict[str, Any], filler: str) -> None:
         self.name, self.description, self.schema, self.filler = name, description, schema, filler
         self.repeatable = False
@@ -55,8 +58,8 @@ class Tool:
     def parameters(self) -> list[str]:
         return list(self.schema.get("properties", ()))
 
-    async def run(self, use: ToolUse, call: object, hide: Callable[[str], str] = str) -> None:
-        """Fills in `use`. Nothing that the tool does can end the call."""
+    async def run(self, use: ToolUse, call: object, redact: Callable[[str], str] = str) -> None:
+        """Runs the tool, and writes the result into `use`. It never raises."""
         try:
             async with asyncio.timeout(TIME_LIMIT_S) as limit:
                 _limit.set(limit)
@@ -71,15 +74,17 @@ class Tool:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise  # the call has ended
-            log.error("The tool %s failed\n%s", self.name, hide(traceback.format_exc()))
+            log.error("The tool %s failed\n%s", self.name, redact(traceback.format_exc()))
             text = f"The tool failed with {type(error).__name__}."  # its text may hold secrets
-        use.result = hide(text[: 2 * _MOST_CHARS].encode(errors="replace").decode())[:_MOST_CHARS]
+        use.result = redact(printable(text[: 2 * _MOST_CHARS]))[:_MOST_CHARS]
 
     async def _result(self, arguments: str, call: object) -> object:
         raise NotImplementedError
 
 
 class FunctionTool(Tool):
+    """A Python function as a tool. A parameter of `call_type` gets the call."""
+
     def __init__(self, function: Callable[..., Any], filler: str, call_type: type) -> None:
         title, signature = function.__name__, inspect.signature(function).parameters
         self._function = UserFunction(function)
@@ -126,7 +131,7 @@ class UserFunction:
         return await result if inspect.isawaitable(result) else result
 
     async def _in_thread(self, call: Callable[[], object]) -> object:
-        """A thread of its own: in the loop's pool, a few stuck tools would stop every call."""
+        """Uses a thread of its own: in the loop's pool, a few stuck tools would stop every call."""
         if not self._threads.acquire(blocking=False):
             raise RuntimeError(f"{_MOST_THREADS} earlier uses of this tool have not returned")
         outcome: Future[object] = Future()

@@ -22,6 +22,8 @@ _START_S, _WAIT_S, _PAUSE_S, _CHECK_S = 60, 5, 1, 5
 
 
 class McpServer:
+    """The connection to one MCP server, which is made again whenever it breaks."""
+
     def __init__(self, key: str, settings: McpSettings) -> None:
         self._key, self._settings = key, settings
         self._token = settings.token_env and secret(f"{key}.token_env", settings.token_env)
@@ -47,7 +49,7 @@ class McpServer:
             yield [_McpTool(self, listed[name], self._settings.filler) for name in wanted]
 
     async def call(self, name: str, arguments: dict[str, Any]) -> str:
-        """It is never sent twice, since it may have been done."""
+        """Runs a tool. The request is never sent twice, since it may have been carried out."""
         with contextlib.suppress(TimeoutError):
             await in_time(self._connected.wait(), _WAIT_S)
         if not (client := self._client):
@@ -65,7 +67,7 @@ class McpServer:
         return text or json.dumps(result.structured_content or "")
 
     async def _keep(self) -> None:
-        """The SDK must be entered and left in one task."""
+        """Stays connected. The SDK must be entered and left in one task."""
         while True:
             try:
                 async with self._connection() as self._client:

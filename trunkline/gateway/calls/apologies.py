@@ -6,7 +6,7 @@ import contextlib
 from trunkline.agent.interfaces import Speech, SpeechError
 from trunkline.agent.persona import Persona
 from trunkline.agent.text import normalization
-from trunkline.contracts.sentences import printable
+from trunkline.common.text import printable
 from trunkline.media.audio.chime import chime
 
 _DUE_S = 5  # so that it holds up nobody's reply

@@ -5,9 +5,9 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from trunkline.agent.api import Call, TransferError
-from trunkline.agent.cascade.conversation import CascadeConversation
-from trunkline.agent.duplex.conversation import DuplexConversation
+from trunkline.agent.api import CallDetails, TransferError
+from trunkline.agent.conversation import Conversation
+from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
 from trunkline.common import logs
@@ -27,7 +27,6 @@ from trunkline.settings import TransferSettings
 
 log = logging.getLogger(__name__)
 
-_Talk = CascadeConversation | DuplexConversation
 _READY_S = 20
 _HANG_UPS = ("caller_hangup", "agent_hangup")
 _LAST_ANNOUNCEMENT_S = 3
@@ -46,7 +45,7 @@ class PhoneCall:
         self.leg, self._persona, self._plant = leg, persona, plant
         self.published, self.saved = asyncio.Event(), asyncio.Event()
         self._booking = CallSpeech(plant.pool, persona.settings.duplex)
-        self._conversation: _Talk | None = None
+        self._conversation: Conversation | None = None
         self._transfers: Transfers | None = None
         self.record = call_record.Record(
             id=call_record.new_id(started_at := call_record.now()),
@@ -72,7 +71,7 @@ class PhoneCall:
         if not (place := self._conversation.persona.settings.transfers.get(to)):
             self._plant.plan.invitation(to)
             place = TransferSettings(to=to)
-        await self._conversation.hand_to(to, place, summary, warm)
+        await self._conversation.force_transfer(to, place, summary, warm)
 
     async def run(self) -> None:
         logs.call_id.set(self.record.id)
@@ -117,10 +116,10 @@ class PhoneCall:
         leg, booking, persona = self.leg, self._booking, self._persona
         self.record.worker = booking.worker
         async with self._on_the_line() as (line, transfers):
-            call = Call(self.record.id, leg.parties.caller, leg.parties.callee, leg.parties.headers)
-            kind = DuplexConversation if persona.settings.duplex else CascadeConversation
-            self._conversation = conversation = kind(
-                line, booking, transfers, persona, call, self._publish
+            parties = leg.parties
+            details = CallDetails(self.record.id, parties.caller, parties.callee, parties.headers)
+            self._conversation = conversation = new_conversation(
+                line, booking, transfers, persona, details, self._publish
             )
             work = self._set_up(conversation, line), self._hear_early(line)
             async with background(*work, booking.keep(self._moved)) as inner:
@@ -162,7 +161,7 @@ class PhoneCall:
                 self.end(reason)
         return None
 
-    async def _set_up(self, conversation: _Talk, line: MediaLine) -> None:
+    async def _set_up(self, conversation: Conversation, line: MediaLine) -> None:
         """Nobody is connected before the greeting is ready."""
         self.leg.ring()
         try:
@@ -176,19 +175,21 @@ class PhoneCall:
             await self._plant.apologies.prepare(self._persona, self._booking, line.rate_hz)
         return None
 
-    def _fault(self, conversation: _Talk) -> Ending | None:
+    def _fault(self, conversation: Conversation) -> Ending | None:
         if self._booking.closed.is_set():
             return Ending("worker_lost")
         return Ending(*conversation.failure.result()) if conversation.failure.done() else None
 
-    async def _stranded(self, conversation: _Talk, transfers: Transfers) -> None:
+    async def _stranded(self, conversation: Conversation, transfers: Transfers) -> None:
         """Returns when the agent cannot go on, unless the call is on its way out as it is."""
         await first_of(self._booking.closed.wait(), asyncio.shield(conversation.failure))
         await transfers.settled()
         if transfers.succeeded or conversation.ending:
             await asyncio.Future()
 
-    async def _apologise(self, fault: Ending, conversation: _Talk, transfers: Transfers) -> None:
+    async def _apologise(
+        self, fault: Ending, conversation: Conversation, transfers: Transfers
+    ) -> None:
         async def say(text: str) -> None:
             assert self.leg.line
             stored = self._plant.apologies.get(persona, text, self.leg.line.rate_hz)
@@ -212,7 +213,7 @@ class PhoneCall:
                 self.record.early_media = f"{self.record.early_media} {heard.text}".strip()[:2000]
             line.early_speech.task_done()
 
-    async def _let_finish(self, conversation: _Talk, line: MediaLine) -> None:
+    async def _let_finish(self, conversation: Conversation, line: MediaLine) -> None:
         """A REFER's outcome, or the words of an announcement, may come just after the end."""
         with contextlib.suppress(TimeoutError):
             if self._transfers and self._transfers.referred:
@@ -247,7 +248,7 @@ class PhoneCall:
     def _refresh(self) -> call_record.Record:
         if self._conversation:
             self.record.turns = self._conversation.transcript()
-            self.record.dtmf = self._conversation.keys
+            self.record.dtmf = self._conversation.dtmf
             self.record.dropped_s = round(self._conversation.dropped_s, 2)
         if self._transfers:
             self.record.transfers = self._transfers.history

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from trunkline.agent.api import TransferError
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.persona import Persona
-from trunkline.agent.transcript import Turn
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLeg
@@ -201,8 +200,7 @@ class Transfers:
 
     async def _brief(self, persona: Persona, line: MediaLine, briefing: str) -> None:
         speaker = Speaker(line, self._speech)
-        speaker.voice = persona.settings.speaker
-        speaker.language = persona.settings.language or self._speech.language
+        speaker.configure(persona.settings)
 
         async def follow() -> None:
             while True:
@@ -211,7 +209,7 @@ class Transfers:
 
         async with background(follow(), speaker.run()):
             await asyncio.sleep(_PICK_UP_S)
-            speaker.add(briefing, Turn("agent"))
+            speaker.say(briefing)
             with contextlib.suppress(TimeoutError):
                 await in_time(speaker.quiet(), _MAX_SUMMARY_S)
             speaker.cut()

@@ -64,8 +64,8 @@ class MediaLine:
     def flush(self) -> None:
         self.send(control.Flush())
 
-    def conceal(self, concealed: bool) -> None:
-        self.send(control.MuteRecording(concealed))
+    def mute_recording(self, muted: bool) -> None:
+        self.send(control.MuteRecording(muted))
 
     def tap(self, tapped: bool) -> None:
         self.send(control.Tap(tapped))

@@ -6,8 +6,9 @@ from collections import deque
 
 import numpy as np
 
+from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import printable, speakable, split_sentences
+from trunkline.contracts.sentences import speakable, split_sentences
 from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
 from trunkline.inference.scheduling.phrase_cache import CachedPhrase
 from trunkline.inference.voices import Chunk, Sentence

@@ -1,15 +1,14 @@
 import pytest
 
-from trunkline.agent.cascade.turn_taking import (
+from trunkline.agent.cascade.turns.actions import (
     BargeIn,
     DropSpeculation,
-    Expectation,
     PausePlayout,
     Recognise,
     Speculate,
     TurnEnded,
-    TurnTaker,
 )
+from trunkline.agent.cascade.turns.turn_taker import Expectation, TurnTaker
 from trunkline.agent.text import endpointing
 from trunkline.agent.text.questions import asked_for
 
@@ -32,19 +31,20 @@ def ended(actions):
     ]
 
 
-def test_a_turn_is_recognised_and_guessed_at_during_the_wait(taker):
+def test_a_turn_is_recognised_and_speculated_on_during_the_wait(taker):
     assert taker.speech_started(1) == [PausePlayout(True)]
     assert taker.speech_ended(2.1, 2, b"aa") == [Recognise(1, b"aa")]
     assert taker.tick(9) == []  # however slow the recogniser is
     assert taker.recognised(2.2, 1, ["Are you open?"]) == [BargeIn()]
-    (guess,) = taker.tick(2.2)
-    assert isinstance(guess, Speculate) and taker.deadline_s == 2 + endpointing.QUESTION_S
+    (speculation,) = taker.tick(2.2)
+    assert isinstance(speculation, Speculate) and taker.deadline_s == 2 + endpointing.QUESTION_S
     assert (
-        taker.tick(2.3) == [TurnEnded(guess.said), PausePlayout(False)] and taker.deadline_s is None
+        taker.tick(2.3) == [TurnEnded(speculation.said), PausePlayout(False)]
+        and taker.deadline_s is None
     )
 
 
-def test_speech_after_a_pause_drops_the_guess_and_is_heard_with_what_came_before(taker):
+def test_speech_after_a_pause_drops_the_speculation_and_is_heard_with_what_came_before(taker):
     say(taker, 1, 2, "Where is")
     assert taker.tick(2.5) == [] and isinstance(*taker.tick(3), Speculate)
     assert taker.speech_started(3.2) == [DropSpeculation()]
@@ -96,11 +96,11 @@ def test_an_unclear_word_waits_for_the_question_to_end_unless_it_is_said_again(t
 
 
 def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
-    assert taker.key_pressed(1, "4") == [PausePlayout(True), BargeIn()]
-    taker.key_pressed(2.5, "2")
+    assert taker.dtmf_received(1, "4") == [PausePlayout(True), BargeIn()]
+    taker.dtmf_received(2.5, "2")
     assert taker.tick(4.4) == [] and ended(taker.tick(4.5)) == [("42", 1, 2.5)]
-    taker.key_pressed(6, "7")
-    taker.key_pressed(6.2, "#")
+    taker.dtmf_received(6, "7")
+    taker.dtmf_received(6.2, "#")
     assert ended(taker.tick(6.2)) == [("7#", 6, 6.2)]
 
 

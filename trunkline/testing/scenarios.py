@@ -10,7 +10,19 @@ from typing import Any
 def simulate(
     scenario: str | os.PathLike[str], *, target: str | None = None, phone: str | None = None
 ) -> dict[str, Any]:
-    """Places its call, and returns the result. Raises AssertionError unless it passes."""
+    """Places a scenario's call, as `trunkline simulate` does.
+
+    Args:
+        scenario: The path of its YAML file.
+        target: Where to call, as for `--target`. By default it is a gateway on this machine.
+        phone: The kind of phone that calls, as for `--phone`.
+
+    Returns:
+        The result, with the fields of the JSON report.
+
+    Raises:
+        AssertionError: The scenario did not pass. The message has the transcript.
+    """
     __tracebackhide__ = True  # for pytest
     import msgspec
 

@@ -1,9 +1,10 @@
-"""The caller's turn while it lasts: its stretches of speech and its keys, and their words."""
+"""The caller's turn while it lasts: its stretches of speech and its DTMF, and their words."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from trunkline.agent.text.endpointing import OverlapKind
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 
 _JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
@@ -29,7 +30,7 @@ class Said:
 
 @dataclass
 class _Part:
-    request: int | None  # None for keys
+    request: int | None  # None for DTMF
     pcm: bytes = b""
     hypotheses: Sequence[str] = ()  # until it is recognised, those of its first stretches alone
     pending: bool = False
@@ -37,7 +38,14 @@ class _Part:
 
 
 class OpenTurn:
+    """A caller's turn that has begun and not yet ended."""
+
     def __init__(self, start_s: float) -> None:
+        self.kind: OverlapKind | None = None
+        """What its words mean for the agent, once it has some."""
+        self.missed = False
+        """Whether its last stretch was clear speech that gave no words."""
+        self.speculated = False
         self.start_s = self.end_s = self._noticed_s = self._recognised_s = start_s
         self.level_db = -math.inf
         """Of its loudest stretch that added words. A cough says nothing of the caller's voice."""
@@ -59,10 +67,14 @@ class OpenTurn:
         return any(part.pending for part in self._parts)
 
     @property
-    def last_keys(self) -> str:
-        """The keys that it ends in, if it does."""
-        keyed = self._parts and self._parts[-1].request is None
-        return self._parts[-1].hypotheses[0] if keyed else ""
+    def last_dtmf(self) -> str:
+        """The DTMF digits that it ends in, if it does."""
+        pressed = self._parts and self._parts[-1].request is None
+        return self._parts[-1].hypotheses[0] if pressed else ""
+
+    @property
+    def may_be_speculated_on(self) -> bool:
+        return self.kind == "turn" and not (self.speculated or self.missed or self.last_dtmf)
 
     def speech_resumed(self, start_s: float) -> None:
         self.longest_pause_s = max(self.longest_pause_s, start_s - self.end_s)
@@ -84,10 +96,11 @@ class OpenTurn:
         self._unproven_db = level_db if louder else min(self._unproven_db, level_db)
         return part.pcm, replaces
 
-    def add_key(self, at_s: float, key: str) -> None:
-        if keys := self.last_keys:
+    def add_dtmf(self, at_s: float, digit: str) -> None:
+        self.kind, self.missed = "turn", False
+        if digits := self.last_dtmf:
             self._parts.pop()
-        self._parts.append(_Part(None, hypotheses=[keys + key]))
+        self._parts.append(_Part(None, hypotheses=[digits + digit]))
         self.end_s = self._noticed_s = self._recognised_s = at_s
 
     def awaits(self, request: int) -> bool:

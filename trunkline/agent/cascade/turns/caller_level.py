@@ -10,7 +10,7 @@ _TURNS = 3
 
 
 class CallerLevel:
-    """Levels are those of a turn's loudest moment, in dB below full scale."""
+    """How loud the caller's last turns were: each one's peak, in dB below full scale."""
 
     def __init__(self) -> None:
         self._turns_db: deque[float] = deque(maxlen=_TURNS)

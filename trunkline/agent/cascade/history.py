@@ -1,0 +1,90 @@
+"""What is kept of a conversation: its turns and the caller's DTMF, without secure entries."""
+
+from collections.abc import Sequence
+
+from trunkline.agent.cascade.turns.open_turn import Said
+from trunkline.agent.text.redaction import HIDDEN, Redactor
+from trunkline.agent.transcript import Turn
+
+_SAME_TURN_S = 3.0
+
+
+class History:
+    """The turns of one call. Speech fills in an agent's turn as it is played."""
+
+    def __init__(self) -> None:
+        self.redactor = Redactor()
+        self.dtmf = ""
+        self._agent: str | None = None
+        self._turns: list[Turn] = []
+        self._reprompts: list[Turn] = []
+        self._new_dtmf = ""
+
+    @property
+    def turns(self) -> Sequence[Turn]:
+        """Every turn, with those of the agent of which nothing has been heard yet."""
+        return self._turns
+
+    @property
+    def transcript(self) -> list[Turn]:
+        return [turn for turn in self._turns if turn.text or turn.tools]
+
+    @property
+    def reprompts_in_a_row(self) -> int:
+        """How many of the agent's last turns have said that it had not understood."""
+        reprompts = set(map(id, self._reprompts))
+        again = [id(turn) in reprompts for turn in self.transcript if turn.role == "agent"]
+        return [*reversed(again), False].index(False)
+
+    def agent_changed(self, name: str) -> None:
+        self._agent = name
+
+    def add(self, turn: Turn) -> None:
+        self._turns.append(turn)
+
+    def new_agent_turn(self) -> Turn:
+        self._turns.append(turn := Turn("agent", agent=self._agent))
+        return turn
+
+    def agent_turn(self) -> Turn:
+        """Returns the agent's turn that is under way, and starts one if none is."""
+        last = self._turns[-1] if self._turns else None
+        under_way = last and last.role == "agent" and last.agent == self._agent
+        return last if last and under_way and not last.interrupted else self.new_agent_turn()
+
+    def note_reprompt(self, turn: Turn) -> None:
+        self._reprompts.append(turn)
+
+    def note_interruption(self, among_last: int) -> None:
+        """Marks the agent's latest turn, if it is among so many of the last."""
+        if own := [turn for turn in self._turns[-among_last:] if turn.role == "agent"]:
+            own[-1].interrupted = True
+
+    def add_caller_turn(self, said: Said) -> None:
+        if self.redactor.secure_entry:
+            self.add(Turn("caller", HIDDEN, round(said.start_s, 3), round(said.end_s, 3)))
+        else:
+            self._turns = self.with_caller_turn(said)
+        self._keep_dtmf()
+
+    def with_caller_turn(self, said: Said) -> list[Turn]:
+        """Returns the transcript as it would be. A turn that had no answer yet is joined to it."""
+        turns, redact = self.transcript, self.redactor.redact
+        new = Turn("caller", redact(said.text), round(said.start_s, 3), round(said.end_s, 3))
+        last = turns[-1] if turns and turns[-1].role == "caller" else None
+        if last and last.text[-1] not in "#]" and said.start_s - (last.end_s or 0) < _SAME_TURN_S:
+            turns.pop()
+            new.text, new.start_s = redact(f"{last.text} {new.text}"), last.start_s
+        return [*turns, new]
+
+    def add_dtmf(self, digit: str) -> None:
+        """After a secure entry, digits may be the secret again: they wait for their turn's end."""
+        if not self.redactor.secure_entry:
+            self._new_dtmf += digit
+            if not self.redactor.used:
+                self._keep_dtmf()
+
+    def _keep_dtmf(self) -> None:
+        digits, self._new_dtmf = self._new_dtmf, ""
+        if self.redactor.redact(digits) == digits:
+            self.dtmf += digits

@@ -1,0 +1,93 @@
+"""What a gateway and a conversation know of each other, whichever kind of model is speaking."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from trunkline.agent.interfaces import Line
+from trunkline.agent.persona import Persona
+from trunkline.agent.transcript import Turn
+from trunkline.settings import TransferSettings
+
+FAR_END_BUFFER_S = 0.3  # a phone drops what is still in its jitter buffer when the call ends
+_FIRST_STORED_CLIP = 2**30  # beyond any of a conversation's own
+
+
+class Telephony(Protocol):
+    """What a conversation asks of the telephone network."""
+
+    async def transfer(
+        self,
+        persona: Persona,
+        to: str,
+        place: TransferSettings,
+        summary: str,
+        warm: bool | None,
+        headers: Mapping[str, str],
+    ) -> None:
+        """Returns once the caller has been handed to `place`, or raises `TransferError`."""
+
+    async def send_dtmf(self, keys: str) -> None:
+        """Returns once the digits have been sent."""
+
+
+class Conversation(Protocol):
+    """An agent's side of one call, from the greeting to the goodbye."""
+
+    ready: asyncio.Event
+    """Set once the call may be answered: the greeting has audio, or there is none."""
+    failure: asyncio.Future[tuple[str, str]]
+    """An end reason and its detail, once the conversation cannot go on."""
+    dropped_s: float
+    """The caller's audio that a duplex model was too slow to take."""
+
+    @property
+    def persona(self) -> Persona:
+        """The agent that has the call now."""
+
+    @property
+    def dtmf(self) -> str:
+        """The digits that the caller has pressed, without those of secure entry."""
+
+    @property
+    def ending(self) -> bool:
+        """Whether the agent has hung up, though it may still be saying goodbye."""
+
+    @property
+    def end_reason(self) -> str:
+        """Why the agent hung up, once `run` has returned."""
+
+    def transcript(self) -> list[Turn]:
+        """The turns so far."""
+
+    async def run(self) -> None:
+        """Holds the conversation. Returns when the agent has hung up and has been heard out."""
+
+    async def force_transfer(
+        self, name: str, place: TransferSettings, summary: str, warm: bool | None
+    ) -> None:
+        """Stops the agent and transfers the caller, for an operator. Raises `TransferError`."""
+
+    async def tools_done(self) -> None:
+        """Returns when no tool is running."""
+
+    async def play_last(self, text: str, pcm: bytes) -> None:
+        """Plays stored speech, after `run` has been cancelled."""
+
+    def close(self) -> None:
+        """Takes the line's last reports, which say where the agent was cut off."""
+
+    async def run_end_hooks(self, end_reason: str) -> None:
+        """Runs the end hook of each agent that has had the call."""
+
+
+async def play_stored(
+    line: Line, number: int, pcm: bytes, turn: Turn, now_s: float, played: Callable[[Turn], None]
+) -> None:
+    """Plays stored speech as `turn`, the call's turn of that number, and gives it its times."""
+    line.pause(False)
+    line.play(_FIRST_STORED_CLIP + number, pcm, last=True)
+    await asyncio.sleep(length_s := len(pcm) / 2 / line.rate_hz)
+    turn.start_s, turn.end_s = round(now_s, 3), round(now_s + length_s, 3)
+    played(turn)
+    await asyncio.sleep(FAR_END_BUFFER_S)

@@ -1,0 +1,130 @@
+"""A `Call` with a scripted caller, so that a tool can be tested without a gateway or a model."""
+
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from trunkline.agent.api import Call, CallDetails, TransferError
+from trunkline.agent.inquiry import Inquiry, Question
+from trunkline.agent.text.endpointing import as_an_answer
+from trunkline.agent.text.redaction import HIDDEN, Redactor
+from trunkline.agent.text.values import Wanted
+from trunkline.agent.transcript import Turn
+from trunkline.settings.agents import PhraseSettings
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The arguments of one `Call.transfer`."""
+
+    to: str
+    summary: str = ""
+    warm: bool | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+class FakeCall(Call):
+    """A call whose caller gives the `answers` in turn, and is silent once they have run out.
+
+    Values are taken from the answers as on a real call, with its patterns, read-backs and attempts,
+    and the default phrases. It knows no config, so any name will do for a transfer or a hand-over.
+
+    Args:
+        answers: What the caller says or presses, as in "four five two one" or "4521#". "" is a
+            silence. A list in place of a text holds a recogniser's hypotheses, likeliest first.
+        caller: The number that the call is from.
+        callee: The number that was dialled.
+        headers: The call's SIP headers.
+        transfer_failure: An outcome such as "busy", with which every transfer fails.
+    """
+
+    def __init__(
+        self,
+        answers: Iterable[str | Sequence[str]] = (),
+        *,
+        caller: str = "+15555550100",
+        callee: str = "+15555550199",
+        headers: Mapping[str, str] | None = None,
+        transfer_failure: str | None = None,
+    ) -> None:
+        self.said: list[str] = []
+        """All that was said to the caller, questions included."""
+        self.transfers: list[Transfer] = []
+        """The transfers that were tried."""
+        self.dtmf_sent = ""
+        self.handed_over_to: str | None = None
+        self.hung_up = False
+        """Whether the agent has hung up, or has transferred the caller."""
+        script = [answers] if isinstance(answers, str) else answers
+        controls = _ScriptedControls(self, deque(script), transfer_failure)
+        super().__init__(CallDetails("fake", caller, callee, headers or {}), controls)
+
+
+class _ScriptedControls:
+    def __init__(
+        self, call: FakeCall, answers: deque[str | Sequence[str]], transfer_failure: str | None
+    ) -> None:
+        self._call, self._answers, self._transfer_failure = call, answers, transfer_failure
+        self._turns: list[Turn] = []
+        self._redactor = Redactor()
+        self._transferred = False
+
+    def transcript(self) -> list[Turn]:
+        return self._turns
+
+    def hang_up(self) -> None:
+        self._call.hung_up = True
+
+    def hand_over(self, agent: str) -> None:
+        self._call.handed_over_to = agent
+
+    async def say(self, text: str) -> str:
+        if self._transferred or not text:
+            return ""
+        self._call.said.append(text := self._redactor.redact(text))
+        self._turns.append(Turn("agent", text))
+        return text
+
+    async def ask(self, question: Question) -> str:
+        async def listen(texts: Sequence[str], wanted: Wanted) -> Sequence[str]:
+            if self._call.hung_up:
+                return ()
+            for text in texts:
+                await self.say(text)
+            return self._next_answer(wanted, question.secure)
+
+        heard = self._redactor.remember if question.secure else lambda value: None
+        if question.secure:
+            self._redactor.begin_entry()
+        try:
+            return await Inquiry(question, PhraseSettings(), listen, heard).run()
+        finally:
+            self._redactor.end_entry()
+
+    async def transfer(
+        self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
+    ) -> None:
+        if self._transferred:
+            raise TransferError("failed", "the caller has gone")
+        redact = self._redactor.redact
+        headers = {name: redact(value) for name, value in headers.items()}
+        self._call.transfers.append(Transfer(to, redact(summary), warm, headers))
+        if self._transfer_failure:
+            raise TransferError(self._transfer_failure)
+        self._transferred = self._call.hung_up = True
+
+    async def send_dtmf(self, keys: str) -> None:
+        self._call.dtmf_sent += keys
+
+    def _next_answer(self, wanted: Wanted, secure: bool) -> Sequence[str]:
+        """Passes over a request for time, as the wait on a real call does."""
+        while self._answers:
+            answer = self._answers.popleft()
+            given = [answer] if isinstance(answer, str) else answer
+            if not any(given):
+                break
+            if hypotheses := list(filter(None, (as_an_answer(text, wanted) for text in given))):
+                text = HIDDEN if secure else self._redactor.redact(hypotheses[0])
+                self._turns.append(Turn("caller", text))
+                return hypotheses
+        return ()
