@@ -1,6 +1,6 @@
 """Draws time to first audio against streams, from the files of `trunkline bench voice --json`.
 
-python benchmarks/plot.py docs/first-audio.png bf16.json fp8.json
+python benchmarks/plot.py docs/images/first-audio.png bf16.json fp8.json
 """
 
 import json

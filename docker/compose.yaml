@@ -1,4 +1,4 @@
-# A fleet on one Linux machine with one NVIDIA GPU. docs/deploy.md says what to fill in.
+# A fleet on one Linux machine with one NVIDIA GPU. docs/guides/deploy.md says what to fill in.
 # Everything is on the host's network, which RTP needs. All but SIP and RTP binds to loopback.
 name: trunkline
 

@@ -1,4 +1,4 @@
-# kubectl apply -k docker. docs/deploy.md says what to fill in.
+# kubectl apply -k docker. docs/guides/deploy.md says what to fill in.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: trunkline

@@ -122,7 +122,7 @@ def test_the_profiles_load_and_none_has_random_weights():
 
 
 def test_every_key_is_in_the_manual():
-    manual = (ROOT / "docs" / "configuration.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "configuration.md").read_text()
     sections = [*Section.__subclasses__(), settings.LlmSettings]
     keys = {
         field.alias or key
