@@ -69,7 +69,9 @@ class Bench:
         async def once(n: int) -> float:
             async with self._answering() as phone:
                 pool = self._words() or [self.lines[text] for text in INTERRUPTIONS]
-                await phone.say(_from_onset(pool[n * 7 % len(pool)]))
+                word = pool[n * 7 % len(pool)]  # as loud as the question: it is the same caller
+                gain = np.abs(self.lines[RETURNS]).max() / np.abs(word.astype(float)).max()
+                await phone.say(_from_onset((word * gain).astype(np.int16)))
                 start_s = phone.spoke_from_s
                 await asyncio.sleep(0.3)
             # The agent has fallen silent once its packets are all zeros, which a pause in its

@@ -109,7 +109,8 @@ def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):
     [
         ("When are you open?", "", endpointing.QUESTION_S),
         ("What is it for?", "", endpointing.QUESTION_S),
-        ("Where is order 1234?", "", endpointing.QUESTION_S),
+        ("Has order 1234 shipped?", "", endpointing.QUESTION_S),
+        ("Where is order 4-5?", "", endpointing.UNSURE_S),
         ("Wann haben Sie geöffnet?", "", endpointing.QUESTION_S),
         ("I want a refund.", "", endpointing.STATEMENT_S),
         ("Yes", "What is your number?", endpointing.STATEMENT_S),

@@ -38,6 +38,8 @@ from trunkline.agent.text.digits import find_number
         ("My order is 4521, actually two orders", "4521"),
         ("4521. Sorry, 2 kids screaming here", "4521"),
         ("4 5 or 6", "45"),
+        ("5 5 2 6 all 1 9 I 2", "552641952"),
+        ("It is 45, I think, that is all", "45"),
         ("4 5 2 9, no, sorry, it's a 1", "4521"),
         ("Order no. 4521", "4521"),
         ("I ordered 2 lamps and got no lamp, order 4521", "4521"),

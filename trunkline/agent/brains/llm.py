@@ -83,7 +83,7 @@ class LlmBrain:
                     # Once a sentence is out, another try would say it again or contradict it.
                     if got.spoke or not (following := _next(attempts, error)):
                         raise
-                    log.warning("Call %s: %s. Trying again.", context.call_id, error)
+                    log.warning("Call %s: trying again, since %s", context.call_id, error)
                     server = following
             if not got.tool_calls:
                 return

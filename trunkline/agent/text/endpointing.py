@@ -141,7 +141,7 @@ def _usual_s(text: str, digits_asked: bool) -> float:
     if digits_asked and (numeric or len(words) <= _BRIEF_WORDS or not asked):
         return UNFINISHED_S
     if asked and len(words) > 1:
-        return QUESTION_S
+        return UNSURE_S if in_digits else QUESTION_S  # "Where is order four, five?" may go on
     if last in _SELDOM_LAST or (last in SOUND_ALIKES and (numeric or len(words) == 1)):
         return UNFINISHED_S
     return STATEMENT_S if ending.endswith((".", "!", "。")) and len(words) > 1 else UNSURE_S
