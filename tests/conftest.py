@@ -1,6 +1,8 @@
 import importlib.util
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -11,14 +13,48 @@ if importlib.util.find_spec("triton") and not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # so that the kernels are tested without a GPU too
 
 pytest.register_assert_rewrite("tests.support")
-pytest_plugins = ["tests.support.checkpoints"]
+pytest_plugins = [
+    "pytester",
+    "tests.support.checkpoints",
+    "tests.support.pauses",
+    "tests.support.requirements",
+]
+
+_TESTS = Path(__file__).parent
+_FOLDER_MARKERS = {
+    "browser": "realtime",
+    "end_to_end": "realtime",
+    "fleet": "realtime",
+    "lines": "realtime",
+    "deploy": "slow",
+    "engines": "slow",
+    "gpu": "slow",
+}
+_MARKED_WHOLE = re.compile(r"^pytestmark = .*mark\.(slow|realtime)", re.M)
 
 
-_IN_REAL_TIME = {"end_to_end", "browser", "duplex", "fleet", "lines", "load"}
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out slow and real-time tests")
 
 
-def pytest_collection_modifyitems(items):
-    """A virtual machine that is paused for a second can break a real call."""
+def pytest_ignore_collect(collection_path, config):
+    """Their files are not even imported, since torch and transformers take many seconds."""
+    if config.getoption("quick") and collection_path.match("test_*.py"):
+        whole = _folder_marker(collection_path) or _MARKED_WHOLE.search(collection_path.read_text())
+        return True if whole else None
+    return None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items, config):
     for item in items:
-        if item.path.parent.name in _IN_REAL_TIME:
-            item.add_marker(pytest.mark.flaky(reruns=2))
+        if marker := _folder_marker(item.path):
+            item.add_marker(marker)
+        if "demo" in item.fixturenames:  # real models, which must keep up with the call
+            item.add_marker("alone")
+    if config.getoption("quick"):
+        items[:] = [i for i in items if not any(map(i.get_closest_marker, ("slow", "realtime")))]
+
+
+def _folder_marker(path):
+    return path.is_relative_to(_TESTS) and _FOLDER_MARKERS.get(path.relative_to(_TESTS).parts[0])

@@ -15,7 +15,7 @@ import subprocess
 from pathlib import Path
 from string import Template
 
-from tests.support import servers
+from tests.support import requirements, servers
 
 DOCKER = servers.ROOT / "docker"
 TOOLS = servers.ROOT / ".venv-deploy" / "bin"
@@ -38,7 +38,8 @@ def output(command, **options):
 
 
 def tool(name):
-    assert (TOOLS / name).exists(), f"{name} is missing. Run: make .venv-deploy/installed"
+    if not (TOOLS / name).exists():
+        requirements.missing("the tools of `make deploy-tools`, which needs micromamba")
     return TOOLS / name
 
 

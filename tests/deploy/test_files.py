@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tests.deploy.containers import DOCKER, SECRETS, Dockerfile, compose, output, tool
-from tests.support import servers
+from tests.support import requirements, servers
 from trunkline import settings
 
 IMAGES = ["gateway", "worker", "kamailio"]
@@ -145,7 +145,7 @@ def test_each_service_finds_its_pods_port(manifests):
 def test_kamailio_accepts_its_pods_arguments(manifests):
     [container] = of_kind(manifests, "DaemonSet")["kamailio"]["template"]["spec"]["containers"]
     arguments = [each.replace("$(POD_IP)", ADDRESS) for each in container["args"]]
-    command = [servers.daemon("kamailio"), "-c", "-f", DOCKER / "kamailio.cfg", *arguments]
+    command = [requirements.program("kamailio"), "-c", "-f", DOCKER / "kamailio.cfg", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
     assert re.findall(rf"(\w+): {ADDRESS}\b.*:5060", done.stdout) == ["udp", "tcp"]

@@ -9,7 +9,7 @@ import psutil
 import trustme
 
 from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
-from tests.support import servers
+from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
 from trunkline.media.audio import wav
 from trunkline.sim.phones.sip import dial
@@ -73,6 +73,7 @@ async def test_a_drain_ends_the_calls_that_outlast_its_limit_and_old_records_go(
 
 
 async def test_a_full_disk_ends_no_call_and_its_record_is_saved_when_there_is_room(tmp_path):
+    requirements.namespaces()
     (data := tmp_path / "data").mkdir()
     mount = f'mount -t tmpfs -o size=1m none {data} && exec "$@"'
     program = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
@@ -123,7 +124,8 @@ async def test_with_redis_over_tls_json_logs_have_the_call_id_and_no_secret(tmp_
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
         pem := tmp_path / "redis.pem"
     )
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", 0, "--tls-port", port, "--save", ""]
+    command = [requirements.program("redis-server"), "--bind", "127.0.0.1", "--port", 0]
+    command += ["--tls-port", port, "--save", ""]
     command += ["--tls-cert-file", pem, "--tls-key-file", pem, "--tls-auth-clients", "no"]
     url = f"rediss://:p%40ss%20word@127.0.0.1:{port}"
     env = {"TRUNKLINE_REDIS_URL": (trusted := f"{url}?ssl_ca_certs={ca}")}

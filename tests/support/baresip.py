@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-import shutil
 import socket
 from pathlib import Path
 
-from tests.support import servers
+from tests.support import requirements, servers
 from tests.support.softphone import RATE_HZ, WAV_HEADER, Softphone
 from trunkline.media.audio import wav
 
@@ -42,9 +41,10 @@ def baresip(folder, microphone, codec, network=None, account=""):
     wav.write(first := folder / "microphone.wav", microphone, 8000)
     wav.write(first, wav.read(first, RATE_HZ), RATE_HZ)
     port = servers.free_port()
+    program = Path(requirements.program("baresip")).resolve()
     modules = ["g711", "g722", "opus", "srtp", "aufile", "aubridge", "sndfile"]
     config = [
-        f"module_path {Path(shutil.which('baresip')).resolve().parents[1] / 'lib/baresip/modules'}",
+        f"module_path {program.parents[1] / 'lib/baresip/modules'}",
         f"sip_listen 127.0.0.1:{5060 if network else servers.free_port()}",
         "net_interface 127.0.0.1",
         "dns_server 127.0.0.1:53",
@@ -65,7 +65,7 @@ def baresip(folder, microphone, codec, network=None, account=""):
     (folder / "accounts").write_text(
         f"<sip:baresip@127.0.0.1>;regint=0;audio_codecs={codec}{account}\n"
     )
-    command = [*(network.enter if network else []), "baresip", "-4", "-f", folder]
+    command = [*(network.enter if network else []), program, "-4", "-f", folder]
     with servers.process(command, log := folder / "baresip.log", cwd=folder) as child:
         servers.printed(child, log, "baresip is ready")
         with (

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from tests.support import servers
+from tests.support import requirements
 from trunkline.media.audio import wav
 
 POST = {"method": "POST", "headers": {"Content-Type": "application/json"}}
@@ -21,7 +21,7 @@ class Chromium:
     """`microphone` is at 8 kHz. It starts anew with each call, and repeats."""
 
     def __init__(self, playwright, folder, network, microphone):
-        program = servers.daemon("chromium")
+        program = requirements.program("chromium")
         wav.write(sound := folder / "microphone.wav", microphone, 8000)
         self._pid, wrapper = folder / "chromium.pid", folder / "chromium"
         inside = shlex.join([*network.enter, program])

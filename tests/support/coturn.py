@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from tests.support import servers
+from tests.support import requirements, servers
 from tests.support.namespace import LAN
 
 PORT = 3478
@@ -13,7 +13,7 @@ URL = f"turn:{LAN}:{PORT}"
 @contextlib.contextmanager
 def coturn(folder, network, secret):
     """Yields its log."""
-    command = [*network.enter, servers.daemon("turnserver"), "-n", "--verbose"]
+    command = [*network.enter, requirements.program("turnserver"), "-n", "--verbose"]
     command += ["--use-auth-secret", f"--static-auth-secret={secret}"]
     command += ["--no-cli", "--no-tls", "--no-dtls", "--realm=trunkline.test", "--relay-threads=1"]
     command += [f"--listening-ip={LAN}", f"--listening-port={PORT}", f"--relay-ip={LAN}"]

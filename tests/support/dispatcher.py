@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support import kamailio, servers
+from tests.support import kamailio, requirements, servers
 
 CONFIG = servers.ROOT / "docker" / "kamailio.cfg"
 
@@ -23,7 +23,7 @@ class Dispatcher:
         return {(host, int(port)) for host, port, state in states if state in "AT"}
 
     def _states(self):
-        command = [servers.daemon("kamcmd"), "-s", f"unix:{self._control}", "dispatcher.list"]
+        command = [requirements.program("kamcmd"), "-s", f"unix:{self._control}", "dispatcher.list"]
         listed = subprocess.run(command, capture_output=True, text=True, timeout=30).stdout
         return re.findall(r"URI: sip:(\S+):(\d+)\s+FLAGS: (\w)", listed)
 

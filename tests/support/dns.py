@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.support import servers
+from tests.support import requirements, servers
 
 
 def service(name, target, port, priority):
@@ -20,7 +20,7 @@ def dnsmasq(folder, *records):
     alone = ["--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--local=/#/"]
     local = ["--listen-address=127.0.0.1", "--bind-interfaces", f"--port={port}"]
     watched = ["--no-daemon", "--log-queries", "--log-facility=-"]
-    command = [servers.daemon("dnsmasq"), *alone, *local, *watched, *records]
+    command = [requirements.program("dnsmasq"), *alone, *local, *watched, *records]
     with servers.process(command, log) as child:
         servers.printed(child, log, "started")
         yield f"127.0.0.1:{port}"

@@ -11,14 +11,14 @@ from pathlib import Path
 import httpx
 import trustme
 
-from tests.support import servers
+from tests.support import requirements, servers
 
 PASSWORD = {"TRUNK_PASSWORD": "open sesame"}
 
 
 @contextlib.contextmanager
 def started(options, log, answers):
-    command = [servers.daemon("kamailio"), "-DD", "-E", "--atexit=no", *options]
+    command = [requirements.program("kamailio"), "-DD", "-E", "--atexit=no", *options]
     with servers.process(command, log, start_new_session=True) as child:
         try:
             servers.eventually(lambda: child.poll() is not None or answers())

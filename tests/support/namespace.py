@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tests.support import servers, speech
+from tests.support import requirements, servers, speech
 from tests.support.softphone import AGENT_HZ, RATE_HZ
 from trunkline import settings
 from trunkline.agent.brains.embedder import shared_embedder
@@ -49,7 +49,7 @@ class Namespace:
             "link set nowhere up",
             "route add default dev lan",
         ]
-        command = [*self.enter, servers.daemon("ip"), "-batch", "-"]
+        command = [*self.enter, requirements.program("ip"), "-batch", "-"]
         subprocess.run(command, input="\n".join(script), text=True, check=True)
 
     def listen(self):
@@ -71,6 +71,8 @@ class Namespace:
 
 @contextlib.contextmanager
 def namespace():
+    requirements.namespaces()
+    requirements.program("ip")
     ours, theirs = socket.socketpair()
     script = 'PATH="$PATH:/usr/sbin:/sbin" exec "$@"'
     command = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh", sys.executable]

@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,6 +13,8 @@ import time
 from pathlib import Path
 
 import httpx
+
+from tests.support import requirements
 
 ROOT = Path(__file__).parents[2]
 LOADTEST = str(ROOT / "config" / "loadtest.toml")
@@ -32,13 +33,6 @@ def free_sip_port():
         with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as sock:
             sock.bind(("127.0.0.1", port := free_port()))
             return port
-
-
-def daemon(name):
-    """Debian keeps these out of an ordinary user's PATH."""
-    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
-    assert found, f"{name} is not installed"
-    return found
 
 
 def eventually(check, limit_s=30):
@@ -67,6 +61,7 @@ def run(*arguments, env=None, before=(), **options):
 
 @contextlib.contextmanager
 def process(command, log, env=None, stop=signal.SIGTERM, **options):
+    requirements.not_quick("a process of its own")
     with log.open("w") as file:
         child = subprocess.Popen(
             list(map(str, command)),
@@ -191,7 +186,8 @@ def worker(folder, *arguments, env=None):
 @contextlib.contextmanager
 def redis_server(folder, port=None):
     port, log = port or free_port(), folder / "redis.log"
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    command = [requirements.program("redis-server"), "--bind", "127.0.0.1", "--port", port]
+    command += ["--save", ""]
     with process(command, log, cwd=folder) as child:
         printed(child, log, "Ready to accept")
         yield f"redis://127.0.0.1:{port}"

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support import servers
+from tests.support import requirements, servers
 
 SCENARIOS = Path(__file__).parents[1] / "end_to_end" / "sipp"
 
@@ -19,7 +19,9 @@ def _command(host, port, scenario, options):
     local = ["-i", host, "-mi", host, "-ci", "127.0.0.1", "-bind_local"]
     ports = ["-p", port, "-mp", servers.free_port(socket.SOCK_DGRAM)]
     limits = ["-m", "1", "-timeout", "120", "-timeout_error", "-nostdin"]
-    return list(map(str, ["sipp", *chosen, *local, *ports, *limits, *options]))
+    return list(
+        map(str, [requirements.program("sipp"), *chosen, *local, *ports, *limits, *options])
+    )
 
 
 def _address(peer):
