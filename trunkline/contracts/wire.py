@@ -179,14 +179,6 @@ class Audio(Message, frozen=True):
     pcm: bytes
 
 
-class Mark(Message, frozen=True):
-    """The first `chars` characters of the text end at sample number `position`."""
-
-    stream: int
-    position: int
-    chars: int
-
-
 class Done(Message, frozen=True):
     """All audio is sent. `cut_off` says that the model never stopped and was made to."""
 
@@ -264,7 +256,7 @@ class Heartbeat(Message, frozen=True):
 ToDuplex = Audio | ToolResult | Heard | CallerTurn
 ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | ToDuplex | Cancel
 DuplexEvent = Begun | Voiced | Words | Interrupted | ToolCall | Dropped
-StreamEvent = Audio | Mark | Done | Transcript | Failed | DuplexEvent
+StreamEvent = Audio | Done | Transcript | Failed | DuplexEvent
 ToGateway = Welcome | Leased | Heartbeat | StreamEvent
 
 encode = msgspec.msgpack.encode

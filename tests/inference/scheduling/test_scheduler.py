@@ -56,14 +56,12 @@ def test_a_stream_stops_at_its_credit_and_goes_on_with_more():
 
 
 @pytest.mark.parametrize("rate_hz", wire.RATES_HZ)
-def test_audio_comes_at_the_rate_asked_for_with_a_mark_after_each_sentence(rate_hz):
-    rig, text = Rig(), "One sentence.\n***\nAnd then another one."
-    rig.speak(0, text, rate_hz=rate_hz)
-    events = rig.run()
-    first, last = (event for event in events if isinstance(event, wire.Mark))
-    assert (last.chars, last.position) == (len(text), samples(events))
-    assert first.position / rate_hz == pytest.approx(0.94, abs=0.03)
-    assert last.position / rate_hz == pytest.approx(2.39, abs=0.01)
+def test_audio_comes_at_the_rate_asked_for_and_has_every_sentence(rate_hz):
+    rig = Rig()
+    rig.speak(0, "One sentence.\n", rate_hz=rate_hz)
+    assert samples(rig.run()) / rate_hz == pytest.approx(0.94, abs=0.01)
+    rig.speak(1, "One sentence.\n***\nAnd then another one.", rate_hz=rate_hz)
+    assert samples(rig.run()) / rate_hz == pytest.approx(2.39, abs=0.01)
 
 
 def test_text_without_words_is_done_at_once():
@@ -150,7 +148,6 @@ def test_a_fixed_phrase_is_made_once_and_replayed_within_its_credit():
     rig.scheduler.playout("a", wire.Playout(1, 0, 10**6), 0)
     replayed += rig.run()
     assert pcm(replayed) == pcm(made) and replayed[-1] == wire.Done(1)
-    assert [e.chars for e in replayed if isinstance(e, wire.Mark)] == [13, 21]
     for stream, changes in enumerate([{}, {"fixed": True, "rate_hz": 16000}], 2):
         rig.speak(stream, "Hello there. Welcome.", **changes)
     assert len(rig.slacks()) == 2
@@ -177,6 +174,13 @@ def test_the_phrase_cache_forgets_the_least_recently_said_and_keeps_nothing_canc
         True,
     ]
     assert is_made("Cut in half.", cancel=True) and is_made("Cut in half.")
+
+
+def test_a_phrase_larger_than_the_cache_is_spoken_and_not_kept():
+    rig = Rig(phrase_bytes=1000)
+    for stream in range(2):
+        rig.speak(stream, "Hello there.", fixed=True)
+        assert rig.slacks() and rig.run()[-1] == wire.Done(stream)
 
 
 def test_simulated_opening_silence_is_made_and_not_sent():

@@ -111,13 +111,11 @@ class WorkerSpeechStream:
 
     async def __anext__(self) -> bytes:
         """The wait is limited by the link's: a worker that stops working stops its heartbeats."""
-        while True:
-            message = await self._inbox.get()
-            if isinstance(message, wire.Audio):
-                return message.pcm
-            if not isinstance(message, wire.Mark):
-                self.finished = True
-                raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
+        message = await self._inbox.get()
+        if isinstance(message, wire.Audio):
+            return message.pcm
+        self.finished = True
+        raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
 
     def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
         self._link.send(wire.Playout(self._number, position, credit, due_s, paused))

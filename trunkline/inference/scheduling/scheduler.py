@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
+from cachetools import LRUCache
+
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
-from trunkline.inference.scheduling.phrase_cache import PhraseCache
 from trunkline.inference.scheduling.stream import Stream
 from trunkline.inference.voices import Chunk, Due, Voice
 
@@ -21,7 +22,7 @@ class Scheduler(Generic[Peer]):
 
     def __init__(self, voice: Voice, most_streams: int = 4096, phrase_bytes: int = 0) -> None:
         self._voice, self._most_streams = voice, most_streams
-        self._phrases = PhraseCache(phrase_bytes)
+        self._phrases: LRUCache[Hashable, bytes] = LRUCache(phrase_bytes, getsizeof=len)
         self._streams: dict[tuple[Peer, int], Stream] = {}
         self._by_key: dict[int, tuple[Peer, Stream]] = {}
         self._keys = itertools.count()
@@ -31,14 +32,17 @@ class Scheduler(Generic[Peer]):
         return len(self._streams)
 
     def speak(self, peer: Peer, request: wire.Speak, now_s: float) -> None:
-        self.cancel(peer, request.stream)
-        phrase = self._phrases.get(request)
-        stream = Stream(
-            request, self._voice.rate_hz, now_s, self._phrases.wants(request) and not phrase
-        )
-        if phrase:
-            stream.replay(phrase)
-        self._streams[peer, request.stream] = stream
+        stream = Stream(request, self._voice.rate_hz, now_s)
+        if request.fixed and self._phrases.maxsize:
+            if pcm := self._phrases.get(_phrase_key(request)):
+                stream.replay(pcm)
+            else:
+                stream.record()
+        self.add(peer, stream)
+
+    def add(self, peer: Peer, stream: Stream) -> None:
+        self.cancel(peer, stream.request.stream)
+        self._streams[peer, stream.request.stream] = stream
         self._send(peer, stream)
 
     def playout(self, peer: Peer, report: wire.Playout, now_s: float) -> None:
@@ -93,8 +97,8 @@ class Scheduler(Generic[Peer]):
                 self.cancel(peer, stream.request.stream)
                 continue
             stream.add(chunk)
-            if chunk.last and (phrase := stream.phrase):
-                self._phrases.put(stream.request, phrase)
+            if chunk.last and 0 < len(pcm := stream.phrase) <= self._phrases.maxsize:
+                self._phrases.setdefault(_phrase_key(stream.request), pcm)
             self._send(peer, stream)
 
     def take_outbox(self) -> dict[Peer, list[wire.ToGateway]]:
@@ -106,3 +110,7 @@ class Scheduler(Generic[Peer]):
             self._outbox[peer] += messages
         if stream.finished:
             del self._streams[peer, stream.request.stream]
+
+
+def _phrase_key(request: wire.Speak) -> Hashable:
+    return request.text, request.rate_hz, request.speaker, request.seed

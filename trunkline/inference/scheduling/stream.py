@@ -6,18 +6,17 @@ from collections import deque
 
 import numpy as np
 
+from trunkline.common.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import speakable, split_sentences
 from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
-from trunkline.inference.scheduling.phrase_cache import CachedPhrase
 from trunkline.inference.voices import Chunk, Sentence
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.audio.resample import Resampler
 
 
 class Stream:
-    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float, keep: bool) -> None:
+    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float) -> None:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
@@ -30,9 +29,7 @@ class Stream:
         self._chars = 0
         self._cut_off = False
         self._unsent = bytearray()
-        self._marks: list[tuple[int, int]] = []
-        self._marks_sent = 0
-        self._whole = bytearray() if keep else None
+        self._recording: bytearray | None = None
         self._resampler = Resampler(voice_hz, request.rate_hz)
         silent = request.trial.silent_frames if request.trial else 0
         self._opening = simulated_opening(silent, self._seed) if silent else np.zeros(0, np.float32)
@@ -52,24 +49,21 @@ class Stream:
         return not (self.sentences or self._unsent)
 
     @property
-    def phrase(self) -> CachedPhrase | None:
-        """All of its audio, once that is made, if it was to be kept and came out whole."""
-        if self._whole is None or self.sentences or self._cut_off:
-            return None
-        return CachedPhrase(bytes(self._whole), tuple(self._marks))
+    def phrase(self) -> bytes:
+        """All of its audio, if it was recorded and came out whole. Otherwise it is empty."""
+        return b"" if self.sentences or self._cut_off else bytes(self._recording or b"")
 
     def utterance(self) -> Sentence:
         seed = (self._seed + self._chars) % 2**32
         text, asked = printable(self.sentences[0]).strip(), self.request
         return Sentence(text, seed, asked.trial, asked.speaker, asked.seed is not None)
 
-    def replay(self, phrase: CachedPhrase) -> None:
+    def record(self) -> None:
+        self._recording = bytearray()
+
+    def replay(self, pcm: bytes) -> None:
         self.sentences.clear()
-        self._unsent, self.made, self._marks = (
-            bytearray(phrase.pcm),
-            len(phrase.pcm) // 2,
-            [*phrase.marks],
-        )
+        self._unsent, self.made = bytearray(pcm), len(pcm) // 2
 
     def add(self, chunk: Chunk) -> None:
         samples = chunk.samples
@@ -86,16 +80,13 @@ class Stream:
         pcm = to_pcm(self._resampler.process(samples, last=not self.sentences))
         self.made += len(pcm)
         self._unsent += pcm.data
-        if self._whole is not None:
-            self._whole += pcm.data
-        if chunk.last:
-            self._marks.append((self.made, self._chars))
+        if self._recording is not None:
+            self._recording += pcm.data
 
     def take(self) -> list[wire.ToGateway]:
         """What may be sent now. Audio beyond the credit waits here."""
-        number, unsent = self.request.stream, self._marks[self._marks_sent :]
-        messages: list[wire.ToGateway] = [wire.Mark(number, *mark) for mark in unsent]
-        self._marks_sent += len(unsent)
+        number = self.request.stream
+        messages: list[wire.ToGateway] = []
         if (size := len(self._unsent) - 2 * max(self.made - self.credit, 0)) > 0:
             messages.append(wire.Audio(number, bytes(self._unsent[:size])))
             del self._unsent[:size]

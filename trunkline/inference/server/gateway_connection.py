@@ -7,9 +7,9 @@ import logging
 import msgspec
 from fastapi import WebSocket, WebSocketDisconnect
 
+from trunkline.common.sentences import MAX_WEIGHT, weight
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import MAX_WEIGHT, weight
 from trunkline.inference.duplex import Talk
 from trunkline.inference.gpu.devices import memory_mb
 from trunkline.inference.scheduling.voice_loop import Request

@@ -17,9 +17,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
+from trunkline.common.sentences import speakable
 from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import speakable
 from trunkline.inference.server.local_client import LocalClient
 from trunkline.inference.server.services import WorkerServices
 from trunkline.media.audio import wav

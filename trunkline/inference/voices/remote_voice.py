@@ -14,7 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.remote.request_loop import RequestLoop
 from trunkline.inference.voices import Chunk, Due, Emit, Sentence
 from trunkline.media.audio.pcm import Samples

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.voices import Chunk, Due, Emit, Sentence
 
 _FRAME = 2048

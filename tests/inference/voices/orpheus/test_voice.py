@@ -1,6 +1,7 @@
 """The whole engine on the CPU: scheduler, talker and codec, from checkpoints on disk."""
 
 from collections import defaultdict
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -120,12 +121,13 @@ def test_an_utterance_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
 def test_long_text_is_spoken_whole_sentence_by_sentence(rig, stop_at):
     stop_at(15)
     text = "This is one sentence. " * 30 + "and so on " * 60
+    rig.voice.start = start = Mock(wraps=rig.voice.start)
     rig.speak(1, text)
     rig.run()
-    marks = [event for event in rig.events[1] if isinstance(event, wire.Mark)]
-    assert [mark.chars for mark in marks][:2] == [22, 44] and marks[-1].chars == len(text)
-    assert len(marks) >= 32
-    assert marks[-1].position == len(rig.audio(1)) > 0
+    spoken = [call.args[1].text for call in start.call_args_list]
+    assert spoken[:2] == ["This is one sentence."] * 2 and " ".join(spoken) == text.strip()
+    assert len(spoken) >= 32
+    assert len(rig.audio(1)) > 0 and rig.events[1][-1] == wire.Done(1)
 
 
 def test_more_streams_than_slots_or_cache_all_finish(orpheus_folder, small_snac_folder):

@@ -6,8 +6,8 @@ import numpy as np
 import soundfile
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, speakable
 from trunkline.common.text import printable
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, speakable
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
 from trunkline.settings import VoiceSettings

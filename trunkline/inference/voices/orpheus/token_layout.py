@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
+from trunkline.common.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.checkpoints import read_json
 from trunkline.inference.gpu.shape import Shape
 from trunkline.inference.gpu.talker import Bands

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trunkline.contracts.sentences import MAX_WEIGHT, split_sentences, take_sentence, weight
+from trunkline.common.sentences import MAX_WEIGHT, split_sentences, take_sentence, weight
 
 
 @pytest.mark.parametrize(
