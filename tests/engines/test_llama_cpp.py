@@ -15,9 +15,8 @@ from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers import served_voice
@@ -118,7 +117,7 @@ def test_it_tokenises_as_the_checkpoint_does_and_text_stays_text(server, greedy,
 
 
 def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, server):
-    listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, n)) for n in (20, *[280] * 5)])
+    listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, n)) for n in (20, *[280] * 5)])
     servers.eventually(lambda: busy(server) == 6)
     listener.run(until=lambda: len(listener.parts) == 6)
     for key in range(1, 6):
@@ -167,7 +166,7 @@ def test_the_benchmark_runs_with_the_profile(greedy, tmp_path):
 
 
 def test_a_frozen_server_fails_its_stream_and_takes_no_calls_meanwhile(voice, server, monkeypatch):
-    listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, 280))])
+    listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, 280))])
     monkeypatch.setattr(voice, "_stall_s", 5)
     listener.run(until=lambda: listener.parts)
     server.send_signal(signal.SIGSTOP)
@@ -195,7 +194,7 @@ def test_another_kind_of_gguf_in_too_small_a_context(greedy, wanted, fluent_fold
         assert "--parallel 2 --ctx-size 4096" in voice.about["voice warning"]
         assert "exceeds the available context" in say(voice, ["word " * 60]).last[0].error
 
-        listener = Listener(voice, [Sentence("Hi.", 1, Trial(40, 25))])
+        listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, 25))])
         listener.run(until=lambda: listener.parts)
         server.kill()
         assert "does not answer" in listener.run().last[0].error

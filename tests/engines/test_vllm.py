@@ -14,8 +14,7 @@ from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices import FixedLength, Sentence
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
 from trunkline.settings import VoiceSettings, WorkerSettings
@@ -97,7 +96,7 @@ def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, url):
     tokens = metric(url, "generation_tokens_total")
     finished = metric(url, "request_success_total", '"length"')
     frames = [60, *[400] * 11]
-    listener = Listener(voice, [Sentence("Hello.", 1, Trial(40, count)) for count in frames])
+    listener = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, count)) for count in frames])
     servers.eventually(lambda: metric(url, "num_requests_running") == 12)
     listener.run(until=lambda: len(listener.parts) == 12)
     for key in range(1, 12):
@@ -142,7 +141,7 @@ def test_it_tells_the_size_of_its_cache_but_not_its_device(voice):
 def test_a_seed_fixes_sampled_speech(url, greedy):
     settings = greedy.model_copy(update={"url": url, "temperature": 0.6})
     with contextlib.closing(vllm.load_vllm(settings, WorkerSettings(max_calls=3))) as voice:
-        utterances = [Sentence("Hello.", seed, Trial(40, 8)) for seed in (1, 1, 2)]
+        utterances = [Sentence("Hello.", seed, FixedLength(40, 8)) for seed in (1, 1, 2)]
         heard = Listener(voice, utterances).run()
     assert snr_db(heard.audio(1), heard.audio(0)) > 80
     assert snr_db(heard.audio(2), heard.audio(0)) < 10
@@ -158,14 +157,14 @@ def test_a_missing_key_or_a_wrong_path_is_explained(url, greedy):
 def test_a_killed_server_fails_its_streams_and_is_replaced(voice):
     first = server_pid()
     assert len(processes_in(first)) > 2
-    listener = Listener(voice, [Sentence("Hello.", 1, Trial(40, 400))])
+    listener = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, 400))])
     listener.run(until=lambda: listener.parts)
     os.kill(first, signal.SIGKILL)
     assert "does not answer" in listener.run().last[0].error
     servers.eventually(lambda: not processes_in(first) and not voice.available)
 
     def speaks():
-        heard = Listener(voice, [Sentence("Hello.", 1, Trial(40, 4))]).run()
+        heard = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, 4))]).run()
         return not heard.last[0].error and len(heard.audio(0))
 
     assert servers.eventually(speaks, 400) == 4 * 2048

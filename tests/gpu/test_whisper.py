@@ -1,5 +1,7 @@
 """Whisper in fp16, from graphs and with its kernels, against `transformers` in fp32."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -32,8 +34,8 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
     prompts = {str(n): [*rng.integers(0, 50_000, n).tolist(), *start] for n in (0, 200, 17)}
     monkeypatch.setattr(WhisperFormat, "prompt", lambda _, query: prompts[query.prompt])
     queries = [Query(sound, prompt=name) for sound, name in zip(audio, prompts, strict=True)]
-    whisper.decode(queries[::-1], tokens=20)  # which must leave nothing behind
-    whisper.decode(queries, tokens=TOKENS)
+    whisper.decode([replace(q, output_tokens=20) for q in queries[::-1]])  # must leave no trace
+    whisper.decode([replace(q, output_tokens=TOKENS) for q in queries])
 
     got, wanted = [], []
     for row, prompt in enumerate(prompts.values()):

@@ -53,14 +53,6 @@ class Release(Message, frozen=True):
     lease: int
 
 
-class Trial(msgspec.Struct, frozen=True):
-    """Fixes the amount of work for a benchmark, whatever the model would make of the text."""
-
-    prompt_tokens: Annotated[int, msgspec.Meta(ge=8, le=256)]
-    frames: Annotated[int, msgspec.Meta(ge=1, le=400)]
-    silent_frames: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0  # of `frames`, made near-silent
-
-
 class Speak(Message, frozen=True):
     """Opens a stream of speech. The worker pauses it once it has sent `credit` samples."""
 
@@ -71,10 +63,17 @@ class Speak(Message, frozen=True):
     credit: Count
     due_s: Seconds = 0.0
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] | None = None
-    trial: Trial | None = None
     fixed: bool = False  # a phrase that is said often, and so worth keeping
     speaker: Annotated[str, msgspec.Meta(max_length=64)] | None = None
     over_http: bool = False  # no caller's utterance waits for its sake
+
+
+class BenchmarkSpeak(Speak, frozen=True, kw_only=True):
+    """A `Speak` for a fixed amount of work, whatever the model would make of the text."""
+
+    prompt_tokens: Annotated[int, msgspec.Meta(ge=8, le=256)]
+    frames: Annotated[int, msgspec.Meta(ge=1, le=400)]
+    silent_frames: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0  # of `frames`, made near-silent
 
 
 class Playout(Message, frozen=True):
@@ -107,9 +106,9 @@ class Transcribe(Message, frozen=True):
     lease: int
     pcm: bytes
     due_s: Seconds = 0.0
-    trial_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # at least so many
     language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
     hint: Hint = NO_HINT
+    output_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # ignoring EOS
 
 
 class ToolSpec(msgspec.Struct, frozen=True):
@@ -254,7 +253,8 @@ class Heartbeat(Message, frozen=True):
 
 
 ToDuplex = Audio | ToolResult | Heard | CallerTurn
-ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | ToDuplex | Cancel
+StreamRequest = Speak | BenchmarkSpeak | Transcribe | Converse
+ToWorker = Hello | Lease | Release | StreamRequest | Playout | ToDuplex | Cancel
 DuplexEvent = Begun | Voiced | Words | Interrupted | ToolCall | Dropped
 StreamEvent = Audio | Done | Transcript | Failed | DuplexEvent
 ToGateway = Welcome | Leased | Heartbeat | StreamEvent

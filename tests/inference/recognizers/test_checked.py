@@ -22,7 +22,7 @@ class Scripted:
         self.about, self.queries = {"recognizer": "scripted"}, []
         self._results = [Decoded([r]) if isinstance(r, str) else r for r in results]
 
-    def decode(self, queries, tokens=None):
+    def decode(self, queries):
         self.queries += queries
         return [self._results.pop(0) for _ in queries]
 
@@ -77,6 +77,13 @@ def test_clear_speech_with_no_words_twice_is_reported_as_that(said):
     assert hear(Scripted("", Decoded(["so " * 9], cut_off=True)), said) == Recognition(
         [], voiced=True
     )
+
+
+def test_a_fixed_length_is_decoded_once_even_if_it_is_noise(said):
+    engine = Scripted("", "")
+    recognizer = CheckedRecognizer(engine, Silero(vad.fetch_model()), "en")
+    recognizer.transcribe([Utterance(each, output_tokens=12) for each in (NOISE, said)])
+    assert [query.output_tokens for query in engine.queries] == [12, 12]
 
 
 def test_words_that_are_only_cut_short_are_kept(said):

@@ -1,5 +1,7 @@
+import functools
 import threading
 import time
+import timeit
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -36,11 +38,12 @@ def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
 def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
     recognizer, clock = ReplayRecognizer(), SimpleNamespace(now_s=0)
 
-    def transcribe(utterances, tokens):
+    def transcribe(utterances):
         clock.now_s += 0.24 + 0.01 * len(utterances)
 
     recognizer.max_batch, recognizer.transcribe = 6, transcribe
-    monkeypatch.setattr(capacity, "time", SimpleNamespace(perf_counter=lambda: clock.now_s))
+    repeat = functools.partial(timeit.repeat, timer=lambda: clock.now_s)
+    monkeypatch.setattr(timeit, "repeat", repeat)
     assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 55  # 90 ms each
 
 
@@ -113,7 +116,7 @@ def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, de
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
     recognizer, frames, hung = ReplayRecognizer(), [], []
 
-    def transcribe(utterances, tokens):
+    def transcribe(utterances):
         hung.append(services.hung())
         ear.stop()
         raise MemoryError("full")

@@ -3,7 +3,8 @@ import pytest
 
 from tests.support import speech
 from tests.support.signals import tone
-from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
+from trunkline.inference.scheduling.benchmark import simulated_opening
+from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
 from trunkline.media.audio.pcm import to_float
 
 

@@ -181,9 +181,3 @@ def test_a_phrase_larger_than_the_cache_is_spoken_and_not_kept():
     for stream in range(2):
         rig.speak(stream, "Hello there.", fixed=True)
         assert rig.slacks() and rig.run()[-1] == wire.Done(stream)
-
-
-def test_simulated_opening_silence_is_made_and_not_sent():
-    rig = Rig()
-    rig.speak(0, trial=wire.Trial(40, frames=19, silent_frames=7), rate_hz=24000)
-    assert 0 <= samples(rig.run()) - 12 * 2048 < 0.04 * 24000

@@ -16,8 +16,7 @@ import soundfile
 from tests.support import servers
 from tests.support.signals import level_db, tone
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Sentence, load_voice, remote_voice
+from trunkline.inference.voices import FixedLength, Sentence, load_voice, remote_voice
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
@@ -94,9 +93,9 @@ def test_no_part_outlasts_what_the_reference_leaves_of_22_s(text):
 
 
 @pytest.mark.parametrize("frames", [20, 100])
-def test_a_trial_gets_as_much_text_as_fills_its_frames(frames):
+def test_a_fixed_length_gets_as_much_text_as_fills_its_frames(frames):
     parts = clauses(
-        Sentence("One for you, and one for me.", 0, Trial(40, frames)), FIFTEEN_A_SECOND
+        Sentence("One for you, and one for me.", 0, FixedLength(40, frames)), FIFTEEN_A_SECOND
     )
     assert len("".join(parts)) / 15 == pytest.approx(frames * 2048 / 24_000, abs=0.15)
 

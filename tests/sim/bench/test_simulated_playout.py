@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from trunkline.contracts import wire
 from trunkline.media.audio.playout_buffer import PlayoutBuffer
 from trunkline.sim.bench.simulated_playout import SimulatedPlayout, listen_to, summary
 
@@ -48,8 +47,8 @@ async def test_the_worker_is_told_that_playback_has_begun_as_a_line_tells_it():
         def report(self, position, credit, due_s):
             reports.append((position, due_s))
 
-    lease = SimpleNamespace(speak=lambda *request, trial: contextlib.nullcontext(Stream()))
-    await listen_to(lease, wire.Trial(40, 1), SimulatedPlayout(time.monotonic()))
+    lease = SimpleNamespace(request_speech=lambda request: contextlib.nullcontext(Stream()))
+    await listen_to(lease, 1, 0, SimulatedPlayout(time.monotonic()))
     (buffer := PlayoutBuffer(8000)).add(0, pcm, last=False)
     _, (progress,) = buffer.pull()
     ((position, due_s),) = reports

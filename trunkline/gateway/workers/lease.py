@@ -43,7 +43,6 @@ class WorkerLease:
             for inbox in self.streams:
                 inbox.put_nowait(None)
 
-    @contextlib.contextmanager
     def speak(
         self,
         text: str,
@@ -52,16 +51,15 @@ class WorkerLease:
         due_s: float,
         fixed: bool = False,
         seed: int | None = None,
-        trial: wire.Trial | None = None,
         speaker: str | None = None,
-    ) -> Iterator["WorkerSpeechStream"]:
-        with self.link.inbox(self.streams) as (number, inbox):
+    ) -> contextlib.AbstractContextManager["WorkerSpeechStream"]:
+        request = wire.Speak(0, 0, text, rate_hz, credit, due_s, seed, fixed, speaker)
+        return self.request_speech(request)
+
+    @contextlib.contextmanager
+    def request_speech(self, request: wire.Speak) -> Iterator["WorkerSpeechStream"]:
+        with self._open(request) as (number, inbox):
             stream = WorkerSpeechStream(self.link, number, inbox)
-            self.link.send(
-                wire.Speak(
-                    number, self._number, text, rate_hz, credit, due_s, seed, trial, fixed, speaker
-                )
-            )
             try:
                 yield stream
             finally:
@@ -69,25 +67,20 @@ class WorkerLease:
                     self.link.send(wire.Cancel(number))
 
     @contextlib.contextmanager
-    def converse(self, order: wire.Converse) -> Iterator["WorkerDuplexStream"]:
-        with self.link.inbox(self.streams) as (number, inbox):
-            self.link.send(msgspec.structs.replace(order, stream=number, lease=self._number))
+    def converse(self, request: wire.Converse) -> Iterator["WorkerDuplexStream"]:
+        with self._open(request) as (number, inbox):
             try:
                 yield WorkerDuplexStream(self.link, number, inbox)
             finally:
                 self.link.send(wire.Cancel(number))
 
     async def transcribe(
-        self,
-        pcm: bytes,
-        trial_tokens: int | None = None,
-        language: str | None = None,
-        hint: wire.Hint = wire.NO_HINT,
+        self, pcm: bytes, language: str | None = None, hint: wire.Hint = wire.NO_HINT
     ) -> wire.Transcript:
-        with self.link.inbox(self.streams) as (number, inbox):
-            self.link.send(
-                wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language, hint)
-            )
+        return await self.request_transcript(wire.Transcribe(0, 0, pcm, 0, language, hint))
+
+    async def request_transcript(self, request: wire.Transcribe) -> wire.Transcript:
+        with self._open(request) as (number, inbox):
             answer = None
             try:
                 answer = await in_time(inbox.get(), _TRANSCRIPT_S)
@@ -99,6 +92,13 @@ class WorkerLease:
         if isinstance(answer, wire.Transcript):
             return answer
         raise _failure(answer)
+
+    @contextlib.contextmanager
+    def _open(self, request: wire.StreamRequest) -> Iterator[tuple[int, Inbox]]:
+        """Sends the request with a new stream id and this lease's id in place of its own."""
+        with self.link.inbox(self.streams) as (number, inbox):
+            self.link.send(msgspec.structs.replace(request, stream=number, lease=self._number))
+            yield number, inbox
 
 
 class WorkerSpeechStream:

@@ -23,6 +23,7 @@ class Utterance:
     samples: Samples  # at 16 kHz, and at most 30 s
     language: str = ""  # the worker's own
     hint: Hint = NO_HINT
+    output_tokens: int | None = None  # decode so many, whatever is heard, as with `ignore_eos`
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,7 @@ class Recognizer(Protocol):
     def available(self) -> bool:
         """False while a server that it needs is away."""
 
-    def transcribe(
-        self, utterances: Sequence[Utterance], tokens: int | None = None
-    ) -> list[Recognition]:
-        """For a benchmark, `tokens` is how many to decode, whatever is heard."""
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]: ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,7 @@ class Query:
     prompt: str = ""  # the text that seems to come before it
     alternatives: bool = False  # whether more texts than the likeliest are wanted
     full_window: bool = False  # whether to take no short cut
+    output_tokens: int | None = None  # as in `Utterance`
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class RecognizerModel(Protocol):
     @property
     def available(self) -> bool: ...
 
-    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]: ...
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]: ...
 
 
 def load_recognizer(settings: Settings) -> Recognizer | None:

@@ -58,17 +58,19 @@ class CheckedRecognizer:
     def available(self) -> bool:
         return self._engine.available
 
-    def transcribe(
-        self, utterances: Sequence[Utterance], tokens: int | None = None
-    ) -> list[Recognition]:
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         queries = [self._query(each) for each in utterances]
         speech = self._vad.best_chances([query.samples for query in queries], _CLEAR_SPEECH)
         clear = [chance >= _CLEAR_SPEECH for chance in speech]
-        asked = {row: q for row, q in enumerate(queries) if tokens or speech[row] >= _MAYBE_SPEECH}
-        results = _decode(self._engine, asked, tokens)
-        if not tokens:
-            results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
-            results |= self._without_echoes(asked, results, [each.hint for each in utterances])
+        asked = {
+            row: query
+            for row, query in enumerate(queries)
+            if query.output_tokens or speech[row] >= _MAYBE_SPEECH
+        }
+        results = _decode(self._engine, asked)
+        asked = {row: query for row, query in asked.items() if not query.output_tokens}
+        results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
+        results |= self._without_echoes(asked, results, [each.hint for each in utterances])
         return [
             Recognition(_credible(results.get(row), each), each) for row, each in enumerate(clear)
         ]
@@ -78,7 +80,8 @@ class CheckedRecognizer:
         peak = float(np.abs(utterance.samples).max(initial=0))
         samples = utterance.samples * (_PEAK / min(max(peak, _PEAK / _MOST_GAIN), _PEAK))
         hint, language = utterance.hint, utterance.language or self._language
-        return Query(samples, language, prompts.prompt(hint, language), bool(hint.expected))
+        prompt, tokens = prompts.prompt(hint, language), utterance.output_tokens
+        return Query(samples, language, prompt, bool(hint.expected), output_tokens=tokens)
 
     def _tried_again(self, asked: Rows[Query], results: Rows[Decoded]) -> Rows[Decoded]:
         again = {
@@ -105,10 +108,8 @@ class CheckedRecognizer:
         }
 
 
-def _decode(
-    engine: RecognizerModel, queries: Rows[Query], tokens: int | None = None
-) -> Rows[Decoded]:
-    decoded = engine.decode(list(queries.values()), tokens) if queries else []
+def _decode(engine: RecognizerModel, queries: Rows[Query]) -> Rows[Decoded]:
+    decoded = engine.decode(list(queries.values())) if queries else []
     return dict(zip(queries, decoded, strict=True))
 
 

@@ -45,7 +45,7 @@ class OpenAiRecognizer:
     def available(self) -> bool:
         return self._network.available
 
-    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]:
         return [Decoded([self._network.submit(self._ask(each)).result()]) for each in queries]
 
     async def _answers(self) -> bool:

@@ -12,7 +12,5 @@ class ReplayRecognizer:
         self.max_batch = 256
         self.about = {"recognizer": "replay"}
 
-    def transcribe(
-        self, utterances: Sequence[Utterance], tokens: int | None = None
-    ) -> list[Recognition]:
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         return [Recognition(["What are your opening hours?"])] * len(utterances)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-import time
+import timeit
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,13 +87,9 @@ def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> 
 
 
 def _utterance_s(recognizer: Recognizer) -> float:
-    noise = np.random.default_rng(0).normal(
-        0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
-    )
+    """The seconds that recognising one typical utterance takes."""
+    samples = int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
+    noise = np.random.default_rng(0).normal(0, 0.05, samples).astype(np.float32)
     size = math.ceil(recognizer.max_batch / 2)  # nobody waits for a batch to fill, so few do
-    batch, times_s = [Utterance(noise.astype(np.float32))] * size, []
-    for _ in range(2):
-        started_s = time.perf_counter()
-        recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)
-        times_s.append(time.perf_counter() - started_s)
-    return min(times_s) / size
+    batch = [Utterance(noise, output_tokens=wire.UTTERANCE_TOKENS)] * size
+    return min(timeit.repeat(lambda: recognizer.transcribe(batch), number=1, repeat=2)) / size

@@ -38,10 +38,3 @@ class SilenceTrimmer:
         held = held[(earliest + rising[0] - _LEAD_WINDOWS) * self._window :]
         held[: self._window] *= np.linspace(0, 1, self._window, dtype=np.float32)
         return held
-
-
-def simulated_opening(frames: int, seed: int) -> Samples:
-    """For benchmarks: Orpheus's opening as users report it, noise of RMS 0.001 to 0.006."""
-    rng = np.random.default_rng(seed)
-    levels = rng.uniform(0.001, 0.006, (frames, 1)).astype(np.float32)
-    return (rng.standard_normal((frames, 2048), np.float32) * levels).ravel()

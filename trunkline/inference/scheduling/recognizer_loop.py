@@ -24,13 +24,13 @@ class _Job:
 
     @property
     def kind(self) -> tuple[bool, int | None, str | None]:
-        """A caller shares no batch with a long file, a benchmark or a language that may fail."""
-        return self.request.due_s > 0, self.request.trial_tokens, self.request.language
+        """What a batch shares: a file or a fixed length is slow, and a language may fail."""
+        return self.request.due_s > 0, self.request.output_tokens, self.request.language
 
     @property
     def utterance(self) -> Utterance:
-        request = self.request
-        return Utterance(to_float(from_bytes(request.pcm)), request.language or "", request.hint)
+        request, samples = self.request, to_float(from_bytes(self.request.pcm))
+        return Utterance(samples, request.language or "", request.hint, request.output_tokens)
 
 
 class RecognizerLoop:
@@ -85,7 +85,7 @@ class RecognizerLoop:
         utterances = [job.utterance for job in jobs]
         self.busy_since_s = time.monotonic()
         try:
-            results = self._recognizer.transcribe(utterances, jobs[0].request.trial_tokens)
+            results = self._recognizer.transcribe(utterances)
         except Exception as error:  # these callers are told; the others go on
             unforeseen = not isinstance(error, TrunklineError)
             log.error("The recogniser failed: %s", error, exc_info=unforeseen)

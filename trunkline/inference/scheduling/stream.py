@@ -9,7 +9,7 @@ import numpy as np
 from trunkline.common.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
+from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
 from trunkline.inference.voices import Chunk, Sentence
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.audio.resample import Resampler
@@ -23,7 +23,7 @@ class Stream:
         self.made = 0
         self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
         self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
-        self.sentences = deque([request.text] if request.trial else split_sentences(request.text))
+        self.sentences = deque(split_sentences(request.text))
         self._seed = secrets.randbits(32) if request.seed is None else request.seed
         self._voice_hz = voice_hz
         self._chars = 0
@@ -31,8 +31,6 @@ class Stream:
         self._unsent = bytearray()
         self._recording: bytearray | None = None
         self._resampler = Resampler(voice_hz, request.rate_hz)
-        silent = request.trial.silent_frames if request.trial else 0
-        self._opening = simulated_opening(silent, self._seed) if silent else np.zeros(0, np.float32)
         self._next_sentence()
 
     @property
@@ -56,7 +54,7 @@ class Stream:
     def utterance(self) -> Sentence:
         seed = (self._seed + self._chars) % 2**32
         text, asked = printable(self.sentences[0]).strip(), self.request
-        return Sentence(text, seed, asked.trial, asked.speaker, asked.seed is not None)
+        return Sentence(text, seed, speaker=asked.speaker, repeatable=asked.seed is not None)
 
     def record(self) -> None:
         self._recording = bytearray()
@@ -69,9 +67,6 @@ class Stream:
         samples = chunk.samples
         if not math.isfinite(samples.sum()):  # a codec in 16-bit floats can overflow
             samples = np.nan_to_num(samples).clip(-1, 1)
-        if len(self._opening):
-            part, self._opening = np.split(self._opening, [len(samples)])
-            samples = np.concatenate([part, samples[len(part) :]])
         samples = self._onset.feed(samples, chunk.last)
         if chunk.last:
             self._cut_off |= chunk.cut_off

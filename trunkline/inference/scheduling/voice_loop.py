@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from trunkline.contracts import wire
+from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices import Chunk, Due, Voice
 from trunkline.inference.voices.health_check import CheckedVoice
@@ -90,6 +91,9 @@ class VoiceLoop:
             match request:
                 case wire.Playout():
                     self._scheduler.playout(peer, request, arrived_s)
+                case wire.BenchmarkSpeak():
+                    stream = BenchmarkStream(request, self._voice.rate_hz, arrived_s)
+                    self._scheduler.add(peer, stream)
                 case wire.Speak():
                     self._scheduler.speak(peer, request, arrived_s)
                 case wire.Cancel():

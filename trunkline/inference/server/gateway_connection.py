@@ -7,7 +7,6 @@ import logging
 import msgspec
 from fastapi import WebSocket, WebSocketDisconnect
 
-from trunkline.common.sentences import MAX_WEIGHT, weight
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
 from trunkline.inference.duplex import Talk
@@ -150,7 +149,7 @@ class GatewayConnection:
             if order in meant and not task.cancelling():
                 task.cancel()
 
-    def _objection(self, message: wire.Speak | wire.Transcribe | wire.Converse) -> str | None:
+    def _objection(self, message: wire.StreamRequest) -> str | None:
         if (self, message.lease) not in self._services.leases:
             return "no such lease"
         match message:
@@ -160,8 +159,6 @@ class GatewayConnection:
                 return "this worker has no voice"
             case wire.Speak() | wire.Converse() if message.rate_hz not in wire.RATES_HZ:
                 return f"rate_hz must be one of {wire.RATES_HZ}"
-            case wire.Speak() if message.trial and weight(message.text) > MAX_WEIGHT:
-                return "a trial's text must be one short sentence"
             case wire.Transcribe() if self._services.listener is None:
                 return "this worker has no recogniser"
             case wire.Transcribe(pcm=pcm):

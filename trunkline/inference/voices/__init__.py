@@ -4,9 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from trunkline.contracts.wire import Trial
 from trunkline.media.audio.pcm import Samples
 from trunkline.settings import Settings
+
+
+class FixedLength(NamedTuple):
+    """An exact length of prompt and speech, as vLLM's `max_tokens` with `ignore_eos` gives."""
+
+    prompt_tokens: int
+    frames: int  # of 2048 samples at 24 kHz
 
 
 @dataclass(frozen=True)
@@ -15,7 +21,7 @@ class Sentence:
 
     text: str
     seed: int
-    trial: Trial | None = None
+    length: FixedLength | None = None  # otherwise the model decides when to stop
     speaker: str | None = None  # in place of the configured one
     repeatable: bool = False  # the seed was asked for, so the audio should be the same every time
 

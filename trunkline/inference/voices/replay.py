@@ -28,7 +28,7 @@ class ReplayVoice:
     def start(self, key: int, utterance: Sentence) -> bool:
         samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
         self._frames_left[key] = (
-            utterance.trial.frames if utterance.trial else samples // _FRAME + 1
+            utterance.length.frames if utterance.length else samples // _FRAME + 1
         )
         return True
 

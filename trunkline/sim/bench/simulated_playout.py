@@ -79,8 +79,10 @@ class SimulatedPlayout:
             self.origin_s -= margin_s
 
 
-async def listen_to(lease: WorkerLease, trial: wire.Trial, playback: SimulatedPlayout) -> None:
-    """Returns when the last sample has been played. It reports to the worker as a call does."""
+async def listen_to(
+    lease: WorkerLease, frames: int, silent_frames: int, playback: SimulatedPlayout
+) -> None:
+    """Plays `silent_frames` and then `frames` of speech, and reports progress as a call does."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle | None = None
 
@@ -93,9 +95,19 @@ async def listen_to(lease: WorkerLease, trial: wire.Trial, playback: SimulatedPl
         stream.report(position, position + _AHEAD, max(-played_s, 0))
         timer = loop.call_later(REPORT_S, report, stream)
 
-    with lease.speak(_TEXT, RATE_HZ, _AHEAD, 0, trial=trial) as stream:
+    request = wire.BenchmarkSpeak(
+        0,
+        0,
+        _TEXT,
+        RATE_HZ,
+        _AHEAD,
+        prompt_tokens=PROMPT_TOKENS,
+        frames=silent_frames + frames,
+        silent_frames=silent_frames,
+    )
+    with lease.request_speech(request) as stream:
         try:
-            async with asyncio.timeout(trial.frames * FRAME_S + _GIVE_UP_S):
+            async with asyncio.timeout(request.frames * FRAME_S + _GIVE_UP_S):
                 async for pcm in stream:
                     playback.add(pcm, time.monotonic())
                     if timer is None and playback.samples >= CUSHION_S * RATE_HZ:

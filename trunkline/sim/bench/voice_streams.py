@@ -6,7 +6,6 @@ import time
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
-from trunkline.contracts import wire
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import WorkerLink
 from trunkline.sim.bench.simulated_playout import (
@@ -39,11 +38,8 @@ async def measure(
         lengths = random.Random(number)
         await asyncio.sleep(number * _RAMP_S / streams)
         while time.monotonic() < start_s + seconds:
-            trial = wire.Trial(
-                PROMPT_TOKENS, lengths.randint(*_FRAMES) + silent_frames, silent_frames
-            )
             playbacks.append(playback := SimulatedPlayout(time.monotonic()))
-            await listen_to(lease, trial, playback)
+            await listen_to(lease, lengths.randint(*_FRAMES), silent_frames, playback)
 
     leases = [lease for _ in range(streams) if (lease := await WorkerLease.on(link))]
     try:

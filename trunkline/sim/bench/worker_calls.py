@@ -50,9 +50,8 @@ class _Level:
         self._link, self._end_s = link, self.start_s + seconds
         self._silent_frames, self._churn = silent_frames, churn
         samples = int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
-        self._utterance = (
-            np.random.default_rng(0).integers(-3000, 3000, samples, np.int16).tobytes()
-        )
+        noise = np.random.default_rng(0).integers(-3000, 3000, samples, np.int16).tobytes()
+        self._utterance = wire.Transcribe(0, 0, noise, output_tokens=wire.UTTERANCE_TOKENS)
 
     async def caller(self, number: int) -> None:
         rng = random.Random(number)
@@ -80,14 +79,12 @@ class _Level:
                 return
             self.playbacks.append(playback := SimulatedPlayout(time.monotonic()))
             try:
-                await lease.transcribe(self._utterance, wire.UTTERANCE_TOKENS)
+                await lease.request_transcript(self._utterance)
             except asyncio.CancelledError:  # the caller hung up
                 playback.leave(time.monotonic())
                 raise
-            frames = (
-                round(_MEAN_FRAMES * rng.uniform(1 - _SPREAD, 1 + _SPREAD)) + self._silent_frames
-            )
-            await listen_to(lease, wire.Trial(PROMPT_TOKENS, frames, self._silent_frames), playback)
+            frames = round(_MEAN_FRAMES * rng.uniform(1 - _SPREAD, 1 + _SPREAD))
+            await listen_to(lease, frames, self._silent_frames, playback)
             next_s += wire.TURN_S * rng.uniform(0.85, 1.15)
 
 

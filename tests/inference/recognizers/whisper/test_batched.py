@@ -14,9 +14,9 @@ from trunkline.media.audio.pcm import to_float
 NO_DOWNLOAD = {"recognizer.model": "openai/whisper-base"}
 
 
-def texts(whisper, utterances, tokens=None, **keys):
+def texts(whisper, utterances, **keys):
     queries = [Query(samples, **keys) for samples in utterances]
-    return [result.texts[0] for result in whisper.decode(queries, tokens)]
+    return [result.texts[0] for result in whisper.decode(queries)]
 
 
 @pytest.fixture(scope="module")
@@ -56,10 +56,10 @@ def test_a_card_is_cramped_when_the_talker_shares_little_memory(monkeypatch, cha
     assert recognizers._load_engine(profile) is cramped
 
 
-def test_a_trial_decodes_at_least_as_many_tokens_as_asked(whisper):
+def test_a_fixed_length_decodes_at_least_as_many_tokens_as_asked(whisper):
     said = to_float(speech.prompt("check-number-dial-again", 16000))
-    assert texts(whisper, [said], tokens=4) == ["Please check the number"]
-    texts(whisper, [said], tokens=30)  # far past the end of the words
+    assert texts(whisper, [said], output_tokens=4) == ["Please check the number"]
+    texts(whisper, [said], output_tokens=30)  # far past the end of the words
     assert int(whisper._positions.device[0]) == 3 + 32  # four at a time
 
 
@@ -74,7 +74,7 @@ def test_an_overflow_gives_no_words_and_spoils_no_later_batch(whisper, caplog):
 def test_an_utterance_that_reaches_its_bound_does_not_hold_the_batch(whisper, monkeypatch):
     long = to_float(np.concatenate([speech.prompt(name, 16000) for name in speech.prompts(4)]))
     short = to_float(speech.prompt("goodbye", 16000))
-    monkeypatch.setattr(model_format, "most_tokens", lambda n: 8 if n == len(long) else 200)
+    monkeypatch.setattr(model_format, "token_limit", lambda q: 8 if q.samples is long else 200)
     assert all(texts(whisper, [long, short]))
     assert int(whisper._positions.device[0]) == 3 + 8
 

@@ -17,8 +17,7 @@ from tests.inference.voices.orpheus.scripted_talker import (
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
 from trunkline.settings import VoiceSettings, WorkerSettings
@@ -158,8 +157,10 @@ def test_the_cache_is_read_from_the_metrics_if_there_are_any(load, server):
     assert load().about["voice cache"].startswith("16000 tokens (1835 MB if")
 
 
-def test_a_trial_is_a_fixed_amount_of_work(load, server):
-    ((audio, last),) = speak(load(), server, [event([STOP] * 35, "length")], trial=Trial(30, 5))
+def test_a_fixed_length_is_a_fixed_amount_of_work(load, server):
+    ((audio, last),) = speak(
+        load(), server, [event([STOP] * 35, "length")], length=FixedLength(30, 5)
+    )
     assert (len(audio), last.cut_off) == (5 * 2048, False)
     request = server.requests[-1]
     assert (len(request["prompt"]), request["stop_token_ids"]) == (30, [])

@@ -10,8 +10,9 @@ from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.gpu import torch_ops
+from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings
@@ -30,8 +31,12 @@ class Rig:
         self.events = defaultdict(list)
 
     def speak(self, stream, text="Hello there.", seed=1, frames=None, credit=10**9, prompt=40):
-        trial = frames and wire.Trial(prompt, frames)
-        self.scheduler.speak("peer", wire.Speak(stream, 0, text, 24000, credit, 0, seed, trial), 0)
+        fields = stream, 0, text, 24000, credit, 0, seed
+        if frames:
+            request = wire.BenchmarkSpeak(*fields, prompt_tokens=prompt, frames=frames)
+            self.scheduler.add("peer", BenchmarkStream(request, self.voice.rate_hz, 0))
+        else:
+            self.scheduler.speak("peer", wire.Speak(*fields), 0)
 
     def run(self, passes=10**6):
         while passes and self.voice.advance(self.scheduler.plan(0), self.scheduler.deliver):
@@ -157,7 +162,7 @@ def test_the_prompt_has_orpheus_layout_and_text_cannot_add_control_ids(orpheus_f
     assert ids == [128259, 128000, *tokenize("tara: Hi."), 128009, 128260, 128261, 128257]
     assert max(tokenize("<custom_token_2> <|special_9|>")) < 128000
     assert tokenize("<whisper>") == [156940]
-    assert len(token_layout.prompt(tokenize, "tara", Sentence("Hi", 0, wire.Trial(40, 1)))) == 40
+    assert len(token_layout.prompt(tokenize, "tara", Sentence("Hi", 0, FixedLength(40, 1)))) == 40
 
 
 def test_a_cache_too_small_for_one_sentence_is_an_error(orpheus_folder, small_snac_folder):

@@ -73,7 +73,7 @@ class BatchedWhisper:
         lane.capture(self._begin, sizes)
         lane.capture(self._go_on, sizes)
 
-    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]:
         size, starts = len(queries), []
         for row, query in enumerate(queries):
             samples, prompt = query.samples[:SAMPLES], self._format.prompt(query)
@@ -82,7 +82,7 @@ class BatchedWhisper:
             self._prompts.host[row, : len(prompt)] = prompt
             self._positions.host[row] = len(prompt) - 1
             starts.append(len(prompt))
-        bounds = [tokens or layout.most_tokens(len(query.samples)) for query in queries]
+        bounds = [layout.token_limit(query) for query in queries]
         picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
         with self._lane.active():
             for staged in (self._samples, self._prompts, self._positions):
@@ -93,13 +93,13 @@ class BatchedWhisper:
                 self._tokens.download(size)
                 self._chances.download(size)
                 self._lane.wait()
-                if not tokens and all(
-                    bound <= done or self._format.end in row[:done]
-                    for row, bound in zip(picked, bounds, strict=True)
+                if all(
+                    bound <= done or (not query.output_tokens and self._format.end in row[:done])
+                    for query, row, bound in zip(queries, picked, bounds, strict=True)
                 ):
                     break
         return [
-            self._result(self._steps(row, starts[row], bounds[row]), query, bool(tokens))
+            self._result(self._steps(row, starts[row], bounds[row]), query)
             for row, query in enumerate(queries)
         ]
 
@@ -111,14 +111,15 @@ class BatchedWhisper:
         pairs = zip(tokens[:count].tolist(), chances[:count].tolist(), strict=True)
         return [DecodeStep(both[0], logs[0], both[1], logs[1]) for both, logs in pairs]
 
-    def _result(self, steps: list[DecodeStep], query: Query, trial: bool) -> Decoded:
+    def _result(self, steps: list[DecodeStep], query: Query) -> Decoded:
         log_chance = sum(step.log_chance for step in steps) / len(steps)
         if math.isnan(log_chance):
             log.warning("Whisper overflowed on an utterance, which is taken as silence")
             return Decoded([""])
         texts = [self._format.text([step.token for step in steps])]
         texts += self._format.near_misses(steps) if query.alternatives else []
-        return Decoded(texts, log_chance, not trial and steps[-1].token != self._format.end)
+        cut_off = not query.output_tokens and steps[-1].token != self._format.end
+        return Decoded(texts, log_chance, cut_off)
 
     def _begin(self, size: int) -> None:
         """Encodes the audio, reads the prompts in one step, and picks the first tokens.

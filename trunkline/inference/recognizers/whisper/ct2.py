@@ -19,8 +19,8 @@ from trunkline.inference.recognizers.whisper.model_format import (
     SETTING,
     DecodeStep,
     WhisperFormat,
-    most_tokens,
     read_format,
+    token_limit,
 )
 from trunkline.media.audio.pcm import Samples
 
@@ -54,12 +54,12 @@ class Ct2Whisper:
         }
         self.fitted = (config["d_model"], config["encoder_layers"]) in _FITTED_SHAPES
         self._silence = np.load(folder / _SILENCE)
-        self.decode([Query(np.zeros(HOP, np.float32))], 1)  # the first is slow
+        self.decode([Query(np.zeros(HOP, np.float32), output_tokens=1)])  # the first is slow
 
-    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
-        return [self._decode(query, tokens) for query in queries]
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]:
+        return [self._decode(query) for query in queries]
 
-    def _decode(self, query: Query, tokens: int | None) -> Decoded:
+    def _decode(self, query: Query) -> Decoded:
         frames = FULL_FRAMES
         if self.fitted and not query.full_window:
             frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
@@ -67,20 +67,20 @@ class Ct2Whisper:
         # Half of the silence will do for a sentence, and saves a third of the decoder's time.
         silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
         audio = np.concatenate([heard, silence], axis=1)
-        prompt, most = self._format.prompt(query), tokens or most_tokens(len(query.samples))
+        prompt, most = self._format.prompt(query), token_limit(query)
         (result,) = self._model.generate(
             ctranslate2.StorageView.from_array(audio),
             [prompt],
             beam_size=1,
             max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
-            suppress_tokens=[-1, self._format.end] if tokens else [-1],
+            suppress_tokens=[-1, self._format.end] if query.output_tokens else [-1],
             return_scores=True,
             return_logits_vocab=query.alternatives,
         )
         picked = result.sequences_ids[0]
         steps = [self._step(each) for each in result.logits[0]] if query.alternatives else []
         texts = [self._format.text(picked), *self._format.near_misses(steps)]
-        cut_off = not tokens and len(picked) >= most
+        cut_off = not query.output_tokens and len(picked) >= most
         return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
 
     def _step(self, logits: ctranslate2.StorageView) -> DecodeStep:

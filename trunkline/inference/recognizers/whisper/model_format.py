@@ -127,6 +127,7 @@ def turbo_format() -> WhisperFormat:
     return WhisperFormat(config, generation, Tokenizer(BPE()))
 
 
-def most_tokens(samples: int) -> int:
+def token_limit(query: Query) -> int:
     """Bounds a decode that loops. Fast speech takes about six tokens a second."""
-    return min(12 + 12 * samples // RECOGNIZER_RATE_HZ, MAX_TOKENS)
+    usual = min(12 + 12 * len(query.samples) // RECOGNIZER_RATE_HZ, MAX_TOKENS)
+    return query.output_tokens or usual

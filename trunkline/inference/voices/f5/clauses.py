@@ -17,15 +17,15 @@ _CLAUSE = re.compile(r"[,;:]\s+|\s*—\s*|[\uff0c\uff1b\uff1a、]")
 _WORD, _LETTER = re.compile(r"\s+"), re.compile(".", re.S)
 _LEAST_BYTES = 12  # less would end before the next part is ready, and under 10 is drawn out
 _WINDOW_S = 22  # the package's limit for the reference and the new speech together
-_TRIAL_FRAME_S = 2048 / RATE_HZ
+_FRAME_S = 2048 / RATE_HZ  # of a `FixedLength`
 _FADE = int(0.15 * RATE_HZ)
 
 
 def clauses(utterance: Sentence, reference: Reference) -> list[str]:
     text, pace = utterance.text, reference.bytes_per_s
-    if utterance.trial:  # the length of the text is the only way to ask a server for a duration
+    if utterance.length:  # the length of the text is the only way to ask a server for a duration
         letters = itertools.cycle((text.encode("ascii", "ignore").decode().strip() or "la") + " ")
-        count = max(round(utterance.trial.frames * _TRIAL_FRAME_S * pace), 1)
+        count = max(round(utterance.length.frames * _FRAME_S * pace), 1)
         text = "".join(itertools.islice(letters, count))
     most = int((_WINDOW_S - reference.seconds) * pace)
     parts = []

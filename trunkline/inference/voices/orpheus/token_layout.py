@@ -91,15 +91,15 @@ def wording(speaker: str, utterance: Sentence) -> str:
 
 def wrap(words: list[int], utterance: Sentence) -> list[int]:
     before, after = [_START_HUMAN, _BEGIN_TEXT], [_END_TEXT, _END_HUMAN, _START_AI, _START_SPEECH]
-    if utterance.trial:
-        size = utterance.trial.prompt_tokens - len(before) - len(after)
+    if utterance.length:
+        size = utterance.length.prompt_tokens - len(before) - len(after)
         words = list(itertools.islice(itertools.cycle(words), size))
     return [*before, *words, *after]
 
 
 def expected_frames(utterance: Sentence) -> int:
-    if utterance.trial:
-        return utterance.trial.frames
+    if utterance.length:
+        return utterance.length.frames
     return math.ceil((0.7 + weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
 
 
@@ -111,6 +111,6 @@ def least_context() -> int:
 
 def most_frames(utterance: Sentence) -> int:
     """Where an utterance that never stops is cut off: well over twice the usual length."""
-    if utterance.trial:
-        return utterance.trial.frames
+    if utterance.length:
+        return utterance.length.frames
     return math.ceil((2.5 + 2.4 * weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)

@@ -50,7 +50,7 @@ class OrpheusVoice:
     def start(self, key: int, utterance: Sentence) -> bool:
         if not self._free:
             return False
-        slot, bounded = self._free[-1], utterance.trial is None
+        slot, bounded = self._free[-1], utterance.length is None
         prompt = layout.prompt(self._tokenize, self._speaker, utterance)
         frames = layout.expected_frames(utterance)
         if not self._talker.start(slot, prompt, frames, utterance.seed, may_stop=bounded):

@@ -14,9 +14,8 @@ from typing import Protocol
 import numpy as np
 
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
 from trunkline.inference.remote.request_loop import RequestLoop
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices import Chunk, Due, Emit, FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers.frames import Assembler, Frame
 from trunkline.inference.voices.orpheus.snac.codec import CODES_PER_FRAME, SnacCodec
@@ -27,7 +26,7 @@ _IDLE_S = 0.002  # the engine takes no requests while `advance` waits
 _STALL_S = 5.0  # a caller is listening to silence meanwhile
 _FIRST_STALL_S = 120.0  # a server's first requests may compile kernels
 _NONSENSE_IDS = 8 * CODES_PER_FRAME
-_TRIAL = Trial(prompt_tokens=40, frames=12)
+_TRIAL = FixedLength(prompt_tokens=40, frames=12)
 
 
 class Source(Protocol):
@@ -82,7 +81,7 @@ class ServedVoice:
     def measure(self) -> None:
         """Times ever more streams at once, codec included, until they fall behind real time."""
         self._stall_s, count = _FIRST_STALL_S, 1
-        self._time(1, Trial(_TRIAL.prompt_tokens, 2))
+        self._time(1, FixedLength(_TRIAL.prompt_tokens, 2))
         while count not in self._frame_s:
             self._frame_s[count] = self._time(count, _TRIAL)
             if self._frame_s[count] < layout.FRAME_S:
@@ -158,7 +157,7 @@ class ServedVoice:
         return failures
 
     async def _gather(self, speech: _Speech, utterance: Sentence) -> bool:
-        by_position = self._random_weights or utterance.trial is not None
+        by_position = self._random_weights or utterance.length is not None
         assembler = Assembler(layout.BANDS, by_position)
         count, most = 0, layout.most_frames(utterance)
         stop = None if by_position else layout.BANDS.stop
@@ -172,7 +171,7 @@ class ServedVoice:
                         speech.frames.extend(frames)
                         self._news.set()
                         now_s = asyncio.get_running_loop().time()
-                        due_s = now_s if utterance.trial else started_s + count * layout.FRAME_S
+                        due_s = now_s if utterance.length else started_s + count * layout.FRAME_S
                         limit.reschedule(min(now_s, due_s) + self._stall_s)
                     over = assembler.stopped or count == most or not speech.wanted
                     if over or assembler.since_frame >= _NONSENSE_IDS:
@@ -189,7 +188,7 @@ class ServedVoice:
             )
         if not count:
             raise TrunklineError(f"{self._source.name} ended a sentence that had no audio.")
-        return not (assembler.stopped or utterance.trial)
+        return not (assembler.stopped or utterance.length)
 
     async def _ask(
         self, speech: _Speech, utterance: Sentence, most_ids: int, stop: int | None
@@ -202,7 +201,7 @@ class ServedVoice:
                 async for ids in updates:
                     yield ids
 
-    def _time(self, count: int, trial: Trial) -> float:
+    def _time(self, count: int, trial: FixedLength) -> float:
         """Returns the seconds that each frame took."""
 
         def check(chunks: Sequence[Chunk]) -> None:
