@@ -16,10 +16,9 @@ from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import FixedLength, Sentence
+from trunkline.inference.voices import FixedLength, Sentence, remote_voice
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
-from trunkline.inference.voices.orpheus.remote_talkers import served_voice
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import LlamaCpp, load_llama_cpp
 from trunkline.settings import VoiceSettings, WorkerSettings
 
@@ -56,7 +55,7 @@ def greedy(server, small_snac_folder):
     """With no `model`, since nothing but the codec is loaded here."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LLAMA_TEST_KEY", KEY)
-        patch.setattr(served_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
+        patch.setattr(remote_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
         yield VoiceSettings(
             engine="orpheus",
             talker="llama.cpp",

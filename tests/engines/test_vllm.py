@@ -14,9 +14,9 @@ from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import FixedLength, Sentence
+from trunkline.inference.voices import FixedLength, Sentence, remote_voice
 from trunkline.inference.voices.orpheus.loader import load_orpheus
-from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
+from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 PYTHON = servers.ROOT / ".venv-vllm" / "bin" / "python"
@@ -47,7 +47,7 @@ def voice(greedy):
     command = [str(PYTHON), *vllm.default_command(greedy, WORKER, greedy.model)[1:]]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VLLM_TEST_KEY", KEY)
-        patch.setattr(served_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
+        patch.setattr(remote_voice, "_STALL_S", 60)  # a busy machine is not a stalled server
         voice = vllm.load_vllm(greedy.model_copy(update={"server_command": command}), WORKER)
         with contextlib.closing(voice):
             yield voice

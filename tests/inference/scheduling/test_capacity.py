@@ -130,11 +130,11 @@ def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_notice
     assert hung == [True] and not services.hung()
 
 
-def test_no_call_is_taken_while_the_voice_is_away():
+def test_no_call_is_taken_while_the_voice_is_away(monkeypatch):
     voice = ReplayVoice()
     welcome = wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8)
     services = WorkerServices(welcome, VoiceLoop(voice, Scheduler(voice)), None)
-    voice.available = False
+    monkeypatch.setattr(ReplayVoice, "available", False)
     assert not services.grant("gateway", 1) and services.capacity == 0
-    voice.available = True
+    monkeypatch.undo()
     assert services.grant("gateway", 1)

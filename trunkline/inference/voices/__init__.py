@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media.audio.pcm import Samples
 from trunkline.settings import Settings
 
@@ -24,6 +25,11 @@ class Sentence:
     length: FixedLength | None = None  # otherwise the model decides when to stop
     speaker: str | None = None  # in place of the configured one
     repeatable: bool = False  # the seed was asked for, so the audio should be the same every time
+
+    @property
+    def longest_s(self) -> float:
+        """Where speech that never stops is cut off: well over twice the usual length."""
+        return 2.5 + 2.4 * weight(self.text) / TYPICAL_WEIGHT_PER_S
 
 
 class Chunk(NamedTuple):
@@ -53,11 +59,13 @@ class Voice(Protocol):
     @property
     def available(self) -> bool:
         """False while a server that it needs is away. It is read from any thread."""
+        return True
 
     def streams(self, share: float) -> float:
         """How many streams it can keep in real time with this share of its device, as measured."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Frees what it holds outside this process."""
 
     def start(self, key: int, utterance: Sentence) -> bool:
         """Returns False when there is no room just now."""

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 
-from trunkline.inference.voices import Due, Emit, Sentence
+from trunkline.inference.voices import Due, Emit, Sentence, Voice
 
 
-class NoVoice:
+class NoVoice(Voice):
     def __init__(self) -> None:
-        self.rate_hz, self.about, self.available = 24_000, {"voice": "none"}, True
+        self.rate_hz, self.about = 24_000, {"voice": "none"}
 
     def streams(self, share: float) -> float:
         return 4096  # so that the recogniser alone sets the capacity
-
-    def close(self) -> None:
-        pass
 
     def start(self, key: int, utterance: Sentence) -> bool:
         return False

@@ -7,7 +7,7 @@ import numpy as np
 
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices import Sentence
-from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteVoice
+from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler
 from trunkline.settings import VoiceSettings, WorkerSettings, token
@@ -97,7 +97,7 @@ class _Speaker:
             yield resampler.process(np.zeros(0, np.float32), last=True)
 
 
-def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> RemoteVoice:
+def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> RemoteAudioVoice:
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
     endpoint = Endpoint("an OpenAI-compatible server", settings.url, key)
@@ -105,4 +105,4 @@ def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> Remote
         "voice": f"{settings.model} on {endpoint.name}",
         "voice round trip": endpoint.round_trip(),
     }
-    return RemoteVoice(_Speaker(endpoint, settings), about, worker.max_calls)
+    return RemoteAudioVoice(_Speaker(endpoint, settings), about, worker.max_calls)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from trunkline.common import downloads
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.piper_model import HUB, PiperModel
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
@@ -24,7 +24,7 @@ _OPENING_FRAMES = 60  # 0.7 s
 _SAFETY = 4  # the opening lasts so many times as long as the rest takes to make
 
 
-class PiperVoice:
+class PiperVoice(Voice):
     """A sentence that a caller is waiting for comes in two chunks: its opening, and the rest.
 
     No other sentence is made between the two, or the first could run dry in mid-word.
@@ -43,7 +43,6 @@ class PiperVoice:
         self._costs = {model: _cost(model) for model in self._speakers.values()}
         self._utterances: dict[int, Sentence] = {}
         self.rate_hz = self._default.rate_hz
-        self.available = True
         self.about = {
             "voice": f"piper {name}",
             "voice device": "cpu",
@@ -53,9 +52,6 @@ class PiperVoice:
 
     def streams(self, share: float) -> float:
         return _MOST_BUSY * share / self._costs[self._default]
-
-    def close(self) -> None:
-        pass
 
     def start(self, key: int, utterance: Sentence) -> bool:
         self._utterances[key] = utterance

@@ -5,25 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
 
 _FRAME = 2048
 _FRAMES_PER_PASS = 4
 
 
-class ReplayVoice:
+class ReplayVoice(Voice):
     def __init__(self) -> None:
-        self.rate_hz = 24_000
-        self.about, self.available = {"voice": "replay"}, True
+        self.rate_hz, self.about = 24_000, {"voice": "replay"}
         self._frames_left: dict[int, int] = {}
         phase = 2 * np.pi * np.arange(_FRAME * _FRAMES_PER_PASS) / _FRAME
         self._hum = (0.2 * np.sin(32 * phase) + 0.1 * np.sin(64 * phase)).astype(np.float32)
 
     def streams(self, share: float) -> float:
         return 4096  # only the sockets limit it
-
-    def close(self) -> None:
-        pass
 
     def start(self, key: int, utterance: Sentence) -> bool:
         samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S

@@ -6,8 +6,7 @@ import pytest
 
 from tests.inference.voices.orpheus.scripted_talker import STOP, ids_of, loading, serving, speak
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import Sentence
-from trunkline.inference.voices.orpheus.remote_talkers import served_voice
+from trunkline.inference.voices import Sentence, remote_voice
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import load_llama_cpp
 
 
@@ -54,7 +53,7 @@ def test_a_bad_answer_fails_its_own_stream_only(load, server):
 
 
 def test_tokenising_that_goes_wrong_fails_the_stream(load, server, monkeypatch):
-    monkeypatch.setattr(served_voice, "_STALL_S", 1)
+    monkeypatch.setattr(remote_voice, "_STALL_S", 1)
     voice = load()
     for script, reason in [([None], "no audio for 1 s"), (["<html>"], "something unexpected")]:
         server.scripts["/tokenize"] = script

@@ -17,9 +17,10 @@ from tests.inference.voices.orpheus.scripted_talker import (
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import FixedLength, Sentence
+from trunkline.inference.voices import FixedLength, Sentence, remote_voice
 from trunkline.inference.voices.orpheus import token_layout
-from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
+from trunkline.inference.voices.orpheus.remote_talkers import vllm
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 
@@ -94,7 +95,7 @@ def test_a_bad_answer_fails_its_own_stream_only(load, server, script, reason):
 
 
 def test_a_server_that_falls_silent_or_goes_away_fails_the_stream(load, server, monkeypatch):
-    monkeypatch.setattr(served_voice, "_STALL_S", 1)
+    monkeypatch.setattr(remote_voice, "_STALL_S", 1)
     voice = load()
     ((_, last),) = speak(voice, server, [event(ids_of(1)), None])
     assert "sent no audio for 1 s" in last.error
@@ -174,7 +175,7 @@ def test_capacity_is_where_a_frame_takes_as_long_as_it_lasts(
     load, monkeypatch, frames, whole, half
 ):
     monkeypatch.setattr(
-        served_voice.ServedVoice, "_time", lambda _, count, __: frames[count] * token_layout.FRAME_S
+        RemoteTalkerVoice, "_time_frames", lambda _, count, __: frames[count] * token_layout.FRAME_S
     )
     voice = load()
     assert (voice.streams(1), voice.streams(0.5)) == pytest.approx((whole, half))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ
 
@@ -72,17 +72,14 @@ class _Speech:
     joiner: Joiner = field(default_factory=Joiner)
 
 
-class F5Voice:
+class F5Voice(Voice):
     def __init__(self, flow: "Flow", pace: F5Calibration, about: dict[str, str]) -> None:
-        self.rate_hz, self.about, self.available = RATE_HZ, about, True
+        self.rate_hz, self.about = RATE_HZ, about
         self._flow, self._pace = flow, pace
         self._speeches: dict[int, _Speech] = {}
 
     def streams(self, share: float) -> float:
         return _MOST_BUSY * share * self._pace.speed
-
-    def close(self) -> None:
-        pass
 
     def start(self, key: int, utterance: Sentence) -> bool:
         texts = deque(clauses(utterance, self._flow.reference))

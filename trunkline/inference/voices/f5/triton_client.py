@@ -20,7 +20,7 @@ from trunkline.inference.voices import Sentence
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
-from trunkline.inference.voices.remote_voice import RemoteVoice
+from trunkline.inference.voices.remote_voice import RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
 from trunkline.settings import VoiceSettings, WorkerSettings, token
@@ -67,7 +67,7 @@ class _Reply(msgspec.Struct):
     outputs: list[_Output]
 
 
-def load_served(settings: VoiceSettings, worker: WorkerSettings) -> RemoteVoice:
+def load_served(settings: VoiceSettings, worker: WorkerSettings) -> RemoteAudioVoice:
     reference, model = read_reference(settings), settings.model or _MODEL
     key = token("voice.api_key_env", settings.api_key_env)
     endpoint = Endpoint("Triton", settings.url or "", key, ending="")
@@ -89,7 +89,7 @@ def load_served(settings: VoiceSettings, worker: WorkerSettings) -> RemoteVoice:
         "steps": "the server's, which it does not tell: 32 unless its code was changed",
         "batch": f"up to {max(config.max_batch_size, 1)} clauses",
     }
-    return RemoteVoice(speaker, about, worker.max_calls)
+    return RemoteAudioVoice(speaker, about, worker.max_calls)
 
 
 def _device(config: _Config) -> str:

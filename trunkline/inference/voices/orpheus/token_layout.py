@@ -110,7 +110,4 @@ def least_context() -> int:
 
 
 def most_frames(utterance: Sentence) -> int:
-    """Where an utterance that never stops is cut off: well over twice the usual length."""
-    if utterance.length:
-        return utterance.length.frames
-    return math.ceil((2.5 + 2.4 * weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
+    return utterance.length.frames if utterance.length else math.ceil(utterance.longest_s / FRAME_S)

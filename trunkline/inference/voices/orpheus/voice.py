@@ -8,7 +8,7 @@ import numpy as np
 
 from trunkline.inference.gpu.graphs import bucket
 from trunkline.inference.gpu.talker import Talker
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.calibration import calibrate
 from trunkline.inference.voices.orpheus.pacing import Pacer
@@ -23,7 +23,7 @@ class _Speech:
     talking: bool = True
 
 
-class OrpheusVoice:
+class OrpheusVoice(Voice):
     def __init__(
         self,
         talker: Talker,
@@ -32,7 +32,7 @@ class OrpheusVoice:
         speaker: str,
         about: dict[str, str],
     ) -> None:
-        self.rate_hz, self.about, self.available = 24_000, about, True
+        self.rate_hz, self.about = 24_000, about
         self._talker, self._codec, self._tokenize, self._speaker = talker, codec, tokenize, speaker
         self._pace = calibrate(talker, codec)
         self.about["passes"] = self._pace.summary
@@ -43,9 +43,6 @@ class OrpheusVoice:
 
     def streams(self, share: float) -> float:
         return min(self._pace.streams(share), self._talker.limits.streams)
-
-    def close(self) -> None:
-        pass
 
     def start(self, key: int, utterance: Sentence) -> bool:
         if not self._free:

@@ -15,7 +15,7 @@ from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import find_model
-from trunkline.inference.voices.orpheus.remote_talkers.served_voice import ServedVoice
+from trunkline.inference.voices.orpheus.remote_talkers.voice import Facts, RemoteTalkerVoice
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _SLOT_CONTEXT = 2048  # what to advise: half as much again as a long sentence takes
@@ -46,7 +46,7 @@ class _Event(ServerSentEvent):
     stop: bool = False
 
 
-def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
+def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTalkerVoice:
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
     url = settings.url.rstrip("/").removesuffix("/v1")
@@ -58,7 +58,7 @@ def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoi
 
 class LlamaCpp:
     def __init__(self, endpoint: Endpoint, settings: VoiceSettings) -> None:
-        self.name, self.endpoint = endpoint.name, endpoint
+        self.endpoint = endpoint
         told = endpoint.parse(endpoint.get("props").content, _Properties)
         self.slots, self._context = told.total_slots, told.default_generation_settings.n_ctx
         if self.slots < 1:
@@ -67,8 +67,8 @@ class LlamaCpp:
         size = self._model.meta.n_vocab if self._model.meta else None
         if size and size < layout.BANDS.starts[-1] + layout.BANDS.codes:
             raise TrunklineError(
-                f"{self.name} serves {self._model.id}, which has {size} tokens, and so no audio "
-                "tokens. Start it with an Orpheus-format GGUF."
+                f"{endpoint.name} serves {self._model.id}, which has {size} tokens, and so no "
+                "audio tokens. Start it with an Orpheus-format GGUF."
             )
         self._options = {
             "stream": True,
@@ -92,11 +92,11 @@ class LlamaCpp:
     async def answers(self) -> bool:
         return await self.endpoint.status("health") == 200
 
-    def facts(self) -> loader.Facts:
+    def facts(self) -> Facts:
         cache = f"{loader.cache_size(self.slots * self._context)} in {self.slots} slots"
         if self.slots == _SHARING_SLOTS:
             cache += f", or, if it has no --parallel, {loader.cache_size(self._context)} in all"
-        return loader.Facts(
+        return Facts(
             self._model.id,
             "unknown: see that llama-server --list-devices names a GPU, and nvidia-smi the server",
             cache,

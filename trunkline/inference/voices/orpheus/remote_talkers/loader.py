@@ -1,16 +1,12 @@
 """The steps of loading that are the same for every talker in a server."""
 
-import contextlib
 import logging
-from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices.orpheus import token_layout as layout
-from trunkline.inference.voices.orpheus.remote_talkers.served_voice import ServedVoice, Source
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, TalkerClient
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.settings import VoiceSettings, WorkerSettings
@@ -20,26 +16,6 @@ log = logging.getLogger(__name__)
 _SLOTS = {"cuda": 256, "cpu": 16}  # unless worker.max_calls says
 _SHAPE = layout.SHAPE_3B
 _TOKEN_BYTES = _SHAPE.layers * _SHAPE.kv_heads * _SHAPE.head_dim * 2 * 2  # K and V, in 16 bits
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What a server tells of itself."""
-
-    model: str
-    device: str  # begins with "cuda" or "cpu", or else with "unknown: " and how to check
-    cache: str
-    context: int | None  # the most tokens that one request can have
-    more_context: str  # how to raise that
-
-
-class TalkerClient(Source, Protocol):
-    endpoint: Endpoint
-
-    async def answers(self) -> bool: ...
-
-    def facts(self) -> Facts:
-        """Asked once the server has done some work."""
 
 
 def slots_for(settings: VoiceSettings, worker: WorkerSettings) -> int:
@@ -74,18 +50,14 @@ def serve(
     slots: int,
     settings: VoiceSettings,
     worker: WorkerSettings,
-) -> ServedVoice:
+) -> RemoteTalkerVoice:
     """Returns a voice that has been timed, and that keeps an eye on its server."""
     random = worker.random_weights
-    voice = ServedVoice(client, codec, slots, layout.speaker_for(settings.name), random)
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(voice.close)
-        voice.measure()
-        facts = client.facts()
-        on_failure.pop_all()
+    voice = RemoteTalkerVoice(client, codec, slots, layout.speaker_for(settings.name), random)
+    facts = voice.facts
     voice.about = {
         "voice": f"orpheus {facts.model}",
-        "talker": client.name,
+        "talker": client.endpoint.name,
         "voice device": facts.device,
         "voice cache": facts.cache,
         "voice round trip": client.endpoint.round_trip(),
@@ -100,9 +72,8 @@ def serve(
         voice.about["codec card"] = torch.cuda.get_device_name()
     if facts.context and facts.context < (least := layout.least_context()):
         voice.about["voice warning"] = warning = (
-            f"{client.name} has a context of {facts.context} tokens for each sentence, and a long "
-            f"one takes {least}, so it will be cut off. {facts.more_context}"
+            f"{client.endpoint.name} has a context of {facts.context} tokens for each sentence, "
+            f"and a long one takes {least}, so it will be cut off. {facts.more_context}"
         )
         log.warning(warning)
-    voice.watch(client.answers)
     return voice

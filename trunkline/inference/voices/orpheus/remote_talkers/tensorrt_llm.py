@@ -12,8 +12,8 @@ from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import Model, find_model
-from trunkline.inference.voices.orpheus.remote_talkers.served_voice import ServedVoice
 from trunkline.inference.voices.orpheus.remote_talkers.token_text import TokenText
+from trunkline.inference.voices.orpheus.remote_talkers.voice import Facts, RemoteTalkerVoice
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class _Iteration(msgspec.Struct, rename="camel"):
     kv_cache_stats: _Cache
 
 
-def load_tensorrt_llm(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
+def load_tensorrt_llm(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTalkerVoice:
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
     endpoint = Endpoint("TensorRT-LLM", settings.url, key)
@@ -51,7 +51,7 @@ class TensorRtLlm:
     def __init__(
         self, endpoint: Endpoint, model: Model, tokenize: layout.Tokenize, settings: VoiceSettings
     ) -> None:
-        self.name, self.endpoint = endpoint.name, endpoint
+        self.endpoint = endpoint
         self._model, self._tokenize, self._warned = model, tokenize, False
         self._options = {  # it refuses a request with any field that it does not know
             "model": model.id,
@@ -68,7 +68,7 @@ class TensorRtLlm:
         """Its list of models goes on answering when the engine behind it has died."""
         return await self.endpoint.status("../health") == 200
 
-    def facts(self) -> loader.Facts:
+    def facts(self) -> Facts:
         device = "unknown: the server does not call itself TensorRT-LLM. Check with nvidia-smi"
         if self._model.owned_by == "tensorrt_llm":
             device = "cuda, the only device that TensorRT-LLM runs on"
@@ -79,7 +79,7 @@ class TensorRtLlm:
             if tokens := stats.max_num_blocks * stats.tokens_per_block:
                 cache = loader.cache_size(tokens)
         # It does not tell its --max_seq_len, but no request can be longer than the whole cache.
-        return loader.Facts(self._model.id, device, cache, tokens, "Give its KV cache more memory.")
+        return Facts(self._model.id, device, cache, tokens, "Give its KV cache more memory.")
 
     async def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)
@@ -113,9 +113,6 @@ class TensorRtLlm:
         if not self._warned:
             self._warned = True
             log.warning(
-                "%s cut a sentence off at about %d tokens, and a long one takes %d. Raise its "
-                "--max_seq_len.",
-                self.name,
-                tokens,
-                layout.least_context(),
+                f"{self.endpoint.name} cut a sentence off at about {tokens} tokens, and a long one "
+                f"takes {layout.least_context()}. Raise its --max_seq_len."
             )
