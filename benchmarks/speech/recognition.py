@@ -25,8 +25,8 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from trunkline.agent.text.endpointing import spoken_words
 from trunkline.agent.text.values import Kind, Wanted
 from trunkline.contracts.wire import NO_HINT, Hint
-from trunkline.inference.recognizers import Query, RecognizerModel, Utterance
 from trunkline.inference.recognizers.checked import CheckedRecognizer
+from trunkline.inference.recognizers.interfaces import Query, RecognizerModel, Utterance
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.media.audio import wav
 from trunkline.media.audio.g711 import RATE_HZ

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from trunkline.inference.voices import Due
+from trunkline.inference.voices.interfaces import Due
 
 
 class Listener:

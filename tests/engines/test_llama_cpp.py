@@ -16,7 +16,8 @@ from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import FixedLength, Sentence, remote_voice
+from trunkline.inference.voices import remote_voice
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import LlamaCpp, load_llama_cpp

@@ -17,7 +17,8 @@ from tests.support.duplex import PEERS, config, scripted, serving
 from tests.support.signals import tone
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, nemotron
+from trunkline.inference.duplex import nemotron
+from trunkline.inference.duplex.interfaces import Talk
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import DuplexSettings
 from trunkline.sim.phones.sip import dial

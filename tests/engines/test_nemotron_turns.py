@@ -12,7 +12,7 @@ from tests.support import servers, speech
 from tests.support.duplex import PEERS, config, serving
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk
+from trunkline.inference.duplex.interfaces import Talk
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.settings import DuplexSettings
 from trunkline.sim.phones.sip import dial

@@ -14,7 +14,8 @@ from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import FixedLength, Sentence, remote_voice
+from trunkline.inference.voices import remote_voice
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.settings import VoiceSettings, WorkerSettings

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from trunkline.inference.gpu.transformer import random_source
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper.batched import BatchedWhisper
 from trunkline.inference.recognizers.whisper.model import WhisperModel
 from trunkline.inference.recognizers.whisper.model_format import WhisperFormat, turbo_format

@@ -11,7 +11,7 @@ import soundfile
 
 from tests.support import servers
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.openai import OpenAiRecognizer
 from trunkline.inference.remote import request_loop
 from trunkline.inference.voices.openai import WavStream, load_openai_voice

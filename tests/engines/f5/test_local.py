@@ -20,9 +20,10 @@ from vocos import Vocos
 from tests.support import servers
 from tests.support.signals import level_db, snr_db, tone
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import Due, Sentence, load_voice
 from trunkline.inference.voices.f5.loader import load_flow
 from trunkline.inference.voices.f5.local import F5Calibration, F5Voice
+from trunkline.inference.voices.interfaces import Due, Sentence
+from trunkline.inference.voices.loader import load_voice
 from trunkline.settings import Settings, VoiceSettings
 
 SAID = "This is how I sound"

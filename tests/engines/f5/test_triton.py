@@ -28,7 +28,8 @@ from f5_tts.model.modules import MelSpec
 from tests.support import servers
 from tests.support.signals import snr_db, tone
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import Sentence, load_voice
+from trunkline.inference.voices.interfaces import Sentence
+from trunkline.inference.voices.loader import load_voice
 from trunkline.settings import Settings
 
 PACKAGE = Path(distribution("f5-tts").locate_file("f5_tts"))

@@ -7,7 +7,7 @@ import pytest
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, UnfitError
+from trunkline.inference.duplex.interfaces import Talk, UnfitError
 from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.settings import DuplexSettings

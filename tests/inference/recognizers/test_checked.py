@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import speech
 from trunkline.contracts.wire import Hint
-from trunkline.inference.recognizers import Decoded, Recognition, Utterance
 from trunkline.inference.recognizers.checked import CheckedRecognizer
+from trunkline.inference.recognizers.interfaces import Decoded, Recognition, Utterance
 from trunkline.media.audio.pcm import to_float
 from trunkline.media.detect import vad
 from trunkline.media.detect.silero import Silero

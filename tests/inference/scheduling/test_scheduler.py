@@ -3,7 +3,7 @@ import pytest
 
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Chunk, Due
+from trunkline.inference.voices.interfaces import Chunk, Due
 from trunkline.inference.voices.orpheus.pacing import Pacer
 from trunkline.inference.voices.replay import ReplayVoice
 

@@ -16,10 +16,12 @@ import soundfile
 from tests.support import servers
 from tests.support.signals import level_db, tone
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import FixedLength, Sentence, load_voice, remote_voice
+from trunkline.inference.voices import remote_voice
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
+from trunkline.inference.voices.loader import load_voice
 from trunkline.settings import Settings
 
 FIFTEEN_A_SECOND = Reference(np.zeros(10 * 24_000, np.float32), "x" * 150)

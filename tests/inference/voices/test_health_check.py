@@ -13,8 +13,8 @@ import soundfile
 from tests.fleet.parts import Parts, linked
 from tests.support import servers
 from tests.support.signals import tone
-from trunkline.inference.voices import Chunk, Sentence
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.interfaces import Chunk, Sentence
 from trunkline.sim.phones.sip import dial
 
 

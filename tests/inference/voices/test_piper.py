@@ -4,7 +4,7 @@ import pytest
 from tests.support import servers
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import link_to
-from trunkline.inference.voices import Due, Sentence
+from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.inference.voices.piper_model import PiperModel
 from trunkline.settings import VoiceSettings

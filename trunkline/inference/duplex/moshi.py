@@ -8,7 +8,7 @@ from websockets.asyncio.client import ClientConnection
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk
+from trunkline.inference.duplex.interfaces import Talk
 from trunkline.inference.duplex.sockets import NonsenseError, Patience, opened
 from trunkline.inference.duplex.window import Window
 from trunkline.media.audio.pcm import from_bytes, to_float

@@ -10,7 +10,8 @@ from websockets.exceptions import ConnectionClosed
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, UnfitError, realtime_events
+from trunkline.inference.duplex import realtime_events
+from trunkline.inference.duplex.interfaces import Talk, UnfitError
 from trunkline.inference.duplex.sockets import (
     ANSWER_S,
     NonsenseError,

@@ -15,7 +15,7 @@ import numpy as np
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, UnfitError
+from trunkline.inference.duplex.interfaces import Talk, UnfitError
 from trunkline.inference.duplex.nemotron import DEFAULT_MODEL, POSITIONS, opening
 from trunkline.inference.duplex.sockets import ANSWER_S, Patience
 from trunkline.inference.duplex.window import FRAME_S

@@ -9,7 +9,8 @@ from websockets.asyncio.client import ClientConnection
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, realtime_events
+from trunkline.inference.duplex import realtime_events
+from trunkline.inference.duplex.interfaces import Talk
 from trunkline.inference.duplex.sockets import ANSWER_S, opened, with_query
 from trunkline.media.audio.pcm import from_bytes, to_float, to_pcm
 from trunkline.media.audio.resample import Resampler

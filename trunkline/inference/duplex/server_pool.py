@@ -4,13 +4,18 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, UnfitError, load_duplex
+from trunkline.inference.duplex.interfaces import DuplexModel, Talk, UnfitError
+from trunkline.inference.duplex.moshi import Moshi
+from trunkline.inference.duplex.nemotron import Nemotron
+from trunkline.inference.duplex.nemotron_turns import NemotronTurns
+from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
 from trunkline.inference.remote.endpoint import round_trip
 from trunkline.media.audio.resample import design
@@ -18,6 +23,12 @@ from trunkline.settings import DuplexSettings
 
 log = logging.getLogger(__name__)
 
+_MODELS: dict[str, Callable[[DuplexSettings], DuplexModel]] = {
+    "moshi": Moshi,
+    "nemotron": Nemotron,
+    "nemotron-turns": NemotronTurns,
+    "realtime": Realtime,
+}
 _PROBE_S = 2
 _LEAVING_LOOKS = 15
 _REST_S = 10  # for one that has failed a call, though its port is open
@@ -42,7 +53,7 @@ class _Server:
 
 class ServerPool:
     def __init__(self, settings: DuplexSettings) -> None:
-        self._model = load_duplex(settings)
+        self._model = _MODELS[settings.engine](settings)
         self._each = settings.calls_per_server or self._model.calls_per_server
         self._servers = [_Server(url) for url in dict.fromkeys(settings.urls)]
         trips = [round_trip(*server.address) for server in self._servers]

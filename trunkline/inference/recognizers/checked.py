@@ -13,13 +13,13 @@ import numpy as np
 
 from trunkline.common.sentences import without_sound_notes
 from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
-from trunkline.inference.recognizers import (
+from trunkline.inference.recognizers import prompts
+from trunkline.inference.recognizers.interfaces import (
     Decoded,
     Query,
     Recognition,
     RecognizerModel,
     Utterance,
-    prompts,
 )
 from trunkline.media.detect.silero import Silero
 

@@ -10,7 +10,7 @@ import numpy as np
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
-from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.request_loop import RequestLoop
 from trunkline.media.audio.pcm import to_pcm

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trunkline.inference.recognizers import Recognition, Utterance
+from trunkline.inference.recognizers.interfaces import Recognition, Utterance
 
 
 class ReplayRecognizer:

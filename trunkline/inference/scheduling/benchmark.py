@@ -6,7 +6,7 @@ import numpy as np
 
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.stream import Stream
-from trunkline.inference.voices import Chunk, FixedLength, Sentence
+from trunkline.inference.voices.interfaces import Chunk, FixedLength, Sentence
 from trunkline.media.audio.pcm import Samples
 
 

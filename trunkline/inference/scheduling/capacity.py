@@ -9,8 +9,8 @@ import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.recognizers import Recognizer, Utterance
-from trunkline.inference.voices import Voice
+from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
+from trunkline.inference.voices.interfaces import Voice
 from trunkline.settings import Settings
 
 log = logging.getLogger(__name__)

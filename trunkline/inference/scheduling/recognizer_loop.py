@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.recognizers import Recognizer, Utterance
+from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
 from trunkline.inference.scheduling.voice_loop import Peer
 from trunkline.media.audio.pcm import from_bytes, to_float
 

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.stream import Stream
-from trunkline.inference.voices import Chunk, Due, Voice
+from trunkline.inference.voices.interfaces import Chunk, Due, Voice
 
 Peer = TypeVar("Peer", bound=Hashable)
 

@@ -10,7 +10,7 @@ from trunkline.common.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
-from trunkline.inference.voices import Chunk, Sentence
+from trunkline.inference.voices.interfaces import Chunk, Sentence
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.audio.resample import Resampler
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Chunk, Due, Voice
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.interfaces import Chunk, Due, Voice
 
 Peer = Callable[[bytes], None]
 """Sends one frame to one gateway, from any thread."""

@@ -9,7 +9,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk
+from trunkline.inference.duplex.interfaces import Talk
 from trunkline.inference.gpu.devices import memory_mb
 from trunkline.inference.scheduling.voice_loop import Request
 from trunkline.inference.server.services import WorkerServices

@@ -23,7 +23,7 @@ from trunkline.common.tasks import background, still_wanted
 from trunkline.contracts import registry, wire
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.inference.gpu import devices
-from trunkline.inference.recognizers import load_recognizer
+from trunkline.inference.recognizers.loader import load_recognizer
 from trunkline.inference.scheduling import capacity
 from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
 from trunkline.inference.scheduling.scheduler import Scheduler
@@ -32,8 +32,8 @@ from trunkline.inference.server.gateway_connection import GatewayConnection
 from trunkline.inference.server.openai_api import openai_routes
 from trunkline.inference.server.services import WorkerServices
 from trunkline.inference.server.status_routes import status_routes
-from trunkline.inference.voices import load_voice
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.loader import load_voice
 from trunkline.media.audio.resample import design
 from trunkline.settings import Settings, token
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 log = logging.getLogger(__name__)
 

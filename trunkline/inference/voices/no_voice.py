@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trunkline.inference.voices import Due, Emit, Sentence, Voice
+from trunkline.inference.voices.interfaces import Due, Emit, Sentence, Voice
 
 
 class NoVoice(Voice):

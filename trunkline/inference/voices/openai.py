@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 import numpy as np
 
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler

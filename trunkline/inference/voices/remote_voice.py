@@ -16,7 +16,7 @@ import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.request_loop import RequestLoop
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.media.audio.pcm import Samples
 
 log = logging.getLogger(__name__)

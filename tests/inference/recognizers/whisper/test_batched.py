@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import servers, speech
 from trunkline import settings
-from trunkline.inference import recognizers
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers import loader
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper import batched, model_format
 from trunkline.inference.recognizers.whisper.batched import load_whisper
 from trunkline.media.audio.pcm import to_float
@@ -50,10 +50,10 @@ def test_a_cramped_card_takes_smaller_batches_in_less_memory_for_the_same_words(
     ],
 )
 def test_a_card_is_cramped_when_the_talker_shares_little_memory(monkeypatch, changes, cramped):
-    monkeypatch.setattr(recognizers, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
+    monkeypatch.setattr(loader, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
     monkeypatch.setattr(batched, "load_whisper", lambda *arguments: arguments[-1])
     profile = settings.load(servers.ROOT / "config" / "gpu.toml", changes | NO_DOWNLOAD)
-    assert recognizers._load_engine(profile) is cramped
+    assert loader._load_model(profile) is cramped
 
 
 def test_a_fixed_length_decodes_at_least_as_many_tokens_as_asked(whisper):

@@ -7,13 +7,8 @@ from trunkline import settings
 from trunkline.agent.text.values import Wanted
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Hint
-from trunkline.inference.recognizers import (
-    ENGLISH_MODEL,
-    Query,
-    Recognition,
-    Utterance,
-    load_recognizer,
-)
+from trunkline.inference.recognizers.interfaces import Query, Recognition, Utterance
+from trunkline.inference.recognizers.loader import ENGLISH_MODEL, load_recognizer
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.recognizers.whisper.mel import log_mel
 from trunkline.inference.recognizers.whisper.mel_torch import SAMPLES, LogMel

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import torch
 
-from trunkline.inference.voices import Due, Sentence
+from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 STOP = 128_258

@@ -6,7 +6,8 @@ import pytest
 
 from tests.inference.voices.orpheus.scripted_talker import STOP, ids_of, loading, serving, speak
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import Sentence, remote_voice
+from trunkline.inference.voices import remote_voice
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import load_llama_cpp
 
 

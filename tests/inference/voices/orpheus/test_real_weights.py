@@ -5,7 +5,7 @@ import torch
 from tests.support import speech
 from trunkline.common import downloads
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import Due, Sentence
+from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC
 from trunkline.inference.voices.orpheus.token_layout import DEFAULT_MODEL

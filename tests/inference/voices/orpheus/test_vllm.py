@@ -17,7 +17,8 @@ from tests.inference.voices.orpheus.scripted_talker import (
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.voices import FixedLength, Sentence, remote_voice
+from trunkline.inference.voices import remote_voice
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice

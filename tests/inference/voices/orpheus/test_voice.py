@@ -12,7 +12,7 @@ from trunkline.contracts import wire
 from trunkline.inference.gpu import torch_ops
 from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import FixedLength, Sentence
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings

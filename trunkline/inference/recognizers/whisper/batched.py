@@ -6,7 +6,7 @@ are the reference's.
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ import torch
 from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.gpu.graphs import RECOGNIZER, Lane, Staged
 from trunkline.inference.gpu.transformer import random_source
-from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.recognizers.whisper import model_format as layout
 from trunkline.inference.recognizers.whisper.mel_torch import SAMPLES, LogMel
 from trunkline.inference.recognizers.whisper.model import (
@@ -155,7 +155,11 @@ class BatchedWhisper:
 
 
 def load_whisper(
-    model: str, device_name: str, random_weights: bool = False, cramped: bool = False
+    model: str,
+    device_name: str,
+    languages: Mapping[str, str] = {},
+    random_weights: bool = False,
+    cramped: bool = False,
 ) -> BatchedWhisper:
     """A `cramped` card holds few calls, and has better use for a big batch's memory."""
     device = torch.device(device_name)
@@ -163,7 +167,8 @@ def load_whisper(
         format_, source = layout.turbo_format(), random_source(device)
         model = "with random weights at the large-v3-turbo shape"
     else:
-        format_, source = layout.read_format(model), Tensors(model, layout.SETTING, "pt")
+        format_ = layout.read_format(model, languages=languages)
+        source = Tensors(model, layout.SETTING, "pt")
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     whisper = WhisperModel(format_.config, source, device, dtype)
     return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if cramped else _MAX_BATCH)

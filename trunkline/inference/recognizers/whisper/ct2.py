@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from trunkline.common import downloads
 from trunkline.inference.checkpoints import Tensors
-from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.recognizers.whisper.mel import HOP, log_mel
 from trunkline.inference.recognizers.whisper.model_format import (
     FULL_FRAMES,
@@ -41,8 +41,10 @@ class Ct2Whisper:
 
     available = True
 
-    def __init__(self, model: str, setting: str = SETTING) -> None:
-        self._format = read_format(model, setting)
+    def __init__(
+        self, model: str, setting: str = SETTING, languages: Mapping[str, str] = {}
+    ) -> None:
+        self._format = read_format(model, setting, languages)
         threads, config = min(downloads.cpu_count(), 4), self._format.config
         folder = _converted(model, setting, self._format)
         self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)

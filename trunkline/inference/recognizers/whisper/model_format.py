@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from tokenizers.models import BPE
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.checkpoints import read_json
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 
 SETTING = "recognizer.model"
 FULL_FRAMES = 3000
@@ -52,10 +52,8 @@ class WhisperFormat:
 
     def prompt(self, query: Query) -> list[int]:
         """The tokens before the first word: any earlier text, the language and the task."""
-        no_timestamps, spoken = (
-            self.generation["no_timestamps_token_id"],
-            self.language_id(query.language),
-        )
+        no_timestamps = self.generation["no_timestamps_token_id"]
+        spoken = self.language_id(query.language)
         task = [spoken, self.generation["task_to_id"]["transcribe"]] if spoken else []
         start = [self.config["decoder_start_token_id"], *task, no_timestamps]
         if not query.prompt:
@@ -92,7 +90,10 @@ class WhisperFormat:
         return list(dict.fromkeys(map(self.text, texts)))
 
 
-def read_format(model: str, setting: str = SETTING) -> WhisperFormat:
+def read_format(
+    model: str, setting: str = SETTING, languages: Mapping[str, str] = {}
+) -> WhisperFormat:
+    """Reads a checkpoint's format, and checks that it knows `languages`, given by setting."""
     config = read_json(model, "config.json", setting)
     if config.get("model_type") != "whisper":
         raise TrunklineError(
@@ -100,7 +101,10 @@ def read_format(model: str, setting: str = SETTING) -> WhisperFormat:
         )
     generation = read_json(model, "generation_config.json", setting)
     tokenizer = Tokenizer.from_str(json.dumps(read_json(model, "tokenizer.json", setting)))
-    return WhisperFormat(config, generation, tokenizer)
+    format_ = WhisperFormat(config, generation, tokenizer)
+    for language_setting, language in languages.items():
+        format_.language_id(language, language_setting)
+    return format_
 
 
 def turbo_format() -> WhisperFormat:

@@ -9,8 +9,8 @@ import re
 
 import numpy as np
 
-from trunkline.inference.voices import Sentence
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.media.audio.pcm import Samples
 
 _CLAUSE = re.compile(r"[,;:]\s+|\s*—\s*|[\uff0c\uff1b\uff1a、]")

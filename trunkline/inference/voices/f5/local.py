@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 if TYPE_CHECKING:
     from trunkline.inference.voices.f5.flow import Clause, Flow

@@ -16,10 +16,10 @@ import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Sentence
 from trunkline.inference.voices.f5.clauses import Joiner, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.remote_voice import RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample

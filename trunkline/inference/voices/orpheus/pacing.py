@@ -8,7 +8,7 @@ import bisect
 import math
 from collections.abc import Sequence
 
-from trunkline.inference.voices import Due
+from trunkline.inference.voices.interfaces import Due
 
 _GAIN = 1.15
 _FREE = 16  # a pass of this many costs about as much as a pass of one

@@ -10,7 +10,7 @@ from trunkline.common.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.checkpoints import read_json
 from trunkline.inference.gpu.shape import Shape
 from trunkline.inference.gpu.talker import Bands
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.interfaces import Sentence
 
 DEFAULT_MODEL = "unsloth/orpheus-3b-0.1-ft"
 FRAME_S = 2048 / 24_000

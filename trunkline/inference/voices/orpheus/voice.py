@@ -8,7 +8,7 @@ import numpy as np
 
 from trunkline.inference.gpu.graphs import bucket
 from trunkline.inference.gpu.talker import Talker
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence, Voice
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.calibration import calibrate
 from trunkline.inference.voices.orpheus.pacing import Pacer

@@ -10,7 +10,7 @@ import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices import Chunk, Due, Emit, FixedLength, Sentence
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers.frames import Assembler, Frame
 from trunkline.inference.voices.orpheus.snac.codec import CODES_PER_FRAME, SnacCodec

@@ -1,0 +1,66 @@
+"""The `Recognizer` seam, and the engines behind it. Each is imported only when chosen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from trunkline.contracts.wire import NO_HINT, Hint
+from trunkline.media.audio.pcm import Samples
+
+
+@dataclass(frozen=True)
+class Utterance:
+    samples: Samples  # at 16 kHz, and at most 30 s
+    language: str = ""  # the worker's own
+    hint: Hint = NO_HINT
+    output_tokens: int | None = None  # decode so many, whatever is heard, as with `ignore_eos`
+
+
+@dataclass(frozen=True)
+class Recognition:
+    texts: list[str]  # likeliest first, and none for an utterance without words
+    voiced: bool = False  # someone spoke clearly
+
+
+class Recognizer(Protocol):
+    max_batch: int
+    about: dict[str, str]
+
+    @property
+    def available(self) -> bool:
+        """False while a server that it needs is away."""
+
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]: ...
+
+
+@dataclass(frozen=True)
+class Query:
+    """One try at an utterance."""
+
+    samples: Samples
+    language: str = "en"
+    prompt: str = ""  # the text that seems to come before it
+    alternatives: bool = False  # whether more texts than the likeliest are wanted
+    full_window: bool = False  # whether to take no short cut
+    output_tokens: int | None = None  # as in `Utterance`
+
+
+@dataclass(frozen=True)
+class Decoded:
+    texts: list[str]  # likeliest first, and at least one
+    log_chance: float = 0  # the mean over the likeliest's tokens, if the engine tells
+    cut_off: bool = False  # it had not ended at the most tokens that its audio may take
+    margin: float = math.inf  # with alternatives: the log chance by which its closest call was won
+
+
+class RecognizerModel(Protocol):
+    """A model that writes something for any sound. `CheckedRecognizer` decides what to believe."""
+
+    max_batch: int
+    about: dict[str, str]
+
+    @property
+    def available(self) -> bool: ...
+
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]: ...

@@ -1,0 +1,78 @@
+"""The `Voice` seam, and the engines behind it. Each is imported only when chosen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
+from trunkline.media.audio.pcm import Samples
+
+
+class FixedLength(NamedTuple):
+    """An exact length of prompt and speech, as vLLM's `max_tokens` with `ignore_eos` gives."""
+
+    prompt_tokens: int
+    frames: int  # of 2048 samples at 24 kHz
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """At most one sentence."""
+
+    text: str
+    seed: int
+    length: FixedLength | None = None  # otherwise the model decides when to stop
+    speaker: str | None = None  # in place of the configured one
+    repeatable: bool = False  # the seed was asked for, so the audio should be the same every time
+
+    @property
+    def longest_s(self) -> float:
+        """Where speech that never stops is cut off: well over twice the usual length."""
+        return 2.5 + 2.4 * weight(self.text) / TYPICAL_WEIGHT_PER_S
+
+
+class Chunk(NamedTuple):
+    key: int
+    samples: Samples
+    last: bool = False
+    cut_off: bool = False
+    error: str | None = None  # on a last chunk: why the utterance failed
+
+
+class Due(NamedTuple):
+    """The utterance `key` runs out of audio in `slack_s`."""
+
+    slack_s: float
+    key: int
+
+
+Emit = Callable[[Sequence[Chunk]], None]
+
+
+class Voice(Protocol):
+    """All methods are called from the engine's thread. An utterance ends with its last chunk."""
+
+    rate_hz: int
+    about: dict[str, str]
+
+    @property
+    def available(self) -> bool:
+        """False while a server that it needs is away. It is read from any thread."""
+        return True
+
+    def streams(self, share: float) -> float:
+        """How many streams it can keep in real time with this share of its device, as measured."""
+
+    def close(self) -> None:
+        """Frees what it holds outside this process."""
+
+    def start(self, key: int, utterance: Sentence) -> bool:
+        """Returns False when there is no room just now."""
+
+    def stop(self, key: int) -> None: ...
+
+    def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
+        """Does one pass for as many of `waiting` as it sees fit, the most urgent first.
+
+        Returns False when there was nothing that it could do.
+        """
