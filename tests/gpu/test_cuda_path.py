@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from tests.support.signals import snr_db
-from trunkline.inference.gpu import kernels, torch_ops
+from trunkline.inference.gpu import kernels, sampling, sampling_kernel, torch_ops
+from trunkline.inference.gpu.sampling import Sampling
 from trunkline.inference.gpu.talker import Talker, TalkerLimits
-from trunkline.inference.gpu.transformer import FP8, Llama, Rows, Sampling, quantise, random_source
+from trunkline.inference.gpu.transformer import FP8, Llama, Rows, quantise, random_source
 from trunkline.inference.voices.orpheus.snac import kernels as codec_kernels
 from trunkline.inference.voices.orpheus.snac import torch_ops as plain_codec
 from trunkline.inference.voices.orpheus.snac import weights
@@ -90,7 +91,7 @@ def test_the_sampler_picks_what_the_plain_path_picks():
     draws, how = torch.rand(2000, device=CUDA), Sampling(0.6, 0.8, 1.1)
     got, wanted = (
         ops.sample(logits, seen.clone(), slots, slots % 2, draws, how)
-        for ops in (kernels, torch_ops)
+        for ops in (sampling_kernel, sampling)
     )
     assert (got != wanted).sum() <= 2  # a draw can fall within rounding of a boundary
 

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from trunkline.inference.gpu import kernels, torch_ops
-from trunkline.inference.gpu.transformer import Rows, Sampling
+from trunkline.inference.gpu import kernels, sampling, sampling_kernel, torch_ops
+from trunkline.inference.gpu.sampling import Sampling
+from trunkline.inference.gpu.transformer import Rows
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -17,8 +18,8 @@ def ints(values):
     return torch.tensor(values, dtype=torch.int32, device=DEVICE)
 
 
-def both(run):
-    for got, wanted in zip(run(kernels), run(torch_ops), strict=True):
+def both(run, fast=kernels, reference=torch_ops):
+    for got, wanted in zip(run(fast), run(reference), strict=True):
         torch.testing.assert_close(got, wanted, atol=2e-5, rtol=1e-4)
 
 
@@ -60,4 +61,4 @@ def test_sampling(how):
         assert (picks == 64).any() and (picks[may_stop == 0] < 64).all()
         return picks, seen
 
-    both(run)
+    both(run, sampling_kernel, sampling)

@@ -3,16 +3,16 @@ import torch
 from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 from transformers.generation import RepetitionPenaltyLogitsProcessor
 
-from trunkline.inference.gpu import rng, torch_ops
-from trunkline.inference.gpu.transformer import Sampling
+from trunkline.inference.gpu import sampling
+from trunkline.inference.gpu.sampling import Sampling
 
 
 def sample(logits, seen_codes, may_stop, how, count=20000):
     seen = torch.zeros(count, 15, dtype=torch.int8)
     seen[:, seen_codes] = 1
-    chance = torch.from_numpy(rng.uniform(np.full(count, 7), np.arange(count)))
+    chance = torch.from_numpy(sampling.seeded_uniform(np.full(count, 7), np.arange(count)))
     stops = torch.full((count,), may_stop)
-    return torch_ops.sample(
+    return sampling.sample(
         logits.expand(count, -1), seen, torch.arange(count), stops, chance, how
     ), seen
 

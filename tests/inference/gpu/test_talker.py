@@ -9,8 +9,8 @@ from transformers import AutoTokenizer, LlamaForCausalLM
 from tests.support.checkpoints import write_orpheus
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.gpu import torch_ops
+from trunkline.inference.gpu.sampling import Sampling
 from trunkline.inference.gpu.talker import Bands, Talker, TalkerLimits
-from trunkline.inference.gpu.transformer import Sampling
 from trunkline.inference.voices.orpheus.loader import load_llama
 from trunkline.inference.voices.orpheus.token_layout import BANDS
 

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu import rng
 from trunkline.inference.gpu.graphs import TALKER, Lane, Staged, bucket, buckets
 from trunkline.inference.gpu.kv_cache import SPARE, PageAllocator
-from trunkline.inference.gpu.transformer import Llama, Rows, Sampling, TransformerOps
+from trunkline.inference.gpu.sampling import Sampling, sample, seeded_uniform
+from trunkline.inference.gpu.transformer import Llama, Rows, TransformerOps
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Talker:
         self, model: Llama, ops: TransformerOps, bands: Bands, how: Sampling, limits: TalkerLimits
     ) -> None:
         self._model, self._ops, self._bands, self._how, self.limits = model, ops, bands, how, limits
+        self._sample = sample
+        if model.device.type == "cuda":
+            from trunkline.inference.gpu import sampling_kernel
+
+            self._sample = sampling_kernel.sample
         shape, device, steps = model.shape, model.device, len(bands.starts)
         slots, batch = limits.streams + 1, bucket(limits.streams)
         most_rows = bucket(batch + limits.prefill)
@@ -133,7 +138,7 @@ class Talker:
             rows = inputs[:, end : (end := end + len(prompt))]
             rows[0], rows[1], rows[2] = prompt, slot, range(len(prompt))
         counters = positions + np.arange(steps)[:, None]
-        self._draws.host[:, : len(batch)] = rng.uniform(self._seeds[batch], counters)
+        self._draws.host[:, : len(batch)] = seeded_uniform(self._seeds[batch], counters)
 
         with self._lane.active():
             for staged in (self._inputs, self._draws, self._tables):
@@ -165,7 +170,7 @@ class Talker:
         for step, (head, ids) in enumerate(zip(self._heads, self._ids, strict=True)):
             logits = torch.mm(hidden, head.T, out=self.logits[step, :size])
             seen, chance = self._seen[:, step], self._draws.device[step, :size]
-            picks = self._ops.sample(logits, seen, slots, may_stop, chance, self._how)
+            picks = self._sample(logits, seen, slots, may_stop, chance, self._how)
             self._picks.device[:size, step] = picks
             if step + 1 < len(self._heads):
                 hidden = self._forward(ids.index_select(0, picks), step + 1)

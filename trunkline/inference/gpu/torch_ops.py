@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trunkline.inference.gpu.transformer import FP8, FP8_MAX, Rows, Sampling, Scaled, quantise
+from trunkline.inference.gpu.transformer import FP8, FP8_MAX, Rows, Scaled, quantise
 
 
 def linear(x: Scaled, weight: Scaled, dtype: torch.dtype) -> Tensor:
@@ -48,29 +48,3 @@ def gate(x: Tensor, fp8: bool) -> Scaled:
     gates, values = x.chunk(2, -1)
     out = functional.silu(gates) * values
     return quantise(out) if fp8 else Scaled(out)
-
-
-def sample(
-    logits: Tensor, seen: Tensor, slots: Tensor, may_stop: Tensor, draws: Tensor, how: Sampling
-) -> Tensor:
-    """Picks a column for each row, and marks it in `seen` ([slots, codes]).
-
-    The column after the codes is the stop id. The order is vLLM's: penalty (once for each id,
-    however often it came), temperature, top-p. `draws` in [0, 1) then pick along the columns.
-    """
-    codes, slots = seen.shape[1], slots.long()
-    z = logits[:, : codes + 1].to(torch.float32, copy=True)
-    penalised = torch.where(z > 0, z / how.repetition_penalty, z * how.repetition_penalty)
-    z = torch.where(functional.pad(seen[slots], (0, 1)).bool(), penalised, z)
-    z[:, codes].masked_fill_(may_stop == 0, -torch.inf)
-    if how.temperature == 0:
-        picks = z.argmax(1)
-    else:
-        p = (z / how.temperature).softmax(1)
-        ranked = p.sort(1, descending=True).values
-        least = ranked.masked_fill(ranked.cumsum(1) - ranked >= how.top_p, 1).amin(1, keepdim=True)
-        running = (p * (p >= least)).double().cumsum(1)
-        picks = (running <= draws[:, None] * running[:, -1:]).sum(1)
-    is_code = picks < codes
-    seen[slots[is_code], picks[is_code]] = 1
-    return picks.int()

@@ -5,7 +5,6 @@ position. So a prompt is just more rows, and shares a pass and its weight reads 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
@@ -24,13 +23,6 @@ class Rows(NamedTuple):
     slots: Tensor  # [rows] the stream's place in `tables`
     positions: Tensor  # [rows]
     tables: Tensor  # [slots, pages per stream]
-
-
-@dataclass(frozen=True)
-class Sampling:
-    temperature: float  # 0 is greedy
-    top_p: float
-    repetition_penalty: float
 
 
 class Scaled(NamedTuple):
@@ -57,16 +49,6 @@ class TransformerOps(Protocol):
     def attend(self, qkv: Tensor, rotations: Tensor, cache: Tensor, rows: Rows) -> Scaled: ...
 
     def gate(self, x: Tensor, fp8: bool) -> Scaled: ...
-
-    def sample(
-        self,
-        logits: Tensor,
-        seen: Tensor,
-        slots: Tensor,
-        may_stop: Tensor,
-        draws: Tensor,
-        how: Sampling,
-    ) -> Tensor: ...
 
 
 class Layer(NamedTuple):

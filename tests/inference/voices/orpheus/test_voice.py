@@ -9,7 +9,7 @@ import pytest
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.gpu import torch_ops
+from trunkline.inference.gpu import sampling
 from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
@@ -55,17 +55,17 @@ def rig(orpheus_folder, small_snac_folder):
 
 
 @pytest.fixture
-def stop_at(monkeypatch):
+def stop_at(rig, monkeypatch):
     """Makes the model ask for the stop id at every so many steps, and never otherwise."""
 
     def arrange(period):
-        sample, calls = torch_ops.sample, iter(range(1, 10**6))
+        sample, calls = sampling.sample, iter(range(1, 10**6))
 
         def nudged(logits, *rest):
             logits[:, 4096] = 100 if next(calls) % period == 0 else -100
             return sample(logits, *rest)
 
-        monkeypatch.setattr(torch_ops, "sample", nudged)
+        monkeypatch.setattr(rig.voice._talker, "_sample", nudged)
 
     return arrange
 

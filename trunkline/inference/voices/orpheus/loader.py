@@ -5,9 +5,10 @@ import torch
 from trunkline.common.errors import TrunklineError
 from trunkline.inference import checkpoints
 from trunkline.inference.gpu import devices, torch_ops
+from trunkline.inference.gpu.sampling import Sampling
 from trunkline.inference.gpu.shape import Shape
 from trunkline.inference.gpu.talker import Talker, TalkerLimits
-from trunkline.inference.gpu.transformer import Llama, Sampling, TransformerOps, random_source
+from trunkline.inference.gpu.transformer import Llama, TransformerOps, random_source
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.inference.voices.orpheus.token_layout import DEFAULT_MODEL

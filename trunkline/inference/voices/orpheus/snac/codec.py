@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu import rng
 from trunkline.inference.gpu.graphs import CODEC, Lane, Staged, bucket, buckets
+from trunkline.inference.gpu.sampling import seeded_uniform
 from trunkline.inference.voices.orpheus.snac.decoder import Decoder, SnacOps, SnacRows
 from trunkline.media.audio.pcm import Samples
 
@@ -60,7 +60,9 @@ class SnacCodec:
             return False
         self._frames[batch[: len(slots)]] += 1
         steps = self._steps[batch]
-        noise_at = rng.uniform(self._seeds[batch], steps + _NOISE_COUNTER) * (len(self._noise) - 1)
+        noise_at = seeded_uniform(self._seeds[batch], steps + _NOISE_COUNTER) * (
+            len(self._noise) - 1
+        )
         inputs, size = self._inputs.host, bucket(len(batch))
         inputs[:] = 0
         inputs[:4, : len(batch)] = batch, steps, self._frames[batch], noise_at

@@ -1,0 +1,51 @@
+"""Seeded sampling in torch ops: the CPU path, and the reference for `sampling_kernel`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float  # 0 is greedy
+    top_p: float
+    repetition_penalty: float
+
+
+def seeded_uniform(seeds: NDArray[np.int64], counters: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Numbers in [0, 1) that no other row affects: SplitMix64's output for (seed, counter)."""
+    z = (seeds.astype(np.uint64) << np.uint64(32)) + counters.astype(np.uint64) + np.uint64(1)
+    z *= np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.asarray((z >> np.uint64(40)) / 2**24, np.float32)
+
+
+def sample(
+    logits: Tensor, seen: Tensor, slots: Tensor, may_stop: Tensor, draws: Tensor, how: Sampling
+) -> Tensor:
+    """Picks a column for each row, and marks it in `seen` ([slots, codes]).
+
+    The column after the codes is the stop id. The order is vLLM's: penalty (once for each id,
+    however often it came), temperature, top-p. `draws` in [0, 1) then pick along the columns.
+    """
+    codes, slots = seen.shape[1], slots.long()
+    z = logits[:, : codes + 1].to(torch.float32, copy=True)
+    penalised = torch.where(z > 0, z / how.repetition_penalty, z * how.repetition_penalty)
+    z = torch.where(functional.pad(seen[slots], (0, 1)).bool(), penalised, z)
+    z[:, codes].masked_fill_(may_stop == 0, -torch.inf)
+    if how.temperature == 0:
+        picks = z.argmax(1)
+    else:
+        p = (z / how.temperature).softmax(1)
+        ranked = p.sort(1, descending=True).values
+        least = ranked.masked_fill(ranked.cumsum(1) - ranked >= how.top_p, 1).amin(1, keepdim=True)
+        running = (p * (p >= least)).double().cumsum(1)
+        picks = (running <= draws[:, None] * running[:, -1:]).sum(1)
+    is_code = picks < codes
+    seen[slots[is_code], picks[is_code]] = 1
+    return picks.int()
