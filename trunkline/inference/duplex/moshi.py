@@ -52,9 +52,8 @@ class Moshi:
         resampler = Resampler(wire.RECOGNIZER_RATE_HZ, self.rate_hz)
         while True:
             if isinstance(message, wire.Audio):
-                frames, dropped_s = window.feed(
-                    resampler.process(to_float(from_bytes(message.pcm)))
-                )
+                samples = resampler.process(to_float(from_bytes(message.pcm)))
+                frames, dropped_s = window.feed(samples)
                 if dropped_s:
                     talk.send(wire.Dropped(talk.stream, dropped_s))
                 for frame in frames:

@@ -10,15 +10,8 @@ from websockets.exceptions import ConnectionClosed
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import realtime_events
+from trunkline.inference.duplex import realtime_events, sockets
 from trunkline.inference.duplex.interfaces import Talk, UnfitError
-from trunkline.inference.duplex.sockets import (
-    ANSWER_S,
-    NonsenseError,
-    Patience,
-    opened,
-    with_query,
-)
 from trunkline.inference.duplex.window import FRAME_S, Window
 from trunkline.media.audio.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
 from trunkline.settings import DuplexSettings, token
@@ -69,16 +62,15 @@ class Nemotron:
             "turn_detection": None,
             "extra_body": {"auto_response": True, "realtime_tools": tools},
         }
-        prompt = (
-            len(msgspec.json.encode([instructions, tools])) // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
-        )
+        prompt_bytes = len(msgspec.json.encode([instructions, tools]))
+        prompt = prompt_bytes // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
         if POSITIONS - prompt < 2 * _LAST_FRAMES:
             raise UnfitError("The agent's instructions and tools would fill Nemotron's context.")
-        url = with_query(url, {"duplex": "1", "autostart": "0"})
-        async with opened(self.product, url, self._key) as socket:
+        url = sockets.with_query(url, {"duplex": "1", "autostart": "0"})
+        async with sockets.opened(self.product, url, self._key) as socket:
             try:
                 await realtime_events.send(socket, "session.update", session=session)
-                first = await in_time(realtime_events.receive(socket), ANSWER_S)
+                first = await in_time(realtime_events.receive(socket), sockets.ANSWER_S)
                 if first.type != "session.created":
                     raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
                 talk.begin(clocked=True)
@@ -123,13 +115,13 @@ class _Session:
             message = await talk.inbox.get()
 
     async def _listen(self) -> None:
-        talk, patience = self._talk, Patience()
+        talk, patience = self._talk, sockets.Patience()
         while True:
             event = await in_time(realtime_events.receive(self._socket), patience.left_s)
             match event.type:
                 case "response.output_audio.delta":
                     if event.sample_rate_hz not in (None, self._rate_hz):
-                        raise NonsenseError(f"audio at {event.sample_rate_hz} Hz")
+                        raise sockets.NonsenseError(f"audio at {event.sample_rate_hz} Hz")
                     if len(samples := event.samples()):
                         patience.renew()
                         self._heard(samples)

@@ -1,9 +1,11 @@
 """Any server with OpenAI's Realtime API. It finds the turns, and is told how much was heard."""
 
 import asyncio
+import functools
 import logging
 
 import numpy as np
+from cachetools import FIFOCache
 from websockets.asyncio.client import ClientConnection
 
 from trunkline.common.errors import TrunklineError
@@ -58,7 +60,8 @@ class Realtime:
 class _Session:
     def __init__(self, socket: ClientConnection, talk: Talk) -> None:
         self._socket, self._talk = socket, talk
-        self._replies: dict[str, int] = {}  # by item id
+        self._send = functools.partial(realtime_events.send, socket)
+        self._replies: FIFOCache[str, int] = FIFOCache(_MOST_REMEMBERED)  # by item id
         self._count = 0
         self._open: set[int] = set()
         self._responding = self._owes_response = False
@@ -84,9 +87,7 @@ class _Session:
             match message:
                 case wire.Audio(pcm=pcm):
                     audio = to_pcm(resampler.process(to_float(from_bytes(pcm)))).tobytes()
-                    await realtime_events.send(
-                        self._socket, "input_audio_buffer.append", audio=audio
-                    )
+                    await self._send("input_audio_buffer.append", audio=audio)
                 case wire.ToolResult():
                     await realtime_events.send_result(self._socket, message)
                     self._tools.discard(message.id)
@@ -94,14 +95,10 @@ class _Session:
                     await self._go_on()
                 case wire.Heard(reply=reply, samples=samples):
                     # Rounded down, since to name more than there is would be an error.
-                    heard = {
-                        "content_index": 0,
-                        "audio_end_ms": 1000 * samples // talk.request.rate_hz,
-                    }
+                    heard_ms = 1000 * samples // talk.request.rate_hz
+                    heard = {"content_index": 0, "audio_end_ms": heard_ms}
                     for item in [item for item, number in self._replies.items() if number == reply]:
-                        await realtime_events.send(
-                            self._socket, "conversation.item.truncate", item_id=item, **heard
-                        )
+                        await self._send("conversation.item.truncate", item_id=item, **heard)
             message = await talk.inbox.get()
 
     async def _take(self, event: realtime_events.RealtimeEvent) -> bool:
@@ -163,7 +160,7 @@ class _Session:
     async def _ask(self, **fields: object) -> None:
         self._responding = True
         self._expect(True)
-        await realtime_events.send(self._socket, "response.create", **fields)
+        await self._send("response.create", **fields)
 
     def _expect(self, reply: bool) -> None:
         self._limit.reschedule(asyncio.get_running_loop().time() + _REPLY_S if reply else None)
@@ -171,6 +168,4 @@ class _Session:
     def _reply(self, event: realtime_events.RealtimeEvent) -> int:
         if (item := event.item_id or "") not in self._replies:
             self._replies[item] = self._count = self._count + 1
-            if len(self._replies) > _MOST_REMEMBERED:
-                del self._replies[next(iter(self._replies))]
         return self._replies[item]

@@ -1,7 +1,6 @@
 """The JSON events of OpenAI's Realtime API, as far as they are read. vLLM-Omni's are the same."""
 
 import base64
-import binascii
 
 import msgspec
 from websockets.asyncio.client import ClientConnection
@@ -49,7 +48,7 @@ class RealtimeEvent(msgspec.Struct):
     def samples(self) -> Samples:
         try:
             return to_float(from_bytes(base64.b64decode(self.delta or "", validate=True)))
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise NonsenseError("audio that is not 16-bit samples in base64") from None
 
     def tool_call(self, stream: int) -> wire.ToolCall | None:

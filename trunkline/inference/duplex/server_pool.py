@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
@@ -17,7 +16,7 @@ from trunkline.inference.duplex.nemotron import Nemotron
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
-from trunkline.inference.remote.endpoint import round_trip
+from trunkline.inference.remote.endpoint import host_and_port, round_trip
 from trunkline.media.audio.resample import design
 from trunkline.settings import DuplexSettings
 
@@ -42,11 +41,6 @@ class _Server:
     rests_until_s: float = 0.0
 
     @property
-    def address(self) -> tuple[str, int]:
-        parts = urlsplit(self.url)
-        return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
-
-    @property
     def usable(self) -> bool:
         return self.up and time.monotonic() >= self.rests_until_s
 
@@ -56,7 +50,7 @@ class ServerPool:
         self._model = _MODELS[settings.engine](settings)
         self._each = settings.calls_per_server or self._model.calls_per_server
         self._servers = [_Server(url) for url in dict.fromkeys(settings.urls)]
-        trips = [round_trip(*server.address) for server in self._servers]
+        trips = [round_trip(*host_and_port(server.url)) for server in self._servers]
         for server, trip in zip(self._servers, trips, strict=True):
             server.up = trip != "unknown"
         if not any(server.up for server in self._servers):
@@ -107,7 +101,7 @@ class ServerPool:
     async def _probe(self, server: _Server) -> None:
         up = False
         with contextlib.suppress(OSError):
-            _, writer = await in_time(asyncio.open_connection(*server.address), ANSWER_S)
+            _, writer = await in_time(asyncio.open_connection(*host_and_port(server.url)), ANSWER_S)
             writer.close()
             up = True
         if server.up and not up:

@@ -1,13 +1,12 @@
 """Checks that the hardware that a profile asks for is there, and keeps within its memory."""
 
 import contextlib
-import functools
 import importlib.util
-import resource
 import sys
-import time
 from collections.abc import Iterator
-from pathlib import Path
+
+import psutil
+from cachetools.func import ttl_cache
 
 from trunkline.common.errors import TrunklineError
 
@@ -71,17 +70,10 @@ def free_bytes(memory_gb: float | None) -> int:
     return min(free, int(memory_gb * 1e9) - _DRIVER_BYTES - torch.cuda.memory_reserved())
 
 
+@ttl_cache(ttl=1)
 def memory_mb() -> tuple[int, int]:
     """What this process holds of the host, and what is in use on its GPU."""
-    return _memory_mb(int(time.monotonic()))
-
-
-@functools.lru_cache(1)
-def _memory_mb(second: int) -> tuple[int, int]:
-    host = device = 0
-    with contextlib.suppress(OSError):
-        host = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    free = total = 0
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         free, total = torch.cuda.mem_get_info()
-        device = total - free
-    return host // 10**6, device // 10**6
+    return psutil.Process().memory_info().rss // 10**6, (total - free) // 10**6

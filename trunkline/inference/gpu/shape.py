@@ -56,15 +56,13 @@ class Shape:
     def rotations(self, positions: int) -> torch.Tensor:
         """[positions, cos and sin, head_dim / 2]"""
         rope = self.rope
-        speed: torch.Tensor = 1 / rope["rope_theta"] ** (
-            torch.arange(0, self.head_dim, 2) / self.head_dim
-        )
+        exponents = torch.arange(0, self.head_dim, 2) / self.head_dim
+        inv_freq: torch.Tensor = 1 / rope["rope_theta"] ** exponents
         if rope["rope_type"] == "llama3":
             # Waves that turn often within the original context stay; slow ones are slowed further.
-            turns = rope["original_max_position_embeddings"] * speed / (2 * math.pi)
+            turns = rope["original_max_position_embeddings"] * inv_freq / (2 * math.pi)
             low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-            speed = torch.lerp(
-                speed / rope["factor"], speed, ((turns - low) / (high - low)).clamp(0, 1)
-            )
-        angle = torch.arange(positions)[:, None] * speed
+            kept = ((turns - low) / (high - low)).clamp(0, 1)
+            inv_freq = torch.lerp(inv_freq / rope["factor"], inv_freq, kept)
+        angle = torch.arange(positions)[:, None] * inv_freq
         return torch.stack([angle.cos(), angle.sin()], 1)

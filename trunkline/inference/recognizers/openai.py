@@ -1,17 +1,17 @@
 """Any server with OpenAI's `/v1/audio/transcriptions`."""
 
 import io
-import wave
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+import soundfile
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.recognizers.interfaces import Decoded, Query
-from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.inference.remote.endpoint import OPENAI_COMPATIBLE, Endpoint
 from trunkline.inference.remote.request_loop import RequestLoop
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import RecognizerSettings, token
@@ -29,9 +29,7 @@ class OpenAiRecognizer:
     def __init__(self, settings: RecognizerSettings) -> None:
         assert settings.url
         key = token("recognizer.api_key_env", settings.api_key_env)
-        self._endpoint = Endpoint(
-            "an OpenAI-compatible server", settings.url, key, "recognizer.url"
-        )
+        self._endpoint = Endpoint(OPENAI_COMPATIBLE, settings.url, key, "recognizer.url")
         self.max_batch, self._settings = 1, settings
         self.about = {
             "recognizer": f"{settings.model} on {self._endpoint.name}",
@@ -52,12 +50,11 @@ class OpenAiRecognizer:
         if self._doubted:  # a list of models says little about a model
             silence = np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32)
             await self._ask(Query(silence, self._settings.language))
-        return (await self._endpoint.status("models") or 500) < 500
+        return await self._endpoint.responds()
 
     async def _ask(self, query: Query) -> str:
-        with wave.open(file := io.BytesIO(), "wb") as wav:
-            wav.setparams((1, 2, RECOGNIZER_RATE_HZ, 0, "NONE", ""))
-            wav.writeframes(to_pcm(query.samples).tobytes())
+        file = io.BytesIO()
+        soundfile.write(file, to_pcm(query.samples), RECOGNIZER_RATE_HZ, format="WAV")
         endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
         fields = {"model": self._settings.model, "language": query.language}
         fields |= {"prompt": query.prompt} if query.prompt else {}

@@ -5,12 +5,14 @@ import socket
 import time
 from collections.abc import AsyncIterator
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import msgspec
 
 from trunkline.common.errors import TrunklineError
 
+OPENAI_COMPATIBLE = "an OpenAI-compatible server"
 PROBE_S = 5
 _QUOTED, _LONGEST_ANSWER = 300, 2**24
 _T = TypeVar("_T")
@@ -60,6 +62,10 @@ class Endpoint:
                 return (await client.get(self.url.join(path))).status_code
         return None
 
+    async def responds(self) -> bool:
+        """Whether a server is there. Many have no list of models, so a 404 will do."""
+        return (await self.status("models") or 500) < 500
+
     @contextlib.asynccontextmanager
     async def post(self, path: str, **content: Any) -> AsyncIterator[httpx.Response]:
         """It has a connection to itself, since closing that is how servers are told to abort.
@@ -82,9 +88,7 @@ class Endpoint:
             return self.parse(await _start_of(response, _LONGEST_ANSWER), kind)
 
     def round_trip(self) -> str:
-        return round_trip(
-            self.url.host, self.url.port or (443 if self.url.scheme == "https" else 80)
-        )
+        return round_trip(*host_and_port(str(self.url)))
 
     def parse(self, data: bytes | str, kind: type[_T]) -> _T:
         try:
@@ -123,6 +127,11 @@ async def _start_of(response: httpx.Response, size: int) -> bytes:
         if len(body) >= size:
             break
     return bytes(body)
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
 
 
 def round_trip(host: str, port: int) -> str:

@@ -89,10 +89,9 @@ class RecognizerLoop:
         except Exception as error:  # these callers are told; the others go on
             unforeseen = not isinstance(error, TrunklineError)
             log.error("The recogniser failed: %s", error, exc_info=unforeseen)
+            reason = f"the recogniser failed: {error}"
             for job in jobs:
-                answers[job.peer].append(
-                    wire.Failed(job.request.stream, f"the recogniser failed: {error}")
-                )
+                answers[job.peer].append(wire.Failed(job.request.stream, reason))
         else:
             for job, heard in zip(jobs, results, strict=True):
                 text, *others = heard.texts or [""]

@@ -31,21 +31,10 @@ _WAV_HEADER = struct.pack(
     "<4sI4s4sIHHIIHH4sI", b"RIFF", _UNKNOWN, b"WAVE", b"fmt ", 16, 1, 1,
     _RATE_HZ, 2 * _RATE_HZ, 2, 16, b"data", _UNKNOWN
 )  # fmt: skip
-_THEIR_VOICES = [
-    "alloy",
-    "ash",
-    "ballad",
-    "cedar",
-    "coral",
-    "echo",
-    "fable",
-    "marin",
-    "nova",
-    "onyx",
-    "sage",
-    "shimmer",
-    "verse",
-]
+_OPENAI_VOICES = (
+    "alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage",
+    "shimmer", "verse",
+)  # fmt: skip
 _MOST_BYTES = 25 * 2**20
 _MOST_AUDIO_S = 600
 _UNREAD_S = 30  # a client that stops reading loses its stream
@@ -109,7 +98,7 @@ def openai_routes(services: WorkerServices, settings: Settings, token: str | Non
             client = stack.enter_context(contextlib.closing(LocalClient(services)))
             if not client.open():
                 return _busy()
-            speaker = None if asked.voice in _THEIR_VOICES else asked.voice or None
+            speaker = None if asked.voice in _OPENAI_VOICES else asked.voice or None
             audio = client.speak(asked.input, speaker, _RATE_HZ)
             try:  # while a failure can still be a status
                 first_audio = await anext(audio, b"")
@@ -172,11 +161,9 @@ def _refusal(request: Request, token: str | None) -> Response | None:
 
 
 def _busy() -> Response:
-    response = _error(429, "The worker is at its capacity.")
-    response.headers["Retry-After"] = "1"
-    return response
+    return _error(429, "The worker is at its capacity.", {"Retry-After": "1"})
 
 
-def _error(status: int, message: str) -> Response:
+def _error(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     kind = "server_error" if status >= 500 else "invalid_request_error"
-    return JSONResponse({"error": {"message": message, "type": kind}}, status)
+    return JSONResponse({"error": {"message": message, "type": kind}}, status, headers)

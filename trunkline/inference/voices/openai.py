@@ -5,7 +5,8 @@ from collections.abc import AsyncGenerator
 
 import numpy as np
 
-from trunkline.inference.remote.endpoint import Endpoint
+from trunkline.contracts.wire import RATES_HZ
+from trunkline.inference.remote.endpoint import OPENAI_COMPATIBLE, Endpoint
 from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
@@ -15,7 +16,6 @@ from trunkline.settings import VoiceSettings, WorkerSettings, token
 _ENCODINGS = {(1, 16): ("<i2", 2**15), (1, 32): ("<i4", 2**31), (3, 32): ("<f4", 1)}
 _EXTENSIBLE = 0xFFFE
 _MOST_HEADER = 2**16
-_RATES_HZ = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 
 
 class WavStream:
@@ -31,13 +31,10 @@ class WavStream:
         self._unread += data
         if not (self._in_data or self._read_header()):
             return np.zeros(0, np.float32)
-        whole = len(self._unread) - len(self._unread) % (
-            np.dtype(self._encoding).itemsize * self._channels
-        )
-        values, self._unread = (
-            np.frombuffer(self._unread[:whole], self._encoding),
-            self._unread[whole:],
-        )
+        frame_bytes = np.dtype(self._encoding).itemsize * self._channels
+        whole = len(self._unread) - len(self._unread) % frame_bytes
+        values = np.frombuffer(self._unread[:whole], self._encoding)
+        self._unread = self._unread[whole:]
         mono = values.reshape(-1, self._channels).mean(1, np.float32) / self._scale
         return np.asarray(np.nan_to_num(mono).clip(-1, 1), np.float32)
 
@@ -62,7 +59,7 @@ class WavStream:
     def _read_format(self, chunk: bytes) -> None:
         kind, channels, rate_hz, _, _, bits, inner = struct.unpack("<HHIIHH8xH", chunk[:26])
         encoding = _ENCODINGS.get((inner if kind == _EXTENSIBLE else kind, bits))
-        if not (encoding and channels in (1, 2) and rate_hz in _RATES_HZ):
+        if not (encoding and channels in (1, 2) and rate_hz in RATES_HZ):
             raise ValueError(f"a WAV of {channels} channels and {bits} bits at {rate_hz} Hz")
         (self._encoding, self._scale), self._channels, self.rate_hz = encoding, channels, rate_hz
 
@@ -72,8 +69,7 @@ class _Speaker:
         self.name, self._endpoint, self._settings = endpoint.name, endpoint, settings
 
     async def answers(self) -> bool:
-        """Many servers have no list of models, but any answer shows that one is there."""
-        return (await self._endpoint.status("models") or 500) < 500
+        return await self._endpoint.responds()
 
     async def speak(self, utterance: Sentence) -> AsyncGenerator[Samples, None]:
         request = {
@@ -100,7 +96,7 @@ class _Speaker:
 def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> RemoteAudioVoice:
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
-    endpoint = Endpoint("an OpenAI-compatible server", settings.url, key)
+    endpoint = Endpoint(OPENAI_COMPATIBLE, settings.url, key)
     about = {
         "voice": f"{settings.model} on {endpoint.name}",
         "voice round trip": endpoint.round_trip(),

@@ -1,6 +1,6 @@
 """Piper: a small voice for the CPU. It is GPL-3.0, and only a worker's process loads it."""
 
-import time
+import timeit
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
@@ -34,11 +34,10 @@ class PiperVoice(Voice):
         """`others` are more speakers to load, by the setting that names each."""
         name, threads = settings.name or DEFAULT_VOICE, min(downloads.cpu_count(), 4)
         self._speakers: dict[str, PiperModel] = {}
+        source = settings.model or HUB
         for setting, speaker in {"voice.name": name, **others}.items():
             if speaker not in self._speakers:
-                self._speakers[speaker] = PiperModel(
-                    settings.model or HUB, speaker, setting, threads
-                )
+                self._speakers[speaker] = PiperModel(source, speaker, setting, threads)
         self._default = self._speakers[name]
         self._costs = {model: _cost(model) for model in self._speakers.values()}
         self._utterances: dict[int, Sentence] = {}
@@ -113,10 +112,4 @@ class _PauseLimit:
 
 def _cost(model: PiperModel) -> float:
     """Seconds of work for a second of speech."""
-
-    def once() -> float:
-        started_s = time.perf_counter()
-        length = len(model.reference())
-        return (time.perf_counter() - started_s) * model.rate_hz / length
-
-    return min(once(), once())
+    return min(timeit.repeat(model.reference, number=1, repeat=2)) / model.reference_s

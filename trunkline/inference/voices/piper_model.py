@@ -29,7 +29,7 @@ class PiperModel:
     def __init__(self, model: str, name: str, setting: str, threads: int) -> None:
         path = _fetch(model, name, setting)
         first, *second = (downloads.open_onnx(path, threads, half) for half in _halves(path))
-        self._vocoder = second[0] if second else None
+        self._vocoder, self.in_pieces = second[0] if second else None, bool(second)
         import piper  # after open_onnx, which turns ONNX Runtime's telemetry off
 
         config = piper.PiperConfig.from_dict(json.loads(Path(f"{path}.json").read_bytes()))
@@ -37,7 +37,8 @@ class PiperModel:
         self.rate_hz = int(config.sample_rate)
         self._steady_style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0)
         self._gain = 1.0
-        self._gain = _PEAK / float(np.abs(self.reference()).max())
+        self._gain = _PEAK / float(np.abs(reference := self.reference()).max())
+        self.reference_s = len(reference) / self.rate_hz
 
     def reference(self) -> Samples:
         """A typical sentence, the same every time."""
@@ -63,10 +64,6 @@ class PiperModel:
         wanted: Samples = audio.reshape(piece.shape[2], -1)[start - first : end - first].ravel()
         return (wanted * self._gain).clip(-1, 1)
 
-    @property
-    def in_pieces(self) -> bool:
-        return self._vocoder is not None
-
 
 def _fetch(model: str, name: str, setting: str) -> Path:
     file = f"{name}.onnx"
@@ -85,13 +82,13 @@ def _halves(path: Path) -> list[bytes]:
     except Exception as error:  # protobuf's
         raise TrunklineError(f"{path} is not a usable ONNX model: {error}") from None
     inputs, output = [each.name for each in whole.graph.input], whole.graph.output[0].name
-    seams = [node.input[0] for node in whole.graph.node if "dec.conv_pre.weight" in node.input]
-    if "sid" in inputs or not seams:
+    latents = [node.input[0] for node in whole.graph.node if "dec.conv_pre.weight" in node.input]
+    if "sid" in inputs or not latents:
         return [whole.SerializeToString()]
-    seam = onnx.helper.make_tensor_value_info(seams[0], onnx.TensorProto.FLOAT, [1, None, None])
-    whole.graph.value_info.append(seam)
+    latent = onnx.helper.make_tensor_value_info(latents[0], onnx.TensorProto.FLOAT, [1, None, None])
+    whole.graph.value_info.append(latent)
     cut = onnx.utils.Extractor(whole).extract_model
-    return [half.SerializeToString() for half in (cut(inputs, seams), cut(seams, [output]))]
+    return [half.SerializeToString() for half in (cut(inputs, latents), cut(latents, [output]))]
 
 
 def _tame(text: str) -> str:

@@ -23,9 +23,8 @@ class ReplayVoice(Voice):
 
     def start(self, key: int, utterance: Sentence) -> bool:
         samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
-        self._frames_left[key] = (
-            utterance.length.frames if utterance.length else samples // _FRAME + 1
-        )
+        length = utterance.length
+        self._frames_left[key] = length.frames if length else samples // _FRAME + 1
         return True
 
     def stop(self, key: int) -> None:

@@ -15,18 +15,14 @@ from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.gpu.graphs import RECOGNIZER, Lane, Staged
 from trunkline.inference.gpu.transformer import random_source
 from trunkline.inference.recognizers.interfaces import Decoded, Query
-from trunkline.inference.recognizers.whisper import model_format as layout
+from trunkline.inference.recognizers.whisper import model_format
 from trunkline.inference.recognizers.whisper.mel_torch import SAMPLES, LogMel
 from trunkline.inference.recognizers.whisper.model import (
     AUDIO_POSITIONS,
     TEXT_POSITIONS,
     WhisperModel,
 )
-from trunkline.inference.recognizers.whisper.model_format import (
-    MAX_PROMPT_TOKENS,
-    DecodeStep,
-    WhisperFormat,
-)
+from trunkline.inference.recognizers.whisper.model_format import DecodeStep, WhisperFormat
 
 log = logging.getLogger(__name__)
 
@@ -56,13 +52,13 @@ class BatchedWhisper:
         self._audio, self._text = cache(AUDIO_POSITIONS), cache(TEXT_POSITIONS)
         self._log_mel = LogMel(format_.config["num_mel_bins"], device)
         self._samples = Staged(lane, (max_batch, SAMPLES), torch.float32)
-        self._prompts = Staged(lane, (max_batch, MAX_PROMPT_TOKENS), torch.int64)
+        self._prompts = Staged(lane, (max_batch, model_format.MAX_PROMPT_TOKENS), torch.int64)
         self._positions = Staged(lane, (max_batch, 1), torch.int64)  # of each row's newest token
         # At each position, the token that was picked and its rival, and the logs of their chances.
         self._tokens = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.int64)
         self._chances = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.float32)
         self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
-        self._prompt_positions = torch.arange(MAX_PROMPT_TOKENS, device=device)
+        self._prompt_positions = torch.arange(model_format.MAX_PROMPT_TOKENS, device=device)
 
         allowed = torch.full((2, format_.config["vocab_size"]), -torch.inf)
         allowed[:, : format_.end + 1] = 0
@@ -82,7 +78,7 @@ class BatchedWhisper:
             self._prompts.host[row, : len(prompt)] = prompt
             self._positions.host[row] = len(prompt) - 1
             starts.append(len(prompt))
-        bounds = [layout.token_limit(query) for query in queries]
+        bounds = [model_format.token_limit(query) for query in queries]
         picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
         with self._lane.active():
             for staged in (self._samples, self._prompts, self._positions):
@@ -164,11 +160,11 @@ def load_whisper(
     """A `cramped` card holds few calls, and has better use for a big batch's memory."""
     device = torch.device(device_name)
     if random_weights:
-        format_, source = layout.turbo_format(), random_source(device)
+        format_, source = model_format.turbo_format(), random_source(device)
         model = "with random weights at the large-v3-turbo shape"
     else:
-        format_ = layout.read_format(model, languages=languages)
-        source = Tensors(model, layout.SETTING, "pt")
+        format_ = model_format.read_format(model, languages=languages)
+        source = Tensors(model, model_format.SETTING, "pt")
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     whisper = WhisperModel(format_.config, source, device, dtype)
     return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if cramped else _MAX_BATCH)

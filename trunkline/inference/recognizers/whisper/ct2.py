@@ -13,15 +13,9 @@ import numpy as np
 from trunkline.common import downloads
 from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.recognizers.interfaces import Decoded, Query
+from trunkline.inference.recognizers.whisper import model_format
 from trunkline.inference.recognizers.whisper.mel import HOP, log_mel
-from trunkline.inference.recognizers.whisper.model_format import (
-    FULL_FRAMES,
-    SETTING,
-    DecodeStep,
-    WhisperFormat,
-    read_format,
-    token_limit,
-)
+from trunkline.inference.recognizers.whisper.model_format import SETTING, DecodeStep, WhisperFormat
 from trunkline.media.audio.pcm import Samples
 
 log = logging.getLogger(__name__)
@@ -44,7 +38,7 @@ class Ct2Whisper:
     def __init__(
         self, model: str, setting: str = SETTING, languages: Mapping[str, str] = {}
     ) -> None:
-        self._format = read_format(model, setting, languages)
+        self._format = model_format.read_format(model, setting, languages)
         threads, config = min(downloads.cpu_count(), 4), self._format.config
         folder = _converted(model, setting, self._format)
         self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
@@ -62,14 +56,14 @@ class Ct2Whisper:
         return [self._decode(query) for query in queries]
 
     def _decode(self, query: Query) -> Decoded:
-        frames = FULL_FRAMES
+        frames = model_format.FULL_FRAMES
         if self.fitted and not query.full_window:
             frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
         heard = _encode(self._model, query.samples, frames)
         # Half of the silence will do for a sentence, and saves a third of the decoder's time.
         silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
         audio = np.concatenate([heard, silence], axis=1)
-        prompt, most = self._format.prompt(query), token_limit(query)
+        prompt, most = self._format.prompt(query), model_format.token_limit(query)
         (result,) = self._model.generate(
             ctranslate2.StorageView.from_array(audio),
             [prompt],
@@ -98,30 +92,29 @@ def _encode(model: Any, samples: Samples, frames: int) -> Samples:
     return np.array(model.encode(ctranslate2.StorageView.from_array(features)))
 
 
-def _converted(model: str, setting: str, layout: WhisperFormat) -> Path:
+def _converted(model: str, setting: str, format_: WhisperFormat) -> Path:
     """A folder with the model in int8, and with what its encoder makes of silence."""
     tensors = Tensors(model, setting, "np")
-    origin = [
-        (str(p), p.stat().st_mtime_ns)
-        for p in sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
-    ]
-    path = (
-        downloads.cache_dir() / f"whisper2-{hashlib.sha256(repr(origin).encode()).hexdigest()[:16]}"
-    )
+    files = sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
+    origin = repr([(str(file), file.stat().st_mtime_ns) for file in files])
+    path = downloads.cache_dir() / f"whisper2-{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
     if not path.is_dir():
         log.info("Converting %s to int8, once", model)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as work:
             (fresh := Path(work, "model")).mkdir()
-            _spec(tensors, layout).save(str(fresh))
+            _spec(tensors, format_).save(str(fresh))
             converted = ctranslate2.models.Whisper(str(fresh))
-            np.save(fresh / _SILENCE, _encode(converted, np.zeros(HOP, np.float32), FULL_FRAMES))
+            np.save(
+                fresh / _SILENCE,
+                _encode(converted, np.zeros(HOP, np.float32), model_format.FULL_FRAMES),
+            )
             if not path.is_dir():  # another worker may have been quicker
                 fresh.rename(path)
     return path
 
 
-def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
+def _spec(tensors: Tensors, format_: WhisperFormat) -> Any:
     def take(name: str) -> Samples:
         return np.asarray(tensors(f"model.{name}"), np.float32)
 
@@ -138,14 +131,10 @@ def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
         for fused, group in zip(target.linear, groups, strict=True):
             linear(fused, *(f"{name}.{part}_proj" for part in group.split()))
 
-    config, generation = layout.config, layout.generation
-    sizes = (
-        "encoder_layers",
-        "encoder_attention_heads",
-        "decoder_layers",
-        "decoder_attention_heads",
-    )
-    spec = ctranslate2.specs.WhisperSpec(*(config[size] for size in sizes))
+    config, generation = format_.config, format_.generation
+    encoder = config["encoder_layers"], config["encoder_attention_heads"]
+    decoder = config["decoder_layers"], config["decoder_attention_heads"]
+    spec = ctranslate2.specs.WhisperSpec(*encoder, *decoder)
     linear(spec.encoder.conv1, "encoder.conv1")
     linear(spec.encoder.conv2, "encoder.conv2")
     spec.decoder.embeddings.weight = take("decoder.embed_tokens.weight")
@@ -162,7 +151,7 @@ def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
             linear(layer.ffn.linear_0, f"{at}.fc1")
             linear(layer.ffn.linear_1, f"{at}.fc2")
 
-    name_of = layout.tokenizer.id_to_token
+    name_of = format_.tokenizer.id_to_token
     spec.register_vocabulary([name_of(n) or f"<|{n}|>" for n in range(config["vocab_size"])])
     spec.config.suppress_ids = generation["suppress_tokens"]
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]

@@ -27,9 +27,8 @@ def filter_bank(bands: int) -> Samples:
 def log_mel(samples: Samples, bands: int, frames: int) -> Samples:
     """[bands, frames] of the samples followed by silence. The silence costs nothing to compute."""
     size = min(len(samples) + 2 * WINDOW, frames * HOP)
-    padded = np.pad(
-        np.pad(samples[:size], (0, max(size - len(samples), 0))), WINDOW // 2, "reflect"
-    )
+    extended = np.pad(samples[:size], (0, max(size - len(samples), 0)))
+    padded = np.pad(extended, WINDOW // 2, "reflect")
     windows = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:frames]
     spectrum = np.fft.rfft(windows * HANN)
     heard = np.log10((filter_bank(bands) @ (spectrum.real**2 + spectrum.imag**2).T).clip(min=1e-10))

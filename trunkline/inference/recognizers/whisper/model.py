@@ -57,10 +57,8 @@ class WhisperModel:
             from trunkline.inference.recognizers.whisper import kernels
 
             self._add_norm = kernels.add_norm
-        self.heads, self.head_dim = (
-            config["encoder_attention_heads"],
-            d // config["encoder_attention_heads"],
-        )
+        self.heads = config["encoder_attention_heads"]
+        self.head_dim = d // self.heads
         self.decoder_layers: int = config["decoder_layers"]
         self._convs = (
             affine("encoder.conv1", d, config["num_mel_bins"], 3),
@@ -74,9 +72,8 @@ class WhisperModel:
         self._encoder_norm = affine("encoder.layer_norm", d)
         self._vocabulary = config["vocab_size"]
         embedding = take("decoder.embed_tokens.weight", self._vocabulary, d)
-        self._embedding = functional.pad(
-            embedding, (0, 0, 0, -self._vocabulary % 8)
-        )  # for tensor cores
+        padding = -self._vocabulary % 8  # for tensor cores
+        self._embedding = functional.pad(embedding, (0, 0, 0, padding))
         self._text_positions = take("decoder.embed_positions.weight", TEXT_POSITIONS, d)
         layers = [f"decoder.layers.{n}" for n in range(self.decoder_layers)]
         self._audio_keys = [fused(f"{at}.encoder_attn", "kv") for at in layers]

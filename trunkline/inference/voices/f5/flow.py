@@ -60,17 +60,10 @@ class Flow:
         self._gain = min(float(np.sqrt(np.square(reference.samples).mean())) / _LEAST_RMS, 1.0)
         wave = torch.from_numpy(reference.samples / self._gain)
         self._prompt: Tensor = MelSpec()(wave[None])[0].T.to(device)  # [frames, MELS]
+        self.device, self.prompt_bytes = self._prompt.device, self._prompt.nbytes
         self._prompt_frames = len(wave) // HOP  # one fewer than the spectrogram has
         even = get_epss_timesteps(steps, "cpu", torch.float32)
         self._times: list[float] = (1 - torch.cos(torch.pi / 2 * even)).tolist()  # a sway of -1
-
-    @property
-    def device(self) -> torch.device:
-        return torch.device(self._dit.proj_out.weight.device)
-
-    @property
-    def prompt_bytes(self) -> int:
-        return self._prompt.nbytes
 
     @torch.inference_mode()
     def begin(self, text: str, seed: int) -> Clause:

@@ -64,11 +64,8 @@ def load_local(settings: VoiceSettings, worker: WorkerSettings) -> F5Voice:
 def load_flow(settings: VoiceSettings, random_weights: bool = False) -> Flow:
     device = torch.device(settings.device)
     dtype = torch.float32 if settings.dtype == "float32" else torch.bfloat16
-    if (
-        device.type == "cuda"
-        and dtype == torch.bfloat16
-        and torch.cuda.get_device_capability() < (8,)
-    ):
+    needs_ampere = device.type == "cuda" and dtype == torch.bfloat16
+    if needs_ampere and torch.cuda.get_device_capability() < (8,):
         card = torch.cuda.get_device_name()
         raise TrunklineError(f'The {card} has no bfloat16. Set voice.dtype = "float32".')
     unrecorded = random_weights and not (settings.reference and settings.reference.exists())

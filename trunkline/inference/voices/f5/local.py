@@ -1,7 +1,7 @@
 """F5-TTS in the worker: each pass takes the most urgent clauses one step further."""
 
 import logging
-import time
+import timeit
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -50,18 +50,12 @@ def calibrate(flow: "Flow") -> F5Calibration:
     clause = flow.begin(_TYPICAL, 0)
     speech_s = len(flow.audio(clause)) / RATE_HZ
     ends_s = _best_s(lambda: flow.audio(flow.begin(_TYPICAL, 0)))
-    return F5Calibration(
-        rows * clause.frames, pass_s, speech_s / (flow.steps * pass_s / rows + ends_s)
-    )
+    speed = speech_s / (flow.steps * pass_s / rows + ends_s)
+    return F5Calibration(rows * clause.frames, pass_s, speed)
 
 
 def _best_s(work: Callable[[], object]) -> float:
-    times_s = []
-    for _ in range(2):  # the first may choose kernels
-        started_s = time.perf_counter()
-        work()
-        times_s.append(time.perf_counter() - started_s)
-    return min(times_s)
+    return min(timeit.repeat(work, number=1, repeat=2))  # the first may choose kernels
 
 
 @dataclass

@@ -5,6 +5,8 @@ import json
 import math
 from collections.abc import Callable
 
+from tokenizers import Tokenizer
+
 from trunkline.common.errors import TrunklineError
 from trunkline.common.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.checkpoints import read_json
@@ -46,8 +48,6 @@ Tokenize = Callable[[str], list[int]]
 
 
 def load_tokenizer(model: str) -> Tokenize:
-    from tokenizers import Tokenizer
-
     spec = read_json(model, "tokenizer.json", "voice.model")
     # Text stays text: "<custom_token_2>" in a reply must not become the control id of that name.
     added = spec.get("added_tokens", [])

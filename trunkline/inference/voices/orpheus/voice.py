@@ -19,7 +19,7 @@ from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 class _Speech:
     key: int
     frames_left: int
-    bounded: bool  # running out of frames means that it was cut off
+    may_stop: bool  # running out of frames means that it was cut off
     talking: bool = True
 
 
@@ -47,14 +47,14 @@ class OrpheusVoice(Voice):
     def start(self, key: int, utterance: Sentence) -> bool:
         if not self._free:
             return False
-        slot, bounded = self._free[-1], utterance.length is None
+        slot, may_stop = self._free[-1], utterance.length is None
         prompt = layout.prompt(self._tokenize, self._speaker, utterance)
         frames = layout.expected_frames(utterance)
-        if not self._talker.start(slot, prompt, frames, utterance.seed, may_stop=bounded):
+        if not self._talker.start(slot, prompt, frames, utterance.seed, may_stop=may_stop):
             return False
         self._codec.start(slot, utterance.seed)
         self._slots[key] = self._free.pop()
-        self._speeches[slot] = _Speech(key, layout.most_frames(utterance), bounded)
+        self._speeches[slot] = _Speech(key, layout.most_frames(utterance), may_stop)
         return True
 
     def stop(self, key: int) -> None:
@@ -90,9 +90,8 @@ class OrpheusVoice(Voice):
         chunks = []
         for slot, samples, last in self._codec.collect():
             speech = self._speeches[slot]
-            chunks.append(
-                Chunk(speech.key, samples, last, speech.bounded and not speech.frames_left)
-            )
+            cut_off = speech.may_stop and not speech.frames_left
+            chunks.append(Chunk(speech.key, samples, last, cut_off))
             if last:
                 self.stop(speech.key)
         return chunks

@@ -14,6 +14,10 @@ from trunkline.inference.checkpoints import read_json
 
 _SETTING = "voice.codec"
 _FILE = "pytorch_model.bin"
+_WEIGHT_NORMS = (  # the names of the gain and the direction, in torch's newer and older spelling
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+    ("weight_g", "weight_v"),
+)
 _REQUIRED = {
     "vq_strides": [4, 2, 1],
     "codebook_size": 4096,
@@ -73,13 +77,8 @@ def _parameter(state: Mapping[str, Any], name: str) -> Tensor | None:
     if name in state:
         return torch.as_tensor(state[name]).float()
     layer = name.removesuffix(".weight")
-    for gain, direction in (
-        (
-            f"{layer}.parametrizations.weight.original0",
-            f"{layer}.parametrizations.weight.original1",
-        ),
-        (f"{layer}.weight_g", f"{layer}.weight_v"),
-    ):
+    for names in _WEIGHT_NORMS:
+        gain, direction = (f"{layer}.{each}" for each in names)
         if gain in state and direction in state:
             # The norm spans all axes but the first, even where that is the input's (transposed).
             vector = state[direction].float()
