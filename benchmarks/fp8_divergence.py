@@ -19,7 +19,7 @@ from trunkline.inference.voices.orpheus.loader import load_llama
 STRETCHES, LENGTH, PAGE = 6, 256, 64
 
 
-def log_chances(model: Llama, tokens: torch.Tensor) -> torch.Tensor:
+def logprobs(model: Llama, tokens: torch.Tensor) -> torch.Tensor:
     shape, pages = model.shape, LENGTH // PAGE
     layout = (shape.layers, 2, pages, shape.kv_heads, PAGE, shape.head_dim)
     cache = torch.zeros(layout, dtype=model.cache_dtype)
@@ -42,7 +42,7 @@ def main(name: str = "HuggingFaceTB/SmolLM2-135M") -> None:
         "fp8": (torch.bfloat16, True),
     }
     results = {
-        label: log_chances(load_llama(name, torch.device("cpu"), *how), ids[:-1].view(-1, LENGTH))
+        label: logprobs(load_llama(name, torch.device("cpu"), *how), ids[:-1].view(-1, LENGTH))
         for label, how in precisions.items()
     }
     wanted = results["bf16"]

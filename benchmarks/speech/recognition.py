@@ -44,21 +44,21 @@ class Bench:
         if options.gpu_code:
             from trunkline.inference.recognizers.whisper.batched import load_whisper
 
-            self.engine: RecognizerModel = load_whisper(options.model, "cpu")
+            self.model: RecognizerModel = load_whisper(options.model, "cpu")
         else:
-            self.engine = Ct2Whisper(options.model)
-        self.recognizer = CheckedRecognizer(self.engine, Silero(vad.fetch_model()), "en")
+            self.model = Ct2Whisper(options.model)
+        self.recognizer = CheckedRecognizer(self.model, Silero(vad.fetch_model()), "en")
 
     def window(self) -> str:
-        assert isinstance(self.engine, Ct2Whisper), "the GPU's code has only the full window"
-        self.engine.fitted, plain, results = True, EnglishTextNormalizer({}), []
+        assert isinstance(self.model, Ct2Whisper), "the GPU's code has only the full window"
+        self.model.fitted, norm, results = True, EnglishTextNormalizer({}), []
         prompts = asterisk_prompts()[:: self.options.every]
         sounds = [over_g711(np.pad(each.pcm, LEAD_AND_TAIL)) for each in prompts]
         for name, full in (("fitted", False), ("full", True)):
             started_s = time.perf_counter()
-            heard = self.engine.decode([Query(sound, full_window=full) for sound in sounds])
+            heard = self.model.decode([Query(sound, full_window=full) for sound in sounds])
             each_s = (time.perf_counter() - started_s) / len(sounds)
-            rate = jiwer.wer([plain(p.text) for p in prompts], [plain(h.texts[0]) for h in heard])
+            rate = jiwer.wer([norm(p.text) for p in prompts], [norm(h.texts[0]) for h in heard])
             results.append(f"{name} {rate:.1%} in {each_s:.2f} s")
         return f"{', '.join(results)}, of {len(prompts)} prompts"
 

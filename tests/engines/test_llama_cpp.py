@@ -10,8 +10,8 @@ import gguf
 import httpx
 import pytest
 
+from tests.engines.collector import Collector
 from tests.engines.gguf_file import write_gguf
-from tests.engines.listener import Listener
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
@@ -82,7 +82,7 @@ def wanted(greedy, fluent_folder):
 
 
 def say(voice, texts):
-    return Listener(voice, [Sentence(text, seed) for seed, text in enumerate(texts)]).run()
+    return Collector(voice, [Sentence(text, seed) for seed, text in enumerate(texts)]).run()
 
 
 def loaded(settings, **changes):
@@ -117,13 +117,13 @@ def test_it_tokenises_as_the_checkpoint_does_and_text_stays_text(server, greedy,
 
 
 def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, server):
-    listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, n)) for n in (20, *[280] * 5)])
+    collector = Collector(voice, [Sentence("Hi.", 1, FixedLength(40, n)) for n in (20, *[280] * 5)])
     servers.eventually(lambda: busy(server) == 6)
-    listener.run(until=lambda: len(listener.parts) == 6)
+    collector.run(until=lambda: len(collector.parts) == 6)
     for key in range(1, 6):
         voice.stop(key)
-        listener.going.remove(key)
-    assert len(listener.run().audio(0)) == 20 * 2048
+        collector.going.remove(key)
+    assert len(collector.run().audio(0)) == 20 * 2048
     servers.eventually(lambda: not busy(server))
     made = sorted(slot["next_token"][0]["n_decoded"] for slot in slots(server))
     assert made[-1] == 20 * 7 > made[-2]
@@ -166,13 +166,13 @@ def test_the_benchmark_runs_with_the_profile(greedy, tmp_path):
 
 
 def test_a_frozen_server_fails_its_stream_and_takes_no_calls_meanwhile(voice, server, monkeypatch):
-    listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, 280))])
+    collector = Collector(voice, [Sentence("Hi.", 1, FixedLength(40, 280))])
     monkeypatch.setattr(voice, "_stall_s", 5)
-    listener.run(until=lambda: listener.parts)
+    collector.run(until=lambda: collector.parts)
     server.send_signal(signal.SIGSTOP)
     try:
         frozen_s = time.monotonic()
-        assert "sent no audio for 5 s" in listener.run().last[0].error
+        assert "sent no audio for 5 s" in collector.run().last[0].error
         assert time.monotonic() - frozen_s < 7
         servers.eventually(lambda: not voice.available)
     finally:
@@ -187,14 +187,14 @@ def test_another_kind_of_gguf_in_too_small_a_context(greedy, wanted, fluent_fold
     options += ["--override-kv", "tokenizer.ggml.eos_token_id=int:128258"]
     _, key = min((len(wanted.audio(key)), key) for key in range(6) if len(wanted.audio(key)))
     with llama_server(model, *options) as server, loaded(greedy, url=f"{server.url}/v1") as voice:
-        heard = Listener(voice, [Sentence(TEXTS[key], key)]).run()
+        heard = Collector(voice, [Sentence(TEXTS[key], key)]).run()
         assert snr_db(heard.audio(0), wanted.audio(key)) > 80 and not heard.last[0].cut_off
 
         assert "context of 256 tokens" in voice.about["voice warning"]
         assert "--parallel 2 --ctx-size 4096" in voice.about["voice warning"]
         assert "exceeds the available context" in say(voice, ["word " * 60]).last[0].error
 
-        listener = Listener(voice, [Sentence("Hi.", 1, FixedLength(40, 25))])
-        listener.run(until=lambda: listener.parts)
+        collector = Collector(voice, [Sentence("Hi.", 1, FixedLength(40, 25))])
+        collector.run(until=lambda: collector.parts)
         server.kill()
-        assert "does not answer" in listener.run().last[0].error
+        assert "does not answer" in collector.run().last[0].error

@@ -18,7 +18,7 @@ from tests.support.signals import tone
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.duplex import nemotron
-from trunkline.inference.duplex.interfaces import Talk
+from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import DuplexSettings
 from trunkline.sim.phones.sip import dial
@@ -129,7 +129,9 @@ async def test_a_call_is_heard_both_ways_and_uses_a_tool(omni, tmp_path, chunk):
 
 async def converse(url, instructions="", tools=()):
     """As fast as the model answers, until it ends by itself."""
-    talk = Talk(wire.Converse(1, 1, instructions, 8000, tools=list(tools)), lambda _: more.set())
+    talk = DuplexCall(
+        wire.Converse(1, 1, instructions, 8000, tools=list(tools)), lambda _: more.set()
+    )
     engine, more = nemotron.Nemotron(DuplexSettings(engine="nemotron", urls=[url])), asyncio.Event()
 
     async def feed():

@@ -12,7 +12,7 @@ from tests.support import servers, speech
 from tests.support.duplex import PEERS, config, serving
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.duplex.interfaces import Talk
+from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.settings import DuplexSettings
 from trunkline.sim.phones.sip import dial
@@ -58,7 +58,7 @@ async def test_each_turn_is_answered_without_a_gap_and_can_be_interrupted(url, t
 
 
 async def converse(url, instructions):
-    talk = Talk(wire.Converse(1, 1, instructions, 8000, "Hello."), lambda _: None)
+    talk = DuplexCall(wire.Converse(1, 1, instructions, 8000, "Hello."), lambda _: None)
     await NemotronTurns(DuplexSettings(engine="nemotron-turns", urls=[url])).converse(url, talk)
 
 

@@ -10,7 +10,7 @@ import httpx
 import numpy as np
 import pytest
 
-from tests.engines.listener import Listener
+from tests.engines.collector import Collector
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
@@ -77,10 +77,10 @@ def metric(url, name, label=""):
 
 
 def test_greedy_speech_equals_the_built_in_talkers_and_ends_at_the_stop_id(voice, url, greedy):
-    utterances = [Sentence(text, seed) for seed, text in enumerate(TEXTS)]
-    wanted = Listener(load_orpheus(greedy, WORKER), utterances).run()
+    sentences = [Sentence(text, seed) for seed, text in enumerate(TEXTS)]
+    wanted = Collector(load_orpheus(greedy, WORKER), sentences).run()
     stops = metric(url, "request_success_total", '"stop"')
-    got = Listener(voice, utterances).run()
+    got = Collector(voice, sentences).run()
 
     lengths = [len(wanted.audio(key)) for key in range(12)]
     assert len(set(lengths)) > 5 and sum(lengths) > 100 * 2048
@@ -97,14 +97,16 @@ def test_requests_run_at_once_and_a_barge_in_aborts_its_own_only(voice, url):
     tokens = metric(url, "generation_tokens_total")
     finished = metric(url, "request_success_total", '"length"')
     frames = [60, *[400] * 11]
-    listener = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, count)) for count in frames])
+    collector = Collector(
+        voice, [Sentence("Hello.", 1, FixedLength(40, count)) for count in frames]
+    )
     servers.eventually(lambda: metric(url, "num_requests_running") == 12)
-    listener.run(until=lambda: len(listener.parts) == 12)
+    collector.run(until=lambda: len(collector.parts) == 12)
     for key in range(1, 12):
         voice.stop(key)
-        listener.going.remove(key)
+        collector.going.remove(key)
 
-    assert len(listener.run().audio(0)) == 60 * 2048
+    assert len(collector.run().audio(0)) == 60 * 2048
     servers.eventually(lambda: metric(url, "num_requests_running") == 0)
     assert metric(url, "request_success_total", '"length"') == finished + 1
     assert metric(url, "generation_tokens_total") - tokens < 7 * sum(frames) / 2
@@ -142,8 +144,8 @@ def test_it_tells_the_size_of_its_cache_but_not_its_device(voice):
 def test_a_seed_fixes_sampled_speech(url, greedy):
     settings = greedy.model_copy(update={"url": url, "temperature": 0.6})
     with contextlib.closing(vllm.load_vllm(settings, WorkerSettings(max_calls=3))) as voice:
-        utterances = [Sentence("Hello.", seed, FixedLength(40, 8)) for seed in (1, 1, 2)]
-        heard = Listener(voice, utterances).run()
+        sentences = [Sentence("Hello.", seed, FixedLength(40, 8)) for seed in (1, 1, 2)]
+        heard = Collector(voice, sentences).run()
     assert snr_db(heard.audio(1), heard.audio(0)) > 80
     assert snr_db(heard.audio(2), heard.audio(0)) < 10
 
@@ -158,14 +160,14 @@ def test_a_missing_key_or_a_wrong_path_is_explained(url, greedy):
 def test_a_killed_server_fails_its_streams_and_is_replaced(voice):
     first = server_pid()
     assert len(processes_in(first)) > 2
-    listener = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, 400))])
-    listener.run(until=lambda: listener.parts)
+    collector = Collector(voice, [Sentence("Hello.", 1, FixedLength(40, 400))])
+    collector.run(until=lambda: collector.parts)
     os.kill(first, signal.SIGKILL)
-    assert "does not answer" in listener.run().last[0].error
+    assert "does not answer" in collector.run().last[0].error
     servers.eventually(lambda: not processes_in(first) and not voice.available)
 
     def speaks():
-        heard = Listener(voice, [Sentence("Hello.", 1, FixedLength(40, 4))]).run()
+        heard = Collector(voice, [Sentence("Hello.", 1, FixedLength(40, 4))]).run()
         return not heard.last[0].error and len(heard.audio(0))
 
     assert servers.eventually(speaks, 400) == 4 * 2048

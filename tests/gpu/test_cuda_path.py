@@ -1,4 +1,4 @@
-"""Kernels and graphs at the real shapes and precisions, against the plain path in fp32."""
+"""Kernels and graphs at the real shapes and precisions, against the torch ops in fp32."""
 
 import gc
 
@@ -8,14 +8,14 @@ import torch
 
 from tests.support.signals import snr_db
 from trunkline.inference.gpu import kernels, sampling, sampling_kernel, torch_ops
-from trunkline.inference.gpu.sampling import Sampling
+from trunkline.inference.gpu.sampling import SamplingParams
 from trunkline.inference.gpu.talker import Talker, TalkerLimits
 from trunkline.inference.gpu.transformer import FP8, Llama, Rows, quantise, random_source
 from trunkline.inference.voices.orpheus.snac import kernels as codec_kernels
-from trunkline.inference.voices.orpheus.snac import torch_ops as plain_codec
+from trunkline.inference.voices.orpheus.snac import torch_ops as codec_torch_ops
 from trunkline.inference.voices.orpheus.snac import weights
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
-from trunkline.inference.voices.orpheus.snac.decoder import Decoder
+from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder
 from trunkline.inference.voices.orpheus.token_layout import BANDS, SHAPE_3B
 
 CUDA = torch.device("cuda")
@@ -27,7 +27,7 @@ def llama(dtype, fp8=False):
 
 
 def teacher_forced(model, tokens, first):
-    """The plain path's logits over each step's band, from position `first` on, in one pass."""
+    """The torch ops' logits over each step's band, from position `first` on, in one pass."""
     count = len(tokens)
     cache = torch.zeros(28, 2, 8, 8, 64, 128, dtype=model.cache_dtype, device=CUDA)
     rows = Rows(
@@ -41,10 +41,12 @@ def teacher_forced(model, tokens, first):
 
 
 @pytest.mark.parametrize(("fp8", "most"), [(False, 0.1), (True, 0.7)])
-def test_teacher_forced_logits_match_the_plain_path(fp8, most):
-    """A random network magnifies rounding, so the measure is the plain path's own rounding."""
+def test_teacher_forced_logits_match_the_torch_ops(fp8, most):
+    """A random network magnifies rounding, so the measure is the torch ops' own rounding."""
     model, rng = llama(torch.bfloat16, fp8), np.random.default_rng(0)
-    talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), TalkerLimits(20, 2 * 10**9))
+    talker = Talker(
+        model, kernels, BANDS, SamplingParams(0.6, 0.8, 1.1), TalkerLimits(20, 2 * 10**9)
+    )
     prompts = {slot: rng.integers(128000, size=20 + 4 * slot).tolist() for slot in range(1, 21)}
     tokens, logits = {slot: [] for slot in prompts}, {slot: [] for slot in prompts}
     for frame in range(24):
@@ -63,13 +65,15 @@ def test_teacher_forced_logits_match_the_plain_path(fp8, most):
             float((got - wanted).norm() / wanted.norm())
             for got in (torch.cat(logits[slot]), teacher_forced(model, *forced))
         )
-        print(f"logits, relative error: CUDA path {error:.4f}, plain path {rounding:.4f}")
+        print(f"logits, relative error: CUDA path {error:.4f}, torch ops {rounding:.4f}")
         assert error < min(1.1 * rounding, most)
 
 
 def test_the_vocabulary_on_the_host_frees_its_room_and_changes_no_token():
     def tokens(model):
-        talker = Talker(model, kernels, BANDS, Sampling(0.6, 0.8, 1.1), TalkerLimits(1, 10**9))
+        talker = Talker(
+            model, kernels, BANDS, SamplingParams(0.6, 0.8, 1.1), TalkerLimits(1, 10**9)
+        )
         talker.start(1, list(range(0, 128000, 3200)), 4, seed=0, may_stop=False)
         return [talker.launch([1], 1) and talker.collect().tolist() for _ in range(4)]
 
@@ -83,25 +87,25 @@ def test_the_vocabulary_on_the_host_frees_its_room_and_changes_no_token():
     assert tokens(model) == wanted
 
 
-def test_the_sampler_picks_what_the_plain_path_picks():
+def test_the_sampler_picks_what_the_torch_ops_pick():
     torch.manual_seed(0)
     logits = (3 * torch.randn(2000, 4104, device=CUDA)).bfloat16()
     seen = (torch.rand(2000, 4096, device=CUDA) < 0.1).to(torch.int8)
     slots = torch.arange(2000, dtype=torch.int32, device=CUDA)
-    draws, how = torch.rand(2000, device=CUDA), Sampling(0.6, 0.8, 1.1)
+    uniforms, params = torch.rand(2000, device=CUDA), SamplingParams(0.6, 0.8, 1.1)
     got, wanted = (
-        ops.sample(logits, seen.clone(), slots, slots % 2, draws, how)
+        ops.sample(logits, seen.clone(), slots, slots % 2, uniforms, params)
         for ops in (sampling_kernel, sampling)
     )
-    assert (got != wanted).sum() <= 2  # a draw can fall within rounding of a boundary
+    assert (got != wanted).sum() <= 2  # a random number can fall within rounding of a boundary
 
 
-def test_audio_matches_the_plain_path(snac_folder):
+def test_audio_matches_the_torch_ops(snac_folder):
     snac, rng = weights.load(str(snac_folder)), np.random.default_rng(0)
     codes = rng.integers(4096, size=(21, 12, 7), dtype=np.int32)
 
     def decode(ops, device, dtype):
-        codec = SnacCodec(Decoder(snac, 21, device, dtype), ops, 20)
+        codec = SnacCodec(SnacDecoder(snac, 21, device, dtype), ops, 20)
         audio = {slot: [] for slot in range(1, 21)}
         for step in range(20):  # the streams start at different times, and differ in length
             for slot in audio:
@@ -116,7 +120,7 @@ def test_audio_matches_the_plain_path(snac_folder):
         return [np.concatenate(parts) for parts in audio.values()]
 
     got = decode(codec_kernels, CUDA, torch.float16)
-    wanted = decode(plain_codec, torch.device("cpu"), torch.float32)
+    wanted = decode(codec_torch_ops, torch.device("cpu"), torch.float32)
     worst = min(map(snr_db, got, wanted))
     print(f"audio, worst of 20 streams: {worst:.1f} dB")
     assert worst > 40

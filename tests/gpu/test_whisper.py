@@ -15,7 +15,7 @@ DEVICE = torch.device("cuda")
 TOKENS = 12
 
 
-def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkeypatch):
+def test_the_logprobs_of_its_tokens_are_those_that_transformers_gives_them(monkeypatch):
     from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
     format_, random = turbo_format(), random_source(DEVICE)
@@ -40,7 +40,7 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
     got, wanted = [], []
     for row, prompt in enumerate(prompts.values()):
         picks = torch.tensor(whisper._tokens.host[row, len(prompt) :][:TOKENS], device=DEVICE)
-        got.append(whisper._chances.host[row, len(prompt) :][:TOKENS])
+        got.append(whisper._logprobs.host[row, len(prompt) :][:TOKENS])
         features = WhisperFeatureExtractor(128)(
             audio[row], sampling_rate=16000, return_tensors="pt"
         )
@@ -50,5 +50,5 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
         wanted.append(text.gather(1, picks).cpu().numpy())
         np.testing.assert_allclose(wanted[-1], text.topk(2).values.cpu(), atol=0.02)
     error, spread = np.abs(np.array(got) - wanted).max(), np.ptp(wanted, axis=0).max()
-    print(f"log chances: {error:.4f} off at most, where other input moves them by {spread:.3f}")
+    print(f"logprobs: {error:.4f} off at most, where other input moves them by {spread:.3f}")
     assert error < min(0.02, spread / 5)

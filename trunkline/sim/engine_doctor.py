@@ -96,8 +96,8 @@ async def _duplex(
         yield "FAIL", "speed", f"{fault} Give it a faster GPU, or one to itself."
     elif trace.clocked:
         yield "ok", "speed", f"It keeps up, {trace.behind_ms(4):.0f} ms behind the caller."
-    elif all(pace := trace.pace()):
-        yield _speed(*pace)
+    elif all(speed := trace.speed()):
+        yield _speed(*speed)
     yield _delay("The first audio", trace.first_audio_s or 0, network)
     heard = await reference.hear(_at(from_bytes(trace.audio), duplex_calls.RATE_HZ, RATE_HZ), "en")
     yield _words(trace.text.strip(), heard, "by its own text it said")

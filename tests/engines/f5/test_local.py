@@ -109,7 +109,7 @@ def packages_own(settings, parts, seed):
     return next(made)[0]
 
 
-class Listener:
+class Collector:
     def __init__(self, settings, frames=10_000, **changes):
         self.flow = load_flow(settings.model_copy(update=changes))
         self.voice = F5Voice(self.flow, F5Calibration(frames, 0, 0), {})
@@ -144,68 +144,68 @@ class Listener:
 def test_a_sentence_equals_the_packages_own_inference(settings, key, steps):
     settings = settings.model_copy(update={"steps": steps})
     wanted = packages_own(settings, [TEXTS[key]] if key else [FIRST, REST], seed=key)
-    assert snr_db(Listener(settings).start(key).run().audio(key), wanted) > EXACT_DB
+    assert snr_db(Collector(settings).start(key).run().audio(key), wanted) > EXACT_DB
 
 
 def test_so_does_one_from_an_older_kind_of_checkpoint(settings, tmp_path):
     model = write_model(tmp_path / "older", "F5TTS_Base", qk_norm="rms_norm")
     settings = settings.model_copy(update={"model": str(model)})
     wanted = packages_own(settings, [TEXTS[2]], seed=2)
-    assert snr_db(Listener(settings).start(2).run().audio(2), wanted) > EXACT_DB
+    assert snr_db(Collector(settings).start(2).run().audio(2), wanted) > EXACT_DB
 
 
 def test_a_sentence_is_the_same_alone_and_among_others_at_other_steps(settings):
-    together = Listener(settings)
+    together = Collector(settings)
     for key in range(4):
         together.start(key).advance()
     together.run()
     assert [3, 2, 1, 0] in together.passes
     for key in range(4):
-        alone = Listener(settings).start(key).run()
+        alone = Collector(settings).start(key).run()
         assert snr_db(together.audio(key), alone.audio(key)) > EXACT_DB
 
 
 def test_bfloat16_stays_near_float32(settings):
-    narrow = Listener(settings, dtype="bfloat16").start(0, 2).run()
-    assert 25 < snr_db(narrow.audio(0), Listener(settings).start(0).run().audio(0)) < EXACT_DB
+    narrow = Collector(settings, dtype="bfloat16").start(0, 2).run()
+    assert 25 < snr_db(narrow.audio(0), Collector(settings).start(0).run().audio(0)) < EXACT_DB
 
 
 def test_the_first_clause_is_out_before_the_rest_is_begun(settings):
-    listener = Listener(settings).start(0)
+    collector = Collector(settings).start(0)
     for _ in range(settings.steps):
-        listener.advance(0)
-    (chunk,) = listener.chunks[0]
+        collector.advance(0)
+    (chunk,) = collector.chunks[0]
     assert not chunk.last
     assert len(chunk.samples) / 24_000 == pytest.approx(1.55 - 0.15, abs=0.05)  # 22 bytes each
 
 
 def test_an_urgent_sentence_overtakes_one_that_is_under_way(settings):
-    listener = Listener(settings, frames=1).start(2)
-    listener.advance(2)
-    listener.start(3).run(3, 2)
-    assert listener.finished == [3, 2]
-    assert listener.passes == [[step] for step in (0, 0, 1, 2, 3, 4, 1, 2, 3, 4)]
+    collector = Collector(settings, frames=1).start(2)
+    collector.advance(2)
+    collector.start(3).run(3, 2)
+    assert collector.finished == [3, 2]
+    assert collector.passes == [[step] for step in (0, 0, 1, 2, 3, 4, 1, 2, 3, 4)]
 
 
 def test_a_stopped_sentence_gets_no_more_work(settings):
-    listener = Listener(settings).start(0, 2)
-    listener.advance(0, 2)
-    listener.voice.stop(0)
-    listener.run(2)
-    assert listener.passes == [[0, 0], [1], [2], [3], [4]]
-    assert list(listener.chunks) == [2]
+    collector = Collector(settings).start(0, 2)
+    collector.advance(0, 2)
+    collector.voice.stop(0)
+    collector.run(2)
+    assert collector.passes == [[0, 0], [1], [2], [3], [4]]
+    assert list(collector.chunks) == [2]
 
 
 def test_a_failed_pass_ends_only_its_own_sentences(settings, monkeypatch):
     def full(*_, **__):
         raise torch.OutOfMemoryError("out of memory")
 
-    listener = Listener(settings, frames=1).start(1, 2)
+    collector = Collector(settings, frames=1).start(1, 2)
     with monkeypatch.context() as patch:
         patch.setattr(DiT, "forward", full)
-        listener.advance(1, 2)
-    assert listener.chunks[1][0].error == "F5-TTS failed: out of memory"
-    assert snr_db(listener.run().audio(2), Listener(settings).start(2).run().audio(2)) > EXACT_DB
+        collector.advance(1, 2)
+    assert collector.chunks[1][0].error == "F5-TTS failed: out of memory"
+    assert snr_db(collector.run().audio(2), Collector(settings).start(2).run().audio(2)) > EXACT_DB
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.duplex.interfaces import Talk, UnfitError
+from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
 from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.settings import DuplexSettings
@@ -22,7 +22,7 @@ def urls():
 
 @pytest.mark.parametrize(
     ("fault", "tried", "end", "room"),
-    [(TrunklineError, 2, wire.Done, 3), (UnfitError, 1, wire.Failed, 6)],
+    [(TrunklineError, 2, wire.Done, 3), (UnsupportedError, 1, wire.Failed, 6)],
     ids=["the server's fault", "the agent's"],
 )
 async def test_only_a_servers_own_fault_rests_it_and_has_the_next_tried(
@@ -36,6 +36,6 @@ async def test_only_a_servers_own_fault_rests_it_and_has_the_next_tried(
     asked, sent = [], []
     monkeypatch.setattr(Realtime, "converse", converse)
     servers = ServerPool(DuplexSettings(engine="realtime", urls=urls, calls_per_server=3))
-    await servers.converse(Talk(wire.Converse(1, 1, "", 8000), sent.append))
+    await servers.converse(DuplexCall(wire.Converse(1, 1, "", 8000), sent.append))
     assert (asked, [type(each) for each in sent], servers.capacity) == (urls[:tried], [end], room)
     assert "secret" not in str(servers.about)

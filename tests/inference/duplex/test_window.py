@@ -3,12 +3,12 @@ from collections import deque
 import numpy as np
 import pytest
 
-from trunkline.inference.duplex.window import FRAME_S, Window
+from trunkline.inference.duplex.window import FRAME_S, SendWindow
 
 
 def call(step_s, minutes, loud=lambda tick: 1, chunk=1, **window):
     """Returns each frame's delay through a model that works in order, and what was dropped."""
-    feed, queue, delays, dropped_s = Window(1000, **{"depth_s": 0.3} | window), deque(), [], 0
+    feed, queue, delays, dropped_s = SendWindow(1000, **{"depth_s": 0.3} | window), deque(), [], 0
     free_s, done, sent = 0, 0, []
     for tick in range(minutes * 3000):
         now_s = tick / 50

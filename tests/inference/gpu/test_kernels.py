@@ -1,10 +1,10 @@
-"""The kernels against the plain path: on the GPU if there is one, else in Triton's interpreter."""
+"""The kernels against the torch ops: on the GPU if there is one, else in Triton's interpreter."""
 
 import pytest
 import torch
 
 from trunkline.inference.gpu import kernels, sampling, sampling_kernel, torch_ops
-from trunkline.inference.gpu.sampling import Sampling
+from trunkline.inference.gpu.sampling import SamplingParams
 from trunkline.inference.gpu.transformer import Rows
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -48,16 +48,18 @@ def test_attention_over_scattered_pages_with_a_prompt_beside_decoding():
     both(run)
 
 
-@pytest.mark.parametrize("how", [Sampling(0, 1, 1.3), Sampling(0.6, 0.8, 1.1), Sampling(1.2, 1, 1)])
-def test_sampling(how):
+@pytest.mark.parametrize(
+    "params", [SamplingParams(0, 1, 1.3), SamplingParams(0.6, 0.8, 1.1), SamplingParams(1.2, 1, 1)]
+)
+def test_sampling(params):
     logits = 2 * random(24, 72)
     logits[::3, 64] = 5
-    draws = torch.linspace(0, 0.999, 24, device=DEVICE)
+    uniforms = torch.linspace(0, 0.999, 24, device=DEVICE)
     slots, may_stop = ints([*range(23, -1, -1)]), ints([1, 1, 0, 1] * 6)
 
     def run(ops):
         seen = (random(24, 7, 64) > 0).to(torch.int8)
-        picks = ops.sample(logits, seen[:, 2], slots, may_stop, draws, how)
+        picks = ops.sample(logits, seen[:, 2], slots, may_stop, uniforms, params)
         assert (picks == 64).any() and (picks[may_stop == 0] < 64).all()
         return picks, seen
 

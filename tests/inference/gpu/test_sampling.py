@@ -4,16 +4,16 @@ from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 from transformers.generation import RepetitionPenaltyLogitsProcessor
 
 from trunkline.inference.gpu import sampling
-from trunkline.inference.gpu.sampling import Sampling
+from trunkline.inference.gpu.sampling import SamplingParams
 
 
-def sample(logits, seen_codes, may_stop, how, count=20000):
+def sample(logits, seen_codes, may_stop, params, count=20000):
     seen = torch.zeros(count, 15, dtype=torch.int8)
     seen[:, seen_codes] = 1
-    chance = torch.from_numpy(sampling.seeded_uniform(np.full(count, 7), np.arange(count)))
+    uniforms = torch.from_numpy(sampling.seeded_uniform(np.full(count, 7), np.arange(count)))
     stops = torch.full((count,), may_stop)
     return sampling.sample(
-        logits.expand(count, -1), seen, torch.arange(count), stops, chance, how
+        logits.expand(count, -1), seen, torch.arange(count), stops, uniforms, how
     ), seen
 
 
@@ -21,7 +21,7 @@ def test_picks_follow_transformers_distribution():
     logits = torch.randn(1, 16, generator=torch.Generator().manual_seed(3))
     logits[0, 15] = 1.0
     history = logits[:, :15].topk(2).indices
-    picks, seen = sample(logits, history[0], 1, Sampling(0.6, 0.8, 1.3))
+    picks, seen = sample(logits, history[0], 1, SamplingParams(0.6, 0.8, 1.3))
 
     scores = logits.clone()
     for step in (
@@ -39,5 +39,5 @@ def test_picks_follow_transformers_distribution():
 def test_the_stop_id_can_be_forbidden():
     logits = torch.zeros(1, 16)
     logits[0, 15] = 20
-    assert (sample(logits, [], 1, Sampling(1, 1, 1), 100)[0] == 15).all()
-    assert (sample(logits, [], 0, Sampling(1, 1, 1), 100)[0] < 15).all()
+    assert (sample(logits, [], 1, SamplingParams(1, 1, 1), 100)[0] == 15).all()
+    assert (sample(logits, [], 0, SamplingParams(1, 1, 1), 100)[0] < 15).all()

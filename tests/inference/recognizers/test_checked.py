@@ -1,4 +1,4 @@
-"""What is believed of an engine that writes what it is told to, for real speech and for noise."""
+"""What is believed of a model that writes what it is told to, for real speech and for noise."""
 
 import numpy as np
 import pytest
@@ -37,8 +37,8 @@ def said():
     return to_float(speech.prompt("conf-full", 16000))
 
 
-def hear(engine, samples, hint=None, second=None, model=None):
-    recognizer = CheckedRecognizer(engine, model or Silero(vad.fetch_model()), "en", second)
+def hear(model, samples, hint=None, second=None, vad_model=None):
+    recognizer = CheckedRecognizer(model, vad_model or Silero(vad.fetch_model()), "en", second)
     return recognizer.transcribe([Utterance(samples, hint=hint or Hint())])[0]
 
 
@@ -58,7 +58,7 @@ def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(
     [("Thank you.", False), ("So", False), (Decoded(["Hat"], -2), False), ("Yes, please.", True)],
 )
 def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, result, kept):
-    assert bool(hear(Scripted(result), said, model=Doubtful()).texts) == kept
+    assert bool(hear(Scripted(result), said, vad_model=Doubtful()).texts) == kept
     assert hear(Scripted(result), said).texts
 
 
@@ -67,9 +67,9 @@ def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, re
     ["", "[BLANK_AUDIO]", "...", Decoded(["4 5 " + "1 " * 20], cut_off=True), "A B 1 2 A B 1 2"],
 )
 def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first):
-    engine = Scripted(first, "A B 1 2")
-    assert hear(engine, said, Hint("code")) == Recognition(["A B 1 2"], True)
-    one, two = engine.queries
+    model = Scripted(first, "A B 1 2")
+    assert hear(model, said, Hint("code")) == Recognition(["A B 1 2"], True)
+    one, two = model.queries
     assert one.prompt and not two.prompt and two.full_window and len(two.samples) > len(one.samples)
 
 
@@ -80,10 +80,10 @@ def test_clear_speech_with_no_words_twice_is_reported_as_that(said):
 
 
 def test_a_fixed_length_is_decoded_once_even_if_it_is_noise(said):
-    engine = Scripted("", "")
-    recognizer = CheckedRecognizer(engine, Silero(vad.fetch_model()), "en")
+    model = Scripted("", "")
+    recognizer = CheckedRecognizer(model, Silero(vad.fetch_model()), "en")
     recognizer.transcribe([Utterance(each, output_tokens=12) for each in (NOISE, said)])
-    assert [query.output_tokens for query in engine.queries] == [12, 12]
+    assert [query.output_tokens for query in model.queries] == [12, 12]
 
 
 def test_words_that_are_only_cut_short_are_kept(said):
@@ -111,8 +111,8 @@ def test_a_second_model_hears_a_close_call_and_the_surer_one_comes_first(said, m
     [("digits", "5 8 8 8.", "5 8 8"), ("digits", "8 8 8 5.", "8 8 8 5."), ("", "888", "888")],
 )
 def test_a_second_model_hears_a_value_that_ends_in_a_run(said, hint, first, heard):
-    engine, second = Scripted(Decoded([first], margin=1)), Scripted(Decoded(["5 8 8"], margin=2))
-    assert hear(engine, said, Hint(hint), second).texts[0] == heard
+    model, second = Scripted(Decoded([first], margin=1)), Scripted(Decoded(["5 8 8"], margin=2))
+    assert hear(model, said, Hint(hint), second).texts[0] == heard
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,6 @@ def test_a_second_model_hears_a_value_that_ends_in_a_run(said, hint, first, hear
 def test_the_prompt_never_comes_back_as_the_callers_words(
     said, hint, prompted, unprompted, believed
 ):
-    engine = Scripted(prompted, unprompted)
-    assert hear(engine, said, hint).texts == [believed]
-    assert [bool(query.prompt) for query in engine.queries] == [True] + [False] * bool(unprompted)
+    model = Scripted(prompted, unprompted)
+    assert hear(model, said, hint).texts == [believed]
+    assert [bool(query.prompt) for query in model.queries] == [True] + [False] * bool(unprompted)

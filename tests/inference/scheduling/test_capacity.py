@@ -19,11 +19,13 @@ from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.scheduling.voice_loop import VoiceLoop
 from trunkline.inference.server import worker
 from trunkline.inference.server.services import WorkerServices
-from trunkline.inference.voices.orpheus.calibration import Calibration
+from trunkline.inference.voices.orpheus.calibration import OrpheusCalibration
 from trunkline.inference.voices.replay import ReplayVoice
 
-QUICK = Calibration({size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, "")
-SLOW = Calibration({1: 0.14}, "")
+QUICK = OrpheusCalibration(
+    {size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, ""
+)
+SLOW = OrpheusCalibration({1: 0.14}, "")
 
 
 def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
@@ -70,26 +72,26 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
     monkeypatch.setattr("trunkline.inference.scheduling.voice_loop._LONGEST_WAIT_S", 60)
     voice, working = ReplayVoice(), threading.Event()
     scheduler = Scheduler(voice)
-    engine = VoiceLoop(voice, scheduler)
+    loop = VoiceLoop(voice, scheduler)
     scheduler.speak(
         len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, -5), time.monotonic()
     )
     voice.advance(scheduler.plan(0), scheduler.deliver)
     scheduler.playout(len, wire.Playout(0, 1, 10**9, due_s=-5), time.monotonic())
     voice.advance = lambda waiting, emit: (
-        (working.set() if not engine._idle else time.sleep(0.001)) or True
+        (working.set() if not loop._idle else time.sleep(0.001)) or True
     )
-    threading.Thread(target=engine.run, daemon=True).start()
+    threading.Thread(target=loop.run, daemon=True).start()
     try:
         assert working.wait(10)
-        (turn := threading.Thread(target=engine.wait_for_turn, daemon=True)).start()
+        (turn := threading.Thread(target=loop.wait_for_turn, daemon=True)).start()
         turn.join(0.3)
         assert turn.is_alive()
-        engine.submit(len, [wire.Playout(0, 0, 10**9, due_s=30)])
+        loop.submit(len, [wire.Playout(0, 0, 10**9, due_s=30)])
         turn.join(10)
         assert not turn.is_alive()
     finally:
-        engine.stop()
+        loop.stop()
 
 
 @pytest.mark.parametrize(("device", "order"), [("cuda", ["turn", "heard"]), ("cpu", ["heard"])])
@@ -100,16 +102,16 @@ def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, de
     monkeypatch.setattr(worker, "load_recognizer", lambda settings: recognizer)
     monkeypatch.setattr(worker, "gc", Mock())  # these two would change the whole test process
     monkeypatch.setattr(worker, "sys", Mock())
-    monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda engine: events.append("turn"))
+    monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda loop: events.append("turn"))
     profile = settings.load(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
-    ear = worker.Worker(profile)._services.listener
+    recognizer_loop = worker.Worker(profile)._services.recognizer_loop
 
     def answer(frame):
         events.append("heard")
-        ear.stop()
+        recognizer_loop.stop()
 
-    ear.submit(answer, wire.Transcribe(7, 0, b""))
-    ear.run()
+    recognizer_loop.submit(answer, wire.Transcribe(7, 0, b""))
+    recognizer_loop.run()
     assert events == order
 
 
@@ -118,14 +120,14 @@ def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_notice
 
     def transcribe(utterances):
         hung.append(services.hung())
-        ear.stop()
+        recognizer_loop.stop()
         raise MemoryError("full")
 
-    recognizer.transcribe, ear = transcribe, RecognizerLoop(recognizer, lambda: None)
-    engine = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
-    services = WorkerServices(None, engine, ear, longest_batch_s=-1)
-    ear.submit(frames.append, wire.Transcribe(7, 0, b""))
-    ear.run()
+    recognizer.transcribe, recognizer_loop = transcribe, RecognizerLoop(recognizer, lambda: None)
+    loop = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
+    services = WorkerServices(None, loop, recognizer_loop, longest_batch_s=-1)
+    recognizer_loop.submit(frames.append, wire.Transcribe(7, 0, b""))
+    recognizer_loop.run()
     assert wire.decode_for_gateway(*frames) == [wire.Failed(7, "the recogniser failed: full")]
     assert hung == [True] and not services.hung()
 

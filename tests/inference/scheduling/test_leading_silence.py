@@ -9,8 +9,8 @@ from trunkline.media.audio.pcm import to_float
 
 
 def through(samples):
-    onset, frames = SilenceTrimmer(24000), np.split(samples, range(2048, len(samples), 2048))
-    return np.concatenate([onset.feed(frame, frame is frames[-1]) for frame in frames])
+    trimmer, frames = SilenceTrimmer(24000), np.split(samples, range(2048, len(samples), 2048))
+    return np.concatenate([trimmer.feed(frame, frame is frames[-1]) for frame in frames])
 
 
 @pytest.mark.parametrize("seed", range(20))

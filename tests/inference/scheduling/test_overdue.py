@@ -22,19 +22,19 @@ LONG = "We open at nine on weekdays, and at ten on Saturdays and on Sundays. " *
 )
 def test_a_pass_is_judged_by_the_length_of_its_sentence(text, taken_s, slow):
     def advance(waiting, emit):
-        engine.busy_since_s -= taken_s
-        seen.append(WorkerServices(WELCOME, engine, None).slow)
-        engine.stop()
+        loop.busy_since_s -= taken_s
+        seen.append(WorkerServices(WELCOME, loop, None).slow)
+        loop.stop()
 
     voice, seen = ReplayVoice(), []
     voice.advance, voice.streams = advance, lambda share: 2 * share
-    engine = VoiceLoop(voice, Scheduler(voice))
-    engine.submit(lambda frame: None, [wire.Speak(1, 1, text, 8000, 8000, 0)])
-    engine.run()
-    assert seen == [slow] and not engine.overdue
+    loop = VoiceLoop(voice, Scheduler(voice))
+    loop.submit(lambda frame: None, [wire.Speak(1, 1, text, 8000, 8000, 0)])
+    loop.run()
+    assert seen == [slow] and not loop.overdue
 
 
 @pytest.mark.parametrize(("taken_s", "slow"), [(1, False), (4, True)])
 def test_a_batch_of_recognition_has_a_fixed_time(taken_s, slow):
-    listener = SimpleNamespace(busy_since_s=time.monotonic() - taken_s)
-    assert WorkerServices(WELCOME, SimpleNamespace(overdue=False), listener).slow == slow
+    recognizer_loop = SimpleNamespace(busy_since_s=time.monotonic() - taken_s)
+    assert WorkerServices(WELCOME, SimpleNamespace(overdue=False), recognizer_loop).slow == slow

@@ -4,7 +4,7 @@ import pytest
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices.interfaces import Chunk, Due
-from trunkline.inference.voices.orpheus.pacing import Pacer
+from trunkline.inference.voices.orpheus.batch_size import BatchSizer
 from trunkline.inference.voices.replay import ReplayVoice
 
 
@@ -82,20 +82,20 @@ def test_cancel_and_release_touch_only_their_own_streams():
 
 
 def test_a_pass_takes_its_share_of_real_time_and_every_stream_that_would_stall():
-    pacer = Pacer(frame_s=0.085)
+    sizer = BatchSizer(frame_s=0.085)
     for _ in range(50):
-        pacer.observe(0.034)
-    assert pacer.size([Due(0.5, key) for key in range(200)]) == 92
-    assert pacer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
+        sizer.observe(0.034)
+    assert sizer.size([Due(0.5, key) for key in range(200)]) == 92
+    assert sizer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
 
 
 def test_replies_that_run_through_their_opening_take_no_turns_from_those_that_play():
-    pacer = Pacer(frame_s=0.085)
+    sizer = BatchSizer(frame_s=0.085)
     for _ in range(50):
-        pacer.observe(0.034)
+        sizer.observe(0.034)
     playing = [Due(0.5, key) for key in range(200)]
     opening = [Due(-0.2, key) for key in range(200, 230)]
-    assert pacer.size(opening + playing) == len(opening) + pacer.size(playing)
+    assert sizer.size(opening + playing) == len(opening) + sizer.size(playing)
 
 
 def pcm(events):
@@ -127,7 +127,7 @@ def test_samples_that_are_not_numbers_are_silence():
     assert set(np.frombuffer(pcm(rig.run()), np.int16)) == {0, 16384, -16384}
 
 
-def test_an_utterance_that_fails_ends_only_its_own_stream():
+def test_a_sentence_that_fails_ends_only_its_own_stream():
     rig = Rig()
     rig.speak(0, "One. Two.")
     rig.speak(1)

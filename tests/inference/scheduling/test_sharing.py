@@ -18,24 +18,24 @@ from trunkline.inference.voices.replay import ReplayVoice
 def test_callers_are_recognised_in_batches_before_a_file_and_never_with_it():
     recognizer, batches = ReplayRecognizer(), []
     recognizer.max_batch = 2
-    listener = RecognizerLoop(recognizer, lambda: None)
+    recognizer_loop = RecognizerLoop(recognizer, lambda: None)
 
     def peer(frame):
         batches.append([message.stream for message in wire.decode_for_gateway(frame)])
         if 0 in batches[-1]:
-            listener.stop()
+            recognizer_loop.stop()
 
     for stream, due_s in enumerate([60, 0, 0, 0, 0]):
-        listener.submit(peer, wire.Transcribe(stream, 0, b"", due_s))
-    listener.withdraw(peer, wire.Cancel(2))
-    listener.run()
+        recognizer_loop.submit(peer, wire.Transcribe(stream, 0, b"", due_s))
+    recognizer_loop.withdraw(peer, wire.Cancel(2))
+    recognizer_loop.run()
     assert batches == [[1, 3], [4], [0]]
 
 
 async def test_http_requests_leave_half_of_the_room_while_a_gateway_is_connected():
     voice = ReplayVoice()
-    engine = VoiceLoop(voice, Scheduler(voice))
-    services = WorkerServices(wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8), engine, None)
+    loop = VoiceLoop(voice, Scheduler(voice))
+    services = WorkerServices(wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8), loop, None)
     services.gateways = 1
     assert [LocalClient(services).open() for _ in range(3)] == [True, True, False]
     services.gateways = 0
@@ -66,15 +66,15 @@ def test_only_speech_that_a_caller_would_hear_run_dry_holds_recognition_back(
 
 async def test_a_late_http_request_neither_holds_recognition_back_nor_catches_up(monkeypatch):
     scheduler, clock = Scheduler(voice := ReplayVoice()), SimpleNamespace(now_s=1)
-    engine = VoiceLoop(voice, scheduler)
+    loop = VoiceLoop(voice, scheduler)
 
     def submit(peer, requests):
-        engine._apply(peer, requests, clock.now_s)
-        voice.advance(scheduler.plan(clock.now_s), engine._emit)
+        loop._apply(peer, requests, clock.now_s)
+        voice.advance(scheduler.plan(clock.now_s), loop._emit)
 
-    engine.submit = submit
+    loop.submit = submit
     monkeypatch.setattr(local_client, "time", SimpleNamespace(monotonic=lambda: clock.now_s))
-    speech = LocalClient(WorkerServices(None, engine, None)).speak(
+    speech = LocalClient(WorkerServices(None, loop, None)).speak(
         "A long sentence. " * 9, None, 8000
     )
     await anext(speech)
@@ -94,11 +94,11 @@ def test_a_sentence_that_has_no_audio_yet_holds_no_recognition_back():
 
 
 def test_a_pass_gives_the_recogniser_one_turn_and_its_wait_for_the_next_is_bounded():
-    engine = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
-    voice.advance = lambda waiting, emit: engine.stop() or True
-    engine.run()
-    turns, wait = [], engine._has_slack.wait
-    engine._has_slack.wait = lambda limit_s: turns.append((wait(0), limit_s))
-    engine.wait_for_turn()
-    engine.wait_for_turn()
+    loop = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
+    voice.advance = lambda waiting, emit: loop.stop() or True
+    loop.run()
+    turns, wait = [], loop._has_slack.wait
+    loop._has_slack.wait = lambda limit_s: turns.append((wait(0), limit_s))
+    loop.wait_for_turn()
+    loop.wait_for_turn()
     assert turns == [(True, 0.2), (False, 0.2)]

@@ -73,7 +73,7 @@ async def test_a_peer_that_breaks_the_protocol_is_told_why(url, frames, reason):
                 await socket.recv()
 
 
-async def test_an_idle_engine_sends_heartbeats(url):
+async def test_an_idle_worker_sends_heartbeats(url):
     async with connect(url, proxy=None) as socket:
         await socket.send(wire.encode([wire.Hello(wire.VERSION)]))
         (welcome,), (beat,) = [wire.decode_for_gateway(await socket.recv()) for _ in range(2)]

@@ -17,7 +17,7 @@ from tests.support import servers
 from tests.support.signals import level_db, tone
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices import remote_voice
-from trunkline.inference.voices.f5.clauses import Joiner, clauses
+from trunkline.inference.voices.f5.clauses import Crossfader, clauses
 from trunkline.inference.voices.f5.reference import Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
@@ -103,21 +103,21 @@ def test_a_fixed_length_gets_as_much_text_as_fills_its_frames(frames):
 
 
 def test_parts_fade_into_each_other_over_150_ms():
-    joiner, ones = Joiner(), np.ones(10_000, np.float32)
-    first, second = joiner.add(ones, False), joiner.add(-ones, True)
+    fader, ones = Crossfader(), np.ones(10_000, np.float32)
+    first, second = fader.add(ones, False), fader.add(-ones, True)
     assert first.tolist() == [1] * 6400
     assert second == pytest.approx([*np.linspace(1, -1, 3600), *[-1] * 6400], abs=1e-6)
 
 
-async def test_turns_go_by_deadline_and_a_cancelled_one_is_given_up():
-    turns, order, answer = RequestQueue(1), [], asyncio.Event()
+async def test_requests_go_by_deadline_and_a_cancelled_one_is_given_up():
+    queue, order, answer = RequestQueue(1), [], asyncio.Event()
 
     async def go(deadline_s):
         async def request():
             order.append(deadline_s)
             await answer.wait()
 
-        await turns.run(deadline_s, request)
+        await queue.run(deadline_s, request)
 
     tasks = {deadline_s: asyncio.create_task(go(deadline_s)) for deadline_s in (9, 4, 1, 3, 2)}
     await asyncio.sleep(0.01)

@@ -27,8 +27,8 @@ class Voice:
         self.mood, self.texts, self.now_s, self.heard = "well", {}, 10.0, []
         self.checked = CheckedVoice(self, remote, lambda: self.now_s)
 
-    def start(self, key, utterance):
-        self.texts[key] = utterance.text
+    def start(self, key, sentence):
+        self.texts[key] = sentence.text
         return True
 
     def stop(self, key):

@@ -12,11 +12,11 @@ from trunkline.media.audio.resample import Resampler
 _MOST_WAITING = 500  # ten seconds of the caller's audio
 
 
-class UnfitError(TrunklineError):
+class UnsupportedError(TrunklineError):
     """The agent asks for what the model cannot do, so no other server would do better."""
 
 
-class Talk:
+class DuplexCall:
     """One call, as an engine sees it."""
 
     def __init__(self, request: wire.Converse, send: Callable[[wire.StreamEvent], None]) -> None:
@@ -42,5 +42,5 @@ class DuplexModel(Protocol):
     rate_hz: int  # of its speech
     calls_per_server: int
 
-    async def converse(self, url: str, talk: Talk) -> None:
+    async def converse(self, url: str, call: DuplexCall) -> None:
         """Returns when the model can go no further, or raises TrunklineError."""

@@ -11,8 +11,8 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
 from trunkline.inference.duplex import realtime_events, sockets
-from trunkline.inference.duplex.interfaces import Talk, UnfitError
-from trunkline.inference.duplex.window import FRAME_S, Window
+from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
+from trunkline.inference.duplex.window import FRAME_S, SendWindow
 from trunkline.media.audio.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
 from trunkline.settings import DuplexSettings, token
 
@@ -40,10 +40,10 @@ class Nemotron:
         self._model = settings.model or DEFAULT_MODEL
         self._key = token("duplex.api_key_env", settings.api_key_env)
 
-    async def converse(self, url: str, talk: Talk) -> None:
-        request = talk.request
+    async def converse(self, url: str, call: DuplexCall) -> None:
+        request = call.request
         if len(request.tools) > _MOST_TOOLS:
-            raise UnfitError(
+            raise UnsupportedError(
                 f"Nemotron VoiceChat takes {_MOST_TOOLS} tools, and the agent has "
                 f"{len(request.tools)}, with those for transfers and hanging up."
             )
@@ -65,7 +65,9 @@ class Nemotron:
         prompt_bytes = len(msgspec.json.encode([instructions, tools]))
         prompt = prompt_bytes // _BYTES_PER_TOKEN + _TEMPLATE_TOKENS
         if POSITIONS - prompt < 2 * _LAST_FRAMES:
-            raise UnfitError("The agent's instructions and tools would fill Nemotron's context.")
+            raise UnsupportedError(
+                "The agent's instructions and tools would fill Nemotron's context."
+            )
         url = sockets.with_query(url, {"duplex": "1", "autostart": "0"})
         async with sockets.opened(self.product, url, self._key) as socket:
             try:
@@ -73,27 +75,29 @@ class Nemotron:
                 first = await in_time(realtime_events.receive(socket), sockets.ANSWER_S)
                 if first.type != "session.created":
                     raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
-                talk.begin(clocked=True)
-                await _Session(socket, talk, POSITIONS - prompt, self.rate_hz).run()
+                call.begin(clocked=True)
+                await _NemotronSession(socket, call, POSITIONS - prompt, self.rate_hz).run()
             finally:  # or the server would keep its one place for us, in case we came back
                 with contextlib.suppress(ConnectionClosed, TimeoutError):
                     await in_time(realtime_events.send(socket, "session.close"), 0.5)
 
 
-class _Session:
-    def __init__(self, socket: ClientConnection, talk: Talk, frames: int, rate_hz: int) -> None:
-        self._socket, self._talk, self._frames_left, self._rate_hz = socket, talk, frames, rate_hz
-        self._window = Window(_IN_HZ, _DEPTH_S, _FIRST_CHUNK_S)
+class _NemotronSession:
+    def __init__(
+        self, socket: ClientConnection, call: DuplexCall, frames: int, rate_hz: int
+    ) -> None:
+        self._socket, self._call, self._frames_left, self._rate_hz = socket, call, frames, rate_hz
+        self._window = SendWindow(_IN_HZ, _DEPTH_S, _FIRST_CHUNK_S)
         self._quiet_s = self._audio_at_s = 0.0
         self._by_output = float(frames)  # the server puts in silence when a frame of ours is late
         self._owes_audio = False
 
     async def run(self) -> None:
-        first = await self._talk.inbox.get()
+        first = await self._call.inbox.get()
         await first_of(self._feed(first), self._listen())
 
     async def _feed(self, message: object) -> None:
-        talk = self._talk
+        call = self._call
         while min(self._frames_left, self._by_output - _AHEAD_FRAMES) > (
             _LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0
         ):
@@ -102,7 +106,7 @@ class _Session:
             elif isinstance(message, wire.Audio):
                 frames, dropped_s = self._window.feed(to_float(from_bytes(message.pcm)))
                 if dropped_s:
-                    talk.send(wire.Dropped(talk.stream, dropped_s))
+                    call.send(wire.Dropped(call.stream, dropped_s))
                 for frame in frames[: self._frames_left]:
                     self._frames_left -= 1
                     await realtime_events.send(
@@ -112,36 +116,36 @@ class _Session:
                         format="pcm_f32le",
                         sample_rate_hz=_IN_HZ,
                     )
-            message = await talk.inbox.get()
+            message = await call.inbox.get()
 
     async def _listen(self) -> None:
-        talk, patience = self._talk, sockets.Patience()
+        call, deadline = self._call, sockets.AudioDeadline()
         while True:
-            event = await in_time(realtime_events.receive(self._socket), patience.left_s)
+            event = await in_time(realtime_events.receive(self._socket), deadline.left_s)
             match event.type:
                 case "response.output_audio.delta":
                     if event.sample_rate_hz not in (None, self._rate_hz):
-                        raise sockets.NonsenseError(f"audio at {event.sample_rate_hz} Hz")
+                        raise sockets.BadMessageError(f"audio at {event.sample_rate_hz} Hz")
                     if len(samples := event.samples()):
-                        patience.renew()
+                        deadline.renew()
                         self._heard(samples)
                 case "response.listen" if (
                     not self._owes_audio and time.monotonic() > self._audio_at_s + 1
                 ):
-                    patience.renew()  # a frame for which it sends no audio
+                    deadline.renew()  # a frame for which it sends no audio
                     self._window.answered(FRAME_S)
                     self._quiet_s += FRAME_S
                 case "response.output_audio_transcript.delta":
                     self._owes_audio = True
-                    talk.send(wire.Words(talk.stream, "agent", event.delta or ""))
+                    call.send(wire.Words(call.stream, "agent", event.delta or ""))
                 case "error" if "max_model_len" in str(event.error):
                     return
                 case "error" if not (event.error and event.error.code in _HARMLESS):
                     raise TrunklineError(f"vLLM-Omni failed: {event.error}")
                 case "session.closed" | "session.expired":
                     raise TrunklineError("vLLM-Omni has ended the conversation. See its log.")
-                case _ if call := event.tool_call(talk.stream):
-                    talk.send(call)
+                case _ if tool := event.tool_call(call.stream):
+                    call.send(tool)
 
     def _heard(self, samples: Samples) -> None:
         seconds, self._audio_at_s = len(samples) / self._rate_hz, time.monotonic()
@@ -149,4 +153,4 @@ class _Session:
         self._quiet_s = self._quiet_s + seconds if quiet else 0
         self._window.answered(seconds)
         self._by_output, self._owes_audio = self._by_output - seconds / FRAME_S, False
-        self._talk.speak(samples, self._rate_hz)
+        self._call.speak(samples, self._rate_hz)

@@ -15,9 +15,9 @@ import numpy as np
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex.interfaces import Talk, UnfitError
+from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
 from trunkline.inference.duplex.nemotron import DEFAULT_MODEL, POSITIONS, opening
-from trunkline.inference.duplex.sockets import ANSWER_S, Patience
+from trunkline.inference.duplex.sockets import ANSWER_S, AudioDeadline
 from trunkline.inference.duplex.window import FRAME_S
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.event_stream import ServerSentEvent, events
@@ -31,7 +31,7 @@ _HISTORY_CHARS = 300  # its talker takes a step for each token of the prompt, as
 _SPECIAL = re.compile(r"<[^<> ]*>")
 
 
-class _Tokens(msgspec.Struct):
+class _TokenIds(msgspec.Struct):
     tokens: list[int]
 
 
@@ -39,19 +39,19 @@ class _Delta(msgspec.Struct):
     content: str | None = None
 
 
-class _Shape(msgspec.Struct):
+class _AudioMetadata(msgspec.Struct):
     sample_rate_hz: int
 
 
-class _Choice(msgspec.Struct):
+class _ChatChoice(msgspec.Struct):
     delta: _Delta
     token_ids: list[int] | None = None
-    audio_metadata: _Shape | None = None
+    audio_metadata: _AudioMetadata | None = None
     finish_reason: str | None = None
 
 
 class _Chunk(ServerSentEvent):
-    choices: list[_Choice] = msgspec.field(default_factory=list)
+    choices: list[_ChatChoice] = msgspec.field(default_factory=list)
     modality: str | None = None
 
 
@@ -63,41 +63,41 @@ class NemotronTurns:
         key = token("duplex.api_key_env", settings.api_key_env)
         self._endpoints = {u: Endpoint(self.product, u, key, "duplex.urls") for u in settings.urls}
 
-    async def converse(self, url: str, talk: Talk) -> None:
-        endpoint, request = self._endpoints[url], talk.request
+    async def converse(self, url: str, call: DuplexCall) -> None:
+        endpoint, request = self._endpoints[url], call.request
         await self._prompt(endpoint, opening(request))  # which shows that the server will do
-        talk.begin(clocked=False, in_turns=True)
+        call.begin(clocked=False, in_turns=True)
         async with background() as group:
             reply = None
             if request.greeting:
-                reply = group.create_task(self._answer(endpoint, talk, opening(request), 0, b""))
+                reply = group.create_task(self._answer(endpoint, call, opening(request), 0, b""))
             while True:
-                if isinstance(turn := await talk.inbox.get(), wire.CallerTurn):
+                if isinstance(turn := await call.inbox.get(), wire.CallerTurn):
                     if reply:
                         reply.cancel()
                     text = _with_history(request.instructions, turn.history)
-                    answer = self._answer(endpoint, talk, text, turn.reply, turn.pcm)
+                    answer = self._answer(endpoint, call, text, turn.reply, turn.pcm)
                     reply = group.create_task(answer)
 
     async def _prompt(self, endpoint: Endpoint, text: str) -> tuple[dict[str, object], list[int]]:
         """Returns the fields that make a chat request's prompt, and its token ids."""
-        plain = re.sub("[<>]", " ", text)  # or it could spell a control token
+        safe = re.sub("[<>]", " ", text)  # or it could spell a control token
         fields: dict[str, object] = {
             "model": self._model,
-            "messages": [{"role": "user", "content": plain}],
+            "messages": [{"role": "user", "content": safe}],
             "chat_template": "<s>{{ messages[0].content }}</s><SPECIAL_12>",  # the last is frame 0
             "add_special_tokens": False,
         }
         try:
-            ids = await in_time(endpoint.ask("../tokenize", _Tokens, json=fields), ANSWER_S)
+            ids = await in_time(endpoint.ask("../tokenize", _TokenIds, json=fields), ANSWER_S)
         except TimeoutError:
             raise TrunklineError(f"{endpoint.name} has not answered for {ANSWER_S} s.") from None
         if len(ids.tokens) + (wire.MAX_UTTERANCE_S + _REPLY_S + 1) / FRAME_S > POSITIONS:
-            raise UnfitError("The agent's instructions would fill Nemotron's context.")
+            raise UnsupportedError("The agent's instructions would fill Nemotron's context.")
         return fields, ids.tokens
 
     async def _answer(
-        self, endpoint: Endpoint, talk: Talk, text: str, number: int, pcm: bytes
+        self, endpoint: Endpoint, call: DuplexCall, text: str, number: int, pcm: bytes
     ) -> None:
         fields, ids = await self._prompt(endpoint, text)
         said = to_float(from_bytes(pcm)).astype(float).round(5).tolist()
@@ -120,15 +120,15 @@ class NemotronTurns:
         )
         chunks = events(endpoint, "chat/completions", request, _Chunk)
         async with contextlib.aclosing(chunks):
-            await _Reply(talk, number, len(said) / _IN_HZ).read(endpoint, chunks, len(ids))
-        talk.speak(np.zeros(0, np.float32), _OUT_HZ, number, last=True)
+            await _ReplyReader(call, number, len(said) / _IN_HZ).read(endpoint, chunks, len(ids))
+        call.speak(np.zeros(0, np.float32), _OUT_HZ, number, last=True)
 
 
-class _Reply:
+class _ReplyReader:
     """Passes on what lies between the silence in which the model listens and that after it."""
 
-    def __init__(self, talk: Talk, number: int, asked_s: float) -> None:
-        self._talk, self._number, self._asked_s = talk, number, asked_s
+    def __init__(self, call: DuplexCall, number: int, asked_s: float) -> None:
+        self._call, self._number, self._asked_s = call, number, asked_s
         self._at_s, self._lively_s, self._frames = 0.0, asked_s, 0
         self._words: deque[tuple[float, str]] = deque()  # they come sooner than their audio
         self._pause, self._begun = b"", False
@@ -136,10 +136,10 @@ class _Reply:
     async def read(
         self, endpoint: Endpoint, chunks: AsyncGenerator[_Chunk, None], prompt_tokens: int
     ) -> None:
-        patience = Patience(prompt_tokens * FRAME_S / 2)
+        deadline = AudioDeadline(prompt_tokens * FRAME_S / 2)
         while self._at_s - self._lively_s < (_OVER_S if self._begun else _NO_ANSWER_S):
             try:
-                chunk = await in_time(anext(chunks), patience.left_s)
+                chunk = await in_time(anext(chunks), deadline.left_s)
             except TimeoutError:
                 raise TrunklineError(f"{endpoint.name} sends no audio. See its log.") from None
             for choice in chunk.choices:
@@ -148,32 +148,32 @@ class _Reply:
                     if text := _SPECIAL.sub("", choice.delta.content or ""):
                         self._words.append((self._frames * FRAME_S, text))
                 elif pcm := _audio(endpoint, choice):
-                    patience.renew()
+                    deadline.renew()
                     self._hear(pcm)
                 if choice.finish_reason or self._at_s > self._asked_s + _REPLY_S:
                     return
 
     def _hear(self, pcm: bytes) -> None:
-        talk, samples = self._talk, from_bytes(pcm)
+        call, samples = self._call, from_bytes(pcm)
         self._at_s += len(samples) / _OUT_HZ
         while self._words and self._words[0][0] <= self._at_s + FRAME_S:
-            talk.send(wire.Words(talk.stream, "agent", self._words.popleft()[1], self._number))
+            call.send(wire.Words(call.stream, "agent", self._words.popleft()[1], self._number))
             self._lively_s = max(self._lively_s, self._at_s)
         if quiet_start(samples) < len(samples):
-            talk.speak(to_float(from_bytes(self._pause + pcm)), _OUT_HZ, self._number)
+            call.speak(to_float(from_bytes(self._pause + pcm)), _OUT_HZ, self._number)
             self._pause, self._lively_s = b"", max(self._lively_s, self._at_s)
             self._begun = self._at_s > self._asked_s
         elif self._begun:
             self._pause += pcm
 
 
-def _audio(endpoint: Endpoint, choice: _Choice) -> bytes:
+def _audio(endpoint: Endpoint, choice: _ChatChoice) -> bytes:
     if choice.audio_metadata and choice.audio_metadata.sample_rate_hz != _OUT_HZ:
-        raise endpoint.nonsense(f"audio at {choice.audio_metadata.sample_rate_hz} Hz")
+        raise endpoint.bad_response(f"audio at {choice.audio_metadata.sample_rate_hz} Hz")
     with contextlib.suppress(msgspec.ValidationError):
         if len(pcm := msgspec.convert(choice.delta.content or "", bytes)) % 2 == 0:
             return pcm
-    raise endpoint.nonsense("audio that is not 16-bit samples in base64")
+    raise endpoint.bad_response("audio that is not 16-bit samples in base64")
 
 
 def _with_history(instructions: str, history: list[tuple[str, str]]) -> str:

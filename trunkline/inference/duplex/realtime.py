@@ -12,7 +12,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.inference.duplex import realtime_events
-from trunkline.inference.duplex.interfaces import Talk
+from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.duplex.sockets import ANSWER_S, opened, with_query
 from trunkline.media.audio.pcm import from_bytes, to_float, to_pcm
 from trunkline.media.audio.resample import Resampler
@@ -32,8 +32,8 @@ class Realtime:
     def __init__(self, settings: DuplexSettings) -> None:
         self._settings, self._key = settings, token("duplex.api_key_env", settings.api_key_env)
 
-    async def converse(self, url: str, talk: Talk) -> None:
-        request, model, transcriber = talk.request, self._settings.model, self._settings.transcriber
+    async def converse(self, url: str, call: DuplexCall) -> None:
+        request, model, transcriber = call.request, self._settings.model, self._settings.transcriber
         turns = {"type": "server_vad", "create_response": True, "interrupt_response": True}
         heard: dict[str, object] = {"format": _FORMAT, "turn_detection": turns}
         language = {"language": request.language} if request.language else {}
@@ -53,13 +53,13 @@ class Realtime:
                 while (event := await realtime_events.receive(socket)).type != "session.updated":
                     if event.type == "error":
                         raise TrunklineError(f"{self.product} refused the call: {event.error}")
-            talk.begin(clocked=False, transcribes=bool(transcriber))
-            await _Session(socket, talk).run()
+            call.begin(clocked=False, transcribes=bool(transcriber))
+            await _RealtimeSession(socket, call).run()
 
 
-class _Session:
-    def __init__(self, socket: ClientConnection, talk: Talk) -> None:
-        self._socket, self._talk = socket, talk
+class _RealtimeSession:
+    def __init__(self, socket: ClientConnection, call: DuplexCall) -> None:
+        self._socket, self._call = socket, call
         self._send = functools.partial(realtime_events.send, socket)
         self._replies: FIFOCache[str, int] = FIFOCache(_MOST_REMEMBERED)  # by item id
         self._count = 0
@@ -78,10 +78,10 @@ class _Session:
             ) from None
 
     async def _feed(self) -> None:
-        talk, resampler = self._talk, Resampler(wire.RECOGNIZER_RATE_HZ, _RATE_HZ)
-        message = await talk.inbox.get()  # the call has been answered
-        if greeting := talk.request.greeting:
-            words = f"{talk.request.instructions}\n\nNow say exactly this: {greeting}".strip()
+        call, resampler = self._call, Resampler(wire.RECOGNIZER_RATE_HZ, _RATE_HZ)
+        message = await call.inbox.get()  # the call has been answered
+        if greeting := call.request.greeting:
+            words = f"{call.request.instructions}\n\nNow say exactly this: {greeting}".strip()
             await self._ask(response={"instructions": words})
         while True:
             match message:
@@ -95,46 +95,46 @@ class _Session:
                     await self._go_on()
                 case wire.Heard(reply=reply, samples=samples):
                     # Rounded down, since to name more than there is would be an error.
-                    heard_ms = 1000 * samples // talk.request.rate_hz
+                    heard_ms = 1000 * samples // call.request.rate_hz
                     heard = {"content_index": 0, "audio_end_ms": heard_ms}
                     for item in [item for item, number in self._replies.items() if number == reply]:
                         await self._send("conversation.item.truncate", item_id=item, **heard)
-            message = await talk.inbox.get()
+            message = await call.inbox.get()
 
     async def _take(self, event: realtime_events.RealtimeEvent) -> bool:
         """Returns False when the server allows the conversation no more time."""
-        talk, stream = self._talk, self._talk.stream
+        call, stream = self._call, self._call.stream
         match event.type:
             case "response.created":
                 self._responding = True
                 self._expect(True)
             case "response.output_audio.delta":
                 self._open.add(reply := self._reply(event))
-                talk.speak(event.samples(), _RATE_HZ, reply)
+                call.speak(event.samples(), _RATE_HZ, reply)
                 self._expect(True)
             case "response.output_audio_transcript.delta":
                 self._open.add(reply := self._reply(event))
-                talk.send(wire.Words(stream, "agent", event.delta or "", reply))
+                call.send(wire.Words(stream, "agent", event.delta or "", reply))
             case "response.output_audio.done" if (reply := self._reply(event)) in self._open:
                 self._end(reply)
             case "response.done":
                 await self._done(event.response or realtime_events.Response())
             case "input_audio_buffer.speech_started":
-                talk.send(wire.Interrupted(stream, self._reply(event)))
+                call.send(wire.Interrupted(stream, self._reply(event)))
                 self._expect(self._responding)
             case "input_audio_buffer.speech_stopped":
                 self._expect(True)
             case "conversation.item.input_audio_transcription.completed":
-                talk.send(wire.Words(stream, "caller", event.transcript or "", self._reply(event)))
+                call.send(wire.Words(stream, "caller", event.transcript or "", self._reply(event)))
             case "conversation.item.input_audio_transcription.failed":
-                talk.send(wire.Words(stream, "caller", "", self._reply(event)))
+                call.send(wire.Words(stream, "caller", "", self._reply(event)))
             case "error" if event.error and event.error.code == "session_expired":
                 return False
             case "error":  # most leave the conversation whole, such as a truncation that came late
                 log.warning("The Realtime server reports: %s", event.error)
-            case _ if call := event.tool_call(stream):
-                self._tools.add(call.id)
-                talk.send(call)
+            case _ if tool := event.tool_call(stream):
+                self._tools.add(tool.id)
+                call.send(tool)
         return True
 
     async def _done(self, response: realtime_events.Response) -> None:
@@ -149,7 +149,7 @@ class _Session:
 
     def _end(self, reply: int) -> None:
         self._open.remove(reply)
-        self._talk.speak(np.zeros(0, np.float32), _RATE_HZ, reply, last=True)
+        self._call.speak(np.zeros(0, np.float32), _RATE_HZ, reply, last=True)
 
     async def _go_on(self) -> None:
         """Tools' results are answered together, and only one response may be under way."""

@@ -6,7 +6,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 
 from trunkline.contracts import wire
-from trunkline.inference.duplex.sockets import NonsenseError
+from trunkline.inference.duplex.sockets import BadMessageError
 from trunkline.media.audio.pcm import Samples, from_bytes, to_float
 
 
@@ -49,7 +49,7 @@ class RealtimeEvent(msgspec.Struct):
         try:
             return to_float(from_bytes(base64.b64decode(self.delta or "", validate=True)))
         except ValueError:
-            raise NonsenseError("audio that is not 16-bit samples in base64") from None
+            raise BadMessageError("audio that is not 16-bit samples in base64") from None
 
     def tool_call(self, stream: int) -> wire.ToolCall | None:
         """The event for its arguments has no name, so this one is waited for."""
@@ -65,7 +65,7 @@ async def receive(socket: ClientConnection) -> RealtimeEvent:
     try:
         return msgspec.json.decode(await socket.recv(), type=RealtimeEvent)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise NonsenseError(str(error)) from None
+        raise BadMessageError(str(error)) from None
 
 
 async def send(socket: ClientConnection, kind: str, **fields: object) -> None:

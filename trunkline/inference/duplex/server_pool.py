@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex.interfaces import DuplexModel, Talk, UnfitError
+from trunkline.inference.duplex.interfaces import DuplexCall, DuplexModel, UnsupportedError
 from trunkline.inference.duplex.moshi import Moshi
 from trunkline.inference.duplex.nemotron import Nemotron
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
@@ -69,7 +69,7 @@ class ServerPool:
     def capacity(self) -> int:
         return sum(self._each if server.usable else server.calls for server in self._servers)
 
-    async def converse(self, talk: Talk) -> None:
+    async def converse(self, call: DuplexCall) -> None:
         """Tries one server after another until the conversation has begun."""
         fault = "No server of the duplex model is free."
         for _ in range(_LEAVING_LOOKS):  # the last caller may still be on its way out
@@ -80,18 +80,18 @@ class ServerPool:
             untried.remove(server := min(free, key=lambda each: each.calls))
             server.calls += 1
             try:
-                await self._model.converse(server.url, talk)
-                return talk.send(wire.Done(talk.stream))
+                await self._model.converse(server.url, call)
+                return call.send(wire.Done(call.stream))
             except Exception as error:  # one call's failure must not take the others' link down
                 fault = str(error) or repr(error)
                 log.warning("%s", fault, exc_info=not isinstance(error, TrunklineError))
-                if talk.begun or isinstance(error, UnfitError):
+                if call.begun or isinstance(error, UnsupportedError):
                     break
                 if server.calls == 1:  # one that serves others is not at fault
                     server.rests_until_s = time.monotonic() + _REST_S
             finally:
                 server.calls -= 1
-        return talk.send(wire.Failed(talk.stream, fault))
+        return call.send(wire.Failed(call.stream, fault))
 
     async def watch(self) -> None:
         while True:

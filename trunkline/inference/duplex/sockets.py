@@ -17,11 +17,11 @@ _MOST_BYTES = 2**24
 _tls = functools.cache(ssl.create_default_context)
 
 
-class NonsenseError(Exception):
+class BadMessageError(Exception):
     pass
 
 
-class Patience:
+class AudioDeadline:
     """For audio. Other messages do not renew it, or a server that babbles would hold its call."""
 
     def __init__(self, extra_s: float = 0.0) -> None:
@@ -78,7 +78,7 @@ async def opened(
     except (OSError, WebSocketException) as error:
         cause = str(error).replace(url, shown(url))
         fault = f"cannot be reached ({cause}). Check that it is running"
-    except NonsenseError as error:
+    except BadMessageError as error:
         fault = f"sent something unexpected ({error}). Check duplex.engine and duplex.urls"
     else:
         return

@@ -13,7 +13,7 @@ _MOST_WAITING = 2
 _LONGEST_CHUNK_S = 0.5  # a longer one is a model that is catching up
 
 
-class Window:
+class SendWindow:
     def __init__(self, rate_hz: int, depth_s: float, first_chunk_s: float = 0) -> None:
         """`depth_s` is the model's own delay, with a margin."""
         self.unanswered_s = 0.0

@@ -1,4 +1,4 @@
-"""What the models share to keep a GPU busy: graphs, staged copies and a stream."""
+"""What the models share to keep a GPU busy: graphs, buffer copies and a stream."""
 
 import bisect
 import contextlib
@@ -23,7 +23,7 @@ def buckets(most: int) -> list[int]:
     return [size for size in _BUCKETS if size <= bucket(most)]
 
 
-class Lane:
+class GraphRunner:
     """A CUDA stream with its own graphs. On the CPU, work simply runs when it is queued."""
 
     def __init__(self, device: torch.device, priority: int) -> None:
@@ -75,13 +75,13 @@ def on_host(tensor: torch.Tensor) -> torch.Tensor:
     return torch.as_tensor(owner, device=tensor.device).view(tensor.dtype).view(tensor.shape)
 
 
-class Staged:
+class CpuGpuBuffer:
     """A device tensor with a pinned twin on the host, which numpy reads and writes."""
 
-    def __init__(self, lane: Lane, shape: Sequence[int], dtype: torch.dtype) -> None:
-        self._pinned = torch.zeros(shape, dtype=dtype, pin_memory=lane.cuda)
+    def __init__(self, runner: GraphRunner, shape: Sequence[int], dtype: torch.dtype) -> None:
+        self._pinned = torch.zeros(shape, dtype=dtype, pin_memory=runner.cuda)
         self.host = self._pinned.numpy()
-        self.device = torch.zeros(shape, dtype=dtype, device=lane.device)
+        self.device = torch.zeros(shape, dtype=dtype, device=runner.device)
 
     def upload(self, rows: int | None = None) -> None:
         self.device[:rows].copy_(self._pinned[:rows], non_blocking=True)

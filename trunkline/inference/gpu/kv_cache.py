@@ -7,8 +7,8 @@ SPARE = 0
 """The slot and the page that padding rows write to."""
 
 
-class PageAllocator:
-    """Pages are taken on demand, since an utterance is usually far shorter than its bound.
+class KVCacheManager:
+    """Pages are taken on demand, since a sentence is usually far shorter than its bound.
 
     Enough for one whole stream is kept back for the oldest one. It can therefore always finish
     and give its pages back, and a full cache makes streams wait but never deadlocks.

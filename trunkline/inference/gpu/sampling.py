@@ -10,7 +10,7 @@ from torch.nn import functional
 
 
 @dataclass(frozen=True)
-class Sampling:
+class SamplingParams:
     temperature: float  # 0 is greedy
     top_p: float
     repetition_penalty: float
@@ -26,26 +26,33 @@ def seeded_uniform(seeds: NDArray[np.int64], counters: NDArray[np.int64]) -> NDA
 
 
 def sample(
-    logits: Tensor, seen: Tensor, slots: Tensor, may_stop: Tensor, draws: Tensor, how: Sampling
+    logits: Tensor,
+    seen: Tensor,
+    slots: Tensor,
+    may_stop: Tensor,
+    uniforms: Tensor,
+    params: SamplingParams,
 ) -> Tensor:
     """Picks a column for each row, and marks it in `seen` ([slots, codes]).
 
     The column after the codes is the stop id. The order is vLLM's: penalty (once for each id,
-    however often it came), temperature, top-p. `draws` in [0, 1) then pick along the columns.
+    however often it came), temperature, top-p. `uniforms` in [0, 1) then pick along the columns.
     """
     codes, slots = seen.shape[1], slots.long()
     z = logits[:, : codes + 1].to(torch.float32, copy=True)
-    penalised = torch.where(z > 0, z / how.repetition_penalty, z * how.repetition_penalty)
+    penalised = torch.where(z > 0, z / params.repetition_penalty, z * params.repetition_penalty)
     z = torch.where(functional.pad(seen[slots], (0, 1)).bool(), penalised, z)
     z[:, codes].masked_fill_(may_stop == 0, -torch.inf)
-    if how.temperature == 0:
+    if params.temperature == 0:
         picks = z.argmax(1)
     else:
-        p = (z / how.temperature).softmax(1)
+        p = (z / params.temperature).softmax(1)
         ranked = p.sort(1, descending=True).values
-        least = ranked.masked_fill(ranked.cumsum(1) - ranked >= how.top_p, 1).amin(1, keepdim=True)
+        least = ranked.masked_fill(ranked.cumsum(1) - ranked >= params.top_p, 1).amin(
+            1, keepdim=True
+        )
         running = (p * (p >= least)).double().cumsum(1)
-        picks = (running <= draws[:, None] * running[:, -1:]).sum(1)
+        picks = (running <= uniforms[:, None] * running[:, -1:]).sum(1)
     is_code = picks < codes
     seen[slots[is_code], picks[is_code]] = 1
     return picks.int()

@@ -7,23 +7,28 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from trunkline.inference.gpu.sampling import Sampling
+from trunkline.inference.gpu.sampling import SamplingParams
 
 
 def sample(
-    logits: Tensor, seen: Tensor, slots: Tensor, may_stop: Tensor, draws: Tensor, how: Sampling
+    logits: Tensor,
+    seen: Tensor,
+    slots: Tensor,
+    may_stop: Tensor,
+    uniforms: Tensor,
+    params: SamplingParams,
 ) -> Tensor:
     picks = torch.empty(len(logits), dtype=torch.int32, device=logits.device)
     _sample[(len(logits),)](
-        logits, seen, slots, may_stop, draws, picks, logits.stride(0), seen.stride(0),
-        how.temperature, how.top_p, how.repetition_penalty, seen.shape[1], num_warps=8,
+        logits, seen, slots, may_stop, uniforms, picks, logits.stride(0), seen.stride(0),
+        params.temperature, params.top_p, params.repetition_penalty, seen.shape[1], num_warps=8,
     )  # fmt: skip
     return picks
 
 
 @triton.jit
 def _sample(
-    logits: tl.tensor, seen: tl.tensor, slots: tl.tensor, may_stop: tl.tensor, draws: tl.tensor,
+    logits: tl.tensor, seen: tl.tensor, slots: tl.tensor, may_stop: tl.tensor, uniforms: tl.tensor,
     picks: tl.tensor, LOGITS_STRIDE: tl.constexpr, SEEN_STRIDE: tl.constexpr,
     TEMPERATURE: tl.constexpr, TOP_P: tl.constexpr, PENALTY: tl.constexpr, CODES: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -43,14 +48,14 @@ def _sample(
         # floats are ordered like their bit patterns, and none here is above 1.
         bits = tl.full([], 0, tl.int32)
         for bit in range(29, -1, -1):
-            trial = bits | (1 << bit)
-            level = trial.to(tl.float32, bitcast=True)
+            guess = bits | (1 << bit)
+            level = guess.to(tl.float32, bitcast=True)
             mass = tl.sum(tl.where(p >= level, p, 0.0)) + tl.where(p_stop >= level, p_stop, 0.0)
-            bits = tl.where(mass >= wanted, trial, bits)
+            bits = tl.where(mass >= wanted, guess, bits)
         least = bits.to(tl.float32, bitcast=True)
         p, p_stop = tl.where(p >= least, p, 0.0), tl.where(p_stop >= least, p_stop, 0.0)
         running = tl.cumsum(p, 0)
-        target = tl.load(draws + row) * (tl.max(running) + p_stop)
+        target = tl.load(uniforms + row) * (tl.max(running) + p_stop)
         pick = tl.min(tl.where((running > target) & (p > 0), code, CODES))
         if (pick == CODES) & (p_stop == 0):  # rounding took the target past the last code
             pick = tl.max(tl.where(p > 0, code, 0))

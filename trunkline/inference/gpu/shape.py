@@ -11,7 +11,7 @@ from trunkline.common.errors import TrunklineError
 
 
 @dataclass(frozen=True)
-class Shape:
+class LlamaShape:
     layers: int
     hidden: int
     mlp: int
@@ -23,7 +23,7 @@ class Shape:
     rope: Mapping[str, Any]
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], where: str) -> "Shape":
+    def from_config(cls, config: Mapping[str, Any], where: str) -> "LlamaShape":
         rope = {"rope_theta": config.get("rope_theta", 10_000.0)}
         rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
         rope.setdefault("rope_type", rope.get("type", "default"))

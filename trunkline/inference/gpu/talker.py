@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu.graphs import TALKER, Lane, Staged, bucket, buckets
-from trunkline.inference.gpu.kv_cache import SPARE, PageAllocator
-from trunkline.inference.gpu.sampling import Sampling, sample, seeded_uniform
+from trunkline.inference.gpu.graphs import TALKER, CpuGpuBuffer, GraphRunner, bucket, buckets
+from trunkline.inference.gpu.kv_cache import SPARE, KVCacheManager
+from trunkline.inference.gpu.sampling import SamplingParams, sample, seeded_uniform
 from trunkline.inference.gpu.transformer import Llama, Rows, TransformerOps
 
 
@@ -33,20 +33,31 @@ class TalkerLimits:
     cache_bytes: int
     context: int = 4096
     prefill: int = 512  # prompt tokens in one pass
-    page: int = 64
+    page_size: int = 64  # in tokens
 
-    def pages(self, model: Llama) -> int:
-        most = (self.streams + 1) * self.context // self.page + 1
-        return min(self.cache_bytes // (model.token_bytes * self.page), most)
+    def cache_pages(self, model: Llama) -> int:
+        most = (self.streams + 1) * self.context // self.page_size + 1
+        return min(self.cache_bytes // (model.token_bytes * self.page_size), most)
 
 
 class Talker:
     """Streams live in slots 1 to `limits.streams`."""
 
     def __init__(
-        self, model: Llama, ops: TransformerOps, bands: Bands, how: Sampling, limits: TalkerLimits
+        self,
+        model: Llama,
+        ops: TransformerOps,
+        bands: Bands,
+        params: SamplingParams,
+        limits: TalkerLimits,
     ) -> None:
-        self._model, self._ops, self._bands, self._how, self.limits = model, ops, bands, how, limits
+        self._model, self._ops, self._bands, self._params, self.limits = (
+            model,
+            ops,
+            bands,
+            params,
+            limits,
+        )
         self._sample = sample
         if model.device.type == "cuda":
             from trunkline.inference.gpu import sampling_kernel
@@ -65,43 +76,47 @@ class Talker:
         ).int()
         self._heads = model.head[self._ids.long()]
         self._rotations = shape.rotations(limits.context).to(device)
-        count = limits.pages(model)
-        layout = (shape.layers, 2, count, shape.kv_heads, limits.page, shape.head_dim)
+        count = limits.cache_pages(model)
+        layout = (shape.layers, 2, count, shape.kv_heads, limits.page_size, shape.head_dim)
         self._cache = zeros(*layout, dtype=model.cache_dtype)
         self._seen = zeros(slots, steps, bands.codes, dtype=torch.int8)
         self._hidden = zeros(most_rows, shape.hidden)
         self.logits = zeros(steps, batch, bands.codes + 8)
 
-        self._lane = lane = Lane(device, TALKER)
-        self._inputs = Staged(lane, (4, most_rows), torch.int32)  # token, slot, position, may stop
-        self._draws = Staged(lane, (steps, -(-batch // 4) * 4), torch.float32)
-        self._tables = Staged(lane, (slots, limits.context // limits.page), torch.int32)
-        self._picks = Staged(lane, (batch, steps), torch.int32)
-        self.pages = PageAllocator(count, limits.page, self._tables.host)
-        self.cache_tokens = count * limits.page
+        self._runner = runner = GraphRunner(device, TALKER)
+        self._inputs = CpuGpuBuffer(
+            runner, (4, most_rows), torch.int32
+        )  # token, slot, position, may stop
+        self._uniforms = CpuGpuBuffer(runner, (steps, -(-batch // 4) * 4), torch.float32)
+        self._tables = CpuGpuBuffer(
+            runner, (slots, limits.context // limits.page_size), torch.int32
+        )
+        self._picks = CpuGpuBuffer(runner, (batch, steps), torch.int32)
+        self._kv_cache = KVCacheManager(count, limits.page_size, self._tables.host)
+        self.cache_tokens = count * limits.page_size
 
         self._prompts: dict[int, Sequence[int]] = {}  # still to be read, but for the last token
         self._tokens, self._positions, self._seeds, self._may_stop = np.zeros((4, slots), np.int64)
         self._batch = np.zeros(0, np.int64)
-        lane.capture(self._first_step, buckets(most_rows))
-        lane.capture(self._rest_of_frame, buckets(batch))
+        runner.capture(self._first_step, buckets(most_rows))
+        runner.capture(self._rest_of_frame, buckets(batch))
 
     def start(
         self, slot: int, prompt: Sequence[int], frames: int, seed: int, may_stop: bool
     ) -> bool:
         """`frames` is a guess at the length. Returns False when the cache has no room for it."""
-        if not self.pages.admit(slot, len(prompt) + frames * len(self._bands.starts)):
+        if not self._kv_cache.admit(slot, len(prompt) + frames * len(self._bands.starts)):
             return False
         self._prompts[slot] = prompt[:-1]
         self._tokens[slot], self._positions[slot] = prompt[-1], len(prompt) - 1
         self._seeds[slot], self._may_stop[slot] = seed, may_stop
-        with self._lane.active():
+        with self._runner.active():
             self._seen[slot].zero_()
         return True
 
-    def rehearse(self, slot: int, context: int) -> bool:
+    def start_dummy(self, slot: int, context: int) -> bool:
         """Starts a stream, for timing, as if it were `context` tokens in."""
-        if started := self.pages.admit(slot, context):
+        if started := self._kv_cache.admit(slot, context):
             self._tokens[slot], self._positions[slot] = self._bands.starts[0], context
             self._may_stop[slot] = False
         return started
@@ -112,14 +127,16 @@ class Talker:
 
     def stop(self, slot: int) -> None:
         self._prompts.pop(slot, None)
-        self.pages.release(slot)
+        self._kv_cache.release(slot)
 
     def launch(self, wanted: Sequence[int], most: int) -> list[int]:
         """Queues a frame for the first `most` of the `wanted` slots that fit, and returns those."""
         steps, chosen, prefill = len(self._bands.starts), [], 0
         for slot, position in zip(wanted, self._positions[list(wanted)].tolist(), strict=True):
             unread = len(self._prompts.get(slot, ()))
-            if prefill + unread <= self.limits.prefill and self.pages.grow(slot, position + steps):
+            if prefill + unread <= self.limits.prefill and self._kv_cache.grow(
+                slot, position + steps
+            ):
                 prefill += unread
                 chosen.append(slot)
                 if len(chosen) == most:
@@ -138,19 +155,19 @@ class Talker:
             rows = inputs[:, end : (end := end + len(prompt))]
             rows[0], rows[1], rows[2] = prompt, slot, range(len(prompt))
         counters = positions + np.arange(steps)[:, None]
-        self._draws.host[:, : len(batch)] = seeded_uniform(self._seeds[batch], counters)
+        self._uniforms.host[:, : len(batch)] = seeded_uniform(self._seeds[batch], counters)
 
-        with self._lane.active():
-            for staged in (self._inputs, self._draws, self._tables):
-                staged.upload()
-            self._lane.run(self._first_step, bucket(end))
-            self._lane.run(self._rest_of_frame, size)
+        with self._runner.active():
+            for buffer in (self._inputs, self._uniforms, self._tables):
+                buffer.upload()
+            self._runner.run(self._first_step, bucket(end))
+            self._runner.run(self._rest_of_frame, size)
             self._picks.download(size)
         return chosen
 
     def collect(self) -> NDArray[np.int32]:
         """Waits for the frame: [streams, steps] of codes. `bands.codes` stands for the stop id."""
-        self._lane.wait()
+        self._runner.wait()
         picks: NDArray[np.int32] = self._picks.host[: len(self._batch)].copy()
         self._tokens[self._batch] = self._bands.starts[-1] + picks[:, -1]
         self._positions[self._batch] += len(self._bands.starts)
@@ -169,8 +186,8 @@ class Talker:
         hidden = self._hidden[:size]
         for step, (head, ids) in enumerate(zip(self._heads, self._ids, strict=True)):
             logits = torch.mm(hidden, head.T, out=self.logits[step, :size])
-            seen, chance = self._seen[:, step], self._draws.device[step, :size]
-            picks = self._sample(logits, seen, slots, may_stop, chance, self._how)
+            seen, uniforms = self._seen[:, step], self._uniforms.device[step, :size]
+            picks = self._sample(logits, seen, slots, may_stop, uniforms, self._params)
             self._picks.device[:size, step] = picks
             if step + 1 < len(self._heads):
                 hidden = self._forward(ids.index_select(0, picks), step + 1)

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from trunkline.inference.gpu.graphs import on_host
-from trunkline.inference.gpu.shape import Shape
+from trunkline.inference.gpu.shape import LlamaShape
 
 FP8, FP8_MAX = torch.float8_e4m3fn, 448.0
 
-Source = Callable[..., Tensor]
+WeightSource = Callable[..., Tensor]
 """Gives the tensor of a checkpoint's name and shape: source("model.norm.weight", 3072)."""
 
 
@@ -65,8 +65,8 @@ class Llama:
 
     def __init__(
         self,
-        shape: Shape,
-        source: Source,
+        shape: LlamaShape,
+        source: WeightSource,
         tied: bool,
         device: torch.device,
         dtype: torch.dtype,
@@ -134,7 +134,7 @@ class Llama:
         return ops.add_norm(x, residual, self._norm, eps, False).values
 
 
-def random_source(device: torch.device) -> Source:
+def random_source(device: torch.device) -> WeightSource:
     """Weights for timing: they cost what real ones cost, and say nothing."""
     generator = torch.Generator(device).manual_seed(0)
 

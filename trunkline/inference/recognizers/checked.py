@@ -23,8 +23,8 @@ from trunkline.inference.recognizers.interfaces import (
 )
 from trunkline.media.detect.silero import Silero
 
-_MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's chance
-_SURE_LOG_CHANCE = -1.0  # the mean of a text's tokens
+_MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's probability
+_SURE_LOGPROB = -1.0  # the mean of a text's tokens
 _STOCK = re.compile(r"(thank(s| you).*|you|so|bye( bye)?|the end|oh|okay|i m sorry|m+|hm+|uh|um)")
 _PEAK, _MOST_GAIN = 0.5, 30
 _LOOP_CHARS = 10
@@ -32,31 +32,31 @@ _SHIFT = RECOGNIZER_RATE_HZ // 2
 _SURE_MARGIN = 0.5  # about a quarter of values have a closer call, and most of the wrong ones
 
 _Value = TypeVar("_Value")
-Rows = dict[int, _Value]
+_ByRow = dict[int, _Value]
 """By an utterance's place in its batch."""
 
 
 class CheckedRecognizer:
-    """A `Recognizer` on any engine. What comes out wrong gets a second try.
+    """A `Recognizer` on any model. What comes out wrong gets a second try.
 
-    With a `second` engine, that one makes it, and also hears a value of which the first is unsure.
+    With a `second` model, that one makes it, and also hears a value of which the first is unsure.
     """
 
     def __init__(
         self,
-        engine: RecognizerModel,
+        model: RecognizerModel,
         vad: Silero,
         language: str,
         second: RecognizerModel | None = None,
     ) -> None:
-        self.max_batch, self.about = engine.max_batch, dict(engine.about)
+        self.max_batch, self.about = model.max_batch, dict(model.about)
         if second:
             self.about["second recognizer"] = second.about["recognizer"]
-        self._engine, self._second, self._vad, self._language = engine, second, vad, language
+        self._model, self._second, self._vad, self._language = model, second, vad, language
 
     @property
     def available(self) -> bool:
-        return self._engine.available
+        return self._model.available
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         queries = [self._query(each) for each in utterances]
@@ -67,7 +67,7 @@ class CheckedRecognizer:
             for row, query in enumerate(queries)
             if query.output_tokens or speech[row] >= _MAYBE_SPEECH
         }
-        results = _decode(self._engine, asked)
+        results = _decode(self._model, asked)
         asked = {row: query for row, query in asked.items() if not query.output_tokens}
         results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
         results |= self._without_echoes(asked, results, [each.hint for each in utterances])
@@ -83,18 +83,18 @@ class CheckedRecognizer:
         prompt, tokens = prompts.prompt(hint, language), utterance.output_tokens
         return Query(samples, language, prompt, bool(hint.expected), output_tokens=tokens)
 
-    def _tried_again(self, asked: Rows[Query], results: Rows[Decoded]) -> Rows[Decoded]:
+    def _tried_again(self, asked: _ByRow[Query], results: _ByRow[Decoded]) -> _ByRow[Decoded]:
         again = {
             row: query if self._second else _another_way(query)
             for row, query in asked.items()
             if _went_wrong(results[row]) or (self._second and _unsure(results[row], query))
         }
-        seconds = _decode(self._second or self._engine, again)
+        seconds = _decode(self._second or self._model, again)
         return {row: _better(results[row], second) for row, second in seconds.items()}
 
     def _without_echoes(
-        self, asked: Rows[Query], results: Rows[Decoded], hints: list[Hint]
-    ) -> Rows[Decoded]:
+        self, asked: _ByRow[Query], results: _ByRow[Decoded], hints: list[Hint]
+    ) -> _ByRow[Decoded]:
         """Words that are in the prompt stand only if something like them is heard without it."""
         needed = {
             row: prompts.proof_needed(results[row].texts[0], hints[row], query.language)
@@ -102,19 +102,19 @@ class CheckedRecognizer:
         }
         unprompted = {row: replace(asked[row], prompt="") for row in asked if needed[row]}
         return {
-            row: plain
-            for row, plain in _decode(self._engine, unprompted).items()
-            if prompts.resemblance(results[row].texts[0], plain.texts[0]) < needed[row]
+            row: other
+            for row, other in _decode(self._model, unprompted).items()
+            if prompts.resemblance(results[row].texts[0], other.texts[0]) < needed[row]
         }
 
 
-def _decode(engine: RecognizerModel, queries: Rows[Query]) -> Rows[Decoded]:
-    decoded = engine.decode(list(queries.values())) if queries else []
+def _decode(model: RecognizerModel, queries: _ByRow[Query]) -> _ByRow[Decoded]:
+    decoded = model.decode(list(queries.values())) if queries else []
     return dict(zip(queries, decoded, strict=True))
 
 
 def _another_way(query: Query) -> Query:
-    """The audio is shifted too, for an engine that always has the full window."""
+    """The audio is shifted too, for an model that always has the full window."""
     room = max(MAX_UTTERANCE_S * RECOGNIZER_RATE_HZ - len(query.samples), 0)
     shifted = np.pad(query.samples, (min(_SHIFT, room), 0))
     return replace(query, samples=shifted, prompt="", full_window=True)
@@ -154,7 +154,7 @@ def _credible(result: Decoded | None, clear: bool) -> list[str]:
     if not result or _loops(result):
         return []
     stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
-    doubtful = stock or result.log_chance < _SURE_LOG_CHANCE or not _has_words(result.texts[0])
+    doubtful = stock or result.logprob < _SURE_LOGPROB or not _has_words(result.texts[0])
     return [] if doubtful and not clear else list(filter(None, result.texts))
 
 

@@ -49,9 +49,9 @@ class Query:
 @dataclass(frozen=True)
 class Decoded:
     texts: list[str]  # likeliest first, and at least one
-    log_chance: float = 0  # the mean over the likeliest's tokens, if the engine tells
+    logprob: float = 0  # the mean over the likeliest's tokens, if the model tells
     cut_off: bool = False  # it had not ended at the most tokens that its audio may take
-    margin: float = math.inf  # with alternatives: the log chance by which its closest call was won
+    margin: float = math.inf  # with alternatives: the logprob by which its closest call was won
 
 
 class RecognizerModel(Protocol):

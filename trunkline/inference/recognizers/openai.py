@@ -37,7 +37,7 @@ class OpenAiRecognizer:
         }
         self._doubted = False
         self._network = RequestLoop(self._endpoint.name)
-        self._network.watch(self._answers)
+        self._network.watch(self._healthy)
 
     @property
     def available(self) -> bool:
@@ -46,7 +46,7 @@ class OpenAiRecognizer:
     def decode(self, queries: Sequence[Query]) -> list[Decoded]:
         return [Decoded([self._network.submit(self._ask(each)).result()]) for each in queries]
 
-    async def _answers(self) -> bool:
+    async def _healthy(self) -> bool:
         if self._doubted:  # a list of models says little about a model
             silence = np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32)
             await self._ask(Query(silence, self._settings.language))

@@ -18,7 +18,7 @@ _QUOTED, _LONGEST_ANSWER = 300, 2**24
 _T = TypeVar("_T")
 
 
-class Unreachable(TrunklineError):
+class UnreachableError(TrunklineError):
     """The server may only be starting."""
 
 
@@ -94,17 +94,17 @@ class Endpoint:
         try:
             return msgspec.json.decode(data, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise self.nonsense(str(error)) from None
+            raise self.bad_response(str(error)) from None
 
-    def nonsense(self, what: str) -> TrunklineError:
+    def bad_response(self, what: str) -> TrunklineError:
         return TrunklineError(
             f"{self.name} sent something unexpected ({what}). Check that it is {self._product}, "
             f"and that {self._check}."
         )
 
-    def lost(self, error: httpx.HTTPError) -> Unreachable:
+    def lost(self, error: httpx.HTTPError) -> UnreachableError:
         cause = str(error) or type(error).__name__
-        return Unreachable(f"{self.name} does not answer ({cause}). Check that it is running.")
+        return UnreachableError(f"{self.name} does not answer ({cause}). Check that it is running.")
 
     def refused(self, status: int, body: bytes) -> TrunklineError:
         mend = "See its log."

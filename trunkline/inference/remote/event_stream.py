@@ -33,7 +33,7 @@ async def events(
         async for data in response.aiter_bytes():  # httpx's lines also end at U+2028 and its kin
             *lines, rest = (rest + data).split(b"\n")
             if len(rest) > _LONGEST_LINE:
-                raise endpoint.nonsense("a line without end")
+                raise endpoint.bad_response("a line without end")
             for line in lines:
                 if line.startswith(b"data:") and line[5:].strip() != b"[DONE]":
                     event = endpoint.parse(line[5:], kind)

@@ -25,7 +25,7 @@ class RequestLoop:
     def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def watch(self, answers: Callable[[], Awaitable[bool]]) -> None:
+    def watch(self, healthy: Callable[[], Awaitable[bool]]) -> None:
         """Keeps `available` up to date, so that no call is taken which could not be served."""
 
         async def probe() -> None:
@@ -33,7 +33,7 @@ class RequestLoop:
             while True:
                 misses += 1
                 with contextlib.suppress(Exception):  # or it would never be asked again
-                    misses = 0 if await answers() else misses
+                    misses = 0 if await healthy() else misses
                 if misses == _MOST_MISSES:
                     log.warning("%s is away. No new calls are taken.", self._name)
                 self.available = misses < _MOST_MISSES

@@ -22,8 +22,8 @@ class BenchmarkStream(Stream):
         if request.silent_frames:
             self._opening = simulated_opening(request.silent_frames, self._seed)
 
-    def utterance(self) -> Sentence:
-        return replace(super().utterance(), length=self._length)
+    def sentence(self) -> Sentence:
+        return replace(super().sentence(), length=self._length)
 
     def add(self, chunk: Chunk) -> None:
         if len(self._opening):

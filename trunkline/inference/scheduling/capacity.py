@@ -33,7 +33,7 @@ class Capacity:
     streams: int  # with this many sentences under way, a new reply waits
 
 
-def listeners(settings: Settings) -> int:
+def recognizer_threads(settings: Settings) -> int:
     """How many threads run the recogniser."""
     return _REQUESTS_AT_ONCE if settings.recognizer.engine == "openai" else 1
 
@@ -46,7 +46,7 @@ def of_worker(
     if settings.voice.engine in ("piper", "none") and not (on_gpu or far):
         return on_a_cpu(voice, recognizer, max_calls)
     apart = on_gpu == 1 or far or (settings.voice.url and not settings.voice.runs_here)
-    measured = measure(voice, recognizer, max_calls, not apart, listeners(settings))
+    measured = measure(voice, recognizer, max_calls, not apart, recognizer_threads(settings))
     return Capacity(max_calls, max_calls) if far and max_calls and not on_gpu else measured
 
 

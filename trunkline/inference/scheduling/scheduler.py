@@ -72,7 +72,7 @@ class Scheduler(Generic[Peer]):
             goes_on = stream.made or stream.request.due_s > 0  # it follows speech that is playing
             if len(self._by_key) >= self._most_streams and not goes_on:
                 continue
-            if not self._voice.start(key := next(self._keys), stream.utterance()):
+            if not self._voice.start(key := next(self._keys), stream.sentence()):
                 break
             stream.key, self._by_key[key] = key, (peer, stream)
         return sorted(Due(s.deadline_s - now_s, s.key) for _, s in ready if s.key is not None)

@@ -51,7 +51,7 @@ class Stream:
         """All of its audio, if it was recorded and came out whole. Otherwise it is empty."""
         return b"" if self.sentences or self._cut_off else bytes(self._recording or b"")
 
-    def utterance(self) -> Sentence:
+    def sentence(self) -> Sentence:
         seed = (self._seed + self._chars) % 2**32
         text, asked = printable(self.sentences[0]).strip(), self.request
         return Sentence(text, seed, speaker=asked.speaker, repeatable=asked.seed is not None)
@@ -67,7 +67,7 @@ class Stream:
         samples = chunk.samples
         if not math.isfinite(samples.sum()):  # a codec in 16-bit floats can overflow
             samples = np.nan_to_num(samples).clip(-1, 1)
-        samples = self._onset.feed(samples, chunk.last)
+        samples = self._trimmer.feed(samples, chunk.last)
         if chunk.last:
             self._cut_off |= chunk.cut_off
             self._chars += len(self.sentences.popleft())
@@ -90,6 +90,6 @@ class Stream:
         return messages
 
     def _next_sentence(self) -> None:
-        self._onset = SilenceTrimmer(self._voice_hz)
+        self._trimmer = SilenceTrimmer(self._voice_hz)
         while self.sentences and not speakable(self.sentences[0]):
             self._chars += len(self.sentences.popleft())

@@ -9,7 +9,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex.interfaces import Talk
+from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.gpu.devices import memory_mb
 from trunkline.inference.scheduling.voice_loop import Request
 from trunkline.inference.server.services import WorkerServices
@@ -32,7 +32,7 @@ class GatewayConnection:
         self._loop = asyncio.get_running_loop()
         self._frames: asyncio.Queue[bytes] = asyncio.Queue()
         self._unheard_s = 0.0
-        self._talks: dict[int, tuple[Talk, asyncio.Task[None]]] = {}  # by stream
+        self._calls: dict[int, tuple[DuplexCall, asyncio.Task[None]]] = {}  # by stream
 
     async def run(self) -> None:
         await self._socket.accept()
@@ -110,7 +110,7 @@ class GatewayConnection:
                     requests.append(message)
                 case wire.Audio() | wire.ToolResult() | wire.Heard() | wire.CallerTurn():
                     with contextlib.suppress(KeyError, asyncio.QueueFull):
-                        self._talks[message.stream][0].inbox.put_nowait(message)
+                        self._calls[message.stream][0].inbox.put_nowait(message)
                 case wire.Lease(lease, duplex):
                     grant = services.grant_duplex if duplex else services.grant
                     answers.append(wire.Leased(lease, grant(self, lease)))
@@ -118,9 +118,9 @@ class GatewayConnection:
                     if isinstance(message, wire.Release):
                         services.leases.pop((self, message.lease), None)
                         services.duplex_leases.discard((self, message.lease))
-                    self._end_talks(message)
-                    if services.listener:
-                        services.listener.withdraw(self._send, message)
+                    self._end_calls(message)
+                    if services.recognizer_loop:
+                        services.recognizer_loop.withdraw(self._send, message)
                     requests.append(message)
                 case wire.Speak() | wire.Transcribe() | wire.Converse():
                     if reason := self._objection(message):
@@ -129,23 +129,23 @@ class GatewayConnection:
                         requests.append(message)
                     elif isinstance(message, wire.Converse):
                         self._converse(message)
-                    elif services.listener:
-                        services.listener.submit(self._send, message)
+                    elif services.recognizer_loop:
+                        services.recognizer_loop.submit(self._send, message)
         if requests:
-            services.engine.submit(self._send, requests)
+            services.voice_loop.submit(self._send, requests)
         if answers:
             self._frames.put_nowait(wire.encode(answers))
 
     def _converse(self, request: wire.Converse) -> None:
         assert self._services.duplex
-        talk = Talk(request, lambda event: self._frames.put_nowait(wire.encode([event])))
-        task = self._group.create_task(self._services.duplex.converse(talk))
-        task.add_done_callback(lambda _: self._talks.pop(request.stream, None))
-        self._talks[request.stream] = talk, task
+        call = DuplexCall(request, lambda event: self._frames.put_nowait(wire.encode([event])))
+        task = self._group.create_task(self._services.duplex.converse(call))
+        task.add_done_callback(lambda _: self._calls.pop(request.stream, None))
+        self._calls[request.stream] = call, task
 
-    def _end_talks(self, order: wire.Cancel | wire.Release) -> None:
-        for talk, task in self._talks.values():
-            meant = wire.Cancel(talk.stream), wire.Release(talk.request.lease)
+    def _end_calls(self, order: wire.Cancel | wire.Release) -> None:
+        for call, task in self._calls.values():
+            meant = wire.Cancel(call.stream), wire.Release(call.request.lease)
             if order in meant and not task.cancelling():
                 task.cancel()
 
@@ -159,7 +159,7 @@ class GatewayConnection:
                 return "this worker has no voice"
             case wire.Speak() | wire.Converse() if message.rate_hz not in wire.RATES_HZ:
                 return f"rate_hz must be one of {wire.RATES_HZ}"
-            case wire.Transcribe() if self._services.listener is None:
+            case wire.Transcribe() if self._services.recognizer_loop is None:
                 return "this worker has no recogniser"
             case wire.Transcribe(pcm=pcm):
                 if len(pcm) % 2 or len(pcm) > 2 * wire.RECOGNIZER_RATE_HZ * wire.MAX_UTTERANCE_S:

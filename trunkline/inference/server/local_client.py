@@ -36,13 +36,13 @@ class LocalClient:
 
     def close(self) -> None:
         if self._services.leases.pop((self, _LEASE), None):
-            self._services.engine.submit(self._send, [wire.Release(_LEASE)])
-            if self._services.listener:
-                self._services.listener.withdraw(self._send, wire.Release(_LEASE))
+            self._services.voice_loop.submit(self._send, [wire.Release(_LEASE)])
+            if self._services.recognizer_loop:
+                self._services.recognizer_loop.withdraw(self._send, wire.Release(_LEASE))
 
     async def speak(self, text: str, speaker: str | None, rate_hz: int) -> AsyncIterator[bytes]:
         """It is due as if played in real time, and comes faster only if there is time to spare."""
-        submit, ahead = self._services.engine.submit, _AHEAD_S * rate_hz
+        submit, ahead = self._services.voice_loop.submit, _AHEAD_S * rate_hz
         request = wire.Speak(0, _LEASE, text, rate_hz, ahead, speaker=speaker, over_http=True)
         submit(self._send, [request])
         taken, dry_s = 0, 0.0
@@ -58,12 +58,12 @@ class LocalClient:
                 submit(self._send, [wire.Playout(0, taken, taken + ahead, due_s)])
 
     async def transcribe(self, pcm: Pcm, gone: Callable[[], Awaitable[bool]]) -> str:
-        assert self._services.listener
+        assert self._services.recognizer_loop
         texts, messages = [], self._messages()
         for part in _parts(pcm):
             if await gone():
                 break
-            self._services.listener.submit(
+            self._services.recognizer_loop.submit(
                 self._send, wire.Transcribe(0, _LEASE, part.tobytes(), _FILE_DUE_S)
             )
             if isinstance(answer := await anext(messages), wire.Transcript):

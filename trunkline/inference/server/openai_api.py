@@ -119,7 +119,7 @@ def openai_routes(services: WorkerServices, settings: Settings, token: str | Non
     async def transcriptions(request: Request) -> Response:
         if refusal := _refusal(request, token):
             return refusal
-        if services.listener is None:
+        if services.recognizer_loop is None:
             return _error(404, 'This worker has no recogniser: its recognizer.engine is "none".')
         async with request.form(max_files=1) as form:
             file, kind = form.get("file"), form.get("response_format", "json")

@@ -1,5 +1,6 @@
 """What all of a worker's clients share: its two threads, and its room."""
 
+import math
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -16,8 +17,8 @@ _SLOW_BATCH_S = 3
 @dataclass
 class WorkerServices:
     welcome: wire.Welcome
-    engine: VoiceLoop
-    listener: RecognizerLoop | None
+    voice_loop: VoiceLoop
+    recognizer_loop: RecognizerLoop | None
     leases: dict[tuple[Hashable, int], int] = field(default_factory=dict)
     """For each owner and lease, how many calls it counts as."""
     duplex: ServerPool | None = None
@@ -29,24 +30,21 @@ class WorkerServices:
 
     def hung(self, for_good: bool = False) -> bool:
         """`for_good` asks whether the process is past saving."""
-        limits = (self.engine, self.longest_pass_s), (self.listener, self.longest_batch_s)
-        return any(
-            time.monotonic() - since_s > (_FOR_GOOD_S if for_good else limit_s)
-            for thread, limit_s in limits
-            if thread and (since_s := thread.busy_since_s)
-        )
+        pass_s, batch_s = _busy_s(self.voice_loop), _busy_s(self.recognizer_loop)
+        if for_good:
+            return max(pass_s, batch_s) > _FOR_GOOD_S
+        return pass_s > self.longest_pass_s or batch_s > self.longest_batch_s
 
     @property
     def slow(self) -> bool:
         """Long before it counts as hung, since a machine may only be busy."""
-        since_s = self.listener.busy_since_s if self.listener else None
-        return self.engine.overdue or bool(since_s and time.monotonic() - since_s > _SLOW_BATCH_S)
+        return self.voice_loop.overdue or _busy_s(self.recognizer_loop) > _SLOW_BATCH_S
 
     @property
     def state(self) -> wire.State:
-        if not (self.engine.available and (not self.listener or self.listener.available)):
+        if any(loop and not loop.available for loop in (self.voice_loop, self.recognizer_loop)):
             return "no_model"
-        if self.engine.failing:
+        if self.voice_loop.failing:
             return "failing"
         return "stopping" if self.draining else "ready"
 
@@ -71,3 +69,8 @@ class WorkerServices:
         if granted := self.load + calls <= self.capacity and not self.hung():
             self.leases[owner, lease] = calls
         return granted
+
+
+def _busy_s(loop: VoiceLoop | RecognizerLoop | None) -> float:
+    since_s = loop.busy_since_s if loop else None
+    return time.monotonic() - since_s if since_s else -math.inf

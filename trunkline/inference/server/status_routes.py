@@ -14,7 +14,7 @@ def status_routes(services: WorkerServices) -> APIRouter:
     for name, meaning, read in (
         ("worker_load_calls", "Leases held", lambda: services.load),
         ("worker_capacity_calls", "Leases that may be held", lambda: services.capacity),
-        ("worker_streams", "Streams of speech that are open", lambda: services.engine.streams),
+        ("worker_streams", "Streams of speech that are open", lambda: services.voice_loop.streams),
         ("draining", "1 once it has been told to stop", lambda: services.draining),
     ):
         Gauge(f"trunkline_{name}", meaning, registry=registry).set_function(read)

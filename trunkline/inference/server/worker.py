@@ -94,18 +94,13 @@ class Worker:
         name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         if settings.voice.is_remote or settings.voice.engine == "f5":
             voice = CheckedVoice(voice, settings.voice.is_remote)
-        engine = VoiceLoop(
-            voice, Scheduler(voice, room.streams, int(settings.voice.phrase_cache_mb * 1e6))
-        )
-        turn = engine.wait_for_turn if len(on_gpu) == 2 else lambda: None
-        self._services = WorkerServices(
-            wire.Welcome(
-                wire.VERSION, name, capabilities, about, room.calls, settings.recognizer.language
-            ),
-            engine,
-            RecognizerLoop(recognizer, turn) if recognizer else None,
-            duplex=duplex,
-        )
+        phrase_bytes = int(settings.voice.phrase_cache_mb * 1e6)
+        voice_loop = VoiceLoop(voice, Scheduler(voice, room.streams, phrase_bytes))
+        turn = voice_loop.wait_for_turn if len(on_gpu) == 2 else lambda: None
+        recognizer_loop = RecognizerLoop(recognizer, turn) if recognizer else None
+        language = settings.recognizer.language
+        welcome = wire.Welcome(wire.VERSION, name, capabilities, about, room.calls, language)
+        self._services = WorkerServices(welcome, voice_loop, recognizer_loop, duplex=duplex)
         if uses["voice"] and settings.voice.engine == "orpheus":
             self._services.longest_pass_s = _GPU_PASS_S
         if uses["recognizer"]:
@@ -113,15 +108,15 @@ class Worker:
         log.info("The worker can take %d calls", room.calls)
         design(voice.rate_hz, 8000)  # now, and not while the first caller waits
         gc.freeze()  # a full collection over the libraries' objects would stall every stream
-        sys.setswitchinterval(0.001)  # the GPU idles while the engine waits for the interpreter
+        sys.setswitchinterval(0.001)  # the GPU idles while its thread waits for the interpreter
 
     @contextlib.asynccontextmanager
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
         url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
-        ears = capacity.listeners(self._settings)
-        listeners = [self._services.listener] * ears if self._services.listener else []
-        threads: list[VoiceLoop | RecognizerLoop] = [self._services.engine, *listeners]
+        threads: list[VoiceLoop | RecognizerLoop] = [self._services.voice_loop]
+        if recognizer_loop := self._services.recognizer_loop:
+            threads += [recognizer_loop] * capacity.recognizer_threads(self._settings)
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))

@@ -8,7 +8,7 @@ from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Vo
 
 log = logging.getLogger(__name__)
 
-_KEY, _TRIAL = -1, Sentence("Thank you.", 0)
+_KEY, _PROBE = -1, Sentence("Thank you.", 0)
 _DOUBT_S, _GONE_S = 2.0, 5.0  # without audio for anyone
 _AGAIN_S = 1.0
 
@@ -21,12 +21,12 @@ class CheckedVoice:
     ) -> None:
         self.rate_hz, self.about, self.streams = voice.rate_hz, voice.about, voice.streams
         self.failing = False
-        """Whether its own trial has failed, so that calls had better move if they can."""
+        """Whether its own probe has failed, so that calls had better move if they can."""
         self._voice, self._remote, self._clock = voice, remote, clock
         self._unanswered: dict[int, float] = {}  # since when, the oldest first
         self._doubted_s: float | None = None
         self._broken = False  # a sentence has failed, and none has been finished since
-        self._trying, self._well_s, self._next_trial_s = False, 0.0, 0.0
+        self._probing, self._well_s, self._next_probe_s = False, 0.0, 0.0
 
     @property
     def available(self) -> bool:
@@ -36,8 +36,8 @@ class CheckedVoice:
     def close(self) -> None:
         self._voice.close()
 
-    def start(self, key: int, utterance: Sentence) -> bool:
-        if started := self._voice.start(key, utterance):
+    def start(self, key: int, sentence: Sentence) -> bool:
+        if started := self._voice.start(key, sentence):
             self._unanswered[key] = self._clock()
         return started
 
@@ -51,12 +51,12 @@ class CheckedVoice:
         if self._doubted_s is None and self._remote and now_s > since_s + _DOUBT_S:
             self._doubted_s = since_s
         in_doubt = self._broken or self._doubted_s is not None
-        if self._trying and not in_doubt:
+        if self._probing and not in_doubt:
             self._voice.stop(_KEY)
-            self._trying = False
-        elif in_doubt and not self._trying and now_s >= self._next_trial_s:
-            self._trying = self._voice.start(_KEY, _TRIAL)
-        waiting = [*waiting, Due(0, _KEY)] if self._trying else waiting
+            self._probing = False
+        elif in_doubt and not self._probing and now_s >= self._next_probe_s:
+            self._probing = self._voice.start(_KEY, _PROBE)
+        waiting = [*waiting, Due(0, _KEY)] if self._probing else waiting
         return self._voice.advance(waiting, lambda chunks: emit(list(filter(self._note, chunks))))
 
     def _note(self, chunk: Chunk) -> bool:
@@ -65,7 +65,7 @@ class CheckedVoice:
         if chunk.last or len(chunk.samples):
             self._unanswered.pop(chunk.key, None)
         if chunk.key == _KEY and chunk.last:
-            self._trying, self._next_trial_s = False, now_s + _AGAIN_S * bool(chunk.error)
+            self._probing, self._next_probe_s = False, now_s + _AGAIN_S * bool(chunk.error)
         if chunk.error:
             self._broken = True
             self._doubted_s = now_s if self._doubted_s is None else self._doubted_s

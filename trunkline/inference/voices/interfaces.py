@@ -36,11 +36,11 @@ class Chunk(NamedTuple):
     samples: Samples
     last: bool = False
     cut_off: bool = False
-    error: str | None = None  # on a last chunk: why the utterance failed
+    error: str | None = None  # on a last chunk: why the sentence failed
 
 
 class Due(NamedTuple):
-    """The utterance `key` runs out of audio in `slack_s`."""
+    """The sentence `key` runs out of audio in `slack_s`."""
 
     slack_s: float
     key: int
@@ -50,7 +50,7 @@ Emit = Callable[[Sequence[Chunk]], None]
 
 
 class Voice(Protocol):
-    """All methods are called from the engine's thread. An utterance ends with its last chunk."""
+    """All methods are called from the engine's thread. A sentence ends with its last chunk."""
 
     rate_hz: int
     about: dict[str, str]
@@ -66,7 +66,7 @@ class Voice(Protocol):
     def close(self) -> None:
         """Frees what it holds outside this process."""
 
-    def start(self, key: int, utterance: Sentence) -> bool:
+    def start(self, key: int, sentence: Sentence) -> bool:
         """Returns False when there is no room just now."""
 
     def stop(self, key: int) -> None: ...

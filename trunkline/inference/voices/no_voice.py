@@ -12,7 +12,7 @@ class NoVoice(Voice):
     def streams(self, share: float) -> float:
         return 4096  # so that the recogniser alone sets the capacity
 
-    def start(self, key: int, utterance: Sentence) -> bool:
+    def start(self, key: int, sentence: Sentence) -> bool:
         return False
 
     def stop(self, key: int) -> None:

@@ -64,18 +64,18 @@ class WavStream:
         (self._encoding, self._scale), self._channels, self.rate_hz = encoding, channels, rate_hz
 
 
-class _Speaker:
+class _SpeechClient:
     def __init__(self, endpoint: Endpoint, settings: VoiceSettings) -> None:
         self.name, self._endpoint, self._settings = endpoint.name, endpoint, settings
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         return await self._endpoint.responds()
 
-    async def speak(self, utterance: Sentence) -> AsyncGenerator[Samples, None]:
+    async def speak(self, sentence: Sentence) -> AsyncGenerator[Samples, None]:
         request = {
             "model": self._settings.model,
-            "input": utterance.text,
-            "voice": utterance.speaker or self._settings.name or "alloy",
+            "input": sentence.text,
+            "voice": sentence.speaker or self._settings.name or "alloy",
             "response_format": "wav",  # raw PCM does not say its rate, and servers differ
             "stream_format": "audio",
         }
@@ -85,7 +85,7 @@ class _Speaker:
                 try:
                     samples = wav.feed(data)
                 except ValueError as error:
-                    raise self._endpoint.nonsense(str(error)) from None
+                    raise self._endpoint.bad_response(str(error)) from None
                 if len(samples):
                     resampler = resampler or Resampler(wav.rate_hz, RATE_HZ)
                     yield resampler.process(samples)
@@ -101,4 +101,4 @@ def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> Remote
         "voice": f"{settings.model} on {endpoint.name}",
         "voice round trip": endpoint.round_trip(),
     }
-    return RemoteAudioVoice(_Speaker(endpoint, settings), about, worker.max_calls)
+    return RemoteAudioVoice(_SpeechClient(endpoint, settings), about, worker.max_calls)

@@ -40,7 +40,7 @@ class PiperVoice(Voice):
                 self._speakers[speaker] = PiperModel(source, speaker, setting, threads)
         self._default = self._speakers[name]
         self._costs = {model: _cost(model) for model in self._speakers.values()}
-        self._utterances: dict[int, Sentence] = {}
+        self._sentences: dict[int, Sentence] = {}
         self.rate_hz = self._default.rate_hz
         self.about = {
             "voice": f"piper {name}",
@@ -52,18 +52,18 @@ class PiperVoice(Voice):
     def streams(self, share: float) -> float:
         return _MOST_BUSY * share / self._costs[self._default]
 
-    def start(self, key: int, utterance: Sentence) -> bool:
-        self._utterances[key] = utterance
+    def start(self, key: int, sentence: Sentence) -> bool:
+        self._sentences[key] = sentence
         return True
 
     def stop(self, key: int) -> None:
-        del self._utterances[key]
+        del self._sentences[key]
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         if not waiting:
             return False
         slack_s, key = waiting[0]
-        chunks, last = self._chunks(key, self._utterances.pop(key), slack_s < _AWAITED_S), False
+        chunks, last = self._chunks(key, self._sentences.pop(key), slack_s < _AWAITED_S), False
         while not last:
             try:
                 chunk = next(chunks)
@@ -73,12 +73,12 @@ class PiperVoice(Voice):
             last = chunk.last
         return True
 
-    def _chunks(self, key: int, utterance: Sentence, awaited: bool) -> Iterator[Chunk]:
-        model = self._speakers.get(utterance.speaker or "", self._default)
-        frames = model.frames(utterance.text, utterance.repeatable)
+    def _chunks(self, key: int, sentence: Sentence, awaited: bool) -> Iterator[Chunk]:
+        model = self._speakers.get(sentence.speaker or "", self._default)
+        frames = model.frames(sentence.text, sentence.repeatable)
         count, lead = frames.shape[1], _SAFETY * self._costs[model]
         opening = max(_OPENING_FRAMES, int(count * lead / (1 + lead)))
-        may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not utterance.repeatable
+        may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not sentence.repeatable
         shorten = _PauseLimit(model.rate_hz).shorten
         if awaited and may_cut and opening < 0.7 * count:
             yield Chunk(key, self._trimmed(shorten(model.samples(frames, 0, opening))))

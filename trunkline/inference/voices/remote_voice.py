@@ -59,9 +59,9 @@ class RemoteVoice(Voice, Generic[_Piece]):
                 self.stop(key)
             self._network.close()
 
-    def start(self, key: int, utterance: Sentence) -> bool:
+    def start(self, key: int, sentence: Sentence) -> bool:
         download = self._downloads[key] = Download()
-        download.outcome = self._network.submit(self._download(download, utterance))
+        download.outcome = self._network.submit(self._download(download, sentence))
         download.outcome.add_done_callback(lambda _: self._news.set())
         return True
 
@@ -79,7 +79,7 @@ class RemoteVoice(Voice, Generic[_Piece]):
 
     @abc.abstractmethod
     async def _receive(
-        self, download: Download[_Piece], utterance: Sentence, limit: asyncio.Timeout
+        self, download: Download[_Piece], sentence: Sentence, limit: asyncio.Timeout
     ) -> bool:
         """Fills `download`, moving `limit` on as pieces come. Returns whether it was cut off."""
 
@@ -88,7 +88,7 @@ class RemoteVoice(Voice, Generic[_Piece]):
         """Emits what can be made of the pieces so far. Returns whether there was any work."""
 
     @contextlib.contextmanager
-    def _calibrating(self, answers: Callable[[], Awaitable[bool]]) -> Iterator[None]:
+    def _calibrating(self, healthy: Callable[[], Awaitable[bool]]) -> Iterator[None]:
         """Closes the voice if the block fails. After it, the server is watched, and must hurry."""
         try:
             yield
@@ -96,12 +96,12 @@ class RemoteVoice(Voice, Generic[_Piece]):
             self.close()
             raise
         self._stall_s = _STALL_S
-        self._network.watch(answers)
+        self._network.watch(healthy)
 
-    async def _download(self, download: Download[_Piece], utterance: Sentence) -> bool:
+    async def _download(self, download: Download[_Piece], sentence: Sentence) -> bool:
         try:
             async with asyncio.timeout(self._stall_s) as limit:
-                return await self._receive(download, utterance, limit)
+                return await self._receive(download, sentence, limit)
         except TimeoutError:
             raise TrunklineError(
                 f"{self._name} sent no audio for {self._stall_s:g} s, or is that far behind real "
@@ -137,10 +137,10 @@ class SpeechServer(Protocol):
 
     name: str
 
-    def speak(self, utterance: Sentence) -> AsyncGenerator[Samples, None]:
+    def speak(self, sentence: Sentence) -> AsyncGenerator[Samples, None]:
         """Yields audio at `RATE_HZ`, or raises TrunklineError. Closing it aborts the request."""
 
-    async def answers(self) -> bool: ...
+    async def healthy(self) -> bool: ...
 
 
 class RemoteAudioVoice(RemoteVoice[Samples]):
@@ -150,7 +150,7 @@ class RemoteAudioVoice(RemoteVoice[Samples]):
         """Times the server with up to eight sentences at once, unless `calls` is given."""
         super().__init__(server.name, about)
         self._server, self._streams = server, float(calls or 0)
-        with self._calibrating(server.answers):
+        with self._calibrating(server.healthy):
             self._speed(1)
             for count in () if calls else (1, 8):
                 self._streams = max(self._streams, _MOST_BUSY * self._speed(count))
@@ -161,11 +161,11 @@ class RemoteAudioVoice(RemoteVoice[Samples]):
         return self._streams  # the card is the server's, whatever else this worker does
 
     async def _receive(
-        self, download: Download[Samples], utterance: Sentence, limit: asyncio.Timeout
+        self, download: Download[Samples], sentence: Sentence, limit: asyncio.Timeout
     ) -> bool:
-        made, most = 0, round(utterance.longest_s * RATE_HZ)
+        made, most = 0, round(sentence.longest_s * RATE_HZ)
         started_s = asyncio.get_running_loop().time()
-        async with contextlib.aclosing(self._server.speak(utterance)) as audio:
+        async with contextlib.aclosing(self._server.speak(sentence)) as audio:
             async for samples in audio:
                 download.pieces.append(samples[: most - made])
                 self._news.set()

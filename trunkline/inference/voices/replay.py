@@ -21,9 +21,9 @@ class ReplayVoice(Voice):
     def streams(self, share: float) -> float:
         return 4096  # only the sockets limit it
 
-    def start(self, key: int, utterance: Sentence) -> bool:
-        samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
-        length = utterance.length
+    def start(self, key: int, sentence: Sentence) -> bool:
+        samples = weight(sentence.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
+        length = sentence.length
         self._frames_left[key] = length.frames if length else samples // _FRAME + 1
         return True
 

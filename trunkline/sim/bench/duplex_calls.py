@@ -20,7 +20,9 @@ METHOD = {"callers": "each sends silence in real time, after asking to be greete
 
 _FRAME = round(FRAME_S * RATE_HZ)
 _SILENCE: Pcm = np.zeros(0, np.int16)
-_ORDER = wire.Converse(0, 0, "You answer the phone for a shop.", RATE_HZ, "Hello, how can I help?")
+_REQUEST = wire.Converse(
+    0, 0, "You answer the phone for a shop.", RATE_HZ, "Hello, how can I help?"
+)
 
 
 @dataclass
@@ -35,7 +37,7 @@ class Trace:
     text: str = ""
     arrivals: dict[int, list[tuple[float, float]]] = field(default_factory=dict)  # when, how long
 
-    def pace(self) -> tuple[float, float]:
+    def speed(self) -> tuple[float, float]:
         """The seconds of speech after each reply's first chunk, and those that they took."""
         replies = self.arrivals.values()
         made_s = sum(length_s for chunks in replies for _, length_s in chunks[1:])
@@ -58,7 +60,7 @@ async def converse(lease: WorkerLease, seconds: float, said: Pcm = _SILENCE) -> 
             trace.sent_s += FRAME_S
             await asyncio.sleep(clock.wait_s(time.monotonic()))
 
-    with lease.converse(_ORDER) as stream, contextlib.suppress(TimeoutError):
+    with lease.converse(_REQUEST) as stream, contextlib.suppress(TimeoutError):
         messages = aiter(stream)
         if isinstance(begun := await anext(messages), wire.Begun):
             trace.clocked = begun.clocked

@@ -34,26 +34,26 @@ def test_a_batchs_words_equal_transformers(whisper):
     assert got == [speech.transcribe(pcm, 16000) for pcm in utterances]
 
 
-def test_a_cramped_card_takes_smaller_batches_in_less_memory_for_the_same_words(whisper):
-    small = load_whisper("openai/whisper-base", "cpu", cramped=True)
+def test_a_card_low_on_memory_takes_smaller_batches_in_less_memory_for_the_same_words(whisper):
+    small = load_whisper("openai/whisper-base", "cpu", low_memory=True)
     said = [to_float(speech.prompt(name, 16000)) for name in ("conf-full", "goodbye")]
     assert small.max_batch == 2 and small._audio.nbytes * 3 == whisper._audio.nbytes
     assert texts(small, said) == texts(whisper, said)
 
 
 @pytest.mark.parametrize(
-    ("changes", "cramped"),
+    ("changes", "low_memory"),
     [
         ({}, False),
         ({"worker.memory_gb": 12}, True),
         ({"worker.memory_gb": 12, "voice.talker": "vllm", "voice.url": "http://talker"}, False),
     ],
 )
-def test_a_card_is_cramped_when_the_talker_shares_little_memory(monkeypatch, changes, cramped):
+def test_a_card_is_low_on_memory_when_the_talker_shares_little(monkeypatch, changes, low_memory):
     monkeypatch.setattr(loader, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
     monkeypatch.setattr(batched, "load_whisper", lambda *arguments: arguments[-1])
     profile = settings.load(servers.ROOT / "config" / "gpu.toml", changes | NO_DOWNLOAD)
-    assert loader._load_model(profile) is cramped
+    assert loader._load_model(profile) is low_memory
 
 
 def test_a_fixed_length_decodes_at_least_as_many_tokens_as_asked(whisper):

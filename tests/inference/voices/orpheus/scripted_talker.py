@@ -80,7 +80,7 @@ def loading(loader, talker, server, codec):
 
 
 def speak(voice, server, *scripts, text="Yes.", length=None):
-    """Says one utterance for each script, all at once. Returns the audio and last chunk of each."""
+    """Says one sentence for each script, all at once. Returns the audio and last chunk of each."""
     for key, script in enumerate(scripts):
         server.scripts[100 + key] = script
         assert voice.start(key, Sentence(text, 100 + key, length))

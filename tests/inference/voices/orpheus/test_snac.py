@@ -11,7 +11,7 @@ from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.orpheus.snac import kernels, torch_ops, weights
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
-from trunkline.inference.voices.orpheus.snac.decoder import Decoder, SnacRows
+from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder, SnacRows
 
 CPU = torch.device("cpu")
 
@@ -46,7 +46,7 @@ def stream(codec, frames, slot=1):
 
 def test_streams_equal_the_one_shot_decode_from_first_sample_to_last(tmp_path):
     folder = write_snac(tmp_path, noise=False)
-    codec = SnacCodec(Decoder(weights.load(str(folder)), 2, CPU, torch.float32), torch_ops, 1)
+    codec = SnacCodec(SnacDecoder(weights.load(str(folder)), 2, CPU, torch.float32), torch_ops, 1)
     for count in (12, 1, 2, 5):  # one after the other in the same slot, which nobody clears
         frames = frames_of(count, seed=count)
         got, wanted = stream(codec, frames), one_shot(folder, frames)
@@ -58,7 +58,7 @@ def test_streams_equal_the_one_shot_decode_from_first_sample_to_last(tmp_path):
 def test_noise_goes_in_where_snac_puts_it(snac_folder, monkeypatch):
     count, steps = 6, 9
     noise = torch.randn(steps, 3360, generator=torch.Generator().manual_seed(0))
-    decoder = Decoder(weights.load(str(snac_folder)), 1, CPU, torch.float32)
+    decoder = SnacDecoder(weights.load(str(snac_folder)), 1, CPU, torch.float32)
     frames = frames_of(count)
     out = []
     for step in range(steps):
@@ -81,7 +81,7 @@ def test_the_kernels_equal_the_plain_path(small_snac_folder):
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     snac = weights.load(str(small_snac_folder))
     got, wanted = (
-        stream(SnacCodec(Decoder(snac, 3, device, torch.float32), ops, 2), frames_of(2), slot=2)
+        stream(SnacCodec(SnacDecoder(snac, 3, device, torch.float32), ops, 2), frames_of(2), slot=2)
         for ops in (kernels, torch_ops)
     )
     assert snr_db(got, wanted) > 80
@@ -108,5 +108,7 @@ def test_another_snac_is_refused(small_snac_folder, tmp_path):
 def test_random_weights_have_the_real_shape(snac_folder):
     real, made_up = weights.load(str(snac_folder)), weights.random()
     assert vars(real) | {"tensor": None} == vars(made_up) | {"tensor": None}
-    audio = stream(SnacCodec(Decoder(made_up, 2, CPU, torch.float32), torch_ops, 1), frames_of(3))
+    audio = stream(
+        SnacCodec(SnacDecoder(made_up, 2, CPU, torch.float32), torch_ops, 1), frames_of(3)
+    )
     assert 0.02 < audio.std() < 0.5

@@ -106,7 +106,7 @@ def test_first_audio_follows_the_third_frame(rig):
 
 
 @pytest.mark.parametrize(("step", "frames"), [(1, 0), (29, 4), (32, 4)])
-def test_the_stop_id_ends_an_utterance_and_its_partial_frame_is_dropped(rig, stop_at, step, frames):
+def test_the_stop_id_ends_a_sentence_and_its_partial_frame_is_dropped(rig, stop_at, step, frames):
     stop_at(step)
     rig.speak(1)
     rig.run()
@@ -114,7 +114,7 @@ def test_the_stop_id_ends_an_utterance_and_its_partial_frame_is_dropped(rig, sto
     assert rig.events[1][-1] == wire.Done(1, cut_off=False)
 
 
-def test_an_utterance_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
+def test_a_sentence_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
     stop_at(10**6)
     rig.speak(1, "Yes.")
     rig.speak(2, "Yes, that is quite right.")

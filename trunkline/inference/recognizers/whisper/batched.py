@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from trunkline.inference.checkpoints import Tensors
-from trunkline.inference.gpu.graphs import RECOGNIZER, Lane, Staged
+from trunkline.inference.gpu.graphs import RECOGNIZER, CpuGpuBuffer, GraphRunner
 from trunkline.inference.gpu.transformer import random_source
 from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.recognizers.whisper import model_format
@@ -42,7 +42,7 @@ class BatchedWhisper:
         self.about = {"recognizer": f"whisper {name}, {precision}, up to {max_batch} at once"}
         self.about["recognizer device"] = str(model.device)
         self._model, self._format = model, format_
-        self._lane = lane = Lane(model.device, RECOGNIZER)
+        self._runner = runner = GraphRunner(model.device, RECOGNIZER)
         device = model.device
 
         def cache(length: int) -> torch.Tensor:
@@ -51,12 +51,16 @@ class BatchedWhisper:
 
         self._audio, self._text = cache(AUDIO_POSITIONS), cache(TEXT_POSITIONS)
         self._log_mel = LogMel(format_.config["num_mel_bins"], device)
-        self._samples = Staged(lane, (max_batch, SAMPLES), torch.float32)
-        self._prompts = Staged(lane, (max_batch, model_format.MAX_PROMPT_TOKENS), torch.int64)
-        self._positions = Staged(lane, (max_batch, 1), torch.int64)  # of each row's newest token
-        # At each position, the token that was picked and its rival, and the logs of their chances.
-        self._tokens = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.int64)
-        self._chances = Staged(lane, (max_batch, TEXT_POSITIONS, 2), torch.float32)
+        self._samples = CpuGpuBuffer(runner, (max_batch, SAMPLES), torch.float32)
+        self._prompts = CpuGpuBuffer(
+            runner, (max_batch, model_format.MAX_PROMPT_TOKENS), torch.int64
+        )
+        self._positions = CpuGpuBuffer(
+            runner, (max_batch, 1), torch.int64
+        )  # of each row's newest token
+        # At each position, the token that was picked and the second likeliest, and their logprobs.
+        self._tokens = CpuGpuBuffer(runner, (max_batch, TEXT_POSITIONS, 2), torch.int64)
+        self._logprobs = CpuGpuBuffer(runner, (max_batch, TEXT_POSITIONS, 2), torch.float32)
         self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
         self._prompt_positions = torch.arange(model_format.MAX_PROMPT_TOKENS, device=device)
 
@@ -66,8 +70,8 @@ class BatchedWhisper:
         allowed[0, format_.generation["begin_suppress_tokens"]] = -torch.inf
         self._allowed_first, self._allowed = allowed.to(device)
         sizes = range(1, max_batch + 1)
-        lane.capture(self._begin, sizes)
-        lane.capture(self._go_on, sizes)
+        runner.capture(self._begin, sizes)
+        runner.capture(self._go_on, sizes)
 
     def decode(self, queries: Sequence[Query]) -> list[Decoded]:
         size, starts = len(queries), []
@@ -80,15 +84,15 @@ class BatchedWhisper:
             starts.append(len(prompt))
         bounds = [model_format.token_limit(query) for query in queries]
         picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
-        with self._lane.active():
-            for staged in (self._samples, self._prompts, self._positions):
-                staged.upload(size)
+        with self._runner.active():
+            for buffer in (self._samples, self._prompts, self._positions):
+                buffer.upload(size)
             while done < max(bounds):
-                self._lane.run(self._go_on if done else self._begin, size)
+                self._runner.run(self._go_on if done else self._begin, size)
                 done += _STEPS_PER_LOOK
                 self._tokens.download(size)
-                self._chances.download(size)
-                self._lane.wait()
+                self._logprobs.download(size)
+                self._runner.wait()
                 if all(
                     bound <= done or (not query.output_tokens and self._format.end in row[:done])
                     for query, row, bound in zip(queries, picked, bounds, strict=True)
@@ -101,21 +105,21 @@ class BatchedWhisper:
 
     def _steps(self, row: int, start: int, most: int) -> list[DecodeStep]:
         """Up to the end of the text, and with it."""
-        tokens, chances = self._tokens.host[row, start:], self._chances.host[row, start:]
+        tokens, logprobs = self._tokens.host[row, start:], self._logprobs.host[row, start:]
         ends = np.flatnonzero(tokens[:most, 0] == self._format.end)
         count = ends[0] + 1 if len(ends) else most
-        pairs = zip(tokens[:count].tolist(), chances[:count].tolist(), strict=True)
+        pairs = zip(tokens[:count].tolist(), logprobs[:count].tolist(), strict=True)
         return [DecodeStep(both[0], logs[0], both[1], logs[1]) for both, logs in pairs]
 
     def _result(self, steps: list[DecodeStep], query: Query) -> Decoded:
-        log_chance = sum(step.log_chance for step in steps) / len(steps)
-        if math.isnan(log_chance):
+        logprob = sum(step.logprob for step in steps) / len(steps)
+        if math.isnan(logprob):
             log.warning("Whisper overflowed on an utterance, which is taken as silence")
             return Decoded([""])
         texts = [self._format.text([step.token for step in steps])]
         texts += self._format.near_misses(steps) if query.alternatives else []
         cut_off = not query.output_tokens and steps[-1].token != self._format.end
-        return Decoded(texts, log_chance, cut_off)
+        return Decoded(texts, logprob, cut_off)
 
     def _begin(self, size: int) -> None:
         """Encodes the audio, reads the prompts in one step, and picks the first tokens.
@@ -142,12 +146,12 @@ class BatchedWhisper:
 
     def _pick(self, output: torch.Tensor, allowed: torch.Tensor) -> None:
         size, logs = len(output), (self._model.logits(output) + allowed).log_softmax(2)
-        chance, pick = logs.max(2, keepdim=True)
-        rival_chance, rival = logs.scatter_(2, pick, -torch.inf).max(2, keepdim=True)
+        logprob, pick = logs.max(2, keepdim=True)
+        second_logprob, second = logs.scatter_(2, pick, -torch.inf).max(2, keepdim=True)
         places = self._positions.device[:size].add_(1)[:, :, None].expand(-1, -1, 2)
         self._newest[:size] = pick[:, 0]
-        self._tokens.device[:size].scatter_(1, places, torch.cat([pick, rival], 2))
-        self._chances.device[:size].scatter_(1, places, torch.cat([chance, rival_chance], 2))
+        self._tokens.device[:size].scatter_(1, places, torch.cat([pick, second], 2))
+        self._logprobs.device[:size].scatter_(1, places, torch.cat([logprob, second_logprob], 2))
 
 
 def load_whisper(
@@ -155,9 +159,9 @@ def load_whisper(
     device_name: str,
     languages: Mapping[str, str] = {},
     random_weights: bool = False,
-    cramped: bool = False,
+    low_memory: bool = False,
 ) -> BatchedWhisper:
-    """A `cramped` card holds few calls, and has better use for a big batch's memory."""
+    """A `low_memory` card holds few calls, and has better use for a big batch's memory."""
     device = torch.device(device_name)
     if random_weights:
         format_, source = model_format.turbo_format(), random_source(device)
@@ -167,4 +171,4 @@ def load_whisper(
         source = Tensors(model, model_format.SETTING, "pt")
     dtype = torch.float16 if device.type == "cuda" else torch.float32
     whisper = WhisperModel(format_.config, source, device, dtype)
-    return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if cramped else _MAX_BATCH)
+    return BatchedWhisper(whisper, format_, model, _SMALL_BATCH if low_memory else _MAX_BATCH)

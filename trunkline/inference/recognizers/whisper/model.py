@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trunkline.inference.gpu.transformer import Source
+from trunkline.inference.gpu.transformer import WeightSource
 
 AUDIO_POSITIONS, TEXT_POSITIONS = 1500, 448
 
@@ -28,7 +28,11 @@ class _Attention(NamedTuple):
 
 class WhisperModel:
     def __init__(
-        self, config: Mapping[str, Any], source: Source, device: torch.device, dtype: torch.dtype
+        self,
+        config: Mapping[str, Any],
+        source: WeightSource,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         d = config["d_model"]
 

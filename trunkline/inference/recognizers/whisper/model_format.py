@@ -17,16 +17,16 @@ from trunkline.inference.recognizers.interfaces import Query
 SETTING = "recognizer.model"
 FULL_FRAMES = 3000
 MAX_TOKENS, MAX_PROMPT_TOKENS = 224, 208
-_MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # a rival has at least 3% of the chance of the token picked
+_MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # the second token is at least 3% as likely as the first
 
 
 class DecodeStep(NamedTuple):
     """One token that was picked, and the next likeliest, with the logs of their chances."""
 
     token: int
-    log_chance: float
-    rival: int
-    rival_log_chance: float
+    logprob: float
+    second: int
+    second_logprob: float
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class WhisperFormat:
 
     def margin(self, steps: Sequence[DecodeStep]) -> float:
         """The log chance by which the closest call was won, leaving out those on punctuation."""
-        worded = (s for s in steps if self.text([s.token, s.rival]).strip(" .,-"))
-        return min((step.log_chance - step.rival_log_chance for step in worded), default=math.inf)
+        worded = (s for s in steps if self.text([s.token, s.second]).strip(" .,-"))
+        return min((step.logprob - step.second_logprob for step in worded), default=math.inf)
 
     def near_misses(self, steps: Sequence[DecodeStep]) -> list[str]:
         """Other texts than that of these steps, likeliest first, each with one token changed.
@@ -76,17 +76,17 @@ class WhisperFormat:
         They cost no decoding, and a beam search finds no better: its best beams are loops.
         """
         tokens, texts = [step.token for step in steps], []
-        doubts = sorted((s.log_chance - s.rival_log_chance, at) for at, s in enumerate(steps))
+        doubts = sorted((s.logprob - s.second_logprob, at) for at, s in enumerate(steps))
         for margin, at in doubts[:_MOST_DOUBTS]:
-            before, rival, after = tokens[:at], steps[at].rival, tokens[at + 1 :]
-            if margin > _MOST_MARGIN or rival == self.end:
+            before, second, after = tokens[:at], steps[at].second, tokens[at + 1 :]
+            if margin > _MOST_MARGIN or second == self.end:
                 continue
-            if [rival] == before[-1:]:  # "zero zero" was heard as one
-                texts.append([*before, rival, *tokens[at:]])
-            if [rival] == after[:1] and before[-1:] == [tokens[at]]:  # or as three
+            if [second] == before[-1:]:  # "zero zero" was heard as one
+                texts.append([*before, second, *tokens[at:]])
+            if [second] == after[:1] and before[-1:] == [tokens[at]]:  # or as three
                 texts.append([*before, *after])
-            if self.text([rival]).isalnum() and self.text([tokens[at]]).isalnum():
-                texts.append([*before, rival, *after])
+            if self.text([second]).isalnum() and self.text([tokens[at]]).isalnum():
+                texts.append([*before, second, *after])
         return list(dict.fromkeys(map(self.text, texts)))
 
 

@@ -21,13 +21,13 @@ _FRAME_S = 2048 / RATE_HZ  # of a `FixedLength`
 _FADE = int(0.15 * RATE_HZ)
 
 
-def clauses(utterance: Sentence, reference: Reference) -> list[str]:
-    text, pace = utterance.text, reference.bytes_per_s
-    if utterance.length:  # the length of the text is the only way to ask a server for a duration
+def clauses(sentence: Sentence, reference: Reference) -> list[str]:
+    text, bytes_per_s = sentence.text, reference.bytes_per_s
+    if sentence.length:  # the length of the text is the only way to ask a server for a duration
         letters = itertools.cycle((text.encode("ascii", "ignore").decode().strip() or "la") + " ")
-        count = max(round(utterance.length.frames * _FRAME_S * pace), 1)
+        count = max(round(sentence.length.frames * _FRAME_S * bytes_per_s), 1)
         text = "".join(itertools.islice(letters, count))
-    most = int((_WINDOW_S - reference.seconds) * pace)
+    most = int((_WINDOW_S - reference.seconds) * bytes_per_s)
     parts = []
     if cuts := _cuts(text, _CLAUSE, most):
         parts, text = [text[: cuts[0]]], text[cuts[0] :]
@@ -48,7 +48,7 @@ def _cuts(text: str, pattern: re.Pattern[str], most: int) -> list[int]:
     ]
 
 
-class Joiner:
+class Crossfader:
     """Holds back the end of each part, to fade it into the next as the package does."""
 
     def __init__(self) -> None:

@@ -55,7 +55,7 @@ class Flow:
         dit.transformer_blocks.to(dtype)
         self._dit, self._vocoder = dit.eval().to(device), vocoder.eval().to(device)
         for block in dit.transformer_blocks:
-            block.attn.processor = _Attention(block.attn.processor.pe_attn_head)
+            block.attn.processor = _MaskedAttention(block.attn.processor.pe_attn_head)
 
         self._gain = min(float(np.sqrt(np.square(reference.samples).mean())) / _LEAST_RMS, 1.0)
         wave = torch.from_numpy(reference.samples / self._gain)
@@ -113,7 +113,7 @@ class Flow:
 
 
 @dataclass(frozen=True)
-class _Attention:
+class _MaskedAttention:
     """The package's either attends to padding, or spreads its mask over every head and query."""
 
     rotated_heads: int | None

@@ -21,7 +21,7 @@ from trunkline.common import downloads
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.f5.flow import HOP, MELS, Flow
 from trunkline.inference.voices.f5.local import F5Voice, calibrate
-from trunkline.inference.voices.f5.reference import RATE_HZ, read_reference, stand_in
+from trunkline.inference.voices.f5.reference import RATE_HZ, dummy_reference, read_reference
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 _HUB, _HUB_FILE = "SWivid/F5-TTS", "F5TTS_v1_Base/model_1250000.safetensors"
@@ -41,7 +41,7 @@ _SPECTROGRAM = {
 
 def load_local(settings: VoiceSettings, worker: WorkerSettings) -> F5Voice:
     flow, random = load_flow(settings, worker.random_weights), worker.random_weights
-    pace, clause = calibrate(flow), flow.begin("", 0)
+    calibration, clause = calibrate(flow), flow.begin("", 0)
     per_s = RATE_HZ / HOP / clause.frames * (clause.mel.nbytes + 2 * clause.text.nbytes)
     card = f" ({torch.cuda.get_device_name(flow.device)})" if flow.device.type == "cuda" else ""
     name = ", random weights at the v1 Base shape" if random else f" {settings.model or _HUB}"
@@ -53,12 +53,12 @@ def load_local(settings: VoiceSettings, worker: WorkerSettings) -> F5Voice:
         "codec": "Vocos, random weights" if random else settings.codec or _VOCODER,
         "reference": f"{flow.reference.seconds:.1f} s",
         "steps": str(flow.steps),
-        "passes": f"up to {pace.frames} frames in {1000 * pace.pass_s:.0f} ms",
+        "passes": f"up to {calibration.frames} frames in {1000 * calibration.pass_s:.0f} ms",
         "dtype": f"{settings.dtype} transformer, float32 codec",
         "f5-tts": version("f5-tts"),
         "torch": str(torch.__version__),
     }
-    return F5Voice(flow, pace, about)
+    return F5Voice(flow, calibration, about)
 
 
 def load_flow(settings: VoiceSettings, random_weights: bool = False) -> Flow:
@@ -69,7 +69,7 @@ def load_flow(settings: VoiceSettings, random_weights: bool = False) -> Flow:
         card = torch.cuda.get_device_name()
         raise TrunklineError(f'The {card} has no bfloat16. Set voice.dtype = "float32".')
     unrecorded = random_weights and not (settings.reference and settings.reference.exists())
-    reference = stand_in(settings) if unrecorded else read_reference(settings)
+    reference = dummy_reference(settings) if unrecorded else read_reference(settings)
     if random_weights:
         (dit, vocabulary), vocoder = _build_dit(_CONFIG, _VOCABULARY), _random_vocoder()
         for weight in dit.parameters():  # many start at zero, which a GPU multiplies faster

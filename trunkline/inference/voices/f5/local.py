@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trunkline.inference.voices.f5.clauses import Joiner, clauses
+from trunkline.inference.voices.f5.clauses import Crossfader, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
@@ -59,25 +59,25 @@ def _best_s(work: Callable[[], object]) -> float:
 
 
 @dataclass
-class _Speech:
+class _Progress:
     texts: deque[str]  # the first is the one under way
     seed: int
     clause: "Clause | None" = None
-    joiner: Joiner = field(default_factory=Joiner)
+    fader: Crossfader = field(default_factory=Crossfader)
 
 
 class F5Voice(Voice):
-    def __init__(self, flow: "Flow", pace: F5Calibration, about: dict[str, str]) -> None:
+    def __init__(self, flow: "Flow", calibration: F5Calibration, about: dict[str, str]) -> None:
         self.rate_hz, self.about = RATE_HZ, about
-        self._flow, self._pace = flow, pace
-        self._speeches: dict[int, _Speech] = {}
+        self._flow, self._calibration = flow, calibration
+        self._speeches: dict[int, _Progress] = {}
 
     def streams(self, share: float) -> float:
-        return _MOST_BUSY * share * self._pace.speed
+        return _MOST_BUSY * share * self._calibration.speed
 
-    def start(self, key: int, utterance: Sentence) -> bool:
-        texts = deque(clauses(utterance, self._flow.reference))
-        self._speeches[key] = _Speech(texts, utterance.seed)
+    def start(self, key: int, sentence: Sentence) -> bool:
+        texts = deque(clauses(sentence, self._flow.reference))
+        self._speeches[key] = _Progress(texts, sentence.seed)
         return True
 
     def stop(self, key: int) -> None:
@@ -95,7 +95,7 @@ class F5Voice(Voice):
                 return True
             speech.clause = clause
             longest = max(other.frames for other in (clause, *batch.values()))
-            if batch and (len(batch) + 1) * longest > self._pace.frames:
+            if batch and (len(batch) + 1) * longest > self._calibration.frames:
                 break
             batch[key] = clause
         if not batch:
@@ -113,7 +113,7 @@ class F5Voice(Voice):
             speech.texts.popleft()
             if last := not speech.texts:
                 self.stop(key)
-            chunks.append(Chunk(key, speech.joiner.add(samples, last), last))
+            chunks.append(Chunk(key, speech.fader.add(samples, last), last))
         emit(chunks)
         return True
 

@@ -60,7 +60,7 @@ def read_reference(settings: VoiceSettings) -> Reference:
     return reference
 
 
-def stand_in(settings: VoiceSettings) -> Reference:
+def dummy_reference(settings: VoiceSettings) -> Reference:
     """For timing: noise that lasts as long as it would take to say the text."""
     text = _closed(settings.reference_text or "")
     seconds = min(max(len(text.encode()) / TYPICAL_WEIGHT_PER_S, _LEAST_S), _MOST_S)

@@ -16,7 +16,7 @@ import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
-from trunkline.inference.voices.f5.clauses import Joiner, clauses
+from trunkline.inference.voices.f5.clauses import Crossfader, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
 from trunkline.inference.voices.interfaces import Sentence
@@ -63,7 +63,7 @@ class _Output(_Named):
     parameters: _Size
 
 
-class _Reply(msgspec.Struct):
+class _InferResponse(msgspec.Struct):
     outputs: list[_Output]
 
 
@@ -78,18 +78,18 @@ def load_served(settings: VoiceSettings, worker: WorkerSettings) -> RemoteAudioV
             f"The model {model} of {endpoint.name} is not F5-TTS: it takes no {min(missing)}. "
             f"Name the right one, usually {_MODEL}, in voice.model."
         )
-    speaker = _Triton(endpoint, path, reference, config)
+    server = _Triton(endpoint, path, reference, config)
     about = {
         "voice": f"f5-tts {model} on {endpoint.name}",
         "voice device": _device(config),
-        "voice cache": f"{len(speaker.prompt) / 1e6:.2f} MB here, for the reference that goes with "
+        "voice cache": f"{len(server.prompt) / 1e6:.2f} MB here, for the reference that goes with "
         "each clause; the server keeps nothing between requests",
         "voice round trip": endpoint.round_trip(),
         "reference": f"{reference.seconds:.1f} s",
         "steps": "the server's, which it does not tell: 32 unless its code was changed",
         "batch": f"up to {max(config.max_batch_size, 1)} clauses",
     }
-    return RemoteAudioVoice(speaker, about, worker.max_calls)
+    return RemoteAudioVoice(server, about, worker.max_calls)
 
 
 def _device(config: _Config) -> str:
@@ -107,10 +107,10 @@ class _Triton:
         self.name, self._endpoint, self._path = endpoint.name, endpoint, path
         self._reference = reference
         instances = sum(group.count * max(len(group.gpus), 1) for group in config.instance_group)
-        self._turns = RequestQueue(_BATCHES * max(config.max_batch_size, 1) * max(instances, 1))
+        self._queue = RequestQueue(_BATCHES * max(config.max_batch_size, 1) * max(instances, 1))
         rate = config.parameters.get("reference_audio_sample_rate", _Parameter(str(RATE_HZ)))
         if not (rate.string_value.isdecimal() and 8000 <= int(rate.string_value) <= 192_000):
-            raise endpoint.nonsense(f"a reference_audio_sample_rate of {rate.string_value!r}")
+            raise endpoint.bad_response(f"a reference_audio_sample_rate of {rate.string_value!r}")
         wave = resample(reference.samples, RATE_HZ, int(rate.string_value))
         tensors = [
             wave.astype("<f4").tobytes(),
@@ -120,14 +120,14 @@ class _Triton:
         self.prompt, self._sizes = b"".join(tensors), [len(tensor) for tensor in tensors]
         self._kinds = [("FP32", len(wave)), ("INT32", 1), ("BYTES", 1), ("BYTES", 1)]
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         return await self._endpoint.status(f"{self._path}/ready") == 200
 
-    async def speak(self, utterance: Sentence) -> AsyncGenerator[Samples, None]:
-        texts, joiner, dry_s = clauses(utterance, self._reference), Joiner(), time.monotonic()
+    async def speak(self, sentence: Sentence) -> AsyncGenerator[Samples, None]:
+        texts, fader, dry_s = clauses(sentence, self._reference), Crossfader(), time.monotonic()
         for number, text in enumerate(texts, 1):
-            clause = await self._turns.run(dry_s, functools.partial(self._infer, text))
-            samples = joiner.add(clause, number == len(texts))
+            clause = await self._queue.run(dry_s, functools.partial(self._infer, text))
+            samples = fader.add(clause, number == len(texts))
             dry_s = max(dry_s, time.monotonic()) + len(samples) / RATE_HZ
             yield samples
 
@@ -151,20 +151,20 @@ class _Triton:
             async for data in response.aiter_bytes():
                 body += data
                 if len(body) > _MOST_BYTES:
-                    raise self._endpoint.nonsense("more audio than the model can make")
+                    raise self._endpoint.bad_response("more audio than the model can make")
         return self._waveform(bytes(body), response.headers.get(_JSON_BYTES, ""))
 
     def _waveform(self, body: bytes, json_bytes: str) -> Samples:
-        nonsense = self._endpoint.nonsense
+        bad_response = self._endpoint.bad_response
         if not json_bytes.isdecimal():
-            raise nonsense("a reply without binary tensors")
+            raise bad_response("a reply without binary tensors")
         head, data = body[: int(json_bytes)], body[int(json_bytes) :]
-        outputs = self._endpoint.parse(head, _Reply).outputs
+        outputs = self._endpoint.parse(head, _InferResponse).outputs
         if outputs != [_Output("waveform", "FP32", _Size(len(data)))] or len(data) % 4:
-            raise nonsense("not one whole FP32 waveform")
+            raise bad_response("not one whole FP32 waveform")
         samples: Samples = np.frombuffer(data, "<f4")
         if not (len(samples) and np.isfinite(samples).all()):
-            raise nonsense("a waveform that is empty or not numbers")
+            raise bad_response("a waveform that is empty or not numbers")
         return samples
 
 

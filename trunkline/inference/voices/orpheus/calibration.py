@@ -16,7 +16,7 @@ _USABLE = 0.88  # the rest goes on prompts, flushes, the host's turn and a margi
 
 
 @dataclass(frozen=True)
-class Calibration:
+class OrpheusCalibration:
     pass_s: dict[int, float]  # by batch size
     summary: str
 
@@ -31,11 +31,11 @@ class Calibration:
         return max(held, default=0.0)
 
 
-def calibrate(talker: Talker, codec: SnacCodec) -> Calibration:
+def calibrate(talker: Talker, codec: SnacCodec) -> OrpheusCalibration:
     slots: list[int] = []
     pass_s: dict[int, float] = {}
     for size in sorted({min(size, talker.limits.streams) for size in _SIZES}):
-        while len(slots) < size and talker.rehearse(len(slots) + 1, _CONTEXT):
+        while len(slots) < size and talker.start_dummy(len(slots) + 1, _CONTEXT):
             slots.append(len(slots) + 1)
             codec.start(slots[-1], 0)
         pass_s[len(slots)] = min(_time_a_pass(talker, codec, slots) for _ in range(3))
@@ -51,7 +51,7 @@ def calibrate(talker: Talker, codec: SnacCodec) -> Calibration:
         return f"{size} in {1000 * pass_s[size]:.1f} ms ({rate / 1e12:.2f} TB/s)"
 
     shown = [size for size in pass_s if size in (1, 64, 128, 256, 512, max(pass_s))]
-    return Calibration(pass_s, ", ".join(map(describe, shown)))
+    return OrpheusCalibration(pass_s, ", ".join(map(describe, shown)))
 
 
 def _time_a_pass(talker: Talker, codec: SnacCodec, slots: list[int]) -> float:

@@ -5,8 +5,8 @@ import torch
 from trunkline.common.errors import TrunklineError
 from trunkline.inference import checkpoints
 from trunkline.inference.gpu import devices, torch_ops
-from trunkline.inference.gpu.sampling import Sampling
-from trunkline.inference.gpu.shape import Shape
+from trunkline.inference.gpu.sampling import SamplingParams
+from trunkline.inference.gpu.shape import LlamaShape
 from trunkline.inference.gpu.talker import Talker, TalkerLimits
 from trunkline.inference.gpu.transformer import Llama, TransformerOps, random_source
 from trunkline.inference.voices.orpheus import token_layout as layout
@@ -28,7 +28,7 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
     name, ops, about = settings.model or DEFAULT_MODEL, *_ops(settings)
     snac = load_snac(settings, worker.random_weights)
     if worker.random_weights:
-        tokenize: layout.Tokenize = layout.stand_in_tokenizer
+        tokenize: layout.Tokenize = layout.dummy_tokenizer
         model = Llama(layout.SHAPE_3B, random_source(device), True, device, dtype, fp8)
         names = {
             "voice": "orpheus, random weights at the 3B shape",
@@ -46,19 +46,19 @@ def load_orpheus(settings: VoiceSettings, worker: WorkerSettings) -> OrpheusVoic
     limits = _limits(model, most, _cache_bytes(settings, worker))
     codec = build_codec(snac, settings, limits.streams)
     limits = _limits(model, limits.streams, _cache_bytes(settings, worker))  # less the codec's part
-    if limits.pages(model) * limits.page <= limits.context:
+    if limits.cache_pages(model) * limits.page_size <= limits.context:
         raise TrunklineError(
             f"The KV cache of {limits.cache_bytes / 1e9:.2f} GB cannot hold one long sentence. "
             "Raise voice.cache_gb or worker.memory_gb, or free memory on the device."
         )
-    how = Sampling(settings.temperature, settings.top_p, settings.repetition_penalty)
-    talker = Talker(model, ops, layout.BANDS, how, limits)
+    params = SamplingParams(settings.temperature, settings.top_p, settings.repetition_penalty)
+    talker = Talker(model, ops, layout.BANDS, params, limits)
     about |= {
         "dtype": f"{settings.dtype} talker, {codec.dtype} codec",
-        "sampling": f"temperature {how.temperature}, top_p {how.top_p}, "
-        f"repetition penalty {how.repetition_penalty}",
+        "sampling": f"temperature {params.temperature}, top_p {params.top_p}, "
+        f"repetition penalty {params.repetition_penalty}",
         "voice device": str(model.embedding.device),
-        "voice cache": f"{talker.cache_tokens} tokens in pages of {limits.page}, "
+        "voice cache": f"{talker.cache_tokens} tokens in pages of {limits.page_size}, "
         f"{talker.cache_tokens * model.token_bytes // 10**6} MB",
         "batch": f"up to {limits.streams} streams and {limits.prefill} prompt tokens a pass",
     }
@@ -70,7 +70,7 @@ def load_llama(
     name: str, device: torch.device, dtype: torch.dtype, fp8: bool = False, vocabulary: int = 0
 ) -> Llama:
     config = checkpoints.read_json(name, "config.json", "voice.model")
-    shape = Shape.from_config(config, f"voice.model: {name}")
+    shape = LlamaShape.from_config(config, f"voice.model: {name}")
     if shape.vocabulary < vocabulary:
         raise TrunklineError(
             f"voice.model: {name} has {shape.vocabulary} tokens, and so no audio tokens. "
@@ -95,7 +95,9 @@ def _ops(settings: VoiceSettings) -> tuple[TransformerOps, dict[str, str]]:
 
 
 def _limits(model: Llama, most: int, cache_bytes: int) -> TalkerLimits:
-    kept_back = TalkerLimits.context + TalkerLimits.page  # for the oldest stream, and for padding
+    kept_back = (
+        TalkerLimits.context + TalkerLimits.page_size
+    )  # for the oldest stream, and for padding
     tokens = cache_bytes // model.token_bytes - kept_back
     return TalkerLimits(max(min(most, tokens // _SENTENCE_TOKENS), 1), cache_bytes)
 

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from trunkline.common.errors import TrunklineError
 from trunkline.common.sentences import MAX_WEIGHT, TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.checkpoints import read_json
-from trunkline.inference.gpu.shape import Shape
+from trunkline.inference.gpu.shape import LlamaShape
 from trunkline.inference.gpu.talker import Bands
 from trunkline.inference.voices.interfaces import Sentence
 
@@ -25,7 +25,7 @@ _START_SPEECH, _END_SPEECH, _START_HUMAN, _END_HUMAN, _START_AI = range(128_257,
 BANDS = Bands(tuple(128_266 + 4096 * step for step in range(7)), 4096, stop=_END_SPEECH)
 """The stop id is the end of speech, not the config's eos, which only ends the text."""
 
-SHAPE_3B = Shape(
+SHAPE_3B = LlamaShape(
     layers=28,
     hidden=3072,
     mlp=8192,
@@ -68,7 +68,7 @@ def load_tokenizer(model: str) -> Tokenize:
     return tokenize
 
 
-def stand_in_tokenizer(text: str) -> list[int]:
+def dummy_tokenizer(text: str) -> list[int]:
     """For random weights: about as many tokens as the real one gives."""
     return list(text.encode()[::4])
 
@@ -78,29 +78,29 @@ def speaker_for(name: str | None) -> str:
     return "tara" if name is None else name
 
 
-def prompt(tokenize: Tokenize, speaker: str, utterance: Sentence) -> list[int]:
-    return wrap(tokenize(wording(speaker, utterance)), utterance)
+def prompt(tokenize: Tokenize, speaker: str, sentence: Sentence) -> list[int]:
+    return wrap(tokenize(wording(speaker, sentence)), sentence)
 
 
-def wording(speaker: str, utterance: Sentence) -> str:
+def wording(speaker: str, sentence: Sentence) -> str:
     # The model rambles on after a phrase that lacks final punctuation.
-    text = utterance.text + "." if utterance.text[-1:].isalnum() else utterance.text
-    speaker = utterance.speaker or speaker
+    text = sentence.text + "." if sentence.text[-1:].isalnum() else sentence.text
+    speaker = sentence.speaker or speaker
     return f"{speaker}: {text}" if speaker else text
 
 
-def wrap(words: list[int], utterance: Sentence) -> list[int]:
+def wrap(words: list[int], sentence: Sentence) -> list[int]:
     before, after = [_START_HUMAN, _BEGIN_TEXT], [_END_TEXT, _END_HUMAN, _START_AI, _START_SPEECH]
-    if utterance.length:
-        size = utterance.length.prompt_tokens - len(before) - len(after)
+    if sentence.length:
+        size = sentence.length.prompt_tokens - len(before) - len(after)
         words = list(itertools.islice(itertools.cycle(words), size))
     return [*before, *words, *after]
 
 
-def expected_frames(utterance: Sentence) -> int:
-    if utterance.length:
-        return utterance.length.frames
-    return math.ceil((0.7 + weight(utterance.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
+def expected_frames(sentence: Sentence) -> int:
+    if sentence.length:
+        return sentence.length.frames
+    return math.ceil((0.7 + weight(sentence.text) / TYPICAL_WEIGHT_PER_S) / FRAME_S)
 
 
 def least_context() -> int:
@@ -109,5 +109,5 @@ def least_context() -> int:
     return MAX_WEIGHT + expected_frames(longest) * len(BANDS.starts)
 
 
-def most_frames(utterance: Sentence) -> int:
-    return utterance.length.frames if utterance.length else math.ceil(utterance.longest_s / FRAME_S)
+def most_frames(sentence: Sentence) -> int:
+    return sentence.length.frames if sentence.length else math.ceil(sentence.longest_s / FRAME_S)

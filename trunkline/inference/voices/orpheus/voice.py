@@ -10,13 +10,13 @@ from trunkline.inference.gpu.graphs import bucket
 from trunkline.inference.gpu.talker import Talker
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.orpheus import token_layout as layout
+from trunkline.inference.voices.orpheus.batch_size import BatchSizer
 from trunkline.inference.voices.orpheus.calibration import calibrate
-from trunkline.inference.voices.orpheus.pacing import Pacer
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 
 
 @dataclass
-class _Speech:
+class _Sequence:
     key: int
     frames_left: int
     may_stop: bool  # running out of frames means that it was cut off
@@ -34,32 +34,32 @@ class OrpheusVoice(Voice):
     ) -> None:
         self.rate_hz, self.about = 24_000, about
         self._talker, self._codec, self._tokenize, self._speaker = talker, codec, tokenize, speaker
-        self._pace = calibrate(talker, codec)
-        self.about["passes"] = self._pace.summary
-        self._pacer = Pacer(layout.FRAME_S)
+        self._calibration = calibrate(talker, codec)
+        self.about["passes"] = self._calibration.summary
+        self._sizer = BatchSizer(layout.FRAME_S)
         self._free = list(range(talker.limits.streams, 0, -1))
         self._slots: dict[int, int] = {}
-        self._speeches: dict[int, _Speech] = {}
+        self._sequences: dict[int, _Sequence] = {}
 
     def streams(self, share: float) -> float:
-        return min(self._pace.streams(share), self._talker.limits.streams)
+        return min(self._calibration.streams(share), self._talker.limits.streams)
 
-    def start(self, key: int, utterance: Sentence) -> bool:
+    def start(self, key: int, sentence: Sentence) -> bool:
         if not self._free:
             return False
-        slot, may_stop = self._free[-1], utterance.length is None
-        prompt = layout.prompt(self._tokenize, self._speaker, utterance)
-        frames = layout.expected_frames(utterance)
-        if not self._talker.start(slot, prompt, frames, utterance.seed, may_stop=may_stop):
+        slot, may_stop = self._free[-1], sentence.length is None
+        prompt = layout.prompt(self._tokenize, self._speaker, sentence)
+        frames = layout.expected_frames(sentence)
+        if not self._talker.start(slot, prompt, frames, sentence.seed, may_stop=may_stop):
             return False
-        self._codec.start(slot, utterance.seed)
+        self._codec.start(slot, sentence.seed)
         self._slots[key] = self._free.pop()
-        self._speeches[slot] = _Speech(key, layout.most_frames(utterance), may_stop)
+        self._sequences[slot] = _Sequence(key, layout.most_frames(sentence), may_stop)
         return True
 
     def stop(self, key: int) -> None:
         slot = self._slots.pop(key)
-        del self._speeches[slot]
+        del self._sequences[slot]
         self._talker.stop(slot)
         self._codec.stop(slot)
         self._free.append(slot)
@@ -67,21 +67,21 @@ class OrpheusVoice(Voice):
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         started_s = time.monotonic()
         slots = (self._slots[due.key] for due in waiting)
-        wanted = [slot for slot in slots if self._speeches[slot].talking]
-        batch = self._talker.launch(wanted, bucket(self._pacer.size(waiting)))
+        wanted = [slot for slot in slots if self._sequences[slot].talking]
+        batch = self._talker.launch(wanted, bucket(self._sizer.size(waiting)))
         audio = self._take_audio()  # the last pass's, while the talker works on this one
         emit(audio)
         codes = self._talker.collect()
         if batch:
-            self._pacer.observe(time.monotonic() - started_s)
+            self._sizer.observe(time.monotonic() - started_s)
 
         whole = np.asarray(codes.max(1) < layout.BANDS.codes)  # one with the stop id is dropped
         decoding = self._codec.launch(np.compress(whole, batch).tolist(), codes[whole])
         for slot, went_on in zip(batch, whole.tolist(), strict=True):
-            speech = self._speeches[slot]
-            speech.frames_left -= went_on
-            if not (went_on and speech.frames_left):
-                speech.talking = False
+            sequence = self._sequences[slot]
+            sequence.frames_left -= went_on
+            if not (went_on and sequence.frames_left):
+                sequence.talking = False
                 self._talker.stop(slot)
                 self._codec.end(slot)
         return bool(batch or decoding or audio)
@@ -89,9 +89,9 @@ class OrpheusVoice(Voice):
     def _take_audio(self) -> list[Chunk]:
         chunks = []
         for slot, samples, last in self._codec.collect():
-            speech = self._speeches[slot]
-            cut_off = speech.may_stop and not speech.frames_left
-            chunks.append(Chunk(speech.key, samples, last, cut_off))
+            sequence = self._sequences[slot]
+            cut_off = sequence.may_stop and not sequence.frames_left
+            chunks.append(Chunk(sequence.key, samples, last, cut_off))
             if last:
-                self.stop(speech.key)
+                self.stop(sequence.key)
         return chunks

@@ -7,7 +7,7 @@ from trunkline.inference.gpu.talker import Bands
 Frame = tuple[int, ...]
 
 
-class Assembler:
+class FrameAssembler:
     """An id says which slot it is for, so a wrong one spoils its own frame and no other.
 
     With `by_position`, any id counts as a code for the slot that is due. That is for benchmarks

@@ -15,7 +15,7 @@ from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import find_model
-from trunkline.inference.voices.orpheus.remote_talkers.voice import Facts, RemoteTalkerVoice
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _SLOT_CONTEXT = 2048  # what to advise: half as much again as a long sentence takes
@@ -62,7 +62,7 @@ class LlamaCpp:
         told = endpoint.parse(endpoint.get("props").content, _Properties)
         self.slots, self._context = told.total_slots, told.default_generation_settings.n_ctx
         if self.slots < 1:
-            raise endpoint.nonsense("it has no slots")
+            raise endpoint.bad_response("it has no slots")
         self._model = find_model(endpoint, settings.model or layout.DEFAULT_MODEL, "v1/models")
         size = self._model.meta.n_vocab if self._model.meta else None
         if size and size < layout.BANDS.starts[-1] + layout.BANDS.codes:
@@ -89,14 +89,14 @@ class LlamaCpp:
             "mirostat": 0,
         }
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         return await self.endpoint.status("health") == 200
 
-    def facts(self) -> Facts:
+    def info(self) -> ServerInfo:
         cache = f"{loader.cache_size(self.slots * self._context)} in {self.slots} slots"
         if self.slots == _SHARING_SLOTS:
             cache += f", or, if it has no --parallel, {loader.cache_size(self._context)} in all"
-        return Facts(
+        return ServerInfo(
             self._model.id,
             "unknown: see that llama-server --list-devices names a GPU, and nvidia-smi the server",
             cache,
@@ -132,7 +132,7 @@ class LlamaCpp:
         async with contextlib.aclosing(answer):
             async for event in answer:
                 if event.tokens is None:
-                    raise self.endpoint.nonsense("an event without token ids")
+                    raise self.endpoint.bad_response("an event without token ids")
                 yield event.tokens
                 if event.stop:
                     return

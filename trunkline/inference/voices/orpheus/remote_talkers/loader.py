@@ -24,7 +24,7 @@ def slots_for(settings: VoiceSettings, worker: WorkerSettings) -> int:
 
 def tokenizer_for(settings: VoiceSettings, worker: WorkerSettings) -> layout.Tokenize:
     if worker.random_weights:
-        return layout.stand_in_tokenizer
+        return layout.dummy_tokenizer
     return layout.load_tokenizer(settings.model or layout.DEFAULT_MODEL)
 
 
@@ -54,12 +54,12 @@ def serve(
     """Returns a voice that has been timed, and that keeps an eye on its server."""
     random = worker.random_weights
     voice = RemoteTalkerVoice(client, codec, slots, layout.speaker_for(settings.name), random)
-    facts = voice.facts
+    info = voice.info
     voice.about = {
-        "voice": f"orpheus {facts.model}",
+        "voice": f"orpheus {info.model}",
         "talker": client.endpoint.name,
-        "voice device": facts.device,
-        "voice cache": facts.cache,
+        "voice device": info.device,
+        "voice cache": info.cache,
         "voice round trip": client.endpoint.round_trip(),
         "codec": "SNAC, random weights" if random else settings.codec or DEFAULT_CODEC,
         "torch": str(torch.__version__),
@@ -70,10 +70,10 @@ def serve(
     }
     if settings.device == "cuda":
         voice.about["codec card"] = torch.cuda.get_device_name()
-    if facts.context and facts.context < (least := layout.least_context()):
+    if info.context and info.context < (least := layout.least_context()):
         voice.about["voice warning"] = warning = (
-            f"{client.endpoint.name} has a context of {facts.context} tokens for each sentence, "
-            f"and a long one takes {least}, so it will be cut off. {facts.more_context}"
+            f"{client.endpoint.name} has a context of {info.context} tokens for each sentence, "
+            f"and a long one takes {least}, so it will be cut off. {info.more_context}"
         )
         log.warning(warning)
     return voice

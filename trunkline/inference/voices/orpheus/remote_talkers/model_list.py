@@ -10,7 +10,7 @@ class _Meta(msgspec.Struct):
     n_vocab: int | None = None
 
 
-class Model(msgspec.Struct):
+class ServedModel(msgspec.Struct):
     id: str
     owned_by: str | None = None
     root: str | None = None  # vLLM's: the checkpoint, where `id` is a name given to it
@@ -19,10 +19,10 @@ class Model(msgspec.Struct):
 
 
 class _Models(msgspec.Struct):
-    data: list[Model]
+    data: list[ServedModel]
 
 
-def find_model(endpoint: Endpoint, wanted: str, path: str = "models") -> Model:
+def find_model(endpoint: Endpoint, wanted: str, path: str = "models") -> ServedModel:
     """The model that goes by `wanted`, or else the only one."""
     models = endpoint.parse(endpoint.get(path).content, _Models).data
     named = [m for m in models if m.id == wanted] or [m for m in models if m.root == wanted]

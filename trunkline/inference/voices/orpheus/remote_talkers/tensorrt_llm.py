@@ -11,9 +11,9 @@ from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
-from trunkline.inference.voices.orpheus.remote_talkers.model_list import Model, find_model
+from trunkline.inference.voices.orpheus.remote_talkers.model_list import ServedModel, find_model
 from trunkline.inference.voices.orpheus.remote_talkers.token_text import TokenText
-from trunkline.inference.voices.orpheus.remote_talkers.voice import Facts, RemoteTalkerVoice
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,11 @@ def load_tensorrt_llm(settings: VoiceSettings, worker: WorkerSettings) -> Remote
 
 class TensorRtLlm:
     def __init__(
-        self, endpoint: Endpoint, model: Model, tokenize: layout.Tokenize, settings: VoiceSettings
+        self,
+        endpoint: Endpoint,
+        model: ServedModel,
+        tokenize: layout.Tokenize,
+        settings: VoiceSettings,
     ) -> None:
         self.endpoint = endpoint
         self._model, self._tokenize, self._warned = model, tokenize, False
@@ -64,11 +68,11 @@ class TensorRtLlm:
             "repetition_penalty": settings.repetition_penalty,
         }
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         """Its list of models goes on answering when the engine behind it has died."""
         return await self.endpoint.status("../health") == 200
 
-    def facts(self) -> Facts:
+    def info(self) -> ServerInfo:
         device = "unknown: the server does not call itself TensorRT-LLM. Check with nvidia-smi"
         if self._model.owned_by == "tensorrt_llm":
             device = "cuda, the only device that TensorRT-LLM runs on"
@@ -79,7 +83,7 @@ class TensorRtLlm:
             if tokens := stats.max_num_blocks * stats.tokens_per_block:
                 cache = loader.cache_size(tokens)
         # It does not tell its --max_seq_len, but no request can be longer than the whole cache.
-        return Facts(self._model.id, device, cache, tokens, "Give its KV cache more memory.")
+        return ServerInfo(self._model.id, device, cache, tokens, "Give its KV cache more memory.")
 
     async def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)

@@ -19,9 +19,9 @@ from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
-from trunkline.inference.voices.orpheus.remote_talkers.model_list import Model, find_model
+from trunkline.inference.voices.orpheus.remote_talkers.model_list import ServedModel, find_model
 from trunkline.inference.voices.orpheus.remote_talkers.vllm_server import VllmServer
-from trunkline.inference.voices.orpheus.remote_talkers.voice import Facts, RemoteTalkerVoice
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
 from trunkline.inference.voices.orpheus.snac.codec import CODES_PER_FRAME
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
@@ -74,7 +74,11 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTalkerVo
 
 class Vllm:
     def __init__(
-        self, endpoint: Endpoint, model: Model, tokenize: layout.Tokenize, settings: VoiceSettings
+        self,
+        endpoint: Endpoint,
+        model: ServedModel,
+        tokenize: layout.Tokenize,
+        settings: VoiceSettings,
     ) -> None:
         self.endpoint = endpoint
         self._model, self._tokenize = model, tokenize
@@ -91,13 +95,15 @@ class Vllm:
             "min_p": 0,
         }
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         return await self.endpoint.status("models") == 200
 
-    def facts(self) -> Facts:
+    def info(self) -> ServerInfo:
         device = "unknown: look for vLLM among the processes that nvidia-smi lists"
         context = self._model.max_model_len
-        return Facts(self._model.id, device, self._cache(), context, "Raise its --max-model-len.")
+        return ServerInfo(
+            self._model.id, device, self._cache(), context, "Raise its --max-model-len."
+        )
 
     async def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Sequence
 
 from trunkline.common.errors import TrunklineError
-from trunkline.inference.remote.endpoint import Endpoint, Unreachable
+from trunkline.inference.remote.endpoint import Endpoint, UnreachableError
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import find_model
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class VllmServer:
             try:
                 find_model(self.endpoint, self._model)
                 return
-            except Unreachable:
+            except UnreachableError:
                 if time.monotonic() > deadline_s:
                     raise
 

@@ -12,7 +12,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout as layout
-from trunkline.inference.voices.orpheus.remote_talkers.frames import Assembler, Frame
+from trunkline.inference.voices.orpheus.remote_talkers.frames import Frame, FrameAssembler
 from trunkline.inference.voices.orpheus.snac.codec import CODES_PER_FRAME, SnacCodec
 from trunkline.inference.voices.remote_voice import Download, RemoteVoice
 
@@ -21,7 +21,7 @@ _WARM_UP, _CALIBRATION = FixedLength(40, frames=2), FixedLength(40, frames=12)
 
 
 @dataclass(frozen=True)
-class Facts:
+class ServerInfo:
     """What a talker's server tells of itself."""
 
     model: str
@@ -36,9 +36,9 @@ class TalkerClient(Protocol):
 
     endpoint: Endpoint
 
-    async def answers(self) -> bool: ...
+    async def healthy(self) -> bool: ...
 
-    def facts(self) -> Facts:
+    def info(self) -> ServerInfo:
         """Asks the server about itself. Some can tell only once they have done some work."""
 
     async def tokenize(self, text: str) -> list[int]:
@@ -64,13 +64,13 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
         self._slots: dict[int, int] = {}  # by key
         self._keys: dict[int, int] = {}  # by slot
         self._frame_s: dict[int, float] = {}  # by the number of streams
-        with self._calibrating(client.answers):
+        with self._calibrating(client.healthy):
             self._time_frames(count := 1, _WARM_UP)
             while count not in self._frame_s:
                 self._frame_s[count] = self._time_frames(count, _CALIBRATION)
                 if self._frame_s[count] < layout.FRAME_S:
                     count = min(4 * count, slots)
-            self.facts = client.facts()
+            self.info = client.info()
 
     def streams(self, share: float) -> float:
         budget_s = share * layout.FRAME_S
@@ -79,13 +79,13 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
         times_s = np.maximum.accumulate(list(self._frame_s.values()))
         return float(np.interp(budget_s, times_s, list(self._frame_s)))
 
-    def start(self, key: int, utterance: Sentence) -> bool:
+    def start(self, key: int, sentence: Sentence) -> bool:
         if not self._free:
             return False
         slot = self._slots[key] = self._free.pop()
         self._keys[slot] = key
-        self._codec.start(slot, utterance.seed)
-        return super().start(key, utterance)
+        self._codec.start(slot, sentence.seed)
+        return super().start(key, sentence)
 
     def stop(self, key: int) -> None:
         super().stop(key)
@@ -111,17 +111,17 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
         return self._codec.launch(slots, codes.reshape(-1, CODES_PER_FRAME)) or bool(chunks)
 
     async def _receive(
-        self, download: Download[Frame], utterance: Sentence, limit: asyncio.Timeout
+        self, download: Download[Frame], sentence: Sentence, limit: asyncio.Timeout
     ) -> bool:
         started_s = asyncio.get_running_loop().time()
-        words = await self._client.tokenize(layout.wording(self._speaker, utterance))
+        words = await self._client.tokenize(layout.wording(self._speaker, sentence))
         if not download.wanted:
             return False
-        by_position = self._random_weights or utterance.length is not None
-        assembler = Assembler(layout.BANDS, by_position)
-        count, most = 0, layout.most_frames(utterance)
-        prompt, stop = layout.wrap(words, utterance), None if by_position else layout.BANDS.stop
-        updates = self._client.generate(prompt, most * CODES_PER_FRAME, utterance.seed, stop)
+        by_position = self._random_weights or sentence.length is not None
+        assembler = FrameAssembler(layout.BANDS, by_position)
+        count, most = 0, layout.most_frames(sentence)
+        prompt, stop = layout.wrap(words, sentence), None if by_position else layout.BANDS.stop
+        updates = self._client.generate(prompt, most * CODES_PER_FRAME, sentence.seed, stop)
         async with contextlib.aclosing(updates):
             async for ids in updates:
                 if frames := assembler.feed(ids)[: most - count]:
@@ -129,7 +129,7 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
                     download.pieces.extend(frames)
                     self._news.set()
                     now_s = asyncio.get_running_loop().time()
-                    due_s = now_s if utterance.length else started_s + count * layout.FRAME_S
+                    due_s = now_s if sentence.length else started_s + count * layout.FRAME_S
                     limit.reschedule(min(now_s, due_s) + self._stall_s)
                 over = assembler.stopped or count == most or not download.wanted
                 if over or assembler.since_frame >= _MOST_STRAY_IDS:
@@ -141,7 +141,7 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
             )
         if not count:
             raise TrunklineError(f"{self._name} ended a sentence that had no audio.")
-        return not (assembler.stopped or utterance.length)
+        return not (assembler.stopped or sentence.length)
 
     def _time_frames(self, count: int, length: FixedLength) -> float:
         """Returns the seconds that each frame takes, with `count` streams."""

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu.graphs import CODEC, Lane, Staged, bucket, buckets
+from trunkline.inference.gpu.graphs import CODEC, CpuGpuBuffer, GraphRunner, bucket, buckets
 from trunkline.inference.gpu.sampling import seeded_uniform
-from trunkline.inference.voices.orpheus.snac.decoder import Decoder, SnacOps, SnacRows
+from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder, SnacOps, SnacRows
 from trunkline.media.audio.pcm import Samples
 
 CODES_PER_FRAME = 7
 _NOISE_TABLE = 2**20
-_NOISE_COUNTER = 2**31  # keeps these draws apart from the talker's, which count positions
+_NOISE_COUNTER = 2**31  # keeps these numbers apart from the talker's, which count positions
 
 
 class DecodedAudio(NamedTuple):
@@ -26,21 +26,21 @@ class DecodedAudio(NamedTuple):
 class SnacCodec:
     """Streams live in slots 1 to `streams`. Padding rows use slot 0."""
 
-    def __init__(self, decoder: Decoder, ops: SnacOps, streams: int) -> None:
+    def __init__(self, decoder: SnacDecoder, ops: SnacOps, streams: int) -> None:
         self._decoder, self._ops = decoder, ops
         self.dtype = str(decoder.dtype).removeprefix("torch.")
-        self._lane = lane = Lane(decoder.device, CODEC)
+        self._runner = runner = GraphRunner(decoder.device, CODEC)
         width = -(-bucket(streams) // 4) * 4
         # For each row: slot, steps, frames, where its noise starts, and its codes.
-        self._inputs = Staged(lane, (4 + CODES_PER_FRAME, width), torch.int32)
-        self._audio = Staged(lane, (width, decoder.frame), torch.float32)
+        self._inputs = CpuGpuBuffer(runner, (4 + CODES_PER_FRAME, width), torch.int32)
+        self._audio = CpuGpuBuffer(runner, (width, decoder.frame), torch.float32)
         # A frame's noise is a stretch of one table, so that it depends only on seed and step.
         table = torch.randn(_NOISE_TABLE, generator=torch.Generator().manual_seed(0))
-        self._noise = table.to(decoder.device, decoder.dtype).unfold(0, decoder.noise_draws, 1)
+        self._noise = table.to(decoder.device, decoder.dtype).unfold(0, decoder.noise_size, 1)
         self._steps, self._frames, self._seeds = np.zeros((3, streams + 1), np.int64)
         self._ending: set[int] = set()
         self._running: dict[int, int] = {}  # slot: row, of the pass in flight
-        lane.capture(self._step, buckets(streams))
+        runner.capture(self._step, buckets(streams))
 
     def start(self, slot: int, seed: int) -> None:
         self._steps[slot], self._frames[slot], self._seeds[slot] = 0, 0, seed
@@ -67,9 +67,9 @@ class SnacCodec:
         inputs[:] = 0
         inputs[:4, : len(batch)] = batch, steps, self._frames[batch], noise_at
         inputs[4:, : len(slots)] = codes.T
-        with self._lane.active():
+        with self._runner.active():
             self._inputs.upload()
-            self._lane.run(self._step, size)
+            self._runner.run(self._step, size)
             self._audio.download(len(batch))
         self._steps[batch] += 1
         self._running = {slot: row for row, slot in enumerate(batch.tolist())}
@@ -77,7 +77,7 @@ class SnacCodec:
 
     def collect(self) -> list[DecodedAudio]:
         """Waits for the pass in flight, if any, and returns the samples that are real."""
-        self._lane.wait()
+        self._runner.wait()
         frame, slots = self._decoder.frame, list(self._running)
         starts = (self._steps[slots] - 1) * frame - self._decoder.delay
         lefts = self._frames[slots] * frame - starts

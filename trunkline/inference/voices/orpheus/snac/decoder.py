@@ -1,7 +1,7 @@
 """SNAC's decoder, rearranged so that every sample is computed once.
 
 The decoder looks both ways in time. Here each layer keeps its last few inputs and runs late by
-as much as it looks ahead. An input from before an utterance's start or after its end is read as
+as much as it looks ahead. An input from before a sentence's start or after its end is read as
 zero, as the one-shot decoder pads it; so a slot needs no clearing between streams, and the end
 is flushed by stepping on past it. Tensors are [streams, time, channels].
 """
@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from trunkline.inference.voices.orpheus.snac.weights import Snac
+from trunkline.inference.voices.orpheus.snac.weights import SnacWeights
 
 TAPS = 7
 LATENTS = 4  # per frame
@@ -26,7 +26,7 @@ class SnacRows(NamedTuple):
     frames: Tensor  # [streams] frames so far, this pass's included; flushing adds none
 
 
-class Memory(NamedTuple):
+class LayerState(NamedTuple):
     """A layer's last inputs. Steps write the two halves in turn, so no read races a write."""
 
     past: Tensor  # [slots, 2, kept, channels]
@@ -36,13 +36,13 @@ class Memory(NamedTuple):
 class Conv(NamedTuple):
     """Snake (unless `alpha` is None), then a depthwise convolution."""
 
-    memory: Memory
+    state: LayerState
     alpha: Tensor | None
     taps: Tensor  # [TAPS, channels]
     bias: Tensor
 
 
-class Unit(NamedTuple):
+class ResidualUnit(NamedTuple):
     """x + pointwise(snake(conv(x)))"""
 
     conv: Conv
@@ -52,12 +52,12 @@ class Unit(NamedTuple):
 
 
 class DecoderBlock(NamedTuple):
-    memory: Memory
+    state: LayerState
     alpha: Tensor
     weight: Tensor  # [this input and the one before, stride * channels out]
     bias: Tensor
     noise: Tensor | None
-    units: list[Unit]
+    units: list[ResidualUnit]
 
 
 class SnacOps(Protocol):
@@ -67,17 +67,19 @@ class SnacOps(Protocol):
 
     def pair(self, x: Tensor, block: DecoderBlock, rows: SnacRows) -> Tensor: ...
 
-    def residual(self, x: Tensor, unit: Unit, rows: SnacRows) -> Tensor: ...
+    def residual(self, x: Tensor, unit: ResidualUnit, rows: SnacRows) -> Tensor: ...
 
     def finish(self, x: Tensor, conv: Conv, rows: SnacRows) -> Tensor: ...
 
 
-class Decoder:
-    def __init__(self, snac: Snac, slots: int, device: torch.device, dtype: torch.dtype) -> None:
+class SnacDecoder:
+    def __init__(
+        self, snac: SnacWeights, slots: int, device: torch.device, dtype: torch.dtype
+    ) -> None:
         self.device, self.dtype, self.rate_hz = device, dtype, snac.rate_hz
         self.frame = LATENTS * math.prod(snac.strides)
         self.delay = 0
-        self.noise_draws = sum(
+        self.noise_size = sum(
             LATENTS * math.prod(snac.strides[: n + 1]) for n in range(len(snac.strides))
         )
         self._snac, self._slots = snac, slots
@@ -93,7 +95,7 @@ class Decoder:
             width //= 2
         last = f"{at}.{len(snac.strides) + 3}"
         self._last = Conv(
-            self._memory(TAPS - 1, width),
+            self._state(TAPS - 1, width),
             self._alpha(f"{at}.{len(snac.strides) + 2}", width),
             self._keep(snac.tensor(f"{last}.weight", 1, width, TAPS)[0].T),
             self._bias(last, 1),
@@ -101,7 +103,7 @@ class Decoder:
         self.delay += TAPS // 2
 
     def step(self, ops: SnacOps, codes: Tensor, noise: Tensor, rows: SnacRows) -> Tensor:
-        """Takes [streams, 7] codes and [streams, noise_draws] Gaussian draws.
+        """Takes [streams, 7] codes and [streams, noise_size] Gaussian noise.
 
         Returns [streams, frame] samples, `delay` samples late.
         """
@@ -112,9 +114,9 @@ class Decoder:
         for block in self._blocks:
             pairs = ops.pair(x, block, rows).flatten(0, 1)
             x = torch.addmm(block.bias, pairs, block.weight).view(len(x), -1, x.shape[2] // 2)
-            draws, noise = noise[:, : x.shape[1], None], noise[:, x.shape[1] :]
+            block_noise, noise = noise[:, : x.shape[1], None], noise[:, x.shape[1] :]
             if block.noise is not None:
-                x.addcmul_(x @ block.noise, draws)
+                x.addcmul_(x @ block.noise, block_noise)
             for unit in block.units:
                 x = ops.residual(x, unit, rows)
         return ops.finish(x, self._last, rows)
@@ -124,7 +126,7 @@ class Decoder:
         out = width // 2
         kernel = self._snac.tensor(f"{at}.1.weight", width, out, 2 * stride).transpose(1, 2)
         weight = self._keep(torch.cat([kernel[:, :stride], kernel[:, stride:]]).flatten(1))
-        memory = self._memory(1, width)
+        state = self._state(1, width)
         self.delay = self.delay * stride + stride // 2
         noise = self._pointwise(f"{at}.2.linear", out, out) if self._snac.noise else None
         units = []
@@ -132,15 +134,15 @@ class Decoder:
             unit = f"{at}.{index}.block"
             conv = self._conv(self._alpha(f"{unit}.0", out), f"{unit}.1", out, dilation)
             mix = self._pointwise(f"{unit}.3", out, out), self._bias(f"{unit}.3", out)
-            units.append(Unit(conv, self._alpha(f"{unit}.2", out), *mix))
+            units.append(ResidualUnit(conv, self._alpha(f"{unit}.2", out), *mix))
         bias = self._bias(f"{at}.1", out).repeat(stride)
-        return DecoderBlock(memory, self._alpha(f"{at}.0", width), weight, bias, noise, units)
+        return DecoderBlock(state, self._alpha(f"{at}.0", width), weight, bias, noise, units)
 
     def _conv(self, alpha: Tensor | None, at: str, width: int, dilation: int) -> Conv:
         taps = self._keep(self._snac.tensor(f"{at}.weight", width, 1, TAPS)[:, 0].T)
-        memory = self._memory((TAPS - 1) * dilation, width)
+        state = self._state((TAPS - 1) * dilation, width)
         self.delay += TAPS // 2 * dilation
-        return Conv(memory, alpha, taps, self._bias(at, width))
+        return Conv(state, alpha, taps, self._bias(at, width))
 
     def _book(self, at: str) -> Tensor:
         snac = self._snac
@@ -148,9 +150,9 @@ class Decoder:
         out = snac.tensor(f"{at}.out_proj.weight", snac.latent, snac.code_dim, 1)[..., 0]
         return self._keep(codes @ out.T + snac.tensor(f"{at}.out_proj.bias", snac.latent))
 
-    def _memory(self, kept: int, width: int) -> Memory:
+    def _state(self, kept: int, width: int) -> LayerState:
         past = torch.zeros(self._slots, 2, kept, width, device=self.device, dtype=self.dtype)
-        return Memory(past, self.delay)
+        return LayerState(past, self.delay)
 
     def _pointwise(self, at: str, width: int, out: int) -> Tensor:
         return self._keep(self._snac.tensor(f"{at}.weight", out, width, 1)[..., 0].T)

@@ -16,9 +16,9 @@ from trunkline.inference.voices.orpheus.snac import torch_ops
 from trunkline.inference.voices.orpheus.snac.decoder import (
     Conv,
     DecoderBlock,
-    Memory,
+    LayerState,
+    ResidualUnit,
     SnacRows,
-    Unit,
 )
 
 convolve = torch_ops.convolve  # only the first layer, on four latents: not worth a kernel
@@ -26,21 +26,21 @@ convolve = torch_ops.convolve  # only the first layer, on four latents: not wort
 
 def pair(x: Tensor, block: DecoderBlock, rows: SnacRows) -> Tensor:
     out = x.new_empty(*x.shape[:2], 2 * x.shape[2])
-    _pair[_grid(x)](out, block.alpha, *_source(x, block.memory, rows))
+    _pair[_grid(x)](out, block.alpha, *_source(x, block.state, rows))
     return out
 
 
-def residual(x: Tensor, unit: Unit, rows: SnacRows) -> Tensor:
+def residual(x: Tensor, unit: ResidualUnit, rows: SnacRows) -> Tensor:
     out, inner, conv = torch.empty_like(x), torch.empty_like(x), unit.conv
     weights = conv.alpha, conv.taps, conv.bias, unit.alpha, unit.bias
-    _residual[_grid(x)](out, inner, *weights, *_source(x, conv.memory, rows))
+    _residual[_grid(x)](out, inner, *weights, *_source(x, conv.state, rows))
     out.flatten(0, 1).addmm_(inner.flatten(0, 1), unit.weight)
     return out
 
 
 def finish(x: Tensor, conv: Conv, rows: SnacRows) -> Tensor:
     out = x.new_empty(x.shape[:2], dtype=torch.float32)
-    _finish[_grid(x)](out, conv.alpha, conv.taps, conv.bias, *_source(x, conv.memory, rows))
+    _finish[_grid(x)](out, conv.alpha, conv.taps, conv.bias, *_source(x, conv.state, rows))
     return out
 
 
@@ -53,11 +53,11 @@ def _grid(x: Tensor) -> tuple[int, int]:
     return x.shape[1] // _tile(x), len(x)
 
 
-def _source(x: Tensor, memory: Memory, rows: SnacRows) -> tuple[Tensor | int | bool, ...]:
+def _source(x: Tensor, state: LayerState, rows: SnacRows) -> tuple[Tensor | int | bool, ...]:
     # The hardware's own sine is good to about 1e-6 here, far below the rounding of 16-bit floats.
     quick_sine = x.is_cuda and x.dtype != torch.float32
-    sizes = memory.delay, memory.past.shape[2], *x.shape[1:]
-    return x, memory.past, *rows, *sizes, quick_sine, _tile(x)
+    sizes = state.delay, state.past.shape[2], *x.shape[1:]
+    return x, state.past, *rows, *sizes, quick_sine, _tile(x)
 
 
 @triton.jit
@@ -68,7 +68,7 @@ def _open(
     """Keeps this pass's last inputs, and returns a view for `_read`."""
     row = tl.program_id(1)
     step, slot = tl.load(steps + row), tl.load(slots + row)
-    first = delay - step * SIZE  # where the utterance starts and ends, counted from x[0]
+    first = delay - step * SIZE  # where the sentence starts and ends, counted from x[0]
     end = first + tl.load(frames + row) * SIZE
     old_end = past + ((slot * 2 + step % 2) * kept + kept) * WIDTH
     view = (x + row.to(tl.int64) * SIZE * WIDTH, old_end, first, end)

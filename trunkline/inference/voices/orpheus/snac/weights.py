@@ -27,7 +27,7 @@ _REQUIRED = {
 
 
 @dataclass(frozen=True)
-class Snac:
+class SnacWeights:
     """`tensor(name, *shape)` gives a parameter; a convolution's "weight" has its norm folded in."""
 
     tensor: Callable[..., Tensor]
@@ -39,7 +39,7 @@ class Snac:
     noise: bool = True
 
 
-def load(model: str) -> Snac:
+def load(model: str) -> SnacWeights:
     config = read_json(model, "config.json", _SETTING)
     for key, value in _REQUIRED.items():
         if config.get(key, ...) != value:
@@ -60,7 +60,7 @@ def load(model: str) -> Snac:
         return found
 
     try:
-        return Snac(
+        return SnacWeights(
             tensor,
             config["sampling_rate"],
             config.get("latent_dim") or config["encoder_dim"] * 2 ** len(config["encoder_rates"]),
@@ -87,7 +87,7 @@ def _parameter(state: Mapping[str, Any], name: str) -> Tensor | None:
     return None
 
 
-def random() -> Snac:
+def random() -> SnacWeights:
     """Weights for timing, scaled so that the output is noise at about the level of speech."""
 
     def tensor(name: str, *shape: int) -> Tensor:
@@ -100,4 +100,4 @@ def random() -> Snac:
         scale: float = 0.02 if name.endswith("bias") else 0.5 / values[0].numel() ** 0.5
         return values * scale
 
-    return Snac(tensor)
+    return SnacWeights(tensor)

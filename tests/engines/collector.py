@@ -7,12 +7,12 @@ import numpy as np
 from trunkline.inference.voices.interfaces import Due
 
 
-class Listener:
-    def __init__(self, voice, utterances):
-        self.voice, self.going = voice, set(range(len(utterances)))
+class Collector:
+    def __init__(self, voice, sentences):
+        self.voice, self.going = voice, set(range(len(sentences)))
         self.parts, self.last = defaultdict(list), {}
-        for key, utterance in enumerate(utterances):
-            assert voice.start(key, utterance)
+        for key, sentence in enumerate(sentences):
+            assert voice.start(key, sentence)
 
     def run(self, until=lambda: False):
         while self.going and not until():

@@ -15,7 +15,7 @@ _FREE = 16  # a pass of this many costs about as much as a pass of one
 _MARGIN_S = 0.03  # from the end of a pass to the caller's playout buffer
 
 
-class Pacer:
+class BatchSizer:
     def __init__(self, frame_s: float) -> None:
         self._frame_s = frame_s
         self._pass_s = 0.0
