@@ -38,7 +38,7 @@ def median_s(work: Callable[[], object], repeats: int = 7) -> float:
 
 
 def copy_tb_s() -> float:
-    """Counts the bytes read and the bytes written."""
+    """The card's copy bandwidth, counting the bytes read and the bytes written."""
     source = torch.randn(2**30)
     target = torch.empty_like(source)
     return 2 * source.nbytes / median_s(lambda: target.copy_(source)) / 1e12
@@ -61,7 +61,7 @@ def talker_frame_s(model: Any, batch: int) -> float:
 
 
 def codec_frame_s(codec: Any, batch: int) -> float:
-    """The reference decoder takes the last four frames for each new one."""
+    """Times the reference decoder, which takes the last four frames for each new one."""
     window = [torch.randint(4096, (batch, 4 * codes)) for codes in (1, 2, 4)]
     return median_s(lambda: codec.decode(window)[:, 0, 2048:4096].cpu(), 5)
 

@@ -39,6 +39,8 @@ KINDS: dict[str, Kind] = {"code": "code", "spelling": "spelling", "date": "date"
 
 
 class Bench:
+    """The measurements, one method for each, of the model that the options name."""
+
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         if options.gpu_code:

@@ -1,1 +1,1 @@
-"""What the gateway and the worker both know."""
+"""What a gateway and a worker must agree on: the messages between them, and the Redis keys."""

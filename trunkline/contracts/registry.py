@@ -44,7 +44,7 @@ def events_key(webhook: str) -> str:
 
 
 class Advert(msgspec.Struct, frozen=True):
-    """Only a hint: the worker itself grants or refuses each lease."""
+    """A worker's entry in Redis. It is only a hint: the worker itself grants each lease."""
 
     id: str
     url: str

@@ -31,7 +31,7 @@ Seconds = Annotated[float, msgspec.Meta(ge=-3600, le=3600)]
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of all messages. Each is tagged with the name of its class."""
 
 
 class Hello(Message, frozen=True):
@@ -77,7 +77,7 @@ class BenchmarkSpeak(Speak, frozen=True, kw_only=True):
 
 
 class Playout(Message, frozen=True):
-    """Sample number `position` is due on the line in `due_s`; `credit` is the new total."""
+    """Reports that sample `position` is due on the line in `due_s`. `credit` is the new total."""
 
     stream: int
     position: Count
@@ -112,6 +112,8 @@ class Transcribe(Message, frozen=True):
 
 
 class ToolSpec(msgspec.Struct, frozen=True):
+    """A tool that a duplex model may call. `parameters` is a JSON schema."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -131,13 +133,15 @@ class Converse(Message, frozen=True):
 
 
 class ToolResult(Message, frozen=True):
+    """The answer to a duplex model's `ToolCall`."""
+
     stream: int
     id: str
     output: str
 
 
 class Heard(Message, frozen=True):
-    """A reply was cut short after so many samples."""
+    """Tells a duplex model that a reply was cut short after so many samples."""
 
     stream: int
     reply: int
@@ -145,7 +149,7 @@ class Heard(Message, frozen=True):
 
 
 class CallerTurn(Message, frozen=True):
-    """For a model that works `in_turns`. It puts an end to the replies before `reply`."""
+    """A caller's whole turn, for a model that works `in_turns`. It ends the earlier replies."""
 
     stream: int
     reply: int
@@ -154,6 +158,8 @@ class CallerTurn(Message, frozen=True):
 
 
 class Cancel(Message, frozen=True):
+    """Ends a stream early."""
+
     stream: int
 
 
@@ -169,23 +175,29 @@ class Welcome(Message, frozen=True):
 
 
 class Leased(Message, frozen=True):
+    """The answer to a `Lease`."""
+
     lease: int
     granted: bool
 
 
 class Audio(Message, frozen=True):
+    """A piece of a voice's speech, or of the caller's audio for a duplex model."""
+
     stream: int
     pcm: bytes
 
 
 class Done(Message, frozen=True):
-    """All audio is sent. `cut_off` says that the model never stopped and was made to."""
+    """Ends a stream whose audio is all sent. `cut_off` says that the model had to be stopped."""
 
     stream: int
     cut_off: bool = False
 
 
 class Transcript(Message, frozen=True):
+    """The answer to a `Transcribe`."""
+
     stream: int
     text: str
     alternatives: list[str] = []  # less likely, in order. Only an expected value has any.
@@ -193,6 +205,8 @@ class Transcript(Message, frozen=True):
 
 
 class Failed(Message, frozen=True):
+    """Ends a stream that the worker could not serve."""
+
     stream: int
     reason: str
 
@@ -207,6 +221,8 @@ class Begun(Message, frozen=True):
 
 
 class Voiced(Message, frozen=True):
+    """A piece of a duplex model's speech."""
+
     stream: int
     reply: int
     pcm: bytes
@@ -214,6 +230,8 @@ class Voiced(Message, frozen=True):
 
 
 class Words(Message, frozen=True):
+    """A piece of the text of a duplex conversation."""
+
     stream: int
     role: Literal["caller", "agent"]
     text: str
@@ -221,13 +239,15 @@ class Words(Message, frozen=True):
 
 
 class Interrupted(Message, frozen=True):
-    """The caller has begun to speak, and the model has stopped."""
+    """Reports a barge-in: the caller has begun to speak, and the duplex model has stopped."""
 
     stream: int
     turn: int  # the `reply` of the caller's `Words` for it
 
 
 class ToolCall(Message, frozen=True):
+    """A duplex model's call of a tool. `arguments` is JSON."""
+
     stream: int
     id: str
     name: str
@@ -235,14 +255,14 @@ class ToolCall(Message, frozen=True):
 
 
 class Dropped(Message, frozen=True):
-    """The model is behind real time, and has not been given so much of the caller's audio."""
+    """Reports caller audio that a duplex model was not given, being behind real time."""
 
     stream: int
     seconds: float
 
 
 class Heartbeat(Message, frozen=True):
-    """None is sent while the voice or the recogniser is stuck, so that it looks dead."""
+    """The worker's state and load. None is sent while a model is stuck, so that it looks dead."""
 
     state: State = "ready"
     other_load: int = 0  # in calls, apart from this gateway's

@@ -25,7 +25,7 @@ _WHERE = "Look at nvidia-smi on its machine while it works"
 
 
 async def examine(link: WorkerLink, reference: CallerSpeech) -> AsyncIterator[tuple[str, Finding]]:
-    """`reference` is a voice and a recogniser that are known to work."""
+    """Checks each of the models, against a `reference` voice and recogniser known to work."""
     parts = {"speak": _voice, "transcribe": _recognizer, "duplex": _duplex}
     for name, (role, check) in zip(("voice", "recognizer", "duplex"), parts.items(), strict=True):
         if role not in link.welcome.capabilities:

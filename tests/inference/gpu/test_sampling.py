@@ -13,7 +13,7 @@ def sample(logits, seen_codes, may_stop, params, count=20000):
     uniforms = torch.from_numpy(sampling.seeded_uniform(np.full(count, 7), np.arange(count)))
     stops = torch.full((count,), may_stop)
     return sampling.sample(
-        logits.expand(count, -1), seen, torch.arange(count), stops, uniforms, how
+        logits.expand(count, -1), seen, torch.arange(count), stops, uniforms, params
     ), seen
 
 

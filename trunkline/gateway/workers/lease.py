@@ -1,4 +1,4 @@
-"""One call's room on one worker, and the streams under it."""
+"""A call's lease on a worker, and the streams that it opens there."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator
@@ -15,6 +15,8 @@ _TRANSCRIPT_S = 30
 
 
 class WorkerLease:
+    """Room for one call on one worker, under which the call's requests are made."""
+
     def __init__(self, link: WorkerLink, number: int) -> None:
         self.link, self._number = link, number
         link.leases += 1
@@ -23,6 +25,7 @@ class WorkerLease:
 
     @classmethod
     async def on(cls, link: WorkerLink, duplex: bool = False) -> "WorkerLease | None":
+        """Asks the worker for a lease. Returns None if it refuses, or does not answer in time."""
         with link.inbox(link.asking) as (number, inbox):
             lease, answer = cls(link, number), None
             link.send(wire.Lease(number, duplex))
@@ -35,7 +38,7 @@ class WorkerLease:
             return lease if granted else None
 
     def release(self) -> None:
-        """Its open streams end with `SpeechMovedError`."""
+        """Gives the room back. Streams that are still open end with `SpeechMovedError`."""
         if not self._released:
             self._released = True
             self.link.leases -= 1
@@ -102,6 +105,8 @@ class WorkerLease:
 
 
 class WorkerSpeechStream:
+    """The audio of one `Speak` request, as the worker sends it."""
+
     def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
         self.finished = False
         self._link, self._number, self._inbox = link, number, inbox
@@ -110,7 +115,7 @@ class WorkerSpeechStream:
         return self
 
     async def __anext__(self) -> bytes:
-        """The wait is limited by the link's: a worker that stops working stops its heartbeats."""
+        """Waits for audio, until the link gives up on a worker whose heartbeats have stopped."""
         message = await self._inbox.get()
         if isinstance(message, wire.Audio):
             return message.pcm
@@ -122,6 +127,8 @@ class WorkerSpeechStream:
 
 
 class WorkerDuplexStream:
+    """One call's session with a worker's duplex model."""
+
     def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
         self._link, self._number, self._inbox = link, number, inbox
 

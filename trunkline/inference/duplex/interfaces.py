@@ -1,4 +1,4 @@
-"""The `DuplexModel` seam: a model that listens and speaks at once, in a server of its own."""
+"""The `DuplexModel` interface: a model that listens and speaks at once."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +17,7 @@ class UnsupportedError(TrunklineError):
 
 
 class DuplexCall:
-    """One call, as an engine sees it."""
+    """One call as a duplex model sees it: the gateway's messages in, and events out."""
 
     def __init__(self, request: wire.Converse, send: Callable[[wire.StreamEvent], None]) -> None:
         self.request, self.stream, self.send = request, request.stream, send
@@ -38,9 +38,11 @@ class DuplexCall:
 
 
 class DuplexModel(Protocol):
+    """A client of one kind of duplex server."""
+
     product: str
     rate_hz: int  # of its speech
     calls_per_server: int
 
     async def converse(self, url: str, call: DuplexCall) -> None:
-        """Returns when the model can go no further, or raises TrunklineError."""
+        """Runs the call until the model can go no further, or raises TrunklineError."""

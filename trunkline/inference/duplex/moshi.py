@@ -20,6 +20,8 @@ _DEPTH_S = 0.3  # it keeps one frame back, and works on another
 
 
 class Moshi:
+    """The `DuplexModel` for Moshi's server, which takes no instructions or tools."""
+
     product, rate_hz, calls_per_server = "Moshi", 24_000, 1
 
     def __init__(self, settings: DuplexSettings) -> None:

@@ -34,6 +34,8 @@ def opening(request: wire.Converse) -> str:
 
 
 class Nemotron:
+    """The `DuplexModel` for Nemotron VoiceChat on vLLM-Omni's full-duplex WebSocket."""
+
     product, rate_hz, calls_per_server = "vLLM-Omni", 22_050, 1
 
     def __init__(self, settings: DuplexSettings) -> None:

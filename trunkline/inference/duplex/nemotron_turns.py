@@ -56,6 +56,8 @@ class _Chunk(ServerSentEvent):
 
 
 class NemotronTurns:
+    """The `DuplexModel` for Nemotron VoiceChat in turns, which the gateway must find."""
+
     product, rate_hz, calls_per_server = "vLLM-Omni", _OUT_HZ, 1
 
     def __init__(self, settings: DuplexSettings) -> None:
@@ -177,7 +179,7 @@ def _audio(endpoint: Endpoint, choice: _ChatChoice) -> bytes:
 
 
 def _with_history(instructions: str, history: list[tuple[str, str]]) -> str:
-    """The server keeps nothing from one turn to the next."""
+    """Adds the call so far to the instructions, as the server keeps nothing between turns."""
     told = " ".join(f"{'You' if role == 'agent' else 'Caller'}: {text}" for role, text in history)
     if len(told) > _HISTORY_CHARS:
         told = told[-_HISTORY_CHARS:].partition(" ")[2]

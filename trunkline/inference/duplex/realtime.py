@@ -27,6 +27,8 @@ _MOST_REMEMBERED = 16
 
 
 class Realtime:
+    """The `DuplexModel` for servers with OpenAI's Realtime API."""
+
     product, rate_hz, calls_per_server = "The Realtime server", _RATE_HZ, 100
 
     def __init__(self, settings: DuplexSettings) -> None:
@@ -102,7 +104,7 @@ class _RealtimeSession:
             message = await call.inbox.get()
 
     async def _take(self, event: realtime_events.RealtimeEvent) -> bool:
-        """Returns False when the server allows the conversation no more time."""
+        """Handles one event. Returns False when the server allows the call no more time."""
         call, stream = self._call, self._call.stream
         match event.type:
             case "response.created":
@@ -152,7 +154,7 @@ class _RealtimeSession:
         self._call.speak(np.zeros(0, np.float32), _RATE_HZ, reply, last=True)
 
     async def _go_on(self) -> None:
-        """Tools' results are answered together, and only one response may be under way."""
+        """Asks for one response to all the tool results, once no other is under way."""
         if self._owes_response and not (self._responding or self._tools):
             self._owes_response = False
             await self._ask()

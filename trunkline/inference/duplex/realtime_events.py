@@ -10,7 +10,7 @@ from trunkline.inference.duplex.sockets import BadMessageError
 from trunkline.media.audio.pcm import Samples, from_bytes, to_float
 
 
-class Item(msgspec.Struct):
+class _Item(msgspec.Struct):
     type: str = ""
     status: str | None = None
     call_id: str | None = None
@@ -18,7 +18,7 @@ class Item(msgspec.Struct):
     arguments: str | None = None
 
 
-class Problem(msgspec.Struct):
+class _Error(msgspec.Struct):
     message: str | None = None
     code: str | None = None
 
@@ -26,24 +26,28 @@ class Problem(msgspec.Struct):
         return (self.message or self.code or "no reason given")[:300]
 
 
-class Details(msgspec.Struct):
-    error: Problem | str | None = None
+class _Details(msgspec.Struct):
+    error: _Error | str | None = None
 
 
 class Response(msgspec.Struct):
+    """How a response ended."""
+
     status: str | None = None
-    status_details: Details | None = None
+    status_details: _Details | None = None
 
 
 class RealtimeEvent(msgspec.Struct):
+    """Any event from the server, with the fields that are read of every type."""
+
     type: str
     item_id: str | None = None
     delta: str | None = None
     transcript: str | None = None
     sample_rate_hz: int | None = None
-    item: Item | None = None
+    item: _Item | None = None
     response: Response | None = None
-    error: Problem | None = None
+    error: _Error | None = None
 
     def samples(self) -> Samples:
         try:
@@ -52,7 +56,7 @@ class RealtimeEvent(msgspec.Struct):
             raise BadMessageError("audio that is not 16-bit samples in base64") from None
 
     def tool_call(self, stream: int) -> wire.ToolCall | None:
-        """The event for its arguments has no name, so this one is waited for."""
+        """The tool call that this event completes. The one for its arguments has no name."""
         item = self.item
         if self.type != "response.output_item.done" or not item or item.type != "function_call":
             return None

@@ -46,6 +46,8 @@ class _Server:
 
 
 class ServerPool:
+    """Gives each call to the least busy of a duplex model's servers that is well."""
+
     def __init__(self, settings: DuplexSettings) -> None:
         self._model = _MODELS[settings.engine](settings)
         self._each = settings.calls_per_server or self._model.calls_per_server

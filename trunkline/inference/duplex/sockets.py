@@ -18,11 +18,11 @@ _tls = functools.cache(ssl.create_default_context)
 
 
 class BadMessageError(Exception):
-    pass
+    """The server sent something that its protocol does not have."""
 
 
 class AudioDeadline:
-    """For audio. Other messages do not renew it, or a server that babbles would hold its call."""
+    """The time by which more audio must come. Other messages must not hold a call open."""
 
     def __init__(self, extra_s: float = 0.0) -> None:
         self._until_s = time.monotonic() + ANSWER_S + extra_s
@@ -38,7 +38,7 @@ class AudioDeadline:
 
 
 def shown(url: str) -> str:
-    """Without the parts that may hold a secret."""
+    """The URL without the parts that may hold a secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

@@ -14,8 +14,9 @@ _LONGEST_CHUNK_S = 0.5  # a longer one is a model that is catching up
 
 
 class SendWindow:
+    """Flow control for the caller's audio. `depth_s` is the model's own delay, with a margin."""
+
     def __init__(self, rate_hz: int, depth_s: float, first_chunk_s: float = 0) -> None:
-        """`depth_s` is the model's own delay, with a margin."""
         self.unanswered_s = 0.0
         self._size, self._depth_s = round(FRAME_S * rate_hz), depth_s
         self._chunk_s, self._answered = first_chunk_s, False

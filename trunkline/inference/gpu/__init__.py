@@ -1,1 +1,1 @@
-"""A Llama that emits codec tokens for many streams at once, a whole frame per pass."""
+"""What the models on a GPU share: transformer, KV cache, kernels, CUDA graphs and sampling."""

@@ -15,7 +15,7 @@ _LEAST_CAPABILITY = {"fp8": (8, 9), "bfloat16": (8, 0)}
 
 
 def require_torch(section: str, device: str) -> None:
-    """Nothing falls back to the CPU in silence."""
+    """Raises TrunklineError unless torch can use the device. Nothing falls back to the CPU."""
     needed = ["torch", "triton"] if device == "cuda" else ["torch"]
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         raise TrunklineError(

@@ -1,4 +1,4 @@
-"""What the models share to keep a GPU busy: graphs, buffer copies and a stream."""
+"""CUDA graphs, streams and pinned buffers, with which the models keep a GPU busy."""
 
 import bisect
 import contextlib

@@ -1,4 +1,4 @@
-"""The talker's steps as Triton kernels. `plain` says what each one computes."""
+"""The transformer's steps as Triton kernels. `torch_ops` says what each one computes."""
 
 # mypy: disable-error-code="untyped-decorator"
 
@@ -28,7 +28,7 @@ def _output(x: Tensor, width: int, fp8: bool) -> Scaled:
 
 @triton.jit
 def _store(out: tl.tensor, scales: tl.tensor, y: tl.tensor, inside: tl.tensor) -> None:
-    """With `scales`, `y` must be the program's whole row."""
+    """Stores `y`, in fp8 if there are `scales`: it must then be the program's whole row."""
     if scales is not None:
         scale = tl.max(tl.abs(y)) / _FP8_MAX + 1e-12
         tl.store(scales + tl.program_id(0), scale)
@@ -100,7 +100,7 @@ def _rotate_and_store(
     TABLE: tl.constexpr, KV_HEADS: tl.constexpr, GROUP: tl.constexpr, PAGE: tl.constexpr,
     DIM: tl.constexpr,
 ) -> None:  # fmt: skip
-    """A kernel apart from `_attend`, because a prompt's rows read each other's keys."""
+    """Applies RoPE and fills the KV cache, before `_attend`: a prompt's rows read each other's."""
     row, head = tl.program_id(0), tl.program_id(1)
     position = tl.load(positions + row)
     page = tl.load(tables + tl.load(slots + row) * TABLE + position // PAGE).to(tl.int64)
@@ -124,7 +124,7 @@ def _attend(
     TABLE: tl.constexpr, KV_HEADS: tl.constexpr, GROUP: tl.constexpr, PAGE: tl.constexpr,
     DIM: tl.constexpr, PADDED: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One program serves the query heads that share a key head, a page at a time."""
+    """Paged attention. One program serves the query heads that share a key head."""
     row, head = tl.program_id(0), tl.program_id(1)
     length = tl.load(positions + row) + 1
     table = tables + tl.load(slots + row) * TABLE

@@ -1,4 +1,4 @@
-"""Hands out the KV cache's pages as streams grow."""
+"""Manages the paged KV cache. A page is what vLLM calls a block."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ SPARE = 0
 
 
 class KVCacheManager:
-    """Pages are taken on demand, since a sentence is usually far shorter than its bound.
+    """Hands out pages as streams grow, since a sentence is usually far shorter than its bound.
 
     Enough for one whole stream is kept back for the oldest one. It can therefore always finish
     and give its pages back, and a full cache makes streams wait but never deadlocks.
@@ -27,7 +27,7 @@ class KVCacheManager:
         return len(self._free)
 
     def admit(self, slot: int, expected_tokens: int) -> bool:
-        """Refuses a stream that would probably make the others wait."""
+        """Books pages for a new stream, unless it would probably make the others wait."""
         pages = -(-expected_tokens // self._size)
         if self._held and pages + sum(self._expected.values()) > self._room:
             return False

@@ -11,6 +11,8 @@ from torch.nn import functional
 
 @dataclass(frozen=True)
 class SamplingParams:
+    """How tokens are sampled. The fields mean what they do in vLLM."""
+
     temperature: float  # 0 is greedy
     top_p: float
     repetition_penalty: float

@@ -12,6 +12,8 @@ from trunkline.common.errors import TrunklineError
 
 @dataclass(frozen=True)
 class LlamaShape:
+    """The dimensions of a Llama, and its RoPE settings."""
+
     layers: int
     hidden: int
     mlp: int
@@ -54,7 +56,7 @@ class LlamaShape:
             raise TrunklineError(f"{where} has no {key} in its config.json.") from None
 
     def rotations(self, positions: int) -> torch.Tensor:
-        """[positions, cos and sin, head_dim / 2]"""
+        """The RoPE table: [positions, cos and sin, head_dim / 2]."""
         rope = self.rope
         exponents = torch.arange(0, self.head_dim, 2) / self.head_dim
         inv_freq: torch.Tensor = 1 / rope["rope_theta"] ** exponents

@@ -20,7 +20,7 @@ from trunkline.inference.gpu.transformer import Llama, Rows, TransformerOps
 
 @dataclass(frozen=True)
 class Bands:
-    """Step k of a frame can emit only the `codes` ids from `starts[k]` on, or `stop`."""
+    """The ids that step k of a frame may emit: `codes` of them from `starts[k]` on, or `stop`."""
 
     starts: tuple[int, ...]
     codes: int
@@ -29,6 +29,8 @@ class Bands:
 
 @dataclass(frozen=True)
 class TalkerLimits:
+    """The sizes that a talker's buffers and graphs are made for."""
+
     streams: int
     cache_bytes: int
     context: int = 4096
@@ -41,7 +43,7 @@ class TalkerLimits:
 
 
 class Talker:
-    """Streams live in slots 1 to `limits.streams`."""
+    """A Llama that emits codec tokens for a batch of streams, in slots 1 to `limits.streams`."""
 
     def __init__(
         self,
@@ -104,7 +106,7 @@ class Talker:
     def start(
         self, slot: int, prompt: Sequence[int], frames: int, seed: int, may_stop: bool
     ) -> bool:
-        """`frames` is a guess at the length. Returns False when the cache has no room for it."""
+        """Adds a stream of about `frames` frames. Returns False if the KV cache has no room."""
         if not self._kv_cache.admit(slot, len(prompt) + frames * len(self._bands.starts)):
             return False
         self._prompts[slot] = prompt[:-1]
@@ -115,7 +117,7 @@ class Talker:
         return True
 
     def start_dummy(self, slot: int, context: int) -> bool:
-        """Starts a stream, for timing, as if it were `context` tokens in."""
+        """Adds a stream for calibration, as if it were `context` tokens in."""
         if started := self._kv_cache.admit(slot, context):
             self._tokens[slot], self._positions[slot] = self._bands.starts[0], context
             self._may_stop[slot] = False

@@ -1,4 +1,4 @@
-"""The talker's steps in plain torch: the CPU path, and the reference for the kernels."""
+"""The transformer's steps in torch ops: the CPU path, and the reference for the kernels."""
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ def add_norm(x: Tensor, residual: Tensor, weight: Tensor, eps: float, fp8: bool)
 
 
 def attend(qkv: Tensor, rotations: Tensor, cache: Tensor, rows: Rows) -> Scaled:
-    """`cache` is one layer's: [key and value, pages, kv_heads, page, head_dim]."""
+    """Paged attention, on one layer's `cache`: [key and value, pages, kv_heads, page, head_dim]."""
     kv_heads, page, head_dim = cache.shape[2:]
     positions = rows.positions.long()
     heads = qkv.view(len(qkv), -1, head_dim)

@@ -20,6 +20,8 @@ WeightSource = Callable[..., Tensor]
 
 
 class Rows(NamedTuple):
+    """Where the tokens of one forward pass belong: the stream, position and page table of each."""
+
     slots: Tensor  # [rows] the stream's place in `tables`
     positions: Tensor  # [rows]
     tables: Tensor  # [slots, pages per stream]
@@ -38,7 +40,7 @@ def quantise(x: Tensor) -> Scaled:
 
 
 class TransformerOps(Protocol):
-    """`plain` says what these mean; `kernels` is the fast way."""
+    """A layer's steps. `torch_ops` defines them, and `kernels` is the fast way."""
 
     def linear(self, x: Scaled, weight: Scaled, dtype: torch.dtype) -> Tensor: ...
 
@@ -52,6 +54,8 @@ class TransformerOps(Protocol):
 
 
 class Layer(NamedTuple):
+    """One decoder layer's weights."""
+
     attention_norm: Tensor
     qkv: Scaled
     out: Scaled
@@ -61,7 +65,7 @@ class Layer(NamedTuple):
 
 
 class Llama:
-    """With `fp8`, the layers' products and the KV cache are in fp8, but not embedding or head."""
+    """A Llama over a paged KV cache. `fp8` applies to the layers and cache, not the vocabulary."""
 
     def __init__(
         self,
@@ -111,7 +115,7 @@ class Llama:
         )
 
     def move_vocabulary_to_host(self) -> None:
-        """A step reads one row of the embedding for each token, and only its slice of the head."""
+        """Frees the room of the embedding and the head, of which a step reads only a little."""
         tied = self.head is self.embedding
         self.embedding = on_host(self.embedding)
         self.head = self.embedding if tied else on_host(self.head)
@@ -135,7 +139,7 @@ class Llama:
 
 
 def random_source(device: torch.device) -> WeightSource:
-    """Weights for timing: they cost what real ones cost, and say nothing."""
+    """Random weights for timing: they cost what real ones cost, and say nothing."""
     generator = torch.Generator(device).manual_seed(0)
 
     def source(name: str, *dims: int) -> Tensor:

@@ -37,9 +37,9 @@ _ByRow = dict[int, _Value]
 
 
 class CheckedRecognizer:
-    """A `Recognizer` on any model. What comes out wrong gets a second try.
+    """A `Recognizer` on any model, which gives what comes out wrong a second try.
 
-    With a `second` model, that one makes it, and also hears a value of which the first is unsure.
+    A `second` model makes that try, and also hears a value of which the first is unsure.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class CheckedRecognizer:
         ]
 
     def _query(self, utterance: Utterance) -> Query:
-        """Both models are surer of a quiet caller at a usual level."""
+        """Adds the prompt, and raises a quiet caller to a level at which both models are surer."""
         peak = float(np.abs(utterance.samples).max(initial=0))
         samples = utterance.samples * (_PEAK / min(max(peak, _PEAK / _MOST_GAIN), _PEAK))
         hint, language = utterance.hint, utterance.language or self._language
@@ -95,7 +95,7 @@ class CheckedRecognizer:
     def _without_echoes(
         self, asked: _ByRow[Query], results: _ByRow[Decoded], hints: list[Hint]
     ) -> _ByRow[Decoded]:
-        """Words that are in the prompt stand only if something like them is heard without it."""
+        """Replaces words of the prompt, unless something like them is heard without it too."""
         needed = {
             row: prompts.proof_needed(results[row].texts[0], hints[row], query.language)
             for row, query in asked.items()
@@ -114,14 +114,14 @@ def _decode(model: RecognizerModel, queries: _ByRow[Query]) -> _ByRow[Decoded]:
 
 
 def _another_way(query: Query) -> Query:
-    """The audio is shifted too, for an model that always has the full window."""
+    """The query for a retry. Its audio is shifted, since a model may have only one window."""
     room = max(MAX_UTTERANCE_S * RECOGNIZER_RATE_HZ - len(query.samples), 0)
     shifted = np.pad(query.samples, (min(_SHIFT, room), 0))
     return replace(query, samples=shifted, prompt="", full_window=True)
 
 
 def _loops(result: Decoded) -> bool:
-    """A language that takes many tokens may be cut off too, and its words so far are good."""
+    """Whether it was cut off while repeating itself, and not just for taking many tokens."""
     text = result.texts[0]
     return result.cut_off and text.count(text[-_LOOP_CHARS:]) > 1
 
@@ -135,13 +135,13 @@ def _went_wrong(result: Decoded) -> bool:
 
 
 def _unsure(result: Decoded, query: Query) -> bool:
-    """A small model is apt to write a value's last symbol once too often, and to be sure of it."""
+    """Whether it was a close call, or ends in a run: a small model is apt to add a symbol."""
     last = [char for char in result.texts[0] if char.isalnum()][-3:]
     return result.margin < _SURE_MARGIN or (query.alternatives and last == last[:1] * 3)
 
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
-    """Of two sound results, the one whose closest call was the clearer. The other is kept too."""
+    """Merges two results. Of two sound ones, that with the clearer closest call comes first."""
     if _went_wrong(first) or _went_wrong(second):
         return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
     best, other = (second, first) if second.margin > first.margin else (first, second)
@@ -150,7 +150,7 @@ def _better(first: Decoded, second: Decoded) -> Decoded:
 
 
 def _credible(result: Decoded | None, clear: bool) -> list[str]:
-    """Where the sound leaves doubt, the words must be sure ones, and not those that noise gets."""
+    """The texts to believe. A doubtful sound needs sure words, and not those that noise gets."""
     if not result or _loops(result):
         return []
     stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
@@ -163,7 +163,7 @@ def _has_words(text: str) -> bool:
 
 
 def _said_twice(text: str) -> bool:
-    """A decoder that misses the end starts again. So may a caller, and then it does so again."""
+    """Whether it repeats, as when a decoder misses the end. A real repeat survives a retry."""
     words = prompts.symbols(text)
     period = next((n for n in range(1, len(words)) if words[n:] == words[:-n]), 0)
     return 2 < period <= len(words) // 2

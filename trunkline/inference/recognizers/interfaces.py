@@ -1,4 +1,4 @@
-"""The `Recognizer` seam, and the engines behind it. Each is imported only when chosen."""
+"""The `Recognizer` interface that the worker uses, and the `RecognizerModel` behind it."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from trunkline.media.audio.pcm import Samples
 
 @dataclass(frozen=True)
 class Utterance:
+    """A stretch of a caller's speech, to be transcribed."""
+
     samples: Samples  # at 16 kHz, and at most 30 s
     language: str = ""  # the worker's own
     hint: Hint = NO_HINT
@@ -19,11 +21,15 @@ class Utterance:
 
 @dataclass(frozen=True)
 class Recognition:
+    """What was heard in an utterance."""
+
     texts: list[str]  # likeliest first, and none for an utterance without words
     voiced: bool = False  # someone spoke clearly
 
 
 class Recognizer(Protocol):
+    """Turns a batch of utterances into words."""
+
     max_batch: int
     about: dict[str, str]
 
@@ -36,7 +42,7 @@ class Recognizer(Protocol):
 
 @dataclass(frozen=True)
 class Query:
-    """One try at an utterance."""
+    """A model's input for one try at an utterance."""
 
     samples: Samples
     language: str = "en"
@@ -48,6 +54,8 @@ class Query:
 
 @dataclass(frozen=True)
 class Decoded:
+    """A model's output for one `Query`."""
+
     texts: list[str]  # likeliest first, and at least one
     logprob: float = 0  # the mean over the likeliest's tokens, if the model tells
     cut_off: bool = False  # it had not ended at the most tokens that its audio may take

@@ -24,7 +24,7 @@ class _Transcript(msgspec.Struct):
 
 
 class OpenAiRecognizer:
-    """It takes no batches, but many threads at once, so that no caller waits for another."""
+    """A `RecognizerModel` in a server. Many threads may call it at once, in place of batches."""
 
     def __init__(self, settings: RecognizerSettings) -> None:
         assert settings.url

@@ -44,12 +44,12 @@ def proof_needed(text: str, hint: Hint, language: str) -> float:
 
 
 def resemblance(text: str, other: str) -> float:
-    """From 0 to 1, by their letters."""
+    """How alike two texts are by their letters, from 0 to 1."""
     return SequenceMatcher(None, "".join(symbols(text)), "".join(symbols(other))).ratio()
 
 
 def symbols(text: str) -> list[str]:
-    """Its words in small letters, with each digit as a word of its own."""
+    """The text's words in small letters, with each digit as a word of its own."""
     return re.findall(r"\d|[^\W\d_]+", text.lower())
 
 

@@ -6,6 +6,8 @@ from trunkline.inference.recognizers.interfaces import Recognition, Utterance
 
 
 class ReplayRecognizer:
+    """A `Recognizer` that hears one question in everything."""
+
     available = True
 
     def __init__(self) -> None:

@@ -1,1 +1,1 @@
-"""What engines share whose model is in a server."""
+"""What the clients of models in HTTP servers share."""

@@ -1,4 +1,4 @@
-"""Where a model's server is, and what to say when it misbehaves."""
+"""An HTTP client for a model's server, whose errors say what to mend."""
 
 import contextlib
 import socket
@@ -19,11 +19,11 @@ _T = TypeVar("_T")
 
 
 class UnreachableError(TrunklineError):
-    """The server may only be starting."""
+    """The server does not answer. It may only be starting."""
 
 
 class Endpoint:
-    """`setting` is the config's key that names it, and `ending` how its URL usually ends."""
+    """A model's server. `setting` is the key that names it, and `ending` its URL's usual end."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Endpoint:
         self._product, self._tls = product, httpx.create_ssl_context()  # which is slow to make
 
     def get(self, path: str) -> httpx.Response:
-        """Blocks, so it is for start-up."""
+        """Gets a page. It blocks, so it is for start-up."""
         try:
             # Given a transport, httpx ignores the proxy variables.
             with httpx.Client(transport=httpx.HTTPTransport(self._tls), timeout=PROBE_S) as client:
@@ -56,7 +56,7 @@ class Endpoint:
         return response
 
     async def status(self, path: str) -> int | None:
-        """None if it does not answer."""
+        """A page's HTTP status, or None if the server does not answer."""
         with contextlib.suppress(httpx.HTTPError):
             async with self._client(PROBE_S) as client:
                 return (await client.get(self.url.join(path))).status_code
@@ -68,7 +68,7 @@ class Endpoint:
 
     @contextlib.asynccontextmanager
     async def post(self, path: str, **content: Any) -> AsyncIterator[httpx.Response]:
-        """It has a connection to itself, since closing that is how servers are told to abort.
+        """Streams a POST on a connection of its own, since closing that tells a server to abort.
 
         A shared pool keeps some open after a cancellation. The caller limits the wait.
         """

@@ -16,6 +16,8 @@ class _Problem(msgspec.Struct):
 
 
 class ServerSentEvent(msgspec.Struct):
+    """The base of a server's own event type. Any event may report an error."""
+
     error: _Problem | str | None = None
 
 
@@ -25,7 +27,7 @@ _E = TypeVar("_E", bound=ServerSentEvent)
 async def events(
     endpoint: Endpoint, path: str, request: Mapping[str, object], kind: type[_E]
 ) -> AsyncGenerator[_E, None]:
-    """The caller closes this at the event that ends the answer. Any other end is a failure."""
+    """Posts and yields events. The caller closes it at the last one: any other end is a failure."""
     body, rest = msgspec.json.encode(request), b""
     async with endpoint.post(
         path, content=body, headers={"Content-Type": "application/json"}

@@ -1,4 +1,4 @@
-"""A thread with an event loop, on which an engine's requests to its server run."""
+"""Runs a model's requests to its server away from the model's own thread."""
 
 import asyncio
 import contextlib
@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 
 
 class RequestLoop:
+    """A thread with an event loop, which also probes whether the server is `available`."""
+
     def __init__(self, name: str) -> None:
         self.available = True
         self._name, self._loop = name, asyncio.new_event_loop()
@@ -50,7 +52,7 @@ class RequestLoop:
 
 
 async def _hang_up() -> None:
-    """Lets the requests close their connections."""
+    """Cancels the requests, and lets them close their connections."""
     if requests := asyncio.all_tasks() - {asyncio.current_task()}:
         for request in requests:
             if not request.cancelling():

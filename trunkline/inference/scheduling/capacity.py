@@ -29,6 +29,8 @@ _TOO_SLOW = (
 
 @dataclass(frozen=True)
 class Capacity:
+    """How much a worker takes on."""
+
     calls: int
     streams: int  # with this many sentences under way, a new reply waits
 
@@ -41,7 +43,7 @@ def recognizer_threads(settings: Settings) -> int:
 def of_worker(
     settings: Settings, voice: Voice, recognizer: Recognizer | None, on_gpu: int
 ) -> Capacity:
-    """`on_gpu` is how many of the two use this machine's GPU."""
+    """A worker's capacity. `on_gpu` is how many of its two models use this machine's GPU."""
     max_calls, far = settings.worker.max_calls, settings.recognizer.engine == "openai"
     if settings.voice.engine in ("piper", "none") and not (on_gpu or far):
         return on_a_cpu(voice, recognizer, max_calls)
@@ -57,7 +59,7 @@ def measure(
     shared: bool = True,
     threads: int = 1,
 ) -> Capacity:
-    """`shared` says whether the two run on one device. `threads` is how many run the recogniser."""
+    """Finds the capacity by timing. `shared` is whether the two models run on one device."""
     listening = _utterance_s(recognizer) / wire.TURN_S / threads if recognizer else 0.0
     capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared)
     if capacity.calls:
@@ -69,12 +71,12 @@ def measure(
 
 
 def on_a_cpu(voice: Voice, recognizer: Recognizer | None, max_calls: int | None) -> Capacity:
-    """Other programs share it, so a timing neither stops the worker nor overrules a setting."""
+    """The capacity of a CPU. Others share it, so no timing stops the worker or beats a setting."""
     return Capacity(max_calls, max_calls) if max_calls else measure(voice, recognizer, _MOST_CALLS)
 
 
 def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> Capacity:
-    """`listening` is the share of its device that recognition takes for one call."""
+    """The most calls that fit, if recognition takes `listening` of its device for each."""
     found, p = Capacity(0, 0), wire.SPEAKING_SHARE * _WITH_OPENING
     for calls in range(1, most + 1):
         share = 1 - shared * min(calls * listening, _MOST_LISTENING)

@@ -12,7 +12,7 @@ _MOST_S = 1.2
 
 
 class SilenceTrimmer:
-    """Holds a sentence back until it is loud. Should that never happen, nothing is dropped."""
+    """Trims one sentence's start, holding it back until it is loud. If it never is, all stays."""
 
     def __init__(self, rate_hz: int) -> None:
         self._window = int(_WINDOW_S * rate_hz)

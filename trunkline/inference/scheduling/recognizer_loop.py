@@ -34,6 +34,8 @@ class _Job:
 
 
 class RecognizerLoop:
+    """Queues utterances from any thread, and transcribes them in batches where `run` is called."""
+
     def __init__(self, recognizer: Recognizer, wait_for_turn: Callable[[], None]) -> None:
         self._recognizer, self._wait_for_turn = recognizer, wait_for_turn
         self._jobs: list[_Job] = []

@@ -18,7 +18,10 @@ _PAUSED_S = 3600.0
 
 
 class Scheduler(Generic[Peer]):
-    """With `most_streams` sentences under way, a new reply waits: a late start beats a stall."""
+    """Decides which sentences the voice works on, and keeps fixed phrases' audio for replay.
+
+    With `most_streams` sentences under way, a new reply waits: a late start beats a stall.
+    """
 
     def __init__(self, voice: Voice, most_streams: int = 4096, phrase_bytes: int = 0) -> None:
         self._voice, self._most_streams = voice, most_streams

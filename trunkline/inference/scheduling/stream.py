@@ -16,6 +16,8 @@ from trunkline.media.audio.resample import Resampler
 
 
 class Stream:
+    """One `Speak` request, from its text to the audio messages that answer it."""
+
     def __init__(self, request: wire.Speak, voice_hz: int, now_s: float) -> None:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on

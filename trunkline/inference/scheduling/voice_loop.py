@@ -23,6 +23,8 @@ _OVERDUE_S = 1.0
 
 
 class VoiceLoop:
+    """Queues requests from any thread, and runs scheduler and voice where `run` is called."""
+
     def __init__(self, voice: Voice, scheduler: Scheduler[Peer]) -> None:
         self._has_slack = threading.Event()
         self._idle = True

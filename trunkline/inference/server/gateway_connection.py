@@ -26,6 +26,8 @@ class _RefusedError(Exception):
 
 
 class GatewayConnection:
+    """Serves one gateway, and frees its leases when it goes."""
+
     def __init__(self, socket: WebSocket, services: WorkerServices) -> None:
         self._socket = socket
         self._services = services
@@ -84,7 +86,7 @@ class GatewayConnection:
         raise _RefusedError("the gateway has stopped reading")
 
     async def _beat(self) -> None:
-        """Silence is counted in beats, so that a pause of our own is not held against the peer."""
+        """Sends heartbeats, and counts silence in them, so that no pause of ours counts."""
         services = self._services
         while self._unheard_s < wire.LEASE_S:
             if not services.hung():

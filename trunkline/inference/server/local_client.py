@@ -20,14 +20,14 @@ _FILE_DUE_S = 60  # so that callers go first
 
 
 class LocalClient:
-    """One request's hold on the worker."""
+    """One HTTP request's lease on the worker."""
 
     def __init__(self, services: WorkerServices) -> None:
         self._services, self._loop = services, asyncio.get_running_loop()
         self._frames: asyncio.Queue[bytes] = asyncio.Queue()  # bounded by the credit given
 
     def open(self) -> bool:
-        """It is busy all the time, so it counts as two calls. Gateways keep half of the room."""
+        """Takes a lease of two calls, being always busy. Gateways keep half of the room."""
         services, capacity = self._services, self._services.welcome.capacity
         ours = sum(n for (owner, _), n in services.leases.items() if isinstance(owner, LocalClient))
         if services.gateways and ours + 2 > capacity / 2:
@@ -41,7 +41,7 @@ class LocalClient:
                 self._services.recognizer_loop.withdraw(self._send, wire.Release(_LEASE))
 
     async def speak(self, text: str, speaker: str | None, rate_hz: int) -> AsyncIterator[bytes]:
-        """It is due as if played in real time, and comes faster only if there is time to spare."""
+        """Yields speech, due as if played in real time. It is faster if there is time to spare."""
         submit, ahead = self._services.voice_loop.submit, _AHEAD_S * rate_hz
         request = wire.Speak(0, _LEASE, text, rate_hz, ahead, speaker=speaker, over_http=True)
         submit(self._send, [request])

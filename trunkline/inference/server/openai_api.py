@@ -62,7 +62,7 @@ class _AudioResponse(StreamingResponse):
 
 
 class _Route(APIRoute):
-    """A body that is cut short or malformed gets an error in OpenAI's shape."""
+    """A route that gives an error in OpenAI's shape for a body that is cut short or malformed."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[None, None, Response]]:
         handle = super().get_route_handler()

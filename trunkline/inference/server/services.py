@@ -16,6 +16,8 @@ _SLOW_BATCH_S = 3
 
 @dataclass
 class WorkerServices:
+    """The worker's loops and leases, and the state of health that follows from them."""
+
     welcome: wire.Welcome
     voice_loop: VoiceLoop
     recognizer_loop: RecognizerLoop | None
@@ -29,7 +31,7 @@ class WorkerServices:
     longest_batch_s: float = 10
 
     def hung(self, for_good: bool = False) -> bool:
-        """`for_good` asks whether the process is past saving."""
+        """Whether a model is stuck. `for_good` asks whether the process is past saving."""
         pass_s, batch_s = _busy_s(self.voice_loop), _busy_s(self.recognizer_loop)
         if for_good:
             return max(pass_s, batch_s) > _FOR_GOOD_S
@@ -37,7 +39,7 @@ class WorkerServices:
 
     @property
     def slow(self) -> bool:
-        """Long before it counts as hung, since a machine may only be busy."""
+        """Whether a model is overdue, long before it counts as hung: a machine may be busy."""
         return self.voice_loop.overdue or _busy_s(self.recognizer_loop) > _SLOW_BATCH_S
 
     @property

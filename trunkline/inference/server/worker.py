@@ -44,8 +44,9 @@ _LAST_PASS_S = 4
 
 
 class Worker:
+    """The inference server. Making one loads the models and times them, which may take a minute."""
+
     def __init__(self, settings: Settings) -> None:
-        """Loads the models and times them, which may take a minute."""
         self._settings = settings
         self._token = token("worker.token_env", settings.worker.token_env)
         if not (self._token or settings.worker.listen.loopback):
@@ -174,7 +175,7 @@ class Worker:
 
 
 async def _in_a_thread(part: VoiceLoop | RecognizerLoop) -> None:
-    """A daemon's, so that a model that has hung cannot keep the process from ending."""
+    """Runs a loop in a daemon thread, so that a hung model cannot keep the process from ending."""
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
 

@@ -14,7 +14,10 @@ _AGAIN_S = 1.0
 
 
 class CheckedVoice:
-    """Only a `remote` one is doubted for being slow. Any other holds up the heartbeats."""
+    """Wraps a voice, and probes it with a sentence of its own when it seems to fail.
+
+    Only a `remote` one is doubted for being slow. Any other holds up the heartbeats.
+    """
 
     def __init__(
         self, voice: Voice, remote: bool, clock: Callable[[], float] = time.monotonic
@@ -60,7 +63,7 @@ class CheckedVoice:
         return self._voice.advance(waiting, lambda chunks: emit(list(filter(self._note, chunks))))
 
     def _note(self, chunk: Chunk) -> bool:
-        """Returns whether it is a caller's."""
+        """Learns from a chunk how the voice is. Returns whether the chunk is a caller's."""
         now_s = self._clock()
         if chunk.last or len(chunk.samples):
             self._unanswered.pop(chunk.key, None)

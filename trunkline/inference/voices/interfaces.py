@@ -1,4 +1,4 @@
-"""The `Voice` seam, and the engines behind it. Each is imported only when chosen."""
+"""The `Voice` interface, and what goes into and comes out of it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class FixedLength(NamedTuple):
 
 @dataclass(frozen=True)
 class Sentence:
-    """At most one sentence."""
+    """What a voice is asked to say in one go: at most one sentence."""
 
     text: str
     seed: int
@@ -32,6 +32,8 @@ class Sentence:
 
 
 class Chunk(NamedTuple):
+    """A piece of the audio of the sentence `key`."""
+
     key: int
     samples: Samples
     last: bool = False
@@ -40,7 +42,7 @@ class Chunk(NamedTuple):
 
 
 class Due(NamedTuple):
-    """The sentence `key` runs out of audio in `slack_s`."""
+    """A deadline: the sentence `key` runs out of audio in `slack_s`."""
 
     slack_s: float
     key: int
@@ -50,7 +52,7 @@ Emit = Callable[[Sequence[Chunk]], None]
 
 
 class Voice(Protocol):
-    """All methods are called from the engine's thread. A sentence ends with its last chunk."""
+    """Speaks many sentences at once, a pass at a time. Only the `VoiceLoop` thread may call it."""
 
     rate_hz: int
     about: dict[str, str]
@@ -67,7 +69,7 @@ class Voice(Protocol):
         """Frees what it holds outside this process."""
 
     def start(self, key: int, sentence: Sentence) -> bool:
-        """Returns False when there is no room just now."""
+        """Takes on a sentence, which ends with its last chunk. Returns False if it has no room."""
 
     def stop(self, key: int) -> None: ...
 

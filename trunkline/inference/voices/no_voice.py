@@ -6,6 +6,8 @@ from trunkline.inference.voices.interfaces import Due, Emit, Sentence, Voice
 
 
 class NoVoice(Voice):
+    """A `Voice` that takes no sentence."""
+
     def __init__(self) -> None:
         self.rate_hz, self.about = 24_000, {"voice": "none"}
 

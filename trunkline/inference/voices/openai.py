@@ -27,7 +27,7 @@ class WavStream:
         self._encoding, self._scale, self._channels = "", 1, 1
 
     def feed(self, data: bytes) -> Samples:
-        """Raises ValueError for anything else."""
+        """Returns the samples that `data` completes. Raises ValueError if it is no usable WAV."""
         self._unread += data
         if not (self._in_data or self._read_header()):
             return np.zeros(0, np.float32)

@@ -25,13 +25,14 @@ _SAFETY = 4  # the opening lasts so many times as long as the rest takes to make
 
 
 class PiperVoice(Voice):
-    """A sentence that a caller is waiting for comes in two chunks: its opening, and the rest.
+    """The `Voice` for Piper, which makes one sentence at a time.
 
-    No other sentence is made between the two, or the first could run dry in mid-word.
+    One that a caller is waiting for comes in two chunks: its opening, and the rest. No other
+    sentence is made between the two, or the first could run dry in mid-word.
     """
 
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
-        """`others` are more speakers to load, by the setting that names each."""
+        """Loads the configured speaker, and `others`, given by the setting that names each."""
         name, threads = settings.name or DEFAULT_VOICE, min(downloads.cpu_count(), 4)
         self._speakers: dict[str, PiperModel] = {}
         source = settings.model or HUB
@@ -94,7 +95,7 @@ class PiperVoice(Voice):
 
 
 class _PauseLimit:
-    """A voice that learned from audiobooks rests so long at a comma that callers start to speak."""
+    """Shortens pauses. A voice from audiobooks rests so long at a comma that callers speak."""
 
     def __init__(self, rate_hz: int) -> None:
         self._most, self._quiet = int(_LONGEST_PAUSE_S * rate_hz) // _WINDOW, 0

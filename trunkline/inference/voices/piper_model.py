@@ -24,7 +24,7 @@ _REFERENCE = "Thank you for waiting, I have found your order."
 
 
 class PiperModel:
-    """A model with several speakers stays whole, and its frames are samples."""
+    """One Piper voice's model. One with several speakers stays whole: its frames are samples."""
 
     def __init__(self, model: str, name: str, setting: str, threads: int) -> None:
         path = _fetch(model, name, setting)
@@ -46,7 +46,7 @@ class PiperModel:
         return self.samples(frames, 0, frames.shape[1])
 
     def frames(self, text: str, repeatable: bool) -> Samples:
-        """[channels, time]"""
+        """The text's latent frames: [channels, time]."""
         style, voice = self._steady_style if repeatable else None, self._piper
         parts = [
             np.atleast_2d(voice.phoneme_ids_to_audio(voice.phonemes_to_ids(phonemes), style))
@@ -92,7 +92,7 @@ def _halves(path: Path) -> list[bytes]:
 
 
 def _tame(text: str) -> str:
-    """eSpeak gathers "a.b.c." into a buffer of a fixed size, and a long run of that crashes it."""
+    """Breaks up long runs such as "a.b.c.", which overflow a buffer in eSpeak and crash it."""
     if text.count(".") > _MOST_DOTS:
         text = text.replace(".", " ")
     return re.sub(r"\S{30}(?=\S)", r"\g<0> ", text)

@@ -27,6 +27,8 @@ _REQUEST = wire.Converse(
 
 @dataclass
 class Trace:
+    """What one simulated caller sent to a duplex model and got back, and when."""
+
     clocked: bool = False
     opening_s: float = 0.0
     first_audio_s: float | None = None  # from the first that was sent
@@ -44,7 +46,7 @@ class Trace:
         return made_s, sum(chunks[-1][0] - chunks[0][0] for chunks in replies)
 
     def behind_ms(self, part: int) -> float:
-        """The median of its second fifth (1), when it has settled, or of its last (4)."""
+        """The model's median lag in one fifth of the call: 1 when it has settled, 4 at the end."""
         fifths = np.array_split(self.behind_s, 5)
         return round(1000 * float(np.median(fifths[part] if len(fifths[4]) else self.behind_s)), 1)
 

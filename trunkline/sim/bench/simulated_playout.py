@@ -30,7 +30,7 @@ _GIVE_UP_S = 30
 
 @dataclass
 class SimulatedPlayout:
-    """It starts as a call's playout buffer does. Times are `time.monotonic()`."""
+    """One stream's playout, started as a call's buffer starts it. Times are monotonic."""
 
     asked_s: float
     first_audio_s: float | None = None
@@ -67,7 +67,7 @@ class SimulatedPlayout:
             self.origin_s = self._started_s = now_s
 
     def leave(self, now_s: float) -> None:
-        """A stream that is given up on counts with the wait, or the stall, that it had reached."""
+        """Gives the stream up. It counts with the wait, or the stall, that it had reached."""
         self.left_s = now_s
         self._check(now_s)
 
@@ -124,7 +124,7 @@ async def listen_to(
 
 
 def summary(playbacks: Sequence[SimulatedPlayout], since_s: float) -> dict[str, float]:
-    """Delays are of the requests made from `since_s` on. Stalls count at any time."""
+    """Sums up the delays of requests made from `since_s` on, and the stalls of all of them."""
     timed = [playback for playback in playbacks if playback.asked_s >= since_s]
     first = [end_s - p.asked_s for p in timed if (end_s := p.first_audio_s or p.left_s)]
     audible = [end_s - p.asked_s for p in timed if (end_s := p.audible_s or p.left_s)]

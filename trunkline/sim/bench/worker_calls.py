@@ -91,7 +91,7 @@ class _Level:
 async def measure(
     link: WorkerLink, calls: int, seconds: float, silent_frames: int, churn: bool
 ) -> list[dict[str, float]]:
-    """A row for each whole minute and for the rest, with the worker's memory at its end."""
+    """Runs the calls. Returns a row for each minute, with the worker's memory at its end."""
     level, memories = _Level(link, seconds, silent_frames, churn), []
     edges_s = [*np.arange(0, max(seconds - _MINUTE_S / 4, 1), _MINUTE_S).tolist(), seconds]
     async with background() as group:

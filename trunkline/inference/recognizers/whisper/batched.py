@@ -32,6 +32,8 @@ _STEPS_PER_LOOK = 4
 
 
 class BatchedWhisper:
+    """The `RecognizerModel` for a GPU."""
+
     available = True
 
     def __init__(
@@ -104,7 +106,7 @@ class BatchedWhisper:
         ]
 
     def _steps(self, row: int, start: int, most: int) -> list[DecodeStep]:
-        """Up to the end of the text, and with it."""
+        """A row's tokens, up to and including the end of its text."""
         tokens, logprobs = self._tokens.host[row, start:], self._logprobs.host[row, start:]
         ends = np.flatnonzero(tokens[:most, 0] == self._format.end)
         count = ends[0] + 1 if len(ends) else most
@@ -161,7 +163,7 @@ def load_whisper(
     random_weights: bool = False,
     low_memory: bool = False,
 ) -> BatchedWhisper:
-    """A `low_memory` card holds few calls, and has better use for a big batch's memory."""
+    """Loads it. A card with `low_memory` holds few calls, so a big batch would be wasted."""
     device = torch.device(device_name)
     if random_weights:
         format_, source = model_format.turbo_format(), random_source(device)

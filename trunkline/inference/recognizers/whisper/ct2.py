@@ -26,11 +26,12 @@ _SILENCE = "silence.npy"
 
 
 class Ct2Whisper:
-    """Whisper was trained on 30 s windows, and encoding the silence after a short utterance is
-    most of its cost. Without that silence the decoder finds no end, and repeats itself. So the
-    utterance is encoded alone, and followed by silence that was encoded once, beforehand.
+    """The `RecognizerModel` for a CPU, which encodes only as much of the window as has speech.
 
-    Only the sizes that were measured to hear as well this way take the short cut.
+    Whisper was trained on 30 s windows, and the silence after a short utterance is most of its
+    cost. Without that silence the decoder finds no end, and repeats itself. So the utterance is
+    followed by silence that was encoded once, beforehand. Only the sizes that were measured to
+    hear as well this way take the short cut.
     """
 
     available = True
@@ -80,7 +81,7 @@ class Ct2Whisper:
         return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
 
     def _step(self, logits: ctranslate2.StorageView) -> DecodeStep:
-        """Only the difference between the two chances is of use, so they are not normalised."""
+        """The two likeliest tokens. Only their difference is used, so it is not normalised."""
         scores = np.array(logits).ravel()[: self._format.end + 1]
         token = int(scores.argmax())
         best, scores[token] = float(scores[token]), -np.inf

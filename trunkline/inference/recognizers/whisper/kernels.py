@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def add_norm(x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """As `whisper_model.add_norm`, for contiguous tensors."""
+    """Computes `model.add_norm`, for contiguous tensors."""
     out, width = torch.empty_like(residual), len(weight)
     block = triton.next_power_of_2(width)
     _add_norm[(x.numel() // width,)](x, residual, weight, bias, out, width, block)

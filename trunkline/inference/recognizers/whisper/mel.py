@@ -13,7 +13,7 @@ HANN = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
 
 @functools.cache
 def filter_bank(bands: int) -> Samples:
-    """[bands, bins]: triangles of equal area on Slaney's scale, which is linear below 1 kHz."""
+    """Mel filters, [bands, bins]: triangles of equal area on Slaney's scale (linear to 1 kHz)."""
     octave_step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RECOGNIZER_RATE_HZ / 2000) / octave_step, bands + 2)
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * octave_step))[:, None]
@@ -25,7 +25,7 @@ def filter_bank(bands: int) -> Samples:
 
 
 def log_mel(samples: Samples, bands: int, frames: int) -> Samples:
-    """[bands, frames] of the samples followed by silence. The silence costs nothing to compute."""
+    """The spectrogram, [bands, frames], of the samples and then silence, which costs nothing."""
     size = min(len(samples) + 2 * WINDOW, frames * HOP)
     extended = np.pad(samples[:size], (0, max(size - len(samples), 0)))
     padded = np.pad(extended, WINDOW // 2, "reflect")

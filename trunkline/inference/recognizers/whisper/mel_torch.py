@@ -12,6 +12,8 @@ SAMPLES = FULL_FRAMES * HOP
 
 
 class LogMel:
+    """Turns samples, [rows, SAMPLES], into spectrograms, [rows, bands, frames]."""
+
     def __init__(self, bands: int, device: torch.device) -> None:
         # The window and the transform as one matrix: [WINDOW, real and imaginary bins].
         waves = np.fft.rfft(np.diag(HANN.astype(np.float64)))
@@ -19,7 +21,6 @@ class LogMel:
         self._bank = torch.from_numpy(filter_bank(bands)).to(device)
 
     def __call__(self, samples: Tensor) -> Tensor:
-        """[rows, SAMPLES] to [rows, bands, frames]."""
         padded = functional.pad(samples, (WINDOW // 2, WINDOW // 2), "reflect")
         windows = padded.unfold(1, WINDOW, HOP)[:, :FULL_FRAMES].contiguous()
         real, imaginary = (windows @ self._waves).square_().chunk(2, -1)

@@ -27,6 +27,8 @@ class _Attention(NamedTuple):
 
 
 class WhisperModel:
+    """Whisper's weights and forward passes. The caller owns the KV caches."""
+
     def __init__(
         self,
         config: Mapping[str, Any],
@@ -127,7 +129,7 @@ class WhisperModel:
         return (output @ self._embedding.T)[..., : self._vocabulary]
 
     def _split(self, x: Tensor, project: Affine) -> Tensor:
-        """[parts, batch, heads, time, dim]"""
+        """Projects `x` into [parts, batch, heads, time, dim]."""
         parts = functional.linear(x, *project).view(*x.shape[:2], -1, self.heads, self.head_dim)
         return parts.permute(2, 0, 3, 1, 4)
 
@@ -143,7 +145,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, out: Affine, mask: Tensor | None = 
 
 
 def _feed_forward(x: Tensor, mlp: _Mlp) -> Tensor:
-    """cuBLAS applies the GELU as it writes the product, in its tanh form: at most 0.0005 off."""
+    """The MLP. cuBLAS fuses the GELU into the product, in its tanh form: at most 0.0005 off."""
     weight, bias = mlp.up
     if x.is_cuda:
         hidden = torch._addmm_activation(bias, x.flatten(0, 1), weight.T, use_gelu=True)

@@ -21,7 +21,7 @@ _MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # the second token is at least 3% as likely
 
 
 class DecodeStep(NamedTuple):
-    """One token that was picked, and the next likeliest, with the logs of their chances."""
+    """One token that was picked, and the second likeliest, with their logprobs."""
 
     token: int
     logprob: float
@@ -31,6 +31,8 @@ class DecodeStep(NamedTuple):
 
 @dataclass(frozen=True)
 class WhisperFormat:
+    """A checkpoint's configs and tokenizer, which turn queries into tokens and tokens into text."""
+
     config: dict[str, Any]
     generation: dict[str, Any]
     tokenizer: Tokenizer
@@ -40,7 +42,7 @@ class WhisperFormat:
         return int(self.config["eos_token_id"])
 
     def language_id(self, language: str, setting: str = "language") -> int:
-        """0 for a model that knows only English, and so is not told."""
+        """The language's token, or 0 for a model that knows only English and is not told."""
         ids = self.generation.get("lang_to_id", {})
         known = {name[2:-2]: id_ for name, id_ in ids.items()} or {"en": 0}
         if language not in known:
@@ -66,7 +68,7 @@ class WhisperFormat:
         return str(self.tokenizer.decode([token for token in tokens if token < self.end])).strip()
 
     def margin(self, steps: Sequence[DecodeStep]) -> float:
-        """The log chance by which the closest call was won, leaving out those on punctuation."""
+        """The logprob by which the closest call was won, leaving out those on punctuation."""
         worded = (s for s in steps if self.text([s.token, s.second]).strip(" .,-"))
         return min((step.logprob - step.second_logprob for step in worded), default=math.inf)
 

@@ -49,7 +49,7 @@ def _cuts(text: str, pattern: re.Pattern[str], most: int) -> list[int]:
 
 
 class Crossfader:
-    """Holds back the end of each part, to fade it into the next as the package does."""
+    """Joins parts, holding back the end of each to fade it into the next as the package does."""
 
     def __init__(self) -> None:
         self._held: Samples = np.zeros(0, np.float32)

@@ -28,6 +28,8 @@ _SHORT_BYTES, _SHORT_SPEED = 10, 0.3  # at the reference's pace, a word or two w
 
 @dataclass(eq=False)
 class Clause:
+    """One clause on its way from noise to a spectrogram."""
+
     mel: Tensor  # [frames, MELS], the reference's frames included
     text: Tensor  # [frames, text width]
     no_text: Tensor  # the same for the unguided half of a pass
@@ -39,6 +41,8 @@ class Clause:
 
 
 class Flow:
+    """F5-TTS's flow-matching sampler and its vocoder, for one reference."""
+
     def __init__(
         self,
         dit: Any,
@@ -114,7 +118,7 @@ class Flow:
 
 @dataclass(frozen=True)
 class _MaskedAttention:
-    """The package's either attends to padding, or spreads its mask over every head and query."""
+    """Attention with a small mask. The package's sees padding, or masks each head and query."""
 
     rotated_heads: int | None
 

@@ -26,6 +26,8 @@ _MOST_BUSY = 0.6  # clauses come in bursts, and a batch of unequal ones has padd
 
 @dataclass(frozen=True)
 class F5Calibration:
+    """How big a pass should be on this device, and how fast it then is."""
+
     frames: int  # the most in one pass, padding included
     pass_s: float
     speed: float  # seconds of speech in a second, with full passes
@@ -67,6 +69,8 @@ class _Progress:
 
 
 class F5Voice(Voice):
+    """The `Voice` for F5-TTS in this process."""
+
     def __init__(self, flow: "Flow", calibration: F5Calibration, about: dict[str, str]) -> None:
         self.rate_hz, self.about = RATE_HZ, about
         self._flow, self._calibration = flow, calibration
@@ -84,7 +88,7 @@ class F5Voice(Voice):
         del self._speeches[key]
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
-        """Sentences that are ahead of their credit go last, but do go: a clause takes a while."""
+        """Does one step. Sentences ahead of their credit go last, but do go: a clause is slow."""
         batch: dict[int, Clause] = {}
         for key in dict.fromkeys([*(due.key for due in waiting), *self._speeches]):
             speech = self._speeches[key]

@@ -21,6 +21,8 @@ _WINDOW, _PAUSE = RATE_HZ // 100, RATE_HZ // 20
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """A recording of the voice to clone, and its words."""
+
     samples: Samples
     text: str  # new text is appended to it as it is
 
@@ -30,7 +32,7 @@ class Reference:
 
     @property
     def bytes_per_s(self) -> float:
-        """The model is told how long to speak, and that follows from the length of the text."""
+        """Its rate of speech, by which the model is told how long a new text should last."""
         return len(self.text.encode()) / self.seconds
 
 
@@ -61,7 +63,7 @@ def read_reference(settings: VoiceSettings) -> Reference:
 
 
 def dummy_reference(settings: VoiceSettings) -> Reference:
-    """For timing: noise that lasts as long as it would take to say the text."""
+    """A reference for timing: noise that lasts as long as it would take to say the text."""
     text = _closed(settings.reference_text or "")
     seconds = min(max(len(text.encode()) / TYPICAL_WEIGHT_PER_S, _LEAST_S), _MOST_S)
     noise = np.random.default_rng(0).normal(0, 0.1, int(seconds * RATE_HZ))
@@ -75,6 +77,6 @@ def _trimmed(samples: Samples) -> Samples:
 
 
 def _closed(text: str) -> str:
-    """The package adds a space in each of two places, and both count towards the pace."""
+    """Ends the text as the package does, with two spaces that count towards its rate."""
     text = " ".join(printable(text).split())
     return text if text.endswith("。") else text.removesuffix(".") + ".  "

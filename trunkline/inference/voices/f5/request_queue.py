@@ -8,13 +8,15 @@ _T = TypeVar("_T")
 
 
 class RequestQueue:
+    """A semaphore for requests, whose waiters go in order of deadline."""
+
     def __init__(self, at_once: int) -> None:
         self._at_once = at_once
         self._waiting: dict[asyncio.Event, float] = {}
         self._going: dict[asyncio.Event, asyncio.Task[Any] | None] = {}
 
     async def run(self, deadline_s: float, request: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
-        """Once sent, it keeps its turn when cancelled, since the server goes on with it."""
+        """Sends a request in its turn, which it keeps if cancelled: the server goes on with it."""
         self._waiting[turn := asyncio.Event()] = deadline_s
         self._admit()
         try:

@@ -16,12 +16,14 @@ _MARGIN_S = 0.03  # from the end of a pass to the caller's playout buffer
 
 
 class BatchSizer:
+    """Picks the batch size of each pass, from the deadlines and the time that passes take."""
+
     def __init__(self, frame_s: float) -> None:
         self._frame_s = frame_s
         self._pass_s = 0.0
 
     def size(self, waiting: Sequence[Due]) -> int:
-        """`waiting` is in order of deadline."""
+        """How many of `waiting`, which is in order of deadline, the next pass should take."""
         slacks_s = [due.slack_s for due in waiting]
         # A reply that has yet to play is overdue, and so is in every pass. The others take turns.
         overdue = bisect.bisect(slacks_s, 0)

@@ -17,11 +17,13 @@ _USABLE = 0.88  # the rest goes on prompts, flushes, the host's turn and a margi
 
 @dataclass(frozen=True)
 class OrpheusCalibration:
+    """How long a pass takes on this card."""
+
     pass_s: dict[int, float]  # by batch size
     summary: str
 
     def streams(self, share: float) -> float:
-        """With a `share` of the card, each pass takes that much longer."""
+        """How many streams stay in real time, if passes have only a `share` of the card."""
         passes = [(size, seconds / share) for size, seconds in self.pass_s.items()]
         held = [
             size * FRAME_S / seconds * _USABLE

@@ -69,12 +69,12 @@ def load_tokenizer(model: str) -> Tokenize:
 
 
 def dummy_tokenizer(text: str) -> list[int]:
-    """For random weights: about as many tokens as the real one gives."""
+    """A tokenizer for random weights, which gives about as many tokens as the real one."""
     return list(text.encode()[::4])
 
 
 def speaker_for(name: str | None) -> str:
-    """An empty name stays empty: a fine-tune with one speaker is prompted without any."""
+    """The speaker to name in prompts. An empty name is for a fine-tune with only one."""
     return "tara" if name is None else name
 
 

@@ -24,6 +24,8 @@ class _Sequence:
 
 
 class OrpheusVoice(Voice):
+    """The `Voice` for Orpheus with the built-in talker."""
+
     def __init__(
         self,
         talker: Talker,

@@ -8,9 +8,9 @@ Frame = tuple[int, ...]
 
 
 class FrameAssembler:
-    """An id says which slot it is for, so a wrong one spoils its own frame and no other.
+    """Builds frames. An id says which slot it is for, so a wrong one spoils only its own frame.
 
-    With `by_position`, any id counts as a code for the slot that is due. That is for benchmarks
+    With `by_position`, any id counts as a code for the slot that is due. That is for fixed lengths
     and random weights, where the amount of work matters and the sound does not.
     """
 

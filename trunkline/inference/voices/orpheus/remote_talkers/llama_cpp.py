@@ -57,6 +57,8 @@ def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTal
 
 
 class LlamaCpp:
+    """The `TalkerClient` for `llama-server`."""
+
     def __init__(self, endpoint: Endpoint, settings: VoiceSettings) -> None:
         self.endpoint = endpoint
         told = endpoint.parse(endpoint.get("props").content, _Properties)
@@ -106,7 +108,7 @@ class LlamaCpp:
         )
 
     async def tokenize(self, text: str) -> list[int]:
-        """Text stays text. With `parse_special` off it would still find `<custom_token_2>`."""
+        """Tokenises text as text. Even without `parse_special`, it finds `<custom_token_2>`."""
         tokens = await self._tokenize([text])
         if any(found.id in layout.CONTROL for found in tokens):
             spelt: list[str | int] = []
@@ -138,6 +140,6 @@ class LlamaCpp:
                     return
 
     async def _tokenize(self, parts: Sequence[str | int]) -> list[_Token]:
-        """Each string is tokenised by itself, and ids are passed through."""
+        """Tokenises each string by itself, and passes ids through."""
         request = {"content": parts, "add_special": False, "with_pieces": True}
         return (await self.endpoint.ask("tokenize", _Tokens, json=request)).tokens

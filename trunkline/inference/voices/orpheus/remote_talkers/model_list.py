@@ -11,6 +11,8 @@ class _Meta(msgspec.Struct):
 
 
 class ServedModel(msgspec.Struct):
+    """An entry in a server's list of models."""
+
     id: str
     owned_by: str | None = None
     root: str | None = None  # vLLM's: the checkpoint, where `id` is a name given to it

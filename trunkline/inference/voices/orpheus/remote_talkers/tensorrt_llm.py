@@ -48,6 +48,8 @@ def load_tensorrt_llm(settings: VoiceSettings, worker: WorkerSettings) -> Remote
 
 
 class TensorRtLlm:
+    """The `TalkerClient` for `trtllm-serve`."""
+
     def __init__(
         self,
         endpoint: Endpoint,
@@ -69,7 +71,7 @@ class TensorRtLlm:
         }
 
     async def healthy(self) -> bool:
-        """Its list of models goes on answering when the engine behind it has died."""
+        """Asks its health page, since its list of models outlives the engine behind it."""
         return await self.endpoint.status("../health") == 200
 
     def info(self) -> ServerInfo:

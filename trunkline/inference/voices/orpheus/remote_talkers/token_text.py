@@ -13,6 +13,8 @@ _OPEN_NUMBER = re.compile(rf"{_OPENING}[0-9]{{1,6}}")
 
 
 class TokenText:
+    """An incremental parser of one answer's text."""
+
     def __init__(self) -> None:
         self._held = ""  # what may yet become a token
 

@@ -73,6 +73,8 @@ def load_vllm(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTalkerVo
 
 
 class Vllm:
+    """The `TalkerClient` for vLLM's completions API, with token ids both ways."""
+
     def __init__(
         self,
         endpoint: Endpoint,

@@ -36,8 +36,9 @@ exec "$@" 3<&-
 
 
 class VllmServer:
+    """A supervised vLLM child process. Making one waits until the server answers."""
+
     def __init__(self, command: Sequence[str], model: str, key: str | None) -> None:
-        """Returns once the server answers."""
         if shutil.which(command[0]) is None:
             raise TrunklineError(
                 f"voice.server_command: {command[0]} is not a program. Give its full path."
@@ -109,7 +110,7 @@ class VllmServer:
                 log.warning("Cannot restart vLLM: %s", error)
 
     def _stop(self) -> None:
-        """Also ends what a dead server left behind, which would hold on to the GPU's memory."""
+        """Ends the server, and what a dead one left behind, which would keep the GPU's memory."""
         process = self._process
         assert process.stdin
         if process.stdin.closed:

@@ -18,13 +18,15 @@ _NOISE_COUNTER = 2**31  # keeps these numbers apart from the talker's, which cou
 
 
 class DecodedAudio(NamedTuple):
+    """One stream's samples from one pass."""
+
     slot: int
     samples: Samples  # valid until the next launch
     last: bool
 
 
 class SnacCodec:
-    """Streams live in slots 1 to `streams`. Padding rows use slot 0."""
+    """The batched SNAC decoder, for streams in slots 1 to `streams`. Padding rows use slot 0."""
 
     def __init__(self, decoder: SnacDecoder, ops: SnacOps, streams: int) -> None:
         self._decoder, self._ops = decoder, ops
@@ -46,7 +48,7 @@ class SnacCodec:
         self._steps[slot], self._frames[slot], self._seeds[slot] = 0, 0, seed
 
     def end(self, slot: int) -> None:
-        """No frame follows. The next passes flush the decoder."""
+        """Notes that no frame follows, so that the next passes flush the decoder."""
         self._ending.add(slot)
 
     def stop(self, slot: int) -> None:

@@ -21,6 +21,8 @@ _LEVELS = ([0, 0, 0, 0], [1, 1, 4, 4], [2, 3, 5, 6])
 
 
 class SnacRows(NamedTuple):
+    """The slot of each stream in a pass, and how far it has come."""
+
     slots: Tensor  # [streams]
     steps: Tensor  # [streams] passes so far
     frames: Tensor  # [streams] frames so far, this pass's included; flushing adds none
@@ -43,7 +45,7 @@ class Conv(NamedTuple):
 
 
 class ResidualUnit(NamedTuple):
-    """x + pointwise(snake(conv(x)))"""
+    """The weights of x + pointwise(snake(conv(x)))."""
 
     conv: Conv
     alpha: Tensor
@@ -52,6 +54,8 @@ class ResidualUnit(NamedTuple):
 
 
 class DecoderBlock(NamedTuple):
+    """The weights of one upsampling block: Snake, a transposed convolution, noise and units."""
+
     state: LayerState
     alpha: Tensor
     weight: Tensor  # [this input and the one before, stride * channels out]
@@ -61,7 +65,7 @@ class DecoderBlock(NamedTuple):
 
 
 class SnacOps(Protocol):
-    """`plain` says what these mean; `kernels` is the fast way."""
+    """The decoder's steps. `torch_ops` defines them, and `kernels` is the fast way."""
 
     def convolve(self, x: Tensor, conv: Conv, rows: SnacRows) -> Tensor: ...
 
@@ -73,6 +77,8 @@ class SnacOps(Protocol):
 
 
 class SnacDecoder:
+    """SNAC's decoder with carried state for `slots` streams."""
+
     def __init__(
         self, snac: SnacWeights, slots: int, device: torch.device, dtype: torch.dtype
     ) -> None:
@@ -122,7 +128,7 @@ class SnacDecoder:
         return ops.finish(x, self._last, rows)
 
     def _block(self, at: str, width: int, stride: int) -> DecoderBlock:
-        """A transposed convolution two strides long is a product with two inputs side by side."""
+        """Loads a block. Its transposed convolution is a product with two inputs side by side."""
         out = width // 2
         kernel = self._snac.tensor(f"{at}.1.weight", width, out, 2 * stride).transpose(1, 2)
         weight = self._keep(torch.cat([kernel[:, :stride], kernel[:, stride:]]).flatten(1))

@@ -1,4 +1,4 @@
-"""The codec's steps as Triton kernels. `plain` says what each one computes.
+"""The codec's steps as Triton kernels. `torch_ops` says what each one computes.
 
 A program handles a tile of one stream's samples. Both Snakes of a residual unit and the depthwise
 convolution between them are one kernel. Its pointwise product is left to cuBLAS, because as part

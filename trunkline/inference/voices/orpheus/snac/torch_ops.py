@@ -1,4 +1,4 @@
-"""The codec's steps in plain torch: the CPU path, and the reference for the kernels."""
+"""The codec's steps in torch ops: the CPU path, and the reference for the kernels."""
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ def residual(x: Tensor, unit: ResidualUnit, rows: SnacRows) -> Tensor:
 
 
 def finish(x: Tensor, conv: Conv, rows: SnacRows) -> Tensor:
-    """The last convolution sums its channels into one."""
+    """The last convolution, which sums its channels into one, and tanh."""
     return (_taps(_recall(x, conv.state, rows), conv).sum(-1) + conv.bias).tanh().float()
 
 

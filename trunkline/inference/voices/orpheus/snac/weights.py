@@ -28,7 +28,7 @@ _REQUIRED = {
 
 @dataclass(frozen=True)
 class SnacWeights:
-    """`tensor(name, *shape)` gives a parameter; a convolution's "weight" has its norm folded in."""
+    """A SNAC checkpoint. `tensor(name, *shape)` gives a parameter, with weight norm folded in."""
 
     tensor: Callable[..., Tensor]
     rate_hz: int = 24_000
