@@ -1,6 +1,7 @@
 """Nemotron VoiceChat on vLLM-Omni: 80 ms frames in at 16 kHz, and as many out at 22.05 kHz."""
 
 import contextlib
+import functools
 import time
 
 import msgspec
@@ -100,6 +101,7 @@ class _NemotronSession:
 
     async def _feed(self, message: object) -> None:
         call = self._call
+        append = functools.partial(realtime_events.send, self._socket, "input_audio_buffer.append")
         while min(self._frames_left, self._by_output - _AHEAD_FRAMES) > (
             _LAST_FRAMES if self._quiet_s >= _PAUSE_S else 0
         ):
@@ -111,13 +113,8 @@ class _NemotronSession:
                     call.send(wire.Dropped(call.stream, dropped_s))
                 for frame in frames[: self._frames_left]:
                     self._frames_left -= 1
-                    await realtime_events.send(
-                        self._socket,
-                        "input_audio_buffer.append",
-                        audio=frame.astype("<f4").tobytes(),
-                        format="pcm_f32le",
-                        sample_rate_hz=_IN_HZ,
-                    )
+                    audio = frame.astype("<f4").tobytes()
+                    await append(audio=audio, format="pcm_f32le", sample_rate_hz=_IN_HZ)
             message = await call.inbox.get()
 
     async def _listen(self) -> None:

@@ -104,22 +104,15 @@ class NemotronTurns:
         fields, ids = await self._prompt(endpoint, text)
         said = to_float(from_bytes(pcm)).astype(float).round(5).tolist()
         audio = said + [0] * (_REPLY_S * _IN_HZ)
-        request = (
-            fields
-            | {
-                "stream": True,
-                "modalities": ["text", "audio"],
-                "audio": {"format": "pcm16"},
-                "max_tokens": len(audio)
-                // round(FRAME_S * _IN_HZ),  # more than its frames is an error
-                "return_token_ids": True,
-                "additional_information": {
-                    "nvc_audio": audio,
-                    "nvc_sr": _IN_HZ,
-                    "nvc_prompt_token_ids": ids[:-1],
-                },
-            }
-        )
+        inputs = {"nvc_audio": audio, "nvc_sr": _IN_HZ, "nvc_prompt_token_ids": ids[:-1]}
+        request = fields | {
+            "stream": True,
+            "modalities": ["text", "audio"],
+            "audio": {"format": "pcm16"},
+            "max_tokens": len(audio) // round(FRAME_S * _IN_HZ),  # it refuses more than its frames
+            "return_token_ids": True,
+            "additional_information": inputs,
+        }
         chunks = events(endpoint, "chat/completions", request, _Chunk)
         async with contextlib.aclosing(chunks):
             await _ReplyReader(call, number, len(said) / _IN_HZ).read(endpoint, chunks, len(ids))

@@ -2,7 +2,7 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
 import torch
@@ -23,6 +23,21 @@ def buckets(most: int) -> list[int]:
     return [size for size in _BUCKETS if size <= bucket(most)]
 
 
+class CpuGpuBuffer:
+    """A device tensor with a pinned twin on the host, which numpy reads and writes."""
+
+    def __init__(self, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> None:
+        self._pinned = torch.zeros(shape, dtype=dtype, pin_memory=device.type == "cuda")
+        self.host = self._pinned.numpy()
+        self.device = torch.zeros(shape, dtype=dtype, device=device)
+
+    def upload(self, rows: int | None = None) -> None:
+        self.device[:rows].copy_(self._pinned[:rows], non_blocking=True)
+
+    def download(self, rows: int) -> None:
+        self._pinned[:rows].copy_(self.device[:rows], non_blocking=True)
+
+
 class GraphRunner:
     """A CUDA stream with its own graphs. On the CPU, work simply runs when it is queued."""
 
@@ -34,10 +49,11 @@ class GraphRunner:
             self._stream = torch.cuda.Stream(device, priority)  # type: ignore[no-untyped-call]
             self._pool = torch.cuda.graph_pool_handle()
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        with torch.cuda.stream(self._stream) if self.cuda else contextlib.nullcontext():
-            yield
+    def buffer(self, *shape: int, dtype: torch.dtype) -> CpuGpuBuffer:
+        return CpuGpuBuffer(shape, dtype, self.device)
+
+    def active(self) -> contextlib.AbstractContextManager[None]:
+        return torch.cuda.stream(self._stream) if self.cuda else contextlib.nullcontext()
 
     def capture(self, work: Callable[[int], None], sizes: Sequence[int]) -> None:
         """Records `work(size)` for each size. It may only touch tensors that outlive it."""
@@ -73,18 +89,3 @@ def on_host(tensor: torch.Tensor) -> torch.Tensor:
     # The new tensor keeps this object alive, and so the memory.
     owner = SimpleNamespace(pinned=pinned, __cuda_array_interface__=described | {"version": 2})
     return torch.as_tensor(owner, device=tensor.device).view(tensor.dtype).view(tensor.shape)
-
-
-class CpuGpuBuffer:
-    """A device tensor with a pinned twin on the host, which numpy reads and writes."""
-
-    def __init__(self, runner: GraphRunner, shape: Sequence[int], dtype: torch.dtype) -> None:
-        self._pinned = torch.zeros(shape, dtype=dtype, pin_memory=runner.cuda)
-        self.host = self._pinned.numpy()
-        self.device = torch.zeros(shape, dtype=dtype, device=runner.device)
-
-    def upload(self, rows: int | None = None) -> None:
-        self.device[:rows].copy_(self._pinned[:rows], non_blocking=True)
-
-    def download(self, rows: int) -> None:
-        self._pinned[:rows].copy_(self.device[:rows], non_blocking=True)

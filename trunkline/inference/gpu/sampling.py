@@ -50,9 +50,8 @@ def sample(
     else:
         p = (z / params.temperature).softmax(1)
         ranked = p.sort(1, descending=True).values
-        least = ranked.masked_fill(ranked.cumsum(1) - ranked >= params.top_p, 1).amin(
-            1, keepdim=True
-        )
+        beyond = ranked.cumsum(1) - ranked >= params.top_p
+        least = ranked.masked_fill(beyond, 1).amin(1, keepdim=True)
         running = (p * (p >= least)).double().cumsum(1)
         picks = (running <= uniforms[:, None] * running[:, -1:]).sum(1)
     is_code = picks < codes

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu.graphs import TALKER, CpuGpuBuffer, GraphRunner, bucket, buckets
+from trunkline.inference.gpu.graphs import TALKER, GraphRunner, bucket, buckets
 from trunkline.inference.gpu.kv_cache import SPARE, KVCacheManager
 from trunkline.inference.gpu.sampling import SamplingParams, sample, seeded_uniform
 from trunkline.inference.gpu.transformer import Llama, Rows, TransformerOps
@@ -53,14 +53,8 @@ class Talker:
         params: SamplingParams,
         limits: TalkerLimits,
     ) -> None:
-        self._model, self._ops, self._bands, self._params, self.limits = (
-            model,
-            ops,
-            bands,
-            params,
-            limits,
-        )
-        self._sample = sample
+        self._model, self._ops, self._bands, self.limits = model, ops, bands, limits
+        self._params, self._sample = params, sample
         if model.device.type == "cuda":
             from trunkline.inference.gpu import sampling_kernel
 
@@ -86,14 +80,11 @@ class Talker:
         self.logits = zeros(steps, batch, bands.codes + 8)
 
         self._runner = runner = GraphRunner(device, TALKER)
-        self._inputs = CpuGpuBuffer(
-            runner, (4, most_rows), torch.int32
-        )  # token, slot, position, may stop
-        self._uniforms = CpuGpuBuffer(runner, (steps, -(-batch // 4) * 4), torch.float32)
-        self._tables = CpuGpuBuffer(
-            runner, (slots, limits.context // limits.page_size), torch.int32
-        )
-        self._picks = CpuGpuBuffer(runner, (batch, steps), torch.int32)
+        # For each row: token, slot, position, and whether it may stop.
+        self._inputs = runner.buffer(4, most_rows, dtype=torch.int32)
+        self._uniforms = runner.buffer(steps, -(-batch // 4) * 4, dtype=torch.float32)
+        self._tables = runner.buffer(slots, limits.context // limits.page_size, dtype=torch.int32)
+        self._picks = runner.buffer(batch, steps, dtype=torch.int32)
         self._kv_cache = KVCacheManager(count, limits.page_size, self._tables.host)
         self.cache_tokens = count * limits.page_size
 
@@ -135,11 +126,9 @@ class Talker:
         """Queues a frame for the first `most` of the `wanted` slots that fit, and returns those."""
         steps, chosen, prefill = len(self._bands.starts), [], 0
         for slot, position in zip(wanted, self._positions[list(wanted)].tolist(), strict=True):
-            unread = len(self._prompts.get(slot, ()))
-            if prefill + unread <= self.limits.prefill and self._kv_cache.grow(
-                slot, position + steps
-            ):
-                prefill += unread
+            tokens = prefill + len(self._prompts.get(slot, ()))
+            if tokens <= self.limits.prefill and self._kv_cache.grow(slot, position + steps):
+                prefill = tokens
                 chosen.append(slot)
                 if len(chosen) == most:
                     break

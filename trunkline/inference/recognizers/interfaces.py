@@ -27,15 +27,17 @@ class Recognition:
     voiced: bool = False  # someone spoke clearly
 
 
-class Recognizer(Protocol):
-    """Turns a batch of utterances into words."""
-
+class _Batched(Protocol):
     max_batch: int
     about: dict[str, str]
 
     @property
     def available(self) -> bool:
         """False while a server that it needs is away."""
+
+
+class Recognizer(_Batched, Protocol):
+    """Turns a batch of utterances into words."""
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]: ...
 
@@ -62,13 +64,7 @@ class Decoded:
     margin: float = math.inf  # with alternatives: the logprob by which its closest call was won
 
 
-class RecognizerModel(Protocol):
+class RecognizerModel(_Batched, Protocol):
     """A model that writes something for any sound. `CheckedRecognizer` decides what to believe."""
-
-    max_batch: int
-    about: dict[str, str]
-
-    @property
-    def available(self) -> bool: ...
 
     def decode(self, queries: Sequence[Query]) -> list[Decoded]: ...

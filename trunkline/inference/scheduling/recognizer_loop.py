@@ -32,6 +32,10 @@ class _Job:
         request, samples = self.request, to_float(from_bytes(self.request.pcm))
         return Utterance(samples, request.language or "", request.hint, request.output_tokens)
 
+    def ended_by(self, peer: Peer, order: wire.Cancel | wire.Release) -> bool:
+        meant = wire.Cancel(self.request.stream), wire.Release(self.request.lease)
+        return peer == self.peer and order in meant
+
 
 class RecognizerLoop:
     """Queues utterances from any thread, and transcribes them in batches where `run` is called."""
@@ -53,13 +57,8 @@ class RecognizerLoop:
             self._changed.notify()
 
     def withdraw(self, peer: Peer, order: wire.Cancel | wire.Release) -> None:
-        def meant(request: wire.Transcribe) -> bool:
-            if isinstance(order, wire.Cancel):
-                return request.stream == order.stream
-            return request.lease == order.lease
-
         with self._changed:
-            self._jobs = [job for job in self._jobs if job.peer != peer or not meant(job.request)]
+            self._jobs = [job for job in self._jobs if not job.ended_by(peer, order)]
 
     def stop(self) -> None:
         with self._changed:

@@ -63,9 +63,8 @@ class LocalClient:
         for part in _parts(pcm):
             if await gone():
                 break
-            self._services.recognizer_loop.submit(
-                self._send, wire.Transcribe(0, _LEASE, part.tobytes(), _FILE_DUE_S)
-            )
+            request = wire.Transcribe(0, _LEASE, part.tobytes(), _FILE_DUE_S)
+            self._services.recognizer_loop.submit(self._send, request)
             if isinstance(answer := await anext(messages), wire.Transcript):
                 texts.append(answer.text)
         return " ".join(filter(None, texts))

@@ -67,6 +67,7 @@ class Voice(Protocol):
 
     def close(self) -> None:
         """Frees what it holds outside this process."""
+        return
 
     def start(self, key: int, sentence: Sentence) -> bool:
         """Takes on a sentence, which ends with its last chunk. Returns False if it has no room."""

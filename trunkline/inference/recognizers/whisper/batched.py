@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from trunkline.inference.checkpoints import Tensors
-from trunkline.inference.gpu.graphs import RECOGNIZER, CpuGpuBuffer, GraphRunner
+from trunkline.inference.gpu.graphs import RECOGNIZER, GraphRunner
 from trunkline.inference.gpu.transformer import random_source
 from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.recognizers.whisper import model_format
@@ -53,16 +53,12 @@ class BatchedWhisper:
 
         self._audio, self._text = cache(AUDIO_POSITIONS), cache(TEXT_POSITIONS)
         self._log_mel = LogMel(format_.config["num_mel_bins"], device)
-        self._samples = CpuGpuBuffer(runner, (max_batch, SAMPLES), torch.float32)
-        self._prompts = CpuGpuBuffer(
-            runner, (max_batch, model_format.MAX_PROMPT_TOKENS), torch.int64
-        )
-        self._positions = CpuGpuBuffer(
-            runner, (max_batch, 1), torch.int64
-        )  # of each row's newest token
+        self._samples = runner.buffer(max_batch, SAMPLES, dtype=torch.float32)
+        self._prompts = runner.buffer(max_batch, model_format.MAX_PROMPT_TOKENS, dtype=torch.int64)
+        self._positions = runner.buffer(max_batch, 1, dtype=torch.int64)  # of each newest token
         # At each position, the token that was picked and the second likeliest, and their logprobs.
-        self._tokens = CpuGpuBuffer(runner, (max_batch, TEXT_POSITIONS, 2), torch.int64)
-        self._logprobs = CpuGpuBuffer(runner, (max_batch, TEXT_POSITIONS, 2), torch.float32)
+        self._tokens = runner.buffer(max_batch, TEXT_POSITIONS, 2, dtype=torch.int64)
+        self._logprobs = runner.buffer(max_batch, TEXT_POSITIONS, 2, dtype=torch.float32)
         self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
         self._prompt_positions = torch.arange(model_format.MAX_PROMPT_TOKENS, device=device)
 

@@ -106,10 +106,8 @@ def _converted(model: str, setting: str, format_: WhisperFormat) -> Path:
             (fresh := Path(work, "model")).mkdir()
             _spec(tensors, format_).save(str(fresh))
             converted = ctranslate2.models.Whisper(str(fresh))
-            np.save(
-                fresh / _SILENCE,
-                _encode(converted, np.zeros(HOP, np.float32), model_format.FULL_FRAMES),
-            )
+            silence = _encode(converted, np.zeros(HOP, np.float32), model_format.FULL_FRAMES)
+            np.save(fresh / _SILENCE, silence)
             if not path.is_dir():  # another worker may have been quicker
                 fresh.rename(path)
     return path

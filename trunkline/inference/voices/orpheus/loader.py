@@ -95,9 +95,7 @@ def _ops(settings: VoiceSettings) -> tuple[TransformerOps, dict[str, str]]:
 
 
 def _limits(model: Llama, most: int, cache_bytes: int) -> TalkerLimits:
-    kept_back = (
-        TalkerLimits.context + TalkerLimits.page_size
-    )  # for the oldest stream, and for padding
+    kept_back = TalkerLimits.context + TalkerLimits.page_size  # for the oldest stream and padding
     tokens = cache_bytes // model.token_bytes - kept_back
     return TalkerLimits(max(min(most, tokens // _SENTENCE_TOKENS), 1), cache_bytes)
 

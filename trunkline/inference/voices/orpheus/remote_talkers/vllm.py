@@ -102,10 +102,8 @@ class Vllm:
 
     def info(self) -> ServerInfo:
         device = "unknown: look for vLLM among the processes that nvidia-smi lists"
-        context = self._model.max_model_len
-        return ServerInfo(
-            self._model.id, device, self._cache(), context, "Raise its --max-model-len."
-        )
+        context, more = self._model.max_model_len, "Raise its --max-model-len."
+        return ServerInfo(self._model.id, device, self._cache(), context, more)
 
     async def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trunkline.inference.gpu.graphs import CODEC, CpuGpuBuffer, GraphRunner, bucket, buckets
+from trunkline.inference.gpu.graphs import CODEC, GraphRunner, bucket, buckets
 from trunkline.inference.gpu.sampling import seeded_uniform
 from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder, SnacOps, SnacRows
 from trunkline.media.audio.pcm import Samples
@@ -34,8 +34,8 @@ class SnacCodec:
         self._runner = runner = GraphRunner(decoder.device, CODEC)
         width = -(-bucket(streams) // 4) * 4
         # For each row: slot, steps, frames, where its noise starts, and its codes.
-        self._inputs = CpuGpuBuffer(runner, (4 + CODES_PER_FRAME, width), torch.int32)
-        self._audio = CpuGpuBuffer(runner, (width, decoder.frame), torch.float32)
+        self._inputs = runner.buffer(4 + CODES_PER_FRAME, width, dtype=torch.int32)
+        self._audio = runner.buffer(width, decoder.frame, dtype=torch.float32)
         # A frame's noise is a stretch of one table, so that it depends only on seed and step.
         table = torch.randn(_NOISE_TABLE, generator=torch.Generator().manual_seed(0))
         self._noise = table.to(decoder.device, decoder.dtype).unfold(0, decoder.noise_size, 1)
@@ -62,9 +62,8 @@ class SnacCodec:
             return False
         self._frames[batch[: len(slots)]] += 1
         steps = self._steps[batch]
-        noise_at = seeded_uniform(self._seeds[batch], steps + _NOISE_COUNTER) * (
-            len(self._noise) - 1
-        )
+        uniforms = seeded_uniform(self._seeds[batch], steps + _NOISE_COUNTER)
+        noise_at = uniforms * (len(self._noise) - 1)
         inputs, size = self._inputs.host, bucket(len(batch))
         inputs[:] = 0
         inputs[:4, : len(batch)] = batch, steps, self._frames[batch], noise_at
@@ -95,7 +94,5 @@ class SnacCodec:
 
     def _step(self, size: int) -> None:
         inputs = self._inputs.device[:, :size]
-        noise, codes = self._noise[inputs[3]], inputs[4:].T
-        self._audio.device[:size] = self._decoder.step(
-            self._ops, codes, noise, SnacRows(*inputs[:3])
-        )
+        noise, codes, rows = self._noise[inputs[3]], inputs[4:].T, SnacRows(*inputs[:3])
+        self._audio.device[:size] = self._decoder.step(self._ops, codes, noise, rows)
