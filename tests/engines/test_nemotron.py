@@ -129,7 +129,7 @@ async def test_a_call_is_heard_both_ways_and_uses_a_tool(omni, tmp_path, chunk):
 
 async def converse(url, instructions="", tools=()):
     """As fast as the model answers, until it ends by itself."""
-    talk = DuplexCall(
+    call = DuplexCall(
         wire.Converse(1, 1, instructions, 8000, tools=list(tools)), lambda _: more.set()
     )
     engine, more = nemotron.Nemotron(DuplexSettings(engine="nemotron", urls=[url])), asyncio.Event()
@@ -137,11 +137,11 @@ async def converse(url, instructions="", tools=()):
     async def feed():
         while await more.wait():
             more.clear()
-            talk.inbox.put_nowait(wire.Audio(1, bytes(2560)))
+            call.inbox.put_nowait(wire.Audio(1, bytes(2560)))
 
     feeding = asyncio.create_task(feed())
     try:
-        await engine.converse(url, talk)
+        await engine.converse(url, call)
     finally:
         feeding.cancel()
 

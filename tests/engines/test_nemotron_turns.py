@@ -58,8 +58,8 @@ async def test_each_turn_is_answered_without_a_gap_and_can_be_interrupted(url, t
 
 
 async def converse(url, instructions):
-    talk = DuplexCall(wire.Converse(1, 1, instructions, 8000, "Hello."), lambda _: None)
-    await NemotronTurns(DuplexSettings(engine="nemotron-turns", urls=[url])).converse(url, talk)
+    call = DuplexCall(wire.Converse(1, 1, instructions, 8000, "Hello."), lambda _: None)
+    await NemotronTurns(DuplexSettings(engine="nemotron-turns", urls=[url])).converse(url, call)
 
 
 @pytest.mark.parametrize(

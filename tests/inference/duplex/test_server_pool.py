@@ -28,7 +28,7 @@ def urls():
 async def test_only_a_servers_own_fault_rests_it_and_has_the_next_tried(
     urls, monkeypatch, fault, tried, end, room
 ):
-    async def converse(self, url, talk):
+    async def converse(self, url, call):
         asked.append(url)
         if url == urls[0]:
             raise fault("no")

@@ -34,9 +34,9 @@ http.server.HTTPServer((options["--host"], int(options["--port"])), Handler).ser
 """
 OWNER = """
 import sys, time
-from trunkline.inference.voices.vllm_server import Server
+from trunkline.inference.voices.orpheus.remote_talkers.vllm_server import VllmServer
 
-print("at", Server(sys.argv[1:], "talker", None).endpoint.url, flush=True)
+print("at", VllmServer(sys.argv[1:], "talker", None).endpoint.url, flush=True)
 time.sleep(600)
 """
 
