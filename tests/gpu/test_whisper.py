@@ -1,10 +1,12 @@
 """Whisper in fp16, from graphs and with its kernels, against `transformers` in fp32."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
 from trunkline.inference.gpu.transformer import random_source
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper.batched import BatchedWhisper
 from trunkline.inference.recognizers.whisper.model import WhisperModel
 from trunkline.inference.recognizers.whisper.model_format import WhisperFormat, turbo_format
@@ -13,7 +15,7 @@ DEVICE = torch.device("cuda")
 TOKENS = 12
 
 
-def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkeypatch):
+def test_the_logprobs_of_its_tokens_are_those_that_transformers_gives_them(monkeypatch):
     from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperForConditionalGeneration
 
     format_, random = turbo_format(), random_source(DEVICE)
@@ -32,13 +34,13 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
     prompts = {str(n): [*rng.integers(0, 50_000, n).tolist(), *start] for n in (0, 200, 17)}
     monkeypatch.setattr(WhisperFormat, "prompt", lambda _, query: prompts[query.prompt])
     queries = [Query(sound, prompt=name) for sound, name in zip(audio, prompts, strict=True)]
-    whisper.decode(queries[::-1], tokens=20)  # which must leave nothing behind
-    whisper.decode(queries, tokens=TOKENS)
+    whisper.decode([replace(q, output_tokens=20) for q in queries[::-1]])  # must leave no trace
+    whisper.decode([replace(q, output_tokens=TOKENS) for q in queries])
 
     got, wanted = [], []
     for row, prompt in enumerate(prompts.values()):
         picks = torch.tensor(whisper._tokens.host[row, len(prompt) :][:TOKENS], device=DEVICE)
-        got.append(whisper._chances.host[row, len(prompt) :][:TOKENS])
+        got.append(whisper._logprobs.host[row, len(prompt) :][:TOKENS])
         features = WhisperFeatureExtractor(128)(
             audio[row], sampling_rate=16000, return_tensors="pt"
         )
@@ -48,5 +50,5 @@ def test_the_chances_of_its_tokens_are_those_that_transformers_gives_them(monkey
         wanted.append(text.gather(1, picks).cpu().numpy())
         np.testing.assert_allclose(wanted[-1], text.topk(2).values.cpu(), atol=0.02)
     error, spread = np.abs(np.array(got) - wanted).max(), np.ptp(wanted, axis=0).max()
-    print(f"log chances: {error:.4f} off at most, where other input moves them by {spread:.3f}")
+    print(f"logprobs: {error:.4f} off at most, where other input moves them by {spread:.3f}")
     assert error < min(0.02, spread / 5)

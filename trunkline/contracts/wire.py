@@ -31,7 +31,7 @@ Seconds = Annotated[float, msgspec.Meta(ge=-3600, le=3600)]
 
 
 class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of all messages. Each is tagged with the name of its class."""
 
 
 class Hello(Message, frozen=True):
@@ -53,14 +53,6 @@ class Release(Message, frozen=True):
     lease: int
 
 
-class Trial(msgspec.Struct, frozen=True):
-    """Fixes the amount of work for a benchmark, whatever the model would make of the text."""
-
-    prompt_tokens: Annotated[int, msgspec.Meta(ge=8, le=256)]
-    frames: Annotated[int, msgspec.Meta(ge=1, le=400)]
-    silent_frames: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0  # of `frames`, made near-silent
-
-
 class Speak(Message, frozen=True):
     """Opens a stream of speech. The worker pauses it once it has sent `credit` samples."""
 
@@ -71,14 +63,21 @@ class Speak(Message, frozen=True):
     credit: Count
     due_s: Seconds = 0.0
     seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] | None = None
-    trial: Trial | None = None
     fixed: bool = False  # a phrase that is said often, and so worth keeping
     speaker: Annotated[str, msgspec.Meta(max_length=64)] | None = None
     over_http: bool = False  # no caller's utterance waits for its sake
 
 
+class BenchmarkSpeak(Speak, frozen=True, kw_only=True):
+    """A `Speak` for a fixed amount of work, whatever the model would make of the text."""
+
+    prompt_tokens: Annotated[int, msgspec.Meta(ge=8, le=256)]
+    frames: Annotated[int, msgspec.Meta(ge=1, le=400)]
+    silent_frames: Annotated[int, msgspec.Meta(ge=0, le=10)] = 0  # of `frames`, made near-silent
+
+
 class Playout(Message, frozen=True):
-    """Sample number `position` is due on the line in `due_s`; `credit` is the new total."""
+    """Reports that sample `position` is due on the line in `due_s`. `credit` is the new total."""
 
     stream: int
     position: Count
@@ -107,12 +106,14 @@ class Transcribe(Message, frozen=True):
     lease: int
     pcm: bytes
     due_s: Seconds = 0.0
-    trial_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # at least so many
     language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
     hint: Hint = NO_HINT
+    output_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # ignoring EOS
 
 
 class ToolSpec(msgspec.Struct, frozen=True):
+    """A tool that a duplex model may call. `parameters` is a JSON schema."""
+
     name: str
     description: str
     parameters: dict[str, Any]
@@ -132,13 +133,15 @@ class Converse(Message, frozen=True):
 
 
 class ToolResult(Message, frozen=True):
+    """The answer to a duplex model's `ToolCall`."""
+
     stream: int
     id: str
     output: str
 
 
 class Heard(Message, frozen=True):
-    """A reply was cut short after so many samples."""
+    """Tells a duplex model that a reply was cut short after so many samples."""
 
     stream: int
     reply: int
@@ -146,7 +149,7 @@ class Heard(Message, frozen=True):
 
 
 class CallerTurn(Message, frozen=True):
-    """For a model that works `in_turns`. It puts an end to the replies before `reply`."""
+    """A caller's whole turn, for a model that works `in_turns`. It ends the earlier replies."""
 
     stream: int
     reply: int
@@ -155,6 +158,8 @@ class CallerTurn(Message, frozen=True):
 
 
 class Cancel(Message, frozen=True):
+    """Ends a stream early."""
+
     stream: int
 
 
@@ -170,31 +175,29 @@ class Welcome(Message, frozen=True):
 
 
 class Leased(Message, frozen=True):
+    """The answer to a `Lease`."""
+
     lease: int
     granted: bool
 
 
 class Audio(Message, frozen=True):
+    """A piece of a voice's speech, or of the caller's audio for a duplex model."""
+
     stream: int
     pcm: bytes
 
 
-class Mark(Message, frozen=True):
-    """The first `chars` characters of the text end at sample number `position`."""
-
-    stream: int
-    position: int
-    chars: int
-
-
 class Done(Message, frozen=True):
-    """All audio is sent. `cut_off` says that the model never stopped and was made to."""
+    """Ends a stream whose audio is all sent. `cut_off` says that the model had to be stopped."""
 
     stream: int
     cut_off: bool = False
 
 
 class Transcript(Message, frozen=True):
+    """The answer to a `Transcribe`."""
+
     stream: int
     text: str
     alternatives: list[str] = []  # less likely, in order. Only an expected value has any.
@@ -202,6 +205,8 @@ class Transcript(Message, frozen=True):
 
 
 class Failed(Message, frozen=True):
+    """Ends a stream that the worker could not serve."""
+
     stream: int
     reason: str
 
@@ -216,6 +221,8 @@ class Begun(Message, frozen=True):
 
 
 class Voiced(Message, frozen=True):
+    """A piece of a duplex model's speech."""
+
     stream: int
     reply: int
     pcm: bytes
@@ -223,6 +230,8 @@ class Voiced(Message, frozen=True):
 
 
 class Words(Message, frozen=True):
+    """A piece of the text of a duplex conversation."""
+
     stream: int
     role: Literal["caller", "agent"]
     text: str
@@ -230,13 +239,15 @@ class Words(Message, frozen=True):
 
 
 class Interrupted(Message, frozen=True):
-    """The caller has begun to speak, and the model has stopped."""
+    """Reports a barge-in: the caller has begun to speak, and the duplex model has stopped."""
 
     stream: int
     turn: int  # the `reply` of the caller's `Words` for it
 
 
 class ToolCall(Message, frozen=True):
+    """A duplex model's call of a tool. `arguments` is JSON."""
+
     stream: int
     id: str
     name: str
@@ -244,14 +255,14 @@ class ToolCall(Message, frozen=True):
 
 
 class Dropped(Message, frozen=True):
-    """The model is behind real time, and has not been given so much of the caller's audio."""
+    """Reports caller audio that a duplex model was not given, being behind real time."""
 
     stream: int
     seconds: float
 
 
 class Heartbeat(Message, frozen=True):
-    """None is sent while the voice or the recogniser is stuck, so that it looks dead."""
+    """The worker's state and load. None is sent while a model is stuck, so that it looks dead."""
 
     state: State = "ready"
     other_load: int = 0  # in calls, apart from this gateway's
@@ -262,9 +273,10 @@ class Heartbeat(Message, frozen=True):
 
 
 ToDuplex = Audio | ToolResult | Heard | CallerTurn
-ToWorker = Hello | Lease | Release | Speak | Playout | Transcribe | Converse | ToDuplex | Cancel
+StreamRequest = Speak | BenchmarkSpeak | Transcribe | Converse
+ToWorker = Hello | Lease | Release | StreamRequest | Playout | ToDuplex | Cancel
 DuplexEvent = Begun | Voiced | Words | Interrupted | ToolCall | Dropped
-StreamEvent = Audio | Mark | Done | Transcript | Failed | DuplexEvent
+StreamEvent = Audio | Done | Transcript | Failed | DuplexEvent
 ToGateway = Welcome | Leased | Heartbeat | StreamEvent
 
 encode = msgspec.msgpack.encode

@@ -25,7 +25,7 @@ _WHERE = "Look at nvidia-smi on its machine while it works"
 
 
 async def examine(link: WorkerLink, reference: CallerSpeech) -> AsyncIterator[tuple[str, Finding]]:
-    """`reference` is a voice and a recogniser that are known to work."""
+    """Checks each of the models, against a `reference` voice and recogniser known to work."""
     parts = {"speak": _voice, "transcribe": _recognizer, "duplex": _duplex}
     for name, (role, check) in zip(("voice", "recognizer", "duplex"), parts.items(), strict=True):
         if role not in link.welcome.capabilities:
@@ -96,8 +96,8 @@ async def _duplex(
         yield "FAIL", "speed", f"{fault} Give it a faster GPU, or one to itself."
     elif trace.clocked:
         yield "ok", "speed", f"It keeps up, {trace.behind_ms(4):.0f} ms behind the caller."
-    elif all(pace := trace.pace()):
-        yield _speed(*pace)
+    elif all(speed := trace.speed()):
+        yield _speed(*speed)
     yield _delay("The first audio", trace.first_audio_s or 0, network)
     heard = await reference.hear(_at(from_bytes(trace.audio), duplex_calls.RATE_HZ, RATE_HZ), "en")
     yield _words(trace.text.strip(), heard, "by its own text it said")

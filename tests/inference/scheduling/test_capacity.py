@@ -1,5 +1,7 @@
+import functools
 import threading
 import time
+import timeit
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -17,11 +19,13 @@ from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.scheduling.voice_loop import VoiceLoop
 from trunkline.inference.server import worker
 from trunkline.inference.server.services import WorkerServices
-from trunkline.inference.voices.orpheus.calibration import Calibration
+from trunkline.inference.voices.orpheus.calibration import OrpheusCalibration
 from trunkline.inference.voices.replay import ReplayVoice
 
-QUICK = Calibration({size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, "")
-SLOW = Calibration({1: 0.14}, "")
+QUICK = OrpheusCalibration(
+    {size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, ""
+)
+SLOW = OrpheusCalibration({1: 0.14}, "")
 
 
 def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
@@ -36,11 +40,12 @@ def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
 def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
     recognizer, clock = ReplayRecognizer(), SimpleNamespace(now_s=0)
 
-    def transcribe(utterances, tokens):
+    def transcribe(utterances):
         clock.now_s += 0.24 + 0.01 * len(utterances)
 
     recognizer.max_batch, recognizer.transcribe = 6, transcribe
-    monkeypatch.setattr(capacity, "time", SimpleNamespace(perf_counter=lambda: clock.now_s))
+    repeat = functools.partial(timeit.repeat, timer=lambda: clock.now_s)
+    monkeypatch.setattr(timeit, "repeat", repeat)
     assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 55  # 90 ms each
 
 
@@ -67,26 +72,26 @@ def test_the_recogniser_waits_while_a_playing_stream_is_about_to_run_dry(monkeyp
     monkeypatch.setattr("trunkline.inference.scheduling.voice_loop._LONGEST_WAIT_S", 60)
     voice, working = ReplayVoice(), threading.Event()
     scheduler = Scheduler(voice)
-    engine = VoiceLoop(voice, scheduler)
+    loop = VoiceLoop(voice, scheduler)
     scheduler.speak(
         len, wire.Speak(0, 0, "A long sentence. " * 9, 8000, 10**9, -5), time.monotonic()
     )
     voice.advance(scheduler.plan(0), scheduler.deliver)
     scheduler.playout(len, wire.Playout(0, 1, 10**9, due_s=-5), time.monotonic())
     voice.advance = lambda waiting, emit: (
-        (working.set() if not engine._idle else time.sleep(0.001)) or True
+        (working.set() if not loop._idle else time.sleep(0.001)) or True
     )
-    threading.Thread(target=engine.run, daemon=True).start()
+    threading.Thread(target=loop.run, daemon=True).start()
     try:
         assert working.wait(10)
-        (turn := threading.Thread(target=engine.wait_for_turn, daemon=True)).start()
+        (turn := threading.Thread(target=loop.wait_for_turn, daemon=True)).start()
         turn.join(0.3)
         assert turn.is_alive()
-        engine.submit(len, [wire.Playout(0, 0, 10**9, due_s=30)])
+        loop.submit(len, [wire.Playout(0, 0, 10**9, due_s=30)])
         turn.join(10)
         assert not turn.is_alive()
     finally:
-        engine.stop()
+        loop.stop()
 
 
 @pytest.mark.parametrize(("device", "order"), [("cuda", ["turn", "heard"]), ("cpu", ["heard"])])
@@ -97,41 +102,41 @@ def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, de
     monkeypatch.setattr(worker, "load_recognizer", lambda settings: recognizer)
     monkeypatch.setattr(worker, "gc", Mock())  # these two would change the whole test process
     monkeypatch.setattr(worker, "sys", Mock())
-    monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda engine: events.append("turn"))
+    monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda loop: events.append("turn"))
     profile = settings.load(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
-    ear = worker.Worker(profile)._services.listener
+    recognizer_loop = worker.Worker(profile)._services.recognizer_loop
 
     def answer(frame):
         events.append("heard")
-        ear.stop()
+        recognizer_loop.stop()
 
-    ear.submit(answer, wire.Transcribe(7, 0, b""))
-    ear.run()
+    recognizer_loop.submit(answer, wire.Transcribe(7, 0, b""))
+    recognizer_loop.run()
     assert events == order
 
 
 def test_a_recogniser_that_raises_fails_its_request_and_one_that_hangs_is_noticed():
     recognizer, frames, hung = ReplayRecognizer(), [], []
 
-    def transcribe(utterances, tokens):
+    def transcribe(utterances):
         hung.append(services.hung())
-        ear.stop()
+        recognizer_loop.stop()
         raise MemoryError("full")
 
-    recognizer.transcribe, ear = transcribe, RecognizerLoop(recognizer, lambda: None)
-    engine = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
-    services = WorkerServices(None, engine, ear, longest_batch_s=-1)
-    ear.submit(frames.append, wire.Transcribe(7, 0, b""))
-    ear.run()
+    recognizer.transcribe, recognizer_loop = transcribe, RecognizerLoop(recognizer, lambda: None)
+    loop = VoiceLoop(voice := ReplayVoice(), Scheduler(voice))
+    services = WorkerServices(None, loop, recognizer_loop, longest_batch_s=-1)
+    recognizer_loop.submit(frames.append, wire.Transcribe(7, 0, b""))
+    recognizer_loop.run()
     assert wire.decode_for_gateway(*frames) == [wire.Failed(7, "the recogniser failed: full")]
     assert hung == [True] and not services.hung()
 
 
-def test_no_call_is_taken_while_the_voice_is_away():
+def test_no_call_is_taken_while_the_voice_is_away(monkeypatch):
     voice = ReplayVoice()
     welcome = wire.Welcome(wire.VERSION, "w", frozenset(), {}, 8)
     services = WorkerServices(welcome, VoiceLoop(voice, Scheduler(voice)), None)
-    voice.available = False
+    monkeypatch.setattr(ReplayVoice, "available", False)
     assert not services.grant("gateway", 1) and services.capacity == 0
-    voice.available = True
+    monkeypatch.undo()
     assert services.grant("gateway", 1)

@@ -3,13 +3,14 @@ import pytest
 
 from tests.support import speech
 from tests.support.signals import tone
-from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
+from trunkline.inference.scheduling.benchmark import simulated_opening
+from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
 from trunkline.media.audio.pcm import to_float
 
 
 def through(samples):
-    onset, frames = SilenceTrimmer(24000), np.split(samples, range(2048, len(samples), 2048))
-    return np.concatenate([onset.feed(frame, frame is frames[-1]) for frame in frames])
+    trimmer, frames = SilenceTrimmer(24000), np.split(samples, range(2048, len(samples), 2048))
+    return np.concatenate([trimmer.feed(frame, frame is frames[-1]) for frame in frames])
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -3,8 +3,8 @@ import pytest
 
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Chunk, Due
-from trunkline.inference.voices.orpheus.pacing import Pacer
+from trunkline.inference.voices.interfaces import Chunk, Due
+from trunkline.inference.voices.orpheus.batch_size import BatchSizer
 from trunkline.inference.voices.replay import ReplayVoice
 
 
@@ -56,14 +56,12 @@ def test_a_stream_stops_at_its_credit_and_goes_on_with_more():
 
 
 @pytest.mark.parametrize("rate_hz", wire.RATES_HZ)
-def test_audio_comes_at_the_rate_asked_for_with_a_mark_after_each_sentence(rate_hz):
-    rig, text = Rig(), "One sentence.\n***\nAnd then another one."
-    rig.speak(0, text, rate_hz=rate_hz)
-    events = rig.run()
-    first, last = (event for event in events if isinstance(event, wire.Mark))
-    assert (last.chars, last.position) == (len(text), samples(events))
-    assert first.position / rate_hz == pytest.approx(0.94, abs=0.03)
-    assert last.position / rate_hz == pytest.approx(2.39, abs=0.01)
+def test_audio_comes_at_the_rate_asked_for_and_has_every_sentence(rate_hz):
+    rig = Rig()
+    rig.speak(0, "One sentence.\n", rate_hz=rate_hz)
+    assert samples(rig.run()) / rate_hz == pytest.approx(0.94, abs=0.01)
+    rig.speak(1, "One sentence.\n***\nAnd then another one.", rate_hz=rate_hz)
+    assert samples(rig.run()) / rate_hz == pytest.approx(2.39, abs=0.01)
 
 
 def test_text_without_words_is_done_at_once():
@@ -84,20 +82,20 @@ def test_cancel_and_release_touch_only_their_own_streams():
 
 
 def test_a_pass_takes_its_share_of_real_time_and_every_stream_that_would_stall():
-    pacer = Pacer(frame_s=0.085)
+    sizer = BatchSizer(frame_s=0.085)
     for _ in range(50):
-        pacer.observe(0.034)
-    assert pacer.size([Due(0.5, key) for key in range(200)]) == 92
-    assert pacer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
+        sizer.observe(0.034)
+    assert sizer.size([Due(0.5, key) for key in range(200)]) == 92
+    assert sizer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
 
 
 def test_replies_that_run_through_their_opening_take_no_turns_from_those_that_play():
-    pacer = Pacer(frame_s=0.085)
+    sizer = BatchSizer(frame_s=0.085)
     for _ in range(50):
-        pacer.observe(0.034)
+        sizer.observe(0.034)
     playing = [Due(0.5, key) for key in range(200)]
     opening = [Due(-0.2, key) for key in range(200, 230)]
-    assert pacer.size(opening + playing) == len(opening) + pacer.size(playing)
+    assert sizer.size(opening + playing) == len(opening) + sizer.size(playing)
 
 
 def pcm(events):
@@ -129,7 +127,7 @@ def test_samples_that_are_not_numbers_are_silence():
     assert set(np.frombuffer(pcm(rig.run()), np.int16)) == {0, 16384, -16384}
 
 
-def test_an_utterance_that_fails_ends_only_its_own_stream():
+def test_a_sentence_that_fails_ends_only_its_own_stream():
     rig = Rig()
     rig.speak(0, "One. Two.")
     rig.speak(1)
@@ -150,7 +148,6 @@ def test_a_fixed_phrase_is_made_once_and_replayed_within_its_credit():
     rig.scheduler.playout("a", wire.Playout(1, 0, 10**6), 0)
     replayed += rig.run()
     assert pcm(replayed) == pcm(made) and replayed[-1] == wire.Done(1)
-    assert [e.chars for e in replayed if isinstance(e, wire.Mark)] == [13, 21]
     for stream, changes in enumerate([{}, {"fixed": True, "rate_hz": 16000}], 2):
         rig.speak(stream, "Hello there. Welcome.", **changes)
     assert len(rig.slacks()) == 2
@@ -179,7 +176,8 @@ def test_the_phrase_cache_forgets_the_least_recently_said_and_keeps_nothing_canc
     assert is_made("Cut in half.", cancel=True) and is_made("Cut in half.")
 
 
-def test_simulated_opening_silence_is_made_and_not_sent():
-    rig = Rig()
-    rig.speak(0, trial=wire.Trial(40, frames=19, silent_frames=7), rate_hz=24000)
-    assert 0 <= samples(rig.run()) - 12 * 2048 < 0.04 * 24000
+def test_a_phrase_larger_than_the_cache_is_spoken_and_not_kept():
+    rig = Rig(phrase_bytes=1000)
+    for stream in range(2):
+        rig.speak(stream, "Hello there.", fixed=True)
+        assert rig.slacks() and rig.run()[-1] == wire.Done(stream)

@@ -13,8 +13,8 @@ import soundfile
 from tests.fleet.parts import Parts, linked
 from tests.support import servers
 from tests.support.signals import tone
-from trunkline.inference.voices import Chunk, Sentence
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.interfaces import Chunk, Sentence
 from trunkline.sim.phones.sip import dial
 
 
@@ -27,8 +27,8 @@ class Voice:
         self.mood, self.texts, self.now_s, self.heard = "well", {}, 10.0, []
         self.checked = CheckedVoice(self, remote, lambda: self.now_s)
 
-    def start(self, key, utterance):
-        self.texts[key] = utterance.text
+    def start(self, key, sentence):
+        self.texts[key] = sentence.text
         return True
 
     def stop(self, key):

@@ -1,4 +1,4 @@
-"""One call's room on one worker, and the streams under it."""
+"""A call's lease on a worker, and the streams that it opens there."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator
@@ -15,6 +15,8 @@ _TRANSCRIPT_S = 30
 
 
 class WorkerLease:
+    """Room for one call on one worker, under which the call's requests are made."""
+
     def __init__(self, link: WorkerLink, number: int) -> None:
         self.link, self._number = link, number
         link.leases += 1
@@ -23,6 +25,7 @@ class WorkerLease:
 
     @classmethod
     async def on(cls, link: WorkerLink, duplex: bool = False) -> "WorkerLease | None":
+        """Asks the worker for a lease. Returns None if it refuses, or does not answer in time."""
         with link.inbox(link.asking) as (number, inbox):
             lease, answer = cls(link, number), None
             link.send(wire.Lease(number, duplex))
@@ -35,7 +38,7 @@ class WorkerLease:
             return lease if granted else None
 
     def release(self) -> None:
-        """Its open streams end with `SpeechMovedError`."""
+        """Gives the room back. Streams that are still open end with `SpeechMovedError`."""
         if not self._released:
             self._released = True
             self.link.leases -= 1
@@ -43,7 +46,6 @@ class WorkerLease:
             for inbox in self.streams:
                 inbox.put_nowait(None)
 
-    @contextlib.contextmanager
     def speak(
         self,
         text: str,
@@ -52,16 +54,15 @@ class WorkerLease:
         due_s: float,
         fixed: bool = False,
         seed: int | None = None,
-        trial: wire.Trial | None = None,
         speaker: str | None = None,
-    ) -> Iterator["WorkerSpeechStream"]:
-        with self.link.inbox(self.streams) as (number, inbox):
+    ) -> contextlib.AbstractContextManager["WorkerSpeechStream"]:
+        request = wire.Speak(0, 0, text, rate_hz, credit, due_s, seed, fixed, speaker)
+        return self.request_speech(request)
+
+    @contextlib.contextmanager
+    def request_speech(self, request: wire.Speak) -> Iterator["WorkerSpeechStream"]:
+        with self._open(request) as (number, inbox):
             stream = WorkerSpeechStream(self.link, number, inbox)
-            self.link.send(
-                wire.Speak(
-                    number, self._number, text, rate_hz, credit, due_s, seed, trial, fixed, speaker
-                )
-            )
             try:
                 yield stream
             finally:
@@ -69,25 +70,20 @@ class WorkerLease:
                     self.link.send(wire.Cancel(number))
 
     @contextlib.contextmanager
-    def converse(self, order: wire.Converse) -> Iterator["WorkerDuplexStream"]:
-        with self.link.inbox(self.streams) as (number, inbox):
-            self.link.send(msgspec.structs.replace(order, stream=number, lease=self._number))
+    def converse(self, request: wire.Converse) -> Iterator["WorkerDuplexStream"]:
+        with self._open(request) as (number, inbox):
             try:
                 yield WorkerDuplexStream(self.link, number, inbox)
             finally:
                 self.link.send(wire.Cancel(number))
 
     async def transcribe(
-        self,
-        pcm: bytes,
-        trial_tokens: int | None = None,
-        language: str | None = None,
-        hint: wire.Hint = wire.NO_HINT,
+        self, pcm: bytes, language: str | None = None, hint: wire.Hint = wire.NO_HINT
     ) -> wire.Transcript:
-        with self.link.inbox(self.streams) as (number, inbox):
-            self.link.send(
-                wire.Transcribe(number, self._number, pcm, 0, trial_tokens, language, hint)
-            )
+        return await self.request_transcript(wire.Transcribe(0, 0, pcm, 0, language, hint))
+
+    async def request_transcript(self, request: wire.Transcribe) -> wire.Transcript:
+        with self._open(request) as (number, inbox):
             answer = None
             try:
                 answer = await in_time(inbox.get(), _TRANSCRIPT_S)
@@ -100,8 +96,17 @@ class WorkerLease:
             return answer
         raise _failure(answer)
 
+    @contextlib.contextmanager
+    def _open(self, request: wire.StreamRequest) -> Iterator[tuple[int, Inbox]]:
+        """Sends the request with a new stream id and this lease's id in place of its own."""
+        with self.link.inbox(self.streams) as (number, inbox):
+            self.link.send(msgspec.structs.replace(request, stream=number, lease=self._number))
+            yield number, inbox
+
 
 class WorkerSpeechStream:
+    """The audio of one `Speak` request, as the worker sends it."""
+
     def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
         self.finished = False
         self._link, self._number, self._inbox = link, number, inbox
@@ -110,20 +115,20 @@ class WorkerSpeechStream:
         return self
 
     async def __anext__(self) -> bytes:
-        """The wait is limited by the link's: a worker that stops working stops its heartbeats."""
-        while True:
-            message = await self._inbox.get()
-            if isinstance(message, wire.Audio):
-                return message.pcm
-            if not isinstance(message, wire.Mark):
-                self.finished = True
-                raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
+        """Waits for audio, until the link gives up on a worker whose heartbeats have stopped."""
+        message = await self._inbox.get()
+        if isinstance(message, wire.Audio):
+            return message.pcm
+        self.finished = True
+        raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
 
     def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
         self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
 
 
 class WorkerDuplexStream:
+    """One call's session with a worker's duplex model."""
+
     def __init__(self, link: WorkerLink, number: int, inbox: Inbox) -> None:
         self._link, self._number, self._inbox = link, number, inbox
 

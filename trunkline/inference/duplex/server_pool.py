@@ -4,20 +4,30 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
-from trunkline.inference.duplex import Talk, UnfitError, load_duplex
+from trunkline.inference.duplex.interfaces import DuplexCall, DuplexModel, UnsupportedError
+from trunkline.inference.duplex.moshi import Moshi
+from trunkline.inference.duplex.nemotron import Nemotron
+from trunkline.inference.duplex.nemotron_turns import NemotronTurns
+from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
-from trunkline.inference.remote.endpoint import round_trip
+from trunkline.inference.remote.endpoint import host_and_port, round_trip
 from trunkline.media.audio.resample import design
 from trunkline.settings import DuplexSettings
 
 log = logging.getLogger(__name__)
 
+_MODELS: dict[str, Callable[[DuplexSettings], DuplexModel]] = {
+    "moshi": Moshi,
+    "nemotron": Nemotron,
+    "nemotron-turns": NemotronTurns,
+    "realtime": Realtime,
+}
 _PROBE_S = 2
 _LEAVING_LOOKS = 15
 _REST_S = 10  # for one that has failed a call, though its port is open
@@ -31,21 +41,18 @@ class _Server:
     rests_until_s: float = 0.0
 
     @property
-    def address(self) -> tuple[str, int]:
-        parts = urlsplit(self.url)
-        return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
-
-    @property
     def usable(self) -> bool:
         return self.up and time.monotonic() >= self.rests_until_s
 
 
 class ServerPool:
+    """Gives each call to the least busy of a duplex model's servers that is well."""
+
     def __init__(self, settings: DuplexSettings) -> None:
-        self._model = load_duplex(settings)
+        self._model = _MODELS[settings.engine](settings)
         self._each = settings.calls_per_server or self._model.calls_per_server
         self._servers = [_Server(url) for url in dict.fromkeys(settings.urls)]
-        trips = [round_trip(*server.address) for server in self._servers]
+        trips = [round_trip(*host_and_port(server.url)) for server in self._servers]
         for server, trip in zip(self._servers, trips, strict=True):
             server.up = trip != "unknown"
         if not any(server.up for server in self._servers):
@@ -64,7 +71,7 @@ class ServerPool:
     def capacity(self) -> int:
         return sum(self._each if server.usable else server.calls for server in self._servers)
 
-    async def converse(self, talk: Talk) -> None:
+    async def converse(self, call: DuplexCall) -> None:
         """Tries one server after another until the conversation has begun."""
         fault = "No server of the duplex model is free."
         for _ in range(_LEAVING_LOOKS):  # the last caller may still be on its way out
@@ -75,18 +82,18 @@ class ServerPool:
             untried.remove(server := min(free, key=lambda each: each.calls))
             server.calls += 1
             try:
-                await self._model.converse(server.url, talk)
-                return talk.send(wire.Done(talk.stream))
+                await self._model.converse(server.url, call)
+                return call.send(wire.Done(call.stream))
             except Exception as error:  # one call's failure must not take the others' link down
                 fault = str(error) or repr(error)
                 log.warning("%s", fault, exc_info=not isinstance(error, TrunklineError))
-                if talk.begun or isinstance(error, UnfitError):
+                if call.begun or isinstance(error, UnsupportedError):
                     break
                 if server.calls == 1:  # one that serves others is not at fault
                     server.rests_until_s = time.monotonic() + _REST_S
             finally:
                 server.calls -= 1
-        return talk.send(wire.Failed(talk.stream, fault))
+        return call.send(wire.Failed(call.stream, fault))
 
     async def watch(self) -> None:
         while True:
@@ -96,7 +103,7 @@ class ServerPool:
     async def _probe(self, server: _Server) -> None:
         up = False
         with contextlib.suppress(OSError):
-            _, writer = await in_time(asyncio.open_connection(*server.address), ANSWER_S)
+            _, writer = await in_time(asyncio.open_connection(*host_and_port(server.url)), ANSWER_S)
             writer.close()
             up = True
         if server.up and not up:

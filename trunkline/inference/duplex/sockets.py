@@ -17,12 +17,12 @@ _MOST_BYTES = 2**24
 _tls = functools.cache(ssl.create_default_context)
 
 
-class NonsenseError(Exception):
-    pass
+class BadMessageError(Exception):
+    """The server sent something that its protocol does not have."""
 
 
-class Patience:
-    """For audio. Other messages do not renew it, or a server that babbles would hold its call."""
+class AudioDeadline:
+    """The time by which more audio must come. Other messages must not hold a call open."""
 
     def __init__(self, extra_s: float = 0.0) -> None:
         self._until_s = time.monotonic() + ANSWER_S + extra_s
@@ -38,7 +38,7 @@ class Patience:
 
 
 def shown(url: str) -> str:
-    """Without the parts that may hold a secret."""
+    """The URL without the parts that may hold a secret."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -78,7 +78,7 @@ async def opened(
     except (OSError, WebSocketException) as error:
         cause = str(error).replace(url, shown(url))
         fault = f"cannot be reached ({cause}). Check that it is running"
-    except NonsenseError as error:
+    except BadMessageError as error:
         fault = f"sent something unexpected ({error}). Check duplex.engine and duplex.urls"
     else:
         return

@@ -11,7 +11,9 @@ from trunkline.common.errors import TrunklineError
 
 
 @dataclass(frozen=True)
-class Shape:
+class LlamaShape:
+    """The dimensions of a Llama, and its RoPE settings."""
+
     layers: int
     hidden: int
     mlp: int
@@ -23,7 +25,7 @@ class Shape:
     rope: Mapping[str, Any]
 
     @classmethod
-    def from_config(cls, config: Mapping[str, Any], where: str) -> "Shape":
+    def from_config(cls, config: Mapping[str, Any], where: str) -> "LlamaShape":
         rope = {"rope_theta": config.get("rope_theta", 10_000.0)}
         rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
         rope.setdefault("rope_type", rope.get("type", "default"))
@@ -54,17 +56,15 @@ class Shape:
             raise TrunklineError(f"{where} has no {key} in its config.json.") from None
 
     def rotations(self, positions: int) -> torch.Tensor:
-        """[positions, cos and sin, head_dim / 2]"""
+        """The RoPE table: [positions, cos and sin, head_dim / 2]."""
         rope = self.rope
-        speed: torch.Tensor = 1 / rope["rope_theta"] ** (
-            torch.arange(0, self.head_dim, 2) / self.head_dim
-        )
+        exponents = torch.arange(0, self.head_dim, 2) / self.head_dim
+        inv_freq: torch.Tensor = 1 / rope["rope_theta"] ** exponents
         if rope["rope_type"] == "llama3":
             # Waves that turn often within the original context stay; slow ones are slowed further.
-            turns = rope["original_max_position_embeddings"] * speed / (2 * math.pi)
+            turns = rope["original_max_position_embeddings"] * inv_freq / (2 * math.pi)
             low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-            speed = torch.lerp(
-                speed / rope["factor"], speed, ((turns - low) / (high - low)).clamp(0, 1)
-            )
-        angle = torch.arange(positions)[:, None] * speed
+            kept = ((turns - low) / (high - low)).clamp(0, 1)
+            inv_freq = torch.lerp(inv_freq / rope["factor"], inv_freq, kept)
+        angle = torch.arange(positions)[:, None] * inv_freq
         return torch.stack([angle.cos(), angle.sin()], 1)

@@ -5,32 +5,26 @@ position. So a prompt is just more rows, and shares a pass and its weight reads 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from trunkline.inference.gpu.graphs import on_host
-from trunkline.inference.gpu.shape import Shape
+from trunkline.inference.gpu.shape import LlamaShape
 
 FP8, FP8_MAX = torch.float8_e4m3fn, 448.0
 
-Source = Callable[..., Tensor]
+WeightSource = Callable[..., Tensor]
 """Gives the tensor of a checkpoint's name and shape: source("model.norm.weight", 3072)."""
 
 
 class Rows(NamedTuple):
+    """Where the tokens of one forward pass belong: the stream, position and page table of each."""
+
     slots: Tensor  # [rows] the stream's place in `tables`
     positions: Tensor  # [rows]
     tables: Tensor  # [slots, pages per stream]
-
-
-@dataclass(frozen=True)
-class Sampling:
-    temperature: float  # 0 is greedy
-    top_p: float
-    repetition_penalty: float
 
 
 class Scaled(NamedTuple):
@@ -46,7 +40,7 @@ def quantise(x: Tensor) -> Scaled:
 
 
 class TransformerOps(Protocol):
-    """`plain` says what these mean; `kernels` is the fast way."""
+    """A layer's steps. `torch_ops` defines them, and `kernels` is the fast way."""
 
     def linear(self, x: Scaled, weight: Scaled, dtype: torch.dtype) -> Tensor: ...
 
@@ -58,18 +52,10 @@ class TransformerOps(Protocol):
 
     def gate(self, x: Tensor, fp8: bool) -> Scaled: ...
 
-    def sample(
-        self,
-        logits: Tensor,
-        seen: Tensor,
-        slots: Tensor,
-        may_stop: Tensor,
-        draws: Tensor,
-        how: Sampling,
-    ) -> Tensor: ...
-
 
 class Layer(NamedTuple):
+    """One decoder layer's weights."""
+
     attention_norm: Tensor
     qkv: Scaled
     out: Scaled
@@ -79,12 +65,12 @@ class Layer(NamedTuple):
 
 
 class Llama:
-    """With `fp8`, the layers' products and the KV cache are in fp8, but not embedding or head."""
+    """A Llama over a paged KV cache. `fp8` applies to the layers and cache, not the vocabulary."""
 
     def __init__(
         self,
-        shape: Shape,
-        source: Source,
+        shape: LlamaShape,
+        source: WeightSource,
         tied: bool,
         device: torch.device,
         dtype: torch.dtype,
@@ -129,7 +115,7 @@ class Llama:
         )
 
     def move_vocabulary_to_host(self) -> None:
-        """A step reads one row of the embedding for each token, and only its slice of the head."""
+        """Frees the room of the embedding and the head, of which a step reads only a little."""
         tied = self.head is self.embedding
         self.embedding = on_host(self.embedding)
         self.head = self.embedding if tied else on_host(self.head)
@@ -152,8 +138,8 @@ class Llama:
         return ops.add_norm(x, residual, self._norm, eps, False).values
 
 
-def random_source(device: torch.device) -> Source:
-    """Weights for timing: they cost what real ones cost, and say nothing."""
+def random_source(device: torch.device) -> WeightSource:
+    """Random weights for timing: they cost what real ones cost, and say nothing."""
     generator = torch.Generator(device).manual_seed(0)
 
     def source(name: str, *dims: int) -> Tensor:

@@ -11,20 +11,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from trunkline.contracts.sentences import without_sound_notes
+from trunkline.common.sentences import without_sound_notes
 from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
-from trunkline.inference.recognizers import (
+from trunkline.inference.recognizers import prompts
+from trunkline.inference.recognizers.interfaces import (
     Decoded,
     Query,
     Recognition,
     RecognizerModel,
     Utterance,
-    prompts,
 )
 from trunkline.media.detect.silero import Silero
 
-_MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's chance
-_SURE_LOG_CHANCE = -1.0  # the mean of a text's tokens
+_MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's probability
+_SURE_LOGPROB = -1.0  # the mean of a text's tokens
 _STOCK = re.compile(r"(thank(s| you).*|you|so|bye( bye)?|the end|oh|okay|i m sorry|m+|hm+|uh|um)")
 _PEAK, _MOST_GAIN = 0.5, 30
 _LOOP_CHARS = 10
@@ -32,95 +32,96 @@ _SHIFT = RECOGNIZER_RATE_HZ // 2
 _SURE_MARGIN = 0.5  # about a quarter of values have a closer call, and most of the wrong ones
 
 _Value = TypeVar("_Value")
-Rows = dict[int, _Value]
+_ByRow = dict[int, _Value]
 """By an utterance's place in its batch."""
 
 
 class CheckedRecognizer:
-    """A `Recognizer` on any engine. What comes out wrong gets a second try.
+    """A `Recognizer` on any model, which gives what comes out wrong a second try.
 
-    With a `second` engine, that one makes it, and also hears a value of which the first is unsure.
+    A `second` model makes that try, and also hears a value of which the first is unsure.
     """
 
     def __init__(
         self,
-        engine: RecognizerModel,
+        model: RecognizerModel,
         vad: Silero,
         language: str,
         second: RecognizerModel | None = None,
     ) -> None:
-        self.max_batch, self.about = engine.max_batch, dict(engine.about)
+        self.max_batch, self.about = model.max_batch, dict(model.about)
         if second:
             self.about["second recognizer"] = second.about["recognizer"]
-        self._engine, self._second, self._vad, self._language = engine, second, vad, language
+        self._model, self._second, self._vad, self._language = model, second, vad, language
 
     @property
     def available(self) -> bool:
-        return self._engine.available
+        return self._model.available
 
-    def transcribe(
-        self, utterances: Sequence[Utterance], tokens: int | None = None
-    ) -> list[Recognition]:
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         queries = [self._query(each) for each in utterances]
         speech = self._vad.best_chances([query.samples for query in queries], _CLEAR_SPEECH)
         clear = [chance >= _CLEAR_SPEECH for chance in speech]
-        asked = {row: q for row, q in enumerate(queries) if tokens or speech[row] >= _MAYBE_SPEECH}
-        results = _decode(self._engine, asked, tokens)
-        if not tokens:
-            results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
-            results |= self._without_echoes(asked, results, [each.hint for each in utterances])
+        asked = {
+            row: query
+            for row, query in enumerate(queries)
+            if query.output_tokens or speech[row] >= _MAYBE_SPEECH
+        }
+        results = _decode(self._model, asked)
+        asked = {row: query for row, query in asked.items() if not query.output_tokens}
+        results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
+        results |= self._without_echoes(asked, results, [each.hint for each in utterances])
         return [
             Recognition(_credible(results.get(row), each), each) for row, each in enumerate(clear)
         ]
 
     def _query(self, utterance: Utterance) -> Query:
-        """Both models are surer of a quiet caller at a usual level."""
+        """Adds the prompt, and raises a quiet caller to a level at which both models are surer."""
         peak = float(np.abs(utterance.samples).max(initial=0))
         samples = utterance.samples * (_PEAK / min(max(peak, _PEAK / _MOST_GAIN), _PEAK))
         hint, language = utterance.hint, utterance.language or self._language
-        return Query(samples, language, prompts.prompt(hint, language), bool(hint.expected))
+        prompt, tokens = prompts.prompt(hint, language), utterance.output_tokens
+        return Query(samples, language, prompt, bool(hint.expected), output_tokens=tokens)
 
-    def _tried_again(self, asked: Rows[Query], results: Rows[Decoded]) -> Rows[Decoded]:
+    def _tried_again(self, asked: _ByRow[Query], results: _ByRow[Decoded]) -> _ByRow[Decoded]:
         again = {
             row: query if self._second else _another_way(query)
             for row, query in asked.items()
             if _went_wrong(results[row]) or (self._second and _unsure(results[row], query))
         }
-        seconds = _decode(self._second or self._engine, again)
+        seconds = _decode(self._second or self._model, again)
         return {row: _better(results[row], second) for row, second in seconds.items()}
 
     def _without_echoes(
-        self, asked: Rows[Query], results: Rows[Decoded], hints: list[Hint]
-    ) -> Rows[Decoded]:
-        """Words that are in the prompt stand only if something like them is heard without it."""
+        self, asked: _ByRow[Query], results: _ByRow[Decoded], hints: list[Hint]
+    ) -> _ByRow[Decoded]:
+        """Replaces words of the prompt, unless something like them is heard without it too."""
         needed = {
             row: prompts.proof_needed(results[row].texts[0], hints[row], query.language)
             for row, query in asked.items()
         }
         unprompted = {row: replace(asked[row], prompt="") for row in asked if needed[row]}
         return {
-            row: plain
-            for row, plain in _decode(self._engine, unprompted).items()
-            if prompts.resemblance(results[row].texts[0], plain.texts[0]) < needed[row]
+            row: other
+            for row, other in _decode(self._model, unprompted).items()
+            if prompts.resemblance(results[row].texts[0], other.texts[0]) < needed[row]
         }
 
 
-def _decode(
-    engine: RecognizerModel, queries: Rows[Query], tokens: int | None = None
-) -> Rows[Decoded]:
-    decoded = engine.decode(list(queries.values()), tokens) if queries else []
+def _decode(model: RecognizerModel, queries: _ByRow[Query]) -> _ByRow[Decoded]:
+    decoded = model.decode(list(queries.values())) if queries else []
     return dict(zip(queries, decoded, strict=True))
 
 
 def _another_way(query: Query) -> Query:
-    """The audio is shifted too, for an engine that always has the full window."""
+    """The query for a retry. Its audio is shifted, since a model may have only one window."""
     room = max(MAX_UTTERANCE_S * RECOGNIZER_RATE_HZ - len(query.samples), 0)
     shifted = np.pad(query.samples, (min(_SHIFT, room), 0))
     return replace(query, samples=shifted, prompt="", full_window=True)
 
 
 def _loops(result: Decoded) -> bool:
-    """A language that takes many tokens may be cut off too, and its words so far are good."""
+    """Whether it was cut off while repeating itself, and not just for taking many tokens."""
     text = result.texts[0]
     return result.cut_off and text.count(text[-_LOOP_CHARS:]) > 1
 
@@ -134,13 +135,13 @@ def _went_wrong(result: Decoded) -> bool:
 
 
 def _unsure(result: Decoded, query: Query) -> bool:
-    """A small model is apt to write a value's last symbol once too often, and to be sure of it."""
+    """Whether it was a close call, or ends in a run: a small model is apt to add a symbol."""
     last = [char for char in result.texts[0] if char.isalnum()][-3:]
     return result.margin < _SURE_MARGIN or (query.alternatives and last == last[:1] * 3)
 
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
-    """Of two sound results, the one whose closest call was the clearer. The other is kept too."""
+    """Merges two results. Of two sound ones, that with the clearer closest call comes first."""
     if _went_wrong(first) or _went_wrong(second):
         return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
     best, other = (second, first) if second.margin > first.margin else (first, second)
@@ -149,11 +150,11 @@ def _better(first: Decoded, second: Decoded) -> Decoded:
 
 
 def _credible(result: Decoded | None, clear: bool) -> list[str]:
-    """Where the sound leaves doubt, the words must be sure ones, and not those that noise gets."""
+    """The texts to believe. A doubtful sound needs sure words, and not those that noise gets."""
     if not result or _loops(result):
         return []
     stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
-    doubtful = stock or result.log_chance < _SURE_LOG_CHANCE or not _has_words(result.texts[0])
+    doubtful = stock or result.logprob < _SURE_LOGPROB or not _has_words(result.texts[0])
     return [] if doubtful and not clear else list(filter(None, result.texts))
 
 
@@ -162,7 +163,7 @@ def _has_words(text: str) -> bool:
 
 
 def _said_twice(text: str) -> bool:
-    """A decoder that misses the end starts again. So may a caller, and then it does so again."""
+    """Whether it repeats, as when a decoder misses the end. A real repeat survives a retry."""
     words = prompts.symbols(text)
     period = next((n for n in range(1, len(words)) if words[n:] == words[:-n]), 0)
     return 2 < period <= len(words) // 2

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from trunkline.inference.recognizers import Recognition, Utterance
+from trunkline.inference.recognizers.interfaces import Recognition, Utterance
 
 
 class ReplayRecognizer:
+    """A `Recognizer` that hears one question in everything."""
+
     available = True
 
     def __init__(self) -> None:
         self.max_batch = 256
         self.about = {"recognizer": "replay"}
 
-    def transcribe(
-        self, utterances: Sequence[Utterance], tokens: int | None = None
-    ) -> list[Recognition]:
+    def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         return [Recognition(["What are your opening hours?"])] * len(utterances)

@@ -1,27 +1,29 @@
-"""Where a model's server is, and what to say when it misbehaves."""
+"""An HTTP client for a model's server, whose errors say what to mend."""
 
 import contextlib
 import socket
 import time
 from collections.abc import AsyncIterator
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import httpx
 import msgspec
 
 from trunkline.common.errors import TrunklineError
 
+OPENAI_COMPATIBLE = "an OpenAI-compatible server"
 PROBE_S = 5
 _QUOTED, _LONGEST_ANSWER = 300, 2**24
 _T = TypeVar("_T")
 
 
-class Unreachable(TrunklineError):
-    """The server may only be starting."""
+class UnreachableError(TrunklineError):
+    """The server does not answer. It may only be starting."""
 
 
 class Endpoint:
-    """`setting` is the config's key that names it, and `ending` how its URL usually ends."""
+    """A model's server. `setting` is the key that names it, and `ending` its URL's usual end."""
 
     def __init__(
         self,
@@ -42,7 +44,7 @@ class Endpoint:
         self._product, self._tls = product, httpx.create_ssl_context()  # which is slow to make
 
     def get(self, path: str) -> httpx.Response:
-        """Blocks, so it is for start-up."""
+        """Gets a page. It blocks, so it is for start-up."""
         try:
             # Given a transport, httpx ignores the proxy variables.
             with httpx.Client(transport=httpx.HTTPTransport(self._tls), timeout=PROBE_S) as client:
@@ -54,15 +56,19 @@ class Endpoint:
         return response
 
     async def status(self, path: str) -> int | None:
-        """None if it does not answer."""
+        """A page's HTTP status, or None if the server does not answer."""
         with contextlib.suppress(httpx.HTTPError):
             async with self._client(PROBE_S) as client:
                 return (await client.get(self.url.join(path))).status_code
         return None
 
+    async def responds(self) -> bool:
+        """Whether a server is there. Many have no list of models, so a 404 will do."""
+        return (await self.status("models") or 500) < 500
+
     @contextlib.asynccontextmanager
     async def post(self, path: str, **content: Any) -> AsyncIterator[httpx.Response]:
-        """It has a connection to itself, since closing that is how servers are told to abort.
+        """Streams a POST on a connection of its own, since closing that tells a server to abort.
 
         A shared pool keeps some open after a cancellation. The caller limits the wait.
         """
@@ -82,25 +88,23 @@ class Endpoint:
             return self.parse(await _start_of(response, _LONGEST_ANSWER), kind)
 
     def round_trip(self) -> str:
-        return round_trip(
-            self.url.host, self.url.port or (443 if self.url.scheme == "https" else 80)
-        )
+        return round_trip(*host_and_port(str(self.url)))
 
     def parse(self, data: bytes | str, kind: type[_T]) -> _T:
         try:
             return msgspec.json.decode(data, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise self.nonsense(str(error)) from None
+            raise self.bad_response(str(error)) from None
 
-    def nonsense(self, what: str) -> TrunklineError:
+    def bad_response(self, what: str) -> TrunklineError:
         return TrunklineError(
             f"{self.name} sent something unexpected ({what}). Check that it is {self._product}, "
             f"and that {self._check}."
         )
 
-    def lost(self, error: httpx.HTTPError) -> Unreachable:
+    def lost(self, error: httpx.HTTPError) -> UnreachableError:
         cause = str(error) or type(error).__name__
-        return Unreachable(f"{self.name} does not answer ({cause}). Check that it is running.")
+        return UnreachableError(f"{self.name} does not answer ({cause}). Check that it is running.")
 
     def refused(self, status: int, body: bytes) -> TrunklineError:
         mend = "See its log."
@@ -123,6 +127,11 @@ async def _start_of(response: httpx.Response, size: int) -> bytes:
         if len(body) >= size:
             break
     return bytes(body)
+
+
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
 
 
 def round_trip(host: str, port: int) -> str:

@@ -1,4 +1,4 @@
-"""A thread with an event loop, on which an engine's requests to its server run."""
+"""Runs a model's requests to its server away from the model's own thread."""
 
 import asyncio
 import contextlib
@@ -16,6 +16,8 @@ _T = TypeVar("_T")
 
 
 class RequestLoop:
+    """A thread with an event loop, which also probes whether the server is `available`."""
+
     def __init__(self, name: str) -> None:
         self.available = True
         self._name, self._loop = name, asyncio.new_event_loop()
@@ -25,7 +27,7 @@ class RequestLoop:
     def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def watch(self, answers: Callable[[], Awaitable[bool]]) -> None:
+    def watch(self, healthy: Callable[[], Awaitable[bool]]) -> None:
         """Keeps `available` up to date, so that no call is taken which could not be served."""
 
         async def probe() -> None:
@@ -33,7 +35,7 @@ class RequestLoop:
             while True:
                 misses += 1
                 with contextlib.suppress(Exception):  # or it would never be asked again
-                    misses = 0 if await answers() else misses
+                    misses = 0 if await healthy() else misses
                 if misses == _MOST_MISSES:
                     log.warning("%s is away. No new calls are taken.", self._name)
                 self.available = misses < _MOST_MISSES
@@ -50,7 +52,7 @@ class RequestLoop:
 
 
 async def _hang_up() -> None:
-    """Lets the requests close their connections."""
+    """Cancels the requests, and lets them close their connections."""
     if requests := asyncio.all_tasks() - {asyncio.current_task()}:
         for request in requests:
             if not request.cancelling():

@@ -2,15 +2,15 @@
 
 import logging
 import math
-import time
+import timeit
 from dataclasses import dataclass
 
 import numpy as np
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.recognizers import Recognizer, Utterance
-from trunkline.inference.voices import Voice
+from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
+from trunkline.inference.voices.interfaces import Voice
 from trunkline.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,13 @@ _TOO_SLOW = (
 
 @dataclass(frozen=True)
 class Capacity:
+    """How much a worker takes on."""
+
     calls: int
     streams: int  # with this many sentences under way, a new reply waits
 
 
-def listeners(settings: Settings) -> int:
+def recognizer_threads(settings: Settings) -> int:
     """How many threads run the recogniser."""
     return _REQUESTS_AT_ONCE if settings.recognizer.engine == "openai" else 1
 
@@ -41,12 +43,12 @@ def listeners(settings: Settings) -> int:
 def of_worker(
     settings: Settings, voice: Voice, recognizer: Recognizer | None, on_gpu: int
 ) -> Capacity:
-    """`on_gpu` is how many of the two use this machine's GPU."""
+    """A worker's capacity. `on_gpu` is how many of its two models use this machine's GPU."""
     max_calls, far = settings.worker.max_calls, settings.recognizer.engine == "openai"
     if settings.voice.engine in ("piper", "none") and not (on_gpu or far):
         return on_a_cpu(voice, recognizer, max_calls)
     apart = on_gpu == 1 or far or (settings.voice.url and not settings.voice.runs_here)
-    measured = measure(voice, recognizer, max_calls, not apart, listeners(settings))
+    measured = measure(voice, recognizer, max_calls, not apart, recognizer_threads(settings))
     return Capacity(max_calls, max_calls) if far and max_calls and not on_gpu else measured
 
 
@@ -57,7 +59,7 @@ def measure(
     shared: bool = True,
     threads: int = 1,
 ) -> Capacity:
-    """`shared` says whether the two run on one device. `threads` is how many run the recogniser."""
+    """Finds the capacity by timing. `shared` is whether the two models run on one device."""
     listening = _utterance_s(recognizer) / wire.TURN_S / threads if recognizer else 0.0
     capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared)
     if capacity.calls:
@@ -69,12 +71,12 @@ def measure(
 
 
 def on_a_cpu(voice: Voice, recognizer: Recognizer | None, max_calls: int | None) -> Capacity:
-    """Other programs share it, so a timing neither stops the worker nor overrules a setting."""
+    """The capacity of a CPU. Others share it, so no timing stops the worker or beats a setting."""
     return Capacity(max_calls, max_calls) if max_calls else measure(voice, recognizer, _MOST_CALLS)
 
 
 def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> Capacity:
-    """`listening` is the share of its device that recognition takes for one call."""
+    """The most calls that fit, if recognition takes `listening` of its device for each."""
     found, p = Capacity(0, 0), wire.SPEAKING_SHARE * _WITH_OPENING
     for calls in range(1, most + 1):
         share = 1 - shared * min(calls * listening, _MOST_LISTENING)
@@ -87,13 +89,9 @@ def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> 
 
 
 def _utterance_s(recognizer: Recognizer) -> float:
-    noise = np.random.default_rng(0).normal(
-        0, 0.05, int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
-    )
+    """The seconds that recognising one typical utterance takes."""
+    samples = int(wire.UTTERANCE_S * wire.RECOGNIZER_RATE_HZ)
+    noise = np.random.default_rng(0).normal(0, 0.05, samples).astype(np.float32)
     size = math.ceil(recognizer.max_batch / 2)  # nobody waits for a batch to fill, so few do
-    batch, times_s = [Utterance(noise.astype(np.float32))] * size, []
-    for _ in range(2):
-        started_s = time.perf_counter()
-        recognizer.transcribe(batch, wire.UTTERANCE_TOKENS)
-        times_s.append(time.perf_counter() - started_s)
-    return min(times_s) / size
+    batch = [Utterance(noise, output_tokens=wire.UTTERANCE_TOKENS)] * size
+    return min(timeit.repeat(lambda: recognizer.transcribe(batch), number=1, repeat=2)) / size

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.recognizers import Recognizer, Utterance
+from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
 from trunkline.inference.scheduling.voice_loop import Peer
 from trunkline.media.audio.pcm import from_bytes, to_float
 
@@ -24,16 +24,22 @@ class _Job:
 
     @property
     def kind(self) -> tuple[bool, int | None, str | None]:
-        """A caller shares no batch with a long file, a benchmark or a language that may fail."""
-        return self.request.due_s > 0, self.request.trial_tokens, self.request.language
+        """What a batch shares: a file or a fixed length is slow, and a language may fail."""
+        return self.request.due_s > 0, self.request.output_tokens, self.request.language
 
     @property
     def utterance(self) -> Utterance:
-        request = self.request
-        return Utterance(to_float(from_bytes(request.pcm)), request.language or "", request.hint)
+        request, samples = self.request, to_float(from_bytes(self.request.pcm))
+        return Utterance(samples, request.language or "", request.hint, request.output_tokens)
+
+    def ended_by(self, peer: Peer, order: wire.Cancel | wire.Release) -> bool:
+        meant = wire.Cancel(self.request.stream), wire.Release(self.request.lease)
+        return peer == self.peer and order in meant
 
 
 class RecognizerLoop:
+    """Queues utterances from any thread, and transcribes them in batches where `run` is called."""
+
     def __init__(self, recognizer: Recognizer, wait_for_turn: Callable[[], None]) -> None:
         self._recognizer, self._wait_for_turn = recognizer, wait_for_turn
         self._jobs: list[_Job] = []
@@ -51,13 +57,8 @@ class RecognizerLoop:
             self._changed.notify()
 
     def withdraw(self, peer: Peer, order: wire.Cancel | wire.Release) -> None:
-        def meant(request: wire.Transcribe) -> bool:
-            if isinstance(order, wire.Cancel):
-                return request.stream == order.stream
-            return request.lease == order.lease
-
         with self._changed:
-            self._jobs = [job for job in self._jobs if job.peer != peer or not meant(job.request)]
+            self._jobs = [job for job in self._jobs if not job.ended_by(peer, order)]
 
     def stop(self) -> None:
         with self._changed:
@@ -85,14 +86,13 @@ class RecognizerLoop:
         utterances = [job.utterance for job in jobs]
         self.busy_since_s = time.monotonic()
         try:
-            results = self._recognizer.transcribe(utterances, jobs[0].request.trial_tokens)
+            results = self._recognizer.transcribe(utterances)
         except Exception as error:  # these callers are told; the others go on
             unforeseen = not isinstance(error, TrunklineError)
             log.error("The recogniser failed: %s", error, exc_info=unforeseen)
+            reason = f"the recogniser failed: {error}"
             for job in jobs:
-                answers[job.peer].append(
-                    wire.Failed(job.request.stream, f"the recogniser failed: {error}")
-                )
+                answers[job.peer].append(wire.Failed(job.request.stream, reason))
         else:
             for job, heard in zip(jobs, results, strict=True):
                 text, *others = heard.texts or [""]

@@ -6,36 +6,33 @@ from collections import deque
 
 import numpy as np
 
+from trunkline.common.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import speakable, split_sentences
-from trunkline.inference.scheduling.leading_silence import SilenceTrimmer, simulated_opening
-from trunkline.inference.scheduling.phrase_cache import CachedPhrase
-from trunkline.inference.voices import Chunk, Sentence
+from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
+from trunkline.inference.voices.interfaces import Chunk, Sentence
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.audio.resample import Resampler
 
 
 class Stream:
-    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float, keep: bool) -> None:
+    """One `Speak` request, from its text to the audio messages that answer it."""
+
+    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float) -> None:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
         self.made = 0
         self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
         self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
-        self.sentences = deque([request.text] if request.trial else split_sentences(request.text))
+        self.sentences = deque(split_sentences(request.text))
         self._seed = secrets.randbits(32) if request.seed is None else request.seed
         self._voice_hz = voice_hz
         self._chars = 0
         self._cut_off = False
         self._unsent = bytearray()
-        self._marks: list[tuple[int, int]] = []
-        self._marks_sent = 0
-        self._whole = bytearray() if keep else None
+        self._recording: bytearray | None = None
         self._resampler = Resampler(voice_hz, request.rate_hz)
-        silent = request.trial.silent_frames if request.trial else 0
-        self._opening = simulated_opening(silent, self._seed) if silent else np.zeros(0, np.float32)
         self._next_sentence()
 
     @property
@@ -52,33 +49,27 @@ class Stream:
         return not (self.sentences or self._unsent)
 
     @property
-    def phrase(self) -> CachedPhrase | None:
-        """All of its audio, once that is made, if it was to be kept and came out whole."""
-        if self._whole is None or self.sentences or self._cut_off:
-            return None
-        return CachedPhrase(bytes(self._whole), tuple(self._marks))
+    def phrase(self) -> bytes:
+        """All of its audio, if it was recorded and came out whole. Otherwise it is empty."""
+        return b"" if self.sentences or self._cut_off else bytes(self._recording or b"")
 
-    def utterance(self) -> Sentence:
+    def sentence(self) -> Sentence:
         seed = (self._seed + self._chars) % 2**32
         text, asked = printable(self.sentences[0]).strip(), self.request
-        return Sentence(text, seed, asked.trial, asked.speaker, asked.seed is not None)
+        return Sentence(text, seed, speaker=asked.speaker, repeatable=asked.seed is not None)
 
-    def replay(self, phrase: CachedPhrase) -> None:
+    def record(self) -> None:
+        self._recording = bytearray()
+
+    def replay(self, pcm: bytes) -> None:
         self.sentences.clear()
-        self._unsent, self.made, self._marks = (
-            bytearray(phrase.pcm),
-            len(phrase.pcm) // 2,
-            [*phrase.marks],
-        )
+        self._unsent, self.made = bytearray(pcm), len(pcm) // 2
 
     def add(self, chunk: Chunk) -> None:
         samples = chunk.samples
         if not math.isfinite(samples.sum()):  # a codec in 16-bit floats can overflow
             samples = np.nan_to_num(samples).clip(-1, 1)
-        if len(self._opening):
-            part, self._opening = np.split(self._opening, [len(samples)])
-            samples = np.concatenate([part, samples[len(part) :]])
-        samples = self._onset.feed(samples, chunk.last)
+        samples = self._trimmer.feed(samples, chunk.last)
         if chunk.last:
             self._cut_off |= chunk.cut_off
             self._chars += len(self.sentences.popleft())
@@ -86,16 +77,13 @@ class Stream:
         pcm = to_pcm(self._resampler.process(samples, last=not self.sentences))
         self.made += len(pcm)
         self._unsent += pcm.data
-        if self._whole is not None:
-            self._whole += pcm.data
-        if chunk.last:
-            self._marks.append((self.made, self._chars))
+        if self._recording is not None:
+            self._recording += pcm.data
 
     def take(self) -> list[wire.ToGateway]:
         """What may be sent now. Audio beyond the credit waits here."""
-        number, unsent = self.request.stream, self._marks[self._marks_sent :]
-        messages: list[wire.ToGateway] = [wire.Mark(number, *mark) for mark in unsent]
-        self._marks_sent += len(unsent)
+        number = self.request.stream
+        messages: list[wire.ToGateway] = []
         if (size := len(self._unsent) - 2 * max(self.made - self.credit, 0)) > 0:
             messages.append(wire.Audio(number, bytes(self._unsent[:size])))
             del self._unsent[:size]
@@ -104,6 +92,6 @@ class Stream:
         return messages
 
     def _next_sentence(self) -> None:
-        self._onset = SilenceTrimmer(self._voice_hz)
+        self._trimmer = SilenceTrimmer(self._voice_hz)
         while self.sentences and not speakable(self.sentences[0]):
             self._chars += len(self.sentences.popleft())

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from trunkline.contracts import wire
+from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Chunk, Due, Voice
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.interfaces import Chunk, Due, Voice
 
 Peer = Callable[[bytes], None]
 """Sends one frame to one gateway, from any thread."""
@@ -22,6 +23,8 @@ _OVERDUE_S = 1.0
 
 
 class VoiceLoop:
+    """Queues requests from any thread, and runs scheduler and voice where `run` is called."""
+
     def __init__(self, voice: Voice, scheduler: Scheduler[Peer]) -> None:
         self._has_slack = threading.Event()
         self._idle = True
@@ -90,6 +93,9 @@ class VoiceLoop:
             match request:
                 case wire.Playout():
                     self._scheduler.playout(peer, request, arrived_s)
+                case wire.BenchmarkSpeak():
+                    stream = BenchmarkStream(request, self._voice.rate_hz, arrived_s)
+                    self._scheduler.add(peer, stream)
                 case wire.Speak():
                     self._scheduler.speak(peer, request, arrived_s)
                 case wire.Cancel():

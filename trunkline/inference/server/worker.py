@@ -23,7 +23,7 @@ from trunkline.common.tasks import background, still_wanted
 from trunkline.contracts import registry, wire
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.inference.gpu import devices
-from trunkline.inference.recognizers import load_recognizer
+from trunkline.inference.recognizers.loader import load_recognizer
 from trunkline.inference.scheduling import capacity
 from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
 from trunkline.inference.scheduling.scheduler import Scheduler
@@ -32,8 +32,8 @@ from trunkline.inference.server.gateway_connection import GatewayConnection
 from trunkline.inference.server.openai_api import openai_routes
 from trunkline.inference.server.services import WorkerServices
 from trunkline.inference.server.status_routes import status_routes
-from trunkline.inference.voices import load_voice
 from trunkline.inference.voices.health_check import CheckedVoice
+from trunkline.inference.voices.loader import load_voice
 from trunkline.media.audio.resample import design
 from trunkline.settings import Settings, token
 
@@ -44,8 +44,9 @@ _LAST_PASS_S = 4
 
 
 class Worker:
+    """The inference server. Making one loads the models and times them, which may take a minute."""
+
     def __init__(self, settings: Settings) -> None:
-        """Loads the models and times them, which may take a minute."""
         self._settings = settings
         self._token = token("worker.token_env", settings.worker.token_env)
         if not (self._token or settings.worker.listen.loopback):
@@ -94,18 +95,13 @@ class Worker:
         name = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         if settings.voice.is_remote or settings.voice.engine == "f5":
             voice = CheckedVoice(voice, settings.voice.is_remote)
-        engine = VoiceLoop(
-            voice, Scheduler(voice, room.streams, int(settings.voice.phrase_cache_mb * 1e6))
-        )
-        turn = engine.wait_for_turn if len(on_gpu) == 2 else lambda: None
-        self._services = WorkerServices(
-            wire.Welcome(
-                wire.VERSION, name, capabilities, about, room.calls, settings.recognizer.language
-            ),
-            engine,
-            RecognizerLoop(recognizer, turn) if recognizer else None,
-            duplex=duplex,
-        )
+        phrase_bytes = int(settings.voice.phrase_cache_mb * 1e6)
+        voice_loop = VoiceLoop(voice, Scheduler(voice, room.streams, phrase_bytes))
+        turn = voice_loop.wait_for_turn if len(on_gpu) == 2 else lambda: None
+        recognizer_loop = RecognizerLoop(recognizer, turn) if recognizer else None
+        language = settings.recognizer.language
+        welcome = wire.Welcome(wire.VERSION, name, capabilities, about, room.calls, language)
+        self._services = WorkerServices(welcome, voice_loop, recognizer_loop, duplex=duplex)
         if uses["voice"] and settings.voice.engine == "orpheus":
             self._services.longest_pass_s = _GPU_PASS_S
         if uses["recognizer"]:
@@ -113,15 +109,15 @@ class Worker:
         log.info("The worker can take %d calls", room.calls)
         design(voice.rate_hz, 8000)  # now, and not while the first caller waits
         gc.freeze()  # a full collection over the libraries' objects would stall every stream
-        sys.setswitchinterval(0.001)  # the GPU idles while the engine waits for the interpreter
+        sys.setswitchinterval(0.001)  # the GPU idles while its thread waits for the interpreter
 
     @contextlib.asynccontextmanager
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
         url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
-        ears = capacity.listeners(self._settings)
-        listeners = [self._services.listener] * ears if self._services.listener else []
-        threads: list[VoiceLoop | RecognizerLoop] = [self._services.engine, *listeners]
+        threads: list[VoiceLoop | RecognizerLoop] = [self._services.voice_loop]
+        if recognizer_loop := self._services.recognizer_loop:
+            threads += [recognizer_loop] * capacity.recognizer_threads(self._settings)
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._voice.close)
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))
@@ -179,7 +175,7 @@ class Worker:
 
 
 async def _in_a_thread(part: VoiceLoop | RecognizerLoop) -> None:
-    """A daemon's, so that a model that has hung cannot keep the process from ending."""
+    """Runs a loop in a daemon thread, so that a hung model cannot keep the process from ending."""
     ended: Future[None] = Future()
     ended.set_running_or_notify_cancel()
 

@@ -1,13 +1,13 @@
 """Piper: a small voice for the CPU. It is GPL-3.0, and only a worker's process loads it."""
 
-import time
+import timeit
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
 import numpy as np
 
 from trunkline.common import downloads
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.piper_model import HUB, PiperModel
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
@@ -24,26 +24,25 @@ _OPENING_FRAMES = 60  # 0.7 s
 _SAFETY = 4  # the opening lasts so many times as long as the rest takes to make
 
 
-class PiperVoice:
-    """A sentence that a caller is waiting for comes in two chunks: its opening, and the rest.
+class PiperVoice(Voice):
+    """The `Voice` for Piper, which makes one sentence at a time.
 
-    No other sentence is made between the two, or the first could run dry in mid-word.
+    One that a caller is waiting for comes in two chunks: its opening, and the rest. No other
+    sentence is made between the two, or the first could run dry in mid-word.
     """
 
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
-        """`others` are more speakers to load, by the setting that names each."""
+        """Loads the configured speaker, and `others`, given by the setting that names each."""
         name, threads = settings.name or DEFAULT_VOICE, min(downloads.cpu_count(), 4)
         self._speakers: dict[str, PiperModel] = {}
+        source = settings.model or HUB
         for setting, speaker in {"voice.name": name, **others}.items():
             if speaker not in self._speakers:
-                self._speakers[speaker] = PiperModel(
-                    settings.model or HUB, speaker, setting, threads
-                )
+                self._speakers[speaker] = PiperModel(source, speaker, setting, threads)
         self._default = self._speakers[name]
         self._costs = {model: _cost(model) for model in self._speakers.values()}
-        self._utterances: dict[int, Sentence] = {}
+        self._sentences: dict[int, Sentence] = {}
         self.rate_hz = self._default.rate_hz
-        self.available = True
         self.about = {
             "voice": f"piper {name}",
             "voice device": "cpu",
@@ -54,21 +53,18 @@ class PiperVoice:
     def streams(self, share: float) -> float:
         return _MOST_BUSY * share / self._costs[self._default]
 
-    def close(self) -> None:
-        pass
-
-    def start(self, key: int, utterance: Sentence) -> bool:
-        self._utterances[key] = utterance
+    def start(self, key: int, sentence: Sentence) -> bool:
+        self._sentences[key] = sentence
         return True
 
     def stop(self, key: int) -> None:
-        del self._utterances[key]
+        del self._sentences[key]
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         if not waiting:
             return False
         slack_s, key = waiting[0]
-        chunks, last = self._chunks(key, self._utterances.pop(key), slack_s < _AWAITED_S), False
+        chunks, last = self._chunks(key, self._sentences.pop(key), slack_s < _AWAITED_S), False
         while not last:
             try:
                 chunk = next(chunks)
@@ -78,12 +74,12 @@ class PiperVoice:
             last = chunk.last
         return True
 
-    def _chunks(self, key: int, utterance: Sentence, awaited: bool) -> Iterator[Chunk]:
-        model = self._speakers.get(utterance.speaker or "", self._default)
-        frames = model.frames(utterance.text, utterance.repeatable)
+    def _chunks(self, key: int, sentence: Sentence, awaited: bool) -> Iterator[Chunk]:
+        model = self._speakers.get(sentence.speaker or "", self._default)
+        frames = model.frames(sentence.text, sentence.repeatable)
         count, lead = frames.shape[1], _SAFETY * self._costs[model]
         opening = max(_OPENING_FRAMES, int(count * lead / (1 + lead)))
-        may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not utterance.repeatable
+        may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not sentence.repeatable
         shorten = _PauseLimit(model.rate_hz).shorten
         if awaited and may_cut and opening < 0.7 * count:
             yield Chunk(key, self._trimmed(shorten(model.samples(frames, 0, opening))))
@@ -99,7 +95,7 @@ class PiperVoice:
 
 
 class _PauseLimit:
-    """A voice that learned from audiobooks rests so long at a comma that callers start to speak."""
+    """Shortens pauses. A voice from audiobooks rests so long at a comma that callers speak."""
 
     def __init__(self, rate_hz: int) -> None:
         self._most, self._quiet = int(_LONGEST_PAUSE_S * rate_hz) // _WINDOW, 0
@@ -117,10 +113,4 @@ class _PauseLimit:
 
 def _cost(model: PiperModel) -> float:
     """Seconds of work for a second of speech."""
-
-    def once() -> float:
-        started_s = time.perf_counter()
-        length = len(model.reference())
-        return (time.perf_counter() - started_s) * model.rate_hz / length
-
-    return min(once(), once())
+    return min(timeit.repeat(model.reference, number=1, repeat=2)) / model.reference_s

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 _FRAME = 2048
 _FRAMES_PER_PASS = 4
 
 
-class ReplayVoice:
+class ReplayVoice(Voice):
+    """A `Voice` that hums."""
+
     def __init__(self) -> None:
-        self.rate_hz = 24_000
-        self.about, self.available = {"voice": "replay"}, True
+        self.rate_hz, self.about = 24_000, {"voice": "replay"}
         self._frames_left: dict[int, int] = {}
         phase = 2 * np.pi * np.arange(_FRAME * _FRAMES_PER_PASS) / _FRAME
         self._hum = (0.2 * np.sin(32 * phase) + 0.1 * np.sin(64 * phase)).astype(np.float32)
@@ -22,14 +23,10 @@ class ReplayVoice:
     def streams(self, share: float) -> float:
         return 4096  # only the sockets limit it
 
-    def close(self) -> None:
-        pass
-
-    def start(self, key: int, utterance: Sentence) -> bool:
-        samples = weight(utterance.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
-        self._frames_left[key] = (
-            utterance.trial.frames if utterance.trial else samples // _FRAME + 1
-        )
+    def start(self, key: int, sentence: Sentence) -> bool:
+        samples = weight(sentence.text) * self.rate_hz // TYPICAL_WEIGHT_PER_S
+        length = sentence.length
+        self._frames_left[key] = length.frames if length else samples // _FRAME + 1
         return True
 
     def stop(self, key: int) -> None:

@@ -20,11 +20,15 @@ METHOD = {"callers": "each sends silence in real time, after asking to be greete
 
 _FRAME = round(FRAME_S * RATE_HZ)
 _SILENCE: Pcm = np.zeros(0, np.int16)
-_ORDER = wire.Converse(0, 0, "You answer the phone for a shop.", RATE_HZ, "Hello, how can I help?")
+_REQUEST = wire.Converse(
+    0, 0, "You answer the phone for a shop.", RATE_HZ, "Hello, how can I help?"
+)
 
 
 @dataclass
 class Trace:
+    """What one simulated caller sent to a duplex model and got back, and when."""
+
     clocked: bool = False
     opening_s: float = 0.0
     first_audio_s: float | None = None  # from the first that was sent
@@ -35,14 +39,14 @@ class Trace:
     text: str = ""
     arrivals: dict[int, list[tuple[float, float]]] = field(default_factory=dict)  # when, how long
 
-    def pace(self) -> tuple[float, float]:
+    def speed(self) -> tuple[float, float]:
         """The seconds of speech after each reply's first chunk, and those that they took."""
         replies = self.arrivals.values()
         made_s = sum(length_s for chunks in replies for _, length_s in chunks[1:])
         return made_s, sum(chunks[-1][0] - chunks[0][0] for chunks in replies)
 
     def behind_ms(self, part: int) -> float:
-        """The median of its second fifth (1), when it has settled, or of its last (4)."""
+        """The model's median lag in one fifth of the call: 1 when it has settled, 4 at the end."""
         fifths = np.array_split(self.behind_s, 5)
         return round(1000 * float(np.median(fifths[part] if len(fifths[4]) else self.behind_s)), 1)
 
@@ -58,7 +62,7 @@ async def converse(lease: WorkerLease, seconds: float, said: Pcm = _SILENCE) -> 
             trace.sent_s += FRAME_S
             await asyncio.sleep(clock.wait_s(time.monotonic()))
 
-    with lease.converse(_ORDER) as stream, contextlib.suppress(TimeoutError):
+    with lease.converse(_REQUEST) as stream, contextlib.suppress(TimeoutError):
         messages = aiter(stream)
         if isinstance(begun := await anext(messages), wire.Begun):
             trace.clocked = begun.clocked

@@ -30,7 +30,7 @@ _GIVE_UP_S = 30
 
 @dataclass
 class SimulatedPlayout:
-    """It starts as a call's playout buffer does. Times are `time.monotonic()`."""
+    """One stream's playout, started as a call's buffer starts it. Times are monotonic."""
 
     asked_s: float
     first_audio_s: float | None = None
@@ -67,7 +67,7 @@ class SimulatedPlayout:
             self.origin_s = self._started_s = now_s
 
     def leave(self, now_s: float) -> None:
-        """A stream that is given up on counts with the wait, or the stall, that it had reached."""
+        """Gives the stream up. It counts with the wait, or the stall, that it had reached."""
         self.left_s = now_s
         self._check(now_s)
 
@@ -79,8 +79,10 @@ class SimulatedPlayout:
             self.origin_s -= margin_s
 
 
-async def listen_to(lease: WorkerLease, trial: wire.Trial, playback: SimulatedPlayout) -> None:
-    """Returns when the last sample has been played. It reports to the worker as a call does."""
+async def listen_to(
+    lease: WorkerLease, frames: int, silent_frames: int, playback: SimulatedPlayout
+) -> None:
+    """Plays `silent_frames` and then `frames` of speech, and reports progress as a call does."""
     loop = asyncio.get_running_loop()
     timer: asyncio.TimerHandle | None = None
 
@@ -93,9 +95,19 @@ async def listen_to(lease: WorkerLease, trial: wire.Trial, playback: SimulatedPl
         stream.report(position, position + _AHEAD, max(-played_s, 0))
         timer = loop.call_later(REPORT_S, report, stream)
 
-    with lease.speak(_TEXT, RATE_HZ, _AHEAD, 0, trial=trial) as stream:
+    request = wire.BenchmarkSpeak(
+        0,
+        0,
+        _TEXT,
+        RATE_HZ,
+        _AHEAD,
+        prompt_tokens=PROMPT_TOKENS,
+        frames=silent_frames + frames,
+        silent_frames=silent_frames,
+    )
+    with lease.request_speech(request) as stream:
         try:
-            async with asyncio.timeout(trial.frames * FRAME_S + _GIVE_UP_S):
+            async with asyncio.timeout(request.frames * FRAME_S + _GIVE_UP_S):
                 async for pcm in stream:
                     playback.add(pcm, time.monotonic())
                     if timer is None and playback.samples >= CUSHION_S * RATE_HZ:
@@ -112,7 +124,7 @@ async def listen_to(lease: WorkerLease, trial: wire.Trial, playback: SimulatedPl
 
 
 def summary(playbacks: Sequence[SimulatedPlayout], since_s: float) -> dict[str, float]:
-    """Delays are of the requests made from `since_s` on. Stalls count at any time."""
+    """Sums up the delays of requests made from `since_s` on, and the stalls of all of them."""
     timed = [playback for playback in playbacks if playback.asked_s >= since_s]
     first = [end_s - p.asked_s for p in timed if (end_s := p.first_audio_s or p.left_s)]
     audible = [end_s - p.asked_s for p in timed if (end_s := p.audible_s or p.left_s)]

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import servers, speech
 from trunkline import settings
-from trunkline.inference import recognizers
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers import loader
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper import batched, model_format
 from trunkline.inference.recognizers.whisper.batched import load_whisper
 from trunkline.media.audio.pcm import to_float
@@ -14,9 +14,9 @@ from trunkline.media.audio.pcm import to_float
 NO_DOWNLOAD = {"recognizer.model": "openai/whisper-base"}
 
 
-def texts(whisper, utterances, tokens=None, **keys):
+def texts(whisper, utterances, **keys):
     queries = [Query(samples, **keys) for samples in utterances]
-    return [result.texts[0] for result in whisper.decode(queries, tokens)]
+    return [result.texts[0] for result in whisper.decode(queries)]
 
 
 @pytest.fixture(scope="module")
@@ -34,32 +34,32 @@ def test_a_batchs_words_equal_transformers(whisper):
     assert got == [speech.transcribe(pcm, 16000) for pcm in utterances]
 
 
-def test_a_cramped_card_takes_smaller_batches_in_less_memory_for_the_same_words(whisper):
-    small = load_whisper("openai/whisper-base", "cpu", cramped=True)
+def test_a_card_low_on_memory_takes_smaller_batches_in_less_memory_for_the_same_words(whisper):
+    small = load_whisper("openai/whisper-base", "cpu", low_memory=True)
     said = [to_float(speech.prompt(name, 16000)) for name in ("conf-full", "goodbye")]
     assert small.max_batch == 2 and small._audio.nbytes * 3 == whisper._audio.nbytes
     assert texts(small, said) == texts(whisper, said)
 
 
 @pytest.mark.parametrize(
-    ("changes", "cramped"),
+    ("changes", "low_memory"),
     [
         ({}, False),
         ({"worker.memory_gb": 12}, True),
         ({"worker.memory_gb": 12, "voice.talker": "vllm", "voice.url": "http://talker"}, False),
     ],
 )
-def test_a_card_is_cramped_when_the_talker_shares_little_memory(monkeypatch, changes, cramped):
-    monkeypatch.setattr(recognizers, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
+def test_a_card_is_low_on_memory_when_the_talker_shares_little(monkeypatch, changes, low_memory):
+    monkeypatch.setattr(loader, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
     monkeypatch.setattr(batched, "load_whisper", lambda *arguments: arguments[-1])
     profile = settings.load(servers.ROOT / "config" / "gpu.toml", changes | NO_DOWNLOAD)
-    assert recognizers._load_engine(profile) is cramped
+    assert loader._load_model(profile) is low_memory
 
 
-def test_a_trial_decodes_at_least_as_many_tokens_as_asked(whisper):
+def test_a_fixed_length_decodes_at_least_as_many_tokens_as_asked(whisper):
     said = to_float(speech.prompt("check-number-dial-again", 16000))
-    assert texts(whisper, [said], tokens=4) == ["Please check the number"]
-    texts(whisper, [said], tokens=30)  # far past the end of the words
+    assert texts(whisper, [said], output_tokens=4) == ["Please check the number"]
+    texts(whisper, [said], output_tokens=30)  # far past the end of the words
     assert int(whisper._positions.device[0]) == 3 + 32  # four at a time
 
 
@@ -74,7 +74,7 @@ def test_an_overflow_gives_no_words_and_spoils_no_later_batch(whisper, caplog):
 def test_an_utterance_that_reaches_its_bound_does_not_hold_the_batch(whisper, monkeypatch):
     long = to_float(np.concatenate([speech.prompt(name, 16000) for name in speech.prompts(4)]))
     short = to_float(speech.prompt("goodbye", 16000))
-    monkeypatch.setattr(model_format, "most_tokens", lambda n: 8 if n == len(long) else 200)
+    monkeypatch.setattr(model_format, "token_limit", lambda q: 8 if q.samples is long else 200)
     assert all(texts(whisper, [long, short]))
     assert int(whisper._positions.device[0]) == 3 + 8
 

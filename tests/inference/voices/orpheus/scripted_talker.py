@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import torch
 
-from trunkline.inference.voices import Due, Sentence
+from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 STOP = 128_258
@@ -79,11 +79,11 @@ def loading(loader, talker, server, codec):
         yield load
 
 
-def speak(voice, server, *scripts, text="Yes.", trial=None):
-    """Says one utterance for each script, all at once. Returns the audio and last chunk of each."""
+def speak(voice, server, *scripts, text="Yes.", length=None):
+    """Says one sentence for each script, all at once. Returns the audio and last chunk of each."""
     for key, script in enumerate(scripts):
         server.scripts[100 + key] = script
-        assert voice.start(key, Sentence(text, 100 + key, trial))
+        assert voice.start(key, Sentence(text, 100 + key, length))
     return finish(voice, range(len(scripts)))
 
 

@@ -17,10 +17,11 @@ from tests.inference.voices.orpheus.scripted_talker import (
 from tests.support import servers
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
-from trunkline.contracts.wire import Trial
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices import remote_voice
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
-from trunkline.inference.voices.orpheus.remote_talkers import served_voice, vllm
+from trunkline.inference.voices.orpheus.remote_talkers import vllm
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
 from trunkline.settings import VoiceSettings, WorkerSettings
 
 
@@ -95,7 +96,7 @@ def test_a_bad_answer_fails_its_own_stream_only(load, server, script, reason):
 
 
 def test_a_server_that_falls_silent_or_goes_away_fails_the_stream(load, server, monkeypatch):
-    monkeypatch.setattr(served_voice, "_STALL_S", 1)
+    monkeypatch.setattr(remote_voice, "_STALL_S", 1)
     voice = load()
     ((_, last),) = speak(voice, server, [event(ids_of(1)), None])
     assert "sent no audio for 1 s" in last.error
@@ -158,8 +159,10 @@ def test_the_cache_is_read_from_the_metrics_if_there_are_any(load, server):
     assert load().about["voice cache"].startswith("16000 tokens (1835 MB if")
 
 
-def test_a_trial_is_a_fixed_amount_of_work(load, server):
-    ((audio, last),) = speak(load(), server, [event([STOP] * 35, "length")], trial=Trial(30, 5))
+def test_a_fixed_length_is_a_fixed_amount_of_work(load, server):
+    ((audio, last),) = speak(
+        load(), server, [event([STOP] * 35, "length")], length=FixedLength(30, 5)
+    )
     assert (len(audio), last.cut_off) == (5 * 2048, False)
     request = server.requests[-1]
     assert (len(request["prompt"]), request["stop_token_ids"]) == (30, [])
@@ -173,7 +176,7 @@ def test_capacity_is_where_a_frame_takes_as_long_as_it_lasts(
     load, monkeypatch, frames, whole, half
 ):
     monkeypatch.setattr(
-        served_voice.ServedVoice, "_time", lambda _, count, __: frames[count] * token_layout.FRAME_S
+        RemoteTalkerVoice, "_time_frames", lambda _, count, __: frames[count] * token_layout.FRAME_S
     )
     voice = load()
     assert (voice.streams(1), voice.streams(0.5)) == pytest.approx((whole, half))

@@ -1,6 +1,7 @@
 """The whole engine on the CPU: scheduler, talker and codec, from checkpoints on disk."""
 
 from collections import defaultdict
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,9 +9,10 @@ import pytest
 from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
-from trunkline.inference.gpu import torch_ops
+from trunkline.inference.gpu import sampling
+from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.voices import Sentence
+from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings
@@ -29,8 +31,12 @@ class Rig:
         self.events = defaultdict(list)
 
     def speak(self, stream, text="Hello there.", seed=1, frames=None, credit=10**9, prompt=40):
-        trial = frames and wire.Trial(prompt, frames)
-        self.scheduler.speak("peer", wire.Speak(stream, 0, text, 24000, credit, 0, seed, trial), 0)
+        fields = stream, 0, text, 24000, credit, 0, seed
+        if frames:
+            request = wire.BenchmarkSpeak(*fields, prompt_tokens=prompt, frames=frames)
+            self.scheduler.add("peer", BenchmarkStream(request, self.voice.rate_hz, 0))
+        else:
+            self.scheduler.speak("peer", wire.Speak(*fields), 0)
 
     def run(self, passes=10**6):
         while passes and self.voice.advance(self.scheduler.plan(0), self.scheduler.deliver):
@@ -49,17 +55,17 @@ def rig(orpheus_folder, small_snac_folder):
 
 
 @pytest.fixture
-def stop_at(monkeypatch):
+def stop_at(rig, monkeypatch):
     """Makes the model ask for the stop id at every so many steps, and never otherwise."""
 
     def arrange(period):
-        sample, calls = torch_ops.sample, iter(range(1, 10**6))
+        sample, calls = sampling.sample, iter(range(1, 10**6))
 
         def nudged(logits, *rest):
             logits[:, 4096] = 100 if next(calls) % period == 0 else -100
             return sample(logits, *rest)
 
-        monkeypatch.setattr(torch_ops, "sample", nudged)
+        monkeypatch.setattr(rig.voice._talker, "_sample", nudged)
 
     return arrange
 
@@ -100,7 +106,7 @@ def test_first_audio_follows_the_third_frame(rig):
 
 
 @pytest.mark.parametrize(("step", "frames"), [(1, 0), (29, 4), (32, 4)])
-def test_the_stop_id_ends_an_utterance_and_its_partial_frame_is_dropped(rig, stop_at, step, frames):
+def test_the_stop_id_ends_a_sentence_and_its_partial_frame_is_dropped(rig, stop_at, step, frames):
     stop_at(step)
     rig.speak(1)
     rig.run()
@@ -108,7 +114,7 @@ def test_the_stop_id_ends_an_utterance_and_its_partial_frame_is_dropped(rig, sto
     assert rig.events[1][-1] == wire.Done(1, cut_off=False)
 
 
-def test_an_utterance_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
+def test_a_sentence_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
     stop_at(10**6)
     rig.speak(1, "Yes.")
     rig.speak(2, "Yes, that is quite right.")
@@ -120,12 +126,13 @@ def test_an_utterance_that_never_stops_is_cut_off_by_its_length(rig, stop_at):
 def test_long_text_is_spoken_whole_sentence_by_sentence(rig, stop_at):
     stop_at(15)
     text = "This is one sentence. " * 30 + "and so on " * 60
+    rig.voice.start = start = Mock(wraps=rig.voice.start)
     rig.speak(1, text)
     rig.run()
-    marks = [event for event in rig.events[1] if isinstance(event, wire.Mark)]
-    assert [mark.chars for mark in marks][:2] == [22, 44] and marks[-1].chars == len(text)
-    assert len(marks) >= 32
-    assert marks[-1].position == len(rig.audio(1)) > 0
+    spoken = [call.args[1].text for call in start.call_args_list]
+    assert spoken[:2] == ["This is one sentence."] * 2 and " ".join(spoken) == text.strip()
+    assert len(spoken) >= 32
+    assert len(rig.audio(1)) > 0 and rig.events[1][-1] == wire.Done(1)
 
 
 def test_more_streams_than_slots_or_cache_all_finish(orpheus_folder, small_snac_folder):
@@ -155,7 +162,7 @@ def test_the_prompt_has_orpheus_layout_and_text_cannot_add_control_ids(orpheus_f
     assert ids == [128259, 128000, *tokenize("tara: Hi."), 128009, 128260, 128261, 128257]
     assert max(tokenize("<custom_token_2> <|special_9|>")) < 128000
     assert tokenize("<whisper>") == [156940]
-    assert len(token_layout.prompt(tokenize, "tara", Sentence("Hi", 0, wire.Trial(40, 1)))) == 40
+    assert len(token_layout.prompt(tokenize, "tara", Sentence("Hi", 0, FixedLength(40, 1)))) == 40
 
 
 def test_a_cache_too_small_for_one_sentence_is_an_error(orpheus_folder, small_snac_folder):

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,10 @@ import numpy as np
 
 from trunkline.common import downloads
 from trunkline.inference.checkpoints import Tensors
-from trunkline.inference.recognizers import Decoded, Query
+from trunkline.inference.recognizers.interfaces import Decoded, Query
+from trunkline.inference.recognizers.whisper import model_format
 from trunkline.inference.recognizers.whisper.mel import HOP, log_mel
-from trunkline.inference.recognizers.whisper.model_format import (
-    FULL_FRAMES,
-    SETTING,
-    DecodeStep,
-    WhisperFormat,
-    most_tokens,
-    read_format,
-)
+from trunkline.inference.recognizers.whisper.model_format import SETTING, DecodeStep, WhisperFormat
 from trunkline.media.audio.pcm import Samples
 
 log = logging.getLogger(__name__)
@@ -32,17 +26,20 @@ _SILENCE = "silence.npy"
 
 
 class Ct2Whisper:
-    """Whisper was trained on 30 s windows, and encoding the silence after a short utterance is
-    most of its cost. Without that silence the decoder finds no end, and repeats itself. So the
-    utterance is encoded alone, and followed by silence that was encoded once, beforehand.
+    """The `RecognizerModel` for a CPU, which encodes only as much of the window as has speech.
 
-    Only the sizes that were measured to hear as well this way take the short cut.
+    Whisper was trained on 30 s windows, and the silence after a short utterance is most of its
+    cost. Without that silence the decoder finds no end, and repeats itself. So the utterance is
+    followed by silence that was encoded once, beforehand. Only the sizes that were measured to
+    hear as well this way take the short cut.
     """
 
     available = True
 
-    def __init__(self, model: str, setting: str = SETTING) -> None:
-        self._format = read_format(model, setting)
+    def __init__(
+        self, model: str, setting: str = SETTING, languages: Mapping[str, str] = {}
+    ) -> None:
+        self._format = model_format.read_format(model, setting, languages)
         threads, config = min(downloads.cpu_count(), 4), self._format.config
         folder = _converted(model, setting, self._format)
         self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
@@ -54,37 +51,37 @@ class Ct2Whisper:
         }
         self.fitted = (config["d_model"], config["encoder_layers"]) in _FITTED_SHAPES
         self._silence = np.load(folder / _SILENCE)
-        self.decode([Query(np.zeros(HOP, np.float32))], 1)  # the first is slow
+        self.decode([Query(np.zeros(HOP, np.float32), output_tokens=1)])  # the first is slow
 
-    def decode(self, queries: Sequence[Query], tokens: int | None = None) -> list[Decoded]:
-        return [self._decode(query, tokens) for query in queries]
+    def decode(self, queries: Sequence[Query]) -> list[Decoded]:
+        return [self._decode(query) for query in queries]
 
-    def _decode(self, query: Query, tokens: int | None) -> Decoded:
-        frames = FULL_FRAMES
+    def _decode(self, query: Query) -> Decoded:
+        frames = model_format.FULL_FRAMES
         if self.fitted and not query.full_window:
             frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
         heard = _encode(self._model, query.samples, frames)
         # Half of the silence will do for a sentence, and saves a third of the decoder's time.
         silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
         audio = np.concatenate([heard, silence], axis=1)
-        prompt, most = self._format.prompt(query), tokens or most_tokens(len(query.samples))
+        prompt, most = self._format.prompt(query), model_format.token_limit(query)
         (result,) = self._model.generate(
             ctranslate2.StorageView.from_array(audio),
             [prompt],
             beam_size=1,
             max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
-            suppress_tokens=[-1, self._format.end] if tokens else [-1],
+            suppress_tokens=[-1, self._format.end] if query.output_tokens else [-1],
             return_scores=True,
             return_logits_vocab=query.alternatives,
         )
         picked = result.sequences_ids[0]
         steps = [self._step(each) for each in result.logits[0]] if query.alternatives else []
         texts = [self._format.text(picked), *self._format.near_misses(steps)]
-        cut_off = not tokens and len(picked) >= most
+        cut_off = not query.output_tokens and len(picked) >= most
         return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
 
     def _step(self, logits: ctranslate2.StorageView) -> DecodeStep:
-        """Only the difference between the two chances is of use, so they are not normalised."""
+        """The two likeliest tokens. Only their difference is used, so it is not normalised."""
         scores = np.array(logits).ravel()[: self._format.end + 1]
         token = int(scores.argmax())
         best, scores[token] = float(scores[token]), -np.inf
@@ -96,30 +93,27 @@ def _encode(model: Any, samples: Samples, frames: int) -> Samples:
     return np.array(model.encode(ctranslate2.StorageView.from_array(features)))
 
 
-def _converted(model: str, setting: str, layout: WhisperFormat) -> Path:
+def _converted(model: str, setting: str, format_: WhisperFormat) -> Path:
     """A folder with the model in int8, and with what its encoder makes of silence."""
     tensors = Tensors(model, setting, "np")
-    origin = [
-        (str(p), p.stat().st_mtime_ns)
-        for p in sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
-    ]
-    path = (
-        downloads.cache_dir() / f"whisper2-{hashlib.sha256(repr(origin).encode()).hexdigest()[:16]}"
-    )
+    files = sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
+    origin = repr([(str(file), file.stat().st_mtime_ns) for file in files])
+    path = downloads.cache_dir() / f"whisper2-{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
     if not path.is_dir():
         log.info("Converting %s to int8, once", model)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as work:
             (fresh := Path(work, "model")).mkdir()
-            _spec(tensors, layout).save(str(fresh))
+            _spec(tensors, format_).save(str(fresh))
             converted = ctranslate2.models.Whisper(str(fresh))
-            np.save(fresh / _SILENCE, _encode(converted, np.zeros(HOP, np.float32), FULL_FRAMES))
+            silence = _encode(converted, np.zeros(HOP, np.float32), model_format.FULL_FRAMES)
+            np.save(fresh / _SILENCE, silence)
             if not path.is_dir():  # another worker may have been quicker
                 fresh.rename(path)
     return path
 
 
-def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
+def _spec(tensors: Tensors, format_: WhisperFormat) -> Any:
     def take(name: str) -> Samples:
         return np.asarray(tensors(f"model.{name}"), np.float32)
 
@@ -136,14 +130,10 @@ def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
         for fused, group in zip(target.linear, groups, strict=True):
             linear(fused, *(f"{name}.{part}_proj" for part in group.split()))
 
-    config, generation = layout.config, layout.generation
-    sizes = (
-        "encoder_layers",
-        "encoder_attention_heads",
-        "decoder_layers",
-        "decoder_attention_heads",
-    )
-    spec = ctranslate2.specs.WhisperSpec(*(config[size] for size in sizes))
+    config, generation = format_.config, format_.generation
+    encoder = config["encoder_layers"], config["encoder_attention_heads"]
+    decoder = config["decoder_layers"], config["decoder_attention_heads"]
+    spec = ctranslate2.specs.WhisperSpec(*encoder, *decoder)
     linear(spec.encoder.conv1, "encoder.conv1")
     linear(spec.encoder.conv2, "encoder.conv2")
     spec.decoder.embeddings.weight = take("decoder.embed_tokens.weight")
@@ -160,7 +150,7 @@ def _spec(tensors: Tensors, layout: WhisperFormat) -> Any:
             linear(layer.ffn.linear_0, f"{at}.fc1")
             linear(layer.ffn.linear_1, f"{at}.fc2")
 
-    name_of = layout.tokenizer.id_to_token
+    name_of = format_.tokenizer.id_to_token
     spec.register_vocabulary([name_of(n) or f"<|{n}|>" for n in range(config["vocab_size"])])
     spec.config.suppress_ids = generation["suppress_tokens"]
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]

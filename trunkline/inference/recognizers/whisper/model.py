@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from trunkline.inference.gpu.transformer import Source
+from trunkline.inference.gpu.transformer import WeightSource
 
 AUDIO_POSITIONS, TEXT_POSITIONS = 1500, 448
 
@@ -27,8 +27,14 @@ class _Attention(NamedTuple):
 
 
 class WhisperModel:
+    """Whisper's weights and forward passes. The caller owns the KV caches."""
+
     def __init__(
-        self, config: Mapping[str, Any], source: Source, device: torch.device, dtype: torch.dtype
+        self,
+        config: Mapping[str, Any],
+        source: WeightSource,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         d = config["d_model"]
 
@@ -57,10 +63,8 @@ class WhisperModel:
             from trunkline.inference.recognizers.whisper import kernels
 
             self._add_norm = kernels.add_norm
-        self.heads, self.head_dim = (
-            config["encoder_attention_heads"],
-            d // config["encoder_attention_heads"],
-        )
+        self.heads = config["encoder_attention_heads"]
+        self.head_dim = d // self.heads
         self.decoder_layers: int = config["decoder_layers"]
         self._convs = (
             affine("encoder.conv1", d, config["num_mel_bins"], 3),
@@ -74,9 +78,8 @@ class WhisperModel:
         self._encoder_norm = affine("encoder.layer_norm", d)
         self._vocabulary = config["vocab_size"]
         embedding = take("decoder.embed_tokens.weight", self._vocabulary, d)
-        self._embedding = functional.pad(
-            embedding, (0, 0, 0, -self._vocabulary % 8)
-        )  # for tensor cores
+        padding = -self._vocabulary % 8  # for tensor cores
+        self._embedding = functional.pad(embedding, (0, 0, 0, padding))
         self._text_positions = take("decoder.embed_positions.weight", TEXT_POSITIONS, d)
         layers = [f"decoder.layers.{n}" for n in range(self.decoder_layers)]
         self._audio_keys = [fused(f"{at}.encoder_attn", "kv") for at in layers]
@@ -126,7 +129,7 @@ class WhisperModel:
         return (output @ self._embedding.T)[..., : self._vocabulary]
 
     def _split(self, x: Tensor, project: Affine) -> Tensor:
-        """[parts, batch, heads, time, dim]"""
+        """Projects `x` into [parts, batch, heads, time, dim]."""
         parts = functional.linear(x, *project).view(*x.shape[:2], -1, self.heads, self.head_dim)
         return parts.permute(2, 0, 3, 1, 4)
 
@@ -142,7 +145,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, out: Affine, mask: Tensor | None = 
 
 
 def _feed_forward(x: Tensor, mlp: _Mlp) -> Tensor:
-    """cuBLAS applies the GELU as it writes the product, in its tanh form: at most 0.0005 off."""
+    """The MLP. cuBLAS fuses the GELU into the product, in its tanh form: at most 0.0005 off."""
     weight, bias = mlp.up
     if x.is_cuda:
         hidden = torch._addmm_activation(bias, x.flatten(0, 1), weight.T, use_gelu=True)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,25 +12,27 @@ from tokenizers.models import BPE
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 from trunkline.inference.checkpoints import read_json
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 
 SETTING = "recognizer.model"
 FULL_FRAMES = 3000
 MAX_TOKENS, MAX_PROMPT_TOKENS = 224, 208
-_MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # a rival has at least 3% of the chance of the token picked
+_MOST_DOUBTS, _MOST_MARGIN = 6, 3.5  # the second token is at least 3% as likely as the first
 
 
 class DecodeStep(NamedTuple):
-    """One token that was picked, and the next likeliest, with the logs of their chances."""
+    """One token that was picked, and the second likeliest, with their logprobs."""
 
     token: int
-    log_chance: float
-    rival: int
-    rival_log_chance: float
+    logprob: float
+    second: int
+    second_logprob: float
 
 
 @dataclass(frozen=True)
 class WhisperFormat:
+    """A checkpoint's configs and tokenizer, which turn queries into tokens and tokens into text."""
+
     config: dict[str, Any]
     generation: dict[str, Any]
     tokenizer: Tokenizer
@@ -40,7 +42,7 @@ class WhisperFormat:
         return int(self.config["eos_token_id"])
 
     def language_id(self, language: str, setting: str = "language") -> int:
-        """0 for a model that knows only English, and so is not told."""
+        """The language's token, or 0 for a model that knows only English and is not told."""
         ids = self.generation.get("lang_to_id", {})
         known = {name[2:-2]: id_ for name, id_ in ids.items()} or {"en": 0}
         if language not in known:
@@ -52,10 +54,8 @@ class WhisperFormat:
 
     def prompt(self, query: Query) -> list[int]:
         """The tokens before the first word: any earlier text, the language and the task."""
-        no_timestamps, spoken = (
-            self.generation["no_timestamps_token_id"],
-            self.language_id(query.language),
-        )
+        no_timestamps = self.generation["no_timestamps_token_id"]
+        spoken = self.language_id(query.language)
         task = [spoken, self.generation["task_to_id"]["transcribe"]] if spoken else []
         start = [self.config["decoder_start_token_id"], *task, no_timestamps]
         if not query.prompt:
@@ -68,9 +68,9 @@ class WhisperFormat:
         return str(self.tokenizer.decode([token for token in tokens if token < self.end])).strip()
 
     def margin(self, steps: Sequence[DecodeStep]) -> float:
-        """The log chance by which the closest call was won, leaving out those on punctuation."""
-        worded = (s for s in steps if self.text([s.token, s.rival]).strip(" .,-"))
-        return min((step.log_chance - step.rival_log_chance for step in worded), default=math.inf)
+        """The logprob by which the closest call was won, leaving out those on punctuation."""
+        worded = (s for s in steps if self.text([s.token, s.second]).strip(" .,-"))
+        return min((step.logprob - step.second_logprob for step in worded), default=math.inf)
 
     def near_misses(self, steps: Sequence[DecodeStep]) -> list[str]:
         """Other texts than that of these steps, likeliest first, each with one token changed.
@@ -78,21 +78,24 @@ class WhisperFormat:
         They cost no decoding, and a beam search finds no better: its best beams are loops.
         """
         tokens, texts = [step.token for step in steps], []
-        doubts = sorted((s.log_chance - s.rival_log_chance, at) for at, s in enumerate(steps))
+        doubts = sorted((s.logprob - s.second_logprob, at) for at, s in enumerate(steps))
         for margin, at in doubts[:_MOST_DOUBTS]:
-            before, rival, after = tokens[:at], steps[at].rival, tokens[at + 1 :]
-            if margin > _MOST_MARGIN or rival == self.end:
+            before, second, after = tokens[:at], steps[at].second, tokens[at + 1 :]
+            if margin > _MOST_MARGIN or second == self.end:
                 continue
-            if [rival] == before[-1:]:  # "zero zero" was heard as one
-                texts.append([*before, rival, *tokens[at:]])
-            if [rival] == after[:1] and before[-1:] == [tokens[at]]:  # or as three
+            if [second] == before[-1:]:  # "zero zero" was heard as one
+                texts.append([*before, second, *tokens[at:]])
+            if [second] == after[:1] and before[-1:] == [tokens[at]]:  # or as three
                 texts.append([*before, *after])
-            if self.text([rival]).isalnum() and self.text([tokens[at]]).isalnum():
-                texts.append([*before, rival, *after])
+            if self.text([second]).isalnum() and self.text([tokens[at]]).isalnum():
+                texts.append([*before, second, *after])
         return list(dict.fromkeys(map(self.text, texts)))
 
 
-def read_format(model: str, setting: str = SETTING) -> WhisperFormat:
+def read_format(
+    model: str, setting: str = SETTING, languages: Mapping[str, str] = {}
+) -> WhisperFormat:
+    """Reads a checkpoint's format, and checks that it knows `languages`, given by setting."""
     config = read_json(model, "config.json", setting)
     if config.get("model_type") != "whisper":
         raise TrunklineError(
@@ -100,7 +103,10 @@ def read_format(model: str, setting: str = SETTING) -> WhisperFormat:
         )
     generation = read_json(model, "generation_config.json", setting)
     tokenizer = Tokenizer.from_str(json.dumps(read_json(model, "tokenizer.json", setting)))
-    return WhisperFormat(config, generation, tokenizer)
+    format_ = WhisperFormat(config, generation, tokenizer)
+    for language_setting, language in languages.items():
+        format_.language_id(language, language_setting)
+    return format_
 
 
 def turbo_format() -> WhisperFormat:
@@ -127,6 +133,7 @@ def turbo_format() -> WhisperFormat:
     return WhisperFormat(config, generation, Tokenizer(BPE()))
 
 
-def most_tokens(samples: int) -> int:
+def token_limit(query: Query) -> int:
     """Bounds a decode that loops. Fast speech takes about six tokens a second."""
-    return min(12 + 12 * samples // RECOGNIZER_RATE_HZ, MAX_TOKENS)
+    usual = min(12 + 12 * len(query.samples) // RECOGNIZER_RATE_HZ, MAX_TOKENS)
+    return query.output_tokens or usual

@@ -9,25 +9,25 @@ import re
 
 import numpy as np
 
-from trunkline.inference.voices import Sentence
 from trunkline.inference.voices.f5.reference import RATE_HZ, Reference
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.media.audio.pcm import Samples
 
 _CLAUSE = re.compile(r"[,;:]\s+|\s*—\s*|[\uff0c\uff1b\uff1a、]")
 _WORD, _LETTER = re.compile(r"\s+"), re.compile(".", re.S)
 _LEAST_BYTES = 12  # less would end before the next part is ready, and under 10 is drawn out
 _WINDOW_S = 22  # the package's limit for the reference and the new speech together
-_TRIAL_FRAME_S = 2048 / RATE_HZ
+_FRAME_S = 2048 / RATE_HZ  # of a `FixedLength`
 _FADE = int(0.15 * RATE_HZ)
 
 
-def clauses(utterance: Sentence, reference: Reference) -> list[str]:
-    text, pace = utterance.text, reference.bytes_per_s
-    if utterance.trial:  # the length of the text is the only way to ask a server for a duration
+def clauses(sentence: Sentence, reference: Reference) -> list[str]:
+    text, bytes_per_s = sentence.text, reference.bytes_per_s
+    if sentence.length:  # the length of the text is the only way to ask a server for a duration
         letters = itertools.cycle((text.encode("ascii", "ignore").decode().strip() or "la") + " ")
-        count = max(round(utterance.trial.frames * _TRIAL_FRAME_S * pace), 1)
+        count = max(round(sentence.length.frames * _FRAME_S * bytes_per_s), 1)
         text = "".join(itertools.islice(letters, count))
-    most = int((_WINDOW_S - reference.seconds) * pace)
+    most = int((_WINDOW_S - reference.seconds) * bytes_per_s)
     parts = []
     if cuts := _cuts(text, _CLAUSE, most):
         parts, text = [text[: cuts[0]]], text[cuts[0] :]
@@ -48,8 +48,8 @@ def _cuts(text: str, pattern: re.Pattern[str], most: int) -> list[int]:
     ]
 
 
-class Joiner:
-    """Holds back the end of each part, to fade it into the next as the package does."""
+class Crossfader:
+    """Joins parts, holding back the end of each to fade it into the next as the package does."""
 
     def __init__(self) -> None:
         self._held: Samples = np.zeros(0, np.float32)

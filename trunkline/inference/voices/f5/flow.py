@@ -28,6 +28,8 @@ _SHORT_BYTES, _SHORT_SPEED = 10, 0.3  # at the reference's pace, a word or two w
 
 @dataclass(eq=False)
 class Clause:
+    """One clause on its way from noise to a spectrogram."""
+
     mel: Tensor  # [frames, MELS], the reference's frames included
     text: Tensor  # [frames, text width]
     no_text: Tensor  # the same for the unguided half of a pass
@@ -39,6 +41,8 @@ class Clause:
 
 
 class Flow:
+    """F5-TTS's flow-matching sampler and its vocoder, for one reference."""
+
     def __init__(
         self,
         dit: Any,
@@ -55,22 +59,15 @@ class Flow:
         dit.transformer_blocks.to(dtype)
         self._dit, self._vocoder = dit.eval().to(device), vocoder.eval().to(device)
         for block in dit.transformer_blocks:
-            block.attn.processor = _Attention(block.attn.processor.pe_attn_head)
+            block.attn.processor = _MaskedAttention(block.attn.processor.pe_attn_head)
 
         self._gain = min(float(np.sqrt(np.square(reference.samples).mean())) / _LEAST_RMS, 1.0)
         wave = torch.from_numpy(reference.samples / self._gain)
         self._prompt: Tensor = MelSpec()(wave[None])[0].T.to(device)  # [frames, MELS]
+        self.device, self.prompt_bytes = self._prompt.device, self._prompt.nbytes
         self._prompt_frames = len(wave) // HOP  # one fewer than the spectrogram has
         even = get_epss_timesteps(steps, "cpu", torch.float32)
         self._times: list[float] = (1 - torch.cos(torch.pi / 2 * even)).tolist()  # a sway of -1
-
-    @property
-    def device(self) -> torch.device:
-        return torch.device(self._dit.proj_out.weight.device)
-
-    @property
-    def prompt_bytes(self) -> int:
-        return self._prompt.nbytes
 
     @torch.inference_mode()
     def begin(self, text: str, seed: int) -> Clause:
@@ -120,8 +117,8 @@ class Flow:
 
 
 @dataclass(frozen=True)
-class _Attention:
-    """The package's either attends to padding, or spreads its mask over every head and query."""
+class _MaskedAttention:
+    """Attention with a small mask. The package's sees padding, or masks each head and query."""
 
     rotated_heads: int | None
 

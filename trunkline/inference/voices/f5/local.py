@@ -1,7 +1,7 @@
 """F5-TTS in the worker: each pass takes the most urgent clauses one step further."""
 
 import logging
-import time
+import timeit
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trunkline.inference.voices import Chunk, Due, Emit, Sentence
-from trunkline.inference.voices.f5.clauses import Joiner, clauses
+from trunkline.inference.voices.f5.clauses import Crossfader, clauses
 from trunkline.inference.voices.f5.reference import RATE_HZ
+from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 if TYPE_CHECKING:
     from trunkline.inference.voices.f5.flow import Clause, Flow
@@ -26,6 +26,8 @@ _MOST_BUSY = 0.6  # clauses come in bursts, and a batch of unequal ones has padd
 
 @dataclass(frozen=True)
 class F5Calibration:
+    """How big a pass should be on this device, and how fast it then is."""
+
     frames: int  # the most in one pass, padding included
     pass_s: float
     speed: float  # seconds of speech in a second, with full passes
@@ -50,50 +52,43 @@ def calibrate(flow: "Flow") -> F5Calibration:
     clause = flow.begin(_TYPICAL, 0)
     speech_s = len(flow.audio(clause)) / RATE_HZ
     ends_s = _best_s(lambda: flow.audio(flow.begin(_TYPICAL, 0)))
-    return F5Calibration(
-        rows * clause.frames, pass_s, speech_s / (flow.steps * pass_s / rows + ends_s)
-    )
+    speed = speech_s / (flow.steps * pass_s / rows + ends_s)
+    return F5Calibration(rows * clause.frames, pass_s, speed)
 
 
 def _best_s(work: Callable[[], object]) -> float:
-    times_s = []
-    for _ in range(2):  # the first may choose kernels
-        started_s = time.perf_counter()
-        work()
-        times_s.append(time.perf_counter() - started_s)
-    return min(times_s)
+    return min(timeit.repeat(work, number=1, repeat=2))  # the first may choose kernels
 
 
 @dataclass
-class _Speech:
+class _Progress:
     texts: deque[str]  # the first is the one under way
     seed: int
     clause: "Clause | None" = None
-    joiner: Joiner = field(default_factory=Joiner)
+    fader: Crossfader = field(default_factory=Crossfader)
 
 
-class F5Voice:
-    def __init__(self, flow: "Flow", pace: F5Calibration, about: dict[str, str]) -> None:
-        self.rate_hz, self.about, self.available = RATE_HZ, about, True
-        self._flow, self._pace = flow, pace
-        self._speeches: dict[int, _Speech] = {}
+class F5Voice(Voice):
+    """The `Voice` for F5-TTS in this process."""
+
+    def __init__(self, flow: "Flow", calibration: F5Calibration, about: dict[str, str]) -> None:
+        self.rate_hz, self.about = RATE_HZ, about
+        self._flow, self._calibration = flow, calibration
+        self._speeches: dict[int, _Progress] = {}
 
     def streams(self, share: float) -> float:
-        return _MOST_BUSY * share * self._pace.speed
+        return _MOST_BUSY * share * self._calibration.speed
 
-    def close(self) -> None:
-        pass
-
-    def start(self, key: int, utterance: Sentence) -> bool:
-        texts = deque(clauses(utterance, self._flow.reference))
-        self._speeches[key] = _Speech(texts, utterance.seed)
+    def start(self, key: int, sentence: Sentence) -> bool:
+        texts = deque(clauses(sentence, self._flow.reference))
+        self._speeches[key] = _Progress(texts, sentence.seed)
         return True
 
     def stop(self, key: int) -> None:
         del self._speeches[key]
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
-        """Sentences that are ahead of their credit go last, but do go: a clause takes a while."""
+        """Does one step. Sentences ahead of their credit go last, but do go: a clause is slow."""
         batch: dict[int, Clause] = {}
         for key in dict.fromkeys([*(due.key for due in waiting), *self._speeches]):
             speech = self._speeches[key]
@@ -104,7 +99,7 @@ class F5Voice:
                 return True
             speech.clause = clause
             longest = max(other.frames for other in (clause, *batch.values()))
-            if batch and (len(batch) + 1) * longest > self._pace.frames:
+            if batch and (len(batch) + 1) * longest > self._calibration.frames:
                 break
             batch[key] = clause
         if not batch:
@@ -122,7 +117,7 @@ class F5Voice:
             speech.texts.popleft()
             if last := not speech.texts:
                 self.stop(key)
-            chunks.append(Chunk(key, speech.joiner.add(samples, last), last))
+            chunks.append(Chunk(key, speech.fader.add(samples, last), last))
         emit(chunks)
         return True
 

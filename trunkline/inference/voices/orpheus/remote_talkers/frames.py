@@ -7,10 +7,10 @@ from trunkline.inference.gpu.talker import Bands
 Frame = tuple[int, ...]
 
 
-class Assembler:
-    """An id says which slot it is for, so a wrong one spoils its own frame and no other.
+class FrameAssembler:
+    """Builds frames. An id says which slot it is for, so a wrong one spoils only its own frame.
 
-    With `by_position`, any id counts as a code for the slot that is due. That is for benchmarks
+    With `by_position`, any id counts as a code for the slot that is due. That is for fixed lengths
     and random weights, where the amount of work matters and the sound does not.
     """
 

@@ -15,7 +15,7 @@ from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import find_model
-from trunkline.inference.voices.orpheus.remote_talkers.served_voice import ServedVoice
+from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
 from trunkline.settings import VoiceSettings, WorkerSettings, token
 
 _SLOT_CONTEXT = 2048  # what to advise: half as much again as a long sentence takes
@@ -46,7 +46,7 @@ class _Event(ServerSentEvent):
     stop: bool = False
 
 
-def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoice:
+def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> RemoteTalkerVoice:
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
     url = settings.url.rstrip("/").removesuffix("/v1")
@@ -57,18 +57,20 @@ def load_llama_cpp(settings: VoiceSettings, worker: WorkerSettings) -> ServedVoi
 
 
 class LlamaCpp:
+    """The `TalkerClient` for `llama-server`."""
+
     def __init__(self, endpoint: Endpoint, settings: VoiceSettings) -> None:
-        self.name, self.endpoint = endpoint.name, endpoint
+        self.endpoint = endpoint
         told = endpoint.parse(endpoint.get("props").content, _Properties)
         self.slots, self._context = told.total_slots, told.default_generation_settings.n_ctx
         if self.slots < 1:
-            raise endpoint.nonsense("it has no slots")
+            raise endpoint.bad_response("it has no slots")
         self._model = find_model(endpoint, settings.model or layout.DEFAULT_MODEL, "v1/models")
         size = self._model.meta.n_vocab if self._model.meta else None
         if size and size < layout.BANDS.starts[-1] + layout.BANDS.codes:
             raise TrunklineError(
-                f"{self.name} serves {self._model.id}, which has {size} tokens, and so no audio "
-                "tokens. Start it with an Orpheus-format GGUF."
+                f"{endpoint.name} serves {self._model.id}, which has {size} tokens, and so no "
+                "audio tokens. Start it with an Orpheus-format GGUF."
             )
         self._options = {
             "stream": True,
@@ -89,14 +91,14 @@ class LlamaCpp:
             "mirostat": 0,
         }
 
-    async def answers(self) -> bool:
+    async def healthy(self) -> bool:
         return await self.endpoint.status("health") == 200
 
-    def facts(self) -> loader.Facts:
+    def info(self) -> ServerInfo:
         cache = f"{loader.cache_size(self.slots * self._context)} in {self.slots} slots"
         if self.slots == _SHARING_SLOTS:
             cache += f", or, if it has no --parallel, {loader.cache_size(self._context)} in all"
-        return loader.Facts(
+        return ServerInfo(
             self._model.id,
             "unknown: see that llama-server --list-devices names a GPU, and nvidia-smi the server",
             cache,
@@ -106,7 +108,7 @@ class LlamaCpp:
         )
 
     async def tokenize(self, text: str) -> list[int]:
-        """Text stays text. With `parse_special` off it would still find `<custom_token_2>`."""
+        """Tokenises text as text. Even without `parse_special`, it finds `<custom_token_2>`."""
         tokens = await self._tokenize([text])
         if any(found.id in layout.CONTROL for found in tokens):
             spelt: list[str | int] = []
@@ -132,12 +134,12 @@ class LlamaCpp:
         async with contextlib.aclosing(answer):
             async for event in answer:
                 if event.tokens is None:
-                    raise self.endpoint.nonsense("an event without token ids")
+                    raise self.endpoint.bad_response("an event without token ids")
                 yield event.tokens
                 if event.stop:
                     return
 
     async def _tokenize(self, parts: Sequence[str | int]) -> list[_Token]:
-        """Each string is tokenised by itself, and ids are passed through."""
+        """Tokenises each string by itself, and passes ids through."""
         request = {"content": parts, "add_special": False, "with_pieces": True}
         return (await self.endpoint.ask("tokenize", _Tokens, json=request)).tokens

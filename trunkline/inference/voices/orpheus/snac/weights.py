@@ -14,6 +14,10 @@ from trunkline.inference.checkpoints import read_json
 
 _SETTING = "voice.codec"
 _FILE = "pytorch_model.bin"
+_WEIGHT_NORMS = (  # the names of the gain and the direction, in torch's newer and older spelling
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+    ("weight_g", "weight_v"),
+)
 _REQUIRED = {
     "vq_strides": [4, 2, 1],
     "codebook_size": 4096,
@@ -23,8 +27,8 @@ _REQUIRED = {
 
 
 @dataclass(frozen=True)
-class Snac:
-    """`tensor(name, *shape)` gives a parameter; a convolution's "weight" has its norm folded in."""
+class SnacWeights:
+    """A SNAC checkpoint. `tensor(name, *shape)` gives a parameter, with weight norm folded in."""
 
     tensor: Callable[..., Tensor]
     rate_hz: int = 24_000
@@ -35,7 +39,7 @@ class Snac:
     noise: bool = True
 
 
-def load(model: str) -> Snac:
+def load(model: str) -> SnacWeights:
     config = read_json(model, "config.json", _SETTING)
     for key, value in _REQUIRED.items():
         if config.get(key, ...) != value:
@@ -56,7 +60,7 @@ def load(model: str) -> Snac:
         return found
 
     try:
-        return Snac(
+        return SnacWeights(
             tensor,
             config["sampling_rate"],
             config.get("latent_dim") or config["encoder_dim"] * 2 ** len(config["encoder_rates"]),
@@ -73,13 +77,8 @@ def _parameter(state: Mapping[str, Any], name: str) -> Tensor | None:
     if name in state:
         return torch.as_tensor(state[name]).float()
     layer = name.removesuffix(".weight")
-    for gain, direction in (
-        (
-            f"{layer}.parametrizations.weight.original0",
-            f"{layer}.parametrizations.weight.original1",
-        ),
-        (f"{layer}.weight_g", f"{layer}.weight_v"),
-    ):
+    for names in _WEIGHT_NORMS:
+        gain, direction = (f"{layer}.{each}" for each in names)
         if gain in state and direction in state:
             # The norm spans all axes but the first, even where that is the input's (transposed).
             vector = state[direction].float()
@@ -88,7 +87,7 @@ def _parameter(state: Mapping[str, Any], name: str) -> Tensor | None:
     return None
 
 
-def random() -> Snac:
+def random() -> SnacWeights:
     """Weights for timing, scaled so that the output is noise at about the level of speech."""
 
     def tensor(name: str, *shape: int) -> Tensor:
@@ -101,4 +100,4 @@ def random() -> Snac:
         scale: float = 0.02 if name.endswith("bias") else 0.5 / values[0].numel() ** 0.5
         return values * scale
 
-    return Snac(tensor)
+    return SnacWeights(tensor)
