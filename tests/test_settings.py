@@ -100,10 +100,20 @@ def test_variables_turn_off_the_models_of_any_profile(engine):
         assert (got.voice.engine, got.voice.is_remote) == (engine, False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_files_saved_on_windows_load(tmp_path, encoding):
-    got = load(tmp_path, '[agents.a]\r\n\tgreeting = "Olá"\r\n'.encode(encoding))
+def test_files_saved_on_windows_load(tmp_path):
+    got = load(tmp_path, '[agents.a]\r\n\tgreeting = "Olá"\r\n'.encode("utf-8-sig"))
     assert got.agents["a"].greeting == "Olá"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("greeting", ["Hello", "Olá"])
+def test_a_file_in_utf_16_is_refused_with_the_mend(tmp_path, encoding, greeting):
+    with pytest.raises(TrunklineError, match=r"app\.toml.*Save the file as UTF-8"):
+        load(tmp_path, f'[agents.a]\ngreeting = "{greeting}"'.encode(encoding))
+
+
+def test_the_variables_that_kubernetes_sets_for_a_service_are_ignored(tmp_path):
+    assert load(tmp_path, "", TRUNKLINE_REDIS_PORT="tcp://10.0.0.5:6379") == load(tmp_path, "")
 
 
 @pytest.mark.parametrize("written", ["0.5", '"0.5"', '"500ms"', '"0.5 s"'])

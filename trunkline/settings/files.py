@@ -23,15 +23,17 @@ _HINTS = {
 
 
 def read_text(path: Path, what: str) -> str:
+    """Reads a UTF-8 file, with or without a BOM. `what` names its kind in errors."""
     try:
-        data = path.read_bytes()
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return re.sub(r"\r\n?", "\n", data.decode(encoding))
+        text = path.read_text("utf-8-sig")
     except OSError as error:
         raise TrunklineError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TrunklineError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise TrunklineError(f"{path} has NUL bytes, as UTF-16 does. Save the file as UTF-8.")
+    return text
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
@@ -39,7 +41,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def syntax_fault(text: str, error: tomllib.TOMLDecodeError) -> tuple[int, str]:
-    """The line and the cause, with a guess at the mend. The line itself may hold a password."""
+    """Returns a TOML error's line and cause, with a hint. Not its text: that may hold a password."""
     lines, (cause, _, place) = text.split("\n"), str(error).rpartition(" (at ")
     number = int(found[0]) if (found := re.search(r"\d+", place)) else len(lines)
     hints = (hint for sign, hint in _HINTS.items() if re.search(sign, lines[number - 1]))
@@ -47,7 +49,7 @@ def syntax_fault(text: str, error: tomllib.TOMLDecodeError) -> tuple[int, str]:
 
 
 def line_of(text: str, location: Sequence[int | str]) -> int | None:
-    """Where a key is set, or else its table begins. `tomllib` keeps no positions."""
+    """Finds the line that sets a key, or else begins its table. `tomllib` keeps no positions."""
     lines, line, depth, start = text.split("\n"), None, 0, 1
     for end in range(1, len(lines) + 1):
         with contextlib.suppress(tomllib.TOMLDecodeError):  # it is cut within a value

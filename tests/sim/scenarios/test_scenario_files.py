@@ -7,6 +7,7 @@ import soundfile
 
 from tests.support.servers import ROOT
 from tests.support.signals import tone
+from trunkline.common.errors import TrunklineError
 from trunkline.sim.phones.impairments import PRESETS
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.document import ScenarioError
@@ -51,10 +52,8 @@ def test_a_scenario_has_what_its_file_says(loaded):
 
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.encode("utf-16"),
     "crlf": CLEAN.replace("\n", "\r\n"),
-    "tabs": CLEAN.replace("    ", "\t").replace("-   ", "-\t").replace(": ", ":\t"),
-    "tabs and a space": CLEAN.replace("    ", "\t").replace("-   ", "- "),
+    "tabs that do not indent": CLEAN.replace(": ", ":\t") + "\t\n\t# the end\n",
     "no-break spaces": CLEAN.replace(" ", "\xa0"),
     "unquoted": CLEAN.replace('"', ""),
     "bare seconds": CLEAN.replace("500ms", "0.5").replace("2s", "2"),
@@ -69,6 +68,12 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_files_as_people_save_them_give_the_same_scenario(loaded, form):
     assert loaded(SAVED[form]) == loaded(CLEAN)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_in_utf_16_is_refused_with_the_mend(loaded, encoding):
+    with pytest.raises(TrunklineError, match=r"s\.yaml.*Save the file as UTF-8"):
+        loaded(CLEAN.encode(encoding))
 
 
 @pytest.mark.parametrize(
@@ -99,7 +104,8 @@ def test_files_as_people_save_them_give_the_same_scenario(loaded, form):
         ("- say: hi\n- expect_transfer: no", 2, "Remove the step"),
         ("- say: hi\n- expect: !sorry", 2, "starts with !"),
         ("- say: Bye\n    - expect_hang_up", 1, "indented too far"),
-        ("line:\n\tloss: 5%\n  burst: 2", 3, "mixes tabs and spaces"),
+        ("line:\n\tloss: 5%\n  burst: 2", 2, "Indent with spaces"),
+        ("- say: hi\n-\tsay: ho", 2, "Indent with spaces"),
         ("- say: hi\n  voice: bob", 2, "is not john, linda, cori"),
         ("steps: [hang_up]\nline: mobil", 2, "Did you mean 'mobile'?"),
         ("steps: [hang_up]\nline: {loss: 5}", 2, "write 5%"),

@@ -12,7 +12,8 @@ from trunkline.common.errors import TrunklineError
 from trunkline.settings.files import nearest, read_text
 
 T = TypeVar("T")
-_INDENT = re.compile(r"^[ \t\xa0]*(?:-[ \t\xa0]+)?")
+_TAB_INDENT = re.compile(r"[ \xa0-]*\t\s*[^\s#]")
+_ODD_SPACE = re.compile("[\t\xa0\x85\u2028\u2029]")  # as pasted from a web page
 _HINTS = {
     "mapping values are not allowed": "Line the key up under the one before it, or put text "
     "that has a colon in quotes.",
@@ -98,10 +99,12 @@ class Value:
 
 
 def read(path: Path) -> Value:
-    text = read_text(path, "scenario")
-    # Among tabs alone, one more must put a key under the one that follows a "- ".
-    tab = 4 if re.search(r"^\t* +[^\s#]", text, re.M) else 2
-    lines = [_untabbed(line, tab) for line in text.split("\n")]
+    """Parses a scenario file. Errors name its line, and suggest a mend."""
+    lines = read_text(path, "scenario").split("\n")
+    for number, text in enumerate(lines, 1):
+        if _TAB_INDENT.match(text):
+            raise ScenarioError(f"{path}, line {number}: YAML forbids tabs. Indent with spaces.")
+    lines = [_ODD_SPACE.sub(" ", text) for text in lines]
     try:
         node = yaml.compose("\n".join(lines), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -109,8 +112,6 @@ def read(path: Path) -> Value:
         unclosed = "quoted scalar" in cause or "simple key" in cause
         mark = error.context_mark if unclosed else error.problem_mark
         hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "")
-        if tab == 4 and re.search(r"^ *\t", text, re.M):
-            hint += " The file mixes tabs and spaces: indent with one or the other."
         place = f"{path}, line {mark.line + 1 if mark else 1}"
         raise ScenarioError(f"{place}: not valid YAML: {cause}. {hint}".strip()) from None
     except yaml.reader.ReaderError as error:
@@ -121,9 +122,3 @@ def read(path: Path) -> Value:
     if node is None:
         raise ScenarioError(f"{path}, line 1: the file is empty.")
     return Value(path, lines, node)
-
-
-def _untabbed(line: str, tab: int) -> str:
-    """YAML takes neither tabs nor, as pasted from a web page, no-break spaces."""
-    line = _INDENT.sub(lambda indent: indent[0].expandtabs(tab), line)
-    return re.sub("[\t\xa0\x85\u2028\u2029]", " ", line)
