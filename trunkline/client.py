@@ -9,7 +9,10 @@ _SPARE_S = 40  # for the greeting to be made before, and the record to be saved 
 
 
 class DialError(TrunklineError):
-    """The gateway would not or could not try the call."""
+    """The gateway would not or could not try the call. Its text says why.
+
+    A call that was tried and not answered is no error: its record has the `outcome`.
+    """
 
 
 async def dial(
@@ -23,7 +26,28 @@ async def dial(
     gateway: str = "http://127.0.0.1:8080",
     token: str | None = None,
 ) -> dict[str, Any]:
-    """Has an agent call `to`, and returns the call's record as soon as it has an `outcome`."""
+    """Has an agent call someone, and waits until the call is answered or has failed.
+
+    Args:
+        to: A phone number, or a SIP address at a trunk's host.
+        agent: The name of the agent that speaks. By default it is the config's first.
+        trunk: The trunk to call through. By default it is the first that may dial `to`, has
+            room and is reachable.
+        caller_id: Whom the call is from. By default it is the trunk's `caller_id`, or else its
+            `username`.
+        headers: SIP headers to add: X- headers, User-to-User and Diversion, up to 2 kB in all.
+        ring_s: How long it may ring.
+        gateway: The URL of a running gateway's HTTP API.
+        token: The API's token, if the gateway has one.
+
+    Returns:
+        The call's record. Its "outcome" is "answered", "busy", "no_answer", "rejected",
+        "failed" or "cancelled". An answered call goes on after this returns.
+
+    Raises:
+        DialError: No gateway answers, an argument or the token is wrong, the number may not be
+            dialled, or the trunk or the workers have no room.
+    """
     import httpx
 
     order = {"to": to, "agent": agent, "trunk": trunk, "from": caller_id, "ring_s": ring_s}

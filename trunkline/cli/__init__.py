@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trunkline.cli import bench, call, doctor, servers, simulate
+from trunkline.cli import bench, doctor, servers, simulate
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 
@@ -14,16 +14,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    servers.serve,
-    servers.gateway,
-    servers.worker,
-    call.call,
-    simulate.simulate,
-    simulate.scenario,
-    doctor.doctor,
-):
+for command in (servers.serve, servers.gateway, servers.worker):
     app.command()(command)
+for caller_command in (simulate.call, simulate.simulate, simulate.scenario):
+    app.command()(caller_command)
+app.command()(doctor.doctor)
 app.add_typer(bench.app, name="bench")
 
 

@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The `bench` commands, which measure capacity."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command, which checks trunks and speech engines."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.settings import Settings
 
 Findings = AsyncIterator[tuple[str, tuple[str, str, str]]]
-"""Under each heading: a verdict, its subject, and the words."""
+"""The results of checks. Each has a heading, and then a verdict, its subject and the text."""
 
 
 def doctor(
@@ -88,7 +88,7 @@ async def _engines(settings: Settings, config: Path | None, url: str | None) -> 
 
 
 def _forget_engines(settings: Settings) -> None:
-    """The default models, which judge the others, must not be given those others' variables."""
+    """Unsets the variables of the engines under test, which would break the reference models."""
     others = {
         "voice": settings.voice.engine != "piper",
         "recognizer": settings.recognizer.engine != "whisper",

@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from trunkline.cli.output import Sheet
-from trunkline.sim.bench import media_cost as gateway_cost
+from trunkline.sim.bench import media_cost
 from trunkline.sim.bench.crowd import Findings, crowd_of, over_sip
 from trunkline.sim.bench.ramp import RampLimits, ramp, row_of
 from trunkline.sim.bench.servers import own_gateway
@@ -26,7 +26,7 @@ async def calls(
 ) -> None:
     if target:
         parse_target(target)
-    script = await gateway_cost.script_of(text)
+    script = await media_cost.script_of(text)
     async with contextlib.AsyncExitStack() as stack:
         uri = target or (await stack.enter_async_context(own_gateway(config))).uri
         connect = over_sip(await stack.enter_async_context(dialler(uri)), script)
@@ -43,8 +43,8 @@ async def calls(
 
 
 async def media(sheet: Sheet, config: Path | None, levels: Sequence[int], seconds: float) -> None:
-    async with gateway_cost.media_bench(config) as bench:
-        sheet.describe(gateway_cost.METHOD)
+    async with media_cost.media_bench(config) as bench:
+        sheet.describe(media_cost.METHOD)
         for count in levels:
             row, found = await bench.level(count, seconds)
             sheet.add(row)

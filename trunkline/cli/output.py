@@ -8,10 +8,11 @@ from typing import Any
 import typer
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.text import printable
 
 
 def require_folder(*paths: Path | None) -> None:
-    """So that a long run is not lost at its end."""
+    """Makes the folders for output files now, so that a long run is not lost at its end."""
     for path in filter(None, paths):
         if path.is_dir():
             raise TrunklineError(f"Cannot write {path}: it is a folder.")
@@ -23,7 +24,7 @@ def require_folder(*paths: Path | None) -> None:
 
 def save(path: Path, text: str) -> None:
     try:
-        path.write_text(text, "utf-8", "replace")
+        path.write_text(printable(text), "utf-8")
     except OSError as error:
         raise TrunklineError(f"Cannot write {path}: {error.strerror}.") from None
 

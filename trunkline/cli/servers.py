@@ -1,4 +1,4 @@
-"""`serve`, `gateway` and `worker`."""
+"""The commands that run servers: `serve`, `gateway` and `worker`."""
 
 import asyncio
 import contextlib
@@ -124,13 +124,8 @@ def worker(
 def _gateway_settings(
     config: Path | None, sip: str | None, http: str | None, redis: str | None, data: Path | None
 ) -> Settings:
-    flags = {
-        "sip.listen": sip,
-        "http.listen": http,
-        "redis.url": redis,
-        "data.dir": data and data.absolute(),
-    }
-    return _settings(config, flags)
+    flags = {"sip.listen": sip, "http.listen": http, "redis.url": redis}
+    return _settings(config, {**flags, "data.dir": data and data.absolute()})
 
 
 def _settings(config: Path | None, flags: Mapping[str, object]) -> Settings:
@@ -161,8 +156,6 @@ def _announce(gateway: "Gateway") -> None:
 def _command() -> str:
     """How to run this program from the user's shell, which may not have its venv on PATH."""
     program = Path(sys.executable).with_name("trunkline")
-    return (
-        "trunkline"
-        if shutil.which("trunkline") or not program.exists()
-        else shlex.quote(str(program))
-    )
+    if shutil.which("trunkline") or not program.exists():
+        return "trunkline"
+    return shlex.quote(str(program))

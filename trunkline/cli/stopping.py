@@ -8,19 +8,19 @@ from typing import Any
 
 from trunkline.common.tasks import in_time
 
-Drain = Callable[[], Awaitable[None]]
-
 
 class Stopping:
+    """Runs a server until a signal stops it."""
+
     def __init__(self, drain_s: float) -> None:
         self._drain_s = drain_s
-        self._told: asyncio.Event | None = None  # until there is something to drain
+        self._terminated: asyncio.Event | None = None  # until there is something to drain
         self._leaving = False  # a signal must not cut the teardown short
 
-    async def wait(self, drain: Drain) -> None:
-        """Returns when the server should go."""
-        self._told = asyncio.Event()
-        await self._told.wait()
+    async def wait(self, drain: Callable[[], Awaitable[None]]) -> None:
+        """Waits for SIGTERM, and then for `drain`, up to the limit."""
+        self._terminated = asyncio.Event()
+        await self._terminated.wait()
         with contextlib.suppress(TimeoutError):
             await in_time(drain(), self._drain_s)
         self._leaving = True
@@ -30,8 +30,8 @@ class Stopping:
 
     async def _run(self, work: Coroutine[Any, Any, None]) -> None:
         def signalled(number: int) -> None:
-            if number == signal.SIGTERM and self._told and not self._told.is_set():
-                self._told.set()
+            if number == signal.SIGTERM and self._terminated and not self._terminated.is_set():
+                self._terminated.set()
             elif not (task.cancelling() or self._leaving):
                 task.cancel()
 

@@ -14,11 +14,11 @@ def cache_dir() -> Path:
 
 
 def cpu_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0))
 
 
 def has(model: str, name: str) -> bool:
-    """Whether the file is on this machine already."""
+    """Whether a model's file is on this machine already."""
     return _local_file(model, name) is not None
 
 

@@ -2,4 +2,4 @@
 
 
 class TrunklineError(Exception):
-    """Something the operator can mend. The text names the thing, the cause and the mend."""
+    """An error that the operator can mend. Its text names the thing, the cause and the mend."""

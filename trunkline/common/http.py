@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def bears(authorization: str, token: str) -> bool:
     """Whether an Authorization header has the token."""
-    return hmac.compare_digest(bearer(authorization).encode(errors="replace"), token.encode())
+    given = bearer(authorization)
+    return given.isascii() and hmac.compare_digest(given.encode(), token.encode())
 
 
 def bearer(authorization: str) -> str:
@@ -24,7 +25,7 @@ def bearer(authorization: str) -> str:
 
 
 def reachable_at(sock: socket.socket) -> Address:
-    """Where other processes are told to connect, unless a setting says otherwise."""
+    """The address that other processes are told to connect to, unless a setting names one."""
     bound = Address.of(sock.getsockname())
     return Address(socket.gethostname(), bound.port) if bound.host in ANY_HOSTS else bound
 

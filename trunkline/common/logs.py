@@ -43,10 +43,10 @@ class _Json(logging.Formatter):
         return json.dumps(line)
 
 
-def set_up(form: str = "text") -> None:
+def set_up(log_format: str = "text") -> None:
     handler = logging.StreamHandler()
     text = _Text("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
-    handler.setFormatter(_Json() if form == "json" else text)
+    handler.setFormatter(_Json() if log_format == "json" else text)
     logging.basicConfig(handlers=[handler], force=True)
-    logging.captureWarnings(form == "json")
+    logging.captureWarnings(log_format == "json")
     logging.getLogger("trunkline").setLevel(logging.INFO)

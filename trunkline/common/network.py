@@ -18,9 +18,13 @@ ANY_HOSTS = ("0.0.0.0", "::")
 _HOST_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?", re.I | re.A)
 _MAX_HOST_PORT = 260
 _MAPPED = "::ffff:"  # how a socket of both families spells an IPv4 address
+_PRIVATE_V4 = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 192.0.0.0/29"
+_PRIVATE = [ipaddress.ip_network(text) for text in (*_PRIVATE_V4.split(), "fc00::/7", "fe80::/10")]
 
 
 class Address(NamedTuple):
+    """A host and a port."""
+
     host: str  # an IPv6 address has no brackets
     port: int
 
@@ -34,7 +38,7 @@ class Address(NamedTuple):
 
     @classmethod
     def of(cls, name: tuple[Any, ...]) -> "Address":
-        """From a socket's address."""
+        """Converts a socket's address, and unwraps an IPv4-mapped host."""
         host = name[0]
         return cls(host.removeprefix(_MAPPED) if "." in host else host, name[1])
 
@@ -63,23 +67,8 @@ def within(host: str, networks: Iterable[Network]) -> bool:
 
 
 def is_private(host: str) -> bool:
-    """Whether it is an address that means nothing beyond a NAT."""
-    return (ip := as_ip(host)) is not None and any(ip in network for network in _PRIVATE)
-
-
-_PRIVATE = [
-    ipaddress.ip_network(text)
-    for text in (
-        "10.0.0.0/8",
-        "172.16.0.0/12",
-        "192.168.0.0/16",
-        "100.64.0.0/10",
-        "169.254.0.0/16",
-        "192.0.0.0/29",
-        "fc00::/7",
-        "fe80::/10",
-    )
-]
+    """Whether the host is an IP address that means nothing beyond a NAT."""
+    return within(host, _PRIVATE)
 
 
 def bracketed(host: str) -> str:
@@ -101,7 +90,7 @@ def split_host(text: str) -> tuple[str, int | None]:
 
 
 def new_socket(host: str, kind: socket.SocketKind) -> socket.socket:
-    """One that can bind to `host`. With "::" it serves IPv4 too."""
+    """Makes a non-blocking socket that can bind to `host`. With "::" it serves IPv4 too."""
     protocol = socket.IPPROTO_TCP if kind == socket.SOCK_STREAM else 0  # asyncio's cue for NODELAY
     sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, kind, protocol)
     if ":" in host:
@@ -132,7 +121,7 @@ def listen(address: Address, kind: socket.SocketKind, purpose: str, flag: str) -
 
 
 def allow_many_sockets() -> None:
-    """Each call holds one or two, and the usual limit is 1024 open files."""
+    """Raises the limit on open files, which is usually 1024. Each call holds one or two."""
     with contextlib.suppress(ValueError, OSError):
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

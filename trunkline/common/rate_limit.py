@@ -2,6 +2,8 @@
 
 
 class TokenBucket:
+    """A rate limiter that allows `per_s` events a second, and `burst` at once."""
+
     def __init__(self, per_s: float, burst: float) -> None:
         self._per_s, self._burst = per_s, burst
         self._tokens, self._at_s = burst, 0.0

@@ -8,7 +8,7 @@ _MAX_BYTES = 2048
 
 
 def checked(headers: Mapping[str, str]) -> dict[str, str]:
-    """Raises ValueError for any that could change the request's meaning, or add another header."""
+    """Copies headers. Raises ValueError if one could change a request's meaning or add a header."""
     for name, value in headers.items():
         if not _NAME.fullmatch(name):
             raise ValueError(f"the header {name!r} is not User-to-User, Diversion or an X- header")

@@ -27,13 +27,13 @@ async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[asynci
 
 
 async def in_time(wait: Awaitable[T], limit_s: float) -> T:
-    """Raises TimeoutError. Python 3.11's `asyncio.wait_for` can swallow a cancellation."""
+    """Awaits, or raises TimeoutError. Python 3.11's `wait_for` can swallow a cancellation."""
     async with asyncio.timeout(limit_s):
         return await wait
 
 
 def still_wanted() -> bool:
-    """For the condition of an endless loop that calls Redis, whose client uses `wait_for`."""
+    """Returns True, or raises a cancellation that Redis's client swallowed with `wait_for`."""
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
     return True
@@ -53,6 +53,6 @@ async def first_of(*waits: Awaitable[object]) -> None:
 
 
 async def until_empty(tasks: set[asyncio.Task[None]]) -> None:
-    """For a set that its tasks leave when they end, and that others may join meanwhile."""
+    """Waits for a set of tasks that leave it when they end. Others may join it meanwhile."""
     while tasks:
         await asyncio.wait(tasks)

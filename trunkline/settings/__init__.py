@@ -8,10 +8,9 @@ from trunkline.settings.agents import (
     McpSettings,
 )
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
-from trunkline.settings.fleet import EventType, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.loading import load, secret, token, variable_for
-from trunkline.settings.sections import HttpSettings, Settings, WorkerSettings
+from trunkline.settings.sections import EventType, Settings, WebhookSettings, WorkerSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TransferSettings, TrunkSettings
 
 __all__ = [
@@ -20,7 +19,6 @@ __all__ = [
     "DuplexSettings",
     "EndpointSettings",
     "EventType",
-    "HttpSettings",
     "IntentSettings",
     "LlmSettings",
     "McpSettings",

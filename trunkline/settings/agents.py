@@ -12,23 +12,31 @@ from trunkline.settings.value_types import FilePath, PositiveSeconds, PythonTarg
 
 
 class EndpointSettings(Section):
+    """An OpenAI-compatible chat server, as in `[llm.fallback]`."""
+
     url: str = Field(pattern="^https?://")
     model: str
     api_key_env: str | None = None
 
 
 class LlmSettings(EndpointSettings):
+    """`[llm]`: the chat server that agents with instructions use."""
+
     timeout_s: PositiveSeconds = 8
     retries: int = Field(1, ge=0, le=5)
     fallback: EndpointSettings | None = None
 
 
 class NumberQuestion(Section):
+    """An intent's `ask_number`: the question, and how many digits the answer has."""
+
     prompt: str = Field(min_length=1)
     count: int | None = Field(None, ge=1, le=64)
 
 
 class IntentSettings(Section):
+    """`[agents.NAME.intents.INTENT]`: what callers may say, and what the agent then does."""
+
     examples: list[str] = Field(min_length=1)
     reply: str = ""
     ask_number: NumberQuestion | None = None
@@ -50,6 +58,8 @@ class IntentSettings(Section):
 
 
 class PhraseSettings(Section):
+    """`[agents.NAME.phrases]`: the fixed sentences that an agent says by itself."""
+
     fillers: list[str] = ["One moment.", "I am still working on it."]
     still_there: str = "Are you still there?"
     giving_up: str = "I cannot hear you, so I will end the call. Goodbye."
@@ -77,6 +87,8 @@ class PhraseSettings(Section):
 
 
 class McpSettings(Section):
+    """`[agents.NAME.mcp.SERVER]`: an MCP server whose tools an agent may use."""
+
     command: list[str] = []
     folder: FilePath = Field(Path(), validate_default=True)
     env: list[str] = []
@@ -95,6 +107,8 @@ class McpSettings(Section):
 
 
 class AgentSettings(Section):
+    """`[agents.NAME]`: one agent."""
+
     python: PythonTarget | None = None
     instructions: str | None = None
     greeting: str | None = None
@@ -120,7 +134,7 @@ class AgentSettings(Section):
 
     @property
     def speaker(self) -> str | None:
-        """For the worker's own voice. A duplex agent's `voice` is one of its model's."""
+        """The name to ask the worker's voice for. A duplex agent's `voice` is its model's."""
         return None if self.duplex else self.voice
 
     @pydantic.field_validator("vocabulary")

@@ -2,12 +2,11 @@
 
 import re
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import AfterValidator, Field
 
-from trunkline.settings.value_types import FilePath, Model, Positive, Section
+from trunkline.settings.value_types import FilePath, Model, Positive, Section, checked_url
 
 # These ignore the other keys, so that a variable can turn off the model of any profile.
 _NO_MODEL = ("none", "replay")
@@ -20,13 +19,13 @@ def _base_address(text: str) -> str:
 
 
 def _socket_address(text: str) -> str:
-    parts = urlsplit(text := text.strip())
-    if parts.scheme not in ("ws", "wss") or not parts.hostname or parts.port == 0:
-        raise ValueError("this must be a WebSocket's URL, such as ws://127.0.0.1:8998/api/chat")
-    return text
+    example = "ws://127.0.0.1:8998/api/chat"
+    return checked_url(text, "ws", f"this must be a WebSocket's URL, such as {example}")
 
 
 class VoiceSettings(Section):
+    """`[voice]`: the text-to-speech engine."""
+
     engine: Literal["piper", "orpheus", "f5", "openai", "replay", "none"] = "piper"
     model: Model | None = None
     name: str | None = None
@@ -53,7 +52,7 @@ class VoiceSettings(Section):
 
     @property
     def is_remote(self) -> bool:
-        """Whether a server takes part in it."""
+        """Whether a server outside the worker makes all or part of the speech."""
         return self.engine not in _NO_MODEL and bool(self.url or self.talker != "builtin")
 
     @pydantic.model_validator(mode="after")
@@ -74,12 +73,12 @@ class VoiceSettings(Section):
             raise ValueError('engine = "f5" needs reference and reference_text')
         if self.engine != "f5" and (self.reference or self.reference_text or self.steps):
             raise ValueError('reference, reference_text and steps need engine = "f5"')
-        for key, reason in self._of_no_use().items():
+        for key, reason in self._unused_keys().items():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} {reason}. Remove it")
         return self
 
-    def _of_no_use(self) -> dict[str, str]:
+    def _unused_keys(self) -> dict[str, str]:
         keys = {} if self.is_remote else {"api_key_env": "is for a model in a server"}
         if self.engine != "orpheus":
             sampling = "temperature", "top_p", "repetition_penalty", "cache_gb"
@@ -96,6 +95,8 @@ class VoiceSettings(Section):
 
 
 class RecognizerSettings(Section):
+    """`[recognizer]`: the speech-to-text engine."""
+
     engine: Literal["whisper", "openai", "replay", "none"] = "whisper"
     model: Model | None = None
     second_model: Literal[""] | Model | None = None
@@ -117,6 +118,8 @@ class RecognizerSettings(Section):
 
 
 class DuplexSettings(Section):
+    """`[duplex]`: the servers of a model that both listens and speaks."""
+
     engine: Literal["moshi", "nemotron", "nemotron-turns", "realtime"]
     urls: list[str] = Field(min_length=1)
     model: str | None = None

@@ -41,7 +41,7 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def syntax_fault(text: str, error: tomllib.TOMLDecodeError) -> tuple[int, str]:
-    """Returns a TOML error's line and cause, with a hint. Not its text: that may hold a password."""
+    """Returns a TOML error's line number and cause, but not the line, which may hold a password."""
     lines, (cause, _, place) = text.split("\n"), str(error).rpartition(" (at ")
     number = int(found[0]) if (found := re.search(r"\d+", place)) else len(lines)
     hints = (hint for sign, hint in _HINTS.items() if re.search(sign, lines[number - 1]))

@@ -3,20 +3,15 @@
 import ipaddress
 import re
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from trunkline.common.network import ANY_HOSTS, Address
-from trunkline.settings.value_types import HostPort, Section
+from trunkline.settings.value_types import HostPort, Section, checked_url
 
-_ICE_URL = re.compile(
-    r"stun:{0}|turn:{0}(\?transport=(udp|tcp))?|turns:{0}(\?transport=tcp)?".format(
-        r"[\w.-]+(:[0-9]{1,5})?"
-    ),
-    re.A,
-)
+_HOST = r"[\w.-]+(:[0-9]{1,5})?"
+_ICE_URL = rf"stun:{_HOST}|turn:{_HOST}(\?transport=(udp|tcp))?|turns:{_HOST}(\?transport=tcp)?"
 
 
 def _ip(text: str) -> str:
@@ -30,7 +25,7 @@ def _ip(text: str) -> str:
 
 
 def _ice_url(text: str) -> str:
-    if not _ICE_URL.fullmatch(text := text.strip()):
+    if not re.fullmatch(_ICE_URL, text := text.strip(), re.A):
         raise ValueError(f"{text!r} is not a URL such as stun:HOST:3478 or turn:HOST:3478")
     _, _, *port = text.partition("?")[0].split(":")
     if port and not 0 < int(port[0]) < 2**16:
@@ -38,22 +33,21 @@ def _ice_url(text: str) -> str:
     return text
 
 
-def _listed(value: object) -> object:
-    """A variable gives them with commas between."""
+def _split_commas(value: object) -> object:
     return [part for part in value.split(",") if part] if isinstance(value, str) else value
 
 
 def _stream_url(text: str) -> str:
-    parts = urlsplit(text := text.strip())
-    if parts.scheme not in ("wss", "ws") or not parts.hostname or parts.query or parts.port == 0:
-        raise ValueError(f"{text!r} is not a URL such as wss://voice.example.com/twilio")
-    return text
+    mistake = f"{text.strip()!r} is not a URL such as wss://voice.example.com/twilio"
+    return checked_url(text, "ws", mistake, query=False)
 
 
 class WebRtcSettings(Section):
+    """`[webrtc]`: calls from browsers, and their STUN and TURN servers."""
+
     advertise: Annotated[str, AfterValidator(_ip)] | None = None
     ice_servers: Annotated[
-        list[Annotated[str, AfterValidator(_ice_url)]], BeforeValidator(_listed)
+        list[Annotated[str, AfterValidator(_ice_url)]], BeforeValidator(_split_commas)
     ] = []
     turn_username: str | None = None
     turn_password_env: str | None = None
@@ -74,10 +68,14 @@ class WebRtcSettings(Section):
 
 
 class TwilioSettings(Section):
+    """`[twilio]`: calls by Twilio Media Streams."""
+
     listen: HostPort = Address("127.0.0.1", 8082)
     url: Annotated[str, AfterValidator(_stream_url)]
     auth_token_env: str
 
 
 class AudioSocketSettings(Section):
+    """`[audiosocket]`: calls by Asterisk's AudioSocket."""
+
     listen: HostPort = Address("127.0.0.1", 9092)

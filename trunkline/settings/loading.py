@@ -1,4 +1,8 @@
-"""How file, environment and flags become one `Settings`, and what is said when they cannot."""
+"""Makes one `Settings` of the file, the environment and the flags, or says why it cannot.
+
+pydantic-settings would not do: it rejects the variables that Kubernetes sets for a service such as
+trunkline-redis, and its errors name neither the variable nor the file's line.
+"""
 
 import json
 import logging
@@ -25,8 +29,12 @@ def load(
 ) -> Settings:
     """Reads the file, then lays `TRUNKLINE_*` variables over it, then `flags` ("sip.listen")."""
     text = read_text(path, "config file") if path else ""
-    tree = _parse(text, path)
-    overrides: dict[str, tuple[str, object]] = dict(_from_environment(environ))
+    try:
+        tree = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number, cause = syntax_fault(text, error)
+        raise TrunklineError(f"{path}, line {number}: not valid TOML: {cause}") from None
+    overrides = _from_environment(environ)
     for key, value in (flags or {}).items():
         if value is not None:
             overrides[key] = ("The command line", value)
@@ -39,25 +47,17 @@ def load(
         return Settings.model_validate(tree, context={"folder": folder})
     except pydantic.ValidationError as invalid:
         lines = []
-        for error in invalid.errors():
-            key = ".".join(map(str, error["loc"]))
+        for fault in invalid.errors():
+            key = ".".join(map(str, fault["loc"]))
             source = overrides[key][0] if key in overrides else path or "The environment"
-            if key not in overrides and (line := line_of(text, error["loc"])):
+            if key not in overrides and (line := line_of(text, fault["loc"])):
                 source = f"{path}, line {line}"
-            lines.append(": ".join(filter(None, (str(source), key, _explain(error)))))
+            lines.append(": ".join(filter(None, (str(source), key, _explain(fault)))))
         raise TrunklineError("\n".join(lines)) from None
 
 
-def _parse(text: str, path: Path | None) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        line, cause = syntax_fault(text, error)
-        raise TrunklineError(f"{path}, line {line}: not valid TOML: {cause}") from None
-
-
 def secret(key: str, variable: str) -> str:
-    """The value of the variable that the setting `key` names."""
+    """Reads the variable that the setting `key` names, and keeps its value out of the logs."""
     if not (value := os.environ.get(variable)):
         raise TrunklineError(f"{key}: the variable {variable} is not set.")
     logs.redact(value)
@@ -65,7 +65,7 @@ def secret(key: str, variable: str) -> str:
 
 
 def token(key: str, variable: str | None) -> str | None:
-    """A secret that goes in a header, if the setting `key` names one."""
+    """Reads a secret that goes in a header, if the setting `key` names a variable."""
     if not variable:
         return None
     if not (value := secret(key, variable).strip()):
@@ -81,6 +81,7 @@ def variable_for(key: str) -> str:
 
 
 def _from_environment(environ: Mapping[str, str]) -> dict[str, tuple[str, object]]:
+    """Returns the variable and the value for each key that the environment sets."""
     known = {
         variable_for(f"{section}.{name}"): f"{section}.{name}"
         for section in Settings.model_fields.keys() - {"agents", "trunks", "webhooks"}
@@ -91,7 +92,6 @@ def _from_environment(environ: Mapping[str, str]) -> dict[str, tuple[str, object
         if variable in known:
             found[known[variable]] = (variable, value)
         elif near := variable.startswith("TRUNKLINE_") and nearest(variable, list(known), 0.92):
-            # Not an error: Kubernetes sets variables of its own for a service named trunkline.
             log.warning("%s is not a setting. Did you mean %s?", variable, near)
     return found
 

@@ -1,7 +1,7 @@
-"""The config file's tables and keys. The others are in the modules beside it."""
+"""The whole config file, and its tables for running the servers."""
 
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Literal, Self, get_args
 
 import pydantic
 from pydantic import Field
@@ -9,28 +9,50 @@ from pydantic import Field
 from trunkline.common.network import Address
 from trunkline.settings.agents import AgentSettings, LlmSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
-from trunkline.settings.fleet import FleetSettings, LogSettings, WebhookSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
-from trunkline.settings.value_types import FilePath, HostPort, HostPortOrNone, Positive, Section
+from trunkline.settings.value_types import (
+    FilePath,
+    HostPort,
+    HostPortOrNone,
+    Positive,
+    PositiveSeconds,
+    Seconds,
+    Section,
+    checked_url,
+)
+
+EventType = Literal["call.started", "call.turn", "call.transferred", "call.ended"]
+
+
+def _webhook_url(text: str) -> str:
+    return checked_url(text, "http", "this must be a URL, such as https://crm.example/hooks/calls")
 
 
 class HttpSettings(Section):
+    """`[http]`: a gateway's HTTP API and console."""
+
     listen: HostPort = Address("127.0.0.1", 8080)
     advertise: HostPortOrNone = None
     token_env: str | None = None
 
 
 class RedisSettings(Section):
+    """`[redis]`: where gateways and workers find each other."""
+
     url: str | None = None
 
 
 class DataSettings(Section):
+    """`[data]`: where call records are kept, and for how long."""
+
     dir: FilePath = Path("trunkline-data")
     keep_days: Positive | None = Field(None, le=36_500)
 
 
 class WorkerSettings(Section):
+    """`[worker]`: a worker's address and limits."""
+
     listen: HostPort = Address("127.0.0.1", 8081)
     advertise: HostPortOrNone = None
     token_env: str | None = None
@@ -39,7 +61,30 @@ class WorkerSettings(Section):
     random_weights: bool = False
 
 
+class FleetSettings(Section):
+    """`[fleet]`: how a server leaves its fleet."""
+
+    drain_s: Seconds = Field(600, ge=0, le=86_400)
+
+
+class LogSettings(Section):
+    """`[log]`: the format of log lines."""
+
+    format: Literal["text", "json"] = "text"
+
+
+class WebhookSettings(Section):
+    """`[webhooks.NAME]`: a URL that is sent the events of calls."""
+
+    url: Annotated[str, pydantic.AfterValidator(_webhook_url)]
+    secret_env: str
+    events: list[EventType] = Field(list(get_args(EventType)), min_length=1)
+    retry_s: PositiveSeconds = 86_400
+
+
 class Settings(Section):
+    """The whole config file, with variables and flags laid over it."""
+
     sip: SipSettings = SipSettings()
     http: HttpSettings = HttpSettings()
     redis: RedisSettings = RedisSettings()

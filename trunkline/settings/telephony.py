@@ -55,6 +55,8 @@ Word = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
 
 
 class SipSettings(Section):
+    """`[sip]`: where and how a gateway takes SIP calls."""
+
     listen: HostPort = Address("127.0.0.1", 5060)
     advertise: Annotated[str, AfterValidator(_ip_host)] | None = None
     local_networks: Networks = []
@@ -78,6 +80,8 @@ class SipSettings(Section):
 
 
 class MediaSettings(Section):
+    """`[media]`: the media processes and their RTP ports."""
+
     processes: int = Field(1, ge=1, le=64)
     first_port: Port = 20000
     last_port: Port = 29999
@@ -93,6 +97,8 @@ class MediaSettings(Section):
 
 
 class TrunkSettings(Section):
+    """`[trunks.NAME]`: a carrier or PBX that calls come from and go to."""
+
     host: Host | None = None
     proxy: Host | None = None
     transport: Annotated[Literal["udp", "tcp", "tls"], BeforeValidator(_lower)] = "udp"
@@ -126,6 +132,8 @@ class TrunkSettings(Section):
 
 
 class TransferSettings(Section):
+    """`[agents.NAME.transfers.PLACE]`: a place that an agent may transfer to."""
+
     to: Word
     description: str = ""
     warm: bool = False

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo
@@ -24,6 +25,15 @@ def seconds(text: str) -> float:
     if not parts or parts[2].lower() not in _UNITS_S:
         raise ValueError(f"{text!r} is not a length of time, such as 500ms, 2s or 0.5")
     return round(float(parts[1]) * _UNITS_S[parts[2].lower()], 9)
+
+
+def checked_url(text: str, scheme: str, mistake: str, query: bool = True) -> str:
+    """Returns a URL of `scheme` or its secure twin, or else raises ValueError with `mistake`."""
+    parts = urlsplit(text := text.strip())
+    usable = parts.scheme in (scheme, f"{scheme}s") and parts.hostname and parts.port != 0
+    if not usable or (parts.query and not query):
+        raise ValueError(mistake)
+    return text
 
 
 def _seconds(value: object) -> object:
@@ -57,8 +67,7 @@ def _address(value: object) -> object:
 
 
 def _networks(value: object) -> object:
-    """A variable gives them with commas between."""
-    texts = value.split(",") if isinstance(value, str) else value
+    texts = value.split(",") if isinstance(value, str) else value  # as a variable gives them
     if not isinstance(texts, list):
         return value
     try:
@@ -82,4 +91,6 @@ PositiveSeconds = Annotated[Positive, BeforeValidator(_seconds)]
 
 
 class Section(pydantic.BaseModel):
+    """A table of the config file. It is frozen, and unknown keys are errors."""
+
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
