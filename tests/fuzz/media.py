@@ -2,6 +2,8 @@
 
 import random
 
+import pylibsrtp
+
 from tests.fuzz import checks
 from tests.fuzz.script import steps
 from trunkline.common.network import Address
@@ -9,7 +11,7 @@ from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.sessions.offer_answer import Negotiator
 from trunkline.gateway.sip.syntax import sdp
 from trunkline.media import control
-from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.audio.codecs import FORMATS, SDP_CODECS
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.channel import Channel
 from trunkline.media.control import Route, SrtpKeys
@@ -19,7 +21,7 @@ from trunkline.media.rtp.srtp import SUITES, Srtp
 SOURCES = Address("127.0.0.2", 4000), Address("127.0.0.2", 5000), Address("127.0.0.9", 4000)
 OUR_SSRC = b"OURS"
 KEY_TYPE = 101
-_TYPES = {FORMATS[name].payload_type: name for name in installed()}
+_TYPES = {FORMATS[name].payload_type: name for name in SDP_CODECS}
 
 
 class Line:
@@ -37,8 +39,6 @@ class Line:
 
     def receive(self, data, source, control_port=False):
         """What the peer's SRTP will not protect is sent as it is."""
-        import pylibsrtp
-
         try:
             if self.srtp:
                 data = self.srtp.protect(data, control_port or rtcp.is_rtcp(data))

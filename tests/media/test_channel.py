@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from trunkline.common.network import Address
+from trunkline.media.audio.codecs import FORMATS
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.channel import Channel
 from trunkline.media.control import Broken, Relay, Route
@@ -28,7 +29,7 @@ def audio(n, codec="PCMA", level=5000):
     law = LAWS[codec]
     return bytes(
         rtp_packet.Packet(
-            law.payload_type, n, 160 * n, 1, law.encode(np.full(160, level, np.int16))
+            FORMATS[codec].payload_type, n, 160 * n, 1, law.encode(np.full(160, level, np.int16))
         )
     )
 
@@ -64,7 +65,7 @@ def test_a_peer_may_send_from_another_port_until_its_own_address_is_heard(channe
     assert channel.counts == {"rtp_received": 3, "rtp_stray": 2}
 
 
-def test_keys_come_on_the_agreed_type(channel):
+def test_digits_come_on_the_agreed_type(channel):
     channel.receive(bytes(rtp_packet.Packet(96, 0, 0, 1, dtmf.payload("#", 160, False))), PEER, 0)
     assert [report.key for report in channel.reports] == ["#"]
 
@@ -96,18 +97,18 @@ def test_a_peer_that_vanishes_on_hold_is_reported_after_the_longer_limit():
     assert Broken("media_timeout") in channel.reports
 
 
-def test_keys_that_are_packed_together_all_count_and_padding_does_not(channel):
+def test_digits_that_are_packed_together_all_count_and_padding_does_not(channel):
     packed = dtmf.payload("0", 800, True) + dtmf.payload("#", 800, True) + bytes(4)
     for n in range(3):
         channel.receive(bytes(rtp_packet.Packet(96, n, 0, 1, packed)), PEER, 0)
     assert [r.key for r in channel.reports if hasattr(r, "key")] == ["0", "#"]
 
 
-def test_a_bridged_key_goes_on_by_info_where_the_trunk_wants_that(channel):
+def test_a_bridged_digit_goes_on_by_info_where_the_trunk_wants_that(channel):
     channel.bridged = other = Channel(8000, 1)
     other.connect(msgspec.structs.replace(ROUTE, keys_by_info=True))
-    channel.key("5", "event")
-    assert Relay("5") in other.reports and not other.transmitter.keys
+    channel.receive_dtmf("5", "event")
+    assert Relay("5") in other.reports and not other.transmitter.pending_dtmf
 
 
 def test_nothing_is_lost_after_a_pause_in_which_the_peers_clock_stood_still(channel):

@@ -2,15 +2,15 @@ import numpy as np
 import soundfile
 
 from tests.support import servers
-from trunkline.media.recorder import Disk, Recorder
+from trunkline.media.recorder import Recorder, RecordingWriter
 
 
 def frame(level, size=160):
     return np.full(size, level, np.int16)
 
 
-def test_the_file_plays_while_it_is_written_and_leaves_out_what_is_concealed(tmp_path):
-    recorder = Recorder(Disk(), path := tmp_path / "day" / "call.wav", 8000)
+def test_the_file_plays_while_it_is_written_and_leaves_out_what_is_muted(tmp_path):
+    recorder = Recorder(RecordingWriter(), path := tmp_path / "day" / "call.wav", 8000)
     for tick in range(60):
         recorder.muted = 10 <= tick < 20
         recorder.add(frame(1000, 160 if tick < 30 else 320), frame(-2000))
@@ -29,7 +29,7 @@ def test_the_file_plays_while_it_is_written_and_leaves_out_what_is_concealed(tmp
 
 def test_a_full_disk_costs_only_the_recording(tmp_path, caplog):
     (path := tmp_path / "call.wav").symlink_to("/dev/full")
-    recorder = Recorder(Disk(), path, 8000)
+    recorder = Recorder(RecordingWriter(), path, 8000)
     for _ in range(100):
         recorder.add(frame(1), frame(1))
     recorder.close()

@@ -9,18 +9,18 @@ from msgspec.structs import replace
 from tests.support import speech
 from tests.support.signals import level_db, tone
 from trunkline.common.network import Address
-from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.audio.codecs import FORMATS, SDP_CODECS
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.audio.pcm import to_float, to_pcm
 from trunkline.media.channel import Channel
 from trunkline.media.control import Broken, Route, SrtpKeys
 from trunkline.media.detect import vad
-from trunkline.media.detect.detectors import Detectors, DetectorState
+from trunkline.media.detectors import Detectors, DetectorState
 from trunkline.media.events import DtmfReceived, SpeechStarted
 from trunkline.media.rtp import dtmf, rtp_packet, srtp
 
 PEER = Address("127.0.0.2", 4000)
-TYPES = {FORMATS[name].payload_type: name for name in installed()}
+TYPES = {FORMATS[name].payload_type: name for name in SDP_CODECS}
 KEYS = SrtpKeys("AES_CM_128_HMAC_SHA1_80", b"a" * 30, b"b" * 30)
 
 
@@ -79,9 +79,9 @@ class Pair:
         samples = to_float(np.concatenate(frames))
         return np.abs(np.fft.rfft(samples)).argmax() * 5 if level_db(samples) > -15 else None
 
-    def listen(self, seconds, hearing):
-        ear = DetectorState(self.far)
-        self.run(seconds, lambda: hearing.listen([(ear, self.far.route)]))
+    def listen(self, seconds, detectors):
+        state = DetectorState(self.far)
+        self.run(seconds, lambda: detectors.listen([(state, self.far.route)]))
         return self.far.reports
 
     def closed(self):
@@ -91,7 +91,7 @@ class Pair:
 
 
 @pytest.fixture(scope="module")
-def hearing():
+def detectors():
     return Detectors(vad.fetch_model())
 
 
@@ -190,7 +190,7 @@ def speech_of(data):
     return to_float(LAWS["PCMU"].decode(rtp_packet.parse(data).payload))
 
 
-def test_a_key_is_sent_with_three_end_packets_that_each_have_a_number():
+def test_a_digit_is_sent_with_three_end_packets_that_each_have_a_number():
     pair = Pair("opus")
     pair.near.transmitter.press("11#")
     pair.run(1)
@@ -203,25 +203,25 @@ def test_a_key_is_sent_with_three_end_packets_that_each_have_a_number():
     assert [report.key for report in pair.far.reports] == ["1", "1", "#"]
 
 
-def test_end_packets_that_share_a_number_are_one_key():
+def test_end_packets_that_share_a_number_are_one_digit():
     far = Pair().far
     for _ in range(3):
         far.receive(bytes(rtp_packet.Packet(101, 5, 800, 1, dtmf.payload("7", 800, True))), PEER, 0)
     assert [report.key for report in far.reports] == ["7"]
 
 
-@pytest.mark.parametrize("codec", installed())
-def test_without_a_key_type_keys_go_as_tones_and_are_not_taken_for_speech(codec, hearing):
+@pytest.mark.parametrize("codec", SDP_CODECS)
+def test_without_a_dtmf_type_digits_go_as_tones_and_are_not_taken_for_speech(codec, detectors):
     pair = Pair(codec, send_key_type=None)
     pair.near.transmitter.press("1100*#")
-    reports = pair.listen(2, hearing)
+    reports = pair.listen(2, detectors)
     assert {type(report) for report in reports} == {DtmfReceived}
     assert "".join(report.key for report in reports) == "1100*#"
 
 
-def test_a_key_that_comes_in_two_ways_counts_once():
-    keypad, ways = dtmf.DtmfSender(), ["tone", "event", "signal", "event", "signal", "tone"]
-    assert [keypad.is_new("5", way, n / 10) for n, way in enumerate(ways)] == [
+def test_a_digit_that_comes_in_two_ways_counts_once():
+    presses, ways = dtmf.DtmfDeduplicator(), ["tone", "event", "signal", "event", "signal", "tone"]
+    assert [presses.is_new("5", way, n / 10) for n, way in enumerate(ways)] == [
         True,
         False,
         False,
@@ -232,7 +232,7 @@ def test_a_key_that_comes_in_two_ways_counts_once():
 
 
 @pytest.mark.parametrize("held", [False, True])
-def test_what_is_played_to_us_on_hold_is_not_the_caller(held, hearing):
+def test_what_is_played_to_us_on_hold_is_not_the_caller(held, detectors):
     pair = Pair().play(to_float(speech.prompt("vm-intro")))
     pair.far.connect(route(sending=not held))
-    assert any(isinstance(r, SpeechStarted) for r in pair.listen(2, hearing)) != held
+    assert any(isinstance(r, SpeechStarted) for r in pair.listen(2, detectors)) != held

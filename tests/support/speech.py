@@ -1,4 +1,4 @@
-"""Real and synthetic speech for callers, and an ear that is independent of the product's."""
+"""Real and synthetic speech for callers, and a recogniser that is independent of the product's."""
 
 import functools
 import gzip

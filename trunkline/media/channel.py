@@ -17,7 +17,7 @@ from trunkline.media.events import DtmfReceived, Flowing, Played
 from trunkline.media.receiver import Receiver
 from trunkline.media.recorder import Recorder
 from trunkline.media.rtp import rtcp, rtp_packet
-from trunkline.media.rtp.dtmf import DtmfDetector, DtmfSender
+from trunkline.media.rtp.dtmf import DtmfDeduplicator, DtmfEventReader, DtmfWay
 from trunkline.media.rtp.latch import Latch
 from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
@@ -27,7 +27,7 @@ _ONE_WAY_TICKS = round(3 / FRAME_S)
 
 
 class Channel:
-    """Each tick, `outbound` is called and then `inbound`. Times are Unix seconds."""
+    """One call's media. Each tick, `outbound` is called, then `inbound`. Arrivals are Unix time."""
 
     def __init__(self, rate_hz: int, timeout_s: float, hold_timeout_s: float = 1800) -> None:
         self.route: Route | None = None
@@ -43,7 +43,7 @@ class Channel:
         self._receiver = Receiver(self.counts)
         self._reporter = rtcp.Reporter(self.transmitter.sender)
         self._srtp: Srtp | None = None
-        self._events, self._keypad = DtmfDetector(), DtmfSender()
+        self._dtmf_events, self._presses = DtmfEventReader(), DtmfDeduplicator()
         self._silence: Pcm = np.zeros(round(FRAME_S * rate_hz), np.int16)
         self._heard = self._sent = self._silence
         self._flowing = self._talking = False
@@ -75,7 +75,7 @@ class Channel:
         if (run := self._run) and (packet := run.follow(data, source)):
             self._quiet_ticks = self._strays = 0
             self.counts["rtp_received"] += 1
-            self._reporter.reception.note_next(packet, at_s)
+            self._reporter.reception.note_next(packet, at_s, FRAME_S)
             return self._receiver.jitter.push_next(packet)
         if rtcp.is_rtcp(data):
             return self.receive_rtcp(data, source, at_s)
@@ -99,7 +99,7 @@ class Channel:
         return None
 
     def take(self, packet: rtp_packet.Packet) -> None:
-        """For audio from a wire that is not RTP, and has checked its source."""
+        """Takes audio from a transport that is not RTP, and has checked the source itself."""
         if self.route:
             self._quiet_ticks = 0
             self.counts["rtp_received"] += 1
@@ -120,7 +120,7 @@ class Channel:
             self._reporter.receive(reports, at_s, FORMATS[self.route.codec].clock_hz)
 
     def outbound(self, route: Route) -> bytes | None:
-        """This tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""
+        """Makes this tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""
         self._ticks += not route.early
         self.ticks_to_report -= 1
         if not route.sending:
@@ -130,7 +130,7 @@ class Channel:
         frame = self._silence
         if other := self.bridged:
             frame = other._receiver.with_noise(other._heard)
-        elif not (route.early or self.transmitter.keys):
+        elif not (route.early or self.transmitter.pending_dtmf):
             frame, progress = self.playout.pull()
             if progress:
                 self.report(progress)
@@ -142,7 +142,7 @@ class Channel:
     def outbound_rtcp(self, now_s: float, last: bool = False) -> bytes | None:
         if self.ticks_to_report > 0 and not last:
             return None
-        self.ticks_to_report = round(_REPORT_TICKS * random.uniform(0.5, 1.5))  # 6.3.1
+        self.ticks_to_report = round(_REPORT_TICKS * random.uniform(0.5, 1.5))  # RFC 3550, 6.3.1
         packet = self._reporter.report(now_s, last)
         return self._srtp.protect(packet, rtcp=True) if self._srtp else packet
 
@@ -157,15 +157,15 @@ class Channel:
             self.recorder.add(self._heard, self._sent)
         return self._heard if self.bridged else self.echo.clean(self._heard)
 
-    def key(self, key: str, way: str) -> None:
-        """Notes a press that came by `way`. Tones cross a bridge as the audio that they are."""
-        if self.route and not self.route.early and self._keypad.is_new(key, way, self.now_s):
+    def receive_dtmf(self, digit: str, way: DtmfWay) -> None:
+        """Reports a digit, or passes it over a bridge, which tones cross as audio anyway."""
+        if self.route and not self.route.early and self._presses.is_new(digit, way, self.now_s):
             if not self.bridged:
-                self.reports.append(DtmfReceived(self.now_s, key))
+                self.reports.append(DtmfReceived(self.now_s, digit))
             elif self.bridged.route and self.bridged.route.keys_by_info:
-                self.bridged.reports.append(control.Relay(key))
+                self.bridged.reports.append(control.Relay(digit))
             elif way != "tone":
-                self.bridged.transmitter.press(key)
+                self.bridged.transmitter.press(digit)
 
     def report(self, progress: Sequence[Progress]) -> None:
         for step in progress:
@@ -189,8 +189,8 @@ class Channel:
     def _take(self, packet: rtp_packet.Packet, route: Route, at_s: float) -> bool:
         kind, clock_hz = packet.payload_type, None
         if kind in route.key_types:
-            for key in self._events.feed(packet) or "":
-                self.key(key, "event")
+            for digit in self._dtmf_events.feed(packet):
+                self.receive_dtmf(digit, "event")
         elif kind in route.noise_types:
             self._receiver.comfort(packet)
         elif name := self._receiver.names.get(kind):
@@ -200,6 +200,6 @@ class Channel:
         else:
             return False
         if clock_hz is None:
-            self._receiver.pass_over(packet)
+            self._receiver.jitter.pass_over(packet)
         self._reporter.reception.note(packet, at_s, clock_hz)
         return True

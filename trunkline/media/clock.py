@@ -6,14 +6,14 @@ _MAX_CATCH_UP_S = 0.2
 
 
 class FrameClock:
-    """Deadlines are absolute, so one late tick does not move the ones after it."""
+    """Paces a loop of ticks. Deadlines are absolute, so a late tick does not move later ones."""
 
     def __init__(self, now_s: float, period_s: float = FRAME_S) -> None:
         self.due_s, self._period_s = now_s, period_s
         self._meant_s = now_s
 
     def late_s(self, now_s: float) -> float:
-        """For a tick that begins now."""
+        """How late a tick is that begins now."""
         return max(now_s - self._meant_s, 0.0)
 
     def wait_s(self, now_s: float) -> float:

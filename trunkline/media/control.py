@@ -11,24 +11,25 @@ import msgspec
 
 from trunkline.common.network import Address
 from trunkline.media.events import LineEvent
-from trunkline.media.rtp.rtp_packet import COMFORT_NOISE
 
 LENGTH = struct.Struct("!I")
 NOWHERE = Address("0.0.0.0", 9)
-"""In the route of a wire that knows its own way."""
+"""The address in the route of a transport that is not plain UDP."""
 
 
 class MediaMessage(msgspec.Struct, frozen=True, tag=True, array_like=True):
-    pass
+    """The base of all commands and reports."""
 
 
 class SrtpKeys(msgspec.Struct, frozen=True):
+    """The SRTP suite and master keys of a call. Its repr leaves the keys out."""
+
     suite: str
     ours: bytes
     theirs: bytes
 
     def __repr__(self) -> str:
-        return f"Keys({self.suite})"
+        return f"SrtpKeys({self.suite})"
 
 
 class Route(MediaMessage, frozen=True):
@@ -39,23 +40,23 @@ class Route(MediaMessage, frozen=True):
     codec: str
     send_type: int
     audio_types: dict[int, str]
-    key_types: tuple[int, ...]
+    key_types: tuple[int, ...]  # the payload types of DTMF events
     sending: bool
     receiving: bool
     signalling_host: str = ""
-    send_key_type: int | None = None  # without one, keys are sent as tones
+    send_key_type: int | None = None  # without one, DTMF is sent as tones
     key_clock_hz: int = 8000
-    noise_types: tuple[int, ...] = (COMFORT_NOISE,)
+    noise_types: tuple[int, ...] = (13,)  # comfort noise's static type (RFC 3389)
     rtcp_port: int = 0  # the same as `port` when the two share it
     rtcp_host: str = ""
     keys: SrtpKeys | None = None
     symmetric: bool | None = None  # None: only for a peer that is plainly behind a NAT
     early: bool = False  # before the answer: the peer is listened to, and gets silence
-    keys_by_info: bool = False
+    keys_by_info: bool = False  # DTMF is sent in SIP INFO requests
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
-    """As a browser takes it."""
+    """A STUN or TURN server, with the fields of a browser's RTCIceServer."""
 
     urls: str
     username: str = ""
@@ -63,6 +64,8 @@ class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class WebRtc(MediaMessage, frozen=True):
+    """Asks for a WebRTC transport that answers a browser's offer."""
+
     offer: str
     host: str  # to listen on
     advertise: str
@@ -70,83 +73,97 @@ class WebRtc(MediaMessage, frozen=True):
 
 
 class StreamSocket(MediaMessage, frozen=True):
-    """Its socket has been handed over just before."""
+    """Asks for a TCP transport, on the socket that was handed over just before."""
 
     kind: Literal["twilio", "audiosocket"]
     received: bytes  # what has been read from it already
 
 
 Order = WebRtc | StreamSocket | None
-"""The wire to open. None is RTP over UDP."""
+"""The transport to open. None is RTP over UDP."""
 
 
 class Open(MediaMessage, frozen=True):
+    """Opens a channel. The reply is `Opened` or `Broken`."""
+
     rate_hz: int  # of what will be played
     order: Order = None
 
 
 class Tell(MediaMessage, frozen=True):
+    """Sends text to a far end that can show it."""
+
     text: str
 
 
 class SendDtmf(MediaMessage, frozen=True):
-    keys: str
+    """Sends DTMF digits to the far end, ahead of any speech."""
+
+    digits: str
 
 
 class SignalledDtmf(MediaMessage, frozen=True):
-    """The peer has sent a key outside RTP."""
+    """Passes on a DTMF digit that the peer has sent outside RTP."""
 
-    key: str
+    digit: str
 
 
 class Loop(MediaMessage, frozen=True):
+    """Repeats audio in place of the clips. Empty audio ends that."""
+
     pcm: bytes
 
 
 class StartRecording(MediaMessage, frozen=True):
+    """Records the channel to a stereo WAV file."""
+
     path: str
 
 
 class MuteRecording(MediaMessage, frozen=True):
     """Keeps the far end out of the recording."""
 
-    concealed: bool
+    muted: bool
 
 
 class Tap(MediaMessage, frozen=True):
-    """Whether all that the far end sends is to be reported."""
+    """Starts or stops the `Sound` events, which have all that the far end sends."""
 
     tapped: bool
 
 
 class IgnoreBelow(MediaMessage, frozen=True):
-    """Speech that is fainter than this is not the caller's."""
+    """Sets the level below which speech is not the caller's."""
 
     level_db: float
 
 
 class Bridge(MediaMessage, frozen=True):
-    """From now on, the two channels hear each other and nothing else."""
+    """Joins two channels, so that they hear each other and nothing else."""
 
     other: int
 
 
 class Play(MediaMessage, frozen=True):
+    """Adds audio to a clip. `last` completes it."""
+
     clip: int
     pcm: bytes
     last: bool
 
 
 class Pause(MediaMessage, frozen=True):
+    """Pauses or resumes the playout of clips."""
+
     paused: bool
 
 
 class Flush(MediaMessage, frozen=True):
-    pass
+    """Drops all audio that has not been played."""
 
 
 class Close(MediaMessage, frozen=True):
-    pass
+    """Closes a channel. The reply is `Closed`."""
 
 
 class Ready(MediaMessage, frozen=True):
@@ -156,43 +173,47 @@ class Ready(MediaMessage, frozen=True):
 
 
 class MediaHeartbeat(MediaMessage, frozen=True):
-    """Once a second, on channel 0: what has happened since the last."""
+    """A process's health since its last heartbeat. It comes once a second, on channel 0."""
 
     lateness_s: list[float]  # of each tick
     stalls: int
 
 
 class Opened(MediaMessage, frozen=True):
+    """Reports that a channel is open."""
+
     port: int = 0
     answer: str = ""  # to a WebRTC offer
 
 
 class Reached(MediaMessage, frozen=True):
-    """A browser is connected, and audio can flow by this route."""
+    """Reports that a browser is connected, and audio can flow by this route."""
 
     route: Route
     path: str
 
 
 class Broken(MediaMessage, frozen=True):
-    """The channel is of no more use, or could not be opened."""
+    """Reports that a channel is of no more use, or could not be opened."""
 
     reason: str
     detail: str = ""
 
 
 class EarlySpeech(MediaMessage, frozen=True):
+    """Reports speech from before the answer, such as a carrier's announcement."""
+
     pcm: bytes  # at 16 kHz
 
 
 class Relay(MediaMessage, frozen=True):
-    """A key has crossed the bridge, and must go on by signalling."""
+    """Reports a DTMF digit that has crossed the bridge, and must go on by signalling."""
 
-    key: str
+    digit: str
 
 
 class Quality(msgspec.Struct, frozen=True):
-    """Of what we received, and of what the peer says that it did. It is part of a call's record."""
+    """Loss and delay, as we saw them and as the peer reports. It is part of a call's record."""
 
     loss: float | None = None
     jitter_ms: float | None = None
@@ -202,6 +223,8 @@ class Quality(msgspec.Struct, frozen=True):
 
 
 class Closed(MediaMessage, frozen=True):
+    """A channel's last report, with its statistics."""
+
     counts: dict[str, int] = {}
     quality: Quality = Quality()
     one_way: str | None = None

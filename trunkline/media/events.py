@@ -9,15 +9,19 @@ DTMF_DIGITS = "0123456789*#ABCD"
 
 
 class TimedEvent(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    """The base of a line's events."""
+
     at_s: float
 
 
 class SpeechStarted(TimedEvent, frozen=True):
+    """The far end has been speaking since `start_s`."""
+
     start_s: float
 
 
 class SpeechEnded(TimedEvent, frozen=True):
-    """`pcm` is at 16 kHz, with a little of the quiet on either side.
+    """The far end stopped speaking at `end_s`. `pcm` is at 16 kHz, with some quiet on either side.
 
     It is empty for what was not the caller after all: an echo, or talk in the room.
     """
@@ -34,6 +38,8 @@ class Flowing(TimedEvent, frozen=True):
 
 
 class DtmfReceived(TimedEvent, frozen=True):
+    """The far end has pressed a DTMF digit."""
+
     key: str
 
 

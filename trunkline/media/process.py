@@ -6,7 +6,6 @@ It is a process because a thread shares the interpreter lock: a user's tool that
 
 import contextlib
 import gc
-import importlib
 import logging
 import os
 import selectors
@@ -28,8 +27,8 @@ from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.channel import Channel
 from trunkline.media.clock import FrameClock
-from trunkline.media.detect.detectors import Detectors, DetectorState
-from trunkline.media.recorder import Disk, Recorder
+from trunkline.media.detectors import Detectors, DetectorState
+from trunkline.media.recorder import Recorder, RecordingWriter
 from trunkline.media.rtp import ports
 from trunkline.media.transports import MediaTransport
 from trunkline.media.transports.audiosocket import AudioSocketTransport
@@ -39,10 +38,12 @@ from trunkline.media.transports.udp import Datagrams, UdpTransport
 log = logging.getLogger(__name__)
 
 _MAX_UNSENT_BYTES = 256 * 2**20
-_TICKS_PER_PULSE = 50
+_TICKS_PER_HEARTBEAT = 50
 
 
 class Options(msgspec.Struct, frozen=True):
+    """A media process's command-line argument, as JSON."""
+
     host: str
     first_port: int
     last_port: int
@@ -55,79 +56,79 @@ class Options(msgspec.Struct, frozen=True):
 
 
 class OpenError(Exception):
-    """Its arguments are an end reason and the detail."""
+    """A channel could not be opened. Its arguments are an end reason and any detail."""
 
 
 @dataclass
 class _Call:
-    wire: MediaTransport
+    transport: MediaTransport
     channel: Channel
-    ear: DetectorState
+    detection: DetectorState
 
 
 class MediaProcess:
+    """The loop that serves calls over UDP and TCP, as the control process commands."""
+
     niceness = -10
 
     def __init__(self, link: socket.socket, options: Options) -> None:
         self._link, self._handed = link, socket.socket(fileno=options.sockets_fd)
         self._options = options
-        self._hearing = Detectors(Path(options.vad_model))
-        self._ports = ports.Ports(options.host, options.first_port, options.last_port)
+        self._detectors = Detectors(Path(options.vad_model))
+        self._ports = ports.Ports(options.first_port, options.last_port)
         self._selector, self._datagrams = selectors.DefaultSelector(), Datagrams()
         self._calls: dict[int, _Call] = {}
         self._unread, self._unsent = bytearray(), bytearray()
         self._reports: list[tuple[int, control.Report]] = [(0, control.Ready())]
-        self._disk = Disk()
+        self._writer = RecordingWriter()
         self._closed: list[tuple[int, Channel]] = []  # until their recordings are on the disk
         self._lateness_s: list[float] = []
-        self._stalls_told = 0  # of the calls that are open
-        _rehearse()
+        self._stalls_reported = 0  # of the calls that are open
+        _warm_up()
         for sock in (link, self._handed):
             sock.setblocking(False)
 
     def run(self) -> None:
-        """Returns when the control process has gone."""
+        """Ticks until the control process has gone."""
         clock = FrameClock(time.monotonic())
-        while self._obey():
-            self._pulse(clock)
+        while self._read_commands():
+            self._heartbeat(clock)
             self._send()
-            self._listen()
+            self._receive()
             time.sleep(clock.wait_s(time.monotonic()))
         self._stop()
 
-    def _pulse(self, clock: FrameClock) -> None:
+    def _heartbeat(self, clock: FrameClock) -> None:
         self._lateness_s.append(clock.late_s(time.monotonic()))
-        if len(self._lateness_s) == _TICKS_PER_PULSE:
+        if len(self._lateness_s) == _TICKS_PER_HEARTBEAT:
             stalls = sum(call.channel.playout.stalls for call in self._calls.values())
-            self._reports.append(
-                (0, control.MediaHeartbeat(self._lateness_s, stalls - self._stalls_told))
-            )
-            self._lateness_s, self._stalls_told = [], stalls
+            heartbeat = control.MediaHeartbeat(self._lateness_s, stalls - self._stalls_reported)
+            self._reports.append((0, heartbeat))
+            self._lateness_s, self._stalls_reported = [], stalls
 
     def _send(self) -> None:
         for call in self._calls.values():
             if route := call.channel.route:
-                call.wire.send(route)
+                call.transport.send(route)
         self._datagrams.send()
 
-    def _listen(self) -> None:
+    def _receive(self) -> None:
         self._datagrams.receive()
         for key, _ in self._selector.select(0):
             try:
                 key.data()
             except Exception:  # one peer's stream must not end every call
                 log.exception("What came on %s could not be handled", key.fileobj)
-        self._hearing.listen(
-            [(c.ear, route) for c in self._calls.values() if (route := c.channel.route)]
-        )
+        calls = self._calls.values()
+        self._detectors.listen([(c.detection, route) for c in calls if (route := c.channel.route)])
         self._report()
 
     def _stop(self) -> None:
         for number in list(self._calls):
             self._close(number)
-        self._disk.close()
+        self._writer.close()
 
-    def _obey(self) -> bool:
+    def _read_commands(self) -> bool:
         try:
             while data := self._link.recv(2**18):
                 self._unread += data
@@ -155,30 +156,30 @@ class MediaProcess:
         match command:
             case control.Route():
                 if channel.route and channel.route.early and not command.early:
-                    call.ear = DetectorState(channel)  # the line's time starts now
+                    call.detection = DetectorState(channel)  # the line's time starts now
                 channel.connect(command)
             case control.Play(clip, pcm, last):
                 channel.playout.add(clip, pcm, last)
             case control.Pause(paused):
                 channel.playout.pause(paused)
             case control.Flush():
-                call.wire.flush()
+                call.transport.flush()
             case control.Tell(text):
-                call.wire.tell(text)
-            case control.SendDtmf(keys):
-                channel.transmitter.press(keys)
-            case control.SignalledDtmf(key):
-                channel.key(key, "signal")
+                call.transport.tell(text)
+            case control.SendDtmf(digits):
+                channel.transmitter.press(digits)
+            case control.SignalledDtmf(digit):
+                channel.receive_dtmf(digit, "signal")
             case control.Loop(pcm):
                 channel.playout.loop(pcm)
             case control.StartRecording(path):
-                channel.recorder = Recorder(self._disk, Path(path), channel.playout.rate_hz)
-            case control.MuteRecording(concealed) if channel.recorder:
-                channel.recorder.muted = concealed
+                channel.recorder = Recorder(self._writer, Path(path), channel.playout.rate_hz)
+            case control.MuteRecording(muted) if channel.recorder:
+                channel.recorder.muted = muted
             case control.Tap(tapped):
-                self._hearing.tap(channel, tapped)
+                self._detectors.tap(channel, tapped)
             case control.IgnoreBelow(level_db):
-                call.ear.segmenter.faintest_db = level_db
+                call.detection.segmenter.faintest_db = level_db
             case control.Bridge(other) if other in self._calls:
                 channel.bridged = self._calls[other].channel
                 channel.bridged.bridged = channel
@@ -188,29 +189,28 @@ class MediaProcess:
     def _open(self, number: int, command: control.Open) -> None:
         channel = Channel(command.rate_hz, self._options.timeout_s, self._options.hold_timeout_s)
         try:
-            self._calls[number] = _Call(
-                self._wire(channel, command.order), channel, DetectorState(channel)
-            )
+            transport = self._new_transport(channel, command.order)
+            self._calls[number] = _Call(transport, channel, DetectorState(channel))
         except OpenError as error:
             self._reports.append((number, control.Broken(*error.args)))
 
-    def _wire(self, channel: Channel, order: control.Order) -> MediaTransport:
+    def _new_transport(self, channel: Channel, order: control.Order) -> MediaTransport:
         if isinstance(order, control.StreamSocket):
             if not (handed := socket.recv_fds(self._handed, 1, 1)[1]):
                 raise OpenError("no_rtp_port", "too many files are open")
             kind = TwilioTransport if order.kind == "twilio" else AudioSocketTransport
-            wire = kind(channel, socket.socket(fileno=handed[0]), self._selector)
-            wire.feed(order.received)
-            return wire
-        if not (pair := self._ports.open()):
-            raise OpenError("no_rtp_port", "")
+            transport = kind(channel, socket.socket(fileno=handed[0]), self._selector)
+            transport.feed(order.received)
+            return transport
+        if not (pair := self._ports.open(self._options.host, 2)):
+            raise OpenError("no_rtp_port")
         return UdpTransport(channel, pair, self._datagrams)
 
     def _close(self, number: int) -> None:
         call = self._calls.pop(number)
-        self._stalls_told -= call.channel.playout.stalls
-        self._hearing.tap(call.channel, False)
-        call.wire.close()
+        self._stalls_reported -= call.channel.playout.stalls
+        self._detectors.tap(call.channel, False)
+        call.transport.close()
         call.channel.close()
         self._closed.append((number, call.channel))
 
@@ -231,11 +231,9 @@ class MediaProcess:
                 del self._unsent[: self._link.send(self._unsent)]
 
 
-def _rehearse() -> None:
+def _warm_up() -> None:
     """Loads the libraries and designs the filters now, and not on some call's tick."""
-    with contextlib.suppress(ImportError):
-        importlib.import_module("pylibsrtp")
-    for name in codecs.installed():
+    for name in codecs.SDP_CODECS:
         form, codec = codecs.FORMATS[name], codecs.new_codec(name)
         frame = codec.decode(codec.encode(np.zeros(round(FRAME_S * form.encode_hz), np.int16)))
         for rate_hz in (8000, codecs.WIDE_HZ):

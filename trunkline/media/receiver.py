@@ -14,10 +14,11 @@ from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.rtp import rtp_packet
 
 _LOUDEST_NOISE_DB = 45  # below full scale
+_RANDOM = np.random.default_rng()
 
 
 class Receiver:
-    """The peer may change among the agreed codecs from one packet to the next."""
+    """Decodes a peer's audio. It may change among the agreed codecs from packet to packet."""
 
     def __init__(self, counts: Counter[str]) -> None:
         self.names: dict[int, str] = {}  # by payload type
@@ -37,15 +38,12 @@ class Receiver:
         self.jitter.push(packet)
 
     def run_from(self, packet: rtp_packet.Packet, source: Address) -> rtp_packet.Run | None:
-        """For a tick of G.711, which is the usual packet."""
+        """Starts the fast path, if this is the usual packet: one tick of G.711."""
         usual = self.names.get(packet.payload_type) in LAWS and len(packet.payload) == FRAME
         return rtp_packet.Run(packet, source) if usual else None
 
-    def pass_over(self, packet: rtp_packet.Packet) -> None:
-        self.jitter.pass_over(packet)
-
     def comfort(self, packet: rtp_packet.Packet) -> None:
-        """RFC 3389. The spectrum that may follow the level is not used."""
+        """Takes a comfort noise packet (RFC 3389). Only its level is used, not its spectrum."""
         if packet.payload:
             self.noise = 32768 * 10 ** (-max(packet.payload[0] & 127, _LOUDEST_NOISE_DB) / 20)
 
@@ -54,13 +52,13 @@ class Receiver:
         return self._to_wide.process(frame, WIDE_HZ) if self._decode_hz > WIDE_HZ else frame
 
     def with_noise(self, frame: Pcm) -> Pcm:
-        """For a human ear, to which dead silence sounds like a lost call."""
+        """Adds comfort noise for a person, to whom dead silence sounds like a lost call."""
         if not self.noise or frame.any():
             return frame
-        return _random().normal(0, self.noise, len(frame)).astype(np.int16)
+        return _RANDOM.normal(0, self.noise, len(frame)).astype(np.int16)
 
     def rename(self, names: dict[int, str]) -> None:
-        """The old types stay known, for the packets that are still on their way."""
+        """Takes new payload types. The old stay known, for packets that are still on their way."""
         if any(self.names.get(number, name) != name for number, name in names.items()):
             self._start(self._decode_hz)  # what is waiting would be misread
         self.names |= names
@@ -74,8 +72,3 @@ class Receiver:
             lambda packet: codec(names[packet.payload_type]).samples(packet.payload),
             self._counts,
         )
-
-
-@functools.cache
-def _random() -> np.random.Generator:
-    return np.random.default_rng()

@@ -20,8 +20,8 @@ _MAX_WAITING = 20_000  # pieces of half a second
 _LAST_WRITES_S = 4
 
 
-class Disk:
-    """One thread for all of a process's files, since a tick cannot wait for a disk."""
+class RecordingWriter:
+    """The thread that writes all of a process's recordings, since a tick cannot wait for a disk."""
 
     def __init__(self) -> None:
         self._pieces: queue.Queue[tuple[Recorder, bytes | None] | None] = queue.Queue()
@@ -44,30 +44,27 @@ class Disk:
 
 
 class Recorder:
-    """The header is kept up to date, so the file plays whenever and however the process ends."""
+    """Records one call. The header is kept up to date, so the file plays even after a crash."""
 
-    def __init__(self, disk: Disk, path: Path, rate_hz: int) -> None:
+    def __init__(self, writer: RecordingWriter, path: Path, rate_hz: int) -> None:
         self.muted = False
         self.finished = threading.Event()
-        self._disk, self._path, self._rate_hz = disk, path, rate_hz
-        self._resamplers = FrameResampler(), FrameResampler()
+        self._writer, self._path, self._rate_hz = writer, path, rate_hz
+        self._left, self._right = FrameResampler(), FrameResampler()
         self._frames: list[Pcm] = []
         self._files = contextlib.ExitStack()
         self._wave: wave.Wave_write | None = None
         self._failed = False
 
     def add(self, heard: Pcm, sent: Pcm) -> None:
-        frames = np.zeros_like(heard) if self.muted else heard, sent
-        sides = [
-            each.process(f, self._rate_hz) for each, f in zip(self._resamplers, frames, strict=True)
-        ]
-        self._frames.append(np.stack(sides, 1))
+        left = self._left.process(np.zeros_like(heard) if self.muted else heard, self._rate_hz)
+        self._frames.append(np.stack([left, self._right.process(sent, self._rate_hz)], 1))
         if len(self._frames) >= _TICKS_AT_ONCE:
             self._flush()
 
     def close(self) -> None:
         self._flush()
-        self._disk.put(self, None)
+        self._writer.put(self, None)
 
     def fail(self, cause: object) -> None:
         if not self._failed:
@@ -76,7 +73,7 @@ class Recorder:
         self._failed = True
 
     def write(self, data: bytes | None) -> None:
-        """In the disk's thread. None is the end."""
+        """Writes audio, or for None closes the file. It runs in the writer's thread."""
         try:
             if data is None:
                 self._files.close()
@@ -96,5 +93,5 @@ class Recorder:
 
     def _flush(self) -> None:
         if self._frames:
-            self._disk.put(self, np.concatenate(self._frames).tobytes())
+            self._writer.put(self, np.concatenate(self._frames).tobytes())
             self._frames.clear()

@@ -1,4 +1,4 @@
-"""One call's audio to the peer: a frame in each tick, and a packet out. Key presses go first."""
+"""One call's audio to the peer: a frame in each tick, and a packet out. DTMF goes first."""
 
 from collections import deque
 
@@ -13,12 +13,14 @@ from trunkline.media.detect import dtmf_tones
 from trunkline.media.rtp import dtmf, rtp_packet
 
 _PRESS_TICKS, _END_COPIES, _GAP_TICKS = 6, 3, 4
-KEY_S = (_PRESS_TICKS + _END_COPIES - 1 + _GAP_TICKS) * FRAME_S
-"""From the start of one key to the start of the next."""
-_MAX_KEYS = 256
+DTMF_DIGIT_S = (_PRESS_TICKS + _END_COPIES - 1 + _GAP_TICKS) * FRAME_S
+"""From the start of one DTMF digit to the start of the next."""
+_MAX_DIGITS = 256
 
 
 class Transmitter:
+    """Encodes frames as RTP. While DTMF is pending, its events or tones take their place."""
+
     def __init__(self) -> None:
         self.sender = rtp_packet.RtpSender()
         self.frame: Pcm = np.zeros(0, np.int16)  # the last one, at the codec's rate
@@ -26,11 +28,11 @@ class Transmitter:
         self._payload = b""
         self._use("PCMU")
         self._resampler = FrameResampler()
-        self.keys: deque[str] = deque()  # still to be pressed
-        self._key_tick = self._key_timestamp = 0
+        self.pending_dtmf: deque[str] = deque()
+        self._dtmf_tick = self._dtmf_timestamp = 0
 
-    def press(self, keys: str) -> None:
-        self.keys.extend(keys[: _MAX_KEYS - len(self.keys)])
+    def press(self, digits: str) -> None:
+        self.pending_dtmf.extend(digits[: _MAX_DIGITS - len(self.pending_dtmf)])
 
     def skip(self, route: Route) -> None:
         self.sender.skip(round(FRAME_S * FORMATS[route.codec].clock_hz))
@@ -38,22 +40,22 @@ class Transmitter:
     def packet(self, frame: Pcm, route: Route) -> bytes:
         if route.codec != self._name:
             self._use(route.codec)
-        elif frame is self._coded and not self.keys:
+        elif frame is self._coded and not self.pending_dtmf:
             return self.sender.audio(route.send_type, self._payload, self._step)
         if len(frame) != self._size:
             frame = self._resampler.process(frame, self._rate_hz)
         self.frame = frame
-        if self.keys:
+        if self.pending_dtmf:
             self._coded = None
-            key, tick = self.keys[0], self._key_tick
-            self._key_tick = (tick + 1) % round(KEY_S / FRAME_S)
-            if not self._key_tick:
-                self.keys.popleft()
+            digit, tick = self.pending_dtmf[0], self._dtmf_tick
+            self._dtmf_tick = (tick + 1) % round(DTMF_DIGIT_S / FRAME_S)
+            if not self._dtmf_tick:
+                self.pending_dtmf.popleft()
             if route.send_key_type is not None and tick < _PRESS_TICKS + _END_COPIES - 1:
-                return self._event(key, tick, route.send_key_type, route)
+                return self._event(digit, tick, route.send_key_type, route)
             frame = np.zeros_like(frame)
             if tick < _PRESS_TICKS:
-                frame = dtmf_tones.sound(key, tick * len(frame), len(frame), self._rate_hz)
+                frame = dtmf_tones.sound(digit, tick * len(frame), len(frame), self._rate_hz)
         self._payload = self._codec.encode(frame)
         self._coded = frame if self._name in LAWS else None  # the others have a memory
         return self.sender.audio(route.send_type, self._payload, self._step)
@@ -64,11 +66,11 @@ class Transmitter:
         self._step = round(FRAME_S * form.clock_hz)
         self._coded = None
 
-    def _event(self, key: str, tick: int, payload_type: int, route: Route) -> bytes:
-        """The last packet goes three times, each with a number of its own (RFC 4733, 2.5.1)."""
+    def _event(self, digit: str, tick: int, payload_type: int, route: Route) -> bytes:
+        """Makes a DTMF event. The last goes three times, each newly numbered (RFC 4733, 2.5.1)."""
         if not tick:
-            self._key_timestamp = self.sender.timestamp
+            self._dtmf_timestamp = self.sender.timestamp
         self.skip(route)
         duration = round(min(tick + 1, _PRESS_TICKS) * FRAME_S * route.key_clock_hz)
-        payload = dtmf.payload(key, duration, end=tick + 1 >= _PRESS_TICKS)
-        return self.sender.packet(payload_type, payload, self._key_timestamp, marker=not tick)
+        payload = dtmf.payload(digit, duration, end=tick + 1 >= _PRESS_TICKS)
+        return self.sender.packet(payload_type, payload, self._dtmf_timestamp, marker=not tick)

@@ -14,7 +14,7 @@ from trunkline.media.transports.webrtc import WebRtcTransport
 
 
 class WebRtcProcess(process.MediaProcess):
-    """It has the other wires too, since a warm transfer's two legs must share a process."""
+    """A media process that adds WebRTC to the rest, since a warm transfer's legs share one."""
 
     niceness = 0  # SIP's calls come first
 
@@ -24,37 +24,37 @@ class WebRtcProcess(process.MediaProcess):
     async def _run(self) -> None:
         async with asyncio.TaskGroup() as self._group:
             clock = FrameClock(time.monotonic())
-            while self._obey():
-                self._pulse(clock)
+            while self._read_commands():
+                self._heartbeat(clock)
                 self._send()
                 for _ in range(2):  # the packets leave in their own tasks
                     await asyncio.sleep(0)
-                self._listen()
+                self._receive()
                 await asyncio.sleep(clock.wait_s(time.monotonic()))
             self._stop()
 
-    def _wire(self, channel: Channel, order: control.Order) -> MediaTransport:
+    def _new_transport(self, channel: Channel, order: control.Order) -> MediaTransport:
         if not isinstance(order, control.WebRtc):
-            return super()._wire(channel, order)
+            return super()._new_transport(channel, order)
         try:
             offer = jsep.read_offer(order.offer)
         except jsep.OfferError as error:
             raise process.OpenError("bad_offer", str(error)) from None
         with contextlib.ExitStack() as stack:
             sockets = [stack.enter_context(self._bind(host)) for host in _hosts(order, offer)]
-            wire = WebRtcTransport(channel, offer, sockets, order)
+            transport = WebRtcTransport(channel, offer, sockets, order)
             stack.pop_all()
-        self._group.create_task(wire.run())
-        return wire
+        self._group.create_task(transport.run())
+        return transport
 
     def _bind(self, host: str) -> socket.socket:
-        if not (sock := self._ports.open_one(host)):
-            raise process.OpenError("no_rtp_port", "")
-        return sock
+        if not (sockets := self._ports.open(host, 1)):  # RTP and RTCP share it
+            raise process.OpenError("no_rtp_port")
+        return sockets[0]
 
 
 def _hosts(order: control.WebRtc, offer: jsep.Offer) -> list[str]:
-    """Firefox sends nothing to loopback, so one on this machine is met at its own address."""
+    """The hosts to listen on. Firefox sends nothing to loopback, so it gets a real address too."""
     if order.host == "::":
         return ["0.0.0.0", "::"]
     if Address(order.host, 0).loopback and "\no=mozilla" in order.offer:

@@ -10,7 +10,7 @@ from trunkline.media.audio.g711 import LAWS
 from trunkline.media.channel import Channel
 from trunkline.media.control import Route
 from trunkline.media.detect import vad
-from trunkline.media.detect.detectors import Detectors, DetectorState
+from trunkline.media.detectors import Detectors, DetectorState
 from trunkline.media.events import SpeechEnded
 from trunkline.media.rtp import rtp_packet
 
@@ -21,14 +21,14 @@ HYBRID = signal.lfilter(*signal.butter(2, [300, 3000], "band", fs=8000), [1, -0.
 
 @pytest.fixture(scope="module")
 def stretches():
-    hearing, agent = Detectors(vad.fetch_model()), speech.prompt("demo-congrats")[:48_000]
+    detectors, agent = Detectors(vad.fetch_model()), speech.prompt("demo-congrats")[:48_000]
 
     def stretches(delay_s, path, caller=(), cancel=True):
         """The caller speaks after 2 s. Returns when each stretch with audio in it ended."""
         channel, line = Channel(8000, 300), np.zeros(64_000)
         channel.connect(ROUTE)
         channel.playout.add(0, agent.tobytes(), True)
-        line[16_000 : 16_000 + len(caller)], ear = caller, DetectorState(channel)
+        line[16_000 : 16_000 + len(caller)], state = caller, DetectorState(channel)
         if not cancel:
             channel.echo.sent = lambda frame: None
         for n in range(350):
@@ -37,7 +37,7 @@ def stretches():
             line[160 * n + round(8000 * delay_s) :][: len(echo)] += echo
             payload = LAW.encode(line[160 * n :][:160].astype(np.int16))
             channel.receive(bytes(rtp_packet.Packet(0, n, 160 * n, 1, payload)), PEER, 0)
-            hearing.listen([(ear, ROUTE)])
+            detectors.listen([(state, ROUTE)])
         return [r.end_s for r in channel.reports if isinstance(r, SpeechEnded) and r.pcm]
 
     return stretches

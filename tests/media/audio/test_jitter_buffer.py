@@ -46,7 +46,7 @@ class Line:
         self._bytes = self.pcm.tobytes()
 
     def tick_of(self, packet):
-        """When it was played, or None. Its start may have been blended with concealment."""
+        """When it was played, or None. Its start may have been blended with PLC."""
         at = self._bytes.find(LAW.decode(packet.payload)[40:].tobytes())
         return None if at < 0 else at // 320
 
@@ -82,7 +82,7 @@ def test_the_delay_shrinks_again_in_a_pause_without_losing_speech():
     assert (waits[50], waits[200], waits[599], waits[600]) == (0, 8, 8, 0)
 
 
-def test_a_lost_packet_is_concealed_and_moves_nothing():
+def test_a_lost_packet_is_filled_by_plc_and_moves_nothing():
     voice = to_pcm(tone(130, 2, level=0.3) + tone(390, 2, level=0.2))
     line = Line((n, packet) for n, packet in enumerate(packets(voice)) if n != 50)
     assert snr_db(line.frames[50], voice[8000:8160]) > 12

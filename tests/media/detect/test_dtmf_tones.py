@@ -9,13 +9,13 @@ from trunkline.media.audio.resample import resample
 from trunkline.media.detect import dtmf_tones
 
 PAIRS = {
-    key: ((697, 770, 852, 941)[n // 4], (1209, 1336, 1477, 1633)[n % 4])
-    for n, key in enumerate("123A456B789C*0#D")
+    digit: ((697, 770, 852, 941)[n // 4], (1209, 1336, 1477, 1633)[n % 4])
+    for n, digit in enumerate("123A456B789C*0#D")
 }
 
 
-def press(key, seconds=0.04, low=0.1, high=0.1, off=0):
-    a, b = (hertz * (1 + off) for hertz in PAIRS[key])
+def press(digit, seconds=0.04, low=0.1, high=0.1, off=0):
+    a, b = (hertz * (1 + off) for hertz in PAIRS[digit])
     return np.concatenate([tone(a, seconds, level=low) + tone(b, seconds, level=high), gap(0.053)])
 
 
@@ -23,7 +23,7 @@ def gap(seconds):
     return np.zeros(round(seconds * 8000), np.float32)
 
 
-def keys_in(*parts):
+def digits_in(*parts):
     line = LAWS["PCMU"].decode(
         LAWS["PCMU"].encode(to_pcm(np.concatenate([gap(0.1), *parts, gap(0.1)])))
     )
@@ -48,24 +48,24 @@ def keys_in(*parts):
     ],
     ids=str,
 )
-def test_every_key_is_found_once_for_each_press(how):
-    wanted = "".join(key * 2 for key in PAIRS)
-    assert keys_in(*(press(key, **how) for key in wanted)) == wanted
+def test_every_digit_is_found_once_for_each_press(how):
+    wanted = "".join(digit * 2 for digit in PAIRS)
+    assert digits_in(*(press(digit, **how) for digit in wanted)) == wanted
 
 
 @pytest.mark.parametrize(
     "how", [{"off": 0.035}, {"off": -0.035}, {"seconds": 0.02}, {"high": 0}], ids=str
 )
-def test_other_tones_are_no_keys(how):
-    assert keys_in(*(press(key, **how) for key in PAIRS)) == ""
+def test_other_tones_are_no_digits(how):
+    assert digits_in(*(press(digit, **how) for digit in PAIRS)) == ""
 
 
 def test_a_drop_out_does_not_make_two_presses():
     for at in range(600, 760, 16):
         held = press("5", 0.2)
         held[at : at + 80] = 0
-        assert keys_in(held) == "5"
+        assert digits_in(held) == "5"
 
 
-def test_speech_is_never_taken_for_keys():
-    assert keys_in(*(to_float(speech.prompt(name)) for name in speech.prompts(100))) == ""
+def test_speech_is_never_taken_for_digits():
+    assert digits_in(*(to_float(speech.prompt(name)) for name in speech.prompts(100))) == ""

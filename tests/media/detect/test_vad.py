@@ -32,17 +32,17 @@ def listen(*calls, model=None, faintest_db=-math.inf):
 
 def test_speech_is_found_where_it_is_and_calls_in_a_batch_do_not_mix():
     speech = to_float(prompt("conf-full", 16000))
-    talker = np.zeros(5 * 16000, np.float32)
-    talker[16000 : 16000 + len(speech)] = speech
-    noise = np.random.default_rng(0).normal(0, 0.02, len(talker)).astype(np.float32)
-    nothing, (started, ended) = listen(noise, talker)
+    caller = np.zeros(5 * 16000, np.float32)
+    caller[16000 : 16000 + len(speech)] = speech
+    noise = np.random.default_rng(0).normal(0, 0.02, len(caller)).astype(np.float32)
+    nothing, (started, ended) = listen(noise, caller)
 
-    loud = np.flatnonzero(np.abs(talker) > 0.02) / 16000
+    loud = np.flatnonzero(np.abs(caller) > 0.02) / 16000
     assert nothing == [] and isinstance(started, SpeechStarted) and isinstance(ended, SpeechEnded)
     assert started.start_s == pytest.approx(loud[0], abs=0.1)
     assert ended.end_s == pytest.approx(loud[-1], abs=0.06)
     assert len(ended.pcm) / 32000 > loud[-1] - loud[0] + 0.3
-    assert listen(talker) == [[started, ended]]
+    assert listen(caller) == [[started, ended]]
 
 
 def test_it_equals_the_makers_onnx_model_while_other_calls_come_and_go(tmp_path):

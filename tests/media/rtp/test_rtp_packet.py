@@ -33,25 +33,29 @@ def test_the_senders_clock_runs_on_through_a_gap_and_wraps():
     assert (third.timestamp, third.sequence) == (280, first.sequence + 2)
 
 
-def keys(*events):
-    detector = dtmf.DtmfDetector()
+def digits(*events):
+    detector = dtmf.DtmfEventReader()
     packets = (
-        rtp_packet.Packet(101, 1, at, 1, dtmf.payload(key, 160, end)) for at, key, end in events
+        rtp_packet.Packet(101, 1, at, 1, dtmf.payload(digit, 160, end)) for at, digit, end in events
     )
-    return "".join(filter(None, map(detector.feed, packets)))
+    return "".join(map(detector.feed, packets))
 
 
 def test_a_press_counts_once_however_its_packets_are_repeated_lost_or_reordered():
-    assert keys((0, "1", False), (0, "1", True), (0, "1", True), (0, "1", True)) == "1"
-    assert keys((0, "5", True), (800, "5", False), (0, "5", True), (1600, "#", False)) == "55#"
+    assert digits((0, "1", False), (0, "1", True), (0, "1", True), (0, "1", True)) == "1"
+    assert digits((0, "5", True), (800, "5", False), (0, "5", True), (1600, "#", False)) == "55#"
 
 
-def test_a_key_held_for_many_seconds_is_one_press():
-    assert keys((0, "7", False), (65535, "7", False), (65535, "7", True)) == "7"
+def test_a_digit_held_for_many_seconds_is_one_press():
+    assert digits((0, "7", False), (65535, "7", False), (65535, "7", True)) == "7"
 
 
-def test_other_events_are_no_keys():
-    detector = dtmf.DtmfDetector()
+def test_a_long_press_is_one_press_though_its_timestamp_wraps():
+    assert digits((2**32 - 1, "7", False), (65534, "7", True)) == "7"
+
+
+def test_other_events_are_no_digits():
+    detector = dtmf.DtmfEventReader()
     assert [
         detector.feed(rtp_packet.Packet(101, 1, 0, 1, p)) for p in (b"\x10\0\0\0", b"\x01")
-    ] == [None] * 2
+    ] == [""] * 2

@@ -1,1 +1,1 @@
-"""Codecs, resampling, loss concealment, echo cancelling, and the two buffers."""
+"""Codecs, resampling, PLC, echo cancelling, and the two buffers."""

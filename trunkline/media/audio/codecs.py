@@ -1,8 +1,6 @@
 """The audio codecs, each behind the same three methods. G.722 and Opus are FFmpeg's."""
 
 import contextlib
-import functools
-import importlib.util
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +14,8 @@ _NOTHING: Pcm = np.zeros(0, np.int16)
 
 
 class Format(NamedTuple):
+    """A codec's RTP payload type and sample rates."""
+
     payload_type: int  # in our offers
     clock_hz: int  # of its timestamps. G.722's is half of its real rate (RFC 3551, 4.5.2).
     encode_hz: int
@@ -29,25 +29,23 @@ FORMATS = {
     "opus": Format(111, 48_000, WIDE_HZ, 48_000),
     "slin": Format(0, 8000, 8000, 8000),  # AudioSocket's, which no SDP names
 }
+SDP_CODECS = ("PCMU", "PCMA", "G722", "opus")
 
 
 class Codec(Protocol):
+    """An encoder and a decoder for one stream."""
+
     def encode(self, pcm: Pcm) -> bytes: ...
 
     def decode(self, payload: bytes) -> Pcm:
-        """Empty for a payload that makes no sense."""
+        """Decodes a payload. One that is malformed gives no samples."""
 
     def samples(self, payload: bytes) -> int:
-        """How many `decode` will give."""
-
-
-@functools.cache
-def installed() -> tuple[str, ...]:
-    return (*g711.LAWS, *(("G722", "opus") if importlib.util.find_spec("av") else ()))
+        """Says how many samples `decode` will give."""
 
 
 def new_codec(name: str) -> Codec:
-    """One for each stream, since some have a memory."""
+    """Makes a codec for one stream. G.722 and Opus keep state, so they cannot be shared."""
     return _Linear() if name == "slin" else g711.LAWS.get(name) or _Ffmpeg(name)
 
 
@@ -64,7 +62,7 @@ class _Linear:
 
 class _Ffmpeg:
     def __init__(self, name: str) -> None:
-        import av
+        import av  # not above, since the control process needs only the formats
 
         self._av, self._opus, self._sent = av, name == "opus", 0
         if self._opus:

@@ -24,7 +24,7 @@ Doubles = NDArray[np.float64]
 
 
 class EchoCanceller:
-    """Each tick, `sent` is called and then `clean`."""
+    """Cancels one call's echo. Each tick, `sent` is called and then `clean`."""
 
     def __init__(self) -> None:
         self._sent: deque[Pcm] = deque(maxlen=_WINDOW_TICKS + _DELAY_TICKS)
@@ -33,7 +33,7 @@ class EchoCanceller:
         self._size = 0  # of a frame
         self._lag = 0  # in samples, to the filter's last tap
         self._taps: Doubles | None = None
-        self._evidence: tuple[Doubles, Doubles] | None = None  # the normal equations so far
+        self._equations: tuple[Doubles, Doubles] | None = None  # the normal equations so far
         self._rest = self._failures = 0
 
     def sent(self, frame: Pcm) -> None:
@@ -45,7 +45,7 @@ class EchoCanceller:
             self._size = len(frame)
             self._sent.extend([np.zeros_like(frame)] * (_WINDOW_TICKS + _DELAY_TICKS))
             self._heard.extend([np.zeros_like(frame)] * _WINDOW_TICKS)
-            self._taps = self._evidence = None
+            self._taps = self._equations = None
         self._sent.append(frame)
         self._silent_ticks = 0 if np.count_nonzero(frame) else self._silent_ticks + 1
 
@@ -57,9 +57,8 @@ class EchoCanceller:
             return frame
         size = len(frame) + len(self._taps) - 1
         needed = -(-(self._lag + size) // len(frame))
-        past = np.concatenate(
-            list(itertools.islice(self._sent, max(len(self._sent) - needed, 0), None))
-        )
+        first = max(len(self._sent) - needed, 0)
+        past = np.concatenate(list(itertools.islice(self._sent, first, None)))
         source = past[len(past) - self._lag - size : len(past) - self._lag]
         heard = frame.astype(np.float64)
         left = heard - np.correlate(source, self._taps, "valid")
@@ -78,20 +77,18 @@ class EchoCanceller:
             return False
         found = self._fit()
         self._failures = 0 if found else self._failures + 1
-        self._rest = min(
-            max(self._failures - 4, 0) ** 2, _MOST_REST
-        )  # the caller is really talking
+        # It backs off after a few failures, since the caller is then really talking.
+        self._rest = min(max(self._failures - 4, 0) ** 2, _MOST_REST)
         return found
 
     def _fit(self) -> bool:
-        sent, heard = (
-            np.concatenate(side).astype(np.float64) for side in (self._sent, self._heard)
-        )
+        sent = np.concatenate(self._sent).astype(np.float64)
+        heard = np.concatenate(self._heard).astype(np.float64)
         count = round(_TAPS_S / FRAME_S * len(self._sent[-1]))
         if (lag := _best_lag(sent[count:], heard)) is None:
             return False
         lag = max(lag - count // 4, 0)
-        if same := self._evidence if abs(lag - self._lag) <= count // 4 else None:
+        if same := self._equations if abs(lag - self._lag) <= count // 4 else None:
             lag = self._lag
         end = len(sent) - lag
         rows = sliding_window_view(sent[end - len(heard) - count + 1 : end], count).copy()
@@ -103,12 +100,12 @@ class EchoCanceller:
         taps = np.linalg.solve(left + (1e-4 * left[-1, -1] + 1) * np.eye(count), right)
         if np.sum(np.square(heard - rows @ taps)) >= _MOST_LEFT * (heard @ heard):
             return False
-        self._lag, self._taps, self._evidence = lag, taps, (left, right)
+        self._lag, self._taps, self._equations = lag, taps, (left, right)
         return True
 
 
 def _best_lag(sent: Doubles, heard: Doubles) -> int | None:
-    """Both are tilted toward the highs first, or one pitch period would match like the next."""
+    """Finds the echo's delay. Without pre-emphasis, one pitch period would match like the next."""
     sent, heard = np.diff(sent), np.diff(heard)
     size = 1 << len(sent).bit_length()
     match = np.fft.irfft(np.fft.rfft(sent, size) * np.fft.rfft(heard, size).conj(), size)

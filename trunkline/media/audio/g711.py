@@ -13,7 +13,8 @@ FRAME = round(FRAME_S * RATE_HZ)
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    payload_type: int
+    """The codec for µ-law or A-law: a level for each code, and a code for each sample."""
+
     levels: Pcm
     codes: NDArray[np.uint8]
 
@@ -27,9 +28,7 @@ class Law:
         return len(payload)
 
 
-def _law(
-    payload_type: int, magnitudes: NDArray[np.int64], step: NDArray[np.int64], flip: int
-) -> Law:
+def _law(magnitudes: NDArray[np.int64], step: NDArray[np.int64], flip: int) -> Law:
     """Builds both tables from the 128 magnitudes, each in the middle of a `step`-wide interval."""
     index = np.arange(128)
     levels = np.empty(256, np.int16)
@@ -38,13 +37,13 @@ def _law(
     size = np.where(sample < 0, ~sample, sample)
     interval = np.searchsorted(magnitudes + step // 2, size, side="right").clip(max=127)
     codes = (interval ^ flip ^ np.where(sample < 0, 0x80, 0)).astype(np.uint8)
-    return Law(payload_type, levels, codes)
+    return Law(levels, codes)
 
 
 _segment, _mantissa = np.divmod(np.arange(128), 16)
 _a_shift = np.maximum(_segment - 1, 0)
 
 LAWS = {
-    "PCMU": _law(0, ((8 * _mantissa + 132) << _segment) - 132, 8 << _segment, 0xFF),
-    "PCMA": _law(8, (16 * _mantissa + 8 + 256 * (_segment > 0)) << _a_shift, 16 << _a_shift, 0xD5),
+    "PCMU": _law(((8 * _mantissa + 132) << _segment) - 132, 8 << _segment, 0xFF),
+    "PCMA": _law((16 * _mantissa + 8 + 256 * (_segment > 0)) << _a_shift, 16 << _a_shift, 0xD5),
 }

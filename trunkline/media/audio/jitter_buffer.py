@@ -25,6 +25,8 @@ _QUIET = 300  # about -40 dBFS
 
 
 class JitterBuffer:
+    """Puts one stream's packets in order, and decodes them at a steady pace."""
+
     def __init__(
         self,
         rate_hz: int,
@@ -37,7 +39,7 @@ class JitterBuffer:
         self._max_delay = round(MAX_DELAY_S * rate_hz)
         self._decode, self._samples = decode, samples
         self._counts = counts
-        self._concealer = Plc(rate_hz)
+        self._plc = Plc(rate_hz)
         self._queue: list[tuple[int, Packet]] = []  # a heap, by position on our own timeline
         self._decoded: Pcm = np.zeros(0, np.int16)
         self._now = 0
@@ -56,7 +58,7 @@ class JitterBuffer:
         return (self._target - self._least) / self._rate_hz
 
     def pass_over(self, packet: Packet) -> None:
-        """For a key press or comfort noise, which takes a sequence number and is not lost."""
+        """Notes a DTMF or comfort noise packet, so that its sequence number is not counted lost."""
         self._not_audio.append(packet.sequence)
 
     def push(self, packet: Packet) -> None:
@@ -74,7 +76,7 @@ class JitterBuffer:
                 heapq.heappush(self._queue, (position, packet))
 
     def push_next(self, packet: Packet) -> None:
-        """For the packet that is one frame after the last one pushed. Mostly it teaches nothing."""
+        """A fast `push` for the packet that is one frame after the last one pushed."""
         if self._in_order and self._newest and self._now < self._second_ends:
             position, (_, least, most) = self._newest[0] + self._frame, self._transits[-1]
             room = position >= self._cursor and len(self._queue) < _MAX_PACKETS
@@ -84,7 +86,7 @@ class JitterBuffer:
         return self.push(packet)
 
     def pull(self) -> Pcm:
-        """The next 20 ms: what arrived, concealment where it did not, then silence."""
+        """The next 20 ms: what arrived, PLC where it did not, then silence."""
         due = self._now - self._target
         self._now += self._frame
         if self._queue and self._queue[0][0] == self._cursor == due and not len(self._decoded):
@@ -92,7 +94,7 @@ class JitterBuffer:
             pcm = self._decode(self._played)
             self._cursor += (size := len(pcm))
             if size == self._frame:
-                return self._concealer.real(pcm)
+                return self._plc.real(pcm)
             self._decoded = pcm
         may_skip = _MAX_SKIP_S * self._rate_hz
         while len(self._decoded) < self._frame and self._queue and may_skip > 0:
@@ -109,16 +111,16 @@ class JitterBuffer:
             self._decoded = np.concatenate([self._decoded, pcm]) if len(self._decoded) else pcm
         frame, self._decoded = self._decoded[: self._frame], self._decoded[self._frame :]
         if len(frame):
-            frame = self._concealer.real(frame)
+            frame = self._plc.real(frame)
         if len(frame) < self._frame:
-            frame = np.concatenate([frame, self._concealer.missing(self._frame - len(frame))])
+            frame = np.concatenate([frame, self._plc.missing(self._frame - len(frame))])
         return frame
 
     def _play(self, position: int, packet: Packet) -> Pcm:
         pcm = self._decode(packet)
         before = self._played
         if before and before.ssrc == packet.ssrc and position > self._cursor and not packet.marker:
-            # Without missing numbers the gap is the sender's own silence, or its key presses.
+            # Without missing numbers the gap is the sender's own silence, or its DTMF events.
             numbers = distance(packet.sequence, before.sequence, 16) - 1
             if numbers > 0:
                 numbers -= sum(

@@ -30,5 +30,5 @@ def quiet_start(pcm: Pcm) -> int:
 
 
 def fade_to_silence(last: np.int16, size: int) -> Pcm:
-    """Follows audio that has broken off at the sample `last`, where a jump would click."""
+    """Makes a fade from the sample `last`, where audio has broken off and a jump would click."""
     return np.interp(np.arange(size), [0, _FADE], [int(last), 0]).astype(np.int16)

@@ -19,6 +19,8 @@ _FADE_S = 0.005
 
 @dataclass(frozen=True)
 class Progress:
+    """How many samples of a clip have been played, and whether that is all."""
+
     clip: int
     samples: int
     ended: bool
@@ -34,6 +36,8 @@ class _Clip:
 
 
 class PlayoutBuffer:
+    """Queues one call's clips, and fades wherever they start, stop or stall."""
+
     def __init__(self, rate_hz: int) -> None:
         self.stalls = 0
         self.rate_hz = rate_hz
@@ -62,7 +66,7 @@ class PlayoutBuffer:
         self._paused, self._plain = paused, 0
 
     def loop(self, pcm: bytes) -> None:
-        """Plays it round and round in place of the clips. An empty one ends that."""
+        """Repeats `pcm` in place of the clips, as hold music. Empty audio ends that."""
         self._loop, self._loop_at = from_bytes(pcm), 0
         self._idle, self._plain = False, 0
 
@@ -74,7 +78,7 @@ class PlayoutBuffer:
         return left
 
     def pull(self) -> tuple[Pcm, Sequence[Progress]]:
-        """Silence is always the same array, so that it can be told without looking into it."""
+        """Takes the next frame. Silence is always the same array, so that `is` can tell it."""
         if self._idle:
             return self._silence, ()
         if self._plain:
@@ -91,7 +95,7 @@ class PlayoutBuffer:
         return pulled
 
     def _plain_frames(self, clip: _Clip) -> int:
-        """How many can be taken before it runs out, or a report is due."""
+        """How many frames can be taken before the clip runs out, or a report is due."""
         if clip.reported is None:
             return 0
         to_report = clip.reported + round(REPORT_S * self.rate_hz) - clip.played

@@ -1,4 +1,4 @@
-"""Loss concealment: repeats the last pitch period, fading out, and blends back into real audio."""
+"""Packet loss concealment (PLC)."""
 
 from collections import deque
 
@@ -13,29 +13,31 @@ _BLEND_S = 0.004
 
 
 class Plc:
+    """Fills a gap by repeating the last pitch period, fading out, and blends back after it."""
+
     def __init__(self, rate_hz: int) -> None:
         self._rate_hz = rate_hz
         self._period = self._silence = np.zeros(int(_HISTORY_S * rate_hz), np.int16)
         self._history: deque[Pcm] = deque(maxlen=_PIECES)  # joined only when it is needed
-        self._concealed = 0
+        self._missed = 0
 
     def real(self, pcm: Pcm) -> Pcm:
         """Passes on audio that did arrive."""
-        if self._concealed:
+        if self._missed:
             size = min(int(_BLEND_S * self._rate_hz), len(pcm))
             weight = np.arange(1, size + 1) / (size + 1)
             pcm = pcm.copy()
             pcm[:size] = weight * pcm[:size] + (1 - weight) * self.missing(size)
-            self._concealed = 0
+            self._missed = 0
         self._history.append(pcm)
         return pcm
 
     def missing(self, size: int) -> Pcm:
         """Makes up the next `size` samples."""
-        if not self._concealed:
+        if not self._missed:
             past = np.concatenate([self._silence, *self._history])[-len(self._silence) :]
             self._period = past[-self._pitch_period(past.astype(np.float32)) :]
-        start, self._concealed = self._concealed, self._concealed + size
+        start, self._missed = self._missed, self._missed + size
         if start >= _SILENT_S * self._rate_hz:
             self._history.clear()
             return np.zeros(size, np.int16)

@@ -15,7 +15,7 @@ _ATTENUATION_DB = 70
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """Maps `history` old and `block_in` new samples to the next `block_out`, `delay` late."""
+    """A filter that maps `history` old and `block_in` new samples to `block_out`, `delay` late."""
 
     matrix: Samples  # [history + block_in, block_out]
     history: int
@@ -26,6 +26,7 @@ class Filter:
 
 @functools.cache
 def design(from_hz: int, to_hz: int, min_block_in: int = 32) -> Filter:
+    """Designs the filter between two rates, for blocks of at least `min_block_in` samples."""
     common = math.gcd(from_hz, to_hz)
     up, down = to_hz // common, from_hz // common
     nyquist = max(up, down) / 2  # at the common rate, in units of the lower rate
@@ -47,7 +48,7 @@ def design(from_hz: int, to_hz: int, min_block_in: int = 32) -> Filter:
 
 
 class Resampler:
-    """One stream in pieces of any size. The output lines up with the input: no delay, no tail."""
+    """Resamples a stream in pieces of any size. The output lines up with the input."""
 
     def __init__(self, from_hz: int, to_hz: int) -> None:
         self._filter = None if from_hz == to_hz else design(from_hz, to_hz)
@@ -74,7 +75,7 @@ class Resampler:
 
 
 class FrameResampler:
-    """One stream, a tick's frame at a time, whose rate may change. A frame's size is its rate."""
+    """Resamples a stream by 20 ms frames. A frame's size gives its rate, which may change."""
 
     def __init__(self) -> None:
         self._recent: Samples = np.zeros(0, np.float32)

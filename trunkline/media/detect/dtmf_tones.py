@@ -1,4 +1,4 @@
-"""Key presses as pairs of tones in the audio (ITU-T Q.23 and Q.24)."""
+"""Makes and detects in-band DTMF: pairs of tones in the audio (ITU-T Q.23 and Q.24)."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,27 +22,27 @@ _angles = np.outer(np.arange(_WINDOW), np.outer(_TONES_HZ, [0.989, 1, 1.011])) *
 _BINS = np.hstack([np.cos(_angles), np.sin(_angles)]).astype(np.float32) * (2**0.5 / _WINDOW)
 
 
-def sound(key: str, start: int, size: int, rate_hz: int) -> Pcm:
-    row, column = divmod(_PAD.index(key), 4)
+def sound(digit: str, start: int, size: int, rate_hz: int) -> Pcm:
+    row, column = divmod(_PAD.index(digit), 4)
     phase = 2 * np.pi * np.arange(start, start + size) / rate_hz
     wave = 0.2 * np.sin(_TONES_HZ[row] * phase) + 0.25 * np.sin(_TONES_HZ[4 + column] * phase)
     return to_pcm(wave.astype(np.float32))
 
 
 def detect(audio: Samples) -> list[list[int]]:
-    """For each row of `SPAN` samples, the key in each of its two windows, or -1."""
+    """Finds the digit, or -1, in each of the two windows of each row of `SPAN` samples."""
     windows = sliding_window_view(audio, _WINDOW, axis=1)[:, ::_HOP]
     totals = np.einsum("ijk,ijk->ij", windows, windows) / _WINDOW
     loud = np.nonzero(totals > _LEAST_POWER)
-    parts, keys = np.square(windows[loud] @ _BINS), np.full(totals.shape, -1)
+    parts, digits = np.square(windows[loud] @ _BINS), np.full(totals.shape, -1)
     if (tonal := parts.sum(1) > _LEAST_PURITY * totals[loud]).any():  # which speech seldom is
         suspects = loud[0][tonal], loud[1][tonal]
-        keys[suspects] = _keys(parts[tonal], totals[suspects])
-    found: list[list[int]] = keys.tolist()
+        digits[suspects] = _digits(parts[tonal], totals[suspects])
+    found: list[list[int]] = digits.tolist()
     return found
 
 
-def _keys(parts: Samples, totals: Samples) -> NDArray[np.intp]:
+def _digits(parts: Samples, totals: Samples) -> NDArray[np.intp]:
     powers = parts.reshape(-1, 2, 2, 4, 3).sum(1).max(3)  # of cos or sin, group, tone, offset
     strongest, best = powers.max(2), powers.argmax(2)
     weaker, stronger = strongest.min(1), strongest.max(1)
@@ -52,20 +52,20 @@ def _keys(parts: Samples, totals: Samples) -> NDArray[np.intp]:
 
 
 class ToneTracker:
-    """Turns one stream's windows into presses."""
+    """Turns the digits that `detect` finds in one stream into one digit for each press."""
 
     def __init__(self) -> None:
         self._held = self._last = -1
         self._run = 0
         self.idle = True
-        """Whether windows without a key would change nothing."""
+        """Whether windows without a digit would change nothing."""
 
     def feed(self, windows: list[int]) -> str | None:
         pressed = None
-        for key in windows:
-            self._last, self._run = key, self._run + 1 if key == self._last else 1
+        for digit in windows:
+            self._last, self._run = digit, self._run + 1 if digit == self._last else 1
             # A drop-out of 10 ms spoils up to three windows, and must not split a press.
-            if self._run == (_STEADY if key >= 0 else 2 * _STEADY) and key != self._held:
-                self._held, pressed = key, _PAD[key] if key >= 0 else pressed
+            if self._run == (_STEADY if digit >= 0 else 2 * _STEADY) and digit != self._held:
+                self._held, pressed = digit, _PAD[digit] if digit >= 0 else pressed
         self.idle = self._held == self._last == -1
         return pressed

@@ -1,4 +1,4 @@
-"""Turns the voice activity model's verdicts into stretches of speech."""
+"""Turns the voice activity model's scores into stretches of speech."""
 
 import math
 from collections import deque
@@ -23,7 +23,7 @@ _AUDIBLE = 10 ** (-44 / 20)
 
 
 class Segmenter:
-    """Speech that stays below `faintest_db` is talk in the room, and makes no stretch."""
+    """Finds where one call's speech starts and ends. Below `faintest_db` is talk in the room."""
 
     def __init__(self) -> None:
         self.faintest_db = -math.inf
@@ -37,7 +37,7 @@ class Segmenter:
     def feed(
         self, window: Samples, chance: float, at_s: float, echo: bool = False, skipped: int = 0
     ) -> SpeechStarted | SpeechEnded | None:
-        """`echo` says that the last few windows were our own voice after all."""
+        """Takes a window. `echo` says that the last few were our own voice after all."""
         self._now_s += (skipped + 1) * _WINDOW_S
         self._windows.append(window.copy())  # a view would keep every call's batch alive
         self._recent_db.append(level_db := 10 * math.log10(window @ window / WINDOW + 1e-12))
@@ -71,11 +71,10 @@ class Segmenter:
 
 
 def _quiet_tail_s(samples: Samples) -> float:
-    """The model hears speech for a while after it has stopped, so the end is found by level."""
+    """Measures the closing silence by level, since the model is late to hear speech stop."""
     levels = np.sqrt(np.square(samples).reshape(-1, _BLOCK).mean(1))
     noise = np.median(levels[-_END_WINDOWS * WINDOW // _BLOCK :])
-    loud = np.flatnonzero(
-        levels > max(min(_AUDIBLE, levels.max() / 10), min(3 * noise, levels.max() / 10))
-    )
+    threshold = min(max(_AUDIBLE, 3 * noise), levels.max() / 10)
+    loud = np.flatnonzero(levels > threshold)
     quiet = len(levels) - 1 - loud[-1] if len(loud) else 0
     return float(min(quiet * _BLOCK / RATE_HZ, 0.4))

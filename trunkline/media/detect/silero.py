@@ -23,7 +23,7 @@ _STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
 
 
 class _Convolution:
-    """Three taps, with zero padding and then ReLU, on rows that are [position, channel]."""
+    """A convolution of three taps, with zero padding and ReLU, on rows of [position, channel]."""
 
     def __init__(self, weight: Samples, bias: Samples, positions: int, stride: int) -> None:
         self._products, inputs = [], weight.shape[1]
@@ -42,6 +42,8 @@ class _Convolution:
 
 
 class Silero:
+    """The Silero VAD model, in numpy. Its caller keeps each stream's state."""
+
     def __init__(self, path: Path, memory: float = _MEMORY) -> None:
         self._memory = np.float32(memory)
         try:

@@ -28,7 +28,7 @@ LEAD_WINDOWS = 10  # the model is late for soft first sounds
 _BLOCK = CONTEXT  # samples. A tick and a window are whole numbers of these.
 _TICK, _SPAN = round(FRAME_S * RATE_HZ) // _BLOCK, WINDOW // _BLOCK
 _RING = 20 * _TICK  # it holds the lead and two more windows
-Verdict = tuple[int, Samples, float, int]
+ScoredWindow = tuple[int, Samples, float, int]
 """A row, its window, the chance of speech, and how many windows were left out before it."""
 _Number = TypeVar("_Number", bound=np.generic)
 
@@ -60,7 +60,7 @@ def fetch_model() -> Path:
 
 
 class Vad:
-    """Each stream is a row. The model rests while a line has nothing above its own noise."""
+    """Scores many streams for speech, each a row. It rests for one with nothing above its noise."""
 
     rests_after: float = 16  # calm windows, which is long enough for a stretch to have ended
 
@@ -70,16 +70,16 @@ class Vad:
         self._powers = np.zeros((0, _RING), np.float32)  # of those blocks
         self._head = 0  # how many blocks have been written
         self._state = np.zeros((0, STATE), np.float32)
-        self._unheard = np.zeros(0, np.intp)  # blocks, before the head
+        self._unscored = np.zeros(0, np.intp)  # blocks, before the head
         self._noise = np.zeros(0, np.float32)  # the power of the quietest window of late
         self._calm = np.zeros(0, np.intp)  # windows in a row
         self._rested = np.zeros(0, np.intp)  # likewise
 
     def rearrange(self, sources: Sequence[int]) -> None:
-        for name in ("_ring", "_powers", "_state", "_unheard", "_noise", "_calm", "_rested"):
+        for name in ("_ring", "_powers", "_state", "_unscored", "_noise", "_calm", "_rested"):
             setattr(self, name, rearranged(getattr(self, name), sources))
 
-    def feed(self, audio: Samples) -> list[Verdict]:
+    def feed(self, audio: Samples) -> list[ScoredWindow]:
         """Takes a tick's audio for each stream, and judges the windows that this completes.
 
         A stream that rests gives none. When it wakes, the last few that it missed come first.
@@ -88,9 +88,9 @@ class Vad:
         self._ring[:, at : at + _TICK] = blocks
         self._powers[:, at : at + _TICK] = np.einsum("ijk,ijk->ij", blocks, blocks)
         self._head += _TICK
-        self._unheard += _TICK
-        rows = np.flatnonzero(self._unheard >= _SPAN)
-        self._unheard[rows] -= _SPAN
+        self._unscored += _TICK
+        rows = np.flatnonzero(self._unscored >= _SPAN)
+        self._unscored[rows] -= _SPAN
         if not len(rows := self._awake(rows)):
             return []
         windows = self._last(self._ring, rows, _SPAN + 1).reshape(len(rows), -1)
@@ -106,15 +106,15 @@ class Vad:
         self._rested[rows] += (resting := calm > self.rests_after)
         return rows.compress(~resting)
 
-    def _missed(self, row: int) -> list[Verdict]:
+    def _missed(self, row: int) -> list[ScoredWindow]:
         rested, self._rested[row] = int(self._rested[row]), 0
         count = min(rested, LEAD_WINDOWS)
         windows = self._last(self._ring, np.array([row]), (count + 1) * _SPAN).reshape(-1, WINDOW)
         return [(row, windows[n], 0.0, 0 if n else rested - count) for n in range(count)]
 
     def _last(self, ring: Samples, rows: NDArray[np.intp], blocks: int) -> Samples:
-        """Up to the end of each row's last whole window."""
-        ends = self._head - self._unheard[rows]
+        """Each row's last `blocks`, up to the end of its last whole window."""
+        ends = self._head - self._unscored[rows]
         return ring[rows[:, None], (ends[:, None] + np.arange(-blocks, 0)) % _RING]
 
 

@@ -7,7 +7,7 @@ _OVERLAP_PACKETS = 250
 
 
 class Latch:
-    """The address in the SDP is always right. Failing that, the first one heard sticks."""
+    """Picks a call's peer. The address in the SDP always wins; else the first one heard sticks."""
 
     def __init__(self) -> None:
         self.target = Address("", 0)
@@ -18,7 +18,7 @@ class Latch:
         self._open, self._overlap, self._was_nat = True, 0, False
 
     def aim(self, named: Address, route: Route) -> None:
-        """Every negotiation opens the latch again."""
+        """Takes the address from a new SDP. Every negotiation opens the latch again."""
         if named != self._named:
             # The old stream may run on for a moment, and must not take the new one's place.
             if old := self.source:
@@ -36,7 +36,7 @@ class Latch:
         return bool(self._symmetric) or source.host in self._hosts or source == self._former
 
     def heard(self, source: Address) -> None:
-        """For a valid packet from a source that was admitted."""
+        """Notes a valid packet from a source that was admitted."""
         behind_nat = source.host != self._named.host and is_private(self._named.host)
         if source == self._former != self._named and self._overlap:
             self._overlap -= 1

@@ -21,19 +21,14 @@ _address = functools.lru_cache(8192)(Address.of)
 
 
 class Ports:
-    def __init__(self, host: str, first: int, last: int) -> None:
-        self._host, self._evens = host, range(first + first % 2, last, 2)
+    """A process's range of RTP ports."""
+
+    def __init__(self, first: int, last: int) -> None:
+        self._evens = range(first + first % 2, last, 2)
         self._next = itertools.cycle(self._evens)  # so a new call gets no packets of the last one
 
-    def open(self) -> tuple[socket.socket, socket.socket] | None:
-        pair = self._open(self._host, 2)
-        return (pair[0], pair[1]) if pair else None
-
-    def open_one(self, host: str) -> socket.socket | None:
-        """For WebRTC, where RTP and RTCP share it."""
-        return next(iter(self._open(host, 1)), None)
-
-    def _open(self, host: str, count: int) -> list[socket.socket]:
+    def open(self, host: str, count: int) -> list[socket.socket]:
+        """Binds `count` sockets from an even port up. The list is empty if it cannot."""
         for port in itertools.islice(self._next, len(self._evens)):
             with contextlib.ExitStack() as stack:
                 try:
@@ -64,7 +59,7 @@ def stamp_arrivals(sock: socket.socket) -> None:
 
 
 def receive(sock: socket.socket) -> tuple[bytes, Address, float]:
-    """A packet, its source and its Unix time. Raises OSError when there is none."""
+    """Reads a packet, its source and its Unix time. Raises OSError when there is none."""
     data, notes, _, source = sock.recvmsg(2048, _STAMP_SPACE)
     seconds, nanoseconds = _STAMP.unpack(notes[0][2]) if notes else (time.time(), 0)
     return data, _address(source), seconds + nanoseconds / 1e9

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.control import Quality
 from trunkline.media.rtp import rtp_packet
 
@@ -25,6 +24,8 @@ _MAX_ROUND_TRIP_S = 10
 
 
 class ReportBlock(NamedTuple):
+    """How one source's packets are arriving (6.4.1)."""
+
     ssrc: int
     loss: int  # the fraction in the top byte, and below it the signed total
     highest: int
@@ -33,18 +34,20 @@ class ReportBlock(NamedTuple):
     delay: int
 
 
-class Report(NamedTuple):
+class RtcpReport(NamedTuple):
+    """A sender report or a receiver report."""
+
     ssrc: int
     sent_at: int | None  # a sender's NTP time
     blocks: list[ReportBlock]
 
 
 def is_rtcp(data: bytes) -> bool:
-    """For a port that carries both (RFC 5761, 4)."""
+    """Tells RTCP from RTP, on a port that carries both (RFC 5761, 4)."""
     return len(data) > 1 and data[0] >> 6 == 2 and 192 <= data[1] <= 223
 
 
-def parse(data: bytes) -> list[Report] | None:
+def parse(data: bytes) -> list[RtcpReport] | None:
     """The reports in a compound packet, or None if it is malformed."""
     try:
         return list(_reports(data)) if data else None
@@ -52,7 +55,7 @@ def parse(data: bytes) -> list[Report] | None:
         return None
 
 
-def _reports(data: bytes) -> Iterator[Report]:
+def _reports(data: bytes) -> Iterator[RtcpReport]:
     while data:
         first, kind, words = _HEADER.unpack_from(data)
         body, data = data[4 : 4 + 4 * words], data[4 + 4 * words :]
@@ -63,7 +66,7 @@ def _reports(data: bytes) -> Iterator[Report]:
             start = 4 + _SENDER.size * (sent_at is not None)
             offsets = range(start, start + (first & 31) * _BLOCK.size, _BLOCK.size)
             blocks = [ReportBlock(*_BLOCK.unpack_from(body, offset)) for offset in offsets]
-            yield Report(struct.unpack_from("!I", body)[0], sent_at, blocks)
+            yield RtcpReport(struct.unpack_from("!I", body)[0], sent_at, blocks)
 
 
 class Reception:
@@ -84,7 +87,7 @@ class Reception:
         return lost / expected if expected else None
 
     def note(self, packet: rtp_packet.Packet, at_s: float, clock_hz: int | None) -> None:
-        """`clock_hz` is None for a packet whose timestamp does not say when it was sent."""
+        """Counts a packet. `clock_hz` is None if its timestamp does not say when it was sent."""
         step = rtp_packet.distance(packet.sequence, self._highest, 16)
         if packet.ssrc != self.ssrc or not -_MAX_MISORDER < step < _MAX_DROPOUT:
             self._earlier, self.ssrc = self._totals(), packet.ssrc
@@ -99,19 +102,19 @@ class Reception:
                     self.jitter_s += (change_s - self.jitter_s) / 16
             self._timed, self._clock_hz = (at_s, packet.timestamp), clock_hz
 
-    def note_next(self, packet: rtp_packet.Packet, at_s: float) -> None:
-        """For the packet that is one tick after the last one noted."""
+    def note_next(self, packet: rtp_packet.Packet, at_s: float, step_s: float) -> None:
+        """A fast `note` for the packet that was sent `step_s` after the last one noted."""
         if not self._timed or (self._highest + 1) & 0xFFFF != packet.sequence:
             return self.note(packet, at_s, self._clock_hz)
         self._highest += 1
         self._received += 1
-        if (change_s := abs(at_s - self._timed[0] - FRAME_S)) < _JUMP_S:
+        if (change_s := abs(at_s - self._timed[0] - step_s)) < _JUMP_S:
             self.jitter_s += (change_s - self.jitter_s) / 16
         self._timed = at_s, packet.timestamp
         return None
 
     def block(self, last_report: int, delay_s: float) -> ReportBlock | None:
-        """What has come since the last one, if anything has."""
+        """Reports on what has come since the last block, if anything has."""
         expected = self._highest - self._first + 1
         due, got = expected - self._reported[0], self._received - self._reported[1]
         if self.ssrc is None or not got:
@@ -120,9 +123,8 @@ class Reception:
         fraction = 256 * (due - got) // due if due > got else 0
         loss = fraction << 24 | (expected - self._received) & 0xFFFFFF
         jitter, delay = round(self.jitter_s * self._clock_hz), round(delay_s * 65536)
-        return ReportBlock(
-            self.ssrc, loss, self._highest % 2**32, jitter, last_report, delay % 2**32
-        )
+        highest = self._highest % 2**32
+        return ReportBlock(self.ssrc, loss, highest, jitter, last_report, delay % 2**32)
 
     def _totals(self) -> tuple[int, int]:
         expected = self._highest - self._first + 1 if self._received else 0
@@ -130,6 +132,8 @@ class Reception:
 
 
 class Reporter:
+    """Writes one call's RTCP reports, and reads the peer's."""
+
     def __init__(self, sender: rtp_packet.RtpSender) -> None:
         self.reception = Reception()
         self.unheard = 0
@@ -159,7 +163,7 @@ class Reporter:
         data += _packet(_DESCRIPTION, 1, ssrc + bytes([1, len(self._name)]) + self._name + b"\0")
         return data + _packet(_BYE, 1, ssrc) if last else data
 
-    def receive(self, reports: list[Report], at_s: float, clock_hz: int) -> None:
+    def receive(self, reports: list[RtcpReport], at_s: float, clock_hz: int) -> None:
         for report in reports:
             if report.sent_at is not None and report.ssrc == self.reception.ssrc:
                 self._their_report = (_middle(report.sent_at), at_s)

@@ -11,6 +11,8 @@ _new = tuple.__new__  # a NamedTuple's own constructor is Python code
 
 
 class Packet(NamedTuple):
+    """An RTP packet, without its contributing sources, extension and padding."""
+
     payload_type: int
     sequence: int
     timestamp: int
@@ -24,7 +26,7 @@ class Packet(NamedTuple):
 
 
 def parse(data: bytes, padded: bool = True) -> Packet | None:
-    """None for anything that is not well-formed. Encryption hides a packet's padding."""
+    """Reads a packet, or gives None if it is malformed. Under SRTP, padding cannot be seen."""
     if len(data) < HEADER_BYTES or data[0] >> 6 != 2:
         return None
     first, second, sequence, timestamp, ssrc = _HEADER.unpack_from(data)
@@ -45,9 +47,9 @@ def distance(newer: int, older: int, bits: int) -> int:
 
 
 class Run:
-    """Knows the header that comes next if nothing happens, as on nearly every tick.
+    """The fast path for a steady stream: it predicts the next packet's header.
 
-    A packet that has it has passed every check that the one before it did.
+    A packet that has that header has passed every check that the one before it did.
     """
 
     __slots__ = ("_last", "_size", "_source")
@@ -57,7 +59,7 @@ class Run:
         self._last = packet
 
     def follow(self, data: bytes, source: object) -> Packet | None:
-        """For G.711, whose timestamps count bytes."""
+        """Returns the packet if it is the predicted one. It assumes G.711's one byte a sample."""
         kind, sequence, timestamp, ssrc, payload, _ = self._last
         sequence, timestamp = (sequence + 1) & 0xFFFF, (timestamp + len(payload)) & 0xFFFFFFFF
         header = _HEADER.pack(0x80, kind, sequence, timestamp, ssrc)

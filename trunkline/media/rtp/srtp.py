@@ -1,12 +1,10 @@
 """Encrypts one call's RTP and RTCP (RFC 3711), with libsrtp."""
 
 import contextlib
-from typing import TYPE_CHECKING
+
+from pylibsrtp import Error, Policy, Session
 
 from trunkline.media.control import SrtpKeys
-
-if TYPE_CHECKING:
-    import pylibsrtp
 
 SUITES = {  # each with its libsrtp profile, and the bytes in its key and salt
     "AES_CM_128_HMAC_SHA1_80": ("AES128_CM_SHA1_80", 30),
@@ -19,36 +17,32 @@ _MAX_SOURCES = 256  # libsrtp remembers each one
 
 
 class Srtp:
-    """A direction whose key stays the same keeps its rollover counters (RFC 4568, 7.1.4)."""
+    """One call's SRTP. A direction whose key is unchanged keeps its counters (RFC 4568, 7.1.4)."""
 
     def __init__(self, keys: SrtpKeys, before: "Srtp | None" = None) -> None:
-        import pylibsrtp
-
-        self._keys, self._error = keys, pylibsrtp.Error
+        self._keys = keys
         old = before if before and before._keys.suite == keys.suite else None
         same_out = old and old._keys.ours == keys.ours
         same_in = old and old._keys.theirs == keys.theirs
-        self._out: pylibsrtp.Session = old._out if old and same_out else _session(keys, True)
-        self._in: pylibsrtp.Session = old._in if old and same_in else _session(keys, False)
+        self._out: Session = old._out if old and same_out else _session(keys, True)
+        self._in: Session = old._in if old and same_in else _session(keys, False)
         self._sources: set[bytes] = old._sources if old and same_in else set()
 
     def protect(self, data: bytes, rtcp: bool = False) -> bytes:
         return self._out.protect_rtcp(data) if rtcp else self._out.protect(data)
 
     def unprotect(self, data: bytes, rtcp: bool = False) -> bytes | None:
-        """None for a packet that is forged, damaged or replayed."""
+        """Decrypts a packet, or gives None if it is forged, damaged or replayed."""
         source = data[4:8] if rtcp else data[8:12]
         if source in self._sources or len(self._sources) < _MAX_SOURCES:
-            with contextlib.suppress(self._error, ValueError):
+            with contextlib.suppress(Error, ValueError):
                 plain = self._in.unprotect_rtcp(data) if rtcp else self._in.unprotect(data)
                 self._sources.add(source)
                 return plain
         return None
 
 
-def _session(keys: SrtpKeys, outbound: bool) -> "pylibsrtp.Session":
-    from pylibsrtp import Policy, Session
-
+def _session(keys: SrtpKeys, outbound: bool) -> Session:
     policy = Policy(
         keys.ours if outbound else keys.theirs,
         Policy.SSRC_ANY_OUTBOUND if outbound else Policy.SSRC_ANY_INBOUND,

@@ -5,7 +5,7 @@ from trunkline.media.control import Route
 
 
 class MediaTransport:
-    """It hands its channel whatever arrives, and sends once a tick. Nothing here may block."""
+    """The base of all transports. It feeds its channel, sends once a tick, and never blocks."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
@@ -17,7 +17,7 @@ class MediaTransport:
         self.channel.report(self.channel.playout.flush())
 
     def tell(self, text: str) -> None:
-        """For a far end that can show text."""
+        """Sends text, if the far end can show it."""
 
     def close(self) -> None:
         raise NotImplementedError

@@ -10,20 +10,18 @@ from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import FRAME_S, from_bytes
 from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.channel import Channel
-from trunkline.media.events import DTMF_DIGITS
 from trunkline.media.transports.tcp import TcpTransport
 
 log = logging.getLogger(__name__)
 
 HEADER = struct.Struct("!BH")
-HANG_UP, ID, KEY, AUDIO, ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
-_RATES_HZ = dict(
-    enumerate((8000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000), AUDIO)
-)
+HANG_UP, ID, DTMF, AUDIO, ERROR = 0x00, 0x01, 0x03, 0x10, 0xFF
+_SLIN_HZ = (8000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000)
+_RATES_HZ = dict(enumerate(_SLIN_HZ, AUDIO))  # by frame type
 
 
 class AudioSocketTransport(TcpTransport):
-    """It answers at the rate that it hears."""
+    """Carries a call over AudioSocket. It sends at the sample rate that it receives."""
 
     def __init__(
         self, channel: Channel, sock: socket.socket, selector: selectors.BaseSelector
@@ -34,7 +32,7 @@ class AudioSocketTransport(TcpTransport):
         self._down, self._up = FrameResampler(), FrameResampler()
 
     def send(self, route: control.Route) -> None:
-        """Silence too: Asterisk gives up when neither side has sent for 2 s."""
+        """Sends a frame, even of silence: Asterisk gives up after 2 s without one either way."""
         pcm = self._up.process(from_bytes(self._payload(route)), _RATES_HZ[self._kind])
         self._write(HEADER.pack(self._kind, pcm.nbytes) + pcm.tobytes())
 
@@ -49,13 +47,9 @@ class AudioSocketTransport(TcpTransport):
             payload = bytes(self._unread[HEADER.size : end])
             del self._unread[:end]
             if kind in _RATES_HZ:
-                self._hear_at(kind, payload)
-            elif (
-                kind == KEY
-                and len(key := payload.decode("latin-1").upper()) == 1
-                and key in DTMF_DIGITS
-            ):
-                self.channel.key(key, "signal")
+                self._receive_frame(kind, payload)
+            elif kind == DTMF:
+                self._receive_dtmf(payload.decode("latin-1"))
             elif kind == HANG_UP:
                 self._end("caller_hangup")
             elif kind == ERROR:
@@ -68,7 +62,7 @@ class AudioSocketTransport(TcpTransport):
     def _lost(self) -> None:
         self._end("caller_hangup")  # Asterisk just closes the socket
 
-    def _hear_at(self, kind: int, payload: bytes) -> None:
+    def _receive_frame(self, kind: int, payload: bytes) -> None:
         size = 2 * round(FRAME_S * _RATES_HZ[kind])
         if self._first and len(payload) != size:  # later, a played file ends with a short frame
             log.warning(
@@ -83,5 +77,6 @@ class AudioSocketTransport(TcpTransport):
             self._audio.clear()
         self._audio += payload
         while len(self._audio) >= size:
-            self._hear(self._down.process(from_bytes(self._audio[:size]), RATE_HZ).tobytes(), 2)
+            pcm = self._down.process(from_bytes(self._audio[:size]), RATE_HZ)
+            self._receive_audio(pcm.tobytes(), 2)
             del self._audio[:size]

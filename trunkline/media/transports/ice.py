@@ -1,7 +1,6 @@
 """ICE for one call, on an address and a port of our choosing, where aioice would take any."""
 
 import asyncio
-import contextlib
 import socket
 from collections.abc import Sequence
 
@@ -23,7 +22,7 @@ def own_hosts() -> list[str]:
 
 
 class Ice(aioice.Connection):
-    """It is also the transport that aiortc's DTLS runs on."""
+    """One call's ICE agent. It is also the transport that aiortc's DTLS runs on."""
 
     role = "controlled"
 
@@ -37,7 +36,7 @@ class Ice(aioice.Connection):
         self.problems: list[str] = []
 
     async def add_offered(self, candidates: Sequence[RTCIceCandidate]) -> None:
-        """A `.local` name is not looked up. The peer's own checks show where it is."""
+        """Adds the peer's candidates, but no `.local` names: its own checks show where it is."""
         usable = [c for c in candidates if as_ip(c.ip) and c.component == 1]
         for candidate in usable[:_MAX_CANDIDATES]:
             await self.add_remote_candidate(candidate_to_aioice(candidate))
@@ -74,21 +73,20 @@ class Ice(aioice.Connection):
             asking = ice.server_reflexive_candidate(self._protocols[0], self.stun_server)
             asked[f"the STUN server {self.stun_server[0]}"] = asyncio.create_task(asking)
         if self.turn_server:
-            asked[f"the TURN server {self.turn_server[0]}"] = asyncio.create_task(
-                ice.relayed_candidate(
-                    component=1,
-                    hide_related_address=False,
-                    protocol_factory=lambda: ice.StunProtocol(self),
-                    turn_server=self.turn_server,
-                    turn_username=self.turn_username,
-                    turn_password=self.turn_password,
-                    turn_ssl=self.turn_ssl,
-                    turn_transport=self.turn_transport,
-                )
+            relaying = ice.relayed_candidate(
+                component=1,
+                hide_related_address=False,
+                protocol_factory=lambda: ice.StunProtocol(self),
+                turn_server=self.turn_server,
+                turn_username=self.turn_username,
+                turn_password=self.turn_password,
+                turn_ssl=self.turn_ssl,
+                turn_transport=self.turn_transport,
             )
+            asked[f"the TURN server {self.turn_server[0]}"] = asyncio.create_task(relaying)
         candidates = []
         try:
-            with contextlib.suppress(ValueError):  # there are none
+            if asked:
                 await asyncio.wait(asked.values(), timeout=_GATHER_S)
             for name, task in asked.items():
                 if not task.done():

@@ -18,17 +18,19 @@ _UNUSED = ("a=rtcp-fb", "a=ssrc", "a=fmtp")  # aiortc's time for these grows wit
 
 
 class OfferError(ValueError):
-    pass
+    """A browser's offer cannot be answered. The text says why."""
 
 
 @dataclass(frozen=True)
 class Offer:
+    """The parts of a browser's offer that we use, and the route that they give."""
+
     sections: list[MediaDescription]
     audio: MediaDescription
     data: MediaDescription | None
     bundle: list[MediaDescription]
     codec: RTCRtpCodecParameters
-    keys: RTCRtpCodecParameters | None
+    dtmf: RTCRtpCodecParameters | None
     route: Route
 
     @property
@@ -43,7 +45,7 @@ class Offer:
 
 
 def read_offer(text: str) -> Offer:
-    """It runs on the tick that all browsers' calls share, so it must be quick for any text."""
+    """Parses an offer. It runs on the tick that all calls share, so no text may make it slow."""
     lines = [line for line in text.splitlines() if not line.startswith(_UNUSED)]
     if len(lines) > _MAX_LINES:
         raise OfferError(f"it has over {_MAX_LINES} lines")
@@ -61,7 +63,7 @@ def read_offer(text: str) -> Offer:
         raise OfferError(f"it has none of the codecs {', '.join(_PREFERENCE)}")
     codec = offered[name.lower()]
     events = [c for c in audio.rtp.codecs if c.name.lower() == "telephone-event"]
-    keys = min(events, key=lambda c: c.clockRate != FORMATS[name].clock_hz, default=None)
+    dtmf = min(events, key=lambda c: c.clockRate != FORMATS[name].clock_hz, default=None)
 
     mids = dict.fromkeys(next((g.items for g in session.group if audio.rtp.muxId in g.items), []))
     data = next((m for m in live if m.sctp_port and m.rtp.muxId in mids), None)
@@ -71,12 +73,12 @@ def read_offer(text: str) -> Offer:
         codec=name,
         send_type=codec.payloadType or 0,
         audio_types={codec.payloadType or 0: name},
-        key_types=(keys.payloadType or 0,) if keys else (),
+        key_types=(dtmf.payloadType or 0,) if dtmf else (),
         sending=True,
         receiving=True,
         rtcp_port=NOWHERE.port,
     )
-    offer = Offer(session.media, audio, data, bundle, codec, keys, route)
+    offer = Offer(session.media, audio, data, bundle, codec, dtmf, route)
     ice, dtls = offer.transport.ice, offer.transport.dtls
     if not (ice and ice.usernameFragment and ice.password and dtls and dtls.fingerprints):
         raise OfferError("it lacks ICE credentials, a DTLS fingerprint or a DTLS role")
@@ -84,14 +86,14 @@ def read_offer(text: str) -> Offer:
 
 
 def write_answer(offer: Offer, transport: Sequence[str], ssrc: int) -> str:
-    """`transport` has the lines for ICE and DTLS."""
+    """Writes the SDP answer. `transport` has its lines for ICE and DTLS."""
     lines = ["v=0", f"o=- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", "s=-", "t=0 0"]
     if offer.bundle:
         lines.append(f"a=group:BUNDLE {' '.join(m.rtp.muxId for m in offer.bundle)}")
     for section in offer.sections:
         port, formats, more = 9, section.fmt[:1], list(transport)
         if section is offer.audio:
-            codecs = [offer.codec, *filter(None, [offer.keys])]
+            codecs = [offer.codec, *filter(None, [offer.dtmf])]
             formats = [codec.payloadType for codec in codecs]
             more += ["a=sendrecv", "a=rtcp:9 IN IP4 0.0.0.0", "a=rtcp-mux", "a=ptime:20"]
             more += [f"a=rtpmap:{codec.payloadType} {codec}" for codec in codecs]

@@ -1,4 +1,4 @@
-"""What the wires on TCP share: a socket that is never waited for, and audio without headers."""
+"""What Twilio's and AudioSocket's transports share."""
 
 import contextlib
 import selectors
@@ -6,6 +6,7 @@ import socket
 
 from trunkline.media import control
 from trunkline.media.channel import Channel
+from trunkline.media.events import DTMF_DIGITS
 from trunkline.media.rtp import rtp_packet
 from trunkline.media.transports import MediaTransport
 
@@ -16,6 +17,8 @@ _KERNEL_BUFFER = 2**16
 
 
 class TcpTransport(MediaTransport):
+    """The base of transports whose audio has no RTP headers, on a non-blocking TCP socket."""
+
     def __init__(
         self, channel: Channel, sock: socket.socket, selector: selectors.BaseSelector
     ) -> None:
@@ -42,18 +45,22 @@ class TcpTransport(MediaTransport):
         self._socket.close()
 
     def _flooded(self, frames: int) -> bool:
-        """Thousands of tiny frames would take longer than the tick, which all calls share."""
+        """Ends the call if one read has so many frames that they would hold up the tick."""
         if frames > _MAX_FRAMES:
             self._end("connection_lost", "the far end sent a flood of messages")
         return frames > _MAX_FRAMES
 
-    def _hear(self, payload: bytes, width: int) -> None:
-        """TCP keeps the order but not the pace, so this too goes through the jitter buffer."""
+    def _receive_audio(self, payload: bytes, width: int) -> None:
+        """Feeds the jitter buffer, since TCP keeps the order of audio but not its pace."""
         for start in range(0, len(payload), 160 * width):
             part = payload[start : start + 160 * width]
             self.channel.take(rtp_packet.Packet(0, self._sequence, self._timestamp, 0, part))
             self._sequence = (self._sequence + 1) & 0xFFFF
             self._timestamp = (self._timestamp + len(part) // width) & 0xFFFFFFFF
+
+    def _receive_dtmf(self, digit: str) -> None:
+        if len(digit := digit.upper()) == 1 and digit in DTMF_DIGITS:
+            self.channel.receive_dtmf(digit, "signal")
 
     def _payload(self, route: control.Route) -> bytes:
         return (self.channel.outbound(route) or b"")[rtp_packet.HEADER_BYTES :]

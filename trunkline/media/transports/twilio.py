@@ -16,7 +16,7 @@ from websockets.protocol import Protocol, Side, State
 from trunkline.media import control
 from trunkline.media.audio.g711 import FRAME
 from trunkline.media.channel import Channel
-from trunkline.media.events import DTMF_DIGITS, Played
+from trunkline.media.events import Played
 from trunkline.media.transports.tcp import TcpTransport
 
 _SILENCE = b"\xff" * FRAME
@@ -28,6 +28,8 @@ _MAX_MESSAGE = 2**16
 
 
 class Start(msgspec.Struct, rename="camel"):
+    """The body of Twilio's `start` message."""
+
     stream_sid: str
     call_sid: str = ""
     custom_parameters: dict[str, str] = {}
@@ -42,6 +44,8 @@ class _Body(msgspec.Struct):
 
 
 class TwilioMessage(msgspec.Struct):
+    """A message from Twilio. The field that `event` names has its body."""
+
     event: str
     start: Start | None = None
     media: _Body | None = None
@@ -53,7 +57,7 @@ _decode = msgspec.json.Decoder(TwilioMessage).decode
 
 
 class TwilioMessages:
-    """The WebSocket after its handshake, without I/O."""
+    """Parses Twilio's WebSocket after its handshake, without I/O."""
 
     def __init__(self) -> None:
         self.socket = Protocol(Side.SERVER, max_size=_MAX_MESSAGE)
@@ -61,7 +65,7 @@ class TwilioMessages:
         self._parts = bytearray()
 
     def feed(self, data: bytes) -> list[TwilioMessage | None]:
-        """None stands for one that makes no sense."""
+        """Returns the messages that `data` completes, with None for each malformed one."""
         self.socket.receive_data(data)
         messages: list[TwilioMessage | None] = []
         self.frames = len(frames := self.socket.events_received())
@@ -78,6 +82,8 @@ class TwilioMessages:
 
 
 class TwilioTransport(TcpTransport):
+    """Carries a call over Twilio Media Streams. Audio counts as played when its mark returns."""
+
     def __init__(
         self, channel: Channel, sock: socket.socket, selector: selectors.BaseSelector
     ) -> None:
@@ -98,20 +104,20 @@ class TwilioTransport(TcpTransport):
         draining = payload == _SILENCE and self._waited_s() > _BEHIND_S
         if self._idle_ticks < _IDLE_TICKS and not draining:
             audio = base64.b64encode(_CUSHION * was_idle + payload).decode()
-            self._say("media", media={"payload": audio})
+            self._send_event("media", media={"payload": audio})
         for played in self._unmarked:
             self._marks += 1
             self._marked.append((str(self._marks), played))
-            self._say("mark", mark={"name": str(self._marks)})
+            self._send_event("mark", mark={"name": str(self._marks)})
         self._unmarked.clear()
         while self._waited_s() > _MARK_S:
             self._confirm()
         self._transmit()
 
     def flush(self) -> None:
-        """Marks come back after a `clear` too, heard or not, so those are forgotten."""
+        """Clears Twilio's buffer and forgets the open marks, which come back heard or not."""
         super().flush()
-        self._say("clear")
+        self._send_event("clear")
         self._transmit()
         self._idle_ticks = _IDLE_TICKS
         last, now_s = self._confirmed, self.channel.now_s
@@ -134,11 +140,9 @@ class TwilioTransport(TcpTransport):
             if message is None:
                 self.channel.counts["rtp_malformed"] += 1
             elif message.media and message.media.track == "inbound":
-                self._hear(message.media.payload, 1)
-            elif (
-                message.dtmf and len(key := message.dtmf.digit.upper()) == 1 and key in DTMF_DIGITS
-            ):
-                self.channel.key(key, "signal")
+                self._receive_audio(message.media.payload, 1)
+            elif message.dtmf:
+                self._receive_dtmf(message.dtmf.digit)
             elif message.mark:
                 while any(name == message.mark.name for name, _ in self._marked):
                     self._confirm()
@@ -159,7 +163,7 @@ class TwilioTransport(TcpTransport):
         super().close()
 
     def _waited_s(self) -> float:
-        """For the oldest mark that is still out."""
+        """The age of the oldest mark that has not come back."""
         return self.channel.now_s - self._marked[0][1].at_s if self._marked else 0
 
     def _confirm(self) -> None:
@@ -167,7 +171,7 @@ class TwilioTransport(TcpTransport):
         self._lag_s = self.channel.now_s - self._confirmed.at_s
         self.channel.reports.append(self._confirmed)
 
-    def _say(self, event: str, **body: object) -> None:
+    def _send_event(self, event: str, **body: object) -> None:
         if self._messages.socket.state is State.OPEN and not self._over:
             message = {"event": event, "streamSid": self._stream, **body}
             self._messages.socket.send_text(msgspec.json.encode(message))

@@ -20,7 +20,7 @@ _MAX_PACKETS_PER_TICK = 32  # so that a flood on one port cannot starve the othe
 
 
 class Datagrams:
-    """All of a process's sockets. System calls are made together, since each cools the caches."""
+    """All of a process's UDP sockets. Their system calls are batched: each cools the caches."""
 
     def __init__(self) -> None:
         self.unsent: list[tuple[socket.socket, bytes, tuple[str, int], Counter[str] | None]] = []
@@ -46,7 +46,7 @@ class Datagrams:
         self.unsent.clear()
 
     def receive(self) -> None:
-        """One packet a socket each round, since a read that finds none would cost as much again."""
+        """Reads one packet a socket each round, since a read that finds none costs as much."""
         arrived = []
         for _ in range(_MAX_PACKETS_PER_TICK):
             if not (ready := self._poller.poll(0, len(self._readers) + 1)):
@@ -65,9 +65,9 @@ class Datagrams:
 
 
 class UdpTransport(MediaTransport):
-    def __init__(
-        self, channel: Channel, pair: tuple[socket.socket, socket.socket], datagrams: Datagrams
-    ) -> None:
+    """Carries a call over plain RTP or SRTP."""
+
+    def __init__(self, channel: Channel, pair: list[socket.socket], datagrams: Datagrams) -> None:
         super().__init__(channel)
         (self._rtp, self._rtcp), self._datagrams = pair, datagrams
         self._target: Address | None = None

@@ -1,7 +1,7 @@
 """WebRTC: aiortc's ICE, DTLS and SCTP around one of our own channels.
 
 Its peer connection is not used. That would decode in a thread for each call, through a jitter
-buffer that conceals nothing, and it knows no key presses.
+buffer without PLC, and it has no DTMF.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ _LABEL = "transcript"
 
 
 class _Dtls(RTCDtlsTransport):
-    """Hands over packets as they are once decrypted."""
+    """aiortc's DTLS transport, changed to hand decrypted packets straight to a channel."""
 
     channel: Channel
     heard_s = 0.0
@@ -45,6 +45,8 @@ class _Dtls(RTCDtlsTransport):
 
 
 class WebRtcTransport(MediaTransport):
+    """Carries a browser's call, and its transcript on a data channel."""
+
     def __init__(
         self,
         channel: Channel,
@@ -79,15 +81,15 @@ class WebRtcTransport(MediaTransport):
         self._closed.set()
 
     async def run(self) -> None:
-        """Lasts a little longer than the call, so that the browser learns why it has ended."""
+        """Runs the connection a little longer than the call, so the browser learns why it ended."""
         sctp = RTCSctpTransport(self._dtls, jsep.SCTP_PORT)
         sctp.on("datachannel", self._opened)
         try:
-            await first_of(self._live(sctp), self._closed.wait())
+            await first_of(self._serve(sctp), self._closed.wait())
             if self._data and self._dtls.state == "connected":
                 await self._closed.wait()
                 with contextlib.suppress(TimeoutError):
-                    await in_time(self._left(), _LAST_WORDS_S)
+                    await in_time(self._until_closed(), _LAST_WORDS_S)
         except Exception:  # one peer must not end every call
             log.exception("A WebRTC connection failed")
             self._break("error")
@@ -98,7 +100,7 @@ class WebRtcTransport(MediaTransport):
                 except Exception as error:  # such as a goodbye on DTLS that the peer has broken
                     log.warning("A WebRTC connection did not close cleanly: %r", error)
 
-    async def _live(self, sctp: RTCSctpTransport) -> None:
+    async def _serve(self, sctp: RTCSctpTransport) -> None:
         await self._answer()
         tried = ", ".join(str(Address(c.host, c.port)) for c in self._ice.local_candidates)
         connected = False
@@ -117,7 +119,7 @@ class WebRtcTransport(MediaTransport):
         self._dtls.heard_s = time.monotonic()
         self.channel.reports.append(control.Reached(self._offer.route, self._path()))
         with contextlib.suppress(ConnectionError):
-            await first_of(self._pump(), self._left(), self._gone())
+            await first_of(self._send_packets(), self._until_closed(), self._until_silent())
         return self._break("caller_hangup")
 
     async def _answer(self) -> None:
@@ -146,15 +148,15 @@ class WebRtcTransport(MediaTransport):
             while self._texts:
                 self.tell(self._texts.popleft())
 
-    async def _pump(self) -> None:
+    async def _send_packets(self) -> None:
         while True:
             await self._dtls._send_rtp(await self._packets.get())
 
-    async def _left(self) -> None:
+    async def _until_closed(self) -> None:
         while self._dtls.state == "connected":
             await asyncio.sleep(0.05)
 
-    async def _gone(self) -> None:
+    async def _until_silent(self) -> None:
         while (left_s := self._dtls.heard_s + _GONE_S - time.monotonic()) > 0:
             await asyncio.sleep(left_s)
         self._break("connection_lost", f"nothing came from the browser for {_GONE_S} s")
