@@ -9,9 +9,9 @@ import typer
 
 from trunkline.cli.output import Sheet
 from trunkline.sim.bench import media_cost
-from trunkline.sim.bench.crowd import Findings, crowd_of, over_sip
+from trunkline.sim.bench.harness import own_gateway
+from trunkline.sim.bench.load_generator import LoadResult, generate_load, over_sip
 from trunkline.sim.bench.ramp import RampLimits, ramp, row_of
-from trunkline.sim.bench.servers import own_gateway
 from trunkline.sim.phones.dialler import dialler, parse_target
 
 
@@ -31,9 +31,9 @@ async def calls(
         uri = target or (await stack.enter_async_context(own_gateway(config))).uri
         connect = over_sip(await stack.enter_async_context(dialler(uri)), script)
 
-        async def measure(count: int) -> Findings:
-            async with crowd_of(count, connect) as crowd:
-                sheet.add(row_of(found := await crowd.observe(seconds)))
+        async def measure(count: int) -> LoadResult:
+            async with generate_load(count, connect) as generator:
+                sheet.add(row_of(found := await generator.observe(seconds)))
             return found
 
         sheet.describe({"target": uri, "each turn": text, "limits": str(limits)})
@@ -48,5 +48,5 @@ async def media(sheet: Sheet, config: Path | None, levels: Sequence[int], second
         for count in levels:
             row, found = await bench.level(count, seconds)
             sheet.add(row)
-            if found.strain:
-                typer.echo(f"The load generator was a bottleneck: {found.strain}.")
+            if found.overload:
+                typer.echo(f"The load generator was a bottleneck: {found.overload}.")

@@ -11,8 +11,7 @@ Http = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where to se
 Redis = Annotated[str | None, typer.Option(metavar="URL", help="The Redis to use.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="Where to keep call records.")]
 RandomWeights = Annotated[
-    bool,
-    typer.Option("--random-weights", help="Time the GPU models without their weights."),
+    bool, typer.Option("--random-weights", help="Time the GPU models without their weights.")
 ]
 JsonFile = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Save the results.")]
 Target = Annotated[str | None, typer.Option(metavar="URI", help="The agent to call.")]

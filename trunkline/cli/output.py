@@ -44,9 +44,8 @@ class Sheet:
     def add(self, row: Mapping[str, float], digits: int = 1) -> None:
         if not self._results["levels"]:
             typer.echo("  ".join(row))
-        typer.echo(
-            "  ".join(f"{round(value, digits):>{len(name)}g}" for name, value in row.items())
-        )
+        cells = (f"{round(value, digits):>{len(name)}g}" for name, value in row.items())
+        typer.echo("  ".join(cells))
         self.note(levels=[*self._results["levels"], row])
 
     def note(self, **fields: object) -> None:

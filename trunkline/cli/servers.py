@@ -101,12 +101,8 @@ def worker(
     random_weights: RandomWeights = False,
 ) -> None:
     """Recognise and speak for the gateways that share its Redis."""
-    flags = {
-        "worker.listen": http,
-        "redis.url": redis,
-        "worker.random_weights": random_weights or None,
-    }
-    settings = _settings(config, flags)
+    flags = {"worker.listen": http, "redis.url": redis}
+    settings = _settings(config, {**flags, "worker.random_weights": random_weights or None})
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are all small
     from trunkline.inference.server.worker import Worker, open_port
 

@@ -52,21 +52,20 @@ def simulate(
     from rich.console import Console
 
     from trunkline.sim.phones.impairments import PRESETS
-    from trunkline.sim.scenarios import reports, running, scenario_files, terminal
+    from trunkline.sim.scenarios import reports, runner, scenario_files, terminal
 
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
-    scenarios = [
-        dataclasses.replace(
-            s, line=PRESETS[line] if line else s.line, seed=s.seed if seed is None else seed
-        )
-        for s in scenario_files.load_all(paths)
-    ]
-    called, console = running.CallTarget.of(target, phone), Console()
+    scenarios = scenario_files.load_all(paths)
+    if line is not None:
+        scenarios = [dataclasses.replace(each, line=PRESETS[line]) for each in scenarios]
+    if seed is not None:
+        scenarios = [dataclasses.replace(each, seed=seed) for each in scenarios]
+    called, console = runner.CallTarget.of(target, phone), Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
     require_folder(json_file, junit, html)
     with terminal.live(console, len(scenarios)) as progress:
-        run = asyncio.run(running.run_all(scenarios, called, jobs, progress))
+        run = asyncio.run(runner.run_all(scenarios, called, jobs, progress))
     terminal.summarise(console, [played.result for played in run])
     for path, write in files:
         if path:

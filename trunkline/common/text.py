@@ -1,4 +1,4 @@
-"""Makes text from models, tools and peers safe to store and to send."""
+"""Makes text safe to store and to send, and writes lengths of time for people."""
 
 import re
 
@@ -6,3 +6,7 @@ import re
 def printable(text: str) -> str:
     """Drops lone surrogates, which no encoder takes, and blanks control characters but newline."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", text.encode(errors="ignore").decode())
+
+
+def in_ms(length_s: float) -> str:
+    return f"{length_s * 1000:.0f} ms"

@@ -230,26 +230,11 @@ class Closed(MediaMessage, frozen=True):
     one_way: str | None = None
 
 
-Command = (
-    Open
-    | Route
-    | Play
-    | Pause
-    | Flush
-    | Tell
-    | SendDtmf
-    | SignalledDtmf
-    | Loop
-    | StartRecording
-    | MuteRecording
-    | Tap
-    | IgnoreBelow
-    | Bridge
-    | Close
-)
-Report = (
-    Ready | MediaHeartbeat | Opened | Reached | Broken | EarlySpeech | Relay | Closed | LineEvent
-)
+_PlayoutCommand = Play | Pause | Flush | Loop
+_ListeningCommand = StartRecording | MuteRecording | Tap | IgnoreBelow | SignalledDtmf
+Command = Open | Route | Bridge | Close | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
+_ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | Closed
+Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode
 decode_reports = msgspec.msgpack.Decoder(list[tuple[int, Report]]).decode

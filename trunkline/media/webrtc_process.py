@@ -5,11 +5,13 @@ import contextlib
 import socket
 import time
 
+from aioice.ice import get_host_addresses
+
 from trunkline.common.network import Address
 from trunkline.media import control, process
 from trunkline.media.channel import Channel
 from trunkline.media.clock import FrameClock
-from trunkline.media.transports import MediaTransport, ice, jsep
+from trunkline.media.transports import MediaTransport, jsep
 from trunkline.media.transports.webrtc import WebRtcTransport
 
 
@@ -58,7 +60,8 @@ def _hosts(order: control.WebRtc, offer: jsep.Offer) -> list[str]:
     if order.host == "::":
         return ["0.0.0.0", "::"]
     if Address(order.host, 0).loopback and "\no=mozilla" in order.offer:
-        shared = {c.ip for c in offer.transport.ice_candidates} & set(ice.own_hosts())
+        ours = get_host_addresses(use_ipv4=True, use_ipv6=True)
+        shared = {c.ip for c in offer.transport.ice_candidates} & set(ours)
         return [order.host, *sorted(shared, key=lambda host: (":" in host, host))[:1]]
     return [order.host]
 

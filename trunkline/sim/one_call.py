@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.text import in_ms
 from trunkline.media.audio import wav
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.sim.phones import HeardReply, Phone
 from trunkline.sim.phones.dialler import CallFailedError, parse_target
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 from trunkline.sim.speech import own_speech
 
 _GREETING_S = 3
@@ -25,7 +26,7 @@ async def call(
     record: Path | None,
     show: Callable[[str], None],
 ) -> None:
-    """Answers are transcribed only if there are `texts`, which need the models anyway."""
+    """Places the call. Answers are transcribed only with `texts`, which need the models anyway."""
     parse_target(target)
     lines = [(str(path), wav.read(path, RATE_HZ)) for path in files]
     if record and not record.parent.is_dir():
@@ -36,11 +37,9 @@ async def call(
             lines += [(text, await speech.say(text)) for text in texts]
 
         async def describe(reply: HeardReply) -> str:
-            return (
-                await speech.hear(reply.pcm)
-                if speech
-                else f"({len(reply.pcm) / RATE_HZ:.1f} s of audio)"
-            )
+            if speech:
+                return await speech.hear(reply.pcm)
+            return f"({len(reply.pcm) / RATE_HZ:.1f} s of audio)"
 
         phone, delays_s = await stack.enter_async_context(dial(target)), []
         if record:
@@ -55,10 +54,9 @@ async def call(
             if not (reply := await phone.next_reply()):
                 raise CallFailedError(f"No reply came to {name!r}.")
             delays_s.append(reply.start_s - phone.spoke_until_s)
-            show(f"agent:  {await describe(reply)}  [after {delays_s[-1] * 1000:.0f} ms]")
+            show(f"agent:  {await describe(reply)}  [after {in_ms(delays_s[-1])}]")
         if delays_s:
-            median_ms = statistics.median(delays_s) * 1000
-            show(f"End of speech to audible reply: median {median_ms:.0f} ms")
+            show(f"End of speech to audible reply: median {in_ms(statistics.median(delays_s))}")
         show(_pacing(phone))
 
 
@@ -67,6 +65,5 @@ def _pacing(phone: Phone) -> str:
         raise CallFailedError("The call was answered, but no RTP came. Check the firewall or NAT.")
     gaps_ms = np.diff([heard.at_s for heard in phone.heard]) * 1000
     usual, high, most = np.percentile(gaps_ms, [50, 99, 100])
-    return (
-        f"RTP: {len(phone.heard)} packets, {usual:.1f} ms apart (p99 {high:.1f}, most {most:.1f})"
-    )
+    spread = f"p99 {high:.1f}, most {most:.1f}"
+    return f"RTP: {len(phone.heard)} packets, {usual:.1f} ms apart ({spread})"

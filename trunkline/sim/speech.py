@@ -1,4 +1,4 @@
-"""A simulated caller's mouth and ears, on a worker of its own."""
+"""A simulated caller's voice and recogniser, on a worker of its own."""
 
 import contextlib
 import tempfile
@@ -16,7 +16,7 @@ from trunkline.media.audio.pcm import Pcm, from_bytes, to_float, to_pcm
 from trunkline.media.audio.resample import resample
 
 VOICES = {"john": "en_US-john-medium", "linda": "en_US-ljspeech-medium", "cori": "en_GB-cori-high"}
-_EAR = 'recognizer.model = "openai/whisper-base"\n'  # which knows any agent's language
+_RECOGNIZER = 'recognizer.model = "openai/whisper-base"\n'  # which knows any agent's language
 _CPU_MODELS = {
     "voice.engine": "piper",
     "recognizer.engine": "whisper",
@@ -26,13 +26,13 @@ _CPU_MODELS = {
 
 
 class CallerSpeech:
-    """All audio is at a phone line's 8 kHz."""
+    """Synthesises and transcribes for simulated callers, at a phone line's 8 kHz."""
 
     def __init__(self, lease: WorkerLease) -> None:
         self._lease = lease
 
     async def say(self, text: str, voice: str | None = None) -> Pcm:
-        """The same text gives the same audio every time."""
+        """Synthesises `text`. The same text gives the same audio every time."""
         text = printable(text)
         with self._lease.speak(text, RATE_HZ, 2**31, due_s=0, seed=0, speaker=voice) as stream:
             return from_bytes(b"".join([pcm async for pcm in stream]))
@@ -46,26 +46,18 @@ class CallerSpeech:
 
 
 @contextlib.asynccontextmanager
-async def speech_on(url: str) -> AsyncIterator[CallerSpeech]:
-    async with link_to(url) as link:
-        if not (lease := await WorkerLease.on(link)):
-            raise TrunklineError(f"The worker at {url} has no room.")
-        yield CallerSpeech(lease)
-
-
-@contextlib.asynccontextmanager
 async def own_speech(
     voices: Collection[str] = (), hears: bool = True
 ) -> AsyncIterator[CallerSpeech]:
-    """`voices` are Piper's. A worker loads those that its config's agents name."""
+    """Starts a worker with Piper's `voices`. It loads those that its config's agents name."""
     first, *others = sorted(voices) or [VOICES["linda"]]
-    models = (
-        _CPU_MODELS | {"voice.name": first} | ({} if hears else {"recognizer.engine": "replay"})
-    )
+    models = _CPU_MODELS | {"voice.name": first}
+    if not hears:
+        models["recognizer.engine"] = "replay"
+    agents = [f'[agents.caller{n}]\nvoice = "{voice}"\n' for n, voice in enumerate(others)]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        config = Path(folder, "callers.toml")
-        config.write_text(
-            _EAR + "".join(f'[agents.caller{n}]\nvoice = "{v}"\n' for n, v in enumerate(others))
-        )
-        async with local_worker(config, models, log) as worker, speech_on(worker.url) as speech:
-            yield speech
+        (config := Path(folder, "callers.toml")).write_text(_RECOGNIZER + "".join(agents))
+        async with local_worker(config, models, log) as worker, link_to(worker.url) as link:
+            if not (lease := await WorkerLease.on(link)):
+                raise TrunklineError(f"The worker at {worker.url} has no room.")
+            yield CallerSpeech(lease)

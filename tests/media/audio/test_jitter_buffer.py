@@ -40,7 +40,7 @@ class Line:
             for packet in due[tick]:
                 buffer.push(packet)
             self.frames.append(buffer.pull())
-            self.delays_s.append(buffer.delay_s)
+            self.delays_s.append((buffer._target - buffer._least) / 8000)
         assert {len(frame) for frame in self.frames} == {160}
         self.pcm = np.concatenate(self.frames)
         self._bytes = self.pcm.tobytes()

@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
-from trunkline.sim.bench.crowd import Findings
+from trunkline.sim.bench.load_generator import LoadResult
 from trunkline.sim.bench.ramp import RampLimits, ramp
 
 LIMITS = RampLimits(reply_s=1.5, late_s=0.01)
-GOOD = Findings(0, Counter(), 0, 0.001, 0.002, [0.7], 0, 0.3, 0.4, 0.2, 0.001)
+GOOD = LoadResult(0, Counter(), 0, 0.001, 0.002, [0.7], 0, 0.2, 0.001)
 
 
 def system(most, **beyond):
@@ -33,9 +33,9 @@ async def test_it_finds_the_most_calls_and_the_limit_that_broke(most, beyond, ca
     assert most / 1.1 <= verdict.held <= most < verdict.failed and cause in str(verdict)
 
 
-@pytest.mark.parametrize("strain", [{"own_cpu": 0.97}, {"own_late_p99_s": 0.1}])
-async def test_a_strained_generator_is_not_blamed_on_the_target(strain):
-    verdict = await ramp(system(100, delays_s=[3.0], **strain), LIMITS)
+@pytest.mark.parametrize("overload", [{"own_cpu": 0.97}, {"own_late_p99_s": 0.1}])
+async def test_an_overloaded_generator_is_not_blamed_on_the_target(overload):
+    verdict = await ramp(system(100, delays_s=[3.0], **overload), LIMITS)
     assert verdict.generator_bound and 90 <= verdict.held <= 100
     assert "load generator was the bottleneck" in str(verdict)
 

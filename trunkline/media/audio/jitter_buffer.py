@@ -52,11 +52,6 @@ class JitterBuffer:
         self._second_ends = 0
         self._in_order = False  # whether the last packet pushed is the newest
 
-    @property
-    def delay_s(self) -> float:
-        """How long a packet on the quickest path waits here."""
-        return (self._target - self._least) / self._rate_hz
-
     def pass_over(self, packet: Packet) -> None:
         """Notes a DTMF or comfort noise packet, so that its sequence number is not counted lost."""
         self._not_audio.append(packet.sequence)

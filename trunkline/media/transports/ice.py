@@ -17,10 +17,6 @@ _GATHER_S = 1  # for STUN and TURN. Browsers offer their own, so a slow one is l
 _MAX_CANDIDATES = 32
 
 
-def own_hosts() -> list[str]:
-    return ice.get_host_addresses(use_ipv4=True, use_ipv6=True)
-
-
 class Ice(aioice.Connection):
     """One call's ICE agent. It is also the transport that aiortc's DTLS runs on."""
 

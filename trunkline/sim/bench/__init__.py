@@ -1,1 +1,1 @@
-"""Loads a gateway with whole calls: `bench media`, and `bench calls`."""
+"""The benchmarks behind `trunkline bench`, for a whole gateway or for a worker alone."""

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from asyncio.subprocess import PIPE
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from trunkline.common.network import Address, listen
@@ -14,18 +15,10 @@ from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.control import Route
 from trunkline.media.rtp import ports
-from trunkline.sim.bench import bare
-from trunkline.sim.bench.crowd import Connect, Findings, RtpCaller, crowd_of, over_sip
+from trunkline.sim.bench import bare, harness, load_generator
+from trunkline.sim.bench.harness import Cores, GatewayUnderTest, Meter, Usage, usage_of
+from trunkline.sim.bench.load_generator import Connect, LoadResult, RtpCaller, generate_load
 from trunkline.sim.bench.scripted_caller import Script
-from trunkline.sim.bench.servers import (
-    LOAD_TEST,
-    Cores,
-    GatewayUnderTest,
-    Meter,
-    Usage,
-    own_gateway,
-    usage_of,
-)
 from trunkline.sim.phones.dialler import dialler
 from trunkline.sim.speech import own_speech
 
@@ -39,6 +32,7 @@ METHOD = {
     "call_kb": "private memory above that after one call",
 }
 _BARE_S = 10
+_LOOPBACK = Address("127.0.0.1", 0)
 
 
 async def script_of(text: str) -> Script:
@@ -46,18 +40,21 @@ async def script_of(text: str) -> Script:
         return Script(await speech.say(text))
 
 
+@dataclass
 class MediaBench:
-    def __init__(
-        self, server: GatewayUnderTest, connect: Connect, script: Script, cores: Cores
-    ) -> None:
-        self.server, self.connect, self.script, self.cores = server, connect, script, cores
-        self.idle_bytes = 0
+    """Measures a running gateway at each number of calls, beside a bare loop on the same core."""
 
-    async def level(self, calls: int, seconds: float) -> tuple[dict[str, float], Findings]:
+    server: GatewayUnderTest
+    connect: Connect
+    script: Script
+    cores: Cores
+    idle_bytes: int = 0
+
+    async def level(self, calls: int, seconds: float) -> tuple[dict[str, float], LoadResult]:
         meter = self.server.meter
-        async with crowd_of(calls, self.connect) as crowd:
+        async with generate_load(calls, self.connect) as generator:
             with usage_of(meter) as usage:
-                found = await crowd.observe(seconds)
+                found = await generator.observe(seconds)
             call_bytes = (meter.memory_bytes - self.idle_bytes) / calls
         least = await self._bare(calls, min(seconds, _BARE_S))
         return {
@@ -77,13 +74,11 @@ class MediaBench:
 
     async def _bare(self, calls: int, seconds: float) -> Usage:
         def connect(stack: contextlib.ExitStack, number: int) -> RtpCaller:
-            sock = stack.enter_context(
-                listen(Address("127.0.0.1", 0), socket.SOCK_DGRAM, "RTP", "")
-            )
+            sock = stack.enter_context(listen(_LOOPBACK, socket.SOCK_DGRAM, "RTP", ""))
             ports.stamp_arrivals(sock)
             route = Route("127.0.0.1", int(theirs[number]), "PCMU", 0, {0: "PCMU"}, (), True, True)
-            (member := RtpCaller(sock, self.script, number)).signal(Connected(route))
-            return member
+            (caller := RtpCaller(sock, self.script, number)).signal(Connected(route))
+            return caller
 
         async with contextlib.AsyncExitStack() as stack:
             with self.cores.measured():
@@ -91,9 +86,9 @@ class MediaBench:
                 process = await stack.enter_async_context(child(command, PIPE, {}))
             assert process.stdout
             theirs = (await process.stdout.readline()).split()
-            crowd = await stack.enter_async_context(crowd_of(calls, connect, join_s=0))
+            generator = await stack.enter_async_context(generate_load(calls, connect, join_s=0))
             with usage_of(Meter(process.pid)) as usage:
-                await crowd.observe(seconds)
+                await generator.observe(seconds)
         return usage
 
 
@@ -101,10 +96,13 @@ class MediaBench:
 async def media_bench(config: Path | None) -> AsyncIterator[MediaBench]:
     script, cores = await script_of(QUESTION), Cores()
     with tempfile.TemporaryDirectory() as folder:
-        (profile := Path(folder, "loadtest.toml")).write_text(LOAD_TEST)
-        async with own_gateway(config or profile, cores) as server, dialler(server.uri) as sip:
-            bench = MediaBench(server, over_sip(sip, script), script, cores)
-            async with crowd_of(1, bench.connect) as crowd:  # the first call loads what all share
-                await crowd.observe(5)
+        (profile := Path(folder, "loadtest.toml")).write_text(harness.LOAD_TEST)
+        gateway = harness.own_gateway(config or profile, cores)
+        async with gateway as server, dialler(server.uri) as sip:
+            bench = MediaBench(server, load_generator.over_sip(sip, script), script, cores)
+            async with generate_load(
+                1, bench.connect
+            ) as generator:  # the first call loads what all share
+                await generator.observe(5)
             bench.idle_bytes = server.meter.memory_bytes
             yield bench

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trunkline.sim.bench.crowd import Findings
+from trunkline.common.text import in_ms
+from trunkline.sim.bench.load_generator import LoadResult
 from trunkline.sim.bench.scripted_caller import NO_REPLY_S
 
 _FIRST, _MOST = 2, 4096
@@ -14,29 +15,33 @@ _CLOSE_ENOUGH = 0.1
 
 @dataclass(frozen=True)
 class RampLimits:
+    """The limits within which a level of load counts as held."""
+
     reply_s: float
     late_s: float
 
     def __str__(self) -> str:
         return (
-            f"no call refused or dropped; every turn answered, p95 within {_ms(self.reply_s)}; "
-            f"packets' p99 lateness under {_ms(self.late_s)}"
+            f"no call refused or dropped; every turn answered, p95 within {in_ms(self.reply_s)}; "
+            f"packets' p99 lateness under {in_ms(self.late_s)}"
         )
 
-    def broken(self, found: Findings) -> str | None:
+    def broken(self, found: LoadResult) -> str | None:
         if found.faults:
             return ", ".join(f"{count} {fault}" for fault, count in found.faults.items())
         if found.unanswered or not found.delays_s:
             return f"{found.unanswered or 'all'} turns had no reply within {NO_REPLY_S} s"
         if (p95_s := float(np.percentile(found.delays_s, 95))) > self.reply_s:
-            return f"replies took {_ms(p95_s)} at p95"
+            return f"replies took {in_ms(p95_s)} at p95"
         if found.late_p99_s >= self.late_s:
-            return f"packets were {_ms(found.late_p99_s)} late at p99"
+            return f"packets were {in_ms(found.late_p99_s)} late at p99"
         return None
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The most calls that were held, and the fewest that were not, with the cause."""
+
     held: int = 0
     failed: int | None = None
     cause: str = ""
@@ -54,14 +59,14 @@ class Verdict:
 
 
 async def ramp(
-    measure: Callable[[int], Awaitable[Findings]], limits: RampLimits, levels: Sequence[int] = ()
+    measure: Callable[[int], Awaitable[LoadResult]], limits: RampLimits, levels: Sequence[int] = ()
 ) -> Verdict:
-    """Without `levels`, it doubles the calls, and then halves the gap to the level that failed."""
+    """Tries `levels`. Without them, it doubles the calls, and then bisects to the limit."""
     verdict = Verdict()
     while calls := _next(verdict, levels):
         found = await measure(calls)
-        if cause := found.strain or limits.broken(found):
-            verdict = Verdict(verdict.held, calls, cause, bool(found.strain))
+        if cause := found.overload or limits.broken(found):
+            verdict = Verdict(verdict.held, calls, cause, bool(found.overload))
         else:
             verdict = Verdict(calls, verdict.failed, verdict.cause, verdict.generator_bound)
     return verdict
@@ -76,7 +81,7 @@ def _next(so_far: Verdict, levels: Sequence[int]) -> int | None:
     return (held + failed) // 2 if failed - held > max(held * _CLOSE_ENOUGH, 1) else None
 
 
-def row_of(found: Findings) -> dict[str, float]:
+def row_of(found: LoadResult) -> dict[str, float]:
     p50_s, p95_s = np.percentile(found.delays_s or [NO_REPLY_S], [50, 95])
     return {
         "calls": found.calls,
@@ -88,7 +93,3 @@ def row_of(found: Findings) -> dict[str, float]:
         "late_p99_ms": round(found.late_p99_s * 1000, 1),
         "generator_%": round(found.own_cpu * 100),
     }
-
-
-def _ms(length_s: float) -> str:
-    return f"{length_s * 1000:.0f} ms"

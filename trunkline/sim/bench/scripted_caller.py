@@ -1,4 +1,4 @@
-"""One caller in a crowd, without I/O. It says its line whenever the agent has finished."""
+"""One caller of the load generator, without I/O."""
 
 import functools
 import random
@@ -10,7 +10,7 @@ import numpy as np
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio.g711 import FRAME, LAWS, RATE_HZ
 from trunkline.media.audio.pcm import Pcm
-from trunkline.sim.phones.tape import AUDIBLE_RMS
+from trunkline.sim.phones.timed_audio import AUDIBLE_RMS
 
 NO_REPLY_S = 10
 _THINK_S = (1.0, 2.0)
@@ -19,7 +19,7 @@ _NOISE = 30  # about -60 dBFS: no real line is all zeros
 
 
 class Script:
-    """A line of speech, encoded beforehand so that a crowd costs little."""
+    """A line of speech, encoded beforehand so that hundreds of callers cost little."""
 
     def __init__(self, pcm: Pcm) -> None:
         frames = np.pad(pcm, (0, -len(pcm) % FRAME)).reshape(-1, FRAME)
@@ -41,10 +41,12 @@ def _quiet_codes(law: str) -> bytes:
 
 
 class ScriptedCaller:
+    """Says its line whenever the agent has finished, and times the replies and their packets."""
+
     def __init__(self, script: Script, law: str, seed: int, now_s: float) -> None:
         self.replies: list[tuple[float, float | None]] = []  # when it asked, and the delay
         self.arrivals_s, self.positions = array("d"), array("q")  # of each packet, in samples
-        self.spoken = self.answered = self.ticks = 0
+        self.answered = self._ticks = 0
         self._speech, self._silence = script.speech[law], script.silence[law]
         self._quiet, self._random = _quiet_codes(law), random.Random(seed)
         self._next: int | None = None  # the frame of its line
@@ -53,15 +55,14 @@ class ScriptedCaller:
         self._turn_s = now_s + _GREETING_S
 
     def speak(self, now_s: float) -> bytes:
-        self.ticks += 1
+        self._ticks += 1
         if self._next is None and now_s >= self._turn_s:
             if self._asked_s is not None:
                 self.replies.append((self._asked_s, None))
             self._next, self._asked_s = 0, None
         if self._next is None:
-            return self._silence[self.ticks % len(self._silence)]
+            return self._silence[self._ticks % len(self._silence)]
         payload, self._next = self._speech[self._next], self._next + 1
-        self.spoken += 1
         if self._next == len(self._speech):
             self._next, self._asked_s, self._turn_s = None, now_s, now_s + NO_REPLY_S
             self._think_s = self._random.uniform(*_THINK_S)

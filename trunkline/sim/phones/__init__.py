@@ -14,26 +14,29 @@ from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.media.detect import dtmf_tones
 from trunkline.media.rtp import rtp_packet
 from trunkline.sim.phones.impairments import Impairments, LossModel, Room
-from trunkline.sim.phones.tape import Frame, track
+from trunkline.sim.phones.timed_audio import TimedFrame, track
 
 SILENCE: Pcm = np.zeros(FRAME, np.int16)
-KEY_FRAMES, GAP_FRAMES = 5, 5
+TONE_FRAMES, GAP_FRAMES = 5, 5
 
 
 @dataclass(frozen=True)
 class HeardReply:
+    """The audio of one of the far end's turns."""
+
     pcm: Pcm
     start_s: float  # when its first audible packet arrived
 
 
 class Phone:
-    """Audio is at 8 kHz, and times are `time.monotonic()`."""
+    """The base of the simulated phones. Audio is at 8 kHz, and times are `time.monotonic()`."""
 
     def __init__(self, line: Impairments, seed: int) -> None:
         self.line, self._network, self._room = line, LossModel(line, seed), Room(line, seed)
-        self.heard: list[Frame] = []
-        self.said: list[Frame] = []
+        self.heard: list[TimedFrame] = []
+        self.said: list[TimedFrame] = []
         self.ended: Ended | None = None
+        self.settled = asyncio.Event()  # answered or not
         self.referred_to: str | None = None
         self.spoke_from_s = self.spoke_until_s = self.ended_s = self.referred_s = 0.0
         self._outgoing: deque[Pcm] = deque()
@@ -44,7 +47,7 @@ class Phone:
         return track(self.heard)
 
     async def say(self, pcm: Pcm) -> None:
-        """Returns when it has been sent. `next_reply` listens from its last audible moment on."""
+        """Sends audio in real time. `next_reply` then listens from its last audible moment on."""
         self.spoke_from_s, self._starting = time.monotonic(), True
         self._outgoing.extend(np.pad(pcm, (0, -len(pcm) % FRAME)).reshape(-1, FRAME))
         while self._outgoing and not self.ended:
@@ -52,8 +55,8 @@ class Phone:
         if self._starting:  # it was all too quiet to tell
             self.spoke_until_s, self._starting = time.monotonic(), False
 
-    async def press(self, keys: str) -> None:
-        await self.say(dtmf_audio(keys))
+    async def press(self, digits: str) -> None:
+        await self.say(dtmf_audio(digits))
 
     async def hold(self, held: bool) -> None:
         raise NotImplementedError
@@ -74,14 +77,13 @@ class Phone:
             await asyncio.sleep(FRAME_S)
         if first is None:
             return None
-        return HeardReply(
-            track(self.heard[max(first - 10, 0) : self._listened]), self.heard[first].at_s
-        )
+        frames = self.heard[max(first - 10, 0) : self._listened]
+        return HeardReply(track(frames), self.heard[first].at_s)
 
     # For the kinds of phone
 
     def next_frame(self, at_s: float) -> Pcm:
-        frame = Frame.of(at_s, self._outgoing.popleft() if self._outgoing else SILENCE)
+        frame = TimedFrame.of(at_s, self._outgoing.popleft() if self._outgoing else SILENCE)
         if frame.audible:
             if self._starting:
                 self.spoke_from_s, self._starting = at_s, False
@@ -98,7 +100,7 @@ class Phone:
                 send()
 
     def hear(self, at_s: float, pcm: Pcm, packet: rtp_packet.Packet | None = None) -> None:
-        self.heard.append(Frame.of(at_s, pcm, packet))
+        self.heard.append(TimedFrame.of(at_s, pcm, packet))
         self._room.hear(pcm)
 
     def refer(self, place: str) -> None:
@@ -107,9 +109,10 @@ class Phone:
     def end(self, ended: Ended) -> None:
         if not self.ended:
             self.ended, self.ended_s = ended, time.monotonic()
+        self.settled.set()
 
 
-def dtmf_audio(keys: str) -> Pcm:
+def dtmf_audio(digits: str) -> Pcm:
     gap = np.tile(SILENCE, GAP_FRAMES)
-    sounds = (dtmf_tones.sound(key, 0, KEY_FRAMES * FRAME, RATE_HZ) for key in keys)
+    sounds = (dtmf_tones.sound(digit, 0, TONE_FRAMES * FRAME, RATE_HZ) for digit in digits)
     return np.concatenate([part for sound in sounds for part in (sound, gap)])

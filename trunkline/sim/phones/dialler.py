@@ -24,10 +24,12 @@ ANSWER_S = 30
 
 
 class CallFailedError(TrunklineError):
-    pass
+    """A simulated caller's call or request did not get through."""
 
 
 class Handset(Outbound):
+    """An outbound SIP session that can also put the far end on hold, and accept a REFER."""
+
     methods = (*messages.METHODS, "REFER")
     on_refer: Callable[[str], None] | None = None
 
@@ -46,7 +48,7 @@ class Handset(Outbound):
         invite.start()
 
     def receive(self, transaction: ServerTransaction) -> None:
-        """A REFER is reported to have been answered. Nobody is called."""
+        """Takes a request. To a REFER it reports an answer, though it calls nobody."""
         if transaction.keys.method != "REFER" or self.ended:
             return super().receive(transaction)
         if not (self.on_refer and (place := transaction.request.headers.get("Refer-To"))):
@@ -69,6 +71,8 @@ class Handset(Outbound):
 
 
 class Dialler:
+    """Makes the sessions and RTP sockets for calls to one SIP address."""
+
     def __init__(self, transport: SipTransport, uri: str, target: Target, host: str) -> None:
         self.uri, self._agent, self._host = uri, transport.agent, host
         caller = f"sip:caller@{bracketed(host)}"
@@ -80,7 +84,7 @@ class Dialler:
         return sock
 
     def call(self) -> Handset:
-        """Give it its listener, and then `start` it."""
+        """Makes a session. Give it its listener, and then `start` it."""
         return self._agent.adopt(Handset(self._agent, self._invitation))
 
 

@@ -11,7 +11,7 @@ from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 
 @dataclass(frozen=True)
 class Impairments:
-    """`loss`, `reorder` and `duplicate` are shares of the packets."""
+    """The faults of a line. `loss`, `reorder` and `duplicate` are shares of the packets."""
 
     loss: float = 0
     burst: float = 1  # packets lost in a row, on average
@@ -45,7 +45,7 @@ PRESETS = {
 
 
 class LossModel:
-    """Loss follows Gilbert's model: the line is either up or down, and may change each packet."""
+    """Loses, delays and repeats packets. Loss follows Gilbert's model of a line up or down."""
 
     def __init__(self, line: Impairments, seed: int) -> None:
         self._line, self._random, self._down = line, random.Random(seed), False

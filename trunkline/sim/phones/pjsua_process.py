@@ -1,4 +1,4 @@
-"""Places one call with pjsua2, and trades audio and commands with `pjsua.py` over a socket.
+"""Places one call with pjsua2, and trades audio and commands with `pjsua_phone.py`.
 
 It is a program apart, because pjsua2 is GPL and aborts when an unknown thread calls it.
 """
@@ -18,7 +18,9 @@ import pjsua2 as pj
 _RATE_HZ, _FRAME_BYTES = 8000, 320
 
 
-class Link:
+class ParentLink:
+    """The socket to the `PjsuaPhone`, with one msgpack list in each message."""
+
     def __init__(self, fd: int) -> None:
         self._socket = socket.socket(fileno=fd)
         self._socket.setblocking(False)
@@ -35,7 +37,9 @@ class Link:
 
 
 class AudioPort(pj.AudioMediaPort):  # type: ignore[misc]
-    def __init__(self, link: Link, ahead: int) -> None:
+    """Stands in for pjsua2's microphone and loudspeaker."""
+
+    def __init__(self, link: ParentLink, ahead: int) -> None:
         super().__init__()
         self.waiting, self._link = deque([bytes(_FRAME_BYTES)] * ahead), link
         form = pj.MediaFormatAudio()
@@ -54,7 +58,9 @@ class AudioPort(pj.AudioMediaPort):  # type: ignore[misc]
 
 
 class PjsuaCall(pj.Call):  # type: ignore[misc]
-    def __init__(self, account: Any, link: Link, sound: AudioPort, relay_port: int) -> None:
+    """The call, which reports its changes of state to the parent."""
+
+    def __init__(self, account: Any, link: ParentLink, sound: AudioPort, relay_port: int) -> None:
         super().__init__(account)
         self._link, self._sound, self._relay_port = link, sound, relay_port
 
@@ -111,7 +117,7 @@ def _start(endpoint: Any, transport: str, host: str) -> Any:
 
 
 def main(fd: str, uri: str, transport: str, host: str, relay_port: str, ahead: str) -> None:
-    link, endpoint = Link(int(fd)), pj.Endpoint()
+    link, endpoint = ParentLink(int(fd)), pj.Endpoint()
     try:
         account, sound = _start(endpoint, transport, host), AudioPort(link, int(ahead))
         call = PjsuaCall(account, link, sound, int(relay_port))
@@ -123,8 +129,8 @@ def main(fd: str, uri: str, transport: str, host: str, relay_port: str, ahead: s
                     time.sleep(0.005)
                 case ["speak", pcm]:
                     sound.waiting.append(pcm)
-                case ["press", key]:
-                    call.dialDtmf(key)
+                case ["press", digit]:
+                    call.dialDtmf(digit)
                 case ["hold", True]:
                     call.setHold(_audio_only())
                 case ["hold", False]:

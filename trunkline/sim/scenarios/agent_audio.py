@@ -5,7 +5,7 @@ import time
 
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.sim.phones import Phone
-from trunkline.sim.phones.tape import Stretch, stretches, track
+from trunkline.sim.phones.timed_audio import Stretch, stretches, track
 from trunkline.sim.speech import CallerSpeech
 
 QUIET_S = 0.9
@@ -15,12 +15,14 @@ _LONGEST_TURN_S = 120
 
 
 class AgentAudio:
+    """Watches what a phone has heard, and transcribes each stretch once."""
+
     def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
         self._phone, self._speech, self._language = phone, speech, language
         self._texts: dict[Stretch, str] = {}
 
     def since(self, start_s: float) -> list[Stretch]:
-        """One that was under way at `start_s` comes whole."""
+        """The stretches since `start_s`. One that was under way then comes whole."""
         return [each for each in stretches(self._phone.heard, QUIET_S) if each.end_s > start_s]
 
     def first_sound_s(self, start_s: float) -> float | None:
@@ -31,7 +33,7 @@ class AgentAudio:
         return next((frame.at_s for frame in reversed(self._phone.heard) if frame.audible), 0)
 
     async def sound(self, after_s: float, until_s: float) -> bool:
-        """Waits for one that comes after `after_s`."""
+        """Waits up to `until_s` for a sound later than `after_s`, and says whether one came."""
         while self.last_sound_s <= after_s and time.monotonic() < until_s and not self._phone.ended:
             await asyncio.sleep(FRAME_S)
         return self.last_sound_s > after_s

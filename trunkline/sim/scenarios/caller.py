@@ -5,6 +5,7 @@ import itertools
 import time
 from collections.abc import Mapping
 
+from trunkline.common.text import in_ms
 from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError
@@ -23,24 +24,28 @@ _SILENT_S = 0.4
 
 
 class UnmetError(Exception):
+    """A step's expectation was not met."""
+
     def __init__(self, expected: str, heard: str, at_s: float | None = None) -> None:
         self.expected, self.heard, self.at_s = expected, heard, at_s or time.monotonic()
 
 
 class Caller:
+    """The scripted caller of one scenario. It acts on a phone, and judges what it hears."""
+
     def __init__(
         self, phone: Phone, speech: CallerSpeech, lines: Mapping[steps.SayStep, Pcm], language: str
     ) -> None:
         self.start_s = time.monotonic()
         self._phone, self._lines, self._language = phone, lines, language
-        self._ear = AgentAudio(phone, speech, language)
+        self._agent = AgentAudio(phone, speech, language)
         self._acts: list[tuple[HeardTurn, bool]] = []  # and whether each asks for a reply
         self._acted_s = self.start_s  # what is expected must come after this
         self._cut_off_s = 0.0  # the last sound of a reply that was interrupted
         self._before: steps.Step | None = None
 
     async def take(self, step: steps.Step) -> None:
-        """Raises UnmetError."""
+        """Takes one step, or raises UnmetError."""
         match step:
             case steps.SpeakStep():
                 await self._speak(step)
@@ -66,19 +71,13 @@ class Caller:
 
     async def turns(self) -> list[HeardTurn]:
         turns = [turn for turn, _ in self._acts]
-        heard = [
-            HeardTurn(
-                "agent", await self._ear.words(s), self._since(s.start_s), self._since(s.end_s)
-            )
-            for s in self._ear.since(0)
-        ]
-        turns = sorted(turns + heard, key=lambda turn: turn.start_s)
+        for stretch in self._agent.since(0):
+            text = await self._agent.words(stretch)
+            turns.append(HeardTurn("agent", text, *map(self._since, stretch)))
+        turns.sort(key=lambda turn: turn.start_s)
         for asked, reply in itertools.pairwise(turns):
-            if (
-                (asked, True) in self._acts
-                and reply.role == "agent"
-                and reply.start_s > asked.end_s
-            ):
+            answers = reply.role == "agent" and reply.start_s > asked.end_s
+            if answers and (asked, True) in self._acts:
                 reply.delay_s = round(reply.start_s - asked.end_s, 3)
         return turns
 
@@ -99,16 +98,16 @@ class Caller:
         self._note(text, phone.spoke_from_s, phone.spoke_until_s, asks=True)
 
     async def _await_cue(self, after_s: float) -> None:
-        since_s, ear = max(self._acted_s, self._cut_off_s), self._ear
+        since_s, agent = max(self._acted_s, self._cut_off_s), self._agent
         if isinstance(self._before, steps.Expect):  # that reply is over, so it is about the next
             since_s = time.monotonic()
-        if not await ear.sound(since_s, time.monotonic() + _REPLY_S):
+        if not await agent.sound(since_s, time.monotonic() + _REPLY_S):
             raise UnmetError("a reply to interrupt", self._nothing(since_s))
-        await self._wait((ear.first_sound_s(since_s) or 0) + after_s - time.monotonic())
+        await self._wait((agent.first_sound_s(since_s) or 0) + after_s - time.monotonic())
         # In a pause between its words there would be nothing to interrupt.
-        if not await ear.sound(time.monotonic() - 3 * FRAME_S, ear.last_sound_s + QUIET_S):
-            expected = f"a reply that lasts {_ms(after_s)}, to interrupt"
-            raise UnmetError(expected, await self._heard(since_s), ear.last_sound_s)
+        if not await agent.sound(time.monotonic() - 3 * FRAME_S, agent.last_sound_s + QUIET_S):
+            expected = f"a reply that lasts {in_ms(after_s)}, to interrupt"
+            raise UnmetError(expected, await self._heard(since_s), agent.last_sound_s)
 
     async def _hold(self, step: steps.HoldStep) -> None:
         if not isinstance(self._before, steps.PauseStep):
@@ -125,35 +124,36 @@ class Caller:
         self._note("[on hold]", from_s, time.monotonic(), asks=False)
 
     async def _let_finish(self) -> None:
-        """People wait for their turn."""
+        """Waits for the agent to reply and fall quiet, as people do."""
         if not isinstance(self._before, steps.HoldStep | steps.StaySilentStep):
-            await self._ear.sound(self._acted_s, self._acted_s + _POLITE_S)
-        await self._ear.quiet()
+            await self._agent.sound(self._acted_s, self._acted_s + _POLITE_S)
+        await self._agent.quiet()
 
     # What the caller expects
 
     async def _expect(self, step: steps.Expect) -> None:
-        ear, acted_s, since_s = self._ear, self._acted_s, max(self._acted_s, self._cut_off_s)
+        agent, acted_s, since_s = self._agent, self._acted_s, max(self._acted_s, self._cut_off_s)
         expected = " and ".join(f"“{each}”".replace("|", "” or “") for each in step.phrases)
         expected = expected or "a reply"
         if step.within_s is not None:
-            expected += f" within {_ms(step.within_s)}"
+            expected += f" within {in_ms(step.within_s)}"
         patience_s = max(acted_s + (step.within_s or 0), time.monotonic()) + _REPLY_S
-        if not await ear.sound(since_s, patience_s):
+        if not await agent.sound(since_s, patience_s):
             raise UnmetError(expected, self._nothing(since_s))
-        first_s = ear.first_sound_s(since_s) or since_s
+        first_s = agent.first_sound_s(since_s) or since_s
         while True:
-            await ear.quiet()
-            last_s, text = ear.last_sound_s, await self._text(since_s)
+            await agent.quiet()
+            last_s, text = agent.last_sound_s, await self._text(since_s)
             if step.within_s is not None and first_s - acted_s > step.within_s:
-                raise UnmetError(expected, f"“{text}” after {_ms(first_s - acted_s)}", first_s)
+                delay = in_ms(first_s - acted_s)
+                raise UnmetError(expected, f"“{text}” after {delay}", first_s)
             if all(has_phrase(text, phrase, self._language) for phrase in step.phrases):
                 return
-            if last_s - first_s > _LONGEST_S or not await ear.sound(last_s, last_s + _MORE_S):
+            if last_s - first_s > _LONGEST_S or not await agent.sound(last_s, last_s + _MORE_S):
                 raise UnmetError(expected, f"“{text}”", first_s)
 
     async def _expect_silence(self, step: steps.ExpectSilence) -> None:
-        """It must last while the caller speaks, or else a pause between words would pass."""
+        """Checks for a silence that lasts while the caller speaks, unlike a pause between words."""
         onset_s = self._phone.spoke_from_s
         due_s = onset_s + step.within_s
         until_s = max(self._acted_s, due_s + _SILENT_S)
@@ -164,8 +164,9 @@ class Caller:
                 break  # that is the answer to the interruption
             last_s = frame.end_s
         if last_s > due_s + FRAME_S:
-            expected = f"silence within {_ms(step.within_s)} of the interruption"
-            raise UnmetError(expected, f"the agent {_ms(last_s - onset_s)} after it", last_s)
+            expected = f"silence within {in_ms(step.within_s)} of the interruption"
+            heard = f"the agent {in_ms(last_s - onset_s)} after it"
+            raise UnmetError(expected, heard, last_s)
         self._cut_off_s = last_s + FRAME_S
 
     async def _expect_transfer(self, step: steps.ExpectTransfer) -> None:
@@ -179,7 +180,7 @@ class Caller:
             heard = f"one to {phone.referred_to} before the caller spoke"
             raise UnmetError(expected, heard, phone.referred_s)
         if step.to.lower() not in phone.referred_to.lower() or phone.referred_s > due_s:
-            heard = f"one to {phone.referred_to} after {_ms(phone.referred_s - self._acted_s)}"
+            heard = f"one to {phone.referred_to} after {in_ms(phone.referred_s - self._acted_s)}"
             raise UnmetError(expected, heard, phone.referred_s)
 
     async def _expect_hang_up(self, step: steps.ExpectHangUp) -> None:
@@ -191,26 +192,25 @@ class Caller:
             cause = phone.ended.detail or phone.ended.reason
             raise UnmetError(expected, f"the call break ({cause})", phone.ended_s)
         if phone.ended_s > due_s:
-            raise UnmetError(
-                expected, f"one after {_ms(phone.ended_s - self._acted_s)}", phone.ended_s
-            )
+            heard = f"one after {in_ms(phone.ended_s - self._acted_s)}"
+            raise UnmetError(expected, heard, phone.ended_s)
 
     def _deadline(self, expected: str, within_s: float | None) -> tuple[str, float]:
         if within_s is None:
             return expected, time.monotonic() + _ENDING_S
-        return f"{expected} within {_ms(within_s)}", self._acted_s + within_s
+        return f"{expected} within {in_ms(within_s)}", self._acted_s + within_s
 
     def _require_call(self) -> None:
         if self._phone.ended:
             raise UnmetError("the call to go on", "a hang-up", self._phone.ended_s)
 
     async def _heard(self, since_s: float) -> str:
-        return (
-            f"“{await self._text(since_s)}”" if self._ear.since(since_s) else self._nothing(since_s)
-        )
+        if not self._agent.since(since_s):
+            return self._nothing(since_s)
+        return f"“{await self._text(since_s)}”"
 
     async def _text(self, since_s: float) -> str:
-        return " ".join([await self._ear.words(each) for each in self._ear.since(since_s)])
+        return " ".join([await self._agent.words(each) for each in self._agent.since(since_s)])
 
     def _nothing(self, since_s: float) -> str:
         if self._phone.ended:
@@ -225,13 +225,8 @@ class Caller:
 
     def _note(self, text: str, from_s: float, until_s: float, asks: bool) -> None:
         self._acted_s = until_s
-        self._acts.append(
-            (HeardTurn("caller", text, self._since(from_s), self._since(until_s)), asks)
-        )
+        turn = HeardTurn("caller", text, self._since(from_s), self._since(until_s))
+        self._acts.append((turn, asks))
 
     def _since(self, at_s: float) -> float:
         return round(max(at_s - self.start_s, 0), 3)
-
-
-def _ms(length_s: float) -> str:
-    return f"{length_s * 1000:.0f} ms"

@@ -9,6 +9,7 @@ from typing import TypeVar
 import yaml
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.text import printable
 from trunkline.settings.files import nearest, read_text
 
 T = TypeVar("T")
@@ -26,11 +27,13 @@ _HINTS = {
 
 
 class ScenarioError(TrunklineError):
-    pass
+    """A scenario file is wrong. The text names the file, the line and the cause."""
 
 
 @dataclass(frozen=True)
 class Value:
+    """A YAML node that knows its place, so that reading it wrongly gives an error with the line."""
+
     path: Path
     lines: list[str]
     node: yaml.Node
@@ -62,7 +65,7 @@ class Value:
             raise self.error("a # after a space starts a comment. Put the text in quotes.")
         if required and not self.node.value.strip():
             raise self.error("this needs a value.")
-        return " ".join(self.node.value.split())
+        return " ".join(printable(self.node.value).split())
 
     def parsed(self, parse: Callable[[str], T]) -> T:
         text = self.text()

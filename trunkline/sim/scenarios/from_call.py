@@ -14,7 +14,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record
 from trunkline.media.audio import wav
-from trunkline.sim.gateway_api import ask
+from trunkline.sim.phones.gateway_api import ask
 
 _LEAD_S, _TAIL_S = 0.3, 0.2
 _PHRASE_WORDS = 4
@@ -22,7 +22,7 @@ _UNPROMPTED_S = 3
 
 
 async def write_scenario(call: str, path: Path) -> None:
-    """`call` is a record's file or its URL. The caller's turns go in a folder beside `path`."""
+    """Writes the scenario of `call`, a record's file or URL. Its audio goes in a folder too."""
     record, recording = await _fetch(call)
     if path.suffix.lower() not in (".yaml", ".yml"):
         raise TrunklineError(f"A scenario's name ends in .yaml, as in {path.stem or 'call'}.yaml.")
@@ -43,9 +43,8 @@ async def write_scenario(call: str, path: Path) -> None:
 async def _fetch(call: str) -> tuple[call_record.Record, bytes | None]:
     remote = call.lower().startswith(("http://", "https://"))
     try:
-        record = call_record.decode(
-            (await ask(call)).content if remote else Path(call).read_bytes()
-        )
+        data = (await ask(call)).content if remote else Path(call).read_bytes()
+        record = call_record.decode(data)
         if record.state != "ended" or not record.turns:
             raise TrunklineError("The call must have ended, and something must have been said.")
         if remote:
@@ -81,7 +80,8 @@ def _steps(record: call_record.Record, clips: _Clips | None) -> list[Any]:
             steps.append(step := _callers_step(turn, record.dtmf, clips))
             if before and before.interrupted and before.start_s is not None and turn.start_s:
                 lead_s = _LEAD_S if "play" in step else 0
-                step["interrupt_after"] = _ms(turn.start_s - lead_s - before.start_s)
+                after_s = max(turn.start_s - lead_s - before.start_s, 0)
+                step["interrupt_after"] = f"{after_s * 1000:.0f}ms"
             continue
         gap_s = (turn.start_s or 0) - (before.end_s or 0) if before else 0
         if before and before.role == "agent" and gap_s > _UNPROMPTED_S:
@@ -95,22 +95,18 @@ def _steps(record: call_record.Record, clips: _Clips | None) -> list[Any]:
     return [*steps, "expect_hang_up" if by_agent else "hang_up"]
 
 
-def _callers_step(turn: Turn, keys: str, clips: _Clips | None) -> dict[str, str]:
+def _callers_step(turn: Turn, dtmf: str, clips: _Clips | None) -> dict[str, str]:
     if HIDDEN in turn.text:  # it will not load until someone has chosen test digits
         return {"press": "test digits in place of the secure entry"}
-    if turn.text in keys:
+    if turn.text in dtmf:
         return {"press": turn.text}
     clip = clips and clips.save(turn)
     return {"play": clip} if clip else {"say": turn.text}
 
 
 def _phrase(text: str) -> str:
-    """A few plain words, since numbers and names are the likeliest to change or be misheard."""
+    """Picks a few plain words. Numbers and names are the likeliest to change or be misheard."""
     text = text.replace(HIDDEN, ".").replace("\u2019", "'")
     runs = re.findall(r"\b[^\W\d_]+(?:[ '][^\W\d_]+)*\b", text)
     longest: list[str] = max((run.split() for run in runs), key=len, default=[])
     return " ".join(longest[:_PHRASE_WORDS])
-
-
-def _ms(length_s: float) -> str:
-    return f"{max(length_s, 0) * 1000:.0f}ms"

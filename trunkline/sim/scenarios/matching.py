@@ -26,7 +26,7 @@ def has_phrase(transcript: str, phrase: str, language: str = "en") -> bool:
 
 
 def _found(wanted: list[Spellings], heard: list[Spellings]) -> bool:
-    """The two are spelled out side by side, and must start and end between words."""
+    """Searches by spelling both out side by side. A match must start and end between words."""
     todo = [(0, start, "", "") for start in range(len(heard))]
     seen = set(todo)
     while todo:

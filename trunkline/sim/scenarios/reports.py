@@ -13,11 +13,12 @@ import msgspec
 import numpy as np
 import soundfile
 
+from trunkline.common.text import in_ms
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones.impairments import CLEAN
 from trunkline.sim.scenarios.results import ScenarioRun
-from trunkline.sim.scenarios.running import CallTarget
+from trunkline.sim.scenarios.runner import CallTarget
 from trunkline.sim.scenarios.terminal import tally
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
@@ -59,8 +60,7 @@ def as_html(run: Sequence[ScenarioRun], target: CallTarget) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"flac": _flac, "outline": _outline, "faults": _faults}
-    templates.filters["ms"] = lambda length_s: f"{length_s * 1000:.0f} ms"
+    templates.filters |= {"flac": _flac, "outline": _outline, "faults": _faults, "ms": in_ms}
     delays_s = [delay_s for played in run for delay_s in played.result.delays_s]
     return templates.get_template("report.html").render(
         run=run,
@@ -96,7 +96,7 @@ def _faults(line: dict[str, float | None]) -> str:
 
 
 def _fault(field: str, value: float) -> str:
-    """As it is written in a scenario."""
+    """Writes one of a line's faults as a scenario would."""
     key, _, suffix = field.rpartition("_")
     scale, unit = _UNITS.get(suffix, (100, "%"))
     return f"{key or field} {value * scale:g}{unit}"

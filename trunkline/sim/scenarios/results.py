@@ -11,6 +11,8 @@ Outcome = Literal["passed", "failed", "error", "skipped"]
 
 
 class HeardTurn(msgspec.Struct):
+    """One side's turn, as the caller heard it. `delay_s` is how long a reply took."""
+
     role: Literal["caller", "agent"]
     text: str
     start_s: float
@@ -19,6 +21,8 @@ class HeardTurn(msgspec.Struct):
 
 
 class Failure(msgspec.Struct):
+    """The expectation that was not met, with its line in the file."""
+
     line: int
     expected: str
     heard: str
@@ -26,6 +30,8 @@ class Failure(msgspec.Struct):
 
 
 class Result(msgspec.Struct, kw_only=True):
+    """One scenario's entry in the reports."""
+
     name: str
     file: str
     outcome: Outcome
@@ -35,6 +41,13 @@ class Result(msgspec.Struct, kw_only=True):
     turns: list[HeardTurn] = []
     seed: int
     line: dict[str, float | None]
+
+    def fail(self, failure: Failure) -> None:
+        self.outcome, self.failure = "failed", failure
+        self.message = (
+            f"{self.file}, line {failure.line}: expected {failure.expected}, "
+            f"but heard {failure.heard}, {failure.at_s:.1f} s into the call."
+        )
 
     @property
     def delays_s(self) -> list[float]:
@@ -47,5 +60,7 @@ class Result(msgspec.Struct, kw_only=True):
 
 @dataclass(frozen=True)
 class ScenarioRun:
+    """A result, and the call's audio if there was a call."""
+
     result: Result
     audio: Pcm | None = None  # a column for the caller, and one for the agent

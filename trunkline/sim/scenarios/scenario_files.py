@@ -33,11 +33,16 @@ _OPTIONS = {
 }
 _STEP_KEYS = (*_OPTIONS, "voice", "interrupt_after", "within")
 _WAITS = {"pause": steps.PauseStep, "stay_silent": steps.StaySilentStep, "hold": steps.HoldStep}
+_BARE = {
+    "hang_up": steps.HangUpStep,
+    "expect_hang_up": steps.ExpectHangUp,
+    "expect_transfer": steps.ExpectTransfer,
+}
 _MOST_BARE_S, _MOST_PLAYED_S = 60, 300
 
 
 def load_all(paths: Sequence[Path]) -> list[steps.Scenario]:
-    """Folders are searched. Every file's first fault is reported."""
+    """Loads files, and those in folders. Its error has the first fault of every bad one."""
     files, scenarios, faults = list[Path](), [], []
     for path in paths:
         found = sorted(filter(_is_scenario, path.rglob("*"))) if path.is_dir() else [path]
@@ -80,15 +85,9 @@ def load(path: Path) -> steps.Scenario:
 
 def _step(item: Value, voice: str) -> steps.Step:
     if not item.is_table:
-        match item.choice(_OPTIONS, "step"):
-            case "hang_up":
-                return steps.HangUpStep(line=item.line)
-            case "expect_hang_up":
-                return steps.ExpectHangUp(line=item.line)
-            case "expect_transfer":
-                return steps.ExpectTransfer(line=item.line, to="")
-            case verb:
-                raise item.error(f"{verb} needs a colon and a value.")
+        if (verb := item.choice(_OPTIONS, "step")) not in _BARE:
+            raise item.error(f"{verb} needs a colon and a value.")
+        return _BARE[verb](line=item.line)
     keys = item.table(_STEP_KEYS)
     if len(verbs := [key for key in keys if key in _OPTIONS]) > 1:
         raise keys[verbs[1]].error("a new step starts with '- '.")
@@ -114,7 +113,7 @@ def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps
                 raise value.error(str(error)) from None
             return steps.PlayStep(text=file.name, pcm=pcm, **common)
         case "press":
-            return steps.PressStep(text=value.parsed(_keys), **common)
+            return steps.PressStep(text=value.parsed(_digits), **common)
         case "expect":
             if not value.is_list and not value.text(required=False):
                 return steps.Expect(phrases=(), **common)
@@ -127,7 +126,7 @@ def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps
         case "hang_up" | "expect_hang_up":
             if _unless_yes(value):
                 raise value.error("this takes no value.")
-            return (steps.HangUpStep if verb == "hang_up" else steps.ExpectHangUp)(**common)
+            return _BARE[verb](**common)
     return _WAITS[verb](length_s=value.parsed(_time), **common)
 
 
@@ -144,11 +143,10 @@ def _line(value: Value) -> Impairments:
     if not value.is_table:
         return PRESETS[value.choice(PRESETS, "line")]
     keys = value.table(("preset", *_FAULTS))
-    base = PRESETS[keys.pop("preset").choice(PRESETS, "line")] if "preset" in keys else CLEAN
-    changes: dict[str, Any] = {
-        _FAULTS[k][0]: each.parsed(_FAULTS[k][1]) for k, each in keys.items()
-    }
-    line = dataclasses.replace(base, **changes)
+    line = PRESETS[keys.pop("preset").choice(PRESETS, "line")] if "preset" in keys else CLEAN
+    for key, each in keys.items():
+        field, parse = _FAULTS[key]
+        line = dataclasses.replace(line, **{field: each.parsed(parse)})
     if line.burst > 1 and line.loss > line.burst / (line.burst + 1):
         raise value.error(f"so much loss needs longer bursts than {line.burst:g}.")
     return line
@@ -202,10 +200,10 @@ def _phrase(text: str) -> str:
     return "|".join(_words(each.strip()) for each in text.split("|"))
 
 
-def _keys(text: str) -> str:
-    if set(keys := re.sub(r"[ -]", "", text.upper())) - set(DTMF_DIGITS) or not keys:
+def _digits(text: str) -> str:
+    if set(digits := re.sub(r"[ -]", "", text.upper())) - set(DTMF_DIGITS) or not digits:
         raise ValueError(f"{text!r} is not keys, which are 0 to 9, *, # and A to D")
-    return keys
+    return digits
 
 
 def _voice(text: str) -> str:
@@ -220,7 +218,7 @@ def _language(text: str) -> str:
     return text.lower()
 
 
-_FAULTS: dict[str, tuple[str, Callable[[str], float]]] = {
+_FAULTS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "loss": ("loss", _share),
     "burst": ("burst", _number(1, 500)),
     "jitter": ("jitter_s", _delay),

@@ -11,15 +11,16 @@ from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElaps
 from rich.table import Column, Table
 from rich.text import Text
 
-from trunkline.sim.scenarios import running, steps
+from trunkline.common.text import in_ms
+from trunkline.sim.scenarios import runner, steps
 from trunkline.sim.scenarios.results import Result
 
 _STYLES = {"passed": "green", "failed": "bold red", "error": "bold red", "skipped": "yellow"}
 
 
 @contextlib.contextmanager
-def live(console: Console, count: int) -> Iterator[running.Progress]:
-    """Without a terminal, there is only a line for each scenario that ends."""
+def live(console: Console, count: int) -> Iterator[runner.OnProgress]:
+    """Shows each call's step. Without a terminal, it prints only a line for each that ends."""
     rest = Column(ratio=1, no_wrap=True)  # or a long text squeezes out the others
     doing = TextColumn("{task.description}", markup=False, table_column=rest)
     display = Progress(
@@ -43,9 +44,8 @@ def live(console: Console, count: int) -> Iterator[running.Progress]:
             console.print(Text.assemble((f"{news.outcome:<8}", _STYLES[news.outcome]), news.name))
         else:
             place = f"step {scenario.steps.index(news) + 1} of {len(scenario.steps)}"
-            display.update(
-                calls[id(scenario)], description=f"{scenario.name}, {place}: {_doing(news)}"
-            )
+            description = f"{scenario.name}, {place}: {_doing(news)}"
+            display.update(calls[id(scenario)], description=description)
         display.update(whole, description=f"{done} of {count} done")
 
     with display:
@@ -72,7 +72,7 @@ def summarise(console: Console, results: Sequence[Result]) -> None:
             Text(result.outcome, _STYLES[result.outcome]),
             f"{result.length_s:.0f} s",
             str(len(delays_s)),
-            *(f"{each_s * 1000:.0f} ms" for each_s in figures),
+            *map(in_ms, figures),
         )
     console.print(table)
     for result in results:

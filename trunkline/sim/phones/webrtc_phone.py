@@ -25,9 +25,9 @@ from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.media.audio.g711 import FRAME, RATE_HZ
 from trunkline.media.clock import FrameClock
 from trunkline.media.rtp import rtcp
-from trunkline.sim.gateway_api import ask
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host
+from trunkline.sim.phones.gateway_api import ask
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 
@@ -50,11 +50,11 @@ class _Microphone(MediaStreamTrack):
 
 
 class WebRtcPhone(Phone):
-    """Keys go as tones, since aiortc has no other way."""
+    """A phone on a WebRTC peer connection. DTMF goes as tones, since aiortc has no other way."""
 
     def __init__(self, peer: RTCPeerConnection, host: str, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
-        self.settled, self._peer = asyncio.Event(), peer
+        self._peer = peer
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue(256)
         ice: Any = peer.addTrack(_Microphone(self)).transport.transport
         self._send, ice._send = ice._send, self._impair
@@ -62,19 +62,17 @@ class WebRtcPhone(Phone):
         ice._connection.get_component_candidates = lambda component, addresses, **options: gather(
             component, [host], **options
         )
-        peer.createDataChannel("transcript").on("message", self._told)
+        peer.createDataChannel("transcript").on("message", self._on_message)
 
     async def listen(self) -> None:
-        speaker, resampler = (
-            self._peer.getReceivers()[0].track,
-            av.AudioResampler("s16", "mono", RATE_HZ, FRAME),
-        )
+        speaker = self._peer.getReceivers()[0].track
+        resampler = av.AudioResampler("s16", "mono", RATE_HZ, FRAME)
         with contextlib.suppress(MediaStreamError):
             while isinstance(frame := await speaker.recv(), av.AudioFrame):
                 frame.pts = None
                 for part in resampler.resample(frame):
                     self.hear(time.monotonic(), part.to_ndarray()[0].astype("int16"))
-        self._over(Ended("connection_lost"))
+        self.end(Ended("connection_lost"))
 
     async def transmit(self) -> None:
         with contextlib.suppress(ConnectionError):
@@ -83,21 +81,16 @@ class WebRtcPhone(Phone):
 
     async def _impair(self, data: bytes) -> None:
         if data[0] >> 6 == 2 and not rtcp.is_rtcp(data):  # RFC 7983
-            self.over_the_line(
-                lambda: None if self._unsent.full() else self._unsent.put_nowait(data)
-            )
+            unsent = self._unsent
+            self.over_the_line(lambda: None if unsent.full() else unsent.put_nowait(data))
         else:
             await self._send(data)
 
-    def _told(self, text: str) -> None:
+    def _on_message(self, text: str) -> None:
         message = json.loads(text)
         if message["type"] == "ended":
             lost = message["reason"] in ("connection_lost", "media_lost")
-            self._over(Ended("connection_lost" if lost else "remote_hangup", message["reason"]))
-        self.settled.set()
-
-    def _over(self, ended: Ended) -> None:
-        self.end(ended)
+            self.end(Ended("connection_lost" if lost else "remote_hangup", message["reason"]))
         self.settled.set()
 
 
@@ -105,7 +98,7 @@ class WebRtcPhone(Phone):
 async def dial(
     address: str, line: Impairments = CLEAN, seed: int = 0
 ) -> AsyncIterator[WebRtcPhone]:
-    """`address` is the gateway's HTTP address, to which ?agent=NAME may be added."""
+    """Calls the gateway at an HTTP address, to which ?agent=NAME may be added."""
     parts = urlsplit(address)
     routes = parts._replace(path=f"{parts.path.rstrip('/')}/v1/webrtc", query="", fragment="")
     servers = (await ask(f"{routes.geturl()}/config")).json()["iceServers"]

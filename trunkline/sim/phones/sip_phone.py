@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import socket
 import time
 from collections import deque
@@ -15,7 +16,7 @@ from trunkline.media.audio.g711 import FRAME, LAWS
 from trunkline.media.clock import FrameClock
 from trunkline.media.control import Route
 from trunkline.media.rtp import dtmf, ports, rtp_packet
-from trunkline.sim.phones import GAP_FRAMES, KEY_FRAMES, Phone
+from trunkline.sim.phones import GAP_FRAMES, TONE_FRAMES, Phone
 from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, Handset, dialler
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
@@ -23,19 +24,20 @@ _END_COPIES = 3
 
 
 class SipPhone(Phone):
+    """A phone that sends its own RTP, and keeps each packet that it receives."""
+
     def __init__(self, session: Handset, sock: socket.socket, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
         self.session, self._socket = session, sock
         self.route: Route | None = None
-        self.settled = asyncio.Event()  # answered or not
-        self._sender, self._key_timestamp = rtp_packet.RtpSender(), 0
+        self._sender, self._dtmf_timestamp = rtp_packet.RtpSender(), 0
         self._presses: deque[tuple[str, int]] = deque()  # with the tick of each
         session.listener, session.on_refer = self._signal, self.refer
 
-    async def press(self, keys: str) -> None:
-        """As RFC 4733 events in place of the tones, if the far end takes them."""
-        self._presses.extend((key, n) for key in keys for n in range(KEY_FRAMES + GAP_FRAMES))
-        await super().press(keys)
+    async def press(self, digits: str) -> None:
+        """Sends DTMF as RFC 4733 events if the far end takes them, and else as tones."""
+        self._presses.extend(itertools.product(digits, range(TONE_FRAMES + GAP_FRAMES)))
+        await super().press(digits)
 
     async def hold(self, held: bool) -> None:
         answer: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
@@ -72,21 +74,20 @@ class SipPhone(Phone):
 
     def _next_packet(self, route: Route) -> bytes:
         frame, sender = self.next_frame(time.monotonic()), self._sender
-        key, tick = self._presses.popleft() if self._presses else ("", 0)
-        if not key or route.send_key_type is None or tick >= KEY_FRAMES - 1 + _END_COPIES:
+        digit, tick = self._presses.popleft() if self._presses else ("", 0)
+        if not digit or route.send_key_type is None or tick >= TONE_FRAMES - 1 + _END_COPIES:
             return sender.audio(route.send_type, LAWS[route.codec].encode(frame), FRAME)
         if not tick:
-            self._key_timestamp = sender.timestamp
+            self._dtmf_timestamp = sender.timestamp
         sender.skip(FRAME)
-        payload = dtmf.payload(key, min(tick + 1, KEY_FRAMES) * FRAME, tick + 1 >= KEY_FRAMES)
-        return sender.packet(route.send_key_type, payload, self._key_timestamp, not tick)
+        payload = dtmf.payload(digit, min(tick + 1, TONE_FRAMES) * FRAME, tick + 1 >= TONE_FRAMES)
+        return sender.packet(route.send_key_type, payload, self._dtmf_timestamp, not tick)
 
     def _signal(self, event: Event) -> None:
         if isinstance(event, Ended):
             self.end(event)
         elif isinstance(event, Connected) and not event.route.early:
             self.route = event.route
-        if self.ended or self.route:
             self.settled.set()
 
 

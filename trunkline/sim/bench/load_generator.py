@@ -30,10 +30,10 @@ _MOST_BUSY, _MOST_BEHIND_S = 0.9, 2 * FRAME_S
 
 
 class RtpCaller:
-    """One call's RTP."""
+    """Sends and receives the RTP of one `ScriptedCaller`, which it makes at the answer."""
 
     def __init__(self, sock: socket.socket, script: Script, seed: int) -> None:
-        self.talker: ScriptedCaller | None = None
+        self.scripted: ScriptedCaller | None = None
         self.fault, self.settled = "", asyncio.Event()
         self.lost = 0
         self._socket, self._script, self._seed = sock, script, seed
@@ -43,21 +43,20 @@ class RtpCaller:
 
     def signal(self, event: Event) -> None:
         if isinstance(event, Ended):
-            self.fault = "dropped" if self.talker else f"refused ({event.detail or event.reason})"
+            self.fault = "dropped" if self.scripted else f"refused ({event.detail or event.reason})"
             self._route = None
         elif isinstance(event, Connected) and not event.route.early:
             self._route = event.route
-            now_s = time.time()
-            self.talker = self.talker or ScriptedCaller(
-                self._script, event.route.codec, self._seed, now_s
-            )
+            if not self.scripted:
+                codec = event.route.codec
+                self.scripted = ScriptedCaller(self._script, codec, self._seed, time.time())
         else:
             return
         self.settled.set()
 
     def send(self, now_s: float) -> None:
-        if (route := self._route) and self.talker:
-            packet = self._sender.audio(route.send_type, self.talker.speak(now_s), FRAME)
+        if (route := self._route) and self.scripted:
+            packet = self._sender.audio(route.send_type, self.scripted.speak(now_s), FRAME)
             with contextlib.suppress(OSError):
                 self._socket.sendto(packet, (route.host, route.port))
 
@@ -66,17 +65,19 @@ class RtpCaller:
             while True:
                 data, _, at_s = ports.receive(self._socket)
                 packet, route = rtp_packet.parse(data), self._route
-                if packet and route and self.talker and packet.payload_type in route.audio_types:
+                if packet and route and self.scripted and packet.payload_type in route.audio_types:
                     position, before = self._newest or (0, packet)
                     position += rtp_packet.distance(packet.timestamp, before.timestamp, 32)
                     if self._newest:
                         self.lost += rtp_packet.distance(packet.sequence, before.sequence, 16) - 1
                     self._newest = position, packet
-                    self.talker.hear(packet.payload, position, at_s)
+                    self.scripted.hear(packet.payload, position, at_s)
 
 
 @dataclass(frozen=True)
-class Findings:
+class LoadResult:
+    """What the callers measured over one level of load."""
+
     calls: int
     faults: Counter[str]
     lost_packets: int
@@ -84,14 +85,12 @@ class Findings:
     late_most_s: float
     delays_s: list[float]  # one that never came counts as NO_REPLY_S
     unanswered: int
-    caller_share: float  # of the time, in which each side spoke
-    agent_share: float
     own_cpu: float  # of one core
     own_late_p99_s: float
 
     @property
-    def strain(self) -> str | None:
-        """Why the load may have been lighter, or less even, than it should."""
+    def overload(self) -> str | None:
+        """How the generator fell behind, if it did, which makes the load lighter or less even."""
         if self.own_cpu > _MOST_BUSY:
             return f"it used {self.own_cpu:.0%} of its core"
         if self.own_late_p99_s > _MOST_BEHIND_S:
@@ -99,69 +98,68 @@ class Findings:
         return None
 
 
-class Crowd:
+class LoadGenerator:
+    """Ticks all its callers every 20 ms, and gathers what they measure."""
+
     def __init__(self) -> None:
-        self.members: list[RtpCaller] = []
+        self.callers: list[RtpCaller] = []
         self._behind_s: list[float] = []
 
     async def run(self) -> None:
         clock, tick = FrameClock(time.monotonic()), 0
         while True:
             now_s, tick = time.time(), tick + 1
-            for member in self.members:
-                member.send(now_s)
-            for member in self.members[tick % _READ_TICKS :: _READ_TICKS]:
-                member.receive()
+            for caller in self.callers:
+                caller.send(now_s)
+            for caller in self.callers[tick % _READ_TICKS :: _READ_TICKS]:
+                caller.receive()
             due_s = clock.due_s + FRAME_S
             await asyncio.sleep(clock.wait_s(time.monotonic()))
             skipped = round((clock.due_s - due_s) / FRAME_S)  # the clock gives up on a long stall
             self._behind_s += [time.monotonic() - due_s] * (1 + skipped)
 
-    async def observe(self, seconds: float) -> Findings:
+    async def observe(self, seconds: float) -> LoadResult:
         from_s, cpu_s, self._behind_s = time.time(), time.process_time(), []
         await asyncio.sleep(seconds)
         until_s = time.time()
         own_cpu = (time.process_time() - cpu_s) / (until_s - from_s)
         await self._await_replies(until_s)
-        talkers = [member.talker for member in self.members if member.talker]
-        for member in self.members:
-            member.receive()
-        faults = Counter(filter(None, (_fault(member) for member in self.members)))
-        late_s = [each for talker in talkers for each in talker.lateness_s(from_s)] or [0]
+        answered = [caller.scripted for caller in self.callers if caller.scripted]
+        for caller in self.callers:
+            caller.receive()
+        faults = Counter(filter(None, map(_fault, self.callers)))
+        late_s = [each for scripted in answered for each in scripted.lateness_s(from_s)] or [0]
         replies = [
             delay_s
-            for talker in talkers
-            for at_s, delay_s in talker.replies
+            for scripted in answered
+            for at_s, delay_s in scripted.replies
             if from_s - (delay_s or NO_REPLY_S) <= at_s <= until_s
         ]
-        ticks = sum(talker.ticks for talker in talkers) or 1
-        return Findings(
-            len(self.members),
+        return LoadResult(
+            len(self.callers),
             faults,
-            sum(max(member.lost, 0) for member in self.members),
+            sum(max(caller.lost, 0) for caller in self.callers),
             float(np.percentile(late_s, 99)),
             max(late_s),
             [NO_REPLY_S if delay_s is None else delay_s for delay_s in replies],
             replies.count(None),
-            sum(talker.spoken for talker in talkers) / ticks,
-            sum(talker.answered for talker in talkers) / ticks,
             own_cpu,
             float(np.percentile(self._behind_s or [seconds], 99)),
         )
 
     async def _await_replies(self, until_s: float) -> None:
-        """The turns that are still open are the slowest, so they must not be left out."""
+        """Waits for the turns still open. They are the slowest, so they must not be left out."""
         while time.time() < until_s + NO_REPLY_S + 1 and any(
-            member.talker and not member.fault and member.talker.waits_since(until_s)
-            for member in self.members
+            caller.scripted and not caller.fault and caller.scripted.waits_since(until_s)
+            for caller in self.callers
         ):
             await asyncio.sleep(_READ_TICKS * FRAME_S)
 
 
-def _fault(member: RtpCaller) -> str:
-    if member.fault or not member.talker:
-        return member.fault or "not answered"
-    return "" if member.talker.arrivals_s else "without RTP"
+def _fault(caller: RtpCaller) -> str:
+    if caller.fault or not caller.scripted:
+        return caller.fault or "not answered"
+    return "" if caller.scripted.arrivals_s else "without RTP"
 
 
 Connect = Callable[[contextlib.ExitStack, int], RtpCaller]
@@ -170,29 +168,32 @@ Connect = Callable[[contextlib.ExitStack, int], RtpCaller]
 def over_sip(dialler: Dialler, script: Script) -> Connect:
     def connect(stack: contextlib.ExitStack, number: int) -> RtpCaller:
         sock, session = stack.enter_context(dialler.rtp_socket()), dialler.call()
-        session.listener = (member := RtpCaller(sock, script, number)).signal
+        session.listener = (caller := RtpCaller(sock, script, number)).signal
         stack.callback(session.hang_up)
         session.start(sock.getsockname()[1])
-        return member
+        return caller
 
     return connect
 
 
 @contextlib.asynccontextmanager
-async def crowd_of(count: int, connect: Connect, join_s: float = _JOIN_S) -> AsyncIterator[Crowd]:
-    """Yields once all have been answered or refused, and have settled."""
-    crowd = Crowd()
+async def generate_load(
+    count: int, connect: Connect, join_s: float = _JOIN_S
+) -> AsyncIterator[LoadGenerator]:
+    """Places `count` calls, and yields once all have been answered or refused, and settled."""
+    generator = LoadGenerator()
     allow_many_sockets()
     gc.collect()
     gc.freeze()
     with contextlib.ExitStack() as stack:
-        async with background(crowd.run()):
+        async with background(generator.run()):
             start_s, gap_s = time.monotonic(), join_s and max(join_s / count, 1 / _CALLS_PER_S)
             for number in range(count):
                 await asyncio.sleep(start_s + number * gap_s - time.monotonic())
-                crowd.members.append(connect(stack, number))
+                generator.callers.append(connect(stack, number))
+            answers = asyncio.gather(*(caller.settled.wait() for caller in generator.callers))
             with contextlib.suppress(TimeoutError):
-                await in_time(asyncio.gather(*(m.settled.wait() for m in crowd.members)), ANSWER_S)
+                await in_time(answers, ANSWER_S)
             await asyncio.sleep(_SETTLE_S)
-            yield crowd
+            yield generator
     await asyncio.sleep(1 + count / _CALLS_PER_S / 4)  # for the far end to clear them

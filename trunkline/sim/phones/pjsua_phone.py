@@ -19,7 +19,7 @@ from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.pcm import FRAME_S, from_bytes
-from trunkline.sim.phones import GAP_FRAMES, KEY_FRAMES, Phone
+from trunkline.sim.phones import GAP_FRAMES, TONE_FRAMES, Phone
 from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host, parse_target
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
@@ -28,17 +28,19 @@ _BYE_S = 2
 
 
 class PjsuaPhone(Phone):
+    """A phone that commands `pjsua_process.py`, and trades audio with it."""
+
     def __init__(self, link: socket.socket, line: Impairments, seed: int) -> None:
         super().__init__(line, seed)
         self.answered, self.over, self._negotiated = (asyncio.Event() for _ in range(3))
         self._link, self.rtp_port = link, 0
 
-    async def press(self, keys: str) -> None:
+    async def press(self, digits: str) -> None:
         self.spoke_from_s = time.monotonic()
-        for key in keys:
-            self.tell("press", key)
-            self.spoke_until_s = time.monotonic() + KEY_FRAMES * FRAME_S
-            await asyncio.sleep((KEY_FRAMES + GAP_FRAMES + 2) * FRAME_S)
+        for digit in digits:
+            self.tell("press", digit)
+            self.spoke_until_s = time.monotonic() + TONE_FRAMES * FRAME_S
+            await asyncio.sleep((TONE_FRAMES + GAP_FRAMES + 2) * FRAME_S)
 
     async def hold(self, held: bool) -> None:
         self._negotiated.clear()
@@ -120,18 +122,15 @@ async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncI
         ours.setblocking(False)
         phone, work, port = PjsuaPhone(ours, line, seed), [], 0
         if line.harms_packets:
-            outer, inner = (
-                stack.enter_context(listen(Address(host, 0), socket.SOCK_DGRAM, "RTP", "--target"))
-                for _ in range(2)
-            )
+            wanted = Address(host, 0), socket.SOCK_DGRAM, "RTP", "--target"
+            outer, inner = (stack.enter_context(listen(*wanted)) for _ in range(2))
             relay, port = _Relay(phone, outer, inner), outer.getsockname()[1]
             work = [relay.inward, relay.outward]
         program = Path(__file__).with_name("pjsua_process.py")
         options = (theirs.fileno(), uri, target.transport, host, port, _AHEAD)
         command = [sys.executable, "-P", *map(str, (program, *options))]
-        process = await stack.enter_async_context(
-            child(command, DEVNULL, {}, pass_fds=[theirs.fileno()])
-        )
+        starting = child(command, DEVNULL, {}, pass_fds=[theirs.fileno()])
+        process = await stack.enter_async_context(starting)
         theirs.close()
         async with background(phone.run(), *(each() for each in work)):
             try:

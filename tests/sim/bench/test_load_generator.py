@@ -11,26 +11,26 @@ from tests.support.signals import tone
 from trunkline import settings
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.audio.pcm import to_pcm
-from trunkline.sim.bench.crowd import Crowd
+from trunkline.sim.bench.harness import LOAD_TEST
+from trunkline.sim.bench.load_generator import LoadGenerator
 from trunkline.sim.bench.scripted_caller import Script, ScriptedCaller
-from trunkline.sim.bench.servers import LOAD_TEST
 
 SCRIPT = Script(np.concatenate([to_pcm(tone(440, 1)), np.zeros(800, np.int16)]))
 
 
 def converse(delay_ticks, late_ticks=()):
     """The agent answers for 2 s, `delay_ticks` after the caller's last loud packet."""
-    talker, last_loud = ScriptedCaller(SCRIPT, "PCMA", 0, 0), None
+    scripted, last_loud = ScriptedCaller(SCRIPT, "PCMA", 0, 0), None
     for tick in range(1500):
-        if np.abs(LAWS["PCMA"].decode(talker.speak(tick * 0.02))).max() > 1000:
+        if np.abs(LAWS["PCMA"].decode(scripted.speak(tick * 0.02))).max() > 1000:
             last_loud = tick
         answering = last_loud and 0 <= tick - last_loud - delay_ticks < 100
         payload = (SCRIPT.speech if answering else SCRIPT.silence)["PCMA"][0]
-        talker.hear(payload, 160 * tick, tick * 0.02 + 0.015 * (tick in late_ticks))
-    return talker
+        scripted.hear(payload, 160 * tick, tick * 0.02 + 0.015 * (tick in late_ticks))
+    return scripted
 
 
-def test_a_talker_times_each_reply_and_counts_those_that_never_come():
+def test_a_scripted_caller_times_each_reply_and_counts_those_that_never_come():
     assert [delay_s for _, delay_s in converse(35).replies] == pytest.approx([0.7] * 5)
     assert [delay_s for _, delay_s in converse(10**6).replies] == [None, None]
 
@@ -42,7 +42,7 @@ def test_lateness_is_that_of_the_packets_that_were_late():
 
 async def test_the_generator_notices_when_it_cannot_keep_its_own_clock():
     class Slow:
-        talker, fault, lost = None, "", 0
+        scripted, fault, lost = None, "", 0
 
         def send(self, now_s):
             time.sleep(0.05)
@@ -50,27 +50,29 @@ async def test_the_generator_notices_when_it_cannot_keep_its_own_clock():
         def receive(self):
             pass
 
-    (crowd := Crowd()).members.append(Slow())
-    running = asyncio.create_task(crowd.run())
-    assert "its own packets left up to" in (await crowd.observe(1)).strain
+    (generator := LoadGenerator()).callers.append(Slow())
+    running = asyncio.create_task(generator.run())
+    assert "its own packets left up to" in (await generator.observe(1)).overload
     running.cancel()
 
 
 async def test_the_generator_notices_one_long_stall():
-    running = asyncio.create_task((crowd := Crowd()).run())
+    running = asyncio.create_task((generator := LoadGenerator()).run())
     asyncio.get_running_loop().call_later(0.5, time.sleep, 0.3)
-    assert "its own packets left up to" in str((await crowd.observe(3)).strain)
+    assert "its own packets left up to" in str((await generator.observe(3)).overload)
     running.cancel()
 
 
 async def test_a_turn_that_is_open_when_the_level_ends_is_waited_for():
-    talker = ScriptedCaller(SCRIPT, "PCMA", 0, time.time() - 5)
+    scripted = ScriptedCaller(SCRIPT, "PCMA", 0, time.time() - 5)
     for _ in SCRIPT.speech["PCMA"]:
-        talker.speak(time.time())
-    (crowd := Crowd()).members.append(SimpleNamespace(talker=talker, fault="", lost=0, receive=int))
+        scripted.speak(time.time())
+    (generator := LoadGenerator()).callers.append(
+        SimpleNamespace(scripted=scripted, fault="", lost=0, receive=int)
+    )
     loud = SCRIPT.speech["PCMA"][0]
-    asyncio.get_running_loop().call_later(0.4, lambda: talker.hear(loud, 0, time.time()))
-    assert len((await crowd.observe(0.1)).delays_s) == 1
+    asyncio.get_running_loop().call_later(0.4, lambda: scripted.hear(loud, 0, time.time()))
+    assert len((await generator.observe(0.1)).delays_s) == 1
 
 
 def test_bench_medias_own_profile_is_the_load_test_one(tmp_path):

@@ -15,8 +15,8 @@ from trunkline import settings
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.gateway.subprocesses import failure, local_redis, local_worker, own_command
-from trunkline.sim.gateway_api import ask
 from trunkline.sim.phones.dialler import CallFailedError
+from trunkline.sim.phones.gateway_api import ask
 
 LOAD_TEST = """
 worker.max_calls = 2000
@@ -32,7 +32,7 @@ _READY_S = 30
 
 
 class Meter:
-    """The CPU time and memory of a process and its descendants."""
+    """Reads the CPU time and memory of a process and its descendants."""
 
     def __init__(self, pid: int) -> None:
         self._root = psutil.Process(pid)
@@ -51,45 +51,44 @@ class Meter:
 
 @dataclass
 class Usage:
+    """The CPU used in a `usage_of` block. It is filled in when the block ends."""
+
     cpu: float = 0  # of one core
     stolen: float = 0  # the share of the machine's time that its hypervisor gave to others
 
 
 @contextlib.contextmanager
 def usage_of(meter: Meter) -> Iterator[Usage]:
-    usage, start_s, cpu_s, stolen_s = (
-        Usage(),
-        time.monotonic(),
-        meter.cpu_s,
-        psutil.cpu_times().steal,
-    )
-    yield usage
+    start_s, cpu_s, stolen_s = time.monotonic(), meter.cpu_s, psutil.cpu_times().steal
+    yield (usage := Usage())
     length_s = time.monotonic() - start_s
     usage.cpu = (meter.cpu_s - cpu_s) / length_s
     usage.stolen = (psutil.cpu_times().steal - stolen_s) / length_s / (psutil.cpu_count() or 1)
 
 
 class Cores:
-    """One core for what is measured, and the others for its load."""
+    """Keeps one core for what is measured, and the others for its load."""
 
     def __init__(self) -> None:
         self._all = os.sched_getaffinity(0)
 
     @contextlib.contextmanager
     def measured(self) -> Iterator[None]:
-        """For the processes started in the block."""
+        """Puts the processes that the block starts on the measured core."""
         os.sched_setaffinity(0, {max(self._all)})
         try:
             yield
         finally:
-            self.leave_it()
+            self.avoid_measured()
 
-    def leave_it(self) -> None:
+    def avoid_measured(self) -> None:
         os.sched_setaffinity(0, self._all - {max(self._all)} or self._all)
 
 
 @dataclass(frozen=True)
 class GatewayUnderTest:
+    """A gateway that a benchmark has started."""
+
     uri: str
     http: str
     meter: Meter
@@ -99,7 +98,7 @@ class GatewayUnderTest:
 async def own_gateway(
     config: Path | None, cores: Cores | None = None
 ) -> AsyncIterator[GatewayUnderTest]:
-    """On loopback, with a worker and Redis. The meter, and `cores`, are for the gateway alone."""
+    """Runs a gateway, a worker and Redis on loopback. The meter and `cores` are the gateway's."""
     given = settings.load(config)
     if given.trunks or given.twilio or given.audiosocket:
         raise TrunklineError(
@@ -107,12 +106,10 @@ async def own_gateway(
             "Use a copy without them."
         )
     async with contextlib.AsyncExitStack() as stack:
-        enter, folder = (
-            stack.enter_async_context,
-            Path(stack.enter_context(tempfile.TemporaryDirectory())),
-        )
+        enter = stack.enter_async_context
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if cores:
-            cores.leave_it()
+            cores.avoid_measured()
         redis = {"redis.url": await enter(local_redis())}
         await enter(local_worker(config, redis))
         places = dict.fromkeys(("sip.listen", "http.listen"), "127.0.0.1:0")
@@ -129,9 +126,8 @@ async def own_gateway(
         try:
             await in_time(_ready(http), _READY_S)
         except TimeoutError:
-            raise TrunklineError(
-                "The worker cannot serve calls. Is recognizer.engine none?"
-            ) from None
+            cause = "The worker cannot serve calls. Is recognizer.engine none?"
+            raise TrunklineError(cause) from None
         yield GatewayUnderTest(uri, http, Meter(process.pid))
 
 

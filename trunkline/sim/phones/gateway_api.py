@@ -13,11 +13,10 @@ _LIMIT_S = 60
 
 async def ask(url: str, body: object = None) -> httpx.Response:
     headers = {"Authorization": f"Bearer {os.environ[_TOKEN]}"} if os.environ.get(_TOKEN) else {}
+    method = "POST" if body else "GET"
     try:
         async with httpx.AsyncClient(timeout=_LIMIT_S, trust_env=False) as client:
-            response = await client.request(
-                "POST" if body else "GET", url, json=body, headers=headers
-            )
+            response = await client.request(method, url, json=body, headers=headers)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise CallFailedError(f"No gateway answers at {url}: {str(error) or 'timed out'}") from None
     if response.is_success and "text/" not in response.headers.get("content-type", "text/"):

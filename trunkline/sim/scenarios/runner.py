@@ -9,25 +9,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.media.audio.pcm import Pcm
-from trunkline.sim.phones import Phone, pjsua
+from trunkline.sim.phones import Phone, pjsua_phone
 from trunkline.sim.phones.dialler import CallFailedError, parse_target
 from trunkline.sim.phones.impairments import Impairments
-from trunkline.sim.phones.tape import track
+from trunkline.sim.phones.timed_audio import track
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.caller import Caller, UnmetError
-from trunkline.sim.scenarios.results import Failure, Outcome, Result, ScenarioRun
+from trunkline.sim.scenarios.results import Failure, Result, ScenarioRun
 from trunkline.sim.speech import CallerSpeech, own_speech
 
-PHONES = {"sip": "sip", "pjsua2": "pjsua", "webrtc": "webrtc"}  # and their modules
+PHONES = {"sip": "sip_phone", "pjsua2": "pjsua_phone", "webrtc": "webrtc_phone"}  # to modules
 _SIP, _HTTP = "sip:demo@127.0.0.1:5060", "http://127.0.0.1:8080"
 
 
 @dataclass(frozen=True)
 class CallTarget:
+    """The address to call, and the kind of phone that calls it."""
+
     address: str
     phone: str
 
@@ -38,11 +41,10 @@ class CallTarget:
         if phone not in PHONES:
             raise TrunklineError(f"There is no phone {phone!r}. There are: {', '.join(PHONES)}.")
         if web != (phone == "webrtc"):
-            raise TrunklineError(
-                f"The {phone} phone calls an address like {_SIP if web else _HTTP}."
-            )
+            example = _SIP if web else _HTTP
+            raise TrunklineError(f"The {phone} phone calls an address like {example}.")
         if phone == "pjsua2":
-            pjsua.require()
+            pjsua_phone.require()
         return cls(address or _HTTP, phone) if web else cls(parse_target(address or _SIP)[0], phone)
 
     def dial(self, line: Impairments, seed: int) -> contextlib.AbstractAsyncContextManager[Phone]:
@@ -58,14 +60,14 @@ class CallTarget:
         return "WebRTC has no hold and no REFER." if self.phone == "webrtc" and sip_only else None
 
 
-Progress = Callable[[steps.Scenario, steps.Step | Result], None]
+OnProgress = Callable[[steps.Scenario, steps.Step | Result], None]
 
 
 async def run_all(
     scenarios: Sequence[steps.Scenario],
     target: CallTarget,
     jobs: int = 1,
-    progress: Progress = lambda scenario, news: None,
+    progress: OnProgress = lambda scenario, news: None,
 ) -> list[ScenarioRun]:
     says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
     room = asyncio.Semaphore(jobs)
@@ -89,11 +91,17 @@ async def _run(
     target: CallTarget,
     speech: CallerSpeech,
     lines: dict[steps.SayStep, Pcm],
-    progress: Progress,
+    progress: OnProgress,
 ) -> ScenarioRun:
+    result = Result(
+        name=scenario.name,
+        file=str(scenario.path),
+        outcome="passed",
+        seed=scenario.seed,
+        line=dataclasses.asdict(scenario.line),
+    )
     if lack := target.lack(scenario):
-        return ScenarioRun(_result(scenario, "skipped", lack))
-    result = _result(scenario, "passed")
+        return ScenarioRun(replace(result, outcome="skipped", message=lack))
     try:
         async with target.dial(scenario.line, scenario.seed) as phone:
             caller = Caller(phone, speech, lines, scenario.language)
@@ -102,36 +110,13 @@ async def _run(
                 try:
                     await caller.take(step)
                 except UnmetError as unmet:
-                    result = _failed(scenario, step, unmet, caller.start_s)
+                    at_s = round(max(unmet.at_s - caller.start_s, 0), 3)
+                    result.fail(Failure(step.line, unmet.expected, unmet.heard, at_s))
                     break
             result.length_s = round(time.monotonic() - caller.start_s, 3)
     except CallFailedError as error:
-        return ScenarioRun(_result(scenario, "error", str(error)))
+        return ScenarioRun(replace(result, outcome="error", message=str(error)))
     result.turns = await caller.turns()
     sides = [track(frames, caller.start_s) for frames in (phone.said, phone.heard)]
     size = max(1, *map(len, sides))
     return ScenarioRun(result, np.stack([np.pad(side, (0, size - len(side))) for side in sides], 1))
-
-
-def _failed(
-    scenario: steps.Scenario, step: steps.Step, unmet: UnmetError, start_s: float
-) -> Result:
-    at_s = round(max(unmet.at_s - start_s, 0), 3)
-    message = (
-        f"{scenario.path}, line {step.line}: expected {unmet.expected}, "
-        f"but heard {unmet.heard}, {at_s:.1f} s into the call."
-    )
-    result = _result(scenario, "failed", message)
-    result.failure = Failure(step.line, unmet.expected, unmet.heard, at_s)
-    return result
-
-
-def _result(scenario: steps.Scenario, outcome: Outcome, message: str = "") -> Result:
-    return Result(
-        name=scenario.name,
-        file=str(scenario.path),
-        outcome=outcome,
-        message=message,
-        seed=scenario.seed,
-        line=dataclasses.asdict(scenario.line),
-    )
