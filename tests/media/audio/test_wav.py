@@ -10,7 +10,13 @@ from trunkline.media.audio.pcm import to_float
 
 @pytest.mark.parametrize(
     ("rate_hz", "channels", "subtype"),
-    [(8000, 1, "ULAW"), (16000, 1, "PCM_U8"), (44100, 2, "PCM_24"), (48000, 2, "FLOAT")],
+    [
+        (8000, 1, "ULAW"),
+        (16000, 1, "PCM_U8"),
+        (44100, 2, "PCM_24"),
+        (48000, 2, "FLOAT"),
+        (37800, 1, "PCM_16"),
+    ],
 )
 def test_common_files_read_as_the_same_audio(tmp_path, rate_hz, channels, subtype):
     soundfile.write(
@@ -19,6 +25,12 @@ def test_common_files_read_as_the_same_audio(tmp_path, rate_hz, channels, subtyp
     assert (
         snr_db(to_float(wav.read(tmp_path / "a.wav", 8000))[100:-100], tone(440, 1)[100:-100]) > 30
     )
+
+
+def test_a_file_at_the_wanted_rate_is_read_exactly(tmp_path):
+    pcm = np.random.default_rng(0).integers(-32768, 32768, 20_001, np.int16)
+    wav.write(tmp_path / "a.wav", pcm, 8000)
+    assert np.array_equal(wav.read(tmp_path / "a.wav", 8000), pcm)
 
 
 def test_an_mp3_has_no_gaps(tmp_path):

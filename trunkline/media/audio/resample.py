@@ -1,10 +1,15 @@
-"""Anti-aliased resampling as one matrix product, so that many streams can share it."""
+"""Anti-aliased resampling: soxr for whole recordings, and one matrix product for live audio.
+
+soxr's streams take less CPU, but give their output in bursts that lag by up to 115 ms at 8 kHz,
+and by 60 ms at a quality that is 8 dB down at 3.4 kHz. The filters here lag by under 4 ms.
+"""
 
 import functools
 import math
 from dataclasses import dataclass
 
 import numpy as np
+import soxr
 
 from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 
@@ -91,4 +96,5 @@ class FrameResampler:
 
 
 def resample(samples: Samples, from_hz: int, to_hz: int) -> Samples:
-    return Resampler(from_hz, to_hz).process(samples, last=True)
+    """Resamples a whole recording or utterance."""
+    return np.asarray(soxr.resample(samples, from_hz, to_hz), np.float32)

@@ -4,19 +4,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import soxr
 
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio.pcm import Pcm, to_pcm
-from trunkline.media.audio.resample import Resampler
 
-_RATES_HZ = {
-    *range(4000, 192_001, 1000),
-    11_025,
-    22_050,
-    44_100,
-    88_200,
-    176_400,
-}  # others need huge filters
+_LEAST_HZ, _MOST_HZ = 4000, 192_000
 
 
 def read(path: Path, rate_hz: int, most_s: int = 3600) -> Pcm:
@@ -34,7 +27,7 @@ def decode(file: BinaryIO, path: str, rate_hz: int, most_s: int = 3600) -> Pcm:
     try:
         with soundfile.SoundFile(file) as sound:
             file_rate_hz = sound.samplerate
-            if file_rate_hz not in _RATES_HZ or sound.channels > 8:
+            if not _LEAST_HZ <= file_rate_hz <= _MOST_HZ or sound.channels > 8:
                 raise TrunklineError(
                     f"{path} has {sound.channels} channels at {file_rate_hz} Hz. "
                     "Save it as mono or stereo at a common rate."
@@ -43,18 +36,17 @@ def decode(file: BinaryIO, path: str, rate_hz: int, most_s: int = 3600) -> Pcm:
                 raise TrunklineError(f"{path} is longer than {most_s} s.")
             # soundfile seeks after every read, and an MP3 drops out for a moment at each seek.
             sound.seekable = lambda: False
-            resampler, parts = Resampler(file_rate_hz, rate_hz), []
-            while len(
-                block := sound.read(file_rate_hz, "float32", always_2d=True)
-            ):  # to bound memory
-                parts.append(to_pcm(resampler.process(np.nan_to_num(block.mean(axis=1)))))
+            resampler, parts = soxr.ResampleStream(file_rate_hz, rate_hz, 1), []
+            # A second at a time, to bound memory.
+            while len(block := sound.read(file_rate_hz, "float32", always_2d=True)):
+                parts.append(to_pcm(resampler.resample_chunk(np.nan_to_num(block.mean(axis=1)))))
     except soundfile.LibsndfileError as error:
-        raise TrunklineError(
-            f"{path} is not a WAV or other audio file: {error.error_string}"
-        ) from None
+        cause = error.error_string
+        raise TrunklineError(f"{path} is not a WAV or other audio file: {cause}") from None
     if not parts:
         raise TrunklineError(f"{path} holds no audio.")
-    return np.concatenate([*parts, to_pcm(resampler.process(np.zeros(0, np.float32), last=True))])
+    tail = resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    return np.concatenate([*parts, to_pcm(tail)])
 
 
 def write(path: Path, pcm: Pcm, rate_hz: int) -> None:
