@@ -1,19 +1,22 @@
 """Starts the servers that a benchmark measures, and meters their processes."""
 
+import asyncio
 import contextlib
 import os
-import re
+import socket
 import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 
 from trunkline import settings
 from trunkline.common.errors import TrunklineError
-from trunkline.common.tasks import in_time
+from trunkline.common.network import Address
+from trunkline.common.tasks import first_of, in_time
 from trunkline.gateway.subprocesses import failure, local_redis, local_worker, own_command
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.gateway_api import ask
@@ -112,27 +115,34 @@ async def own_gateway(
             cores.avoid_measured()
         redis = {"redis.url": await enter(local_redis())}
         await enter(local_worker(config, redis))
-        places = dict.fromkeys(("sip.listen", "http.listen"), "127.0.0.1:0")
-        places |= {"data.dir": str(folder), "http.token_env": ""}
+        sip, http = _reserve_port(stack), _reserve_port(stack)
+        places = {"sip.listen": sip, "http.listen": http, "data.dir": folder, "http.token_env": ""}
         log = stack.enter_context((folder / "gateway.log").open("w+"))
         with cores.measured() if cores else contextlib.nullcontext():
-            process = await enter(own_command("gateway", config, redis | places, log))
-        assert process.stdout
+            process = await enter(own_command("gateway", config, {**redis, **places}, log))
+        await first_of(process.wait(), _until_ok(f"http://{http}/healthz"))
+        if process.returncode is not None:
+            raise failure("gateway", log)
         try:
-            text = (await process.stdout.readuntil(b"/v1/calls\n")).decode()
-        except EOFError:
-            raise failure("gateway", log) from None
-        uri, http = re.findall(r"Dial (\S+).*(http://\S+)/v1/calls", text, re.S)[0]
-        try:
-            await in_time(_ready(http), _READY_S)
+            await in_time(_until_ok(f"http://{http}/readyz"), _READY_S)
         except TimeoutError:
             cause = "The worker cannot serve calls. Is recognizer.engine none?"
             raise TrunklineError(cause) from None
-        yield GatewayUnderTest(uri, http, Meter(process.pid))
+        agent = quote(next(iter(given.agents), "demo"))
+        yield GatewayUnderTest(f"sip:{agent}@{sip}", f"http://{http}", Meter(process.pid))
 
 
-async def _ready(http: str) -> None:
+def _reserve_port(stack: contextlib.AsyncExitStack) -> Address:
+    """Holds a free port without listening on it, so that a child can still bind it."""
+    sock = stack.enter_context(socket.socket())
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    sock.bind(("127.0.0.1", 0))
+    return Address.of(sock.getsockname())
+
+
+async def _until_ok(url: str) -> None:
     while True:
         with contextlib.suppress(CallFailedError):
-            await ask(f"{http}/readyz")
+            await ask(url)
             return
+        await asyncio.sleep(0.1)
