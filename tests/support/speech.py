@@ -12,7 +12,7 @@ from scipy import signal
 from trunkline.common import downloads
 from trunkline.media.audio import wav
 from trunkline.media.audio.pcm import to_float, to_pcm
-from trunkline.media.audio.resample import resample
+from trunkline.media.audio.resample import Resampler
 
 SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
 SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
@@ -51,12 +51,12 @@ def _piper():
 
 @functools.cache
 def spoken(text):
-    """The same audio every time."""
+    """Synthesises `text`, the same every time, and filters it as a live voice is."""
     import piper
 
     style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0, volume=0.6)
     samples = np.concatenate([part.audio_float_array for part in _piper().synthesize(text, style)])
-    return to_pcm(resample(samples, 22050, 8000))
+    return to_pcm(Resampler(22050, 8000).process(samples, last=True))
 
 
 @functools.cache

@@ -26,17 +26,14 @@ class Stopping:
         self._leaving = True
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
-        asyncio.run(self._run(work))
+        with asyncio.Runner() as runner, contextlib.suppress(asyncio.CancelledError):
+            task = (loop := runner.get_loop()).create_task(work)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, self._signalled, number, task)
+            loop.run_until_complete(task)
 
-    async def _run(self, work: Coroutine[Any, Any, None]) -> None:
-        def signalled(number: int) -> None:
-            if number == signal.SIGTERM and self._terminated and not self._terminated.is_set():
-                self._terminated.set()
-            elif not (task.cancelling() or self._leaving):
-                task.cancel()
-
-        task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, signalled, number)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
+    def _signalled(self, number: int, task: asyncio.Task[None]) -> None:
+        if number == signal.SIGTERM and self._terminated and not self._terminated.is_set():
+            self._terminated.set()
+        elif not (task.cancelling() or self._leaving):
+            task.cancel()

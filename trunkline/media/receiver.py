@@ -66,9 +66,4 @@ class Receiver:
     def _start(self, decode_hz: int) -> None:
         self._decode_hz, self._to_wide = decode_hz, FrameResampler()
         codec, names = self._codec, self.names
-        self.jitter = JitterBuffer(
-            decode_hz,
-            lambda packet: codec(names[packet.payload_type]).decode(packet.payload),
-            lambda packet: codec(names[packet.payload_type]).samples(packet.payload),
-            self._counts,
-        )
+        self.jitter = JitterBuffer(decode_hz, lambda kind: codec(names[kind]), self._counts)

@@ -26,12 +26,7 @@ class Line:
     def __init__(self, arrivals, extra_ticks=30):
         """`arrivals` are (tick, packet)."""
         self.counts = Counter()
-        buffer = JitterBuffer(
-            8000,
-            lambda packet: LAW.decode(packet.payload),
-            lambda packet: len(packet.payload),
-            self.counts,
-        )
+        buffer = JitterBuffer(8000, lambda kind: LAW, self.counts)
         due = defaultdict(list)
         for tick, packet in arrivals:
             due[int(tick)].append(packet)

@@ -11,7 +11,7 @@ from tests.support.speech import prompt, spoken
 from trunkline.common import downloads
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio.pcm import to_float, to_pcm
-from trunkline.media.audio.resample import resample
+from trunkline.media.audio.resample import Resampler
 from trunkline.media.detect import vad
 from trunkline.media.detect.segmenter import Segmenter
 from trunkline.media.detect.silero import Silero
@@ -116,7 +116,8 @@ def line_of(*sounds):
 def test_a_voice_is_still_speech_after_a_minute_of_digits():
     random = np.random.default_rng(0)
     words = [to_float(spoken(str(n))) for n in random.integers(0, 10, 72)]
-    words = [np.pad(resample(w, 8000, 16000), (0, random.integers(4000, 9000))) for w in words]
+    words = [Resampler(8000, 16000).process(w, last=True) for w in words]  # as on a call
+    words = [np.pad(w, (0, random.integers(4000, 9000))) for w in words]
 
     def found(memory):
         model = vad.Vad(vad.fetch_model())

@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from trunkline.media.audio.codecs import Codec
 from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.media.audio.plc import Plc
 from trunkline.media.rtp.rtp_packet import Packet, distance
@@ -27,17 +28,11 @@ _QUIET = 300  # about -40 dBFS
 class JitterBuffer:
     """Puts one stream's packets in order, and decodes them at a steady pace."""
 
-    def __init__(
-        self,
-        rate_hz: int,
-        decode: Callable[[Packet], Pcm],
-        samples: Callable[[Packet], int],
-        counts: Counter[str],
-    ) -> None:
+    def __init__(self, rate_hz: int, codec: Callable[[int], Codec], counts: Counter[str]) -> None:
         self._rate_hz = rate_hz
         self._frame = round(FRAME_S * rate_hz)
         self._max_delay = round(MAX_DELAY_S * rate_hz)
-        self._decode, self._samples = decode, samples
+        self._codec = codec  # of a payload type
         self._counts = counts
         self._plc = Plc(rate_hz)
         self._queue: list[tuple[int, Packet]] = []  # a heap, by position on our own timeline
@@ -85,8 +80,8 @@ class JitterBuffer:
         due = self._now - self._target
         self._now += self._frame
         if self._queue and self._queue[0][0] == self._cursor == due and not len(self._decoded):
-            _, self._played = heapq.heappop(self._queue)  # on time, as on nearly every tick
-            pcm = self._decode(self._played)
+            self._played = packet = heapq.heappop(self._queue)[1]  # on time, as it nearly always is
+            pcm = self._codec(packet.payload_type).decode(packet.payload)
             self._cursor += (size := len(pcm))
             if size == self._frame:
                 return self._plc.real(pcm)
@@ -112,7 +107,7 @@ class JitterBuffer:
         return frame
 
     def _play(self, position: int, packet: Packet) -> Pcm:
-        pcm = self._decode(packet)
+        pcm = self._codec(packet.payload_type).decode(packet.payload)
         before = self._played
         if before and before.ssrc == packet.ssrc and position > self._cursor and not packet.marker:
             # Without missing numbers the gap is the sender's own silence, or its DTMF events.
@@ -143,7 +138,7 @@ class JitterBuffer:
         position = self._cursor
         if self._queue:
             last, waiting = max(self._queue)
-            position = last + self._samples(waiting)
+            position = last + self._codec(waiting.payload_type).samples(waiting.payload)
         self._transits.clear()
         self._least = self._target = self._second_ends = 0
         self._newest = (position, packet)

@@ -56,7 +56,8 @@ class Phone:
             self.spoke_until_s, self._starting = time.monotonic(), False
 
     async def press(self, digits: str) -> None:
-        await self.say(dtmf_audio(digits))
+        tones = (dtmf_tones.sound(digit, 0, TONE_FRAMES * FRAME, RATE_HZ) for digit in digits)
+        await self.say(np.concatenate([np.pad(tone, (0, GAP_FRAMES * FRAME)) for tone in tones]))
 
     async def hold(self, held: bool) -> None:
         raise NotImplementedError
@@ -110,9 +111,3 @@ class Phone:
         if not self.ended:
             self.ended, self.ended_s = ended, time.monotonic()
         self.settled.set()
-
-
-def dtmf_audio(digits: str) -> Pcm:
-    gap = np.tile(SILENCE, GAP_FRAMES)
-    sounds = (dtmf_tones.sound(digit, 0, TONE_FRAMES * FRAME, RATE_HZ) for digit in digits)
-    return np.concatenate([part for sound in sounds for part in (sound, gap)])

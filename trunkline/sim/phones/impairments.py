@@ -24,10 +24,6 @@ class Impairments:
     echo_delay_s: float = 0.15
 
     @property
-    def harms_packets(self) -> bool:
-        return bool(self.loss or self.jitter_s or self.reorder or self.duplicate)
-
-    @property
     def frame_s(self) -> float:
         return FRAME_S / (1 + self.drift_ppm / 1e6)
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.util
 import socket
 import sys
 import time
@@ -13,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address, listen
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.sip.sessions.session import Ended
@@ -108,11 +106,6 @@ def _send(sock: socket.socket, data: bytes, address: Any) -> None:
         sock.sendto(data, address)
 
 
-def require() -> None:
-    if not importlib.util.find_spec("pjsua2"):
-        raise TrunklineError('This phone needs pjsua2. Run: pip install "trunkline[pjsua2]"')
-
-
 @contextlib.asynccontextmanager
 async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncIterator[PjsuaPhone]:
     uri, target = parse_target(address)
@@ -121,7 +114,7 @@ async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncI
         ours, theirs = map(stack.enter_context, socket.socketpair(type=socket.SOCK_SEQPACKET))
         ours.setblocking(False)
         phone, work, port = PjsuaPhone(ours, line, seed), [], 0
-        if line.harms_packets:
+        if line.loss or line.jitter_s or line.reorder or line.duplicate:
             wanted = Address(host, 0), socket.SOCK_DGRAM, "RTP", "--target"
             outer, inner = (stack.enter_context(listen(*wanted)) for _ in range(2))
             relay, port = _Relay(phone, outer, inner), outer.getsockname()[1]

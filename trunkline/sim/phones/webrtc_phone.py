@@ -9,14 +9,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+import aiortc
 import av
-from aiortc import (
-    MediaStreamTrack,
-    RTCConfiguration,
-    RTCIceServer,
-    RTCPeerConnection,
-    RTCSessionDescription,
-)
 from aiortc.mediastreams import MediaStreamError
 
 from trunkline.common.tasks import background, in_time
@@ -31,7 +25,7 @@ from trunkline.sim.phones.gateway_api import ask
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 
-class _Microphone(MediaStreamTrack):
+class _Microphone(aiortc.MediaStreamTrack):
     kind = "audio"
 
     def __init__(self, phone: Phone) -> None:
@@ -52,7 +46,9 @@ class _Microphone(MediaStreamTrack):
 class WebRtcPhone(Phone):
     """A phone on a WebRTC peer connection. DTMF goes as tones, since aiortc has no other way."""
 
-    def __init__(self, peer: RTCPeerConnection, host: str, line: Impairments, seed: int) -> None:
+    def __init__(
+        self, peer: aiortc.RTCPeerConnection, host: str, line: Impairments, seed: int
+    ) -> None:
         super().__init__(line, seed)
         self._peer = peer
         self._unsent: asyncio.Queue[bytes] = asyncio.Queue(256)
@@ -103,14 +99,15 @@ async def dial(
     routes = parts._replace(path=f"{parts.path.rstrip('/')}/v1/webrtc", query="", fragment="")
     servers = (await ask(f"{routes.geturl()}/config")).json()["iceServers"]
     host = await own_host(Target("udp", parts.hostname or "", 9))
-    peer = RTCPeerConnection(RTCConfiguration([RTCIceServer(**server) for server in servers]))
+    config = aiortc.RTCConfiguration([aiortc.RTCIceServer(**server) for server in servers])
+    peer = aiortc.RTCPeerConnection(config)
     try:
         phone = WebRtcPhone(peer, host, line, seed)
         await peer.setLocalDescription(await peer.createOffer())
         agent = parse_qs(parts.query).get("agent", [None])[0]
         offer = {"sdp": peer.localDescription.sdp, "type": "offer", "agent": agent}
         answer = (await ask(f"{routes.geturl()}/offer", offer)).json()
-        await peer.setRemoteDescription(RTCSessionDescription(answer["sdp"], "answer"))
+        await peer.setRemoteDescription(aiortc.RTCSessionDescription(answer["sdp"], "answer"))
         async with background(phone.listen(), phone.transmit()):
             with contextlib.suppress(TimeoutError):
                 await in_time(phone.settled.wait(), ANSWER_S)

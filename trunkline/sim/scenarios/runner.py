@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
-import importlib
+import importlib.util
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.media.audio.pcm import Pcm
-from trunkline.sim.phones import Phone, pjsua_phone
+from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError, parse_target
 from trunkline.sim.phones.impairments import Impairments
 from trunkline.sim.phones.timed_audio import track
@@ -43,8 +43,8 @@ class CallTarget:
         if web != (phone == "webrtc"):
             example = _SIP if web else _HTTP
             raise TrunklineError(f"The {phone} phone calls an address like {example}.")
-        if phone == "pjsua2":
-            pjsua_phone.require()
+        if phone == "pjsua2" and not importlib.util.find_spec("pjsua2"):
+            raise TrunklineError('This phone needs pjsua2. Run: pip install "trunkline[pjsua2]"')
         return cls(address or _HTTP, phone) if web else cls(parse_target(address or _SIP)[0], phone)
 
     def dial(self, line: Impairments, seed: int) -> contextlib.AbstractAsyncContextManager[Phone]:

@@ -33,7 +33,7 @@ _OPTIONS = {
 }
 _STEP_KEYS = (*_OPTIONS, "voice", "interrupt_after", "within")
 _WAITS = {"pause": steps.PauseStep, "stay_silent": steps.StaySilentStep, "hold": steps.HoldStep}
-_BARE = {
+_BARE: dict[str, type[steps.Step]] = {
     "hang_up": steps.HangUpStep,
     "expect_hang_up": steps.ExpectHangUp,
     "expect_transfer": steps.ExpectTransfer,
