@@ -68,6 +68,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
             "[agents.a.intents.b]\nexamples = ['x']",
             "needs a reply, a tool, a transfer, hand_over or hang_up",
         ),
+        ("```toml\n[sip]\n```", "line 1: not valid TOML: invalid statement. Remove the ```"),
         ("\n[voice", "line 2: not valid TOML"),
         ("[agents.a]\nrecord = yes", "line 2: not valid TOML: invalid value. Write true or false"),
         ("[agents.a]\nnumbers = 0123", "line 2: not valid TOML: expected newline"),

@@ -11,6 +11,7 @@ from typing import Any
 from trunkline.common.errors import TrunklineError
 
 _HINTS = {
+    "^```": "Remove the ``` lines, which are Markdown's.",
     "^[^\"'#]*\xa0": "The line has a no-break space. Type an ordinary one.",
     r"=\s*(?i:yes|no|on|off|true|false)\s*(#.*)?$": "Write true or false in small letters, and "
     "text in quotes.",

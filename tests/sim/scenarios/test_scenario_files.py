@@ -80,6 +80,7 @@ def test_a_file_in_utf_16_is_refused_with_the_mend(loaded, encoding):
     ("text", "line", "cause"),
     [
         ("", 1, "the file is empty"),
+        ("```yaml\n- hang_up\n```", 1, "Remove any ``` lines"),
         ("name: x", 1, "'steps' is required"),
         ("steps:\n  - sey: hi", 2, "Did you mean 'say'?"),
         ("steps:\n  - say:hi", 2, "Put a space after the colon"),

@@ -21,6 +21,7 @@ _HINTS = {
     "could not find expected ':'": "Each key needs a colon and a space after it.",
     "block end": "Check the indentation. Quotes must enclose a whole value.",
     "alias": "Put text that starts with * in quotes.",
+    "'`'": "Remove any ``` lines, which are Markdown's, or put the text in quotes.",
     "cannot start any token": "Put the text in quotes.",
     "quoted scalar": "Check the quotes and the backslashes.",
 }
