@@ -8,10 +8,10 @@ from pathlib import Path
 import typer
 
 from trunkline.cli.output import Sheet
-from trunkline.sim.bench import media_cost as gateway_cost
-from trunkline.sim.bench.crowd import Findings, crowd_of, over_sip
+from trunkline.sim.bench import media_cost
+from trunkline.sim.bench.harness import own_gateway
+from trunkline.sim.bench.load_generator import LoadResult, generate_load, over_sip
 from trunkline.sim.bench.ramp import RampLimits, ramp, row_of
-from trunkline.sim.bench.servers import own_gateway
 from trunkline.sim.phones.dialler import dialler, parse_target
 
 
@@ -26,14 +26,14 @@ async def calls(
 ) -> None:
     if target:
         parse_target(target)
-    script = await gateway_cost.script_of(text)
+    script = await media_cost.script_of(text)
     async with contextlib.AsyncExitStack() as stack:
         uri = target or (await stack.enter_async_context(own_gateway(config))).uri
         connect = over_sip(await stack.enter_async_context(dialler(uri)), script)
 
-        async def measure(count: int) -> Findings:
-            async with crowd_of(count, connect) as crowd:
-                sheet.add(row_of(found := await crowd.observe(seconds)))
+        async def measure(count: int) -> LoadResult:
+            async with generate_load(count, connect) as generator:
+                sheet.add(row_of(found := await generator.observe(seconds)))
             return found
 
         sheet.describe({"target": uri, "each turn": text, "limits": str(limits)})
@@ -43,10 +43,10 @@ async def calls(
 
 
 async def media(sheet: Sheet, config: Path | None, levels: Sequence[int], seconds: float) -> None:
-    async with gateway_cost.media_bench(config) as bench:
-        sheet.describe(gateway_cost.METHOD)
+    async with media_cost.media_bench(config) as bench:
+        sheet.describe(media_cost.METHOD)
         for count in levels:
             row, found = await bench.level(count, seconds)
             sheet.add(row)
-            if found.strain:
-                typer.echo(f"The load generator was a bottleneck: {found.strain}.")
+            if found.overload:
+                typer.echo(f"The load generator was a bottleneck: {found.overload}.")

@@ -1,4 +1,4 @@
-"""`serve`, `gateway` and `worker`."""
+"""The commands that run servers: `serve`, `gateway` and `worker`."""
 
 import asyncio
 import contextlib
@@ -101,12 +101,8 @@ def worker(
     random_weights: RandomWeights = False,
 ) -> None:
     """Recognise and speak for the gateways that share its Redis."""
-    flags = {
-        "worker.listen": http,
-        "redis.url": redis,
-        "worker.random_weights": random_weights or None,
-    }
-    settings = _settings(config, flags)
+    flags = {"worker.listen": http, "redis.url": redis}
+    settings = _settings(config, {**flags, "worker.random_weights": random_weights or None})
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are all small
     from trunkline.inference.server.worker import Worker, open_port
 
@@ -124,13 +120,8 @@ def worker(
 def _gateway_settings(
     config: Path | None, sip: str | None, http: str | None, redis: str | None, data: Path | None
 ) -> Settings:
-    flags = {
-        "sip.listen": sip,
-        "http.listen": http,
-        "redis.url": redis,
-        "data.dir": data and data.absolute(),
-    }
-    return _settings(config, flags)
+    flags = {"sip.listen": sip, "http.listen": http, "redis.url": redis}
+    return _settings(config, {**flags, "data.dir": data and data.absolute()})
 
 
 def _settings(config: Path | None, flags: Mapping[str, object]) -> Settings:
@@ -161,8 +152,6 @@ def _announce(gateway: "Gateway") -> None:
 def _command() -> str:
     """How to run this program from the user's shell, which may not have its venv on PATH."""
     program = Path(sys.executable).with_name("trunkline")
-    return (
-        "trunkline"
-        if shutil.which("trunkline") or not program.exists()
-        else shlex.quote(str(program))
-    )
+    if shutil.which("trunkline") or not program.exists():
+        return "trunkline"
+    return shlex.quote(str(program))

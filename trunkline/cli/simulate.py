@@ -1,4 +1,4 @@
-"""`simulate` and `scenario`."""
+"""The commands for simulated callers: `call`, `simulate` and `scenario`."""
 
 import asyncio
 import dataclasses
@@ -9,6 +9,28 @@ import typer
 
 from trunkline.cli.options import JsonFile, Target
 from trunkline.cli.output import require_folder, save
+
+
+def call(
+    uri: Annotated[str, typer.Argument(help="Whom to call, such as sip:demo@127.0.0.1:5060.")],
+    say: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="What to say. Repeat it for more turns."),
+    ] = None,
+    play: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="WAV", help="What to play. Repeat it for more turns."),
+    ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="WAV", help="Where to save what was heard.")
+    ] = None,
+) -> None:
+    """Place one call, speak after the greeting, and report each answer."""
+    if say and play:
+        raise typer.BadParameter("Give either --say or --play.")
+    from trunkline.sim import one_call
+
+    asyncio.run(one_call.call(uri, say or [], play or [], record, typer.echo))
 
 
 def simulate(
@@ -30,21 +52,20 @@ def simulate(
     from rich.console import Console
 
     from trunkline.sim.phones.impairments import PRESETS
-    from trunkline.sim.scenarios import reports, running, scenario_files, terminal
+    from trunkline.sim.scenarios import reports, runner, scenario_files, terminal
 
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
-    scenarios = [
-        dataclasses.replace(
-            s, line=PRESETS[line] if line else s.line, seed=s.seed if seed is None else seed
-        )
-        for s in scenario_files.load_all(paths)
-    ]
-    called, console = running.CallTarget.of(target, phone), Console()
+    scenarios = scenario_files.load_all(paths)
+    if line is not None:
+        scenarios = [dataclasses.replace(each, line=PRESETS[line]) for each in scenarios]
+    if seed is not None:
+        scenarios = [dataclasses.replace(each, seed=seed) for each in scenarios]
+    called, console = runner.CallTarget.of(target, phone), Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
     require_folder(json_file, junit, html)
     with terminal.live(console, len(scenarios)) as progress:
-        run = asyncio.run(running.run_all(scenarios, called, jobs, progress))
+        run = asyncio.run(runner.run_all(scenarios, called, jobs, progress))
     terminal.summarise(console, [played.result for played in run])
     for path, write in files:
         if path:

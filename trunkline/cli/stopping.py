@@ -8,35 +8,32 @@ from typing import Any
 
 from trunkline.common.tasks import in_time
 
-Drain = Callable[[], Awaitable[None]]
-
 
 class Stopping:
+    """Runs a server until a signal stops it."""
+
     def __init__(self, drain_s: float) -> None:
         self._drain_s = drain_s
-        self._told: asyncio.Event | None = None  # until there is something to drain
+        self._terminated: asyncio.Event | None = None  # until there is something to drain
         self._leaving = False  # a signal must not cut the teardown short
 
-    async def wait(self, drain: Drain) -> None:
-        """Returns when the server should go."""
-        self._told = asyncio.Event()
-        await self._told.wait()
+    async def wait(self, drain: Callable[[], Awaitable[None]]) -> None:
+        """Waits for SIGTERM, and then for `drain`, up to the limit."""
+        self._terminated = asyncio.Event()
+        await self._terminated.wait()
         with contextlib.suppress(TimeoutError):
             await in_time(drain(), self._drain_s)
         self._leaving = True
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
-        asyncio.run(self._run(work))
+        with asyncio.Runner() as runner, contextlib.suppress(asyncio.CancelledError):
+            task = (loop := runner.get_loop()).create_task(work)
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, self._signalled, number, task)
+            loop.run_until_complete(task)
 
-    async def _run(self, work: Coroutine[Any, Any, None]) -> None:
-        def signalled(number: int) -> None:
-            if number == signal.SIGTERM and self._told and not self._told.is_set():
-                self._told.set()
-            elif not (task.cancelling() or self._leaving):
-                task.cancel()
-
-        task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, signalled, number)
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
+    def _signalled(self, number: int, task: asyncio.Task[None]) -> None:
+        if number == signal.SIGTERM and self._terminated and not self._terminated.is_set():
+            self._terminated.set()
+        elif not (task.cancelling() or self._leaving):
+            task.cancel()

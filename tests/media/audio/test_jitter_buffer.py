@@ -26,12 +26,7 @@ class Line:
     def __init__(self, arrivals, extra_ticks=30):
         """`arrivals` are (tick, packet)."""
         self.counts = Counter()
-        buffer = JitterBuffer(
-            8000,
-            lambda packet: LAW.decode(packet.payload),
-            lambda packet: len(packet.payload),
-            self.counts,
-        )
+        buffer = JitterBuffer(8000, lambda kind: LAW, self.counts)
         due = defaultdict(list)
         for tick, packet in arrivals:
             due[int(tick)].append(packet)
@@ -40,13 +35,13 @@ class Line:
             for packet in due[tick]:
                 buffer.push(packet)
             self.frames.append(buffer.pull())
-            self.delays_s.append(buffer.delay_s)
+            self.delays_s.append((buffer._target - buffer._least) / 8000)
         assert {len(frame) for frame in self.frames} == {160}
         self.pcm = np.concatenate(self.frames)
         self._bytes = self.pcm.tobytes()
 
     def tick_of(self, packet):
-        """When it was played, or None. Its start may have been blended with concealment."""
+        """When it was played, or None. Its start may have been blended with PLC."""
         at = self._bytes.find(LAW.decode(packet.payload)[40:].tobytes())
         return None if at < 0 else at // 320
 
@@ -82,7 +77,7 @@ def test_the_delay_shrinks_again_in_a_pause_without_losing_speech():
     assert (waits[50], waits[200], waits[599], waits[600]) == (0, 8, 8, 0)
 
 
-def test_a_lost_packet_is_concealed_and_moves_nothing():
+def test_a_lost_packet_is_filled_by_plc_and_moves_nothing():
     voice = to_pcm(tone(130, 2, level=0.3) + tone(390, 2, level=0.2))
     line = Line((n, packet) for n, packet in enumerate(packets(voice)) if n != 50)
     assert snr_db(line.frames[50], voice[8000:8160]) > 12

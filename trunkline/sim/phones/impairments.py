@@ -11,7 +11,7 @@ from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 
 @dataclass(frozen=True)
 class Impairments:
-    """`loss`, `reorder` and `duplicate` are shares of the packets."""
+    """The faults of a line. `loss`, `reorder` and `duplicate` are shares of the packets."""
 
     loss: float = 0
     burst: float = 1  # packets lost in a row, on average
@@ -22,10 +22,6 @@ class Impairments:
     noise_db: float | None = None  # against full scale
     echo_db: float | None = None  # against what the caller hears
     echo_delay_s: float = 0.15
-
-    @property
-    def harms_packets(self) -> bool:
-        return bool(self.loss or self.jitter_s or self.reorder or self.duplicate)
 
     @property
     def frame_s(self) -> float:
@@ -45,7 +41,7 @@ PRESETS = {
 
 
 class LossModel:
-    """Loss follows Gilbert's model: the line is either up or down, and may change each packet."""
+    """Loses, delays and repeats packets. Loss follows Gilbert's model of a line up or down."""
 
     def __init__(self, line: Impairments, seed: int) -> None:
         self._line, self._random, self._down = line, random.Random(seed), False
