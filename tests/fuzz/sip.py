@@ -8,7 +8,6 @@ or an earlier one, and `$proof` for the right answer to our last challenge.
 import functools
 import os
 import random
-from collections import Counter
 from unittest import mock
 
 import msgspec
@@ -54,7 +53,7 @@ class Stage:
         self.network.names["pbx.example"] = [PEER.host, GUARDED.host]
         self.agent = UserAgent(self.clock, self.network)
         self.agent.admit = TrunkAdmission(
-            _trunks(), Address("192.0.2.1", 5060), self.clock, Counter()
+            _trunks(), Address("192.0.2.1", 5060), self.clock, lambda reason: None
         ).admit
         self.agent.on_call = self._called
         self.hop, self.framer = Hop("udp", PEER), Framer()
@@ -90,7 +89,7 @@ class Stage:
         if letter == "h":
             call.hang_up()
         elif letter == "k":
-            call.press("5")
+            call.send_dtmf("5")
         elif letter == "t" and call.confirmed and not call.ended:
             self.outcomes.append(outcomes := [])
             call.refer("sip:200@pbx.example", {}, 30, outcomes.append)

@@ -11,9 +11,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from trunkline.gateway.calls.switchboard import Switchboard
-from trunkline.gateway.fleet.redis_sync import RedisSync
+from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_events import CallEvent
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.webhooks import Webhook
+from trunkline.gateway.workers.worker_pool import WorkerPool
 from trunkline.media import control
 
 _DELAYS_S = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
@@ -23,8 +26,16 @@ _RESULTS = ("delivered", "failed", "expired")
 
 
 class Metrics(Collector):
-    def __init__(self, switchboard: Switchboard, member: RedisSync) -> None:
-        self._switchboard, self._member, self._stalls = switchboard, member, 0
+    def __init__(
+        self,
+        switchboard: Switchboard,
+        pool: WorkerPool,
+        store: CallStore,
+        presence: Presence,
+        webhooks: Sequence[Webhook],
+    ) -> None:
+        self._switchboard, self._pool, self._store = switchboard, pool, store
+        self._presence, self._webhooks, self._stalls = presence, webhooks, 0
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -42,45 +53,40 @@ class Metrics(Collector):
             buckets=_LATENESS_S,
             registry=registry,
         )
-        switchboard.plant.sessions.followers.append(self._follow)
-        switchboard.plant.media.on_pulse = self._pulse
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        board, plant = self._switchboard, self._switchboard.plant
+        board, pool = self._switchboard, self._pool
         live = Counter(dict.fromkeys(get_args(call_record.LineKind), 0))
-        live.update(call.record.line for call, _ in board.calls.values())
-        rooms = {link.welcome.worker: link.room for link in plant.pool.links.values()}
+        live.update(call.record.line for call in board.calls.values())
+        rooms = {link.welcome.worker: link.room for link in pool.links.values()}
         ended = {"caller_hangup": 0, "no_room": 0, call_record.LOST: 0, **board.endings}
-        deliveries = {
-            (hook.name, result): hook.results[result]
-            for hook in self._member.webhooks
-            for result in _RESULTS
-        }
+        deliveries = {(h.name, kind): h.results[kind] for h in self._webhooks for kind in _RESULTS}
         yield _family("calls_live", "Calls on this gateway", live, ["line"])
         yield _family("calls_ended_total", "Calls that ended or were refused", ended, ["reason"])
         yield _family("playout_stalls_total", "Times that speech ran dry", self._stalls)
         yield _family("worker_headroom_calls", "Calls that it has room for", rooms, ["worker"])
-        yield _family("worker_moves_total", "Calls moved to another worker", plant.pool.moves)
-        yield _family("redis_up", "1 while Redis takes what we write", self._member.redis_up)
+        yield _family("worker_moves_total", "Calls moved to another worker", pool.moves)
+        yield _family("redis_up", "1 while Redis takes what we write", self._presence.connected)
         yield _family("draining", "1 once it has been told to stop", not board.open)
         yield _family("webhook_deliveries_total", "Attempts", deliveries, ["webhook", "result"])
-        yield _family("unsaved_records", "That the disk has refused", len(plant.sessions.unsaved))
+        yield _family("unsaved_records", "That the disk has refused", len(self._store.unsaved))
         yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
 
-    def _follow(self, event: CallEvent) -> None:
+    def observe_event(self, event: CallEvent) -> None:
         if event.record.end_reason == call_record.LOST:
-            self._switchboard.endings[call_record.LOST] += event.type == "call.ended"
+            if event.type == "call.ended":
+                self._switchboard.count_ending(call_record.LOST)
         elif event.type == "call.turn" and (turn := event.record.turns[event.number]).delay:
             parts = turn.delay_s or 0, *msgspec.structs.astuple(turn.delay)
             for histogram, seconds in zip(self._delays, parts, strict=True):
                 histogram.observe(seconds)
 
-    def _pulse(self, pulse: control.MediaHeartbeat) -> None:
-        self._stalls += pulse.stalls
-        for seconds in pulse.lateness_s:
+    def observe_media(self, heartbeat: control.MediaHeartbeat) -> None:
+        self._stalls += heartbeat.stalls
+        for seconds in heartbeat.lateness_s:
             self._lateness.observe(seconds)
 
 

@@ -6,30 +6,42 @@ import socket
 from collections.abc import AsyncIterator
 
 from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.persona import Persona
 from trunkline.common.http import reachable_at, serve_http
 from trunkline.common.network import Address, allow_many_sockets, listen
 from trunkline.common.tasks import background
 from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
+from trunkline.gateway.calls.apologies import Apologies
+from trunkline.gateway.calls.phone_call import PhoneCall
+from trunkline.gateway.calls.record_writer import RecordWriter
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.calls.transfer import Transfers
+from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
 from trunkline.gateway.fleet.redis_sync import RedisSync
-from trunkline.gateway.fleet.webhooks import Webhook
+from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
+from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.ice_servers import IceServers
+from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.legs.twilio_acceptor import TwilioAcceptor
 from trunkline.gateway.media_pool.media_line import media_processes
-from trunkline.gateway.plant import Plant
+from trunkline.gateway.metrics import Metrics
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.journal import Journal
+from trunkline.gateway.records.outbox import Outbox
+from trunkline.gateway.records.webhooks import Webhook
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.tidying import keep_tidy
 from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.monitor import monitoring
+from trunkline.gateway.workers.call_speech import CallSpeech
 from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
 from trunkline.settings import Settings, token
 
@@ -51,15 +63,15 @@ class Gateway:
             AudioSocketAcceptor(settings.audiosocket) if settings.audiosocket else None
         )
         twilio = TwilioAcceptor(settings.twilio) if settings.twilio else None
-        self._doors = [door for door in (twilio, self._audiosocket) if door]
+        self._acceptors = [each for each in (twilio, self._audiosocket) if each]
         self._archive = Archive(settings.data.dir)
         self.directory = AgentDirectory(settings)
         if tls := self._sockets.tls:
             log.info("SIP over TLS is on %s", Address.of(tls.getsockname()))
         if not (self.sip.loopback or settings.trunks):
             log.warning("Off loopback only trunks may call, and there is none. Add [trunks.NAME].")
-        for door in self._doors:
-            log.info("%s is on %s", door.name, door.address)
+        for acceptor in self._acceptors:
+            log.info("%s is on %s", acceptor.name, acceptor.address)
         allow_many_sockets()
 
     @contextlib.asynccontextmanager
@@ -69,43 +81,57 @@ class Gateway:
             redis = await registry.connect(redis_url)
             stack.push_async_callback(redis.aclose)
             await enter(self.directory.running())
-            needs = {
-                DUPLEX if p.settings.duplex else CASCADE for p in self.directory.personas.values()
-            }
-            pool, sessions = WorkerPool(redis, self._worker_token, needs), CallStore(self._archive)
-            trunks = list(self._plan.trunks.values())
+            personas = self.directory.personas.values()
+            needs = {DUPLEX if each.settings.duplex else CASCADE for each in personas}
+            self.pool = pool = WorkerPool(redis, self._worker_token, needs)
+
+            # Records, and what the fleet shares of them
+            store, trunks = CallStore(self._archive), list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
             presence = Presence(redis, new_name(), f"http://{address}")
-            fleet = RedisSync(redis, presence, sessions, trunks, self._webhooks)
+            mirror, limits = (
+                Mirror(redis, store, presence.name),
+                TrunkLimits(redis, presence, trunks),
+            )
+            outboxes = [Outbox(redis, each.name, each.settings) for each in self._webhooks]
+            store.followers += [outbox.add for outbox in outboxes]
             peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
-            await enter(
-                Journal(settings.data.dir, presence.name, sessions, fleet.outboxes).running()
-            )
-            await enter(fleet.running())
-            chores = sessions.keep_saving(), sessions.keep_purging(settings.data.keep_days)
+            await enter(Journal(settings.data.dir, presence.name, store, outboxes).running())
+            sync = RedisSync(redis, presence, mirror, limits, outboxes, self._webhooks)
+            await enter(sync.running())
+            chores = store.keep_saving(), store.keep_purging(settings.data.keep_days)
             await enter(background(pool.run(), *chores))
-            media = await enter(
-                media_processes(
-                    settings.media, self.sip.host, settings.webrtc.processes, settings.log.format
-                )
-            )
 
-            transport = SipTransport(self._sockets)
-            plant = Plant(
-                transport, self._plan, pool, media, sessions, fleet, settings.sip.max_call_s
-            )
-            switchboard, sip = Switchboard(self.directory, plant), transport.agent
-            gate = TrunkAdmission(trunks, self.sip, sip.clock, switchboard.endings)
-            sip.admit, sip.on_call, sip.available = (
-                gate.admit,
-                switchboard.take,
-                switchboard.available,
-            )
-            transport.streams.is_known = gate.knows
+            # Calls
+            media = await enter(media_processes(settings, self.sip.host))
+            transport, apologies = SipTransport(self._sockets), Apologies()
+            sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
+
+            def new_call(leg: Leg, persona: Persona) -> PhoneCall:
+                speech = CallSpeech(pool, persona.settings.duplex)
+                writer = RecordWriter(leg, persona.name, presence.name, store)
+                transfers = Transfers(leg, speech, sip, media, writer.note_transfer)
+                return PhoneCall(
+                    leg, persona, speech, writer, transfers, media, apologies, max_call_s
+                )
+
+            board = Switchboard(self.directory, pool, sip, new_call)
+            metrics = Metrics(board, pool, store, presence, self._webhooks)
+            store.followers.append(metrics.observe_event)
+            media.on_heartbeat = metrics.observe_media
+
+            # The ways in
+            agent = transport.agent
+            admission = TrunkAdmission(trunks, self.sip, agent.clock, board.count_ending)
+            agent.admit, transport.streams.is_known = admission.admit, admission.knows
+            agent.on_call, agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))
-            app = build_app(switchboard, peers, self._access, self._ice_servers, self._audiosocket)
+            records = CallFinder(store, presence, mirror, peers), peers, self._archive
+            lines = self._ice_servers, self._audiosocket
+            app = build_app(self._access, board, pool, sip, media, *records, metrics, *lines)
             await enter(serve_http(app, self._http_socket))
-            await enter(background(keep_tidy(), *(door.run(switchboard) for door in self._doors)))
-            stack.push_async_callback(switchboard.close)
-            yield switchboard
+            accepting = (a.run(board.take_stream, board.count_ending) for a in self._acceptors)
+            await enter(background(keep_tidy(), *accepting))
+            stack.push_async_callback(board.close)
+            yield board

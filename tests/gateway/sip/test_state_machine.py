@@ -147,7 +147,7 @@ class Calls(RuleBasedStateMachine):
     def press(self, pick):
         end = (talking := self._talking())[pick % len(talking)]
         end.keys_sent += 1
-        end.session.press("7")
+        end.session.send_dtmf("7")
 
     @precondition(_talking)
     @rule(pick=PICK, status=st.sampled_from([None, "180 Ringing", "200 OK", "486 Busy Here"]))

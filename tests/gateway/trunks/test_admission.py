@@ -1,5 +1,3 @@
-from collections import Counter
-
 import pytest
 
 from trunkline.common.network import Address
@@ -16,7 +14,7 @@ def guard(peer, trunks):
     def guard(bound="0.0.0.0", **tables):
         made = trunks(**tables)
         peer.agent.admit = TrunkAdmission(
-            list(made.values()), Address(bound, 5060), peer.clock, Counter()
+            list(made.values()), Address(bound, 5060), peer.clock, lambda reason: None
         ).admit
         return made
 

@@ -24,40 +24,40 @@ class Link(WorkerLink):
 
 
 @contextlib.asynccontextmanager
-async def booked():
+async def leased():
     pool = WorkerPool(None)
     pool.links = {name: Link(name) for name in "ab"}
-    booking = CallSpeech(pool)
-    assert await booking.open() and booking.worker == "a"
-    async with background(booking.keep(lambda: None)):
-        yield booking, *pool.links.values()
+    speech = CallSpeech(pool)
+    assert await speech.open() and speech.worker == "a"
+    async with background(speech.fail_over(lambda worker: None)):
+        yield speech, *pool.links.values()
 
 
 @instantly
 async def test_slowness_that_follows_a_call_about_moves_it_only_once_in_a_while():
-    async with booked() as (booking, a, b):
+    async with leased() as (speech, a, b):
         a.beat(slow=True)
         await asyncio.sleep(1)
-        assert (booking.worker, a.leases) == ("b", 0)
+        assert (speech.worker, a.leases) == ("b", 0)
         a.beat(slow=False)
         b.beat(slow=True)
         await asyncio.sleep(25)
-        assert booking.worker == "b"
+        assert speech.worker == "b"
         await asyncio.sleep(10)
-        assert booking.worker == "a"
+        assert speech.worker == "a"
         b.beat(slow=False)
         a.note("lost")
         await asyncio.sleep(1)
-        assert booking.worker == "b"
+        assert speech.worker == "b"
 
 
 @instantly
 async def test_a_slow_worker_is_no_better_than_another_but_is_better_than_none():
-    async with booked() as (booking, a, b):
+    async with leased() as (speech, a, b):
         b.beat(slow=True)
         a.beat(slow=True)
         await asyncio.sleep(3)
-        assert booking.worker == "a"
+        assert speech.worker == "a"
         a.note("lost")
         await asyncio.sleep(3)
-        assert booking.worker == "b" and not booking.closed.is_set()
+        assert speech.worker == "b" and not speech.closed.is_set()

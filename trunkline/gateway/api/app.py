@@ -1,5 +1,6 @@
 """Puts the routes together, each behind its guard."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
@@ -8,17 +9,23 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from trunkline.agent.directory import AgentDirectory
 from trunkline.gateway import console
-from trunkline.gateway.api import call_routes
-from trunkline.gateway.api import webrtc_routes as webrtc
+from trunkline.gateway.api import call_routes, webrtc_routes
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
+from trunkline.gateway.legs.sip_leg import SipLegFactory
+from trunkline.gateway.media_pool.media_line import MediaPool
 from trunkline.gateway.metrics import Metrics
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.trunks.dial_plan import DialPlan
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 _MAX_BODY_BYTES = 2**17
 _PREFLIGHT = {
@@ -28,30 +35,36 @@ _PREFLIGHT = {
 
 
 def build_app(
-    switchboard: Switchboard,
-    peers: Peers,
     access: Access,
+    switchboard: Switchboard,
+    pool: WorkerPool,
+    sip: SipLegFactory,
+    media: MediaPool,
+    finder: CallFinder,
+    peers: Peers,
+    archive: Archive,
+    metrics: Metrics,
     ice_servers: IceServers,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
-    app.include_router(_health(switchboard))
+    app.include_router(_health(switchboard, metrics, sip.transport.agent.dropped))
     for router in (
-        _plant(switchboard),
-        call_routes.routes(switchboard, peers),
+        _inventory(pool, sip.plan, switchboard.directory),
+        call_routes.routes(switchboard, sip, finder, peers, archive),
         _tickets(audiosocket),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
-    app.include_router(webrtc.routes(switchboard, access, ice_servers))
+    app.include_router(webrtc_routes.routes(switchboard, access, ice_servers, media))
     app.include_router(console.routes())
     return app
 
 
 async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
     """A body is read before the token is looked at, so its size is checked first."""
-    shared, headers = request.url.path in webrtc.CROSS_ORIGIN, request.headers
+    shared, headers = request.url.path in webrtc_routes.CROSS_ORIGIN, request.headers
     if "transfer-encoding" in headers:
         response = as_json({"detail": "Send a Content-Length."}, 411)
     elif int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
@@ -73,9 +86,8 @@ async def _invalid(request: Request, invalid: RequestValidationError) -> Respons
     return as_json({"detail": " ".join(faults).encode(errors="replace").decode()}, 422)
 
 
-def _health(switchboard: Switchboard) -> APIRouter:
-    router, plant = APIRouter(), switchboard.plant
-    metrics = Metrics(switchboard, plant.fleet)
+def _health(switchboard: Switchboard, metrics: Metrics, dropped: Counter[str]) -> APIRouter:
+    router = APIRouter()
 
     @router.get("/metrics")
     async def prometheus() -> Response:
@@ -83,22 +95,18 @@ def _health(switchboard: Switchboard) -> APIRouter:
 
     @router.get("/healthz")
     async def healthz() -> Response:
-        dropped = dict(plant.transport.agent.dropped)
-        return as_json({"status": "ok", "dropped": dropped, "ended": dict(switchboard.endings)})
+        return as_json({"status": "ok", "dropped": dropped, "ended": switchboard.endings})
 
     @router.get("/readyz")
     async def readyz() -> Response:
-        if not switchboard.open:
-            return as_json({"status": "stopping"}, 503)
-        if not (plant.pool.has_room() or switchboard.overflows):
-            return as_json({"status": "no_room" if plant.pool.has_workers() else "no_worker"}, 503)
-        return as_json({"status": "ready"})
+        status = switchboard.status
+        return as_json({"status": status}, 200 if status == "ready" else 503)
 
     return router
 
 
-def _plant(switchboard: Switchboard) -> APIRouter:
-    router, pool = APIRouter(), switchboard.plant.pool
+def _inventory(pool: WorkerPool, plan: DialPlan, directory: AgentDirectory) -> APIRouter:
+    router = APIRouter()
 
     @router.get("/workers")
     async def workers() -> Response:
@@ -106,20 +114,20 @@ def _plant(switchboard: Switchboard) -> APIRouter:
 
     @router.get("/trunks")
     async def trunks() -> Response:
-        return as_json({"trunks": [t.summary() for t in switchboard.plant.plan.trunks.values()]})
+        return as_json({"trunks": [t.summary() for t in plan.trunks.values()]})
 
     @router.get("/agents")
     async def agents() -> Response:
         listed = [
             {"name": name, "numbers": p.settings.numbers, "transfers": list(p.settings.transfers)}
-            for name, p in switchboard.directory.personas.items()
+            for name, p in directory.personas.items()
         ]
         return as_json({"agents": listed})
 
     return router
 
 
-def _tickets(door: AudioSocketAcceptor | None) -> APIRouter:
+def _tickets(acceptor: AudioSocketAcceptor | None) -> APIRouter:
     router = APIRouter()
 
     @router.post("/audiosocket/tickets")
@@ -128,8 +136,8 @@ def _tickets(door: AudioSocketAcceptor | None) -> APIRouter:
         to: Annotated[str, Form(max_length=100)] = "",
     ) -> Response:
         """A form in and plain text out, which is what a dialplan's CURL can do."""
-        if not door:
+        if not acceptor:
             raise HTTPException(404, "AudioSocket is off. Set audiosocket.listen.")
-        return PlainTextResponse(str(door.expect(Parties(caller, to))), 201)
+        return PlainTextResponse(str(acceptor.expect(Parties(caller, to))), 201)
 
     return router

@@ -15,8 +15,9 @@ from trunkline.gateway.api.helpers import Headers, as_json, persona_named
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import HEADER, Peers
-from trunkline.gateway.plant import TrunkFullError
-from trunkline.gateway.records import call_record
+from trunkline.gateway.legs.sip_leg import SipLegFactory, TrunkFullError
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_record import ID, Record
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
 _STATUS = {BadAddressError: 422, ForbiddenError: 403, TrunkFullError: 503}
@@ -24,7 +25,7 @@ _HANG_UP_S, _TRANSFER_S = 15, 900
 _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 
 
-class Order(pydantic.BaseModel, extra="forbid"):
+class DialRequest(pydantic.BaseModel, extra="forbid"):
     to: str = Field(max_length=400)
     caller_id: str | None = Field(None, alias="from", max_length=100)
     agent: str | None = None
@@ -34,15 +35,16 @@ class Order(pydantic.BaseModel, extra="forbid"):
     wait: bool = False
 
 
-class TransferOrder(pydantic.BaseModel, extra="forbid"):
+class TransferRequest(pydantic.BaseModel, extra="forbid"):
     to: str = Field(max_length=400)
     warm: bool | None = None
     summary: str = Field("", max_length=1000)
 
 
-def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
-    router, sessions = APIRouter(prefix="/calls"), switchboard.plant.sessions
-    finder = CallFinder(sessions, switchboard.plant.fleet, peers)
+def routes(
+    switchboard: Switchboard, sip: SipLegFactory, finder: CallFinder, peers: Peers, archive: Archive
+) -> APIRouter:
+    router = APIRouter(prefix="/calls")
 
     async def from_a_peer(request: Request) -> bool:
         if request.headers.get(HEADER, peers.name) != peers.name:
@@ -51,17 +53,13 @@ def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
 
     Alone = Annotated[bool, Depends(from_a_peer)]
 
-    async def found(call_id: str, alone: bool) -> call_record.Record:
+    async def found(call_id: str, alone: bool) -> Record:
         if not (record := await finder.get(call_id, alone)):
             raise HTTPException(404, "There is no call with this id.")
         return record
 
     async def relay(
-        record: call_record.Record,
-        method: str,
-        tail: str,
-        wait_s: float,
-        body: Mapping[str, object],
+        record: Record, method: str, tail: str, wait_s: float, body: Mapping[str, object]
     ) -> Response:
         path = f"/v1/calls/{record.id}{tail}"
         if answer := await peers.ask(record.gateway, method, path, wait_s=wait_s, json=body):
@@ -75,7 +73,7 @@ def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
     @router.get("")
     async def calls(
         alone: Alone,
-        cursor: Annotated[str | None, Query(pattern=f"^{call_record.ID.pattern}$")] = None,
+        cursor: Annotated[str | None, Query(pattern=f"^{ID.pattern}$")] = None,
         limit: Annotated[int, Query(ge=1, le=500)] = 50,
         state: Literal["live", "ended"] | None = None,
         brief: bool = False,
@@ -91,7 +89,7 @@ def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
         record = await found(call_id, alone)
         if record.recorded and record.state != "ended":
             raise HTTPException(409, "The call is still being recorded.")
-        if (path := sessions.archive.recording(record.id)).is_file():
+        if (path := archive.recording(record.id)).is_file():
             return FileResponse(path, media_type="audio/wav")
         part = {"Range": wanted} if (wanted := request.headers.get("range", "")).isascii() else {}
         names = sorted(peers.names, key=lambda name: name != record.gateway)
@@ -109,35 +107,35 @@ def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
         raise HTTPException(404, "No gateway that is running has a recording of the call.")
 
     @router.post("")
-    async def place(order: Order) -> Response:
-        persona, plant = persona_named(switchboard, order.agent), switchboard.plant
+    async def place(body: DialRequest) -> Response:
+        persona = persona_named(switchboard.directory, body.agent)
         if not switchboard.open:
             raise HTTPException(503, "The gateway is stopping.")
         try:
-            invitation = plant.plan.invitation(
-                order.to, trunk=order.trunk, caller_id=order.caller_id, headers=order.headers
+            invitation = sip.plan.invitation(
+                body.to, trunk=body.trunk, caller_id=body.caller_id, headers=body.headers
             )
-            call = switchboard.start(plant.new_leg(invitation, order.ring_s), persona)
+            call = switchboard.start(sip.outbound(invitation, body.ring_s), persona)
         except (BadAddressError, ForbiddenError, TrunkFullError) as error:
             raise HTTPException(_STATUS[type(error)], f"Cannot dial: {error}.") from None
         await first_of(call.published.wait(), call.saved.wait())
         if not call.published.is_set():
             raise HTTPException(503, f"Cannot dial: {call.record.end_reason}.")
-        if order.wait:
+        if body.wait:
             await call.leg.settled.wait()
             if call.leg.over.is_set():
                 await call.saved.wait()
         return as_json(call.record, 201)
 
     @router.post("/{call_id}/transfer")
-    async def transfer(call_id: str, order: TransferOrder, alone: Alone) -> Response:
-        call, _ = switchboard.calls.get(call_id, (None, None))
+    async def transfer(call_id: str, body: TransferRequest, alone: Alone) -> Response:
+        call = switchboard.calls.get(call_id)
         if not call and (record := await found(call_id, alone)).state != "ended":
-            return await relay(record, "POST", "/transfer", _TRANSFER_S, order.model_dump())
+            return await relay(record, "POST", "/transfer", _TRANSFER_S, body.model_dump())
         if not call or call.leg.ending:
             raise HTTPException(409, "The call has ended.")
         try:
-            await call.transfer(order.to, order.summary, order.warm)
+            await call.transfer(body.to, body.summary, body.warm)
         except (BadAddressError, ForbiddenError) as error:
             raise HTTPException(_STATUS[type(error)], f"Cannot transfer: {error}.") from None
         except TransferError as error:
@@ -146,8 +144,7 @@ def routes(switchboard: Switchboard, peers: Peers) -> APIRouter:
 
     @router.delete("/{call_id}")
     async def hang_up(call_id: str, alone: Alone) -> Response:
-        call, _ = switchboard.calls.get(call_id, (None, None))
-        if call:
+        if call := switchboard.calls.get(call_id):
             call.end("api_hangup")
             await call.saved.wait()
         if (record := await found(call_id, alone)).state != "ended":

@@ -7,9 +7,9 @@ import msgspec
 from fastapi import HTTPException, Response
 from pydantic import AfterValidator
 
+from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.common.sip_headers import checked
-from trunkline.gateway.calls.switchboard import Switchboard
 
 Headers = Annotated[dict[str, str], AfterValidator(checked)]
 
@@ -18,9 +18,9 @@ def as_json(body: object, status: int = 200, headers: Mapping[str, str] | None =
     return Response(msgspec.json.encode(body), status, headers, "application/json")
 
 
-def persona_named(switchboard: Switchboard, name: str | None) -> Persona:
+def persona_named(directory: AgentDirectory, name: str | None) -> Persona:
     """The first one, without a name."""
-    personas = switchboard.directory.personas
+    personas = directory.personas
     if not (persona := personas.get(name or next(iter(personas)))):
         raise HTTPException(422, f"There is no such agent. There are: {', '.join(personas)}.")
     return persona

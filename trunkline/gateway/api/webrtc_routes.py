@@ -15,6 +15,7 @@ from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
+from trunkline.gateway.media_pool.media_line import MediaPool
 
 CROSS_ORIGIN = ("/v1/webrtc/config", "/v1/webrtc/offer")
 """Other sites' pages may use these, with a call token."""
@@ -34,14 +35,16 @@ class OfferRequest(pydantic.BaseModel, extra="forbid"):
     agent: str | None = None
 
 
-class TokenOrder(pydantic.BaseModel, extra="forbid"):
+class TokenRequest(pydantic.BaseModel, extra="forbid"):
     agent: str | None = None
     caller: str = Field(_CALLER, alias="from", min_length=1, max_length=100)
     headers: Headers = {}
     ttl_s: int = Field(60, ge=1, le=3600)
 
 
-def routes(switchboard: Switchboard, access: Access, servers: IceServers) -> APIRouter:
+def routes(
+    switchboard: Switchboard, access: Access, servers: IceServers, media: MediaPool
+) -> APIRouter:
     router, tokens = APIRouter(prefix="/v1/webrtc"), Tokens(access.token)
     calling: dict[str, WebRtcLeg] = {}  # by token
 
@@ -55,16 +58,14 @@ def routes(switchboard: Switchboard, access: Access, servers: IceServers) -> API
         return grant
 
     @router.post("/tokens", dependencies=[Depends(access)])
-    async def token(order: TokenOrder) -> Response:
-        agent = persona_named(switchboard, order.agent).name
-        switchboard.plant.media.expect_browsers()
-        return as_json(
-            {"token": tokens.issue(agent, order.caller, order.headers, order.ttl_s)}, 201
-        )
+    async def token(body: TokenRequest) -> Response:
+        agent = persona_named(switchboard.directory, body.agent).name
+        media.expect_browsers()
+        return as_json({"token": tokens.issue(agent, body.caller, body.headers, body.ttl_s)}, 201)
 
     @router.get("/config", dependencies=[Depends(granted)])
     async def config() -> Response:
-        switchboard.plant.media.expect_browsers()
+        media.expect_browsers()
         policy = "relay" if servers.relay_only else "all"
         return as_json({"iceServers": servers.current(), "iceTransportPolicy": policy})
 
@@ -74,7 +75,7 @@ def routes(switchboard: Switchboard, access: Access, servers: IceServers) -> API
     ) -> Response:
         if grant and body.agent not in (None, grant.agent):
             raise HTTPException(403, "The call token is for another agent.")
-        persona = persona_named(switchboard, grant.agent if grant else body.agent)
+        persona = persona_named(switchboard.directory, grant.agent if grant else body.agent)
         for spent in [jti for jti, leg in calling.items() if leg.ending]:
             del calling[spent]
         if grant and grant.jti in calling:

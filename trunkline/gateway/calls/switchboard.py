@@ -3,82 +3,103 @@
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
+from trunkline.common.tasks import until_empty
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.legs.base import Leg
-from trunkline.gateway.legs.sip_leg import SipLeg
-from trunkline.gateway.plant import Plant
+from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.sip.sessions.inbound import Inbound
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 log = logging.getLogger(__name__)
 
 
 class Switchboard:
-    def __init__(self, directory: AgentDirectory, plant: Plant) -> None:
+    """A gateway's live calls, and the count of how calls have ended or been refused."""
+
+    def __init__(
+        self,
+        directory: AgentDirectory,
+        pool: WorkerPool,
+        sip: SipLegFactory,
+        new_call: Callable[[Leg, Persona], PhoneCall],
+    ) -> None:
+        self.calls: dict[str, PhoneCall] = {}
         self.endings: Counter[str] = Counter()
         self.open = True
-        self.directory, self.plant = directory, plant
-        self.calls: dict[str, tuple[PhoneCall, asyncio.Task[None]]] = {}
-
-    def available(self) -> bool:
-        return self.open and (self.overflows or self.plant.pool.has_workers())
+        self.directory, self._pool, self._sip, self._new_call = directory, pool, sip, new_call
+        self._tasks: set[asyncio.Task[None]] = set()
 
     @property
-    def overflows(self) -> bool:
-        """Whether a call is of use even with no worker."""
-        return any(each.settings.overflow for each in self.directory.personas.values())
+    def status(self) -> str:
+        """Either "ready", or why a call would be refused. An overflow needs no worker."""
+        if not self.open:
+            return "stopping"
+        overflows = any(each.settings.overflow for each in self.directory.personas.values())
+        return "ready" if overflows or self._pool.has_room() else self._pool.shortage
 
-    def take(self, sip: Inbound) -> None:
-        trunk, numbers = self.plant.plan.trunks.get(sip.profile.trunk), sip.numbers
+    def available(self) -> bool:
+        """Whether OPTIONS gets a 200, as it does while the workers are merely full."""
+        return self.status in ("ready", "no_room")
+
+    def count_ending(self, reason: str) -> None:
+        self.endings[reason] += 1
+
+    def take_sip(self, session: Inbound) -> None:
+        trunk, numbers = self._sip.plan.trunks.get(session.profile.trunk), session.numbers
         if trunk:
             numbers = [each for n in numbers for each in (trunk.international(n), n)]
         if not self.open:
-            sip.refuse(503)
-        elif not (persona := self.agent_for(*numbers)):
-            sip.refuse(404)
+            session.refuse(503)
+        elif not (persona := self._agent_for(*numbers)):
+            session.refuse(404)
         elif trunk and not trunk.has_room:
-            self.endings["trunk_full"] += 1
-            sip.refuse(503)
+            self.count_ending("trunk_full")
+            session.refuse(503)
         else:
-            self.start(SipLeg(sip, trunk, self.plant.transport.locator), persona)
+            self.start(self._sip.inbound(session), persona)
 
-    def agent_for(self, *numbers: str) -> Persona | None:
-        if not (persona := self.directory.find(*numbers)):
-            self.endings["unknown_number"] += 1
-            tried, known = list(dict.fromkeys(numbers)), ", ".join(self.directory.numbers)
-            log.info("Refused a call to %.200r. Agents answer to %s", tried, known)
-        return persona
+    async def take_stream(self, leg: Leg) -> None:
+        """Serves a call that came on a socket, and returns when it has ended."""
+        if persona := self._agent_for(leg.parties.callee):
+            await self.start(leg, persona).saved.wait()
+
+    def start(self, leg: Leg, persona: Persona) -> PhoneCall:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            del self.calls[call.record.id]
+            self.count_ending(call.record.end_reason or "error")
+
+        call = self._new_call(leg, persona)
+        if not self.open:
+            call.end("shutdown")
+        self.calls[call.record.id] = call
+        self._tasks.add(task := asyncio.create_task(call.run()))
+        task.add_done_callback(finished)
+        return call
 
     async def drain(self) -> None:
         """Takes no more calls, and returns when the last has ended."""
-        self.open = False
-        log.info(
-            "Stopping once %d calls have ended. Another signal ends them now.", len(self.calls)
-        )
-        for trunk in self.plant.plan.trunks.values():
+        self.open, count = False, len(self.calls)
+        log.info("Stopping once %d calls have ended. Another signal ends them now.", count)
+        for trunk in self._sip.plan.trunks.values():
             if trunk.registration:
                 trunk.registration.stop(lambda: None)
-        while self.calls:
-            await asyncio.wait([task for _, task in self.calls.values()])
+        await until_empty(self._tasks)
 
     async def close(self) -> None:
         """Hangs up every call, and waits for their records."""
         self.open = False
-        for call, _ in self.calls.values():
+        for call in self.calls.values():
             call.end("shutdown")
-        await asyncio.gather(*(task for _, task in self.calls.values()))
+        await asyncio.gather(*self._tasks)
 
-    def start(self, leg: Leg, persona: Persona) -> PhoneCall:
-        def finished(task: asyncio.Task[None]) -> None:
-            del self.calls[call.record.id]
-            self.endings[call.record.end_reason or "error"] += 1
-
-        call = PhoneCall(leg, persona, self.plant)
-        if not self.open:
-            call.end("shutdown")
-        task = asyncio.create_task(call.run())
-        task.add_done_callback(finished)
-        self.calls[call.record.id] = (call, task)
-        return call
+    def _agent_for(self, *numbers: str) -> Persona | None:
+        if not (persona := self.directory.find(*numbers)):
+            self.count_ending("unknown_number")
+            tried, known = list(dict.fromkeys(numbers)), ", ".join(self.directory.numbers)
+            log.info("Refused a call to %.200r. Agents answer to %s", tried, known)
+        return persona

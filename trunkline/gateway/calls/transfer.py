@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from trunkline.agent.api import TransferError
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.persona import Persona
 from trunkline.common.tasks import background, first_of, in_time
+from trunkline.common.text import printable
 from trunkline.gateway.legs.base import Leg
-from trunkline.gateway.legs.sip_leg import SipLeg
-from trunkline.gateway.media_pool.media_line import MediaLine, NoLineError
-from trunkline.gateway.plant import Plant, TrunkFullError
-from trunkline.gateway.records import call_record
-from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
+from trunkline.gateway.legs.sip_leg import OutboundSipLeg, SipLegFactory, TrunkFullError
+from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
+from trunkline.gateway.records.call_record import TransferAttempt, now
+from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.trunks.dial_plan import ForbiddenError
 from trunkline.gateway.workers.call_speech import CallSpeech
@@ -26,35 +26,41 @@ from trunkline.settings import TransferSettings
 _NO_SUMMARY = "A caller is being put through to you."
 _MAX_SUMMARY_CHARS, _MAX_SUMMARY_S = 1000, 90
 _PICK_UP_S = 0.5  # the phone is still on its way to an ear
+_Finish = Callable[[Outcome], None]
 
 
 class Transfers:
-    """One call's `Exchange`. `group` outlives the conversation, as a bridge must."""
+    """One call's `Telephony`: its transfers, and the DTMF that its agent sends."""
 
     def __init__(
         self,
         caller: Leg,
         speech: CallSpeech,
-        plant: Plant,
-        group: asyncio.TaskGroup,
-        changed: Callable[[], None],
+        sip: SipLegFactory,
+        media: MediaPool,
+        changed: Callable[[list[TransferAttempt]], None],
     ) -> None:
-        self.history: list[call_record.Transfer] = []
-        self.humans: list[SipLeg] = []
+        self.humans: list[OutboundSipLeg] = []
         self.bridged = self._referring = False
-        self._caller, self._speech, self._plant = caller, speech, plant
-        self._group, self._changed = group, changed
+        self._caller, self._speech, self._sip, self._media = caller, speech, sip, media
+        self._changed = changed
+        self._attempts: list[TransferAttempt] = []
         self._result: asyncio.Future[Outcome] | None = None
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Owns the bridges' tasks, which must outlive the conversation."""
+        async with background() as self._group:
+            yield
 
     @property
     def succeeded(self) -> bool:
-        return any(attempt.outcome == "answered" for attempt in self.history)
+        return any(attempt.outcome == "answered" for attempt in self._attempts)
 
     @property
     def referred(self) -> bool:
         """Whether a REFER's outcome may still be on its way to the agent."""
-        last = self.history[-1] if self.history else None
-        return bool(last and self._referring and last.outcome in (None, "answered"))
+        return self._referring and self._attempts[-1].outcome in (None, "answered")
 
     async def settled(self) -> None:
         """Returns when no attempt is under way."""
@@ -66,8 +72,15 @@ class Transfers:
         with contextlib.suppress(TransferError):
             await self.transfer(persona, name, persona.settings.transfers[name], "", None, {})
 
-    async def send_dtmf(self, keys: str) -> None:
-        await self._caller.send_dtmf(keys)
+    def place_for(self, persona: Persona, to: str) -> TransferSettings:
+        """The agent's place of that name, or else the address, if it may be dialled."""
+        if place := persona.settings.transfers.get(to):
+            return place
+        self._sip.plan.invitation(to)
+        return TransferSettings(to=to)
+
+    async def send_dtmf(self, digits: str) -> None:
+        await self._caller.send_dtmf(digits)
 
     async def transfer(
         self,
@@ -78,15 +91,11 @@ class Transfers:
         warm: bool | None,
         headers: Mapping[str, str],
     ) -> None:
-        """Only SIP can refer. On other lines a cold transfer is a bridge without the briefing."""
-        caller, warm = self._caller, place.warm if warm is None else warm
-        referring = caller.sip if isinstance(caller, SipLeg) and not warm else None
-        attempt, self._referring = (
-            call_record.Transfer(name, place.to, warm, call_record.now()),
-            bool(referring),
-        )
-        self.history.append(attempt)
-        self._changed()
+        """Hands the caller over. A cold transfer that cannot be a REFER is an unbriefed bridge."""
+        warm, referring = place.warm if warm is None else warm, False
+        attempt = TransferAttempt(printable(name), printable(place.to), warm, now())
+        self._attempts.append(attempt)
+        self._changed(self._attempts)
         result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._result = result
 
@@ -97,26 +106,25 @@ class Transfers:
 
         headers = {**place.headers, **headers}
         try:
-            if referring:
-                target = self._plant.plan.refer_target(place.to, referring)
-                referring.refer(target, headers, place.ring_s, finish)
-            else:
-                human = self._plant.new_leg(self._invitation(place, headers), place.ring_s)
+            referring = not warm and self._caller.refer(place.to, headers, place.ring_s, finish)
+            if not referring:
+                human = self._sip.outbound(self._invitation(place, headers), place.ring_s)
                 self.humans.append(human)
                 briefing = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
                 self._group.create_task(self._bridge(persona, human, briefing, finish))
         except (ForbiddenError, TrunkFullError) as error:
             finish(Outcome("failed", str(error)))
+        self._referring = referring
         try:
             outcome = await asyncio.shield(result)
         except asyncio.CancelledError:  # the tool has given up
-            if not (referring or result.done()):
+            if referring:  # a REFER cannot be taken back
+                result.add_done_callback(self._leave_if_answered)
+            elif not result.done():
                 finish(Outcome("cancelled"))
                 self.humans[-1].hang_up()
-            elif referring:  # a REFER cannot be taken back
-                result.add_done_callback(self._leave_if_answered)
             raise
-        self._changed()
+        self._changed(self._attempts)
         if outcome.name != "answered":
             raise TransferError(*outcome)
 
@@ -125,36 +133,24 @@ class Transfers:
             self._caller.hang_up("transferred")
 
     def _invitation(self, place: TransferSettings, headers: Mapping[str, str]) -> Invitation:
-        caller, far_end, trunk = self._caller, self._caller.parties.caller, ""
-        if isinstance(caller, SipLeg):
-            sip, trunk = caller.sip, caller.sip.profile.trunk
-            far_end = (sip.callee if isinstance(sip, Outbound) else sip.caller).user
+        far_end, prefer = self._caller.far_end, self._caller.trunk_name
         shown = far_end if place.show_caller and re.fullmatch(r"\+?[0-9]{1,20}", far_end) else None
-        return self._plant.plan.invitation(
-            place.to,
-            trunk=place.trunk,
-            caller_id=shown,
-            headers=headers,
-            named=True,
-            prefer=trunk,
+        return self._sip.plan.invitation(
+            place.to, trunk=place.trunk, caller_id=shown, headers=headers, named=True, prefer=prefer
         )
 
     async def _bridge(
-        self,
-        persona: Persona,
-        human: SipLeg,
-        briefing: str,
-        finish: Callable[[Outcome], None],
+        self, persona: Persona, human: OutboundSipLeg, briefing: str, finish: _Finish
     ) -> None:
         caller, outcome = self._caller, Outcome("cancelled", "the caller hung up")
         assert caller.line
         try:
-            if not await self._plant.fleet.seats.take(human):
+            if not await human.reserve():
                 outcome = Outcome("failed", "the trunk is at its max_calls")
                 return
             rate_hz = caller.line.rate_hz
             caller.line.send(control.Loop(persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)))
-            async with human.open_line(self._plant.media, beside=caller.line) as line:
+            async with human.open_line(self._media, beside=caller.line) as line:
                 human.attach(line)
                 try:
                     await first_of(
@@ -181,10 +177,10 @@ class Transfers:
     async def _put_through(
         self,
         persona: Persona,
-        human: SipLeg,
+        human: OutboundSipLeg,
         line: MediaLine,
         briefing: str,
-        finish: Callable[[Outcome], None],
+        finish: _Finish,
     ) -> None:
         """Once they are bridged, it does not return."""
         await human.connect()

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 
+from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers
-from trunkline.gateway.fleet.redis_sync import RedisSync
+from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
@@ -21,14 +22,14 @@ class Page(msgspec.Struct, omit_defaults=True):
 class CallFinder:
     """`alone` is for a request from another gateway."""
 
-    def __init__(self, sessions: CallStore, member: RedisSync, peers: Peers) -> None:
-        self._sessions, self._member, self._peers = sessions, member, peers
+    def __init__(self, store: CallStore, presence: Presence, mirror: Mirror, peers: Peers) -> None:
+        self._store, self._presence, self._mirror, self._peers = store, presence, mirror, peers
 
     async def get(self, call_id: str, alone: bool) -> Record | None:
-        found = [record] if (record := await self._sessions.get(call_id)) else []
+        found = [record] if (record := await self._store.get(call_id)) else []
         if alone or not call_record.ID.fullmatch(call_id) or any(map(_first_hand, found)):
             return record
-        found += await self._member.mirror.get(call_id) if self._member.redis_up else []
+        found += await self._mirror.get(call_id) if self._presence.connected else []
         owners = [each.gateway for each in found if _first_hand(each)]  # a copy is a little old
         for answer in (await self._peers.ask_all(f"/v1/calls/{call_id}", owners)).values():
             with contextlib.suppress(msgspec.DecodeError):
@@ -39,10 +40,10 @@ class CallFinder:
         self, cursor: str | None, limit: int, state: str | None, brief: bool, alone: bool
     ) -> Page:
         """`state` is "live" or "ended"."""
-        found = await self._sessions.newest(cursor or "~", limit + 1, state)
-        more, unreachable, mirrored = False, [], self._member.redis_up
+        found = await self._store.newest(cursor or "~", limit + 1, state)
+        more, unreachable, mirrored = False, [], self._presence.connected
         if not alone and mirrored and state != "ended":
-            found += await self._member.mirror.newest(cursor or "~", 2 * limit + 1)
+            found += await self._mirror.newest(cursor or "~", 2 * limit + 1)
         if not (alone or (mirrored and state == "live")):
             query = {"cursor": cursor, "limit": limit, "state": state, "brief": brief}
             params = {key: value for key, value in query.items() if value}

@@ -18,13 +18,13 @@ _CLAIM_S = 5
 
 
 class Mirror:
-    def __init__(self, redis: Redis, sessions: CallStore, name: str) -> None:
-        self._redis, self._sessions, self._name = redis, sessions, name
+    def __init__(self, redis: Redis, store: CallStore, name: str) -> None:
+        self._redis, self._store, self._name = redis, store, name
         self._ours = registry.gateway_key(name, "calls")
-        self._dirty = sessions.new_dirty_set()
+        self._dirty = store.new_dirty_set()
 
     async def rebuild(self) -> None:
-        self._dirty.update(self._sessions.live)
+        self._dirty.update(self._store.live)
         self._dirty.update(map(registry.text, await self._redis.smembers(self._ours)))
 
     async def write(self) -> None:
@@ -32,11 +32,9 @@ class Mirror:
             return
         self._dirty.clear()
         pipe = self._redis.pipeline()
-        if live := dirty & self._sessions.live.keys():
+        if live := dirty & self._store.live.keys():
             for call_id in live:
-                pipe.set(
-                    registry.call_key(call_id), call_record.encode(self._sessions.live[call_id])
-                )
+                pipe.set(registry.call_key(call_id), call_record.encode(self._store.live[call_id]))
             pipe.zadd(registry.CALLS, dict.fromkeys(live, 0))
             pipe.sadd(self._ours, *live)
         if gone := dirty - live:
@@ -49,7 +47,7 @@ class Mirror:
             self._dirty |= dirty
             raise
 
-    async def bury(self, gateway: str) -> None:
+    async def adopt_calls_of(self, gateway: str) -> None:
         """Finishes a dead gateway's calls, unless another gateway is doing that."""
         claim, theirs = (registry.gateway_key(gateway, part) for part in ("claim", "calls"))
         if not await self._redis.set(claim, 1, nx=True, ex=_CLAIM_S):
@@ -59,7 +57,7 @@ class Mirror:
             if ids:
                 log.warning("Gateway %s has died with %d calls", gateway, len(ids))
             for record in await self._fetch(ids):
-                await self._sessions.adopt(record)
+                await self._store.adopt(record)
             await self._redis.delete(theirs)
             await self._redis.srem(registry.GATEWAYS, gateway)
         await self._redis.delete(claim)
@@ -73,7 +71,7 @@ class Mirror:
         """Other gateways' calls. The copy of one of ours outlives it until the next write."""
         with contextlib.suppress(RedisError):
             ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-", 0, limit)
-            others = [i for i in map(registry.text, ids) if i not in self._sessions.live]
+            others = [i for i in map(registry.text, ids) if i not in self._store.live]
             return [each for each in await self._fetch(others) if each.gateway != self._name]
         return []
 

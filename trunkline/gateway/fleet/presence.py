@@ -19,15 +19,22 @@ class Presence:
         self.name = name
         self.peers: dict[str, str] = {}  # their URLs, as last known
         self.dead: list[str] = []
-        self.steady_since_s: float | None = None  # None while Redis is away
+        self._steady_since_s: float | None = None  # None while Redis is away
         self._redis, self._url = redis, url
         self._counter, self._written = itertools.count(), b""
         self._offset_s = time.time() - time.monotonic()
 
     @property
+    def connected(self) -> bool:
+        return self._steady_since_s is not None
+
+    def lose_connection(self) -> None:
+        self._steady_since_s = None
+
+    @property
     def settled(self) -> bool:
         """After an outage, the other gateways and their calls are missing until they reconnect."""
-        since_s = self.steady_since_s
+        since_s = self._steady_since_s
         return since_s is not None and time.monotonic() - since_s > _SETTLE_S
 
     def now_s(self) -> float:
@@ -46,8 +53,8 @@ class Presence:
         pipe.sadd(registry.GATEWAYS, self.name)
         found, (seconds, microseconds), members, *_ = await pipe.execute()
         self._offset_s = seconds + microseconds / 1e6 - time.monotonic()
-        if not (intact := found == expected) or self.steady_since_s is None:
-            self.steady_since_s = time.monotonic()
+        if not (intact := found == expected) or not self.connected:
+            self._steady_since_s = time.monotonic()
 
         names = sorted(set(map(registry.text, members)) - {self.name})
         values = await self._redis.mget(map(registry.gateway_key, names)) if names else []

@@ -11,12 +11,10 @@ from redis.exceptions import RedisError
 
 from trunkline.common.tasks import background, in_time, still_wanted
 from trunkline.gateway.fleet.mirror import Mirror
-from trunkline.gateway.fleet.outbox import Outbox
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
-from trunkline.gateway.fleet.webhooks import Webhook
-from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.trunks.trunk import Trunk
+from trunkline.gateway.records.outbox import Outbox
+from trunkline.gateway.records.webhooks import Webhook
 
 log = logging.getLogger(__name__)
 
@@ -29,58 +27,55 @@ class RedisSync:
         self,
         redis: Redis,
         presence: Presence,
-        sessions: CallStore,
-        trunks: list[Trunk],
+        mirror: Mirror,
+        limits: TrunkLimits,
+        outboxes: list[Outbox],
         webhooks: list[Webhook],
     ) -> None:
-        self.presence, self.webhooks = presence, webhooks
-        self.mirror = Mirror(redis, sessions, presence.name)
-        self.seats = TrunkLimits(redis, presence, trunks)
-        self.outboxes = [Outbox(redis, each.name, each.settings) for each in webhooks]
-        sessions.followers += [outbox.add for outbox in self.outboxes]
-        self._redis, self._stale, self._away = redis, False, False
-
-    @property
-    def redis_up(self) -> bool:
-        return self.presence.steady_since_s is not None
+        self._redis, self._presence, self._mirror, self._limits = redis, presence, mirror, limits
+        self._outboxes, self._webhooks = outboxes, webhooks
+        self._stale = self._away = False
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._write(renew=True)
-        deliveries = (each.run(self._redis, self.presence.now_s) for each in self.webhooks)
+        deliveries = (each.run(self._redis, self._presence.now_s) for each in self._webhooks)
         async with background(*deliveries):
             try:
-                async with background(self._keep_writing(), self._bury_the_dead()):
+                async with background(self._keep_writing(), self._adopt_orphans()):
                     yield
             finally:
                 with contextlib.suppress(TimeoutError):
                     await in_time(self._write_the_rest(), _LAST_EVENTS_S)
                 with contextlib.suppress(RedisError, TimeoutError):
-                    await in_time(self.presence.leave(), 1)
+                    await in_time(self._presence.leave(), 1)
 
     async def _keep_writing(self) -> None:
         writes = itertools.count(1)
         while still_wanted():
             await asyncio.sleep(_WRITE_S)
-            await self._write(not self.redis_up or next(writes) % _WRITES_PER_RENEWAL == 0)
+            await self._write(
+                not self._presence.connected or next(writes) % _WRITES_PER_RENEWAL == 0
+            )
 
     async def _write_the_rest(self) -> None:
-        while await self._write(renew=True) and any(each.undelivered for each in self.outboxes):
+        while await self._write(renew=True) and any(each.undelivered for each in self._outboxes):
             await asyncio.sleep(0.05)
 
     async def _write(self, renew: bool) -> bool:
         try:
             if renew:
                 await self._renew()
-            await self.seats.write(renew)
-            await self.mirror.write()
-            for outbox in self.outboxes:
+            await self._limits.write(renew)
+            await self._mirror.write()
+            for outbox in self._outboxes:
                 await outbox.write()
         except RedisError as error:
             if not self._away:
                 log.warning("Redis fails; calls go on without it: %s", error)
-            self.presence.steady_since_s, self._away = None, True
-            self.seats.forget_ended()
+            self._away = True
+            self._presence.lose_connection()
+            self._limits.forget_ended()
             return False
         if self._away:
             log.info("Redis is back")
@@ -89,21 +84,21 @@ class RedisSync:
 
     async def _renew(self) -> None:
         """A missing event means delivery only if Redis proves, afterwards, to have lost nothing."""
-        gone = [await outbox.delivered() for outbox in self.outboxes]
+        gone = [await outbox.delivered() for outbox in self._outboxes]
         stale, self._stale = self._stale, True  # should this be cut short
-        if await self.presence.renew() and not stale:
-            for outbox, delivered in zip(self.outboxes, gone, strict=True):
+        if await self._presence.renew() and not stale:
+            for outbox, delivered in zip(self._outboxes, gone, strict=True):
                 outbox.forget(delivered)
         else:
-            for outbox in self.outboxes:
+            for outbox in self._outboxes:
                 outbox.resend()
-            await self.mirror.rebuild()
+            await self._mirror.rebuild()
         self._stale = False
 
-    async def _bury_the_dead(self) -> None:
+    async def _adopt_orphans(self) -> None:
         while still_wanted():
             await asyncio.sleep(1)
-            if self.presence.settled:
+            if self._presence.settled:
                 with contextlib.suppress(RedisError):
-                    for name in self.presence.dead:
-                        await self.mirror.bury(name)
+                    for name in self._presence.dead:
+                        await self._mirror.adopt_calls_of(name)

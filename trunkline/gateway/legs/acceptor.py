@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import logging
 import socket
+from collections.abc import Awaitable, Callable
 
 from trunkline.common.network import Address
 from trunkline.common.tasks import in_time
-from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.legs.stream_leg import StreamLeg
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,10 @@ class Acceptor:
         """Says so in the protocol's own way, after `admit`."""
         raise NotImplementedError
 
-    async def run(self, switchboard: Switchboard) -> None:
+    async def run(
+        self, take: Callable[[StreamLeg], Awaitable[None]], refused: Callable[[str], None]
+    ) -> None:
+        """Gives each call to `take`, and the reason for each refusal to `refused`."""
         loop, waiting = asyncio.get_running_loop(), dict[socket.socket, asyncio.Task[None]]()
 
         async def serve(sock: socket.socket, peer: str) -> None:
@@ -45,13 +48,12 @@ class Acceptor:
                     finally:
                         waiting.pop(sock, None)
                 except RefusedError as error:
-                    switchboard.endings[error.args[0]] += 1
+                    refused(error.args[0])
                     log.warning("%s: refused %s: %s.", self.name, peer, error.args[1])
                     return
                 except OSError:  # or it has timed out. Port checks end here too.
                     return
-                if persona := switchboard.agent_for(leg.parties.callee):
-                    await switchboard.start(leg, persona).saved.wait()
+                await take(leg)
                 if not leg.line:
                     with contextlib.suppress(OSError):
                         self.turn_away(sock)

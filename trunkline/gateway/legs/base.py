@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool
 from trunkline.gateway.records.call_record import LineKind, Record
+from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.media import control
 from trunkline.media.transmitter import KEY_S
 
@@ -28,9 +29,10 @@ class Ending(NamedTuple):
 
 class Leg:
     kind: LineKind
+    trunk_name = ""
 
     def __init__(self, parties: Parties) -> None:
-        self.parties = parties
+        self.parties, self.far_end = parties, parties.caller  # the second as a human is shown it
         self.line: MediaLine | None = None
         self.route: control.Route | None = None  # from the answer on
         self.had_early_media = False
@@ -40,6 +42,10 @@ class Leg:
 
     def describe(self, record: Record) -> None:
         """Fills in what only this kind of leg knows. It is called at every change."""
+
+    async def reserve(self) -> bool:
+        """Takes a place under its trunk's limit across the fleet, and says if there was one."""
+        return True
 
     def open_line(self, media: MediaPool) -> AbstractAsyncContextManager[MediaLine]:
         raise NotImplementedError
@@ -61,17 +67,31 @@ class Leg:
         if not self.ending:
             self._ended(Ending(reason, detail))
 
-    async def send_dtmf(self, keys: str) -> None:
-        for key in keys:
-            self._press(key)
+    def redirect(self, to: str) -> bool:
+        """Sends an unanswered caller to an overflow, and says if this kind of leg can."""
+        return False
+
+    def refer(
+        self, to: str, headers: Mapping[str, str], ring_s: float, done: Callable[[Outcome], None]
+    ) -> bool:
+        """Asks the far end to call `to` in our place, and says if this kind of leg can."""
+        return False
+
+    def one_way_advice(self, side: str) -> str | None:
+        """What to check after audio went only one way, if the config could be the cause."""
+        return None
+
+    async def send_dtmf(self, digits: str) -> None:
+        for digit in digits:
+            self._send_digit(digit)
             await asyncio.sleep(KEY_S)
 
-    async def last_words(self) -> None:
+    async def wait_closed(self) -> None:
         """Waits for what the record should still have."""
 
-    def _press(self, key: str) -> None:
+    def _send_digit(self, digit: str) -> None:
         assert self.line
-        self.line.send(control.SendDtmf(key))
+        self.line.send(control.SendDtmf(digit))
 
     def _routed(self, route: control.Route) -> None:
         if self.line and not self.ending:

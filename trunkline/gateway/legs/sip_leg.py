@@ -1,121 +1,138 @@
-"""One SIP session and its RTP line, joined."""
+"""A SIP session and its RTP line, joined."""
 
 import asyncio
 import contextlib
+import logging
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple
 
 import msgspec
 
 from trunkline.common.network import as_ip
 from trunkline.common.tasks import in_time
+from trunkline.common.text import printable
+from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool
 from trunkline.gateway.records.call_record import Record
-from trunkline.gateway.sip.network.locator import Locator
+from trunkline.gateway.sip.network.transport import SipTransport
 from trunkline.gateway.sip.sessions.inbound import Inbound
-from trunkline.gateway.sip.sessions.outbound import Outbound
+from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf
-from trunkline.gateway.trunks.trunk import Trunk
+from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.media import control
 from trunkline.media.audio.codecs import FORMATS
 
-_LAST_WORDS_S = 1
+log = logging.getLogger(__name__)
+
+_CLOSE_S = 1
+_ONE_WAY = {
+    "nothing_received": "no RTP came from the far end. Check sip.advertise, and that the firewall "
+    "lets UDP in to media.first_port and up. If the record counts rtp_stray, the far end may send "
+    "from another address than it names: set symmetric_rtp = true on its trunk",
+    "nothing_delivered": "our RTP did not reach the far end. If it is behind a NAT, set "
+    "symmetric_rtp = true on its trunk",
+}
+
+
+class TrunkFullError(Exception):
+    """A call cannot be placed, since its trunk is at its max_calls."""
+
+
+class SipLegFactory(NamedTuple):
+    """Makes SIP legs, each under the rules of its trunk."""
+
+    plan: DialPlan
+    transport: SipTransport
+    limits: TrunkLimits
+
+    def inbound(self, session: Inbound) -> "InboundSipLeg":
+        return InboundSipLeg(session, self)
+
+    def outbound(self, invitation: Invitation, ring_s: float) -> "OutboundSipLeg":
+        """Makes a leg that dials when it is connected. It must be hung up even if it never is."""
+        trunk = self.plan.trunks.get(invitation.profile.trunk)
+        if trunk and not trunk.has_room:
+            raise TrunkFullError(f"the trunk {trunk.name} is at its max_calls")
+        return OutboundSipLeg(self.transport.agent.dial(invitation), self, ring_s)
 
 
 class SipLeg(Leg):
-    """It counts against its trunk's limit until it ends."""
+    """A leg on SIP, in either direction. It counts against its trunk's limit until it ends."""
 
     kind = "sip"
 
-    def __init__(
-        self, sip: Inbound | Outbound, trunk: Trunk | None, locator: Locator, ring_s: float = 0
-    ) -> None:
-        numbers = [sip.caller.user, sip.dialled.user]
+    def __init__(self, session: Inbound | Outbound, factory: SipLegFactory) -> None:
+        self._plan, self._limits = factory.plan, factory.limits
+        self._trunk = trunk = self._plan.trunks.get(session.profile.trunk)
+        numbers = [session.caller.user, session.dialled.user]
         caller, callee = map(trunk.international, numbers) if trunk else numbers
-        super().__init__(Parties(caller, callee, sip.headers))
-        self.sip, self.trunk, self._ring_s = sip, trunk, ring_s
-        self._locator, self._forgotten = locator, asyncio.Event()
+        super().__init__(Parties(caller, callee, session.headers))
+        self.session, self.trunk_name = session, session.profile.trunk
+        self.far_end = session.far_end.user
+        self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
-        sip.listener, sip.on_forgotten = self._signal, self._forgotten.set
+        session.listener, session.on_forgotten = self._signal, self._forgotten.set
         if trunk:
             trunk.calls += 1
 
-    @property
-    def outcome(self) -> Outcome | None:
-        """Of a leg that we dialled."""
-        if self.route or not self.ending:
-            return Outcome("answered") if self.route else None
-        reason, detail = self.ending
-        if reason in ("busy", "no_answer", "rejected", "failed"):
-            return Outcome(reason, detail)
-        return Outcome("cancelled" if reason == "api_hangup" else "failed", detail or reason)
-
     def describe(self, record: Record) -> None:
-        sip = self.sip
-        record.sip_call_id, record.sip = sip.dialog.call_id, sip.ladder.steps
+        sip = self.session
+        record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
         record.caller, record.callee = sip.caller.without_password, sip.callee.without_password
-        record.trunk = sip.profile.trunk or None
+        record.trunk = self.trunk_name or None
         if route := self.route:
             record.srtp = route.keys.suite if route.keys else None
-        if isinstance(sip, Outbound):
-            record.direction, record.outcome = "outbound", self.outcome and self.outcome.name
+
+    async def reserve(self) -> bool:
+        return not self._trunk or await self._limits.take(self._trunk, self.over)
 
     def open_line(
         self, media: MediaPool, beside: MediaLine | None = None
     ) -> AbstractAsyncContextManager[MediaLine]:
-        """Should another codec be agreed than the likely one, the line resamples."""
-        sip = self.sip
-        likely = sip.likely_codec if isinstance(sip, Inbound) else sip.profile.codecs[0]
-        return media.rtp_line(FORMATS[likely].encode_hz, beside)
+        """Opens a line at the likely codec's rate. It resamples if another codec is agreed."""
+        return media.rtp_line(FORMATS[self.session.likely_codec].encode_hz, beside)
 
     def attach(self, line: MediaLine) -> None:
-        self.line, line.on_relay = line, self.sip.press
-
-    def ring(self) -> None:
-        if isinstance(self.sip, Inbound):
-            self.sip.ring()
-
-    async def connect(self) -> None:
-        """Answers, or dials and waits for the outcome."""
-        assert self.line
-        if isinstance(self.sip, Inbound):
-            if route := self.sip.answer(self.line.port):  # silence, until the ACK has come
-                self._connect(msgspec.structs.replace(route, early=True))
-            return
-        self.sip.start(self.line.port)
-        try:
-            await in_time(self.settled.wait(), self._ring_s)
-        except TimeoutError:
-            reason, what = ("no_answer", "answer") if self.sip.ringing else ("failed", "response")
-            self.hang_up(reason, f"no {what} within {self._ring_s:g} s")
+        self.line, line.on_relay = line, self.session.send_dtmf
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
-        self.sip.hang_up(reason, detail)
+        self.session.hang_up(reason, detail)
 
-    async def last_words(self) -> None:
+    def refer(
+        self, to: str, headers: Mapping[str, str], ring_s: float, done: Callable[[Outcome], None]
+    ) -> bool:
+        self.session.refer(self._plan.refer_target(to, self.session), headers, ring_s, done)
+        return True
+
+    def one_way_advice(self, side: str) -> str:
+        return _ONE_WAY[side]
+
+    async def wait_closed(self) -> None:
         """Gives the reply to a BYE a moment to reach the ladder."""
         with contextlib.suppress(TimeoutError):
-            await in_time(self._forgotten.wait(), _LAST_WORDS_S)
+            await in_time(self._forgotten.wait(), _CLOSE_S)
 
-    def _press(self, key: str) -> None:
-        if self.sip.profile.dtmf == "info":
-            self.sip.press(key)
+    def _send_digit(self, digit: str) -> None:
+        if self.session.profile.dtmf == "info":
+            self.session.send_dtmf(digit)
         else:
-            super()._press(key)
+            super()._send_digit(digit)
 
     def _signal(self, event: Event) -> None:
         if isinstance(event, InfoDtmf):
             if self.line:
-                self.line.send(control.SignalledDtmf(event.key))
+                self.line.send(control.SignalledDtmf(event.digit))
             return
         if self._look_up:
             self._look_up.cancel()
         if isinstance(event, Connected):
             self._connect(event.route)
             return
-        if self.trunk:
-            self.trunk.calls -= 1
+        if self._trunk:
+            self._trunk.calls -= 1
         reason = "caller_hangup" if event.reason == "remote_hangup" else event.reason
         self._ended(Ending(reason, event.detail))
 
@@ -131,3 +148,57 @@ class SipLeg(Leg):
             self._connect(msgspec.structs.replace(route, host=hosts[0]))
         else:
             self.hang_up("no_common_codec", f"DNS has no address for {route.host}")
+
+
+class InboundSipLeg(SipLeg):
+    """The leg of a SIP call that came to us."""
+
+    session: Inbound
+
+    def ring(self) -> None:
+        self.session.ring()
+
+    async def connect(self) -> None:
+        assert self.line
+        if route := self.session.answer(self.line.port):  # silence, until the ACK has come
+            self._connect(msgspec.structs.replace(route, early=True))
+
+    def redirect(self, to: str) -> bool:
+        try:
+            self.session.redirect(self._plan.refer_target(to, self.session), "overflow")
+        except ForbiddenError as error:
+            log.warning("Cannot send a call to its overflow: %s", error)
+        return True
+
+
+class OutboundSipLeg(SipLeg):
+    """The leg of a SIP call that we place, which may ring for `ring_s`."""
+
+    session: Outbound
+
+    def __init__(self, session: Outbound, factory: SipLegFactory, ring_s: float) -> None:
+        super().__init__(session, factory)
+        self._ring_s = ring_s
+
+    @property
+    def outcome(self) -> Outcome | None:
+        if self.route or not self.ending:
+            return Outcome("answered") if self.route else None
+        reason, detail = self.ending
+        if reason in ("busy", "no_answer", "rejected", "failed"):
+            return Outcome(reason, detail)
+        return Outcome("cancelled" if reason == "api_hangup" else "failed", detail or reason)
+
+    def describe(self, record: Record) -> None:
+        super().describe(record)
+        record.direction, record.outcome = "outbound", self.outcome and self.outcome.name
+
+    async def connect(self) -> None:
+        assert self.line
+        self.session.start(self.line.port)
+        try:
+            await in_time(self.settled.wait(), self._ring_s)
+        except TimeoutError:
+            ringing = self.session.ringing
+            reason, what = ("no_answer", "answer") if ringing else ("failed", "response")
+            self.hang_up(reason, f"no {what} within {self._ring_s:g} s")

@@ -18,7 +18,7 @@ from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.detect import vad
 from trunkline.media.events import LineEvent, TimedEvent
 from trunkline.media.process import Options
-from trunkline.settings import MediaSettings
+from trunkline.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class MediaPool:
     """Browsers have processes of their own, each started when it is first needed."""
 
     def __init__(self) -> None:
-        self.on_pulse: Callable[[control.MediaHeartbeat], None] = lambda pulse: None
+        self.on_heartbeat: Callable[[control.MediaHeartbeat], None] = lambda heartbeat: None
         self._rtp, self._web = _Team(), _Team()
         self._web_wanted = asyncio.Event()
         self._numbers = itertools.count(1)
@@ -188,7 +188,7 @@ class MediaPool:
             await child.ready()
             with team.joined_by(child):
                 up.set()
-                await child.run(lambda pulse: self.on_pulse(pulse))
+                await child.run(lambda heartbeat: self.on_heartbeat(heartbeat))
 
     @contextlib.asynccontextmanager
     async def _line(
@@ -214,22 +214,22 @@ class MediaPool:
 
 
 @contextlib.asynccontextmanager
-async def media_processes(
-    settings: MediaSettings, host: str, web_processes: int, log_format: str
-) -> AsyncIterator[MediaPool]:
+async def media_processes(config: Settings, host: str) -> AsyncIterator[MediaPool]:
+    """Runs the media processes, each on its own share of the RTP ports."""
+    settings = config.media
     model = settings.vad_model or await asyncio.to_thread(vad.fetch_model)
     if not model.is_file():
         raise TrunklineError(f"media.vad_model: there is no file {model}.")
     first_port, last_port = settings.first_port, settings.last_port
     limits = settings.timeout_s, settings.hold_timeout_s
-    options = Options(host, first_port, last_port, *limits, str(model), log_format)
+    options = Options(host, first_port, last_port, *limits, str(model), config.log.format)
     span = (last_port + 1 - first_port) // settings.processes
     shares = [
         msgspec.structs.replace(options, first_port=first, last_port=first + span - 1)
         for first in range(first_port, last_port, span)[: settings.processes]
     ]
     media, started = MediaPool(), [asyncio.Event() for _ in shares]
-    web = (media.keep_web(options) for _ in range(web_processes))
+    web = (media.keep_web(options) for _ in range(config.webrtc.processes))
     async with background(*map(media.keep_rtp, shares, started), *web):
         for event in started:
             await event.wait()

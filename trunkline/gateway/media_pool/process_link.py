@@ -44,14 +44,14 @@ class ProcessLink:
         if isinstance(report, control.Ready) and report.error:
             raise TrunklineError(f"media.vad_model: {report.error}")
 
-    async def run(self, pulse: Callable[[control.MediaHeartbeat], None]) -> None:
+    async def run(self, on_heartbeat: Callable[[control.MediaHeartbeat], None]) -> None:
         try:
             async with background(self._watch()):
                 while True:
                     for number, report in await self._read():
                         if isinstance(report, control.MediaHeartbeat):
                             self._unheard_s = 0
-                            pulse(report)
+                            on_heartbeat(report)
                         elif receive := self.receivers.get(number):
                             receive(report)
         finally:

@@ -28,7 +28,7 @@ class EventTracker:
     transferred: bool = False
     ended: bool = False
 
-    def news(self, record: Record) -> list[CallEvent]:
+    def new_events(self, record: Record) -> list[CallEvent]:
         def tell(kind: EventType, name: str, at: datetime | None, number: int = 0) -> None:
             events.append(
                 CallEvent(f"{record.id}-{name}", kind, at or call_record.now(), record, number)

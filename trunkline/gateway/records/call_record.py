@@ -18,7 +18,7 @@ ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
 LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
 
 
-class Transfer(msgspec.Struct):
+class TransferAttempt(msgspec.Struct):
     name: str
     to: str
     warm: bool
@@ -56,7 +56,7 @@ class Record(msgspec.Struct, kw_only=True):
     dropped_s: float = 0.0
     dtmf: str = ""
     turns: list[Turn] = []
-    transfers: list[Transfer] = []
+    transfers: list[TransferAttempt] = []
     media: dict[str, int] = {}
     quality: Quality = Quality()
     one_way_audio: str | None = None
@@ -66,6 +66,9 @@ class Record(msgspec.Struct, kw_only=True):
     def last_known_at(self) -> datetime:
         heard_s = max((turn.end_s or 0 for turn in self.turns), default=0)
         return (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
+
+    def mark_ended(self) -> None:
+        self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
 
     def is_in(self, state: str | None) -> bool:
         """`state` is "live", "ended", or None for either."""

@@ -25,7 +25,7 @@ class CallStore:
         self.live: dict[str, Record] = {}
         self.unsaved: set[str] = set()
         self.followers: list[Callable[[CallEvent], None]] = []
-        self._stories: dict[str, EventTracker] = {}
+        self._trackers: dict[str, EventTracker] = {}
         self._dirty_sets: list[set[str]] = []
 
     def new_dirty_set(self) -> set[str]:
@@ -35,8 +35,8 @@ class CallStore:
 
     def update(self, record: Record) -> None:
         self.live[record.id] = record
-        self._soil(record.id)
-        for event in self._stories.setdefault(record.id, EventTracker()).news(record):
+        self._mark_dirty(record.id)
+        for event in self._trackers.setdefault(record.id, EventTracker()).new_events(record):
             for follow in self.followers:
                 follow(event)
 
@@ -54,8 +54,8 @@ class CallStore:
         else:
             self.unsaved.discard(record.id)
             self.live.pop(record.id, None)
-            self._stories.pop(record.id, None)
-            self._soil(record.id)
+            self._trackers.pop(record.id, None)
+            self._mark_dirty(record.id)
 
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""
@@ -64,10 +64,10 @@ class CallStore:
             known and known.end_reason == call_record.LOST and len(known.turns) < len(record.turns)
         )
         if not call_record.ID.fullmatch(record.id) or (known and not fuller):
-            self._soil(record.id)
+            self._mark_dirty(record.id)
             return
         if record.state != "ended":
-            record.state, record.recorded = "ended", record.recorded and bool(record.answered_at)
+            record.mark_ended()
             if record.end_reason is None:
                 record.end_reason, record.ended_at = call_record.LOST, record.last_known_at
             log.info(
@@ -102,6 +102,6 @@ class CallStore:
                 log.warning("Cannot delete old records: %s", error)
             await asyncio.sleep(min(_PURGE_S, max(days * 86_400 / 10, 1)))
 
-    def _soil(self, call_id: str) -> None:
+    def _mark_dirty(self, call_id: str) -> None:
         for dirty in self._dirty_sets:
             dirty.add(call_id)

@@ -15,9 +15,9 @@ from pathlib import Path
 import msgspec
 
 from trunkline.common.tasks import background
-from trunkline.gateway.fleet.outbox import Entry, Outbox
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.outbox import Entry, Outbox
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,9 @@ _EVENTS = "events"
 
 
 class Journal:
-    def __init__(
-        self, data: Path, name: str, sessions: CallStore, outboxes: Sequence[Outbox]
-    ) -> None:
-        self._folder, self._sessions, self._outboxes = data / "live" / name, sessions, outboxes
-        self._dirty = sessions.new_dirty_set()
+    def __init__(self, data: Path, name: str, store: CallStore, outboxes: Sequence[Outbox]) -> None:
+        self._folder, self._store, self._outboxes = data / "live" / name, store, outboxes
+        self._dirty = store.new_dirty_set()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -53,7 +51,7 @@ class Journal:
         for folder in sorted(self._folder.parent.iterdir()):
             with contextlib.suppress(BlockingIOError, NotADirectoryError), _locked(folder):
                 read = [await self._take_over(path) for path in sorted(folder.glob("*.json"))]
-                if all(read) and not self._sessions.unsaved:
+                if all(read) and not self._store.unsaved:
                     shutil.rmtree(folder)
 
     async def _take_over(self, path: Path) -> bool:
@@ -63,7 +61,7 @@ class Journal:
                 for outbox in self._outboxes:
                     outbox.restore(left.get(outbox.name, []))
             else:
-                await self._sessions.adopt(call_record.decode(path.read_bytes()))
+                await self._store.adopt(call_record.decode(path.read_bytes()))
         except (OSError, ValueError, msgspec.DecodeError) as error:
             log.warning("Cannot read %s, and leave it there: %s", path, error)
             return False
@@ -76,7 +74,7 @@ class Journal:
                 await asyncio.to_thread(self._write, self._changes())
 
     def _changes(self) -> dict[str, bytes | None]:
-        live = self._sessions.live
+        live = self._store.live
         changes = {
             id_: call_record.encode(live[id_]) if id_ in live else None for id_ in self._dirty
         }
@@ -97,7 +95,7 @@ class Journal:
                     draft.unlink(missing_ok=True)
 
     def _close(self) -> None:
-        self._dirty.update(self._sessions.live)
+        self._dirty.update(self._store.live)
         changes = self._changes()
         if left := {each.name: each.undelivered for each in self._outboxes if each.undelivered}:
             count = sum(map(len, left.values()))

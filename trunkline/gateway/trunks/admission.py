@@ -1,8 +1,7 @@
 """Decides which trunk a new call comes from, by its address and its password."""
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sipmessage import Request
 
@@ -23,7 +22,7 @@ _MAX_GUESSERS = 4096
 
 class TrunkAdmission:
     def __init__(
-        self, trunks: Sequence[Trunk], bound: Address, clock: Clock, refused: Counter[str]
+        self, trunks: Sequence[Trunk], bound: Address, clock: Clock, refused: Callable[[str], None]
     ) -> None:
         self._trunks, self._bound, self._clock, self._refused = trunks, bound, clock, refused
         self._digest = digest.DigestServer()
@@ -83,8 +82,8 @@ class TrunkAdmission:
         ]
         return StatelessResponse(401, {"WWW-Authenticate": lines})
 
-    def _refuse(self, hop: Hop, counter: str, cause: str) -> StatelessResponse:
-        self._refused[counter] += 1
+    def _refuse(self, hop: Hop, reason: str, cause: str) -> StatelessResponse:
+        self._refused(reason)
         if self._log_room.take(self._clock.time()):
             log.warning("Refused a call from %s with 403: %s", hop, cause)
         return StatelessResponse(403)

@@ -42,6 +42,11 @@ class CallSpeech:
     def hears(self) -> bool:
         return "transcribe" in self._roles
 
+    @property
+    def shortage(self) -> str:
+        """Why `open` has failed."""
+        return self._pool.shortage
+
     async def open(self) -> bool:
         for role in DUPLEX if self._duplex else CASCADE:
             if not await self._fill(role, insist=True):
@@ -57,7 +62,7 @@ class CallSpeech:
         while self._held:
             self._held.pop().release()
 
-    async def keep(self, moved: Callable[[], None]) -> None:
+    async def fail_over(self, moved: Callable[[str], None]) -> None:
         """Moves off any worker in trouble. Closes when one has failed and no other has room."""
         looks = 0
         while looks <= _LAST_LOOKS:
@@ -66,7 +71,7 @@ class CallSpeech:
                 await first_of(*(lease.link.troubled.wait() for lease in self._held))
             if not self._duplex and await self._move():
                 self._pool.moves += 1
-                moved()
+                moved(self.worker)
             self._let_go()
             fatal = ("lost",) if self._duplex else ("lost", "no_model")
             looks += any(lease.link.trouble in fatal for lease in self._held)

@@ -42,6 +42,11 @@ class WorkerPool:
         """For at least one of the agents."""
         return any(all(map(self.able, roles)) for roles in self._needs)
 
+    @property
+    def shortage(self) -> str:
+        """The end reason of a call that finds no room."""
+        return "no_room" if self.has_workers() else "no_worker"
+
     def has_room(self) -> bool:
         def free(role: str) -> bool:
             links = (link for link in self.able(role) if link.room)

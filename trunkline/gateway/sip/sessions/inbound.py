@@ -35,6 +35,7 @@ class Inbound(Session):
         dialog.refresh_target(request)
         super().__init__(stack, dialog, profile)
         self.caller, self.callee = keys.sender.uri, keys.recipient.uri
+        self.far_end = self.caller
         offer = bodies.description(request)
         self.likely_codec = self._media.preview(offer) if offer else profile.codecs[0]
         self.request = request

@@ -55,6 +55,7 @@ class Outbound(Session):
         super().__init__(stack, self._opening, invitation.profile)
         self.caller, self.callee = Uri.parse(invitation.caller), Uri.parse(uri)
         self.dialled, self.headers = self.callee, invitation.headers
+        self.far_end, self.likely_codec = self.callee, invitation.profile.codecs[0]
         self.ringing = False
         self._invitation = invitation
         self._pracks = 0

@@ -34,7 +34,7 @@ class Connected:
 
 @dataclass(frozen=True)
 class InfoDtmf:
-    key: str
+    digit: str
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ class Session:
         request = self._request("REFER", referral.responded, extra)
         request.start()
 
-    def press(self, key: str) -> None:
+    def send_dtmf(self, digit: str) -> None:
         """Sends a key by INFO."""
-        body, kind = f"Signal={key}\r\nDuration=120\r\n", {"Content-Type": bodies.KEY_TYPES[0]}
+        body, kind = f"Signal={digit}\r\nDuration=120\r\n", {"Content-Type": bodies.DTMF_TYPES[0]}
         if self.confirmed and not self.ended:
             self._request("INFO", lambda response: None, lambda hop: kind, body.encode()).start()
 
@@ -154,10 +154,10 @@ class Session:
 
     def _receive_info(self, transaction: ServerTransaction) -> None:
         request = transaction.request
-        if request.body.strip() and bodies.kind(request) not in bodies.KEY_TYPES:
-            return transaction.respond(415, {"Accept": ", ".join(bodies.KEY_TYPES)})
-        if key := bodies.key(request):
-            self.listener(InfoDtmf(key))
+        if request.body.strip() and bodies.kind(request) not in bodies.DTMF_TYPES:
+            return transaction.respond(415, {"Accept": ", ".join(bodies.DTMF_TYPES)})
+        if digit := bodies.dtmf(request):
+            self.listener(InfoDtmf(digit))
         return transaction.respond(200)
 
     def _receive_prack(self, transaction: ServerTransaction) -> None:

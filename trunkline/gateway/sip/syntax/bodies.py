@@ -9,7 +9,7 @@ from sipmessage import Message
 from trunkline.media.events import DTMF_DIGITS
 
 SDP = "application/sdp"
-KEY_TYPES = ("application/dtmf-relay", "application/dtmf")
+DTMF_TYPES = ("application/dtmf-relay", "application/dtmf")
 _MAX_PARTS, _MAX_LINES, _MAX_PARAMETERS = 16, 400, 200  # the email package is slow
 
 
@@ -48,8 +48,8 @@ def description(message: Message) -> bytes:
     return b""
 
 
-def key(message: Message) -> str | None:
-    """The key in an INFO of one of `KEY_TYPES`. It may be given by its event code."""
+def dtmf(message: Message) -> str | None:
+    """The key in an INFO of one of `DTMF_TYPES`. It may be given by its event code."""
     text = message.body.decode(errors="replace").upper()
     found = re.search(r"(?:SIGNAL[ \t]*=[ \t]*|\A\s*)([0-9]{1,2}|[*#A-D])(?!\w)", text)
     if not found or not found[1].isdigit():

@@ -12,10 +12,10 @@ from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.contracts import registry
-from trunkline.gateway.fleet.outbox import Outbox
-from trunkline.gateway.fleet.webhooks import Webhook
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.outbox import Outbox
+from trunkline.gateway.records.webhooks import Webhook
 from trunkline.settings import WebhookSettings
 
 HOOK = WebhookSettings(url="http://127.0.0.1:1/", secret_env="HOOK")
@@ -54,12 +54,12 @@ async def test_an_error_that_the_http_client_lets_through_is_only_a_failure(redi
 
 
 async def test_of_two_copies_of_a_lost_call_the_fuller_is_kept(tmp_path):
-    sessions, id_ = CallStore(Archive(tmp_path)), record(0).id
+    store, id_ = CallStore(Archive(tmp_path)), record(0).id
     for count in (1, 3, 2):
         copy = record(0)
         copy.id, copy.turns = id_, [Turn("caller", "Hello.")] * count
-        await sessions.adopt(copy)
-    assert len((await sessions.get(id_)).turns) == 3
+        await store.adopt(copy)
+    assert len((await store.get(id_)).turns) == 3
 
 
 @pytest.mark.parametrize("password", ["12/secret", "secret/12", "secret#1", "[secret"])

@@ -1,0 +1,92 @@
+"""Writes one call's record while it lasts, and completes it at the end."""
+
+import asyncio
+from collections.abc import Sequence
+
+from trunkline.agent.conversation import Conversation
+from trunkline.common.text import printable
+from trunkline.gateway.legs.base import Leg
+from trunkline.gateway.legs.sip_leg import SipLeg
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.media import control
+
+
+class RecordWriter:
+    """The owner of a call's record, which it fills from the leg and the conversation."""
+
+    def __init__(self, leg: Leg, agent: str, gateway: str, store: CallStore) -> None:
+        self.record = call_record.Record(
+            id=call_record.new_id(started_at := call_record.now()),
+            line=leg.kind,
+            caller=leg.parties.caller,
+            callee=leg.parties.callee,
+            agent=agent,
+            gateway=gateway,
+            started_at=started_at,
+        )
+        self.published = asyncio.Event()
+        self._leg, self._store = leg, store
+        self._conversation: Conversation | None = None
+        self._started_s = asyncio.get_running_loop().time()
+        leg.describe(self.record)
+        leg.on_change = self._leg_changed
+
+    def follow(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+
+    def start_recording(self) -> control.StartRecording:
+        self.record.recorded = True
+        return control.StartRecording(str(self._store.archive.recording(self.record.id)))
+
+    def note_worker(self, worker: str) -> None:
+        """Notes the worker that speaks. Each after the first is a move."""
+        previous, self.record.worker = self.record.worker, worker
+        if previous:
+            self.record.worker_moves += 1
+            self.publish()
+
+    def note_early_media(self, text: str) -> None:
+        self.record.early_media = f"{self.record.early_media} {text}".strip()[:2000]
+
+    def note_transfer(self, attempts: list[call_record.TransferAttempt]) -> None:
+        self.record.transfers = attempts
+        self.publish()
+
+    def refresh(self) -> call_record.Record:
+        if self._conversation:
+            self.record.turns = self._conversation.transcript()
+            self.record.dtmf = self._conversation.dtmf
+            self.record.dropped_s = round(self._conversation.dropped_s, 2)
+        return self.record
+
+    def publish(self) -> None:
+        self._store.update(self.refresh())
+        self.published.set()
+
+    def note_end(self, transferred: bool) -> str:
+        """Returns the end reason. Hanging up after a transfer is part of the transfer."""
+        if transferred and self.record.end_reason in ("caller_hangup", "agent_hangup"):
+            self.record.end_reason = "transferred"
+        return self.record.end_reason or "error"
+
+    async def finish(self, media: control.Closed, humans: Sequence[SipLeg]) -> None:
+        """Adds the line's last report and the SIP of any transfers, and saves the record."""
+        record = self.refresh()
+        record.media, record.quality = media.counts, media.quality
+        record.one_way_audio = media.one_way
+        for human in humans:
+            record.sip = human.session.ladder.joined(record.sip, self._started_s)
+        record.mark_ended()
+        await self._store.finish(record)
+
+    def _leg_changed(self) -> None:
+        record, leg = self.record, self._leg
+        leg.describe(record)
+        if leg.ending:
+            record.ended_at, record.end_reason = call_record.now(), leg.ending.reason
+            record.end_detail = printable(leg.ending.detail[:300])
+        elif leg.route:
+            record.state, record.codec = "active", leg.route.codec
+            record.answered_at = record.answered_at or call_record.now()
+            self.publish()
