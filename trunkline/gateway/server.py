@@ -1,6 +1,7 @@
 """Puts a gateway together, and takes it apart in the opposite order."""
 
 import contextlib
+import gc
 import logging
 import socket
 from collections.abc import AsyncIterator
@@ -37,7 +38,6 @@ from trunkline.gateway.records.journal import Journal
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.webhooks import Webhook
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
-from trunkline.gateway.tidying import keep_tidy
 from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.monitor import monitoring
@@ -132,6 +132,7 @@ class Gateway:
             app = build_app(self._access, board, pool, sip, media, *records, metrics, *lines)
             await enter(serve_http(app, self._http_socket))
             accepting = (a.run(board.take_stream, board.count_ending) for a in self._acceptors)
-            await enter(background(keep_tidy(), *accepting))
+            await enter(background(*accepting))
             stack.push_async_callback(board.close)
+            gc.freeze()  # so that full collections skip the libraries' objects, and come sooner
             yield board

@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -16,14 +17,17 @@ from collections.abc import AsyncIterator, Container, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import httpx
+
 from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
 from trunkline.common.tasks import first_of, in_time
+from trunkline.contracts import wire
 from trunkline.settings import variable_for
 
 log = logging.getLogger(__name__)
 
-_STOP_S = 10
-_REDIS_START_S = 10
+_STOP_S, _REDIS_START_S, _POLL_S = 10, 10, 0.05
 _PR_SET_PDEATHSIG = 1
 _LONGEST_PAUSE_S = 30
 _HUNG_S = 10
@@ -38,23 +42,27 @@ class LocalWorker(NamedTuple):
 async def local_worker(
     config: Path | None, overrides: Mapping[str, object], log: IO[str] | None = None
 ) -> AsyncIterator[LocalWorker]:
-    """`overrides` has keys such as "redis.url". Loading may take as long as a download does."""
-    overrides = {
-        "redis.url": "",
-        "worker.listen": "127.0.0.1:0",
-        "worker.advertise": "",
-        "worker.token_env": "",
-        **overrides,
-    }
-    async with own_command("worker", config, overrides, log) as process:
-        assert process.stdout
-        async for line in process.stdout:
-            if (url := line.decode(errors="replace").strip().rpartition(" ")[2]).startswith(
-                "ws://"
-            ):
-                yield LocalWorker(url, process)
+    """Runs a worker, with `overrides` such as "redis.url". Loading may take a download's time."""
+    with socket.socket() as reserved:  # never listened on, so the worker can bind its port too
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        address = Address.of(reserved.getsockname())
+        defaults = dict.fromkeys(("redis.url", "worker.advertise", "worker.token_env"), "")
+        overrides = {**defaults, **overrides, "worker.listen": address}
+        async with own_command("worker", config, overrides, log, DEVNULL) as process:
+            await first_of(process.wait(), _until_healthy(address))
+            if process.returncode is not None:
+                raise failure("worker", log)
+            yield LocalWorker(f"ws://{address}{wire.PATH}", process)
+
+
+async def _until_healthy(address: Address) -> None:
+    async with httpx.AsyncClient(timeout=None, trust_env=False) as client:
+        while True:
+            with contextlib.suppress(httpx.HTTPError):
+                (await client.get(f"http://{address}/healthz")).raise_for_status()
                 return
-        raise failure("worker", log)
+            await asyncio.sleep(_POLL_S)
 
 
 async def keep_worker(
@@ -126,14 +134,16 @@ async def local_redis() -> AsyncIterator[str]:
 
 
 def own_command(
-    name: str, config: Path | None, overrides: Mapping[str, object], log: IO[str] | None = None
+    name: str,
+    config: Path | None,
+    overrides: Mapping[str, object],
+    log: IO[str] | None = None,
+    stdout: int = PIPE,
 ) -> contextlib.AbstractAsyncContextManager[Process]:
-    variables = {
-        variable_for(key): str(value) for key, value in overrides.items() if value is not None
-    }
+    variables = {variable_for(k): str(value) for k, value in overrides.items() if value is not None}
     options = ["--config", str(config)] if config else []
     command = [sys.executable, "-Pm", "trunkline", name, *options]
-    return child(command, PIPE, variables, log, stop=signal.SIGINT)  # SIGTERM would drain it
+    return child(command, stdout, variables, log, stop=signal.SIGINT)  # SIGTERM would drain it
 
 
 def failure(name: str, log: IO[str] | None) -> TrunklineError:
@@ -152,7 +162,7 @@ async def child(
     pass_fds: Sequence[int] = (),
     stop: signal.Signals = signal.SIGTERM,
 ) -> AsyncIterator[Process]:
-    prctl = getattr(ctypes.CDLL(None), "prctl", None)
+    prctl = ctypes.CDLL(None).prctl
     process = await asyncio.create_subprocess_exec(
         *command,
         stdin=DEVNULL,
@@ -161,7 +171,7 @@ async def child(
         pass_fds=pass_fds,
         env={**os.environ, **variables},
         process_group=0,  # Ctrl-C is for the parent, which ends its calls first
-        preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
     )
     try:
         yield process

@@ -17,7 +17,7 @@ from trunkline.gateway.sip.syntax.fields import Party, Uri, Via
 from trunkline.gateway.sip.syntax.framing import PING, Framer, FramingError
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.media.audio.codecs import FORMATS, installed
+from trunkline.media.audio.codecs import FORMATS
 from trunkline.media.control import SrtpKeys
 from trunkline.settings import TrunkSettings
 
@@ -111,7 +111,7 @@ def test_a_request_is_refused_or_can_be_answered(data):
         keys = messages.check(request := messages.parse(data))
     except ValueError:
         return
-    response = checks.well_formed(bytes(messages.response_to(request, 200)))
+    response = checks.well_formed(messages.encode(messages.response_to(request, 200)))
     assert messages.check(response) == keys
 
 
@@ -125,7 +125,7 @@ def test_a_description_is_refused_or_has_usable_numbers(text):
 
 PROFILES = st.builds(
     Profile,
-    codecs=st.lists(st.sampled_from(installed()), min_size=1, unique=True).map(tuple),
+    codecs=st.lists(st.sampled_from(Profile().codecs), min_size=1, unique=True).map(tuple),
     srtp=st.sampled_from([None, True, False]),
 )
 
@@ -219,13 +219,13 @@ def test_even_an_unchecked_value_stays_on_its_line(value):
     st.text(st.characters(codec="utf-8", min_codepoint=32), min_size=1), st.text(), st.booleans()
 )
 def test_a_server_knows_the_right_password_whatever_the_name(username, password, newer):
-    server, algorithm = digest.DigestServer(), "SHA-256" if newer else "MD5"
+    server, algorithm = digest.DigestServer(lambda: 0), "SHA-256" if newer else "MD5"
     request = messages.parse(INVITE.encode())
-    challenge = {"WWW-Authenticate": server.challenge("host", algorithm, 0)}
+    challenge = {"WWW-Authenticate": server.challenge("host", algorithm)}
     client = digest.DigestClient(digest.Credentials(username, password))
     assert client.learn(messages.response_to(request, 401, headers=challenge))
     client.sign(request)
     request = messages.parse(bytes(request))
     assert server.claim(request)["username"] == username
-    verdicts = [server.verify(request, "host", p, algorithm, 1) for p in (password + "x", password)]
+    verdicts = [server.verify(request, "host", p, algorithm) for p in (password + "x", password)]
     assert verdicts == ["wrong", "right"]

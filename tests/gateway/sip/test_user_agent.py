@@ -77,6 +77,19 @@ def test_other_spellings_of_an_invite_are_calls_too(peer, respell):
     assert peer.take()[0].code == 100
 
 
+def test_bytes_that_are_not_utf_8_are_echoed_as_they_came_and_kept_from_the_record(peer):
+    sent = []
+    peer.network.deliver = lambda data, hop: sent.append(data)
+    headers = {"From": '"Jos\xe9" <sip:\xe9100@127.0.0.2>;tag=\xe9', "Call_ID": "call-\xe9"}
+    invite = peer.text("INVITE", body=peer.sdp(), X_Name="Zo?", **headers).encode("latin-1")
+    peer.agent.receive(invite.replace(b"Zo?", "Zoë".encode()), peer.hop)
+    (call,) = peer.calls
+    assert f"From: {headers['From']}\r\n".encode("latin-1") in sent[0]
+    assert b"Call-ID: call-\xe9\r\n" in sent[0]
+    assert (call.caller.user, call.caller.without_password) == ("100", "sip:100@127.0.0.2")
+    assert call.headers["X-Name"] == "Zoë" and call.headers["From"].startswith('"Jos" ')
+
+
 def test_mangled_messages_never_raise_and_never_touch_another_call(peer):
     peer.confirmed()
     peer.network.deliver = lambda data, hop: None

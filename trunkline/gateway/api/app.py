@@ -10,6 +10,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from trunkline.agent.directory import AgentDirectory
+from trunkline.common.text import printable
 from trunkline.gateway import console
 from trunkline.gateway.api import call_routes, webrtc_routes
 from trunkline.gateway.api.auth import Access
@@ -83,7 +84,7 @@ async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response
 async def _invalid(request: Request, invalid: RequestValidationError) -> Response:
     """In words, like every other refusal. FastAPI's own repeats the input, and fails on NaN."""
     faults = [f"{each['loc'][-1]}: {each['msg']}." for each in invalid.errors()[:5]]
-    return as_json({"detail": " ".join(faults).encode(errors="replace").decode()}, 422)
+    return as_json({"detail": printable(" ".join(faults))}, 422)
 
 
 def _health(switchboard: Switchboard, metrics: Metrics, dropped: Counter[str]) -> APIRouter:

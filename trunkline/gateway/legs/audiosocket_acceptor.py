@@ -1,8 +1,9 @@
 """Admits Asterisk's AudioSocket. All that it tells us is a UUID, so that is also its ticket."""
 
 import socket
-import time
 import uuid
+
+from cachetools import TTLCache
 
 from trunkline.common.network import listen
 from trunkline.gateway.legs.acceptor import Acceptor, RefusedError, receive
@@ -23,13 +24,11 @@ class AudioSocketAcceptor(Acceptor):
     def __init__(self, settings: AudioSocketSettings) -> None:
         sock = listen(settings.listen, socket.SOCK_STREAM, "AudioSocket", "audiosocket.listen")
         super().__init__(sock)
-        self._tickets: dict[uuid.UUID, tuple[float, Parties]] = {}
+        self._tickets = TTLCache[uuid.UUID, Parties](_MAX_TICKETS, _TICKET_S)
 
     def expect(self, parties: Parties) -> uuid.UUID:
         """The ticket is good for one call, within a minute."""
-        if len(self._tickets) >= _MAX_TICKETS:
-            del self._tickets[next(iter(self._tickets))]
-        self._tickets[ticket := uuid.uuid4()] = time.monotonic() + _TICKET_S, parties
+        self._tickets[ticket := uuid.uuid4()] = parties
         return ticket
 
     async def admit(self, sock: socket.socket) -> StreamLeg:
@@ -39,8 +38,8 @@ class AudioSocketAcceptor(Acceptor):
             if not first.startswith(_FIRST[: len(first)]):
                 raise RefusedError("bad_stream", "its first frame is not a UUID")
         ticket = uuid.UUID(bytes=first[len(_FIRST) :])
-        until_s, parties = self._tickets.pop(ticket, (0, Parties("asterisk", "")))
-        if until_s < time.monotonic() and not self.address.loopback:
+        anyone = Parties("asterisk", "") if self.address.loopback else None
+        if not (parties := self._tickets.pop(ticket, anyone)):
             self.turn_away(sock)
             raise RefusedError(
                 "wrong_ticket", "off loopback, the UUID must come from POST /v1/audiosocket/tickets"

@@ -11,6 +11,7 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from trunkline.common.network import listen
+from trunkline.common.text import printable
 from trunkline.gateway.legs.acceptor import Acceptor, RefusedError, receive
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.stream_leg import StreamLeg
@@ -62,7 +63,7 @@ class TwilioAcceptor(Acceptor):
         request = next(iter(protocol.events_received()), None)
         if not isinstance(request, Request):
             raise RefusedError("bad_stream", "it does not speak WebSocket without TLS")
-        given = "".join(request.headers.get_all("X-Twilio-Signature")).encode(errors="replace")
+        given = printable("".join(request.headers.get_all("X-Twilio-Signature"))).encode()
         signed = any(hmac.compare_digest(given, known) for known in self._signatures)
         response = protocol.accept(request) if signed else protocol.reject(403, "Bad signature.\n")
         await asyncio.get_running_loop().sock_sendall(sock, response.serialize())

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from trunkline.agent.transcript import Turn
+from trunkline.common.text import printable
 from trunkline.gateway.sip.ladder import LadderEntry
 from trunkline.media.control import Quality
 
@@ -87,8 +88,8 @@ def new_id(started_at: datetime) -> str:
 def encode(record: Record | dict[str, object]) -> bytes:
     try:
         return msgspec.json.encode(record)
-    except UnicodeEncodeError:  # half a surrogate pair costs one character, not the record
-        return json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+    except UnicodeEncodeError:  # users' code can put any text in a turn, which must not cost it all
+        return printable(json.dumps(msgspec.to_builtins(record), ensure_ascii=False)).encode()
 
 
 def decode(data: bytes | str) -> Record:

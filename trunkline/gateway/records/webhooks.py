@@ -7,14 +7,15 @@ finds it idle for long enough tries again: after a failure, or after its reader 
 import asyncio
 import base64
 import contextlib
-import hmac
 import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 import httpx
+import standardwebhooks
 from redis.asyncio import Redis
 from redis.exceptions import RedisError, ResponseError
 
@@ -39,7 +40,8 @@ class Webhook:
     def __init__(self, name: str, settings: WebhookSettings) -> None:
         self.name, self.settings = name, settings
         self.results: Counter[str] = Counter()
-        self._signing_key = _signing_key(f"webhooks.{name}.secret_env", settings.secret_env)
+        key = _signing_key(f"webhooks.{name}.secret_env", settings.secret_env)
+        self._signer = standardwebhooks.Webhook(key)
         self._key, self._cursor = registry.events_key(name), "-"
         self._failing, self._settling = False, asyncio.Lock()
 
@@ -71,7 +73,7 @@ class Webhook:
 
     async def _overdue(self, most: int) -> list[Any]:
         pending: Any = await self._redis.xpending_range(self._key, _GROUP, self._cursor, "+", _SCAN)
-        due = []
+        due: Any = []
         self._cursor = "-"
         for count, each in enumerate(pending, 1):
             pause_s = min(2 ** min(each["times_delivered"] - 1, 20), _LONGEST_PAUSE_S)
@@ -80,9 +82,7 @@ class Webhook:
             if len(due) == most or count == _SCAN:
                 self._cursor = f"({registry.text(each['message_id'])}"
                 break
-        claimed: Any = due and await self._redis.xclaim(
-            self._key, _GROUP, _READER, _ATTEMPT_MS, due
-        )
+        claimed = due and await self._redis.xclaim(self._key, _GROUP, _READER, _ATTEMPT_MS, due)
         return [entry for entry in claimed if entry[1]]
 
     async def _recover(self, error: RedisError) -> None:
@@ -119,13 +119,12 @@ class Webhook:
 
     async def _post(self, event_id: str, body: bytes) -> str | None:
         """Returns what went wrong. That leaves out the URL, which may hold a secret."""
-        stamp = str(int(time.time()))
-        digest = hmac.digest(self._signing_key, f"{event_id}.{stamp}.".encode() + body, "sha256")
+        at = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": event_id,
-            "webhook-timestamp": stamp,
-            "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+            "webhook-timestamp": str(int(at.timestamp())),
+            "webhook-signature": self._signer.sign(event_id, at, body.decode()),
         }
         try:
             async with (
@@ -145,10 +144,8 @@ class Webhook:
 def _signing_key(setting: str, variable: str) -> bytes:
     logs.redact(text := secret(setting, variable).strip().removeprefix("whsec_"))
     with contextlib.suppress(ValueError):
-        if (
-            len(key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True))
-            >= _SHORTEST_KEY
-        ):
+        key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        if len(key) >= _SHORTEST_KEY:
             return key
     raise TrunklineError(
         f"{setting}: the variable {variable} must hold at least {_SHORTEST_KEY} bytes in base64. "

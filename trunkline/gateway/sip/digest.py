@@ -2,12 +2,17 @@
 
 import hashlib
 import hmac
+import math
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cachetools import TTLCache
 from sipmessage import Request, Response
+
+from trunkline.gateway.sip.syntax.messages import RAW
 
 REALM = "trunkline"
 _HASHES = {"MD5": "md5", "SHA-256": "sha256", "SHA-512-256": "sha512_256"}
@@ -41,15 +46,16 @@ def response(given: Fields, password: str, method: str, body: bytes) -> str:
     """`given` are the other fields of an Authorization header."""
     algorithm = given.get("algorithm", "MD5").upper()
 
-    def digest(*parts: str | bytes) -> str:
-        data = b":".join(part if isinstance(part, bytes) else part.encode() for part in parts)
+    def digest(*parts: str) -> str:
+        data = ":".join(parts).encode(errors=RAW)
         return hashlib.new(_HASHES[algorithm.removesuffix("-SESS")], data).hexdigest()
 
     nonce, cnonce, qop = given["nonce"], given.get("cnonce", ""), given.get("qop", "")
     secret = digest(given["username"], given["realm"], password)
     if algorithm.endswith("-SESS"):
         secret = digest(secret, nonce, cnonce)
-    action = digest(method, given["uri"], *[digest(body)] * (qop.lower() == "auth-int"))
+    covered = [digest(body.decode(errors=RAW))] if qop.lower() == "auth-int" else []
+    action = digest(method, given["uri"], *covered)
     return digest(secret, nonce, *([given.get("nc", ""), cnonce, qop] if qop else []), action)
 
 
@@ -102,12 +108,12 @@ class DigestClient:
 class DigestServer:
     """A nonce carries its own proof, so nothing is remembered of a caller who has no password."""
 
-    def __init__(self) -> None:
-        self._secret = secrets.token_bytes(32)
-        self._used: dict[tuple[str, str], float] = {}  # oldest first
+    def __init__(self, now_s: Callable[[], float]) -> None:
+        self._secret, self._now_s = secrets.token_bytes(32), now_s
+        self._used = TTLCache[tuple[str, str], bool](math.inf, _NONCE_LIFE_S + 1, now_s)
 
-    def challenge(self, host: str, algorithm: str, now_s: float, stale: bool = False) -> str:
-        nonce = self._signed(f"{int(now_s):x}.{secrets.token_hex(6)}", host)
+    def challenge(self, host: str, algorithm: str, stale: bool = False) -> str:
+        nonce = self._signed(f"{int(self._now_s()):x}.{secrets.token_hex(6)}", host)
         fixed = f'Digest realm="{REALM}", nonce="{nonce}", algorithm={algorithm}, qop="auth"'
         return fixed + ", stale=true" * stale
 
@@ -120,22 +126,20 @@ class DigestServer:
         return next(claims, {})
 
     def verify(
-        self, request: Request, host: str, password: str, algorithm: str, now_s: float
+        self, request: Request, host: str, password: str, algorithm: str
     ) -> Literal["right", "wrong", "stale"]:
-        while self._used and self._used[oldest := next(iter(self._used))] < now_s:
-            del self._used[oldest]
-        given = self.claim(request)
+        given, now_s = self.claim(request), self._now_s()
         nonce, stem = given["nonce"], given["nonce"].rpartition(".")[0]
         use = (nonce, given.get("nc", "") if given.get("qop") else "")
-        ours = hmac.compare_digest(nonce.encode(), self._signed(stem, host).encode())
+        ours = nonce.isascii() and hmac.compare_digest(nonce, self._signed(stem, host))
         if not ours or now_s - int(stem.partition(".")[0], 16) > _NONCE_LIFE_S or use in self._used:
             return "stale"
         if given.get("algorithm", "MD5").upper() != algorithm:
             return "wrong"
         wanted = response(given, password, request.method, request.body)
-        if not hmac.compare_digest(wanted.encode(), given["response"].lower().encode()):
+        if not hmac.compare_digest(wanted.encode(), given["response"].lower().encode(errors=RAW)):
             return "wrong"
-        self._used[use] = now_s + _NONCE_LIFE_S
+        self._used[use] = True
         return "right"
 
     def _signed(self, stem: str, host: str) -> str:

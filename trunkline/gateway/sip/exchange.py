@@ -1,22 +1,15 @@
 """Gets one request answered: tries each server in turn (RFC 3263 4.3) and meets its challenges."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from sipmessage import Request, Response
 
 from trunkline.gateway.sip import digest
-from trunkline.gateway.sip.interfaces import Hop, Network, NoTimer, Timer, Way
-from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Sender, Unanswered
+from trunkline.gateway.sip.interfaces import Hop, NoTimer, Timer, Way
+from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Stack, Unanswered
 
 FAILOVER_S = 4.0
 """How long a silent server is waited for while there is another to try."""
-_SHUN_S = 120
-
-
-class ExchangeOwner(Sender, Protocol):
-    network: Network
-    shunned: dict[Hop, float]  # the hops that have failed, and until when they are tried last
 
 
 class Exchange:
@@ -24,7 +17,7 @@ class Exchange:
 
     def __init__(
         self,
-        stack: ExchangeOwner,
+        stack: Stack,
         way: Way,
         build: Callable[[Hop], Request],
         deliver: Deliver,
@@ -87,10 +80,7 @@ class Exchange:
             self._fail_over(attempt.hop)
 
     def _fail_over(self, hop: Hop) -> None:
-        now_s, shunned = self._stack.clock.time(), self._stack.shunned
-        for old in [old for old, until_s in shunned.items() if until_s < now_s]:
-            del shunned[old]
-        shunned[hop] = now_s + _SHUN_S
+        self._stack.failed_hops[hop] = True
         self._auth.forget()
         self._try(self._hops.pop(0))
 
@@ -113,6 +103,5 @@ class Exchange:
             self._deliver(response)
 
 
-def in_order(stack: ExchangeOwner, hops: list[Hop], way: Way) -> list[Hop]:
-    now_s = stack.clock.time()
-    return sorted(hops, key=lambda hop: (hop != way.familiar, stack.shunned.get(hop, 0) > now_s))
+def in_order(stack: Stack, hops: list[Hop], way: Way) -> list[Hop]:
+    return sorted(hops, key=lambda hop: (hop != way.familiar, hop in stack.failed_hops))

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trunkline.gateway.sip.digest import Credentials
-from trunkline.media.audio import codecs
 
 
 @dataclass(frozen=True)
 class Profile:
     trunk: str = ""
     credentials: Credentials | None = None
-    codecs: tuple[str, ...] = field(default_factory=codecs.installed)
+    codecs: tuple[str, ...] = ("PCMU", "PCMA", "G722", "opus")
     srtp: bool | None = None  # None: taken when it is offered, but not offered
     symmetric_rtp: bool | None = None
     dtmf: str = "auto"

@@ -9,10 +9,11 @@ from sipmessage import Request, Response
 
 from trunkline.common.network import Address, split_host
 from trunkline.gateway.sip.digest import Credentials
-from trunkline.gateway.sip.exchange import Exchange, ExchangeOwner
+from trunkline.gateway.sip.exchange import Exchange
 from trunkline.gateway.sip.interfaces import Hop, NoTimer, Target, Timer, Way
 from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.syntax.fields import Party, Via, items, leading_number, number
+from trunkline.gateway.sip.transactions import Stack
 
 _EXPIRES_S = 300
 _REFRESH_SHARE = 0.75
@@ -25,7 +26,7 @@ class Registration:
 
     def __init__(
         self,
-        stack: ExchangeOwner,
+        stack: Stack,
         domain: str,
         target: Target,
         credentials: Credentials,

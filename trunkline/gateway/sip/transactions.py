@@ -1,11 +1,11 @@
 """Transactions (RFC 3261 17, with RFC 6026's Accepted state)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Protocol
 
 from sipmessage import Request, Response
 
-from trunkline.gateway.sip.interfaces import Clock, Failed, Hop, NoTimer, Timer
+from trunkline.gateway.sip.interfaces import Clock, Failed, Hop, Network, NoTimer, Timer
 from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 
@@ -23,15 +23,17 @@ class Unanswered(Response):
 Deliver = Callable[[Response], None]
 
 
-class Sender(Protocol):
+class Stack(Protocol):
     clock: Clock
+    network: Network
+    failed_hops: MutableMapping[Hop, bool]  # which are tried last for a while
 
     def send(self, data: bytes, hop: Hop, failed: Failed | None = None) -> None: ...
 
     def start(self, request: Request, hop: Hop, deliver: Deliver) -> "ClientTransaction": ...
 
 
-class Repeater:
+class Retransmitter:
     """Sends now and again at doubling intervals, until it is stopped or 64*T1 have passed.
 
     Without `cap_s` it sends only once, which is enough on a reliable transport.
@@ -85,7 +87,7 @@ class ServerTransaction:
         self.on_no_ack: Callable[[], None] | None = None
         self._clock, self._send, self._forget = clock, send, forget
         self._last = b""
-        self._repeater: Repeater | None = None
+        self._retransmitter: Retransmitter | None = None
 
     @property
     def answered(self) -> bool:
@@ -97,13 +99,13 @@ class ServerTransaction:
             return
         tag = self.tag if code > 100 and not self.keys.recipient.tag else None
         self.code = code
-        self._last = bytes(messages.response_to(self.request, code, tag, headers, sdp))
+        self._last = messages.encode(messages.response_to(self.request, code, tag, headers, sdp))
         self.stop_repeating()
         if self.answered and self.keys.method == "INVITE":  # timers G and H; for a 2xx, 13.3.1.4
             cap_s = None if self.peer.reliable and code >= 300 else T2_S
-            self._repeater = Repeater(self._clock, self.resend, cap_s, self._no_ack)
+            self._retransmitter = Retransmitter(self._clock, self.resend, cap_s, self._no_ack)
         elif "RSeq" in headers:  # RFC 3262, 3
-            self._repeater = Repeater(self._clock, self.resend, TIMEOUT_S, self._no_ack)
+            self._retransmitter = Retransmitter(self._clock, self.resend, TIMEOUT_S, self._no_ack)
         else:
             self.resend()
         if self.answered:
@@ -115,8 +117,8 @@ class ServerTransaction:
             self._send(self._last)
 
     def stop_repeating(self) -> None:
-        if self._repeater:
-            self._repeater.stop()
+        if self._retransmitter:
+            self._retransmitter.stop()
 
     def acknowledge(self) -> None:
         if self.answered:
@@ -135,20 +137,20 @@ class ClientTransaction:
         self,
         request: Request,
         hop: Hop,
-        sender: Sender,
+        stack: Stack,
         forget: Callable[[], None],
         deliver: Deliver,
     ) -> None:
         self.request, self.hop, self.deliver = request, hop, deliver
         self.heard = False
-        self._sender, self._forget = sender, forget
+        self._stack, self._forget = stack, forget
         self._invite = request.method == "INVITE"
         self._finished = self._cancelling = self._cancelled = False
-        data = bytes(request)
+        data = messages.encode(request)
         cap_s = TIMEOUT_S if self._invite else T2_S  # timers A and B, or E and F
-        self._repeater = Repeater(
-            sender.clock,
-            lambda: sender.send(data, hop, self._unreachable),
+        self._retransmitter = Retransmitter(
+            stack.clock,
+            lambda: stack.send(data, hop, self._unreachable),
             None if hop.reliable else cap_s,
             self._time_out,
         )
@@ -157,17 +159,17 @@ class ClientTransaction:
         accepted = self._invite and 200 <= response.code < 300
         if self._invite and response.code >= 300:
             ack = messages.follow_up(self.request, "ACK", response.headers["To"])
-            self._sender.send(bytes(ack), self.hop)
+            self._stack.send(messages.encode(ack), self.hop)
         if self._finished and not accepted:
             return
         self.heard = True
         if self._invite or response.code >= 200:
-            self._repeater.stop()
+            self._retransmitter.stop()
         else:
-            self._repeater.interval_s = T2_S
+            self._retransmitter.interval_s = T2_S
         if response.code >= 200 and not self._finished:
             self._finished = True
-            self._sender.clock.call_later(TIMEOUT_S, self._forget)  # timers D, K and M
+            self._stack.clock.call_later(TIMEOUT_S, self._forget)  # timers D, K and M
         if self._cancelling:
             self.cancel()
         self.deliver(response)
@@ -178,13 +180,13 @@ class ClientTransaction:
         if self._invite and self.heard and not (self._finished or self._cancelled):
             self._cancelled = True
             cancel = messages.follow_up(self.request, "CANCEL", self.request.headers["To"])
-            self._sender.start(cancel, self.hop, lambda response: None)
-            self._sender.clock.call_later(TIMEOUT_S, self._time_out)
+            self._stack.start(cancel, self.hop, lambda response: None)
+            self._stack.clock.call_later(TIMEOUT_S, self._time_out)
 
     def abandon(self, deliver: Deliver) -> None:
         """Stops asking, but goes on listening in case the request did arrive."""
         self.deliver = deliver
-        self._repeater.mute()
+        self._retransmitter.mute()
         self.cancel()
 
     def _unreachable(self, cause: str) -> None:
@@ -197,6 +199,6 @@ class ClientTransaction:
     def _give_up(self, cause: str) -> None:
         if not self._finished:
             self._finished = True
-            self._repeater.stop()
+            self._retransmitter.stop()
             self._forget()
             self.deliver(Unanswered(cause))

@@ -4,10 +4,11 @@ import contextlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from cachetools import TTLCache
 from sipmessage import Request
 
 from trunkline.common.network import Address
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 MAX_TRANSACTIONS = 40_000
 _USUAL_BYTES = 4096  # a larger request counts as several
 MAX_HALF_OPEN = 2000
+_FAILED_HOP_S = 120
 _KNOWN = {"REGISTER", "SUBSCRIBE", "MESSAGE", "REFER", "PUBLISH"}
 _CALL_ID = re.compile(rb"\r\nCall-ID: ([^\r]*)")
 _Call = TypeVar("_Call", bound=Outbound)
@@ -51,7 +53,7 @@ class UserAgent:
         self.available: Callable[[], bool] = lambda: True
         self.dropped: Counter[str] = Counter()
         self.sessions: dict[str, list[Session]] = {}  # by Call-ID: we may be both ends
-        self.shunned: dict[Hop, float] = {}
+        self.failed_hops: MutableMapping[Hop, bool] = TTLCache(4096, _FAILED_HOP_S, clock.time)
         self._pace = TokenBucket(calls_per_s, max(calls_per_s, 1))
         self._held = 0
         self._half_open: set[Session] = set()
@@ -85,7 +87,7 @@ class UserAgent:
 
     def send(self, data: bytes, hop: Hop, failed: Failed | None = None) -> None:
         if found := _CALL_ID.search(data):
-            self._trace(found[1].decode(), "out", data, hop)
+            self._trace(found[1].decode(errors=messages.RAW), "out", data, hop)
         self.network.send(data, hop, failed)
 
     def forget(self, session: Session) -> None:
@@ -139,7 +141,7 @@ class UserAgent:
             tagged = re.search(r";\s*tag\s*=", request.headers.get("To") or ";tag=", re.I)
             tag = None if tagged else messages.new_token(request.headers["Via"])
             response = messages.response_to(request, reply.code, tag, reply.headers, phrase=phrase)
-            self.send(bytes(response), peer)
+            self.send(messages.encode(response), peer)
 
     def _request(self, request: Request, keys: MatchKeys, peer: Hop, data: bytes) -> None:
         # Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3).

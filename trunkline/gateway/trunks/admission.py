@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
+from cachetools import LRUCache
 from sipmessage import Request
 
 from trunkline.common.network import Address
@@ -16,8 +17,8 @@ from trunkline.gateway.trunks.trunk import Trunk
 
 log = logging.getLogger(__name__)
 
-_GUESSES_PER_S, _GUESSES_AT_ONCE = 0.2, 20
-_MAX_GUESSERS = 4096
+_FAILURES_PER_S, _FAILURES_AT_ONCE = 0.2, 20
+_MAX_HOSTS = 4096
 
 
 class TrunkAdmission:
@@ -25,8 +26,8 @@ class TrunkAdmission:
         self, trunks: Sequence[Trunk], bound: Address, clock: Clock, refused: Callable[[str], None]
     ) -> None:
         self._trunks, self._bound, self._clock, self._refused = trunks, bound, clock, refused
-        self._digest = digest.DigestServer()
-        self._guessers: dict[str, TokenBucket] = {}
+        self._digest = digest.DigestServer(clock.time)
+        self._failures = LRUCache[str, TokenBucket](_MAX_HOSTS)  # wrong passwords, by host
         self._log_room = TokenBucket(0.2, 10)
 
     def knows(self, host: str) -> bool:
@@ -35,9 +36,7 @@ class TrunkAdmission:
 
     def admit(self, request: Request, hop: Hop) -> Profile | StatelessResponse:
         host = hop.address.host
-        near = {
-            trunk: rank for trunk in self._trunks if (rank := trunk.closeness(host)) is not None
-        }
+        near = {t: rank for t in self._trunks if (rank := t.closeness(host)) is not None}
         if not near:
             cause = "no trunk has that address in its allow list or as its host"
             return Profile() if self._bound.loopback else self._refuse(hop, "no_trunk", cause)
@@ -55,31 +54,25 @@ class TrunkAdmission:
         self, request: Request, hop: Hop, trunks: list[Trunk], username: str
     ) -> Profile | StatelessResponse:
         host, now_s = hop.address.host, self._clock.time()
-        guesses = self._guessers.get(host) or TokenBucket(_GUESSES_PER_S, _GUESSES_AT_ONCE)
-        if not guesses.has_room(now_s):
+        allowance = self._failures.get(host) or TokenBucket(_FAILURES_PER_S, _FAILURES_AT_ONCE)
+        if not allowance.has_room(now_s):
             return self._refuse(hop, "wrong_password", "it has tried too many wrong passwords")
         # An unknown name takes the same path as a wrong password, so that the two look alike.
         trunk = next((t for t in trunks if t.settings.username == username), trunks[0])
         credentials = trunk.profile.credentials
         assert credentials
-        verdict = self._digest.verify(
-            request, host, credentials.password, trunk.settings.digest, now_s
-        )
+        verdict = self._digest.verify(request, host, credentials.password, trunk.settings.digest)
         if verdict == "stale":
             return self._challenge(host, trunks, stale=True)
         if verdict == "right" and credentials.username == username:
             return trunk.profile
-        guesses.take(now_s)
-        self._guessers[host] = guesses
-        if len(self._guessers) > _MAX_GUESSERS:
-            del self._guessers[next(iter(self._guessers))]
+        allowance.take(now_s)
+        self._failures[host] = allowance
         return self._refuse(hop, "wrong_password", f"the password for {username[:64]!r} is wrong")
 
     def _challenge(self, host: str, trunks: list[Trunk], stale: bool = False) -> StatelessResponse:
         algorithms = sorted({trunk.settings.digest for trunk in trunks}, reverse=True)
-        lines = [
-            self._digest.challenge(host, name, self._clock.time(), stale) for name in algorithms
-        ]
+        lines = [self._digest.challenge(host, name, stale) for name in algorithms]
         return StatelessResponse(401, {"WWW-Authenticate": lines})
 
     def _refuse(self, hop: Hop, reason: str, cause: str) -> StatelessResponse:

@@ -1,8 +1,11 @@
 """One trunk: its rules, and what is known of it just now."""
 
+import contextlib
 import fnmatch
 import re
-from typing import Any
+
+import phonenumbers
+from phonenumbers import PhoneNumberFormat, ValidationResult
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import as_ip, split_host
@@ -10,7 +13,6 @@ from trunkline.gateway.sip.digest import Credentials
 from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.registration import Registration
-from trunkline.media.audio import codecs
 from trunkline.settings import TrunkSettings, secret
 
 
@@ -30,19 +32,10 @@ class Trunk:
         if settings.username and settings.password_env:
             password = secret(f"trunks.{name}.password_env", settings.password_env)
             credentials = Credentials(settings.username, password)
-        if not (usable := tuple(c for c in settings.codecs if c in codecs.installed())):
-            raise TrunklineError(f"trunks.{name}.codecs need the av package. Install it.")
-        self.profile = Profile(
-            name,
-            credentials,
-            usable,
-            settings.srtp,
-            settings.symmetric_rtp,
-            settings.dtmf,
-            self.owns,
-        )
+        media = tuple(settings.codecs), settings.srtp, settings.symmetric_rtp, settings.dtmf
+        self.profile = Profile(name, credentials, *media, self.owns)
         self._country = settings.country and settings.country.upper()
-        if self._country and self._country not in _phonenumbers().SUPPORTED_REGIONS:
+        if self._country and self._country not in phonenumbers.SUPPORTED_REGIONS:
             raise TrunklineError(
                 f"trunks.{name}.country: {self._country} is not a country code such as US or GB."
             )
@@ -86,14 +79,11 @@ class Trunk:
         """In E.164 if the trunk has a country and it is a whole number, and else unchanged."""
         if not (self._country and re.fullmatch(r"[+(]*[0-9][0-9 ().-]{6,30}", user)):
             return user
-        numbers = _phonenumbers()
-        try:
-            number = numbers.parse(user, self._country)
-        except numbers.NumberParseException:
-            return user
-        if numbers.is_possible_number_with_reason(number) != numbers.ValidationResult.IS_POSSIBLE:
-            return user
-        return str(numbers.format_number(number, numbers.PhoneNumberFormat.E164))
+        with contextlib.suppress(phonenumbers.NumberParseException):
+            number = phonenumbers.parse(user, self._country)
+            if phonenumbers.is_possible_number_with_reason(number) == ValidationResult.IS_POSSIBLE:
+                return phonenumbers.format_number(number, PhoneNumberFormat.E164)
+        return user
 
     def summary(self) -> dict[str, object]:
         return {
@@ -105,9 +95,3 @@ class Trunk:
             "registered": self.registration.registered if self.registration else None,
             "problem": self.problem or None,
         }
-
-
-def _phonenumbers() -> Any:
-    import phonenumbers
-
-    return phonenumbers

@@ -5,6 +5,8 @@ import contextlib
 import socket
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache
+
 from trunkline.common.network import Address, as_ip, split_host
 from trunkline.common.tasks import in_time
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, Target
@@ -30,7 +32,7 @@ class Locator:
         self._families = {4, 6} if bound_host == "::" else {6} if six else {4}
         self._server = split_host(server) if server else None
         self._resolver: Resolver | None = None
-        self._last: dict[Target, list[Hop]] = {}
+        self._last = LRUCache[Target, list[Hop]](_MAX_REMEMBERED)
 
     def reaches(self, host: str) -> bool:
         return (ip := as_ip(host)) is not None and ip.version in self._families
@@ -57,8 +59,6 @@ class Locator:
         if not (hops := list(dict.fromkeys(hops)) or self._last.get(target, [])):
             kinds = " or ".join(f"IPv{version}" for version in sorted(self._families))
             raise NotFoundError(f"DNS gave no {kinds} address for {target.host}")
-        if len(self._last) >= _MAX_REMEMBERED:
-            del self._last[next(iter(self._last))]
         self._last[target] = hops
         return hops
 
@@ -87,9 +87,7 @@ class Locator:
         ]
 
     async def _ask(self, name: str, kind: str) -> Any:
-        import dns.asyncresolver
-        import dns.exception
-        import dns.resolver
+        import dns.asyncresolver  # only now, as it slows the start of every command
 
         with contextlib.suppress(dns.exception.DNSException, OSError):
             if not self._resolver:

@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 
+from trunkline.common.text import printable
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
@@ -57,7 +58,7 @@ class Inbound(Session):
         """The INVITE's, without its credentials."""
         headers = self.request.headers
         names = (name for name in headers.keys() if not name.lower().endswith("authorization"))  # noqa: SIM118
-        return {name: ", ".join(headers.getlist(name)) for name in names}
+        return {printable(name): printable(", ".join(headers.getlist(name))) for name in names}
 
     def ring(self) -> None:
         headers = {"Contact": self._contact(self._first.peer)}

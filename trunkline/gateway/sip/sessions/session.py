@@ -8,8 +8,8 @@ from typing import Protocol
 
 from sipmessage import Message, Request, Response
 
-from trunkline.gateway.sip import exchange
-from trunkline.gateway.sip.exchange import Exchange
+from trunkline.common.text import printable
+from trunkline.gateway.sip.exchange import Exchange, in_order
 from trunkline.gateway.sip.interfaces import Hop, NoTimer, Timer
 from trunkline.gateway.sip.ladder import Ladder
 from trunkline.gateway.sip.profile import Profile
@@ -21,7 +21,7 @@ from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Party, options
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 from trunkline.gateway.sip.syntax.sdp import SdpError
-from trunkline.gateway.sip.transactions import TIMEOUT_S, Deliver, ServerTransaction
+from trunkline.gateway.sip.transactions import TIMEOUT_S, Deliver, ServerTransaction, Stack
 from trunkline.media.control import Route
 
 
@@ -46,7 +46,7 @@ class Ended:
 Event = Connected | InfoDtmf | Ended
 
 
-class SessionOwner(exchange.ExchangeOwner, Protocol):
+class SessionOwner(Stack, Protocol):
     def forget(self, session: "Session") -> None: ...
 
 
@@ -138,7 +138,7 @@ class Session:
             self._invite.acknowledge()
             self._invite.respond(487)
         self._invite, self._owes_bye = None, False
-        self._end("remote_hangup", transaction.request.headers.get("Reason") or "")
+        self._end("remote_hangup", printable(transaction.request.headers.get("Reason") or ""))
         self._close()
 
     def _receive_notify(self, transaction: ServerTransaction) -> None:
@@ -249,14 +249,14 @@ class Session:
             for name in ("Authorization", "Proxy-Authorization"):
                 for value in invite.headers.getlist(name):
                     ack.headers.add(name, value)
-            self._stack.send(bytes(ack), hop)
+            self._stack.send(messages.encode(ack), hop)
 
         way, network = dialog.way(), self._stack.network
         if way.flow and network.is_open(way.flow):
             return send(way.flow)
         return network.locate(
             way.target,
-            lambda hops: send(exchange.in_order(self._stack, hops, way)[0]),
+            lambda hops: send(in_order(self._stack, hops, way)[0]),
             lambda _: None,
         )
 

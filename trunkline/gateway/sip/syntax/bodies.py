@@ -6,6 +6,7 @@ import re
 
 from sipmessage import Message
 
+from trunkline.gateway.sip.syntax.messages import RAW
 from trunkline.media.events import DTMF_DIGITS
 
 SDP = "application/sdp"
@@ -31,7 +32,8 @@ def description(message: Message) -> bytes:
     """The SDP, alone or beside ISUP or a location (RFC 5621). Empty if there is none."""
     if not kind(message).startswith("multipart/"):
         return message.body.strip() if kind(message) in ("", SDP) else b""
-    data = f"Content-Type: {message.headers['Content-Type']}\r\n\r\n".encode() + message.body
+    data = f"Content-Type: {message.headers['Content-Type']}\r\n\r\n".encode(errors=RAW)
+    data += message.body
     if (
         data.lower().count(b"content-type") > _MAX_PARTS
         or len(data.splitlines()) > _MAX_LINES

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from sipmessage import Message
 
 from trunkline.common.network import Address, split_host
+from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Target
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -48,17 +49,17 @@ class Uri:
         if scheme not in ("sip", "sips"):
             if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme) or not re.fullmatch(r"\S+", rest):
                 raise ValueError("Bad URI")
-            return cls(text, text, scheme, unquote(rest.partition(";")[0]), "", None, {})
+            return cls(text, text, scheme, unquote(printable(rest).partition(";")[0]), "", None, {})
         if not (parts := _SIP_URI.fullmatch(rest)):
             raise ValueError("Bad URI")
-        user = unquote(re.split("[:;]", parts["user"] or "")[0])
+        user = unquote(re.split("[:;]", printable(parts["user"] or ""))[0])
         text = text.replace(" ", "")
         bare = text.removesuffix(parts["headers"] or "")
         return cls(text, bare, scheme, user, *_host(parts), parameters(parts["rest"]))
 
     @property
     def without_password(self) -> str:
-        return re.sub(r"^(\w+:[^:@]*):[^@]*@", r"\1@", self.text)
+        return printable(re.sub(r"^(\w+:[^:@]*):[^@]*@", r"\1@", self.text))
 
     def target(self) -> Target | None:
         """None for one that no transport of ours can reach."""

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from sipmessage import URI, Message, Request, Response
+from sipmessage.message import COMPACT_FORMS
 
 from trunkline.common.network import Address
+from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import Hop
 from trunkline.gateway.sip.syntax.fields import Party, Uri, Via, items
 
@@ -20,6 +22,8 @@ CAPABILITIES = {
     "Supported": ", ".join(EXTENSIONS),
     "Accept": "application/sdp",
 }
+RAW = "surrogateescape"
+"""Carries bytes that are not UTF-8, in which older PBXs write names, through to their echo."""
 MAX_BYTES = 32 * 1024
 MAX_HEADERS = 256
 MAX_COMMAS = 512  # a list within a header costs as much as that many headers
@@ -51,6 +55,7 @@ _PHRASES = {
     513: "Message Too Large",
 }
 _REQUEST_LINE = re.compile(r"([\w.!%*+`'~-]+) (\S+) SIP/2\.0", re.I | re.A)
+_STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9]{2})(?: (.*))?")
 _IDENTITY = re.compile(rb"^(?:via|v|from|f|to|t|call-id|i|cseq) *:[^\r\n]{0,512}", re.I | re.M)
 
 
@@ -75,24 +80,30 @@ def parse(data: bytes) -> Request | Response:
     if len(data) > MAX_BYTES:
         raise TooLargeError
     head, *body = re.split(rb"\r?\n\r?\n", data.lstrip(b"\r\n"), maxsplit=1)
-    try:
-        text = head.decode()
-    except UnicodeDecodeError:
-        text = head.decode("latin-1")  # older PBXs write names in it
+    text = head.decode(errors=RAW)
     lines = re.split(r"\r?\n", re.sub(r"\r?\n[ \t]+", " ", text).strip())  # unfolded (7.3.1)
     if len(lines) > MAX_HEADERS + 1 or text.count(",") > MAX_COMMAS:
         raise TooLargeError
     first, *headers = (re.sub(r"[\x00-\x1f]", " ", line) for line in lines)
-    headers = [re.sub(r"^([^ :]+) +:", r"\1:", line) for line in headers]
-    # sipmessage gets a stand-in for the Request-URI, which `fields` reads more leniently.
-    request = _REQUEST_LINE.fullmatch(first.strip())
-    first = f"{request[1]} sip:host SIP/2.0" if request else first + " "
-    message = Message.parse("\r\n".join([first, *headers, "", ""]).encode() + b"".join(body))
-    if isinstance(message, Request) and request:
-        message.uri = cast(URI, request[2])
-    elif not (isinstance(message, Response) and 100 <= message.code < 700):
+    message: Request | Response
+    if start := _REQUEST_LINE.fullmatch(first.strip()):
+        message = Request(start[1], cast(URI, start[2]), b"".join(body))  # `fields` reads the URI
+    elif start := _STATUS_LINE.fullmatch(first):
+        message = Response(int(start[1]), printable(start[2] or ""), b"".join(body))
+    else:
         raise ValueError("Bad first line")
+    for name, value in (line.split(":", 1) for line in headers):
+        message.headers.add(COMPACT_FORMS.get(name.lower().rstrip(), name.rstrip()), value.strip())
     return message
+
+
+def encode(message: Request | Response) -> bytes:
+    """The message as it is sent. What it echoes has the bytes that came."""
+    if isinstance(message, Request):
+        first = f"{message.method} {message.uri} SIP/2.0"
+    else:
+        first = f"SIP/2.0 {message.code} {message.phrase}"
+    return f"{first}\r\n{message.headers}".encode(errors=RAW) + message.body
 
 
 def outline(data: bytes) -> bytes:
@@ -140,7 +151,9 @@ def note_source(request: Request, hop: Hop) -> Hop:
 
 def new_token(seed: str | None = None) -> str:
     """The same `seed` gives the same token."""
-    return hashlib.sha256(seed.encode()).hexdigest()[:16] if seed else secrets.token_hex(8)
+    return (
+        hashlib.sha256(seed.encode(errors=RAW)).hexdigest()[:16] if seed else secrets.token_hex(8)
+    )
 
 
 def response_to(

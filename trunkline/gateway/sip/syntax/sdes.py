@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import importlib.util
 import re
 import secrets
 from typing import NamedTuple
@@ -15,7 +14,6 @@ _LINE = re.compile(
     r"([0-9]{1,9})\s+(\w+)\s+inline:([\w+/]+)=*(?:\|(?:2\^)?[0-9]*)?(?:\s+(?:WSH=|-)\S+)*+",
     re.I | re.A,
 )
-_INSTALLED = importlib.util.find_spec("pylibsrtp") is not None
 
 
 class Crypto(NamedTuple):
@@ -36,7 +34,7 @@ def new_offer() -> list[Crypto]:
 
 
 def first_usable(lines: list[str]) -> Crypto | None:
-    for parts in filter(None, map(_LINE.fullmatch, lines if _INSTALLED else [])):
+    for parts in filter(None, map(_LINE.fullmatch, lines)):
         try:
             suite, key = parts[2].upper(), base64.b64decode(parts[3] + "==")
         except binascii.Error:
