@@ -45,7 +45,7 @@ def _trunks():
         ]
 
 
-class Stage:
+class Harness:
     def __init__(self):
         random.seed(0)
         self.clock = Clock()
@@ -189,4 +189,4 @@ class Stage:
 
 
 def play(data):
-    return Stage().play(data)
+    return Harness().play(data)

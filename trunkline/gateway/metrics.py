@@ -26,6 +26,8 @@ _RESULTS = ("delivered", "failed", "expired")
 
 
 class Metrics(Collector):
+    """The gateway's Prometheus metrics. Most are read from their owners at each scrape."""
+
     def __init__(
         self,
         switchboard: Switchboard,

@@ -49,6 +49,8 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
+    """A gateway's control process. `pool` is there once it is `serving`."""
+
     def __init__(self, settings: Settings) -> None:
         """Does all that can fail at once, before anything slow is started."""
         self._settings, self._access = settings, Access.of(settings)
@@ -59,9 +61,8 @@ class Gateway:
         self.sip, self.http = self._sockets.address, Address.of(self._http_socket.getsockname())
         self._plan = plan_for(settings, self.sip)
         self._ice_servers = IceServers(settings.webrtc, self.http.host, settings.sip.max_call_s)
-        self._audiosocket = (
-            AudioSocketAcceptor(settings.audiosocket) if settings.audiosocket else None
-        )
+        audiosocket = settings.audiosocket
+        self._audiosocket = AudioSocketAcceptor(audiosocket) if audiosocket else None
         twilio = TwilioAcceptor(settings.twilio) if settings.twilio else None
         self._acceptors = [each for each in (twilio, self._audiosocket) if each]
         self._archive = Archive(settings.data.dir)
@@ -89,10 +90,8 @@ class Gateway:
             store, trunks = CallStore(self._archive), list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
             presence = Presence(redis, new_name(), f"http://{address}")
-            mirror, limits = (
-                Mirror(redis, store, presence.name),
-                TrunkLimits(redis, presence, trunks),
-            )
+            mirror = Mirror(redis, store, presence.name)
+            limits = TrunkLimits(redis, presence, trunks)
             outboxes = [Outbox(redis, each.name, each.settings) for each in self._webhooks]
             store.followers += [outbox.add for outbox in outboxes]
             peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
@@ -123,7 +122,7 @@ class Gateway:
             # The ways in
             agent = transport.agent
             admission = TrunkAdmission(trunks, self.sip, agent.clock, board.count_ending)
-            agent.admit, transport.streams.is_known = admission.admit, admission.knows
+            agent.admit, transport.connections.is_known = admission.admit, admission.knows
             agent.on_call, agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))

@@ -34,6 +34,8 @@ _HUNG_S = 10
 
 
 class LocalWorker(NamedTuple):
+    """A worker that runs as a child of this process."""
+
     url: str
     process: Process
 
@@ -71,7 +73,7 @@ async def keep_worker(
     started: asyncio.Event,
     linked: Container[str],
 ) -> None:
-    """Starts it again whenever it dies. Only a first start that fails is an error."""
+    """Runs a worker, and restarts it when it dies or hangs. Only a failed first start raises."""
     pause_s = 0.0
     while True:
         try:
@@ -94,7 +96,7 @@ async def keep_worker(
 
 
 async def _hung(url: str, linked: Container[str]) -> None:
-    """A link is lost when its heartbeats stop, and not made again until they come back."""
+    """Returns once the link has stayed lost, as it does when the worker's heartbeats stop."""
     while url not in linked:
         await asyncio.sleep(1)
     missed_s = 0
@@ -147,7 +149,7 @@ def own_command(
 
 
 def failure(name: str, log: IO[str] | None) -> TrunklineError:
-    """Without a `log`, the command has said why itself."""
+    """The error for a child that did not start. Without a `log`, it has said why itself."""
     if log:
         log.seek(0)
     return TrunklineError(f"The {name} could not start.\n{log.read() if log else ''}".strip())

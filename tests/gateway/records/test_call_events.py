@@ -4,7 +4,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.gateway.records import call_events, call_record
 
 
-def test_a_turn_is_told_once_it_can_no_longer_change_and_ids_do_not_depend_on_the_teller():
+def test_a_turn_is_emitted_once_it_can_no_longer_change_and_ids_do_not_depend_on_the_gateway():
     at = call_record.now()
     record = call_record.Record(id="c", caller="a", callee="b", agent="x", started_at=at)
     tracker, told = call_events.EventTracker(), []

@@ -29,7 +29,7 @@ OUTAGE = st.just([()] * 30)
 class End:
     session: Session
     events: list = field(default_factory=list)
-    keys_sent: int = 0
+    digits_sent: int = 0
 
     def got(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
@@ -146,7 +146,7 @@ class Calls(RuleBasedStateMachine):
     @rule(pick=PICK)
     def press(self, pick):
         end = (talking := self._talking())[pick % len(talking)]
-        end.keys_sent += 1
+        end.digits_sent += 1
         end.session.send_dtmf("7")
 
     @precondition(_talking)
@@ -164,7 +164,7 @@ class Calls(RuleBasedStateMachine):
     @invariant()
     def a_repeated_key_counts_once(self):
         for end in self.ends:
-            assert len(end.got(InfoDtmf)) <= sum(other.keys_sent for other in self._other(end))
+            assert len(end.got(InfoDtmf)) <= sum(other.digits_sent for other in self._other(end))
 
     @invariant()
     def only_a_troubled_network_drops_a_call(self):

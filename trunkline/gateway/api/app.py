@@ -64,7 +64,7 @@ def build_app(
 
 
 async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
-    """A body is read before the token is looked at, so its size is checked first."""
+    """Sets the common headers, and limits the body, which is read before the token is."""
     shared, headers = request.url.path in webrtc_routes.CROSS_ORIGIN, request.headers
     if "transfer-encoding" in headers:
         response = as_json({"detail": "Send a Content-Length."}, 411)
@@ -82,7 +82,7 @@ async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response
 
 
 async def _invalid(request: Request, invalid: RequestValidationError) -> Response:
-    """In words, like every other refusal. FastAPI's own repeats the input, and fails on NaN."""
+    """Refuses a bad body in words. FastAPI's own handler repeats the input, and fails on NaN."""
     faults = [f"{each['loc'][-1]}: {each['msg']}." for each in invalid.errors()[:5]]
     return as_json({"detail": printable(" ".join(faults))}, 422)
 
@@ -136,7 +136,7 @@ def _tickets(acceptor: AudioSocketAcceptor | None) -> APIRouter:
         caller: Annotated[str, Form(alias="from", max_length=100)] = "asterisk",
         to: Annotated[str, Form(max_length=100)] = "",
     ) -> Response:
-        """A form in and plain text out, which is what a dialplan's CURL can do."""
+        """Takes a form and returns plain text, which is what a dialplan's CURL can do."""
         if not acceptor:
             raise HTTPException(404, "AudioSocket is off. Set audiosocket.listen.")
         return PlainTextResponse(str(acceptor.expect(Parties(caller, to))), 201)

@@ -13,7 +13,7 @@ _PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 class Access:
-    """Without a token, it must be bound to loopback."""
+    """The API's guard, as a FastAPI dependency. Without a token, only loopback is served."""
 
     def __init__(self, token: str | None) -> None:
         self.token = token
@@ -37,16 +37,15 @@ class Access:
             detail = "Send the header Authorization: Bearer TOKEN."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         if not (self.token or _from_this_machine(request)):
-            raise HTTPException(
-                403, "Another host name, origin or a proxy needs a token. Set http.token_env."
-            )
+            detail = "Another host name, origin or a proxy needs a token. Set http.token_env."
+            raise HTTPException(403, detail)
 
     def has_token(self, request: Request) -> bool:
         return bool(self.token and bears(request.headers.get("authorization", ""), self.token))
 
 
 def _from_this_machine(request: Request) -> bool:
-    """Any web page can make a browser send requests to loopback, but not with these headers."""
+    """Whether a request is local, and not one that another site's page had a browser send."""
     headers = request.headers
     host, origin = headers.get("host", "localhost"), headers.get("origin")
     if any(name in headers for name in _PROXIED):
@@ -54,8 +53,7 @@ def _from_this_machine(request: Request) -> bool:
     if headers.get("sec-fetch-site") in ("cross-site", "same-site"):
         return False  # an <audio> element sends no Origin
     try:
-        return Address(split_host(host)[0], 0).loopback and (
-            not origin or urlsplit(origin).netloc == host
-        )
+        same_origin = not origin or urlsplit(origin).netloc == host
+        return same_origin and Address(split_host(host)[0], 0).loopback
     except ValueError:
         return False

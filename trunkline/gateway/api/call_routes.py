@@ -1,6 +1,5 @@
 """The routes that list, show, place, transfer and end calls."""
 
-from collections.abc import Mapping
 from typing import Annotated, Literal
 
 import pydantic
@@ -26,6 +25,8 @@ _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 
 
 class DialRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/calls."""
+
     to: str = Field(max_length=400)
     caller_id: str | None = Field(None, alias="from", max_length=100)
     agent: str | None = None
@@ -36,6 +37,8 @@ class DialRequest(pydantic.BaseModel, extra="forbid"):
 
 
 class TransferRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/calls/ID/transfer."""
+
     to: str = Field(max_length=400)
     warm: bool | None = None
     summary: str = Field("", max_length=1000)
@@ -58,9 +61,7 @@ def routes(
             raise HTTPException(404, "There is no call with this id.")
         return record
 
-    async def relay(
-        record: Record, method: str, tail: str, wait_s: float, body: Mapping[str, object]
-    ) -> Response:
+    async def relay(record: Record, method: str, tail: str, wait_s: int, body: object) -> Response:
         path = f"/v1/calls/{record.id}{tail}"
         if answer := await peers.ask(record.gateway, method, path, wait_s=wait_s, json=body):
             return Response(answer.content, answer.status_code, media_type="application/json")

@@ -19,7 +19,7 @@ def as_json(body: object, status: int = 200, headers: Mapping[str, str] | None =
 
 
 def persona_named(directory: AgentDirectory, name: str | None) -> Persona:
-    """The first one, without a name."""
+    """The agent of that name, or the first if there is no name."""
     personas = directory.personas
     if not (persona := personas.get(name or next(iter(personas)))):
         raise HTTPException(422, f"There is no such agent. There are: {', '.join(personas)}.")

@@ -11,6 +11,8 @@ _ALGORITHM = "HS256"
 
 
 class Grant(msgspec.Struct, frozen=True):
+    """The claims of a call token."""
+
     agent: str
     caller: str
     headers: dict[str, str]
@@ -19,7 +21,7 @@ class Grant(msgspec.Struct, frozen=True):
 
 
 class Tokens:
-    """Gateways that share the API's token accept each other's."""
+    """Issues and reads call tokens. Gateways that share the API's token accept each other's."""
 
     def __init__(self, api_token: str | None) -> None:
         secret = api_token.encode() if api_token else secrets.token_bytes(32)

@@ -30,12 +30,16 @@ _REFUSALS = {
 
 
 class OfferRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/webrtc/offer."""
+
     sdp: str = Field(max_length=64_000)
     type: Literal["offer"]
     agent: str | None = None
 
 
 class TokenRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/webrtc/tokens."""
+
     agent: str | None = None
     caller: str = Field(_CALLER, alias="from", min_length=1, max_length=100)
     headers: Headers = {}
@@ -49,7 +53,7 @@ def routes(
     calling: dict[str, WebRtcLeg] = {}  # by token
 
     async def granted(request: Request) -> Grant | None:
-        """None for whoever may use the whole API."""
+        """The call token's claims, or None for whoever may use the whole API."""
         given = bearer(request.headers.get("authorization", ""))
         if not (grant := tokens.read(given)):
             if given.count(".") == 2 and not access.has_token(request):
@@ -81,7 +85,7 @@ def routes(
         if grant and grant.jti in calling:
             raise HTTPException(409, "This call token is already in a call.")
         caller, headers = (grant.caller, grant.headers) if grant else (_CALLER, {})
-        leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.order(body.sdp))
+        leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.for_offer(body.sdp))
         if grant:
             calling[grant.jti] = leg
         call = switchboard.start(leg, persona)

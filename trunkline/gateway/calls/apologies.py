@@ -16,6 +16,8 @@ _MOST_S = 60
 
 
 class Apologies:
+    """Every agent's apologies as audio, ready for when no worker can speak them."""
+
     def __init__(self) -> None:
         self._audio: dict[tuple[str, str, int], bytes] = {}
         self._preparing = asyncio.Lock()

@@ -69,7 +69,7 @@ class PhoneCall:
             else:
                 await self._overflow(self._speech.shortage)
         except NoLineError as error:
-            self.end(error.reason, error.detail)
+            self.end(*error.args)
         except Exception:
             log.exception("Call %s failed", self.record.id)
             self.end("error")
@@ -79,8 +79,8 @@ class PhoneCall:
     async def _serve(self) -> None:
         leg, speech, writer, transfers = self.leg, self._speech, self._writer, self._transfers
         writer.note_worker(speech.worker)
-        parties = leg.parties
-        details = CallDetails(self.record.id, parties.caller, parties.callee, parties.headers)
+        call_id, parties = self.record.id, leg.parties
+        details = CallDetails(call_id, parties.caller, parties.callee, parties.headers)
         async with self._open_line() as line:
             self._conversation = conversation = new_conversation(
                 line, speech, transfers, self._persona, details, writer.publish
@@ -95,9 +95,7 @@ class PhoneCall:
                 talk.cancel()
             speech.close()
             if fault and leg.route:
-                log.warning(
-                    "Call %s cannot go on: %s", self.record.id, fault.detail or fault.reason
-                )
+                log.warning("Call %s cannot go on: %s", call_id, fault.detail or fault.reason)
                 apology = self._apologies.play(
                     self._persona, fault.reason, conversation, transfers, line.rate_hz
                 )
@@ -129,7 +127,6 @@ class PhoneCall:
         """Opens the leg's audio. After the block, it stays open until the leg has ended."""
         leg, writer = self.leg, self._writer
         async with leg.open_line(self._media) as line:
-            leg.attach(line)
             if self._persona.settings.record:
                 line.send(writer.start_recording())
             async with (

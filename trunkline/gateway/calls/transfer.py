@@ -151,7 +151,6 @@ class Transfers:
             rate_hz = caller.line.rate_hz
             caller.line.send(control.Loop(persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)))
             async with human.open_line(self._media, beside=caller.line) as line:
-                human.attach(line)
                 try:
                     await first_of(
                         self._put_through(persona, human, line, briefing, finish),
@@ -162,9 +161,8 @@ class Transfers:
                 finally:
                     human.hang_up()
             if not caller.over.is_set():
-                outcome = (
-                    Outcome("rejected", "they hung up") if human.route else human.outcome or outcome
-                )
+                hung_up = Outcome("rejected", "they hung up")
+                outcome = hung_up if human.route else human.outcome or outcome
         except NoLineError:
             outcome = Outcome("failed", "no RTP port is free")
         finally:
@@ -182,7 +180,7 @@ class Transfers:
         briefing: str,
         finish: _Finish,
     ) -> None:
-        """Once they are bridged, it does not return."""
+        """Dials, briefs and bridges. Once they are bridged, it does not return."""
         await human.connect()
         if not human.route:
             return

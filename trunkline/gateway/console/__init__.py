@@ -21,13 +21,11 @@ _POLICY = (
 
 def routes() -> APIRouter:
     folder, router = resources.files(__name__) / "static", APIRouter()
-    files = {
-        file.name: file.read_bytes()
-        for file in folder.iterdir()
-        if PurePath(file.name).suffix in _TYPES
-    }
+    names = (file.name for file in folder.iterdir() if PurePath(file.name).suffix in _TYPES)
+    files = {name: (folder / name).read_bytes() for name in names}
 
-    def serve(name: str, request: Request) -> Response:
+    @router.get("/static/{name}")
+    async def serve(name: str, request: Request) -> Response:
         if name not in files:
             raise HTTPException(404, "There is no such file.")
         tag = f'"{hashlib.sha256(files[name]).hexdigest()[:16]}"'
@@ -38,14 +36,10 @@ def routes() -> APIRouter:
 
     @router.get("/")
     async def page(request: Request) -> Response:
-        return serve("index.html", request)
+        return await serve("index.html", request)
 
     @router.get("/softphone.js")
     async def softphone(request: Request) -> Response:
-        return serve("softphone.js", request)
-
-    @router.get("/static/{name}")
-    async def static(name: str, request: Request) -> Response:
-        return serve(name, request)
+        return await serve("softphone.js", request)
 
     return router

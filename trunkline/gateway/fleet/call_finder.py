@@ -14,13 +14,15 @@ from trunkline.gateway.records.call_store import CallStore
 
 
 class Page(msgspec.Struct, omit_defaults=True):
+    """One page of GET /v1/calls."""
+
     calls: list[Record]
     next: str | None
     unreachable: list[str] = []
 
 
 class CallFinder:
-    """`alone` is for a request from another gateway."""
+    """Looks calls up across the fleet, or with `alone` only here, for another gateway."""
 
     def __init__(self, store: CallStore, presence: Presence, mirror: Mirror, peers: Peers) -> None:
         self._store, self._presence, self._mirror, self._peers = store, presence, mirror, peers
@@ -39,7 +41,7 @@ class CallFinder:
     async def page(
         self, cursor: str | None, limit: int, state: str | None, brief: bool, alone: bool
     ) -> Page:
-        """`state` is "live" or "ended"."""
+        """Lists the calls before `cursor`, newest first. `state` is "live" or "ended"."""
         found = await self._store.newest(cursor or "~", limit + 1, state)
         more, unreachable, mirrored = False, [], self._presence.connected
         if not alone and mirrored and state != "ended":
@@ -63,7 +65,7 @@ class CallFinder:
 
 
 def _first_hand(record: Record) -> bool:
-    """A gateway that was cut off from Redis is taken for dead, but its calls go on."""
+    """Whether its own gateway wrote it. One cut off from Redis looks dead, but its calls go on."""
     return record.end_reason != call_record.LOST
 
 

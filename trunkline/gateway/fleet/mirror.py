@@ -18,6 +18,8 @@ _CLAIM_S = 5
 
 
 class Mirror:
+    """The copies of live calls in Redis."""
+
     def __init__(self, redis: Redis, store: CallStore, name: str) -> None:
         self._redis, self._store, self._name = redis, store, name
         self._ours = registry.gateway_key(name, "calls")
@@ -68,7 +70,7 @@ class Mirror:
         return []
 
     async def newest(self, before: str, limit: int) -> list[Record]:
-        """Other gateways' calls. The copy of one of ours outlives it until the next write."""
+        """Lists other gateways' calls. A copy of one of ours may be out of date, so is left out."""
         with contextlib.suppress(RedisError):
             ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-", 0, limit)
             others = [i for i in map(registry.text, ids) if i not in self._store.live]

@@ -16,6 +16,8 @@ _UNREACHED = (401, 403, 421)
 
 
 class Peers:
+    """An HTTP client for the fleet's other gateways."""
+
     def __init__(self, presence: Presence, token: str | None) -> None:
         self.name, self._presence = presence.name, presence
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -39,7 +41,7 @@ class Peers:
         stream: bool = False,
         **content: Any,
     ) -> httpx.Response | None:
-        """None if that gateway cannot be reached."""
+        """Sends a request to one gateway. Returns None if that cannot be reached."""
         if not (url := self._presence.peers.get(name)):
             return None
         with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL):

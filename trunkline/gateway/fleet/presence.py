@@ -15,6 +15,8 @@ _SETTLE_S = 6
 
 
 class Presence:
+    """This gateway's heartbeat in Redis, and its view of the others'."""
+
     def __init__(self, redis: Redis, name: str, url: str) -> None:
         self.name = name
         self.peers: dict[str, str] = {}  # their URLs, as last known
@@ -33,16 +35,16 @@ class Presence:
 
     @property
     def settled(self) -> bool:
-        """After an outage, the other gateways and their calls are missing until they reconnect."""
+        """Whether Redis has been back long enough for the other gateways to have reconnected."""
         since_s = self._steady_since_s
         return since_s is not None and time.monotonic() - since_s > _SETTLE_S
 
     def now_s(self) -> float:
-        """By Redis's clock, which is the one that all gateways share."""
+        """The time by Redis's clock, which is the one that all gateways share."""
         return time.monotonic() + self._offset_s
 
     async def renew(self) -> bool:
-        """Returns False if Redis has lost, or rolled back, what we wrote the last time."""
+        """Writes the heartbeat. Returns False if Redis has lost or rolled back the last one."""
         key, expected = registry.gateway_key(self.name), self._written
         self._written = f"{self._url} {next(self._counter)}".encode()
         pipe = self._redis.pipeline()
@@ -64,7 +66,7 @@ class Presence:
         return bool(intact)
 
     async def leave(self) -> None:
-        """Records that the disk has not taken stay behind, for another gateway to save."""
+        """Leaves the fleet. Records that the disk refused stay, for another gateway to save."""
         await self._redis.delete(registry.gateway_key(self.name))
         if not await self._redis.exists(registry.gateway_key(self.name, "calls")):
             await self._redis.srem(registry.GATEWAYS, self.name)

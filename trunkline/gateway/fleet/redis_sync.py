@@ -23,6 +23,8 @@ _LAST_EVENTS_S = 3
 
 
 class RedisSync:
+    """Writes presence, limits, live calls and events to Redis, and again if it loses them."""
+
     def __init__(
         self,
         redis: Redis,
@@ -54,9 +56,8 @@ class RedisSync:
         writes = itertools.count(1)
         while still_wanted():
             await asyncio.sleep(_WRITE_S)
-            await self._write(
-                not self._presence.connected or next(writes) % _WRITES_PER_RENEWAL == 0
-            )
+            renew = not self._presence.connected or next(writes) % _WRITES_PER_RENEWAL == 0
+            await self._write(renew)
 
     async def _write_the_rest(self) -> None:
         while await self._write(renew=True) and any(each.undelivered for each in self._outboxes):
@@ -83,7 +84,7 @@ class RedisSync:
         return True
 
     async def _renew(self) -> None:
-        """A missing event means delivery only if Redis proves, afterwards, to have lost nothing."""
+        """Renews presence. A missing event was delivered only if Redis then proves intact."""
         gone = [await outbox.delivered() for outbox in self._outboxes]
         stale, self._stale = self._stale, True  # should this be cut short
         if await self._presence.renew() and not stale:

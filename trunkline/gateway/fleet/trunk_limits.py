@@ -19,9 +19,7 @@ class TrunkLimits:
 
     def __init__(self, redis: Redis, presence: Presence, trunks: list[Trunk]) -> None:
         self._redis, self._presence = redis, presence
-        self._slots: dict[Trunk, dict[str, asyncio.Event]] = {
-            trunk: {} for trunk in trunks if trunk.settings.max_calls
-        }
+        self._slots = {t: dict[str, asyncio.Event]() for t in trunks if t.settings.max_calls}
         self._lock = asyncio.Lock()
 
     async def take(self, trunk: Trunk, over: asyncio.Event) -> bool:

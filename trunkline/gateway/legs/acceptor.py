@@ -12,16 +12,18 @@ from trunkline.gateway.legs.stream_leg import StreamLeg
 
 log = logging.getLogger(__name__)
 
-_INTRODUCTION_S = 5
-_PARTING_S = 1
+_HANDSHAKE_S = 5
+_DRAIN_S = 1
 _MAX_WAITING = 256
 
 
 class RefusedError(Exception):
-    """Its arguments are the reason that is counted, and the cause in words."""
+    """A connection is not a call. The arguments are the reason to count, and the cause."""
 
 
 class Acceptor:
+    """A listening socket for calls that come as streams. A subclass speaks each protocol."""
+
     name: str
 
     def __init__(self, listener: socket.socket) -> None:
@@ -30,8 +32,8 @@ class Acceptor:
     async def admit(self, sock: socket.socket) -> StreamLeg:
         raise NotImplementedError
 
-    def turn_away(self, sock: socket.socket) -> None:
-        """Says so in the protocol's own way, after `admit`."""
+    def refuse(self, sock: socket.socket) -> None:
+        """Tells an admitted connection, in its own protocol, that the call is refused."""
         raise NotImplementedError
 
     async def run(
@@ -44,7 +46,7 @@ class Acceptor:
             with sock:
                 try:
                     try:
-                        leg = await in_time(self.admit(sock), _INTRODUCTION_S)
+                        leg = await in_time(self.admit(sock), _HANDSHAKE_S)
                     finally:
                         waiting.pop(sock, None)
                 except RefusedError as error:
@@ -56,8 +58,8 @@ class Acceptor:
                 await take(leg)
                 if not leg.line:
                     with contextlib.suppress(OSError):
-                        self.turn_away(sock)
-                        await in_time(_drain(sock), _PARTING_S)
+                        self.refuse(sock)
+                        await in_time(_drain(sock), _DRAIN_S)
 
         async with asyncio.TaskGroup() as group:
             while True:
@@ -74,7 +76,7 @@ class Acceptor:
 
 
 async def _drain(sock: socket.socket) -> None:
-    """Closing on unread audio resets the connection, and Asterisk then drops its caller."""
+    """Reads to the end: closing on unread audio is a reset, and Asterisk drops its caller."""
     sock.shutdown(socket.SHUT_WR)
     while await asyncio.get_running_loop().sock_recv(sock, 4096):
         await asyncio.sleep(0)  # or a far end that never pauses would hold the loop

@@ -19,15 +19,17 @@ _FIRST = HEADER.pack(ID, 16)
 
 
 class AudioSocketAcceptor(Acceptor):
+    """Accepts AudioSocket calls. Off loopback, each needs a ticket."""
+
     name = "AudioSocket"
 
     def __init__(self, settings: AudioSocketSettings) -> None:
         sock = listen(settings.listen, socket.SOCK_STREAM, "AudioSocket", "audiosocket.listen")
         super().__init__(sock)
-        self._tickets = TTLCache[uuid.UUID, Parties](_MAX_TICKETS, _TICKET_S)
+        self._tickets: TTLCache[uuid.UUID, Parties] = TTLCache(_MAX_TICKETS, _TICKET_S)
 
     def expect(self, parties: Parties) -> uuid.UUID:
-        """The ticket is good for one call, within a minute."""
+        """Issues a ticket, which is good for one call within a minute."""
         self._tickets[ticket := uuid.uuid4()] = parties
         return ticket
 
@@ -40,11 +42,10 @@ class AudioSocketAcceptor(Acceptor):
         ticket = uuid.UUID(bytes=first[len(_FIRST) :])
         anyone = Parties("asterisk", "") if self.address.loopback else None
         if not (parties := self._tickets.pop(ticket, anyone)):
-            self.turn_away(sock)
-            raise RefusedError(
-                "wrong_ticket", "off loopback, the UUID must come from POST /v1/audiosocket/tickets"
-            )
+            self.refuse(sock)
+            cause = "off loopback, the UUID must come from POST /v1/audiosocket/tickets"
+            raise RefusedError("wrong_ticket", cause)
         return StreamLeg(parties, str(ticket), control.StreamSocket("audiosocket", b""), sock)
 
-    def turn_away(self, sock: socket.socket) -> None:
+    def refuse(self, sock: socket.socket) -> None:
         sock.send(HEADER.pack(HANG_UP, 0))

@@ -1,12 +1,12 @@
 """What a call needs of its far end, whatever kind of line that is on."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+import contextlib
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool
+from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPool
 from trunkline.gateway.records.call_record import LineKind, Record
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.media import control
@@ -15,7 +15,7 @@ from trunkline.media.transmitter import KEY_S
 
 @dataclass(frozen=True)
 class Parties:
-    """As an agent sees them."""
+    """Who is calling whom, as an agent sees them."""
 
     caller: str
     callee: str
@@ -23,16 +23,21 @@ class Parties:
 
 
 class Ending(NamedTuple):
+    """Why a call ended, as its record says."""
+
     reason: str
     detail: str = ""
 
 
 class Leg:
+    """A call's far end. The defaults suit a line with no signalling of its own."""
+
     kind: LineKind
     trunk_name = ""
 
-    def __init__(self, parties: Parties) -> None:
-        self.parties, self.far_end = parties, parties.caller  # the second as a human is shown it
+    def __init__(self, parties: Parties, spec: LineSpec) -> None:
+        self.parties, self._spec = parties, spec
+        self.far_end = parties.caller  # the number that a transfer may show
         self.line: MediaLine | None = None
         self.route: control.Route | None = None  # from the answer on
         self.had_early_media = False
@@ -47,21 +52,23 @@ class Leg:
         """Takes a place under its trunk's limit across the fleet, and says if there was one."""
         return True
 
-    def open_line(self, media: MediaPool) -> AbstractAsyncContextManager[MediaLine]:
-        raise NotImplementedError
-
-    def attach(self, line: MediaLine) -> None:
-        self.line = line
+    @contextlib.asynccontextmanager
+    async def open_line(
+        self, media: MediaPool, beside: MediaLine | None = None
+    ) -> AsyncIterator[MediaLine]:
+        async with media.open_line(self._spec, beside) as line:
+            self.line, line.on_relay = line, self._relay_digit
+            yield line
 
     def ring(self) -> None:
-        """The agent is getting ready."""
+        """Tells the far end that the agent is getting ready."""
 
     async def connect(self) -> None:
-        """The agent is ready."""
+        """Answers, or dials and waits for the outcome."""
         raise NotImplementedError
 
     async def show(self, refresh: Callable[[], Record]) -> None:
-        """For a far end that can display the call. It is cancelled when the call ends."""
+        """Shows the transcript on a far end with a display, until it is cancelled."""
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         if not self.ending:
@@ -87,11 +94,14 @@ class Leg:
             await asyncio.sleep(KEY_S)
 
     async def wait_closed(self) -> None:
-        """Waits for what the record should still have."""
+        """Waits for any last signalling that the record should have."""
 
     def _send_digit(self, digit: str) -> None:
         assert self.line
         self.line.send(control.SendDtmf(digit))
+
+    def _relay_digit(self, digit: str) -> None:
+        """Signals a bridged leg's digit that the line cannot carry itself."""
 
     def _routed(self, route: control.Route) -> None:
         if self.line and not self.ending:

@@ -12,6 +12,8 @@ _SPARE_S = 300
 
 
 class IceServers:
+    """The ICE settings of a browser's call, for both its ends."""
+
     def __init__(self, settings: WebRtcSettings, http_host: str, max_call_s: float) -> None:
         self.relay_only = settings.relay_only
         self._settings, self._lifetime_s = settings, int(max_call_s) + _SPARE_S
@@ -27,7 +29,7 @@ class IceServers:
             self._host = ANY_HOSTS[0]
 
     def current(self) -> list[IceServer]:
-        """With a shared secret, credentials last for one call (coturn's use-auth-secret)."""
+        """Lists the servers. A shared secret gives one call's credentials (use-auth-secret)."""
         username, password = self._settings.turn_username or "", self._password
         if self._shared:
             username = f"{int(time.time()) + self._lifetime_s}:trunkline"
@@ -38,7 +40,7 @@ class IceServers:
             for url in self._settings.ice_servers
         ]
 
-    def order(self, offer: str) -> WebRtc:
-        """A gateway that knows its address asks no server for one."""
+    def for_offer(self, offer: str) -> WebRtc:
+        """Our end's settings. A gateway that knows its address asks no server for one."""
         advertise = self._settings.advertise or ""
         return WebRtc(offer, self._host, advertise, [] if advertise else self.current())

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +13,7 @@ from trunkline.common.tasks import in_time
 from trunkline.common.text import printable
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
-from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool
+from trunkline.gateway.media_pool.media_line import LineSpec
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.sip.network.transport import SipTransport
 from trunkline.gateway.sip.sessions.inbound import Inbound
@@ -69,7 +68,8 @@ class SipLeg(Leg):
         self._trunk = trunk = self._plan.trunks.get(session.profile.trunk)
         numbers = [session.caller.user, session.dialled.user]
         caller, callee = map(trunk.international, numbers) if trunk else numbers
-        super().__init__(Parties(caller, callee, session.headers))
+        spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
+        super().__init__(Parties(caller, callee, session.headers), spec)
         self.session, self.trunk_name = session, session.profile.trunk
         self.far_end = session.far_end.user
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
@@ -88,15 +88,6 @@ class SipLeg(Leg):
 
     async def reserve(self) -> bool:
         return not self._trunk or await self._limits.take(self._trunk, self.over)
-
-    def open_line(
-        self, media: MediaPool, beside: MediaLine | None = None
-    ) -> AbstractAsyncContextManager[MediaLine]:
-        """Opens a line at the likely codec's rate. It resamples if another codec is agreed."""
-        return media.rtp_line(FORMATS[self.session.likely_codec].encode_hz, beside)
-
-    def attach(self, line: MediaLine) -> None:
-        self.line, line.on_relay = line, self.session.send_dtmf
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         self.session.hang_up(reason, detail)
@@ -120,6 +111,9 @@ class SipLeg(Leg):
             self.session.send_dtmf(digit)
         else:
             super()._send_digit(digit)
+
+    def _relay_digit(self, digit: str) -> None:
+        self.session.send_dtmf(digit)
 
     def _signal(self, event: Event) -> None:
         if isinstance(event, InfoDtmf):

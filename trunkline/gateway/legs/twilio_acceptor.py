@@ -19,11 +19,13 @@ from trunkline.media import control
 from trunkline.media.transports.twilio import Start, TwilioMessages
 from trunkline.settings import TwilioSettings, secret
 
-_MAX_INTRODUCTION = 2**16
+_MAX_HANDSHAKE = 2**16
 _FORMAT = {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1}
 
 
 class TwilioAcceptor(Acceptor):
+    """Accepts the Media Streams that Twilio has signed."""
+
     name = "Twilio"
 
     def __init__(self, settings: TwilioSettings) -> None:
@@ -37,27 +39,27 @@ class TwilioAcceptor(Acceptor):
         ]
 
     async def admit(self, sock: socket.socket) -> StreamLeg:
-        await self._shake_hands(sock)
+        await self._handshake(sock)
         messages, received, start = TwilioMessages(), b"", None
         while not start:
-            if len(received) > _MAX_INTRODUCTION:
+            if len(received) > _MAX_HANDSHAKE:
                 raise RefusedError("bad_stream", "it sent no start message")
             received += (data := await receive(sock, 4096))
             start = next((m.start for m in messages.feed(data) if m and m.start), None)
         if _FORMAT | start.media_format != _FORMAT:
-            self.turn_away(sock)
+            self.refuse(sock)
             raise RefusedError("bad_stream", "its audio is not 8 kHz mono µ-law")
-        order = control.StreamSocket("twilio", received)
-        return StreamLeg(_parties(start), start.call_sid[:100], order, sock)
+        transport = control.StreamSocket("twilio", received)
+        return StreamLeg(_parties(start), start.call_sid[:100], transport, sock)
 
-    def turn_away(self, sock: socket.socket) -> None:
-        """Twilio then goes on with the TwiML after the stream."""
+    def refuse(self, sock: socket.socket) -> None:
+        """Closes the WebSocket, and Twilio goes on with the TwiML after the stream."""
         (protocol := TwilioMessages().socket).send_close(CloseCode.TRY_AGAIN_LATER)
         sock.send(b"".join(protocol.data_to_send()))
 
-    async def _shake_hands(self, sock: socket.socket) -> None:
+    async def _handshake(self, sock: socket.socket) -> None:
         protocol, head = ServerProtocol(), b""
-        while b"\r\n\r\n" not in head and len(head) < _MAX_INTRODUCTION:
+        while b"\r\n\r\n" not in head and len(head) < _MAX_HANDSHAKE:
             head += await receive(sock, 4096)
         protocol.receive_data(head)
         request = next(iter(protocol.events_received()), None)
@@ -78,7 +80,7 @@ class TwilioAcceptor(Acceptor):
 
 
 def _spellings(url: str) -> set[str]:
-    """Twilio may sign it with or without its port, and with a slash added."""
+    """The forms that Twilio may sign: with or without the port, and with a slash added."""
     parts = urlsplit(url)
     host = parts.netloc.removesuffix(f":{parts.port}")
     return {
@@ -89,6 +91,6 @@ def _spellings(url: str) -> set[str]:
 
 
 def _parties(start: Start) -> Parties:
-    """A stream says nothing of its call but what the TwiML's parameters pass on."""
+    """Reads the parties from the TwiML's parameters, since a stream says nothing else of them."""
     known = {name.lower(): value[:100] for name, value in start.custom_parameters.items()}
     return Parties(known.get("from") or "twilio", known.get("to", ""), start.custom_parameters)

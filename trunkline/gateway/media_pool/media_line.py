@@ -5,16 +5,15 @@ import contextlib
 import itertools
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
 
 import msgspec
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, first_of, in_time
-from trunkline.gateway.media_pool.process_link import ProcessLink, process_link
+from trunkline.gateway.media_pool.process_link import Heartbeats, ProcessLink, process_link
 from trunkline.media import control
-from trunkline.media.audio.codecs import WIDE_HZ
-from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.detect import vad
 from trunkline.media.events import LineEvent, TimedEvent
 from trunkline.media.process import Options
@@ -30,12 +29,20 @@ _MAX_ANNOUNCEMENTS = 8
 
 
 class NoLineError(Exception):
-    def __init__(self, reason: str, detail: str = "") -> None:
-        self.reason, self.detail = reason, detail
+    """A call's audio could not be opened. The arguments are its end reason and the detail."""
+
+
+class LineSpec(NamedTuple):
+    """What a leg needs of its line. Without a `transport`, that is RTP."""
+
+    rate_hz: int
+    transport: control.Order = None
+    sock: socket.socket | None = None  # a stream's, which the media process takes over
+    browser: bool = False
 
 
 class MediaLine:
-    """A conversation's `Line`."""
+    """One call's channel in a media process, which is a conversation's `Line`."""
 
     def __init__(self, child: ProcessLink, number: int, rate_hz: int) -> None:
         self.rate_hz = rate_hz
@@ -97,67 +104,45 @@ class MediaLine:
                 self.receive(control.Broken("media_lost"))
 
 
-class _Team:
+class _ProcessGroup:
     """The processes of one kind that are running."""
 
-    def __init__(self) -> None:
-        self.children: list[ProcessLink] = []
-        self._manned = asyncio.Event()
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._children: list[ProcessLink] = []
+        self._any_running = asyncio.Event()
 
-    async def idlest(self) -> ProcessLink:
+    async def least_busy(self) -> ProcessLink:
         with contextlib.suppress(TimeoutError):
-            await in_time(self._manned.wait(), _START_S)
-        if not self.children:
+            await in_time(self._any_running.wait(), _START_S)
+        if not self._children:
             raise NoLineError("media_lost", "the media process did not start")
-        return min(self.children, key=lambda child: len(child.receivers))
+        return min(self._children, key=lambda child: len(child.receivers))
 
-    @contextlib.contextmanager
-    def joined_by(self, child: ProcessLink) -> Iterator[None]:
-        self.children.append(child)
-        self._manned.set()
-        try:
-            yield
-        finally:
-            self.children.remove(child)
-            if not self.children:
-                self._manned.clear()
+    async def run(self, options: Options, up: asyncio.Event, heard: Heartbeats) -> None:
+        """Runs one more process, and raises when it dies."""
+        async with process_link(self._module, options) as child:
+            await child.ready()
+            self._children.append(child)
+            self._any_running.set()
+            up.set()
+            try:
+                await child.run(heard)
+            finally:
+                self._children.remove(child)
+                if not self._children:
+                    self._any_running.clear()
 
 
 class MediaPool:
-    """Browsers have processes of their own, each started when it is first needed."""
+    """The media processes. Browsers have their own, started when they are first needed."""
 
     def __init__(self) -> None:
-        self.on_heartbeat: Callable[[control.MediaHeartbeat], None] = lambda heartbeat: None
-        self._rtp, self._web = _Team(), _Team()
+        self.on_heartbeat: Heartbeats = lambda heartbeat: None
+        self._rtp = _ProcessGroup("trunkline.media.process")
+        self._web = _ProcessGroup("trunkline.media.webrtc_process")
         self._web_wanted = asyncio.Event()
         self._numbers = itertools.count(1)
-
-    @contextlib.asynccontextmanager
-    async def rtp_line(
-        self, rate_hz: int, beside: MediaLine | None = None
-    ) -> AsyncIterator[MediaLine]:
-        """Lines can be bridged only if one was opened `beside` the other."""
-        child = beside.child if beside else await self._rtp.idlest()
-        async with self._line(child, rate_hz, None) as line:
-            yield line
-
-    @contextlib.asynccontextmanager
-    async def stream_line(
-        self, order: control.StreamSocket, sock: socket.socket
-    ) -> AsyncIterator[MediaLine]:
-        child = await self._rtp.idlest()
-        try:
-            child.hand_over(sock)
-        except OSError as error:
-            raise NoLineError("no_rtp_port", str(error)) from None
-        async with self._line(child, RATE_HZ, order) as line:
-            yield line
-
-    @contextlib.asynccontextmanager
-    async def web_line(self, order: control.WebRtc) -> AsyncIterator[MediaLine]:
-        self.expect_browsers()
-        async with self._line(await self._web.idlest(), WIDE_HZ, order) as line:
-            yield line
 
     def expect_browsers(self) -> None:
         self._web_wanted.set()
@@ -166,7 +151,7 @@ class MediaPool:
         """Replaces the process whenever it dies. Only a first start that fails is an error."""
         while True:
             try:
-                await self._run("trunkline.media.process", options, self._rtp, started)
+                await self._rtp.run(options, started, self._heard)
             except (TrunklineError, OSError) as error:
                 if not started.is_set():
                     raise
@@ -177,32 +162,38 @@ class MediaPool:
         while await self._web_wanted.wait():
             up = asyncio.Event()
             try:
-                await self._run("trunkline.media.webrtc_process", options, self._web, up)
+                await self._web.run(options, up, self._heard)
             except (TrunklineError, OSError):
                 log.error("A media process for WebRTC has died, and is replaced.")
                 if not up.is_set():  # only when the next call wants one
                     self._web_wanted.clear()
 
-    async def _run(self, module: str, options: Options, team: _Team, up: asyncio.Event) -> None:
-        async with process_link(module, options) as child:
-            await child.ready()
-            with team.joined_by(child):
-                up.set()
-                await child.run(lambda heartbeat: self.on_heartbeat(heartbeat))
+    def _heard(self, heartbeat: control.MediaHeartbeat) -> None:
+        self.on_heartbeat(heartbeat)
 
     @contextlib.asynccontextmanager
-    async def _line(
-        self, child: ProcessLink, rate_hz: int, order: control.Order
-    ) -> AsyncIterator[MediaLine]:
+    async def open_line(self, spec: LineSpec, beside: MediaLine | None) -> AsyncIterator[MediaLine]:
+        """Opens a line. Two can be bridged only if one was opened `beside` the other."""
+        if spec.browser:
+            self.expect_browsers()
+        group = self._web if spec.browser else self._rtp
+        child = beside.child if beside else await group.least_busy()
+        try:
+            if spec.sock:
+                child.hand_over(spec.sock)
+        except OSError as error:
+            raise NoLineError("no_rtp_port", str(error)) from None
         number = next(self._numbers)
-        line = MediaLine(child, number, rate_hz)
+        line = MediaLine(child, number, spec.rate_hz)
         child.receivers[number] = line.receive
-        line.send(control.Open(rate_hz, order))
+        line.send(control.Open(spec.rate_hz, spec.transport))
         try:
             with contextlib.suppress(TimeoutError):
                 await in_time(first_of(line.opened.wait(), line.broken.wait()), _REPLY_S)
             if not line.opened.is_set():
                 raise NoLineError(line.fault.reason or "no_rtp_port", line.fault.detail)
+            if spec.sock:
+                spec.sock.close()
             yield line
         finally:
             line.send(control.Close())

@@ -14,11 +14,13 @@ from trunkline.common.tasks import background, in_time
 from trunkline.media import control
 from trunkline.media.process import Options
 
-_START_S, _STOP_S = 120, 5
-_HUNG_S = 5
+_START_S, _STOP_S, _HUNG_S = 120, 5, 5
+Heartbeats = Callable[[control.MediaHeartbeat], None]
 
 
 class ProcessLink:
+    """The socket to one media process. Commands are sent in batches."""
+
     def __init__(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, sockets: socket.socket
     ) -> None:
@@ -33,7 +35,7 @@ class ProcessLink:
         self._unsent.append((number, command))
 
     def hand_over(self, sock: socket.socket) -> None:
-        """The next `Open` of a stream gets it."""
+        """Passes a socket to the process, for the next `Open` of a stream."""
         socket.send_fds(self._sockets, [b"."], [sock.fileno()])
 
     async def ready(self) -> None:
@@ -44,7 +46,7 @@ class ProcessLink:
         if isinstance(report, control.Ready) and report.error:
             raise TrunklineError(f"media.vad_model: {report.error}")
 
-    async def run(self, on_heartbeat: Callable[[control.MediaHeartbeat], None]) -> None:
+    async def run(self, on_heartbeat: Heartbeats) -> None:
         try:
             async with background(self._watch()):
                 while True:

@@ -16,18 +16,18 @@ from trunkline.gateway.records.call_record import ID, Record, decode, new_id
 
 log = logging.getLogger(__name__)
 
+_SCHEMA = "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
+
 
 class Archive:
-    """Its methods block, so they are called in a thread. The files are the truth."""
+    """The folder of finished calls, whose files outrank its index. Its methods block."""
 
     def __init__(self, folder: Path) -> None:
         self._calls, self._index_path = folder / "calls", folder / "index.sqlite"
         try:
             self._calls.mkdir(0o700, parents=True, exist_ok=True)
             with self._index() as index:
-                index.execute(
-                    "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
-                )
+                index.execute(_SCHEMA)
                 # A crash can leave the last files out; a new index lacks them all.
                 newest = index.execute("SELECT max(id) FROM calls").fetchone()[0] or ""
                 days = sorted(self._calls.glob("[0-9]*"))
@@ -78,10 +78,8 @@ class Archive:
 
         try:
             with self._index() as index:
-                rows = index.execute(
-                    "SELECT id FROM calls WHERE id < ? ORDER BY id DESC", (before,)
-                )
-                return read(call_id for (call_id,) in rows)
+                query = "SELECT id FROM calls WHERE id < ? ORDER BY id DESC"
+                return read(call_id for (call_id,) in index.execute(query, (before,)))
         except sqlite3.Error:  # on a full disk it cannot even be read
             days = sorted(self._calls.glob("[0-9]*"), reverse=True)
             files = (path for day in days for path in sorted(day.glob("*.json"), reverse=True))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from trunkline.gateway.records import call_record
-from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.records.call_record import Record, now
 from trunkline.settings import EventType
 
 
 class CallEvent(NamedTuple):
+    """Something that has happened in a call, for webhooks and metrics."""
+
     id: str  # the same, whichever gateway tells of it and however often
     type: EventType
     at: datetime
@@ -21,7 +23,7 @@ class CallEvent(NamedTuple):
 
 @dataclass
 class EventTracker:
-    """How much of one call has been told."""
+    """Remembers which of one call's events have been emitted."""
 
     started: bool = False
     turns: int = 0
@@ -29,29 +31,27 @@ class EventTracker:
     ended: bool = False
 
     def new_events(self, record: Record) -> list[CallEvent]:
-        def tell(kind: EventType, name: str, at: datetime | None, number: int = 0) -> None:
-            events.append(
-                CallEvent(f"{record.id}-{name}", kind, at or call_record.now(), record, number)
-            )
+        def emit(kind: EventType, name: str, at: datetime | None, number: int = 0) -> None:
+            events.append(CallEvent(f"{record.id}-{name}", kind, at or now(), record, number))
 
         events: list[CallEvent] = []
         over = record.state == "ended"
         if not self.started:
             self.started = True
-            tell("call.started", "started", record.started_at)
+            emit("call.started", "started", record.started_at)
         done = [n for n, each in enumerate(record.transfers) if each.outcome == "answered"]
         # The last turn may still grow, or be joined to the caller's next words.
         whole = len(record.turns) - (not (over or done))
         for number in range(self.turns, whole):
-            tell("call.turn", f"turn-{number}", None, number)
+            emit("call.turn", f"turn-{number}", None, number)
         self.turns = max(self.turns, whole)
         if done and not self.transferred:
             self.transferred = True
-            tell("call.transferred", "transferred", None, done[0])
+            emit("call.transferred", "transferred", None, done[0])
         if over and not self.ended:
             self.ended = True
             name = "lost" if record.end_reason == call_record.LOST else "ended"
-            tell("call.ended", name, record.ended_at)
+            emit("call.ended", name, record.ended_at)
         return events
 
 

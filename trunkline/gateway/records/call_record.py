@@ -20,6 +20,8 @@ LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
 
 
 class TransferAttempt(msgspec.Struct):
+    """One attempt to hand the caller over, and its outcome once there is one."""
+
     name: str
     to: str
     warm: bool
@@ -29,6 +31,8 @@ class TransferAttempt(msgspec.Struct):
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """All that is kept of a call. Its JSON is both the stored format and the API's."""
+
     format: int = FORMAT
     id: str
     line: LineKind = "sip"
@@ -72,7 +76,7 @@ class Record(msgspec.Struct, kw_only=True):
         self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
 
     def is_in(self, state: str | None) -> bool:
-        """`state` is "live", "ended", or None for either."""
+        """Whether it is in `state`: "live", "ended", or None for either."""
         return not state or (self.state == "ended") == (state == "ended")
 
 
@@ -81,7 +85,7 @@ def now() -> datetime:
 
 
 def new_id(started_at: datetime) -> str:
-    """Ids sort by time, which is all the order that a listing needs."""
+    """Makes an id that sorts by time, which is all the order that a listing needs."""
     return f"{started_at:%Y%m%d-%H%M%S}{started_at.microsecond // 1000:03}-{secrets.token_hex(4)}"
 
 
@@ -93,7 +97,7 @@ def encode(record: Record | dict[str, object]) -> bytes:
 
 
 def decode(data: bytes | str) -> Record:
-    """Raises msgspec.DecodeError for a damaged record, or one of a later format."""
+    """Reads a record. Raises msgspec.DecodeError for a damaged one, or a later format."""
     record = msgspec.json.decode(data, type=Record)
     if record.format != FORMAT:
         raise msgspec.DecodeError(f"it has format {record.format}, and this release reads {FORMAT}")

@@ -9,7 +9,7 @@ from datetime import timedelta
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_events import CallEvent, EventTracker
-from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.records.call_record import LOST, Record
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _PURGE_S = 3600
 
 
 class CallStore:
-    """No call waits for Redis or for the journal: they are told what is dirty, and write later."""
+    """This gateway's records. Redis and the journal write changes later, so no call waits."""
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
@@ -29,7 +29,7 @@ class CallStore:
         self._dirty_sets: list[set[str]] = []
 
     def new_dirty_set(self) -> set[str]:
-        """It is given the id of every call that changes, or leaves `live`."""
+        """Returns a set that gets the id of every call that changes, or leaves `live`."""
         self._dirty_sets.append(set())
         return self._dirty_sets[-1]
 
@@ -41,7 +41,7 @@ class CallStore:
                 follow(event)
 
     async def finish(self, record: Record) -> None:
-        """A record that the disk will not take stays live, and is tried again."""
+        """Archives a record. One that the disk will not take stays live, and is tried again."""
         self.update(record)
         try:
             await asyncio.to_thread(self.archive.save, record.id, call_record.encode(record))
@@ -60,19 +60,16 @@ class CallStore:
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""
         known = await self.get(record.id)
-        fuller = (
-            known and known.end_reason == call_record.LOST and len(known.turns) < len(record.turns)
-        )
+        fuller = known and known.end_reason == LOST and len(known.turns) < len(record.turns)
         if not call_record.ID.fullmatch(record.id) or (known and not fuller):
             self._mark_dirty(record.id)
             return
         if record.state != "ended":
             record.mark_ended()
             if record.end_reason is None:
-                record.end_reason, record.ended_at = call_record.LOST, record.last_known_at
-            log.info(
-                "Call %s ended: %s", record.id, record.end_reason, extra={"call_id": record.id}
-            )
+                record.end_reason, record.ended_at = LOST, record.last_known_at
+            context = {"call_id": record.id}
+            log.info("Call %s ended: %s", record.id, record.end_reason, extra=context)
         await self.finish(record)
 
     async def get(self, call_id: str) -> Record | None:

@@ -26,6 +26,8 @@ _EVENTS = "events"
 
 
 class Journal:
+    """Writes this gateway's live calls to disk, and recovers those that a dead one left."""
+
     def __init__(self, data: Path, name: str, store: CallStore, outboxes: Sequence[Outbox]) -> None:
         self._folder, self._store, self._outboxes = data / "live" / name, store, outboxes
         self._dirty = store.new_dirty_set()
@@ -75,11 +77,9 @@ class Journal:
 
     def _changes(self) -> dict[str, bytes | None]:
         live = self._store.live
-        changes = {
-            id_: call_record.encode(live[id_]) if id_ in live else None for id_ in self._dirty
-        }
+        ids = list(filter(call_record.ID.fullmatch, self._dirty))
         self._dirty.clear()
-        return {id_: data for id_, data in changes.items() if call_record.ID.fullmatch(id_)}
+        return {id_: call_record.encode(live[id_]) if id_ in live else None for id_ in ids}
 
     def _write(self, changes: dict[str, bytes | None]) -> None:
         for name, data in changes.items():

@@ -20,6 +20,8 @@ Entry = tuple[str, str]
 
 
 class Outbox:
+    """One webhook's undelivered events, kept here too in case Redis loses them."""
+
     def __init__(self, redis: Redis, name: str, settings: WebhookSettings) -> None:
         self.name, self._redis, self._key = name, redis, registry.events_key(name)
         self._wanted = settings.events
@@ -57,7 +59,7 @@ class Outbox:
                 self._sent[entry_id] = entry
 
     async def delivered(self) -> set[bytes]:
-        """Looks for some of those that were sent. One is deleted once it has been delivered."""
+        """Checks some of the sent events. One that has left the stream has been delivered."""
         pipe, ids = self._redis.pipeline(transaction=False), list(islice(self._sent, _LOOKED_FOR))
         for entry_id in ids:
             pipe.xrange(self._key, entry_id, entry_id)

@@ -37,6 +37,8 @@ _SHORTEST_KEY = 16
 
 
 class Webhook:
+    """One endpoint of the config file, and the task that delivers to it."""
+
     def __init__(self, name: str, settings: WebhookSettings) -> None:
         self.name, self.settings = name, settings
         self.results: Counter[str] = Counter()
@@ -86,7 +88,7 @@ class Webhook:
         return [entry for entry in claimed if entry[1]]
 
     async def _recover(self, error: RedisError) -> None:
-        """The group is missing at first, and after Redis has lost its state."""
+        """Creates the group, which is missing at first and after Redis has lost its state."""
         with contextlib.suppress(RedisError):
             if isinstance(error, ResponseError):
                 await self._redis.xgroup_create(self._key, _GROUP, "0", mkstream=True)
@@ -118,7 +120,7 @@ class Webhook:
         await pipe.execute()
 
     async def _post(self, event_id: str, body: bytes) -> str | None:
-        """Returns what went wrong. That leaves out the URL, which may hold a secret."""
+        """Posts an event, and returns any fault. That omits the URL, which may hold a secret."""
         at = datetime.now(UTC)
         headers = {
             "content-type": "application/json",

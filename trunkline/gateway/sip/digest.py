@@ -26,12 +26,14 @@ Fields = dict[str, str]
 
 @dataclass(frozen=True)
 class Credentials:
+    """A SIP account's name and password."""
+
     username: str
     password: str = field(repr=False)
 
 
 def fields(header: str) -> Fields:
-    """Empty for any other scheme."""
+    """The fields of a Digest header. Empty for any other scheme."""
     scheme, _, rest = header.partition(" ")
     found = _FIELD.findall(rest) if scheme.lower() == "digest" else []
     return {name.lower(): re.sub(r"\\(.)", r"\1", quoted) or bare for name, quoted, bare in found}
@@ -43,7 +45,7 @@ def usable(challenge: Fields) -> bool:
 
 
 def response(given: Fields, password: str, method: str, body: bytes) -> str:
-    """`given` are the other fields of an Authorization header."""
+    """Computes the digest. `given` are the other fields of its Authorization header."""
     algorithm = given.get("algorithm", "MD5").upper()
 
     def digest(*parts: str) -> str:
@@ -68,7 +70,7 @@ class DigestClient:
         self._rounds = self._count = 0
 
     def learn(self, refusal: Response) -> bool:
-        """Whether it is worth sending the request again."""
+        """Notes a refusal's challenges, and says if it is worth sending the request again."""
         fresh: dict[tuple[str, str], Fields] = {}
         for asking, answering in _ANSWERS.items():
             for challenge in map(fields, refusal.headers.getlist(asking)):
@@ -83,7 +85,7 @@ class DigestClient:
         return bool(self._credentials) and worth and self._rounds <= _MAX_ROUNDS
 
     def forget(self) -> None:
-        """For another server, which knows nothing of the last one's nonces."""
+        """Drops the challenges, since another server knows nothing of their nonces."""
         self._challenges.clear()
 
     def sign(self, request: Request) -> None:
@@ -106,7 +108,7 @@ class DigestClient:
 
 
 class DigestServer:
-    """A nonce carries its own proof, so nothing is remembered of a caller who has no password."""
+    """Challenges callers. Nonces are signed, so one without a password costs no memory."""
 
     def __init__(self, now_s: Callable[[], float]) -> None:
         self._secret, self._now_s = secrets.token_bytes(32), now_s

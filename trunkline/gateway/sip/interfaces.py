@@ -24,7 +24,7 @@ class Hop(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What DNS turns into hops (RFC 3263)."""
+    """A host and transport, which DNS turns into hops (RFC 3263)."""
 
     transport: str
     host: str
@@ -37,8 +37,8 @@ class Target(NamedTuple):
         return bracketed(self.host) + (f":{self.port}" if self.port else "")
 
 
-class Way(NamedTuple):
-    """To `target`. A `flow` that is still open is tried first."""
+class NextHop(NamedTuple):
+    """Where a request is to go: over `flow` while that is open, and else to `target`."""
 
     target: Target
     flow: Hop | None = None
@@ -46,11 +46,13 @@ class Way(NamedTuple):
 
 
 class Timer(Protocol):
+    """A callback that is waiting for its time."""
+
     def cancel(self) -> None: ...
 
 
 class Clock(Protocol):
-    """An asyncio loop is one."""
+    """The time, and timers. An asyncio loop is one."""
 
     def time(self) -> float: ...
 
@@ -58,6 +60,8 @@ class Clock(Protocol):
 
 
 class NoTimer:
+    """Stands in where no timer is running."""
+
     def cancel(self) -> None:
         pass
 
@@ -66,8 +70,10 @@ Failed = Callable[[str], None]
 
 
 class Network(Protocol):
+    """The sockets and DNS, as the state machines use them."""
+
     def send(self, data: bytes, hop: Hop, failed: Failed | None = None) -> None:
-        """If the hop proves out of reach, `failed` is told why, but never before this returns."""
+        """Sends data. If the hop proves out of reach, `failed` is told why, after this returns."""
 
     def locate(self, target: Target, found: Callable[[list[Hop]], None], failed: Failed) -> None:
         """Finds at least one hop, the best first."""

@@ -19,6 +19,8 @@ _SDP_LINE = re.compile(r"^[vosbctmak]=.*", re.M)
 
 
 class LadderEntry(msgspec.Struct):
+    """One SIP message in a call's record."""
+
     at_s: float
     direction: str  # "in" or "out"
     peer: str
@@ -27,16 +29,15 @@ class LadderEntry(msgspec.Struct):
 
 
 class Ladder:
-    """A long call keeps its first messages and its last."""
+    """One session's SIP messages. A long call keeps its first and its last."""
 
     def __init__(self, clock: Clock) -> None:
         self.steps: list[LadderEntry] = []
         self._clock, self._start_s = clock, clock.time()
 
     def note(self, direction: str, data: bytes, hop: Hop) -> None:
-        step = LadderEntry(
-            round(self._clock.time() - self._start_s, 3), direction, str(hop), _shown(data)
-        )
+        at_s = round(self._clock.time() - self._start_s, 3)
+        step = LadderEntry(at_s, direction, str(hop), _shown(data))
         for old in self.steps[-8:]:
             if (old.message, old.direction, old.peer) == (step.message, direction, step.peer):
                 old.repeats += 1
@@ -46,19 +47,19 @@ class Ladder:
         self.steps.append(step)
 
     def joined(self, steps: list[LadderEntry], start_s: float) -> list[LadderEntry]:
-        """These among the `steps` of another leg of the same call, which began at `start_s`."""
+        """Merges these into the `steps` of the call's other leg, which began at `start_s`."""
         late_s = self._start_s - start_s
         moved = [msgspec.structs.replace(s, at_s=round(s.at_s + late_s, 3)) for s in self.steps]
         return sorted(steps + moved, key=lambda step: step.at_s)
 
 
 def _hide_password(uri: re.Match[str]) -> str:
-    """The pattern takes what has no "@" too, so that no stretch is searched twice."""
+    """Hides a URI's password. The pattern matches without "@" too, so nothing is scanned twice."""
     return f"{uri[1]}{_HIDDEN}@" if uri[2] else uri[0]
 
 
 def _shown(data: bytes) -> str:
-    """Of bodies, only SDP and status lines are kept. An INFO's may hold a PIN."""
+    """The message without secrets. Of bodies it keeps SDP and status lines: INFO may hold a PIN."""
     text = data.decode(errors="replace").replace("\r\n", "\n").lstrip("\n")
     head, _, body = text.partition("\n\n")
     first, _, headers = re.sub(r"\n[ \t]+", " ", head).partition("\n")

@@ -8,6 +8,8 @@ from trunkline.gateway.sip.digest import Credentials
 
 @dataclass(frozen=True)
 class Profile:
+    """The part of a trunk's settings that its SIP sessions need."""
+
     trunk: str = ""
     credentials: Credentials | None = None
     codecs: tuple[str, ...] = ("PCMU", "PCMA", "G722", "opus")

@@ -9,8 +9,8 @@ from sipmessage import Request, Response
 
 from trunkline.common.network import Address, split_host
 from trunkline.gateway.sip.digest import Credentials
-from trunkline.gateway.sip.exchange import Exchange
-from trunkline.gateway.sip.interfaces import Hop, NoTimer, Target, Timer, Way
+from trunkline.gateway.sip.interfaces import Hop, NextHop, NoTimer, Target, Timer
+from trunkline.gateway.sip.request_sender import RequestSender
 from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.syntax.fields import Party, Via, items, leading_number, number
 from trunkline.gateway.sip.transactions import Stack
@@ -22,7 +22,7 @@ _REFUSED_PAUSE_S = 60  # carriers ban an address that keeps trying a wrong passw
 
 
 class Registration:
-    """`changed` gets every final response."""
+    """One account's binding at a registrar. `changed` gets every final response."""
 
     def __init__(
         self,
@@ -38,6 +38,7 @@ class Registration:
         """It is in our Contact, so a call to that says which account it is for."""
         self._stack, self._domain, self._target = stack, domain, target
         self._credentials, self._changed = credentials, changed
+        self._user = quote(credentials.username.partition("@")[0], safe="+")
         self._call_id, self._tag, self._sequence = messages.new_token(), messages.new_token(), 0
         self._expires_s, self._failures = _EXPIRES_S, 0
         self._bound: Address | None = None  # what the registrar may have for us
@@ -53,7 +54,7 @@ class Registration:
             self._send(self._expires_s, self._answered)
 
     def flow_lost(self, hop: Hop) -> None:
-        """Calls cannot come over a connection that has closed."""
+        """Registers again if its connection has closed, since calls cannot come over that."""
         if hop == self.flow:
             self.flow = self._seen = None
             if self.registered and not self._stopped:
@@ -90,15 +91,9 @@ class Registration:
                 headers |= {"Contact": ", ".join(contacts), "Expires": str(expires_s)}
             return messages.new_request("REGISTER", f"sip:{self._domain}", headers)
 
-        network, way = (
-            self._stack.network,
-            Way(self._target, familiar=self.flow if self.registered else None),
-        )
-        Exchange(self._stack, way, build, deliver, self._credentials).start()
-
-    @property
-    def _user(self) -> str:
-        return quote(self._credentials.username.partition("@")[0], safe="+")
+        network = self._stack.network
+        next_hop = NextHop(self._target, familiar=self.flow if self.registered else None)
+        RequestSender(self._stack, next_hop, build, deliver, self._credentials).start()
 
     def _contact(self, own: Address) -> str:
         transport = self._target.transport
@@ -140,7 +135,7 @@ class Registration:
         return False
 
     def _granted_s(self, response: Response) -> int:
-        """Other devices' bindings are listed too."""
+        """The lifetime of our own binding, among those of other devices."""
         granted = []
         for contact in items(response, "Contact"):
             with contextlib.suppress(ValueError):
@@ -148,10 +143,8 @@ class Registration:
                 line = party.uri.parameters.get("line")
                 if line == self.line or (not line and self._named and str(self._named) in contact):
                     granted.append(leading_number(party.parameters.get("expires")) or 0)
-        return min(
-            max(granted, default=0) or number(response, "Expires") or self._expires_s,
-            self._expires_s,
-        )
+        granted_s = max(granted, default=0) or number(response, "Expires") or self._expires_s
+        return min(granted_s, self._expires_s)
 
     def _after(self, wait_s: float) -> None:
         self._timer.cancel()

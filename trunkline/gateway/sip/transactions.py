@@ -24,6 +24,8 @@ Deliver = Callable[[Response], None]
 
 
 class Stack(Protocol):
+    """The user agent, as those who send requests use it."""
+
     clock: Clock
     network: Network
     failed_hops: MutableMapping[Hop, bool]  # which are tried last for a while
@@ -71,6 +73,8 @@ class Retransmitter:
 
 
 class ServerTransaction:
+    """A request that we have received, and its responses."""
+
     def __init__(
         self,
         request: Request,
@@ -94,7 +98,7 @@ class ServerTransaction:
         return self.code >= 200
 
     def respond(self, code: int, headers: Mapping[str, str] = {}, sdp: bytes = b"") -> None:
-        """Does nothing once a final response has gone."""
+        """Sends a response, unless a final one has gone."""
         if self.answered:
             return
         tag = self.tag if code > 100 and not self.keys.recipient.tag else None
@@ -131,15 +135,10 @@ class ServerTransaction:
 
 
 class ClientTransaction:
-    """`deliver` gets each 1xx, each 2xx to an INVITE, and at most one other final response."""
+    """A request of ours. `deliver` gets each 1xx, each 2xx to an INVITE, or one other final."""
 
     def __init__(
-        self,
-        request: Request,
-        hop: Hop,
-        stack: Stack,
-        forget: Callable[[], None],
-        deliver: Deliver,
+        self, request: Request, hop: Hop, stack: Stack, forget: Callable[[], None], deliver: Deliver
     ) -> None:
         self.request, self.hop, self.deliver = request, hop, deliver
         self.heard = False
@@ -175,7 +174,7 @@ class ClientTransaction:
         self.deliver(response)
 
     def cancel(self) -> None:
-        """A CANCEL must wait for a provisional response (9.1)."""
+        """Sends a CANCEL, once there has been a provisional response (9.1)."""
         self._cancelling = True
         if self._invite and self.heard and not (self._finished or self._cancelled):
             self._cancelled = True

@@ -20,7 +20,7 @@ from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.session import Session, warning
 from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
 from trunkline.gateway.sip.syntax import bodies, messages
-from trunkline.gateway.sip.syntax.fields import Uri, Via, items, options
+from trunkline.gateway.sip.syntax.fields import Uri, Via, items
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, ServerTransaction
@@ -44,11 +44,11 @@ class StatelessResponse(NamedTuple):
 
 
 class UserAgent:
+    """The SIP stack's core: every transaction and session, and the limits on them."""
+
     def __init__(self, clock: Clock, network: Network, calls_per_s: float = 500) -> None:
         self.clock, self.network = clock, network
-        self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda request, hop: (
-            Profile()
-        )
+        self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda *_: Profile()
         self.on_call: Callable[[Inbound], None] = lambda session: session.refuse(404)
         self.available: Callable[[], bool] = lambda: True
         self.dropped: Counter[str] = Counter()
@@ -69,7 +69,7 @@ class UserAgent:
         return {session.dialog.flow for each in self.sessions.values() for session in each}
 
     def dial(self, invitation: Invitation) -> Outbound:
-        """Give the session its listener, and then `start` it."""
+        """Makes a session to call out with. Give it its listener, and then `start` it."""
         return self.adopt(Outbound(self, invitation))
 
     def adopt(self, session: _Call) -> _Call:
@@ -175,7 +175,7 @@ class UserAgent:
             session.receive(self._open(key, request, keys, peer, len(data)))
 
     def _outside(self, request: Request, keys: MatchKeys) -> StatelessResponse:
-        """For a request that belongs to no call."""
+        """The response to a request that belongs to no call."""
         if request.method == "OPTIONS" and not keys.recipient.tag:
             return StatelessResponse(200 if self.available() else 503, messages.CAPABILITIES)
         return StatelessResponse(481)
@@ -190,9 +190,7 @@ class UserAgent:
         if SessionTimer.too_short(request):
             return self._reply(request, peer, StatelessResponse(422, {"Min-SE": str(LEAST_S)}))
         if (earlier := self._new_calls.get(_call_key(keys))) and earlier.code < 300:
-            return self._reply(
-                request, peer, StatelessResponse(482)
-            )  # it came by another path too (8.2.2.2)
+            return self._reply(request, peer, StatelessResponse(482))  # by a second path (8.2.2.2)
         if len(self._half_open) >= MAX_HALF_OPEN:
             return self._overloaded(request, peer, "sip_half_open")
         if self._held >= 0.75 * MAX_TRANSACTIONS:  # the rest is for the calls under way
@@ -252,10 +250,7 @@ def _fault(request: Request, peer: Hop, session: Session | None = None) -> State
     scheme = Uri.parse(str(request.uri)).scheme
     if scheme not in ("sip", "tel") and (scheme, peer.transport) != ("sips", "tls"):
         return StatelessResponse(416)
-    if options(request, "Require") - set(messages.EXTENSIONS):
-        unknown = (
-            name for name in items(request, "Require") if name.lower() not in messages.EXTENSIONS
-        )
+    if unknown := [n for n in items(request, "Require") if n.lower() not in messages.EXTENSIONS]:
         return StatelessResponse(420, {"Unsupported": ", ".join(unknown)})
     if request.method in ("INVITE", "UPDATE") and not bodies.readable(request):
         return StatelessResponse(415, {**messages.CAPABILITIES, "Accept-Encoding": "identity"})

@@ -22,6 +22,8 @@ _MAX_HOSTS = 4096
 
 
 class TrunkAdmission:
+    """Admits, challenges or refuses each new INVITE, and slows the guessing of passwords."""
+
     def __init__(
         self, trunks: Sequence[Trunk], bound: Address, clock: Clock, refused: Callable[[str], None]
     ) -> None:

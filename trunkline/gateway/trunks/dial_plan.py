@@ -19,14 +19,16 @@ _URI = re.compile(r"sips?:([\w+*#.%-]{1,64}@)?[\w.:\[\]-]{1,260}(;[\w.=-]{1,64})
 
 
 class BadAddressError(ValueError):
-    pass
+    """What was to be dialled is not a number or a SIP address."""
 
 
 class ForbiddenError(Exception):
-    pass
+    """The config does not allow the address to be dialled."""
 
 
 class Destination(NamedTuple):
+    """A number or a SIP address that someone wants dialled."""
+
     user: str
     uri: Uri | None = None  # None for a number alone
 
@@ -48,11 +50,13 @@ class Destination(NamedTuple):
 
 
 def _without_separators(user: str) -> str:
-    """A carrier ignores them in a number, so they must not get one past a pattern."""
+    """Strips a number's separators, which a carrier ignores and a pattern would not."""
     return user if re.search(r"[^0-9+*#() .-]", user) else re.sub(r"[ ().-]", "", user)
 
 
 class DialPlan:
+    """The trunks, and the rules by which one is chosen for a destination."""
+
     def __init__(self, trunks: Mapping[str, Trunk], own: Address) -> None:
         self.trunks, self.own = trunks, own
 
@@ -66,7 +70,7 @@ class DialPlan:
         named: bool = False,
         prefer: str = "",
     ) -> Invitation:
-        """`named` is for a destination that the config file itself gives."""
+        """Routes a call. `named` is for a destination that the config file itself gives."""
         user, uri = Destination.parse(to)
         if caller_id and (caller := Destination.parse(caller_id)).uri:
             raise BadAddressError(f"the caller id {caller_id!r} must be a number")
@@ -78,13 +82,11 @@ class DialPlan:
             if not (named or (self.own.loopback and Address(uri.host, 0).loopback)):
                 raise ForbiddenError(f"no trunk has the host {uri.host}")
             host = "trunkline.invalid" if self.own.host in ANY_HOSTS else bracketed(self.own.host)
-            return Invitation(
-                uri.text, _uri(caller_id or "trunkline", host), target, headers=headers
-            )
+            from_uri = _uri(caller_id or "trunkline", host)
+            return Invitation(uri.text, from_uri, target, headers=headers)
         if not able:
-            raise ForbiddenError(
-                f"no trunk has {f'the host {uri.host}' if uri else 'a host'} to dial through"
-            )
+            wanted = f"the host {uri.host}" if uri else "a host"
+            raise ForbiddenError(f"no trunk has {wanted} to dial through")
         if not (allowed := [t for t in able if t.may_dial(t.international(user), named)]):
             keys = " or ".join(f"trunks.{t.name}.dial" for t in able)
             number = able[0].international(user)
@@ -95,7 +97,7 @@ class DialPlan:
         return _through(best, best.international(user), caller_id, headers, uri)
 
     def refer_target(self, to: str, session: Session) -> str:
-        """Whoever gets the REFER will dial it, so its trunk's limits apply to a number."""
+        """The URI for a REFER. Its receiver will dial it, so that trunk's patterns apply."""
         user, uri = Destination.parse(to)
         trunk = self.trunks.get(session.profile.trunk)
         if trunk and (uri is None or _leads_to(trunk, uri)):
@@ -106,11 +108,11 @@ class DialPlan:
             return uri.text
         if trunk and trunk.domain:
             return _uri(user, str(trunk.domain))
-        return _uri(user, str(session.dialog.way().target))
+        return _uri(user, str(session.dialog.next_hop().target))
 
 
 def plan_for(settings: Settings, own: Address) -> DialPlan:
-    """Also checks the addresses that the config names, so that none fails in mid-call."""
+    """Builds the plan, and checks the config's addresses so that none fails in mid-call."""
     plan = DialPlan({name: Trunk(name, each) for name, each in settings.trunks.items()}, own)
     for agent, described in settings.agents.items():
         for name, place in described.transfers.items():

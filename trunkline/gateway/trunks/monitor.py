@@ -11,11 +11,11 @@ from sipmessage import Request, Response
 
 from trunkline.common.network import as_ip
 from trunkline.common.tasks import background
-from trunkline.gateway.sip.exchange import Exchange
-from trunkline.gateway.sip.interfaces import Hop, Way
+from trunkline.gateway.sip.interfaces import Hop, NextHop
 from trunkline.gateway.sip.network.locator import NotFoundError
 from trunkline.gateway.sip.network.transport import SipTransport
 from trunkline.gateway.sip.registration import Registration
+from trunkline.gateway.sip.request_sender import RequestSender
 from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.transactions import Unanswered
 from trunkline.gateway.trunks.trunk import Trunk
@@ -42,7 +42,7 @@ async def monitoring(trunks: Sequence[Trunk], transport: SipTransport) -> AsyncI
         for registration in registrations:
             registration.flow_lost(hop)
 
-    transport.streams.on_lost = lost
+    transport.connections.on_lost = lost
     transport.more_flows = lambda: {each.flow for each in registrations if each.flow}
     work = [_keep_addresses(trunk, transport) for trunk in trunks]
     work += [_keep_pinging(trunk, transport) for trunk in trunks if trunk.settings.ping_s]
@@ -62,10 +62,9 @@ async def monitoring(trunks: Sequence[Trunk], transport: SipTransport) -> AsyncI
 def new_registration(
     trunk: Trunk, transport: SipTransport, changed: Callable[[Response], None]
 ) -> Registration:
-    assert trunk.target and trunk.profile.credentials
-    return Registration(
-        transport.agent, str(trunk.domain), trunk.target, trunk.profile.credentials, changed
-    )
+    credentials = trunk.profile.credentials
+    assert trunk.target and credentials
+    return Registration(transport.agent, str(trunk.domain), trunk.target, credentials, changed)
 
 
 async def ping(trunk: Trunk, transport: SipTransport, hop: Hop | None = None) -> Response:
@@ -92,7 +91,7 @@ async def ping(trunk: Trunk, transport: SipTransport, hop: Hop | None = None) ->
             answer.set_result(response)
 
     # Any response shows that it is there, so a challenge is not met.
-    Exchange(transport.agent, Way(trunk.target), build, deliver).start(hop)
+    RequestSender(transport.agent, NextHop(trunk.target), build, deliver).start(hop)
     return await answer
 
 

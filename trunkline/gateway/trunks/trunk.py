@@ -17,6 +17,8 @@ from trunkline.settings import TrunkSettings, secret
 
 
 class Trunk:
+    """A carrier or PBX. Its legs count its calls, and the monitor notes its health."""
+
     def __init__(self, name: str, settings: TrunkSettings) -> None:
         self.name, self.settings = name, settings
         self.calls = self.calls_elsewhere = 0  # the second is only counted under a limit
@@ -42,14 +44,14 @@ class Trunk:
 
     @property
     def registers(self) -> bool:
-        """A trunk whose password is for our own challenges is a peer, and not a registrar."""
+        """Whether we register with it. One that we challenge is a peer, and not a registrar."""
         settings = self.settings
         usual = bool(settings.host and settings.username) and not settings.challenge
         return usual if settings.registers is None else settings.registers
 
     @property
     def has_room(self) -> bool:
-        """As far as this gateway's own calls go."""
+        """Whether this gateway's own calls leave room under its limit."""
         return self.settings.max_calls is None or self.calls < self.settings.max_calls
 
     @property
@@ -70,13 +72,13 @@ class Trunk:
         return host in self.hosts or (self.closeness(host) or 0) > 0
 
     def may_dial(self, user: str, named: bool) -> bool:
-        """`named` is for a destination that the config file itself gives."""
+        """Whether its patterns allow `user`. Without any, only what the config has `named` is."""
         if self.settings.dial is None:
             return named
         return any(fnmatch.fnmatchcase(user, pattern) for pattern in self.settings.dial)
 
     def international(self, user: str) -> str:
-        """In E.164 if the trunk has a country and it is a whole number, and else unchanged."""
+        """The number in E.164 if it is whole and the trunk has a country, or else unchanged."""
         if not (self._country and re.fullmatch(r"[+(]*[0-9][0-9 ().-]{6,30}", user)):
             return user
         with contextlib.suppress(phonenumbers.NumberParseException):

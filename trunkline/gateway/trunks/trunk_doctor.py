@@ -27,7 +27,7 @@ _ANSWER_S = 5
 _REGISTER_S = 15
 _RING_S = 45
 _MOST_SERVERS = 8
-_MENDS = {  # by words in the cause
+_FIXES = {  # by words in the cause
     "not valid for": "Check that host is the name on it.",
     "expired": "Its owner must renew it, unless this machine's clock is wrong.",
     "certificate": "If a private authority signed it, set sip.tls_ca to that one's certificate.",
@@ -40,6 +40,8 @@ _MENDS = {  # by words in the cause
 
 
 class Finding(NamedTuple):
+    """One line of the doctor's report."""
+
     verdict: Literal["ok", "note", "FAIL"]
     subject: str
     text: str
@@ -47,7 +49,7 @@ class Finding(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def own_transport(sip: SipSettings) -> AsyncIterator[SipTransport]:
-    """On ports of its own, so that a running gateway is not disturbed."""
+    """Runs SIP on ports of its own, so that a running gateway is not disturbed."""
     spare: dict[str, object] = {"listen": Address(sip.listen.host, 0), "tls_port": 0}
     if sip.advertise:
         spare["advertise"] = split_host(sip.advertise)[0]
@@ -60,11 +62,8 @@ async def examine(
     trunk: Trunk, transport: SipTransport, plan: DialPlan, number: str | None
 ) -> AsyncIterator[Finding]:
     if not trunk.target:
-        yield Finding(
-            "note",
-            "host",
-            "It has no host, so it only takes calls. Nothing can be tried from here.",
-        )
+        text = "It has no host, so it only takes calls. Nothing can be tried from here."
+        yield Finding("note", "host", text)
         return
     try:
         hops = (await transport.locator.locate(trunk.target))[:_MOST_SERVERS]
@@ -74,10 +73,8 @@ async def examine(
     if not as_ip(trunk.target.host):
         yield Finding("ok", "DNS", f"{trunk.target} is at {', '.join(map(str, hops))}.")
     if plan.own.loopback and not hops[0].address.loopback:
-        mend = 'Set sip.listen = "0.0.0.0:5060".'
-        yield Finding(
-            "FAIL", "address", f"SIP listens on loopback, which the trunk cannot reach. {mend}"
-        )
+        text = "SIP listens on loopback, which the trunk cannot reach."
+        yield Finding("FAIL", "address", f'{text} Set sip.listen = "0.0.0.0:5060".')
         return
 
     answers = await asyncio.gather(*(_ping(trunk, transport, hop) for hop in hops))
@@ -89,8 +86,9 @@ async def examine(
     address = own_address(own, hop.address.host, _seen(answer) if alive else None)
     if alive or address.verdict != "ok":
         yield address
-    if finding := _allow_list(trunk, hops):
-        yield finding
+    hosts = dict.fromkeys(hop.address.host for hop in hops)
+    if trunk.settings.allow and (left := [h for h in hosts if trunk.closeness(h) is None]):
+        yield Finding("note", "allow", f"Calls from {', '.join(left)} would be refused: see allow.")
     if not alive:
         return
     if trunk.registers:
@@ -101,7 +99,7 @@ async def examine(
 
 
 def own_address(own: str, peer: str, seen: str | None) -> Finding:
-    """`own` is what we would give the peer, and `seen` is where it saw us come from."""
+    """Judges `own`, the address that we give the peer, by where it has `seen` us come from."""
     public_peer = not (is_private(peer) or Address(peer, 0).loopback)
     if is_private(own) and public_peer:
         wanted = f'"{seen}"' if seen and not is_private(seen) else "this machine's public address"
@@ -120,7 +118,7 @@ async def _ping(trunk: Trunk, transport: SipTransport, hop: Hop) -> Response:
     try:
         return await in_time(monitor.ping(trunk, transport, hop), _ANSWER_S)
     except TimeoutError:
-        connection = transport.streams.open.get(hop)
+        connection = transport.connections.open.get(hop)
         if connection and not connection.established:
             step = "the connection or its TLS handshake" if hop.name else "the connection"
             return Unanswered(f"{hop} did not take {step} within {_ANSWER_S} s")
@@ -129,8 +127,8 @@ async def _ping(trunk: Trunk, transport: SipTransport, hop: Hop) -> Response:
 
 def _reach(hop: Hop, answer: Response, others_do: bool) -> Finding:
     if isinstance(answer, Unanswered):
-        mend = next(text for word, text in _MENDS.items() if word in answer.phrase)
-        return Finding("note" if others_do else "FAIL", "reach", f"{answer.phrase}. {mend}")
+        fix = next(text for word, text in _FIXES.items() if word in answer.phrase)
+        return Finding("note" if others_do else "FAIL", "reach", f"{answer.phrase}. {fix}")
     text = f"{hop} answered OPTIONS with {answer.code} {answer.phrase.strip()[:100]}."
     if answer.code == 503:
         return Finding("note", "reach", f"{text} It is there, but takes no calls just now.")
@@ -143,14 +141,6 @@ def _seen(answer: Response) -> str | None:
     return Via.parse(items(answer, "Via")[0]).parameters.get("received", "").strip("[]") or None
 
 
-def _allow_list(trunk: Trunk, hops: list[Hop]) -> Finding | None:
-    hosts = (hop.address.host for hop in hops)
-    if trunk.settings.allow and (left := [h for h in hosts if trunk.closeness(h) is None]):
-        text = f"Calls from {', '.join(dict.fromkeys(left))} would be refused: see allow."
-        return Finding("note", "allow", text)
-    return None
-
-
 async def _registration(trunk: Trunk, transport: SipTransport) -> Finding:
     result: asyncio.Future[Response] = asyncio.get_running_loop().create_future()
     monitor.new_registration(trunk, transport, lambda response: None).query(result.set_result)
@@ -158,18 +148,16 @@ async def _registration(trunk: Trunk, transport: SipTransport) -> Finding:
     response = result.result() if result.done() else Unanswered("no response")
     if response.code < 300:
         return Finding("ok", "password", f"The registrar accepts {trunk.settings.username}.")
-    mend = _password_mend(trunk)
-    asked = (c for n in ("WWW", "Proxy") for c in response.headers.getlist(f"{n}-Authenticate"))
+    fix = _password_fix(trunk)
+    asked = [c for n in ("WWW", "Proxy") for c in response.headers.getlist(f"{n}-Authenticate")]
     if response.code not in (401, 403, 407):
-        mend = "If this trunk takes no registrations, set register = false."
-    elif (challenges := list(map(digest.fields, asked))) and not any(
-        map(digest.usable, challenges)
-    ):
-        mend = "It asks for a kind of authentication that Trunkline does not have."
-    return Finding("FAIL", "password", f"REGISTER failed: {monitor.describe(response)}. {mend}")
+        fix = "If this trunk takes no registrations, set register = false."
+    elif asked and not any(digest.usable(digest.fields(challenge)) for challenge in asked):
+        fix = "It asks for a kind of authentication that Trunkline does not have."
+    return Finding("FAIL", "password", f"REGISTER failed: {monitor.describe(response)}. {fix}")
 
 
-def _password_mend(trunk: Trunk) -> str:
+def _password_fix(trunk: Trunk) -> str:
     if not trunk.profile.credentials:
         return "Give the trunk a username and password_env, or put our address on its allow list."
     return f"Check username, and the password in the variable {trunk.settings.password_env}."
@@ -210,11 +198,11 @@ async def _call(trunk: Trunk, transport: SipTransport, plan: DialPlan, number: s
         finally:
             session.hang_up()
     if event.detail[:3] in ("401", "403", "407"):
-        mend = f"{_password_mend(trunk)} A carrier may also refuse a caller_id that is not yours."
+        fix = f"{_password_fix(trunk)} A carrier may also refuse a caller_id that is not yours."
     elif event.detail[:3] in ("415", "488", "606") or event.reason == "no_common_codec":
-        mend = f"It refuses our audio. Check codecs ({', '.join(trunk.profile.codecs)}) and srtp."
+        fix = f"It refuses our audio. Check codecs ({', '.join(trunk.profile.codecs)}) and srtp."
     elif event.reason in ("busy", "no_answer"):
         return Finding("note", "call", f"The trunk took the call, which got {event.detail}.")
     else:
-        mend = "Check the number, and the form in which the trunk wants it."
-    return Finding("FAIL", "call", f"The call failed: {event.detail or event.reason}. {mend}")
+        fix = "Check the number, and the form in which the trunk wants it."
+    return Finding("FAIL", "call", f"The call failed: {event.detail or event.reason}. {fix}")

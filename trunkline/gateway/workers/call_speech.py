@@ -1,4 +1,4 @@
-"""One call's `Speech`: a voice and a recogniser, on whichever workers are well just now."""
+"""One call's `Speech`: a voice and a recogniser, on whichever workers are healthy just now."""
 
 import asyncio
 import contextlib
@@ -13,13 +13,13 @@ from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
 
 log = logging.getLogger(__name__)
 
-_LOOK_S = 0.1
-_LAST_LOOKS = 10  # for room, or for the same worker to be reached again
+_CHECK_S = 0.1
+_LAST_CHECKS = 10  # for room, or for the same worker to be reached again
 _SETTLE_S = 30  # the slowness may come from what the call asks, and would then follow it about
 
 
 class CallSpeech:
-    """A `duplex` call cannot move, and has a voice or a recogniser only if its worker does."""
+    """One call's leases. A `duplex` call cannot move, and has only its worker's models."""
 
     def __init__(self, pool: WorkerPool, duplex: bool = False) -> None:
         self.language = ""
@@ -31,7 +31,7 @@ class CallSpeech:
 
     @property
     def worker(self) -> str:
-        """The one that speaks."""
+        """The name of the worker that speaks."""
         return self._roles["duplex" if self._duplex else "speak"].link.welcome.worker
 
     @property
@@ -49,7 +49,7 @@ class CallSpeech:
 
     async def open(self) -> bool:
         for role in DUPLEX if self._duplex else CASCADE:
-            if not await self._fill(role, insist=True):
+            if not await self._assign(role, insist=True):
                 self.close()
                 return False
         if self._duplex:
@@ -64,18 +64,20 @@ class CallSpeech:
 
     async def fail_over(self, moved: Callable[[str], None]) -> None:
         """Moves off any worker in trouble. Closes when one has failed and no other has room."""
-        looks = 0
-        while looks <= _LAST_LOOKS:
-            if all(lease in self._roles.values() and not lease.link.worry for lease in self._held):
-                looks = 0
+        checks = 0
+        while checks <= _LAST_CHECKS:
+            if all(
+                lease in self._roles.values() and not lease.link.degraded for lease in self._held
+            ):
+                checks = 0
                 await first_of(*(lease.link.troubled.wait() for lease in self._held))
             if not self._duplex and await self._move():
                 self._pool.moves += 1
                 moved(self.worker)
-            self._let_go()
+            self._release_unused()
             fatal = ("lost",) if self._duplex else ("lost", "no_model")
-            looks += any(lease.link.trouble in fatal for lease in self._held)
-            await asyncio.sleep(_LOOK_S)
+            checks += any(lease.link.trouble in fatal for lease in self._held)
+            await asyncio.sleep(_CHECK_S)
         self.close()
 
     def speak(
@@ -112,8 +114,8 @@ class CallSpeech:
         troubles, now_s = {}, asyncio.get_running_loop().time()
         settled = now_s < self._settled_until_s
         for role, old in list(self._roles.items()):
-            trouble = old.link.trouble if settled else old.link.worry
-            if trouble and await self._fill(role, insist=False, brisk=trouble == "slow"):
+            trouble = old.link.trouble if settled else old.link.degraded
+            if trouble and await self._assign(role, insist=False, skip_slow=trouble == "slow"):
                 troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
                 if trouble == "slow":
                     self._settled_until_s = now_s + _SETTLE_S
@@ -121,20 +123,18 @@ class CallSpeech:
             log.info("The call has moved from worker %s (%s) to %s", worker, trouble, successor)
         return bool(troubles)
 
-    async def _fill(self, role: str, insist: bool, brisk: bool = False) -> bool:
-        well = (
-            each for each in self._held if not (each.link.worry if brisk else each.link.trouble)
-        )
-        lease = next((each for each in well if role in each.link.welcome.capabilities), None)
-        if not lease and (lease := await self._pool.lease(role, insist, brisk)):
+    async def _assign(self, role: str, insist: bool, skip_slow: bool = False) -> bool:
+        healthy = (h for h in self._held if not (h.link.degraded if skip_slow else h.link.trouble))
+        lease = next((each for each in healthy if role in each.link.welcome.capabilities), None)
+        if not lease and (lease := await self._pool.lease(role, insist, skip_slow)):
             self._held.append(lease)
         if lease:
             self._roles[role] = lease
         return bool(lease)
 
-    def _let_go(self) -> None:
-        """A worker that is only stopping may finish what it has begun."""
+    def _release_unused(self) -> None:
+        """Releases replaced leases. A worker that is only stopping may finish its streams."""
         for lease in set(self._held) - set(self._roles.values()):
-            if not (lease.streams and lease.link.worry in (None, "stopping")):
+            if not (lease.streams and lease.link.degraded in (None, "stopping")):
                 self._held.remove(lease)
                 lease.release()

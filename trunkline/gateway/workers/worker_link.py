@@ -25,12 +25,16 @@ _RENEW_TICKS = 10
 
 
 class WorkerLostError(TrunklineError):
+    """The connection to a worker has ended, or could not be made."""
+
     def __init__(self, message: str, stopped: bool = False) -> None:
         super().__init__(message)
         self.stopped = stopped  # on purpose
 
 
 class WorkerLink:
+    """The connection to one worker, and what its heartbeats say of it."""
+
     def __init__(self, socket: ClientConnection, welcome: wire.Welcome) -> None:
         self.welcome = welcome
         self.trouble: Trouble | None = None
@@ -46,7 +50,7 @@ class WorkerLink:
         self._unheard_s = 0.0
 
     @property
-    def worry(self) -> str | None:
+    def degraded(self) -> str | None:
         """Why its calls would be better off elsewhere. A slow one is better than none."""
         return self.trouble or ("slow" if self.heartbeat.slow else None)
 
@@ -77,7 +81,7 @@ class WorkerLink:
 
     def note(self, trouble: Trouble | None) -> None:
         self.trouble = trouble
-        if self.worry:
+        if self.degraded:
             self.troubled.set()
         else:
             self.troubled.clear()
@@ -107,7 +111,7 @@ class WorkerLink:
                     await self._socket.send(wire.encode(messages[start : start + 60]))
 
     async def watch(self) -> None:
-        """Silence is counted in ticks, so that a pause of our own is not held against the peer."""
+        """Notices silence. It counts ticks, so a pause of our own is not held against the peer."""
         for tick in itertools.count():
             await asyncio.sleep(_WATCH_S)
             self._unheard_s += _WATCH_S
@@ -121,7 +125,7 @@ class WorkerLink:
 
 @contextlib.asynccontextmanager
 async def link_to(url: str, token: str | None = None) -> AsyncIterator[WorkerLink]:
-    """Losing the worker ends the block with `WorkerLostError`."""
+    """Connects to a worker. Losing it ends the block with `WorkerLostError`."""
     with _losing():
         socket = await connect(
             url,
@@ -135,13 +139,12 @@ async def link_to(url: str, token: str | None = None) -> AsyncIterator[WorkerLin
     try:
         with _losing():
             await socket.send(wire.encode([wire.Hello(wire.VERSION)]))
-            answer = await in_time(_receive(socket), _HANDSHAKE_S)
-        match answer:
-            case [wire.Welcome(version=wire.VERSION) as welcome]:
-                link = WorkerLink(socket, welcome)
-            case _:
-                raise WorkerLostError(f"The worker does not speak wire version {wire.VERSION}.")
-        with _losing():  # one whose model has hung still says welcome, but has no heartbeat
+            match await in_time(_receive(socket), _HANDSHAKE_S):
+                case [wire.Welcome(version=wire.VERSION) as welcome]:
+                    link = WorkerLink(socket, welcome)
+                case _:
+                    raise WorkerLostError(f"The worker does not speak wire version {wire.VERSION}.")
+            # One whose model has hung still says welcome, but has no heartbeat.
             link.take(await in_time(_receive(socket), _HANDSHAKE_S))
         try:
             async with background(link.read(), link.write(), link.watch()):

@@ -22,7 +22,7 @@ _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still h
 
 
 class WorkerPool:
-    """Redis only says where workers are. How they are is learnt from themselves."""
+    """The workers. Redis says only where they are: their health is learnt from the links."""
 
     def __init__(
         self, redis: Redis, token: str | None = None, needs: Collection[Sequence[str]] = (CASCADE,)
@@ -33,13 +33,13 @@ class WorkerPool:
         self._redis, self._token, self._needs = redis, token, needs
 
     def able(self, role: str) -> list[WorkerLink]:
-        """The one with the most room first."""
+        """The healthy workers for a role, with the most room first."""
         links = (link for link in self.links.values() if role in link.welcome.capabilities)
-        well = (link for link in links if not link.trouble)
-        return sorted(well, key=lambda link: (link.heartbeat.slow, -link.room))
+        healthy = (link for link in links if not link.trouble)
+        return sorted(healthy, key=lambda link: (link.heartbeat.slow, -link.room))
 
     def has_workers(self) -> bool:
-        """For at least one of the agents."""
+        """Whether at least one of the agents has all the workers that it needs."""
         return any(all(map(self.able, roles)) for roles in self._needs)
 
     @property
@@ -54,15 +54,15 @@ class WorkerPool:
 
         return any(all(map(free, roles)) for roles in self._needs)
 
-    async def lease(self, role: str, insist: bool, brisk: bool = False) -> WorkerLease | None:
-        """`insist` asks even those that look full, since a heartbeat is always a little old.
+    async def lease(self, role: str, insist: bool, skip_slow: bool = False) -> WorkerLease | None:
+        """Leases room for a role. `skip_slow` passes over workers that are slow.
 
-        `brisk` passes over those that are slow.
+        `insist` asks even those that look full, since a heartbeat is always a little old.
         """
         for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
             for link in self.able(role):
-                fit = (insist or link.room) and not (brisk and link.worry)
+                fit = (insist or link.room) and not (skip_slow and link.degraded)
                 if fit and (lease := await WorkerLease.on(link, role == "duplex")):
                     return lease
         return None
@@ -81,29 +81,29 @@ class WorkerPool:
         return [{"url": url, **worker} for url, worker in listed.items()]
 
     async def run(self) -> None:
-        keepers: dict[str, asyncio.Task[None]] = {}
+        tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             while still_wanted():
                 with contextlib.suppress(RedisError):  # the last known workers stay
                     self.adverts = {each.url: each for each in await registry.adverts(self._redis)}
-                keepers = {url: task for url, task in keepers.items() if not task.done()}
-                for url in self.adverts.keys() - keepers.keys():
-                    keepers[url] = group.create_task(self._keep(url))
+                tasks = {url: task for url, task in tasks.items() if not task.done()}
+                for url in self.adverts.keys() - tasks.keys():
+                    tasks[url] = group.create_task(self._keep_link(url))
                 await asyncio.sleep(registry.REFRESH_S)
 
-    async def _keep(self, url: str) -> None:
-        told = ""
+    async def _keep_link(self, url: str) -> None:
+        logged = ""
         while advert := self.adverts.get(url):
             try:
                 async with link_to(url, self._token) as link:
                     log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
-                    self.links[url], told = link, ""
+                    self.links[url], logged = link, ""
                     try:
                         await asyncio.Future()
                     finally:
                         del self.links[url]
             except WorkerLostError as error:
-                if told != (told := str(error)):
+                if logged != (logged := str(error)):
                     level = logging.INFO if error.stopped else logging.WARNING
                     log.log(level, "Worker %s at %s: %s", advert.id, url, error)
             await asyncio.sleep(_RETRY_S)

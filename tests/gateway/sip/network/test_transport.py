@@ -66,7 +66,7 @@ async def test_a_message_too_large_gets_513_and_ends_its_connection(peer):
 async def test_a_connection_that_brings_no_whole_message_is_closed(start, monkeypatch):
     monkeypatch.setattr(connection, "OPENING_S", 0.1)
     async with running() as sip:
-        assert await ask(sip.address, start) == b"" and not sip.streams.open
+        assert await ask(sip.address, start) == b"" and not sip.connections.open
 
 
 async def test_strangers_cannot_take_the_trunks_connections(peer, monkeypatch):
@@ -74,7 +74,7 @@ async def test_strangers_cannot_take_the_trunks_connections(peer, monkeypatch):
     monkeypatch.setattr(connection_pool, "MAX_STRANGERS", 3)
     monkeypatch.setattr(connection_pool, "MAX_CONNECTIONS", 5)
     async with running() as sip:
-        sip.streams.is_known = lambda host: host == "127.0.0.9"
+        sip.connections.is_known = lambda host: host == "127.0.0.9"
         held, served = [], []
         for last in [2, 2, 2, 3, 4, 9, 9, 9]:
             reader, writer = await asyncio.open_connection(
@@ -87,7 +87,7 @@ async def test_strangers_cannot_take_the_trunks_connections(peer, monkeypatch):
         assert served == [2, 2, 3, 9, 9]
         for writer in held:
             writer.close()
-        await eventually_async(lambda: not sip.streams.open)
+        await eventually_async(lambda: not sip.connections.open)
         assert b" 200 " in await ask(sip.address, peer.text("OPTIONS"))
 
 

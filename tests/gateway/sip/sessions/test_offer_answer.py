@@ -20,7 +20,7 @@ def answer(negotiator, offer):
     return description.decode(), route
 
 
-def test_the_peers_first_shared_codec_is_taken_with_its_own_key_type(peer, negotiator):
+def test_the_peers_first_shared_codec_is_taken_with_its_own_dtmf_type(peer, negotiator):
     maps = [
         "a=rtpmap:111 opus/48000/2",
         "a=rtpmap:110 telephone-event/48000",
@@ -73,7 +73,7 @@ def test_the_version_rises_only_with_a_change_and_the_codec_in_use_is_kept(peer,
     ]
 
 
-def test_keys_are_sent_on_the_peers_type_and_taken_on_both(peer, negotiator):
+def test_dtmf_is_sent_on_the_peers_type_and_taken_on_both(peer, negotiator):
     negotiator.offer()
     route = negotiator.accept(peer.sdp("0 122", "a=rtpmap:122 telephone-event/8000").encode())
     assert route.send_key_type == 122 and {122, 101} <= set(route.key_types)
@@ -98,7 +98,7 @@ def test_an_offer_that_we_cannot_serve_is_refused(peer, negotiator, change):
         ("98", ["98 pcma/8000/1"], ("PCMA", 98, None, 8000)),
     ],
 )
-def test_codecs_and_key_types_are_known_however_they_are_numbered(
+def test_codecs_and_dtmf_types_are_known_however_they_are_numbered(
     peer, negotiator, formats, maps, chosen
 ):
     _, route = answer(negotiator, peer.sdp(formats, *(f"a=rtpmap:{text}" for text in maps)))
@@ -111,7 +111,7 @@ def test_a_move_to_another_port_and_codec_is_answered_anew(peer, negotiator):
     assert re.search(r"o=- \d+ 2 .*RTP/AVP 9\r\n", text, re.S) and route.port == 4100
 
 
-def test_a_key_type_is_not_taken_where_our_own_number_means_audio(peer, negotiator):
+def test_a_dtmf_type_is_not_taken_where_our_own_number_means_audio(peer, negotiator):
     negotiator.offer()
     route = negotiator.accept(peer.sdp("0 111", "a=rtpmap:111 telephone-event/8000").encode())
     assert route.send_key_type == 111 and 111 not in route.key_types

@@ -59,7 +59,7 @@ def test_an_offer_is_found_beside_isup(peer):
         (None, "", None),
     ],
 )
-def test_keys_come_by_info_once_each(peer, kind, body, key):
+def test_dtmf_comes_by_info_once_each(peer, kind, body, key):
     peer.confirmed()
     assert [peer.codes("INFO", 2, body, Content_Type=kind) for _ in range(2)] == [[200]] * 2
     assert peer.events[1:] == [InfoDtmf(key)] * bool(key)

@@ -19,7 +19,7 @@ _MAX_WATCHERS = 1024
 
 
 class Connection(asyncio.Protocol):
-    """It can be written to while it is still opening."""
+    """Frames a stream's messages for the user agent. It can be written to while it opens."""
 
     def __init__(
         self, hop: Hop, own: Address, agent: UserAgent, lost: Callable[["Connection"], None]
@@ -33,7 +33,7 @@ class Connection(asyncio.Protocol):
         self._watchers: list[Failed] = []  # of the requests sent since the peer last spoke
         self._deadline: asyncio.TimerHandle | None = None
         self._closed = False
-        self._expect()
+        self._start_deadline()
 
     @property
     def established(self) -> bool:
@@ -56,7 +56,7 @@ class Connection(asyncio.Protocol):
         if self._closed:
             return
         self._closed, loop = True, asyncio.get_running_loop()
-        self._satisfied()
+        self._clear_deadline()
         if self._transport:
             self._transport.close()
             loop.call_later(1 if gently else 0, self._transport.abort)
@@ -69,7 +69,7 @@ class Connection(asyncio.Protocol):
         if self._closed:
             self._transport.abort()
         elif self._unsent:
-            self._satisfied()
+            self._clear_deadline()
             self._transport.write(bytes(self._unsent))
             self._unsent.clear()
 
@@ -83,24 +83,24 @@ class Connection(asyncio.Protocol):
                 if self._closed:
                     return
                 if message == PING:
-                    self._satisfied()
+                    self._clear_deadline()
                     self.write(PONG)
                 else:
-                    self._satisfied()
+                    self._clear_deadline()
                     self._watchers.clear()
                     self._agent.receive(message, self.hop)
         except FramingError as error:
             self._agent.refuse_unread(error.head, self.hop, error.code)
             self.close("it sent something that is not SIP", gently=True)
         if self._framer.partial and not self._closed:
-            self._expect()
+            self._start_deadline()
 
-    def _expect(self) -> None:
+    def _start_deadline(self) -> None:
         self._deadline = self._deadline or asyncio.get_running_loop().call_later(
             OPENING_S, self.close, f"no answer within {OPENING_S} s"
         )
 
-    def _satisfied(self) -> None:
+    def _clear_deadline(self) -> None:
         if self._deadline:
             self._deadline.cancel()
             self._deadline = None

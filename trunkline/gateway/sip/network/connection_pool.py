@@ -24,6 +24,8 @@ IDLE_S = 600
 
 
 class ConnectionPool:
+    """The open connections by hop. Unknown hosts may have only a share of them."""
+
     def __init__(
         self,
         agent: UserAgent,
@@ -38,7 +40,7 @@ class ConnectionPool:
         self._strangers: set[Hop] = set()
 
     def to(self, hop: Hop) -> Connection:
-        """Raises OSError if there is none and none can be opened."""
+        """The connection to a hop, opened if need be. Raises OSError if it cannot be."""
         if hop not in self.open:
             if len(self.open) >= MAX_CONNECTIONS:
                 raise OSError(f"{MAX_CONNECTIONS} connections are open")
@@ -50,7 +52,7 @@ class ConnectionPool:
         return self.open[hop]
 
     async def accept(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        """The limits are applied before a TLS handshake can cost anything."""
+        """Accepts connections, applying the limits before a TLS handshake can cost anything."""
         while True:
             try:
                 sock, name = await asyncio.get_running_loop().sock_accept(listener)
@@ -66,7 +68,7 @@ class ConnectionPool:
                 sock.close()
             await asyncio.sleep(0)  # a flood must not hold up the loop
 
-    def tend(self, needed: set[Hop]) -> None:
+    def keep_alive(self, needed: set[Hop]) -> None:
         for hop, connection in list(self.open.items()):
             if hop in needed:
                 connection.write(PING)
@@ -114,9 +116,8 @@ class ConnectionPool:
         self, connection: Connection, sock: socket.socket, tls: ssl.SSLContext | None
     ) -> None:
         async with _opening(connection, sock):
-            await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: connection, sock, ssl=tls
-            )
+            loop = asyncio.get_running_loop()
+            await loop.connect_accepted_socket(lambda: connection, sock, ssl=tls)
 
 
 @contextlib.asynccontextmanager

@@ -21,11 +21,11 @@ _MAX_REMEMBERED = 1024
 
 
 class NotFoundError(Exception):
-    pass
+    """A target has no address that we can reach."""
 
 
 class Locator:
-    """While DNS is away, a name keeps the hops that it last had."""
+    """Resolves targets. While DNS is away, a name keeps the hops that it last had."""
 
     def __init__(self, bound_host: str, server: str | None = None) -> None:
         six = ":" in bound_host
@@ -38,7 +38,7 @@ class Locator:
         return (ip := as_ip(host)) is not None and ip.version in self._families
 
     def literal(self, target: Target) -> list[Hop]:
-        """For a target that is an IP address."""
+        """The hop of a target that is an IP address."""
         if not self.reaches(target.host):
             raise NotFoundError(
                 f"{target.host} is out of reach of sip.listen, which is of the other IP version"
@@ -75,16 +75,13 @@ class Locator:
         return [host for host in hosts if self.reaches(host)]
 
     async def _services(self, target: Target) -> list[Address]:
-        """By priority, and at random by weight (RFC 2782)."""
+        """The SRV targets, by priority and then at random by weight (RFC 2782)."""
         if target.host == "localhost":
             return []
         answer = await self._ask(f"{_SERVICES[target.transport]}.{target.host}", "SRV")
         records = answer.rrset.processing_order()[:_MAX_SERVERS] if answer else []
-        return [
-            Address(str(r.target).rstrip("."), r.port)
-            for r in records
-            if r.port and len(r.target) > 1
-        ]
+        usable = (record for record in records if record.port and len(record.target) > 1)
+        return [Address(str(record.target).rstrip("."), record.port) for record in usable]
 
     async def _ask(self, name: str, kind: str) -> Any:
         import dns.asyncresolver  # only now, as it slows the start of every command

@@ -28,12 +28,12 @@ from trunkline.settings import SipSettings
 
 KEEP_ALIVE_S = 25  # many NATs forget a UDP flow after 30 s
 _MAX_LOOKUPS = 1024
-_LAST_WORDS_S = 2
+_LAST_BYE_S = 2
 _READ_AT_ONCE = 64
 
 
 class Sockets:
-    """The ports are taken at once, so that one in use is reported before anything slow starts."""
+    """SIP's listening sockets. They are bound at once, so that a port in use is reported early."""
 
     def __init__(self, settings: SipSettings) -> None:
         self.settings = settings
@@ -65,19 +65,17 @@ def _same_port(address: Address, tries: int = 20) -> tuple[socket.socket, socket
 
 
 class SipTransport:
-    """The real `Network`."""
+    """The real `Network`, with the user agent that runs on it."""
 
     def __init__(self, sockets: Sockets) -> None:
         self._sockets, self._settings = sockets, sockets.settings
         self._loop = asyncio.get_running_loop()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._lookups = 0
+        self._lookups, host = 0, sockets.address.host
         self._public = split_host(self._settings.advertise) if self._settings.advertise else None
         self.agent = UserAgent(self._loop, self, self._settings.max_calls_per_s)
-        self.locator = Locator(sockets.address.host, self._settings.dns_server)
-        self.streams = ConnectionPool(
-            self.agent, sockets.address.host, sockets.client_tls, self._spawn
-        )
+        self.locator = Locator(host, self._settings.dns_server)
+        self.connections = ConnectionPool(self.agent, host, sockets.client_tls, self._spawn)
         self.more_flows: Callable[[], set[Hop]] = set
         """Those to keep alive besides the calls'."""
 
@@ -87,7 +85,7 @@ class SipTransport:
             return
         try:
             if hop.reliable:
-                self.streams.to(hop).write(data, failed)
+                self.connections.to(hop).write(data, failed)
             else:
                 udp.sendto(data, hop.address.for_socket(udp))
         except OSError as error:
@@ -114,7 +112,7 @@ class SipTransport:
             self._loop.call_soon(failed, "too many DNS lookups are under way")
 
     def is_open(self, hop: Hop) -> bool:
-        return not hop.reliable or hop in self.streams.open
+        return not hop.reliable or hop in self.connections.open
 
     def own_address(self, hop: Hop) -> Address:
         sockets, port = self._sockets, self._sockets.address.port
@@ -122,7 +120,7 @@ class SipTransport:
             port = sockets.tls.getsockname()[1]
         elif hop.transport == "tls":  # we can be reached only over the connection itself
             with contextlib.suppress(OSError):
-                port = self.streams.to(hop).own.port if sockets.udp.fileno() >= 0 else port
+                port = self.connections.to(hop).own.port if sockets.udp.fileno() >= 0 else port
         elif self._public and self._sees_public(hop.address.host):
             port = self._public[1] or port
         return Address(self.own_host(hop.address.host) or sockets.address.host, port)
@@ -142,23 +140,23 @@ class SipTransport:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         sockets = self._sockets
-        work = [self._keep_alive(), self.streams.accept(sockets.tcp, None)]
+        work = [self._keep_alive(), self.connections.accept(sockets.tcp, None)]
         if sockets.tls:
-            work.append(self.streams.accept(sockets.tls, sockets.server_tls))
+            work.append(self.connections.accept(sockets.tls, sockets.server_tls))
         self._loop.add_reader(sockets.udp, self._read)
         try:
             async with background(*work):
                 yield
         finally:
             try:
-                for _ in range(_LAST_WORDS_S * 50):  # lets a lost BYE be sent again
+                for _ in range(_LAST_BYE_S * 50):  # lets a lost BYE be sent again
                     if not self.agent.sessions:
                         break
                     await asyncio.sleep(0.02)
             finally:
                 self._loop.remove_reader(sockets.udp)
                 sockets.close()
-                self.streams.close()
+                self.connections.close()
                 for task in self._tasks:
                     task.cancel()
 
@@ -178,7 +176,7 @@ class SipTransport:
         while True:
             await asyncio.sleep(KEEP_ALIVE_S)
             flows = self.agent.flows() | self.more_flows()
-            self.streams.tend(flows)
+            self.connections.keep_alive(flows)
             for hop in flows:
                 address = hop.address
                 if not (hop.reliable or address.loopback) and address.port and as_ip(address.host):

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from sipmessage import Message, Request
 
 from trunkline.common.network import Address, as_ip, is_private
-from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, Target, Way
+from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, NextHop, Target
 from trunkline.gateway.sip.syntax import messages
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items
 
 
 @dataclass
 class Dialog:
+    """The state of one dialog, from which its requests are built."""
+
     call_id: str
     local_party: str  # the whole header, tag included
     remote_party: str
@@ -35,11 +37,11 @@ class Dialog:
             return f"<sips:trunkline@{own}>"
         return f"<sip:trunkline@{own}{f';transport={hop.transport}' * hop.reliable}>"
 
-    def way(self) -> Way:
-        """To the next hop, but by the flow wherever that hop is the flow's other end."""
-        flow, uri = self.flow, self._next_hop()
+    def next_hop(self) -> NextHop:
+        """Where its requests go: over the flow, wherever that leads to the next hop."""
+        flow, uri = self.flow, self._next_uri()
         if not (target := uri.target()):
-            return Way(Target(flow.transport, *flow.address), flow)
+            return NextHop(Target(flow.transport, *flow.address), flow)
         unsaid = "transport" not in uri.parameters
         if flow.transport == "tls":  # never less than it began with
             target, unsaid = target._replace(transport="tls"), True
@@ -47,12 +49,11 @@ class Dialog:
         hidden = is_private(named.host) and not (self.routes or is_private(flow.address.host))
         if flow.reliable:
             near = named.host in (flow.address.host, self.alias and self.alias.host)
-            same = (unsaid or target.transport == flow.transport) and (
-                near or hidden or not as_ip(named.host)
-            )
+            same_transport = unsaid or target.transport == flow.transport
+            same = same_transport and (near or hidden or not as_ip(named.host))
         else:
             same = target.transport == "udp" and (named == self.alias or hidden)
-        return Way(target, flow if same else None, flow)
+        return NextHop(target, flow if same else None, flow)
 
     def request(
         self,
@@ -65,7 +66,7 @@ class Dialog:
         """Builds the next request (12.2.1.1). An ACK has its INVITE's `sequence`."""
         self.local_sequence += sequence is None
         uri, routes = self.target, self.routes
-        if routes and "lr" not in (hop := self._next_hop()).parameters:
+        if routes and "lr" not in (hop := self._next_uri()).parameters:
             uri, routes = hop.bare, [*routes[1:], f"<{uri}>"]  # a strict router wants to be the URI
         identity = {
             "Via": via,
@@ -77,5 +78,5 @@ class Dialog:
         }
         return messages.new_request(method, uri, {**identity, **headers}, body)
 
-    def _next_hop(self) -> Uri:
+    def _next_uri(self) -> Uri:
         return Party.parse(self.routes[0]).uri if self.routes else Uri.parse(self.target)

@@ -16,10 +16,11 @@ RETRY_AFTER = {"Retry-After": "1"}
 
 
 class Inbound(Session):
+    """The session of a call that came to us. Raises SdpError for an offer that cannot be met."""
+
     _GLARE_WAIT_S = (0, 2)
 
     def __init__(self, stack: SessionOwner, invite: ServerTransaction, profile: Profile) -> None:
-        """Raises SdpError for an offer that cannot be met."""
         request, keys = invite.request, invite.keys
         self.dialled = Uri.parse(str(request.uri))
         dialog = Dialog(
@@ -47,7 +48,7 @@ class Inbound(Session):
 
     @property
     def numbers(self) -> list[str]:
-        """Wherever the dialled number may be. A registered trunk may have our name in the URI."""
+        """Every number that may be the dialled one. A registered trunk's URI may be our name."""
         numbers = [self.dialled.user, self.callee.user]
         with contextlib.suppress(ValueError):
             numbers += [Party.parse(p).uri.user for p in items(self.request, "P-Called-Party-ID")]
@@ -55,7 +56,7 @@ class Inbound(Session):
 
     @property
     def headers(self) -> dict[str, str]:
-        """The INVITE's, without its credentials."""
+        """The INVITE's headers, without its credentials."""
         headers = self.request.headers
         names = (name for name in headers.keys() if not name.lower().endswith("authorization"))  # noqa: SIM118
         return {printable(name): printable(", ".join(headers.getlist(name))) for name in names}
@@ -70,7 +71,7 @@ class Inbound(Session):
         self._first.respond(180, headers)
 
     def answer(self, rtp_port: int) -> Route | None:
-        """Returns where media may flow already, though the call is `Connected` only by the ACK."""
+        """Sends the 200, and returns where media may flow before the ACK makes it `Connected`."""
         if self._first.answered:
             return None
         self._media.port = rtp_port

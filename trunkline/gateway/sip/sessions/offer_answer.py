@@ -1,4 +1,4 @@
-"""Agrees on one audio stream with key presses (RFC 3264)."""
+"""Agrees on one audio stream with DTMF (RFC 3264)."""
 
 import secrets
 from collections.abc import Callable
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from trunkline.common.network import ANY_HOSTS, Address, as_ip, is_private
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.syntax import sdes, sdp
-from trunkline.gateway.sip.syntax.sdp import KEYS, NOISE, Encoding, MediaDescription, SdpError
+from trunkline.gateway.sip.syntax.sdp import DTMF, NOISE, Encoding, MediaDescription, SdpError
 from trunkline.media.audio.codecs import FORMATS
 from trunkline.media.control import Route, SrtpKeys
 from trunkline.media.rtp.rtp_packet import COMFORT_NOISE
 
 Types = dict[int, Encoding]
-_KEY_TYPES = {8000: 101, 48_000: 110}
+_DTMF_TYPES = {8000: 101, 48_000: 110}
 _PLAIN, _SECURE = ("RTP/AVP", "RTP/AVPF"), ("RTP/SAVP", "RTP/SAVPF")
 
 
@@ -25,7 +25,7 @@ class _Choice(NamedTuple):
 
 
 class Negotiator:
-    """A refused description changes nothing, so a failed re-INVITE leaves the call as it was."""
+    """One call's offers and answers. A refused one leaves the call as it was."""
 
     def __init__(
         self, profile: Profile, own_host: Callable[[str], str | None], signalling_host: str = ""
@@ -61,9 +61,9 @@ class Negotiator:
         return self._describe({number: theirs[number] for number in numbers}), route
 
     def offer(self, direction: str = "sendrecv") -> bytes:
-        """All that we can do, under the numbers and with the key that the session already uses."""
+        """Offers all that we can do, under the numbers and the key that the session has used."""
         wanted = {FORMATS[n].payload_type: (n, FORMATS[n].clock_hz) for n in self._profile.codecs}
-        wanted |= {_KEY_TYPES[hz]: (KEYS, hz) for hz in sorted({hz for _, hz in wanted.values()})}
+        wanted |= {_DTMF_TYPES[hz]: (DTMF, hz) for hz in sorted({hz for _, hz in wanted.values()})}
         wanted[COMFORT_NOISE] = (NOISE, 8000)
         types = {n: t for n, t in self._types.items() if self._route and n == self._route.send_type}
         types |= self._types
@@ -108,7 +108,7 @@ class Negotiator:
         return {number: encoding[0] for number, encoding in types.items() if encoding in usable}
 
     def _key_for(self, theirs: sdes.Crypto, audio: MediaDescription) -> sdes.Crypto:
-        """The same as before, unless another endpoint has taken over (RFC 4568, 7.1.4)."""
+        """Our SRTP key: as before, unless another endpoint has taken over (RFC 4568, 7.1.4)."""
         if (old := self._route) and old.keys and old.keys.suite == theirs.suite:
             moved = audio.host not in ANY_HOSTS and (audio.host, audio.port) != (old.host, old.port)
             if not moved or old.keys.theirs == theirs.key:
@@ -122,10 +122,10 @@ class Negotiator:
         codec = codecs[send_type := next(iter(kept or codecs))]
         # Peers send on our numbers or on theirs, so both are taken, and ours win.
         both = theirs | ours
-        # The key type whose clock is the codec's comes first (RFC 4733, 2.1).
-        their_keys = [n for n in theirs if theirs[n][0] == KEYS and 0 < theirs[n][1] <= 48_000]
-        their_keys.sort(key=lambda n: theirs[n][1] != FORMATS[codec].clock_hz)
-        key_types = (n for n in dict.fromkeys([*their_keys, *ours]) if both[n][0] == KEYS)
+        # The DTMF type whose clock is the codec's comes first (RFC 4733, 2.1).
+        their_dtmf = [n for n in theirs if theirs[n][0] == DTMF and 0 < theirs[n][1] <= 48_000]
+        their_dtmf.sort(key=lambda n: theirs[n][1] != FORMATS[codec].clock_hz)
+        dtmf_types = (n for n in dict.fromkeys([*their_dtmf, *ours]) if both[n][0] == DTMF)
         if choice.crypto:
             our_key = next(c.key for c in self._crypto if c.suite == choice.crypto.suite)
             keys = SrtpKeys(choice.crypto.suite, our_key, choice.crypto.key)
@@ -141,12 +141,12 @@ class Negotiator:
             codec,
             send_type,
             audio_types=self._codecs(both),
-            key_types=tuple(key_types),
+            key_types=tuple(dtmf_types),
             sending=we_send and they_receive and not nowhere,
             receiving=we_receive and they_send,
             signalling_host=self.signalling_host,
-            send_key_type=their_keys[0] if their_keys and self._profile.dtmf != "inband" else None,
-            key_clock_hz=theirs[their_keys[0]][1] if their_keys else 8000,
+            send_key_type=their_dtmf[0] if their_dtmf and self._profile.dtmf != "inband" else None,
+            key_clock_hz=theirs[their_dtmf[0]][1] if their_dtmf else 8000,
             noise_types=(COMFORT_NOISE, *(n for n in both if both[n][0] == NOISE and n > 95)),
             rtcp_port=0 if nowhere else rtcp_port,
             rtcp_host=self._theirs(audio.rtcp_host) if as_ip(audio.rtcp_host) else "",
@@ -157,7 +157,7 @@ class Negotiator:
         return self._route
 
     def _theirs(self, host: str) -> str:
-        """A distant peer that names loopback means itself, and not this machine."""
+        """The peer's media host. A distant peer that names loopback means itself."""
         mistaken = Address(host, 0).loopback and not Address(self.signalling_host, 0).loopback
         return self.signalling_host if mistaken else host
 
@@ -170,7 +170,7 @@ class Negotiator:
             lines.append(f"m=audio {self.port} {section.protocol} {' '.join(map(str, types))}")
             for number, (name, rate_hz) in types.items():
                 lines.append(f"a=rtpmap:{number} {name}/{rate_hz}{'/2' * (name == 'opus')}")
-                if name == KEYS:
+                if name == DTMF:
                     lines.append(f"a=fmtp:{number} 0-15")
             lines += [crypto.line() for crypto in self._crypto]
             lines += ["a=rtcp-mux"] * section.rtcp_mux + ["a=ptime:20", f"a={self._direction}"]

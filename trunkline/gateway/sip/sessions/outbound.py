@@ -1,17 +1,16 @@
 """The calling side of a call, up to its final response."""
 
 import contextlib
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 from sipmessage import Request, Response
 
 from trunkline.common.network import Address
-from trunkline.gateway.sip.exchange import Exchange
-from trunkline.gateway.sip.interfaces import Hop, Target, Way
+from trunkline.gateway.sip.interfaces import Hop, NextHop, Target
 from trunkline.gateway.sip.profile import Profile
+from trunkline.gateway.sip.request_sender import RequestSender
 from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
@@ -26,6 +25,8 @@ _MAX_FORKS, _MAX_PRACKS = 32, 256
 
 @dataclass(frozen=True)
 class Invitation:
+    """Whom an INVITE is for and from, and how it is sent."""
+
     uri: str
     caller: str  # a URI
     target: Target
@@ -44,6 +45,8 @@ class _Fork:
 
 
 class Outbound(Session):
+    """The session of a call that we place, which a proxy may fork."""
+
     _GLARE_WAIT_S = (2.1, 4)
 
     def __init__(self, stack: SessionOwner, invitation: Invitation) -> None:
@@ -60,32 +63,31 @@ class Outbound(Session):
         self._invitation = invitation
         self._pracks = 0
         self._forks: dict[str, _Fork] = {}
-        self._exchange: Exchange | None = None
+        self._sender: RequestSender | None = None
 
     def start(self, rtp_port: int) -> None:
         if self.ended:
             return
-        self._media.port, way = rtp_port, Way(self._invitation.target)
-        self._exchange = Exchange(
-            self._stack, way, self._build, self._progress, self.profile.credentials
-        )
-        self._exchange.on_stray = self._stray
-        self._exchange.start()
+        self._media.port, credentials = rtp_port, self.profile.credentials
+        to = NextHop(self._invitation.target)
+        self._sender = RequestSender(self._stack, to, self._build, self._progress, credentials)
+        self._sender.on_stray = self._stray
+        self._sender.start()
 
     def knows(self, remote_tag: str) -> bool:
-        """Until the answer, whichever fork speaks is the one that is followed."""
+        """Whether the tag is its peer's. Until the answer, whichever fork speaks is followed."""
         if not self.confirmed and (fork := self._forks.get(remote_tag)):
             self.dialog = fork.dialog
         return self.dialog is not self._opening and super().knows(remote_tag)
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         super().hang_up(reason, detail)
-        if not self._exchange:
+        if not self._sender:
             self._close()
 
     def _end(self, reason: str, detail: str = "") -> bool:
-        if self._exchange and not self.confirmed:
-            self._exchange.cancel()
+        if self._sender and not self.confirmed:
+            self._sender.cancel()
         return super()._end(reason, detail)
 
     def _build(self, hop: Hop) -> Request:
@@ -101,7 +103,7 @@ class Outbound(Session):
             self.start(self._media.port)
         elif response.code >= 300:
             self._fail(response)
-        elif self._exchange and (attempt := self._exchange.attempt):
+        elif self._sender and (attempt := self._sender.attempt):
             self.ringing = True
             if response.code >= 200:
                 self._answered(response, attempt)
@@ -113,9 +115,7 @@ class Outbound(Session):
         if (tag := Party.parse(to).tag) not in self._forks:
             if len(self._forks) >= _MAX_FORKS * (2 if response.code >= 200 else 1):
                 return None
-            self._forks[tag] = _Fork(
-                dataclasses.replace(self._opening, remote_party=to, flow=attempt.hop)
-            )
+            self._forks[tag] = _Fork(replace(self._opening, remote_party=to, flow=attempt.hop))
         if not (fork := self._forks[tag]).accepted:
             fork.dialog.routes = items(response, "Record-Route")[::-1]
             fork.dialog.refresh_target(response)
@@ -156,7 +156,7 @@ class Outbound(Session):
         return self._take_answer(answer or fork.answer)
 
     def _stray(self, response: Response, attempt: ClientTransaction) -> None:
-        """A 2xx again gets its ACK again. One from another phone gets a BYE too (13.2.2.4)."""
+        """Acknowledges a late 2xx. One from another phone gets a BYE too (13.2.2.4)."""
         if 200 <= response.code < 300 and (fork := self._fork(response, attempt)):
             self._send_ack(fork.dialog, attempt.request)
             if not fork.accepted:

@@ -30,6 +30,8 @@ _OUTCOMES = {408: "no_answer", 480: "no_answer", 487: "no_answer", 486: "busy", 
 
 
 class Referral:
+    """One REFER and its subscription. `done` is called exactly once."""
+
     def __init__(self, clock: Clock, limit_s: float, done: Callable[[Outcome], None]) -> None:
         self.pending, self._failed = True, False
         self.subscribed = False
@@ -43,9 +45,8 @@ class Referral:
         if isinstance(response, Unanswered):
             self._finish(Outcome("failed", response.phrase))
         elif response.code >= 300:
-            self._finish(
-                Outcome("failed", f"the REFER got {response.code} {response.phrase.strip()}")
-            )
+            refusal = f"the REFER got {response.code} {response.phrase.strip()}"
+            self._finish(Outcome("failed", refusal))
 
     def notified(self, request: Request) -> bool:
         """Returns whether it reports a success after a failure has been reported."""
@@ -72,7 +73,7 @@ class Referral:
 
 
 def notify(referrals: Sequence[Referral], request: Request) -> bool:
-    """Gives it to the one that it is about. The first REFER's may have no id (2.4.6)."""
+    """Gives a NOTIFY to its referral. The first REFER's may have no id (2.4.6)."""
     if which := parameters(request.headers.get("Event")).get("id"):
         return any(each.notified(request) for each in referrals if which in each.sequences)
     return next((each for each in referrals if each.subscribed), referrals[-1]).notified(request)

@@ -9,10 +9,10 @@ from typing import Protocol
 from sipmessage import Message, Request, Response
 
 from trunkline.common.text import printable
-from trunkline.gateway.sip.exchange import Exchange, in_order
 from trunkline.gateway.sip.interfaces import Hop, NoTimer, Timer
 from trunkline.gateway.sip.ladder import Ladder
 from trunkline.gateway.sip.profile import Profile
+from trunkline.gateway.sip.request_sender import RequestSender, in_order
 from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.offer_answer import Negotiator
 from trunkline.gateway.sip.sessions.refer import Outcome, Referral, notify
@@ -27,18 +27,22 @@ from trunkline.media.control import Route
 
 @dataclass(frozen=True)
 class Connected:
-    """Media may flow. It comes again after each new offer and answer."""
+    """The event that media may flow. It comes again after each new offer and answer."""
 
     route: Route
 
 
 @dataclass(frozen=True)
 class InfoDtmf:
+    """The event that a DTMF digit has come by INFO."""
+
     digit: str
 
 
 @dataclass(frozen=True)
 class Ended:
+    """A session's last event."""
+
     reason: str
     detail: str = ""
 
@@ -47,10 +51,14 @@ Event = Connected | InfoDtmf | Ended
 
 
 class SessionOwner(Stack, Protocol):
+    """The user agent, as a session uses it."""
+
     def forget(self, session: "Session") -> None: ...
 
 
 class Session:
+    """One SIP call, in either direction. `listener` gets its events."""
+
     methods: tuple[str, ...] = messages.METHODS
     _GLARE_WAIT_S: tuple[float, float]  # the two ends wait for different times (14.1)
 
@@ -100,7 +108,7 @@ class Session:
         request.start()
 
     def send_dtmf(self, digit: str) -> None:
-        """Sends a key by INFO."""
+        """Sends a digit by INFO."""
         body, kind = f"Signal={digit}\r\nDuration=120\r\n", {"Content-Type": bodies.DTMF_TYPES[0]}
         if self.confirmed and not self.ended:
             self._request("INFO", lambda response: None, lambda hop: kind, body.encode()).start()
@@ -227,8 +235,8 @@ class Session:
         headers: Callable[[Hop], Mapping[str, str]] = lambda hop: {},
         body: bytes = b"",
         dialog: Dialog | None = None,
-    ) -> Exchange:
-        within = dialog or self.dialog
+    ) -> RequestSender:
+        within, credentials = dialog or self.dialog, self.profile.credentials
 
         def build(hop: Hop) -> Request:
             return within.request(method, self._via(hop), headers(hop), body)
@@ -236,12 +244,12 @@ class Session:
         def trusts(hop: Hop) -> bool:
             return hop.address.host == self._first_host or self.profile.owns(hop.address.host)
 
-        request = Exchange(self._stack, within.way(), build, deliver, self.profile.credentials)
+        request = RequestSender(self._stack, within.next_hop(), build, deliver, credentials)
         request.trusts = trusts  # the peer can name any host as its Contact
         return request
 
     def _send_ack(self, dialog: Dialog, invite: Request) -> None:
-        """It has the INVITE's credentials (13.2.2.4). Each copy is the same, branch and all."""
+        """Sends an ACK, with the INVITE's credentials (13.2.2.4) and always the same branch."""
 
         def send(hop: Hop) -> None:
             via = self._via(hop, seed=f"{invite.headers['Via']}{dialog.remote_party}")
@@ -251,17 +259,14 @@ class Session:
                     ack.headers.add(name, value)
             self._stack.send(messages.encode(ack), hop)
 
-        way, network = dialog.way(), self._stack.network
-        if way.flow and network.is_open(way.flow):
-            return send(way.flow)
-        return network.locate(
-            way.target,
-            lambda hops: send(in_order(self._stack, hops, way)[0]),
-            lambda _: None,
-        )
+        stack, locate, to = self._stack, self._stack.network.locate, dialog.next_hop()
+        if to.flow and stack.network.is_open(to.flow):
+            send(to.flow)
+        else:
+            locate(to.target, lambda hops: send(in_order(stack, hops, to)[0]), lambda cause: None)
 
     def _refresh(self) -> None:
-        """With UPDATE where the peer takes it, and else with a re-INVITE that changes nothing."""
+        """Refreshes by UPDATE if the peer takes it, or by a re-INVITE that changes nothing."""
         if self._invite or self._offering or not self.confirmed:
             return self._refresh_later()
         dialog, invite, settled = self.dialog, not self._takes_update, False

@@ -8,11 +8,11 @@ from trunkline.gateway.sip.interfaces import Clock, Timer
 from trunkline.gateway.sip.syntax.fields import number, options, parameters
 
 LEAST_S = 90
-_FAREWELL_S = 32
+_EARLY_BYE_S = 32
 
 
 class SessionTimer:
-    """ "uac" and "uas" are the roles in each transaction, and not those in the call."""
+    """One call's session timer. "uac" and "uas" are roles in a transaction, not in the call."""
 
     def __init__(
         self, clock: Clock, refresh: Callable[[], None], expire: Callable[[], None]
@@ -48,13 +48,13 @@ class SessionTimer:
         }
 
     def raise_to(self, refusal: Response) -> bool:
-        """For a 422. Returns whether asking again could help."""
+        """Takes a 422's least interval, and returns whether asking again could help."""
         before_s = self._least_s
         self._least_s = max(before_s, number(refusal, "Min-SE") or 0)
         return self._least_s > before_s
 
     def accept(self, response: Response) -> None:
-        """A peer that knows no timers says nothing, and a proxy may still need our refreshes."""
+        """Restarts by a response. If the peer names no timer, a proxy may still need ours."""
         if interval_s := number(response, "Session-Expires"):
             self._run(interval_s, ours=_refresher(response) != "uas")
         else:
@@ -68,7 +68,7 @@ class SessionTimer:
         self.stop()
         self._interval_s, self._ours = interval_s and max(interval_s, 2), ours
         if interval_s := self._interval_s:
-            early_s = 0 if ours else min(_FAREWELL_S, interval_s / 3)  # 10
+            early_s = 0 if ours else min(_EARLY_BYE_S, interval_s / 3)  # 10
             self._timers.append(self._clock.call_later(interval_s - early_s, self._expire))
             if ours:
                 self._timers.append(self._clock.call_later(interval_s / 2, self._refresh))

@@ -51,7 +51,7 @@ def description(message: Message) -> bytes:
 
 
 def dtmf(message: Message) -> str | None:
-    """The key in an INFO of one of `DTMF_TYPES`. It may be given by its event code."""
+    """The digit in an INFO of one of `DTMF_TYPES`. It may be given by its event code."""
     text = message.body.decode(errors="replace").upper()
     found = re.search(r"(?:SIGNAL[ \t]*=[ \t]*|\A\s*)([0-9]{1,2}|[*#A-D])(?!\w)", text)
     if not found or not found[1].isdigit():

@@ -32,6 +32,8 @@ Parameters = dict[str, str]
 
 @dataclass(frozen=True)
 class Uri:
+    """A URI, with the parts that a SIP one has."""
+
     text: str
     bare: str  # without any headers, which a Request-URI may not have (19.1.1)
     scheme: str
@@ -62,7 +64,7 @@ class Uri:
         return printable(re.sub(r"^(\w+:[^:@]*):[^@]*@", r"\1@", self.text))
 
     def target(self) -> Target | None:
-        """None for one that no transport of ours can reach."""
+        """Where it leads, or None if no transport of ours can reach it."""
         transport = self.parameters.get("transport", "udp").lower()
         if not self.host or transport not in DEFAULT_PORTS:
             return None
@@ -95,6 +97,8 @@ class Party:
 
 @dataclass(frozen=True)
 class Via:
+    """The value of a Via header."""
+
     sent_by: Address
     parameters: Parameters
 
@@ -109,10 +113,8 @@ class Via:
 
 def items(message: Message, name: str) -> list[str]:
     """The values of a header that may be repeated, or be a list with commas, or both."""
-    values = (
-        item.strip() for line in message.headers.getlist(name) for item in _ITEM.findall(line)
-    )
-    return [value for value in values if value]
+    lines = message.headers.getlist(name)
+    return [value for line in lines for item in _ITEM.findall(line) if (value := item.strip())]
 
 
 def options(message: Message, name: str) -> set[str]:

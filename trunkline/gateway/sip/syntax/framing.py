@@ -12,13 +12,15 @@ _LENGTH = re.compile(rb"\n(?:content-length|l)[ \t]*:(?:[ \t]|\r?\n[ \t])*+([^\r
 
 
 class FramingError(ValueError):
-    """The stream is of no more use. `head` is the start of the message at fault."""
+    """A stream cannot be cut into messages. `head` is the start of the one at fault."""
 
     def __init__(self, code: int, head: bytes) -> None:
         self.code, self.head = code, head
 
 
 class Framer:
+    """The buffer of one stream."""
+
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._gap = b""

@@ -1,10 +1,11 @@
 """Turns bytes into checked messages, and builds requests and responses."""
 
-import hashlib
 import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
+from http import HTTPStatus
 from typing import cast
 
 from sipmessage import URI, Message, Request, Response
@@ -27,18 +28,10 @@ RAW = "surrogateescape"
 MAX_BYTES = 32 * 1024
 MAX_HEADERS = 256
 MAX_COMMAS = 512  # a list within a header costs as much as that many headers
-_PHRASES = {
+_PHRASES = {  # the others are HTTP's (21)
     100: "Trying",
     180: "Ringing",
-    200: "OK",
-    202: "Accepted",
     302: "Moved Temporarily",
-    400: "Bad Request",
-    401: "Unauthorized",
-    403: "Forbidden",
-    404: "Not Found",
-    405: "Method Not Allowed",
-    415: "Unsupported Media Type",
     416: "Unsupported URI Scheme",
     420: "Bad Extension",
     422: "Session Interval Too Small",
@@ -49,8 +42,6 @@ _PHRASES = {
     489: "Bad Event",
     491: "Request Pending",
     500: "Server Internal Error",
-    501: "Not Implemented",
-    503: "Service Unavailable",
     504: "Server Time-out",
     513: "Message Too Large",
 }
@@ -60,7 +51,7 @@ _IDENTITY = re.compile(rb"^(?:via|v|from|f|to|t|call-id|i|cseq) *:[^\r\n]{0,512}
 
 
 class TooLargeError(ValueError):
-    pass
+    """A message is past one of the limits, and gets a 513."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,7 @@ class MatchKeys:
 
 
 def parse(data: bytes) -> Request | Response:
-    """Raises ValueError unless the data has the outline of a SIP message."""
+    """Reads a message. Raises ValueError unless the data has the outline of one."""
     if len(data) > MAX_BYTES:
         raise TooLargeError
     head, *body = re.split(rb"\r?\n\r?\n", data.lstrip(b"\r\n"), maxsplit=1)
@@ -113,7 +104,7 @@ def outline(data: bytes) -> bytes:
 
 
 def check(message: Request | Response) -> MatchKeys:
-    """Raises ValueError, with a reason phrase, unless the message is whole. Trims its body."""
+    """Trims a message's body and reads its keys. Raises ValueError, with a reason phrase."""
     for name in ("Via", "From", "To", "Call-ID", "CSeq"):
         if not items(message, name):
             raise ValueError(f"Missing {name}")
@@ -150,10 +141,8 @@ def note_source(request: Request, hop: Hop) -> Hop:
 
 
 def new_token(seed: str | None = None) -> str:
-    """The same `seed` gives the same token."""
-    return (
-        hashlib.sha256(seed.encode(errors=RAW)).hexdigest()[:16] if seed else secrets.token_hex(8)
-    )
+    """A random token, or with a `seed` always the same one."""
+    return sha256(seed.encode(errors=RAW)).hexdigest()[:16] if seed else secrets.token_hex(8)
 
 
 def response_to(
@@ -164,8 +153,8 @@ def response_to(
     sdp: bytes = b"",
     phrase: str | None = None,
 ) -> Response:
-    """`tag` is for a request whose To header has none."""
-    response = Response(code, phrase or _PHRASES[code])
+    """Builds a response. `tag` is for a request whose To header has none."""
+    response = Response(code, phrase or _PHRASES.get(code) or HTTPStatus(code).phrase)
     copied = ["Via", "From", "To", "Call-ID", "CSeq"]
     for name in copied + ["Record-Route"] * (100 < code < 300):
         for value in request.headers.getlist(name):

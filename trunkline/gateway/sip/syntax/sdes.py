@@ -17,6 +17,8 @@ _LINE = re.compile(
 
 
 class Crypto(NamedTuple):
+    """One a=crypto line."""
+
     tag: int
     suite: str
     key: bytes

@@ -11,10 +11,10 @@ DIRECTIONS = {
     "recvonly": (False, True),
     "inactive": (False, False),
 }
-KEYS, NOISE = "telephone-event", "CN"
+DTMF, NOISE = "telephone-event", "CN"
 Encoding = tuple[str, int]  # a name and a clock rate
 _STATIC_TYPES = {0: ("PCMU", 8000), 8: ("PCMA", 8000), 9: ("G722", 8000), 13: (NOISE, 8000)}
-_SPELLINGS = {name.upper(): name for name in ("opus", KEYS)}
+_SPELLINGS = {name.upper(): name for name in ("opus", DTMF)}
 _RTPMAP = re.compile(r"([0-9]{1,3})\s+([^\s/]+)/([0-9]{1,6})\b", re.A)
 _RTCP = re.compile(r"([0-9]{1,5})(?:\s+IN\s+IP[46]\s+(\S+))?", re.A)
 _MAX_SECTIONS, _MAX_LINES = 16, 1000
@@ -26,6 +26,8 @@ class SdpError(Exception):
 
 @dataclass
 class MediaDescription:
+    """One m= section."""
+
     kind: str = ""
     port: int = 0
     protocol: str = ""
@@ -39,7 +41,7 @@ class MediaDescription:
     rtcp_mux: bool = False
 
     def encodings(self) -> dict[int, Encoding]:
-        """By payload type, in order of preference."""
+        """Its encodings by payload type, in order of preference."""
         numbers = [int(text) for text in self.formats if text.isdecimal() and len(text) <= 3]
         return {number: self.names[number] for number in numbers if number in self.names}
 
@@ -72,7 +74,7 @@ def parse(body: bytes) -> list[MediaDescription]:
 
 
 def _host(text: str) -> str:
-    """Empty for nonsense, which matters only if it is the audio's address."""
+    """The host of an address, or empty for nonsense, which matters only if it is the audio's."""
     try:
         return split_host(text.partition("/")[0].partition("%")[0])[0]
     except ValueError:

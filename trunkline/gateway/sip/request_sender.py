@@ -5,20 +5,20 @@ from collections.abc import Callable
 from sipmessage import Request, Response
 
 from trunkline.gateway.sip import digest
-from trunkline.gateway.sip.interfaces import Hop, NoTimer, Timer, Way
+from trunkline.gateway.sip.interfaces import Hop, NextHop, NoTimer, Timer
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Stack, Unanswered
 
 FAILOVER_S = 4.0
 """How long a silent server is waited for while there is another to try."""
 
 
-class Exchange:
-    """`build` makes the request afresh, with a new branch and CSeq, for each attempt."""
+class RequestSender:
+    """Sends one request. `build` makes it afresh for each attempt, with a new branch and CSeq."""
 
     def __init__(
         self,
         stack: Stack,
-        way: Way,
+        next_hop: NextHop,
         build: Callable[[Hop], Request],
         deliver: Deliver,
         credentials: digest.Credentials | None = None,
@@ -28,17 +28,17 @@ class Exchange:
         """Gets what a server says after it has been given up on."""
         self.trusts: Callable[[Hop], bool] = lambda hop: True
         """Whether a hop's challenge is met."""
-        self._stack, self._way, self._build, self._deliver = stack, way, build, deliver
+        self._stack, self._next_hop, self._build, self._deliver = stack, next_hop, build, deliver
         self._auth = digest.DigestClient(credentials)
         self._hops: list[Hop] = []
         self._located = self._cancelled = False
-        self._patience: Timer = NoTimer()
+        self._failover_timer: Timer = NoTimer()
 
     def start(self, only: Hop | None = None) -> None:
         if only:
             self._located = True
             self._try(only)
-        elif (flow := self._way.flow) and self._stack.network.is_open(flow):
+        elif (flow := self._next_hop.flow) and self._stack.network.is_open(flow):
             self._located = not flow.reliable
             self._try(flow)
         else:
@@ -56,15 +56,13 @@ class Exchange:
             self.attempt.abandon(self._deliver)
 
     def _locate(self) -> None:
-        self._located = True
-        self._stack.network.locate(
-            self._way.target, self._found, lambda cause: self._deliver(Unanswered(cause))
-        )
+        self._located, target = True, self._next_hop.target
+        self._stack.network.locate(target, self._found, lambda why: self._deliver(Unanswered(why)))
 
     def _found(self, hops: list[Hop]) -> None:
         if self._cancelled:
             return self._deliver(Unanswered("cancelled"))
-        first, *self._hops = in_order(self._stack, hops, self._way)
+        first, *self._hops = in_order(self._stack, hops, self._next_hop)
         return self._try(first)
 
     def _try(self, hop: Hop) -> None:
@@ -72,9 +70,9 @@ class Exchange:
         self._auth.sign(request)
         self.attempt = self._stack.start(request, hop, self._receive)
         if self._hops:
-            self._patience = self._stack.clock.call_later(FAILOVER_S, self._lose_patience)
+            self._failover_timer = self._stack.clock.call_later(FAILOVER_S, self._give_up_on_hop)
 
-    def _lose_patience(self) -> None:
+    def _give_up_on_hop(self) -> None:
         if (attempt := self.attempt) and not self._cancelled:
             attempt.abandon(lambda response: self.on_stray(response, attempt))
             self._fail_over(attempt.hop)
@@ -87,7 +85,7 @@ class Exchange:
     def _receive(self, response: Response) -> None:
         attempt = self.attempt
         assert attempt
-        self._patience.cancel()
+        self._failover_timer.cancel()
         hop, unanswered = attempt.hop, isinstance(response, Unanswered)
         if response.code >= 300:  # a proxy may still forward another fork's 2xx (16.7)
             attempt.deliver = lambda late: self.on_stray(late, attempt)
@@ -103,5 +101,5 @@ class Exchange:
             self._deliver(response)
 
 
-def in_order(stack: Stack, hops: list[Hop], way: Way) -> list[Hop]:
-    return sorted(hops, key=lambda hop: (hop != way.familiar, hop in stack.failed_hops))
+def in_order(stack: Stack, hops: list[Hop], next_hop: NextHop) -> list[Hop]:
+    return sorted(hops, key=lambda hop: (hop != next_hop.familiar, hop in stack.failed_hops))
