@@ -120,15 +120,15 @@ class Gateway:
             media.on_heartbeat = metrics.observe_media
 
             # The ways in
-            agent = transport.agent
-            admission = TrunkAdmission(trunks, self.sip, agent.clock, board.count_ending)
-            agent.admit, transport.connections.is_known = admission.admit, admission.knows
-            agent.on_call, agent.available = board.take_sip, board.available
+            user_agent = transport.agent
+            admission = TrunkAdmission(trunks, self.sip, user_agent.clock, board.count_ending)
+            user_agent.admit, transport.connections.is_known = admission.admit, admission.knows
+            user_agent.on_call, user_agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))
-            records = CallFinder(store, presence, mirror, peers), peers, self._archive
+            call_lookup = CallFinder(store, presence, mirror, peers), peers, self._archive
             lines = self._ice_servers, self._audiosocket
-            app = build_app(self._access, board, pool, sip, media, *records, metrics, *lines)
+            app = build_app(self._access, board, pool, sip, media, *call_lookup, metrics, *lines)
             await enter(serve_http(app, self._http_socket))
             accepting = (a.run(board.take_stream, board.count_ending) for a in self._acceptors)
             await enter(background(*accepting))

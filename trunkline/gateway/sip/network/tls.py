@@ -6,20 +6,11 @@ from trunkline.common.errors import TrunklineError
 from trunkline.settings import SipSettings
 
 
-def client_context(settings: SipSettings) -> ssl.SSLContext:
-    return _context(settings, ssl.PROTOCOL_TLS_CLIENT)
-
-
-def server_context(settings: SipSettings) -> ssl.SSLContext:
-    context = _context(settings, ssl.PROTOCOL_TLS_SERVER)
-    if settings.tls_verify_clients:
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context
-
-
-def _context(settings: SipSettings, protocol: int) -> ssl.SSLContext:
-    context = ssl.SSLContext(protocol)
+def new_context(settings: SipSettings, server: bool) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
+    if settings.tls_verify_clients:  # a client's context verifies as it is
+        context.verify_mode = ssl.CERT_REQUIRED
     try:
         if settings.tls_ca:
             context.load_verify_locations(settings.tls_ca)

@@ -19,9 +19,9 @@ from trunkline.common.network import (
 )
 from trunkline.common.tasks import background
 from trunkline.gateway.sip.interfaces import Failed, Hop, Target
-from trunkline.gateway.sip.network import tls
 from trunkline.gateway.sip.network.connection_pool import ConnectionPool
 from trunkline.gateway.sip.network.locator import Locator, NotFoundError
+from trunkline.gateway.sip.network.tls import new_context
 from trunkline.gateway.sip.syntax.framing import PING
 from trunkline.gateway.sip.user_agent import UserAgent
 from trunkline.settings import SipSettings
@@ -37,8 +37,8 @@ class Sockets:
 
     def __init__(self, settings: SipSettings) -> None:
         self.settings = settings
-        self.server_tls = tls.server_context(settings) if settings.tls_certificate else None
-        self.client_tls = functools.cache(lambda: tls.client_context(settings))
+        self.server_tls = new_context(settings, server=True) if settings.tls_certificate else None
+        self.client_tls = functools.cache(lambda: new_context(settings, server=False))
         if settings.tls_ca:
             self.client_tls()
         self.udp, self.tcp = _same_port(settings.listen)
