@@ -25,6 +25,7 @@ from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Connected, Ended
 from trunkline.gateway.sip.syntax.framing import PING, Framer, FramingError
+from trunkline.gateway.sip.syntax.messages import RAW
 from trunkline.gateway.sip.user_agent import UserAgent
 from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.trunk import Trunk
@@ -149,7 +150,7 @@ class Harness:
             client.sign(request)
             values["$proof"] = request.headers["Authorization"]
         for name, value in values.items():
-            data = data.replace(name.encode(), value.encode(), 2)
+            data = data.replace(name.encode(), value.encode(errors=RAW), 2)
         return data.replace(b"$size", b"%d" % len(data.partition(b"\r\n\r\n")[2]))
 
     def _called(self, call):
