@@ -8,7 +8,6 @@ or an earlier one, and `$proof` for the right answer to our last challenge.
 import functools
 import os
 import random
-from collections import Counter
 from unittest import mock
 
 import msgspec
@@ -26,6 +25,7 @@ from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Connected, Ended
 from trunkline.gateway.sip.syntax.framing import PING, Framer, FramingError
+from trunkline.gateway.sip.syntax.messages import RAW
 from trunkline.gateway.sip.user_agent import UserAgent
 from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.trunk import Trunk
@@ -46,7 +46,7 @@ def _trunks():
         ]
 
 
-class Stage:
+class Harness:
     def __init__(self):
         random.seed(0)
         self.clock = Clock()
@@ -54,7 +54,7 @@ class Stage:
         self.network.names["pbx.example"] = [PEER.host, GUARDED.host]
         self.agent = UserAgent(self.clock, self.network)
         self.agent.admit = TrunkAdmission(
-            _trunks(), Address("192.0.2.1", 5060), self.clock, Counter()
+            _trunks(), Address("192.0.2.1", 5060), self.clock, lambda reason: None
         ).admit
         self.agent.on_call = self._called
         self.hop, self.framer = Hop("udp", PEER), Framer()
@@ -90,7 +90,7 @@ class Stage:
         if letter == "h":
             call.hang_up()
         elif letter == "k":
-            call.press("5")
+            call.send_dtmf("5")
         elif letter == "t" and call.confirmed and not call.ended:
             self.outcomes.append(outcomes := [])
             call.refer("sip:200@pbx.example", {}, 30, outcomes.append)
@@ -150,7 +150,7 @@ class Stage:
             client.sign(request)
             values["$proof"] = request.headers["Authorization"]
         for name, value in values.items():
-            data = data.replace(name.encode(), value.encode(), 2)
+            data = data.replace(name.encode(), value.encode(errors=RAW), 2)
         return data.replace(b"$size", b"%d" % len(data.partition(b"\r\n\r\n")[2]))
 
     def _called(self, call):
@@ -190,4 +190,4 @@ class Stage:
 
 
 def play(data):
-    return Stage().play(data)
+    return Harness().play(data)

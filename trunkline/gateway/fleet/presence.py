@@ -15,27 +15,36 @@ _SETTLE_S = 6
 
 
 class Presence:
+    """This gateway's heartbeat in Redis, and its view of the others'."""
+
     def __init__(self, redis: Redis, name: str, url: str) -> None:
         self.name = name
         self.peers: dict[str, str] = {}  # their URLs, as last known
         self.dead: list[str] = []
-        self.steady_since_s: float | None = None  # None while Redis is away
+        self._steady_since_s: float | None = None  # None while Redis is away
         self._redis, self._url = redis, url
         self._counter, self._written = itertools.count(), b""
         self._offset_s = time.time() - time.monotonic()
 
     @property
+    def connected(self) -> bool:
+        return self._steady_since_s is not None
+
+    def lose_connection(self) -> None:
+        self._steady_since_s = None
+
+    @property
     def settled(self) -> bool:
-        """After an outage, the other gateways and their calls are missing until they reconnect."""
-        since_s = self.steady_since_s
+        """Whether Redis has been back long enough for the other gateways to have reconnected."""
+        since_s = self._steady_since_s
         return since_s is not None and time.monotonic() - since_s > _SETTLE_S
 
     def now_s(self) -> float:
-        """By Redis's clock, which is the one that all gateways share."""
+        """The time by Redis's clock, which is the one that all gateways share."""
         return time.monotonic() + self._offset_s
 
     async def renew(self) -> bool:
-        """Returns False if Redis has lost, or rolled back, what we wrote the last time."""
+        """Writes the heartbeat. Returns False if Redis has lost or rolled back the last one."""
         key, expected = registry.gateway_key(self.name), self._written
         self._written = f"{self._url} {next(self._counter)}".encode()
         pipe = self._redis.pipeline()
@@ -46,8 +55,8 @@ class Presence:
         pipe.sadd(registry.GATEWAYS, self.name)
         found, (seconds, microseconds), members, *_ = await pipe.execute()
         self._offset_s = seconds + microseconds / 1e6 - time.monotonic()
-        if not (intact := found == expected) or self.steady_since_s is None:
-            self.steady_since_s = time.monotonic()
+        if not (intact := found == expected) or not self.connected:
+            self._steady_since_s = time.monotonic()
 
         names = sorted(set(map(registry.text, members)) - {self.name})
         values = await self._redis.mget(map(registry.gateway_key, names)) if names else []
@@ -57,7 +66,7 @@ class Presence:
         return bool(intact)
 
     async def leave(self) -> None:
-        """Records that the disk has not taken stay behind, for another gateway to save."""
+        """Leaves the fleet. Records that the disk refused stay, for another gateway to save."""
         await self._redis.delete(registry.gateway_key(self.name))
         if not await self._redis.exists(registry.gateway_key(self.name, "calls")):
             await self._redis.srem(registry.GATEWAYS, self.name)

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from trunkline.agent.transcript import Turn
+from trunkline.common.text import printable
 from trunkline.gateway.sip.ladder import LadderEntry
 from trunkline.media.control import Quality
 
@@ -18,7 +19,9 @@ ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
 LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
 
 
-class Transfer(msgspec.Struct):
+class TransferAttempt(msgspec.Struct):
+    """One attempt to hand the caller over, and its outcome once there is one."""
+
     name: str
     to: str
     warm: bool
@@ -28,6 +31,8 @@ class Transfer(msgspec.Struct):
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """All that is kept of a call. Its JSON is both the stored format and the API's."""
+
     format: int = FORMAT
     id: str
     line: LineKind = "sip"
@@ -56,7 +61,7 @@ class Record(msgspec.Struct, kw_only=True):
     dropped_s: float = 0.0
     dtmf: str = ""
     turns: list[Turn] = []
-    transfers: list[Transfer] = []
+    transfers: list[TransferAttempt] = []
     media: dict[str, int] = {}
     quality: Quality = Quality()
     one_way_audio: str | None = None
@@ -67,8 +72,11 @@ class Record(msgspec.Struct, kw_only=True):
         heard_s = max((turn.end_s or 0 for turn in self.turns), default=0)
         return (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
 
+    def mark_ended(self) -> None:
+        self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
+
     def is_in(self, state: str | None) -> bool:
-        """`state` is "live", "ended", or None for either."""
+        """Whether it is in `state`: "live", "ended", or None for either."""
         return not state or (self.state == "ended") == (state == "ended")
 
 
@@ -77,19 +85,19 @@ def now() -> datetime:
 
 
 def new_id(started_at: datetime) -> str:
-    """Ids sort by time, which is all the order that a listing needs."""
+    """Makes an id that sorts by time, which is all the order that a listing needs."""
     return f"{started_at:%Y%m%d-%H%M%S}{started_at.microsecond // 1000:03}-{secrets.token_hex(4)}"
 
 
 def encode(record: Record | dict[str, object]) -> bytes:
     try:
         return msgspec.json.encode(record)
-    except UnicodeEncodeError:  # half a surrogate pair costs one character, not the record
-        return json.dumps(msgspec.to_builtins(record), ensure_ascii=False).encode(errors="replace")
+    except UnicodeEncodeError:  # users' code can put any text in a turn, which must not cost it all
+        return printable(json.dumps(msgspec.to_builtins(record), ensure_ascii=False)).encode()
 
 
 def decode(data: bytes | str) -> Record:
-    """Raises msgspec.DecodeError for a damaged record, or one of a later format."""
+    """Reads a record. Raises msgspec.DecodeError for a damaged one, or a later format."""
     record = msgspec.json.decode(data, type=Record)
     if record.format != FORMAT:
         raise msgspec.DecodeError(f"it has format {record.format}, and this release reads {FORMAT}")

@@ -4,10 +4,11 @@ import contextlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from cachetools import TTLCache
 from sipmessage import Request
 
 from trunkline.common.network import Address
@@ -19,7 +20,7 @@ from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.session import Session, warning
 from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
 from trunkline.gateway.sip.syntax import bodies, messages
-from trunkline.gateway.sip.syntax.fields import Uri, Via, items, options
+from trunkline.gateway.sip.syntax.fields import Uri, Via, items
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, ServerTransaction
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 MAX_TRANSACTIONS = 40_000
 _USUAL_BYTES = 4096  # a larger request counts as several
 MAX_HALF_OPEN = 2000
+_FAILED_HOP_S = 120
 _KNOWN = {"REGISTER", "SUBSCRIBE", "MESSAGE", "REFER", "PUBLISH"}
 _CALL_ID = re.compile(rb"\r\nCall-ID: ([^\r]*)")
 _Call = TypeVar("_Call", bound=Outbound)
@@ -42,16 +44,16 @@ class StatelessResponse(NamedTuple):
 
 
 class UserAgent:
+    """The SIP stack's core: every transaction and session, and the limits on them."""
+
     def __init__(self, clock: Clock, network: Network, calls_per_s: float = 500) -> None:
         self.clock, self.network = clock, network
-        self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda request, hop: (
-            Profile()
-        )
+        self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda *_: Profile()
         self.on_call: Callable[[Inbound], None] = lambda session: session.refuse(404)
         self.available: Callable[[], bool] = lambda: True
         self.dropped: Counter[str] = Counter()
         self.sessions: dict[str, list[Session]] = {}  # by Call-ID: we may be both ends
-        self.shunned: dict[Hop, float] = {}
+        self.failed_hops: MutableMapping[Hop, bool] = TTLCache(4096, _FAILED_HOP_S, clock.time)
         self._pace = TokenBucket(calls_per_s, max(calls_per_s, 1))
         self._held = 0
         self._half_open: set[Session] = set()
@@ -67,7 +69,7 @@ class UserAgent:
         return {session.dialog.flow for each in self.sessions.values() for session in each}
 
     def dial(self, invitation: Invitation) -> Outbound:
-        """Give the session its listener, and then `start` it."""
+        """Makes a session to call out with. Give it its listener, and then `start` it."""
         return self.adopt(Outbound(self, invitation))
 
     def adopt(self, session: _Call) -> _Call:
@@ -85,7 +87,7 @@ class UserAgent:
 
     def send(self, data: bytes, hop: Hop, failed: Failed | None = None) -> None:
         if found := _CALL_ID.search(data):
-            self._trace(found[1].decode(), "out", data, hop)
+            self._trace(found[1].decode(errors=messages.RAW), "out", data, hop)
         self.network.send(data, hop, failed)
 
     def forget(self, session: Session) -> None:
@@ -139,7 +141,7 @@ class UserAgent:
             tagged = re.search(r";\s*tag\s*=", request.headers.get("To") or ";tag=", re.I)
             tag = None if tagged else messages.new_token(request.headers["Via"])
             response = messages.response_to(request, reply.code, tag, reply.headers, phrase=phrase)
-            self.send(bytes(response), peer)
+            self.send(messages.encode(response), peer)
 
     def _request(self, request: Request, keys: MatchKeys, peer: Hop, data: bytes) -> None:
         # Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3).
@@ -173,7 +175,7 @@ class UserAgent:
             session.receive(self._open(key, request, keys, peer, len(data)))
 
     def _outside(self, request: Request, keys: MatchKeys) -> StatelessResponse:
-        """For a request that belongs to no call."""
+        """The response to a request that belongs to no call."""
         if request.method == "OPTIONS" and not keys.recipient.tag:
             return StatelessResponse(200 if self.available() else 503, messages.CAPABILITIES)
         return StatelessResponse(481)
@@ -188,9 +190,7 @@ class UserAgent:
         if SessionTimer.too_short(request):
             return self._reply(request, peer, StatelessResponse(422, {"Min-SE": str(LEAST_S)}))
         if (earlier := self._new_calls.get(_call_key(keys))) and earlier.code < 300:
-            return self._reply(
-                request, peer, StatelessResponse(482)
-            )  # it came by another path too (8.2.2.2)
+            return self._reply(request, peer, StatelessResponse(482))  # by a second path (8.2.2.2)
         if len(self._half_open) >= MAX_HALF_OPEN:
             return self._overloaded(request, peer, "sip_half_open")
         if self._held >= 0.75 * MAX_TRANSACTIONS:  # the rest is for the calls under way
@@ -250,10 +250,7 @@ def _fault(request: Request, peer: Hop, session: Session | None = None) -> State
     scheme = Uri.parse(str(request.uri)).scheme
     if scheme not in ("sip", "tel") and (scheme, peer.transport) != ("sips", "tls"):
         return StatelessResponse(416)
-    if options(request, "Require") - set(messages.EXTENSIONS):
-        unknown = (
-            name for name in items(request, "Require") if name.lower() not in messages.EXTENSIONS
-        )
+    if unknown := [n for n in items(request, "Require") if n.lower() not in messages.EXTENSIONS]:
         return StatelessResponse(420, {"Unsupported": ", ".join(unknown)})
     if request.method in ("INVITE", "UPDATE") and not bodies.readable(request):
         return StatelessResponse(415, {**messages.CAPABILITIES, "Accept-Encoding": "identity"})

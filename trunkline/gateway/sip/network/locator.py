@@ -5,6 +5,8 @@ import contextlib
 import socket
 from typing import TYPE_CHECKING, Any
 
+from cachetools import LRUCache
+
 from trunkline.common.network import Address, as_ip, split_host
 from trunkline.common.tasks import in_time
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Hop, Target
@@ -19,24 +21,24 @@ _MAX_REMEMBERED = 1024
 
 
 class NotFoundError(Exception):
-    pass
+    """A target has no address that we can reach."""
 
 
 class Locator:
-    """While DNS is away, a name keeps the hops that it last had."""
+    """Resolves targets. While DNS is away, a name keeps the hops that it last had."""
 
     def __init__(self, bound_host: str, server: str | None = None) -> None:
         six = ":" in bound_host
         self._families = {4, 6} if bound_host == "::" else {6} if six else {4}
         self._server = split_host(server) if server else None
         self._resolver: Resolver | None = None
-        self._last: dict[Target, list[Hop]] = {}
+        self._last = LRUCache[Target, list[Hop]](_MAX_REMEMBERED)
 
     def reaches(self, host: str) -> bool:
         return (ip := as_ip(host)) is not None and ip.version in self._families
 
     def literal(self, target: Target) -> list[Hop]:
-        """For a target that is an IP address."""
+        """The hop of a target that is an IP address."""
         if not self.reaches(target.host):
             raise NotFoundError(
                 f"{target.host} is out of reach of sip.listen, which is of the other IP version"
@@ -57,8 +59,6 @@ class Locator:
         if not (hops := list(dict.fromkeys(hops)) or self._last.get(target, [])):
             kinds = " or ".join(f"IPv{version}" for version in sorted(self._families))
             raise NotFoundError(f"DNS gave no {kinds} address for {target.host}")
-        if len(self._last) >= _MAX_REMEMBERED:
-            del self._last[next(iter(self._last))]
         self._last[target] = hops
         return hops
 
@@ -75,21 +75,16 @@ class Locator:
         return [host for host in hosts if self.reaches(host)]
 
     async def _services(self, target: Target) -> list[Address]:
-        """By priority, and at random by weight (RFC 2782)."""
+        """The SRV targets, by priority and then at random by weight (RFC 2782)."""
         if target.host == "localhost":
             return []
         answer = await self._ask(f"{_SERVICES[target.transport]}.{target.host}", "SRV")
         records = answer.rrset.processing_order()[:_MAX_SERVERS] if answer else []
-        return [
-            Address(str(r.target).rstrip("."), r.port)
-            for r in records
-            if r.port and len(r.target) > 1
-        ]
+        usable = (record for record in records if record.port and len(record.target) > 1)
+        return [Address(str(record.target).rstrip("."), record.port) for record in usable]
 
     async def _ask(self, name: str, kind: str) -> Any:
-        import dns.asyncresolver
-        import dns.exception
-        import dns.resolver
+        import dns.asyncresolver  # only now, as it slows the start of every command
 
         with contextlib.suppress(dns.exception.DNSException, OSError):
             if not self._resolver:

@@ -6,10 +6,11 @@ import re
 
 from sipmessage import Message
 
+from trunkline.gateway.sip.syntax.messages import RAW
 from trunkline.media.events import DTMF_DIGITS
 
 SDP = "application/sdp"
-KEY_TYPES = ("application/dtmf-relay", "application/dtmf")
+DTMF_TYPES = ("application/dtmf-relay", "application/dtmf")
 _MAX_PARTS, _MAX_LINES, _MAX_PARAMETERS = 16, 400, 200  # the email package is slow
 
 
@@ -31,7 +32,8 @@ def description(message: Message) -> bytes:
     """The SDP, alone or beside ISUP or a location (RFC 5621). Empty if there is none."""
     if not kind(message).startswith("multipart/"):
         return message.body.strip() if kind(message) in ("", SDP) else b""
-    data = f"Content-Type: {message.headers['Content-Type']}\r\n\r\n".encode() + message.body
+    data = f"Content-Type: {message.headers['Content-Type']}\r\n\r\n".encode(errors=RAW)
+    data += message.body
     if (
         data.lower().count(b"content-type") > _MAX_PARTS
         or len(data.splitlines()) > _MAX_LINES
@@ -48,8 +50,8 @@ def description(message: Message) -> bytes:
     return b""
 
 
-def key(message: Message) -> str | None:
-    """The key in an INFO of one of `KEY_TYPES`. It may be given by its event code."""
+def dtmf(message: Message) -> str | None:
+    """The digit in an INFO of one of `DTMF_TYPES`. It may be given by its event code."""
     text = message.body.decode(errors="replace").upper()
     found = re.search(r"(?:SIGNAL[ \t]*=[ \t]*|\A\s*)([0-9]{1,2}|[*#A-D])(?!\w)", text)
     if not found or not found[1].isdigit():

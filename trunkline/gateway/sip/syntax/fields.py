@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from sipmessage import Message
 
 from trunkline.common.network import Address, split_host
+from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Target
 
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
@@ -31,6 +32,8 @@ Parameters = dict[str, str]
 
 @dataclass(frozen=True)
 class Uri:
+    """A URI, with the parts that a SIP one has."""
+
     text: str
     bare: str  # without any headers, which a Request-URI may not have (19.1.1)
     scheme: str
@@ -48,20 +51,20 @@ class Uri:
         if scheme not in ("sip", "sips"):
             if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme) or not re.fullmatch(r"\S+", rest):
                 raise ValueError("Bad URI")
-            return cls(text, text, scheme, unquote(rest.partition(";")[0]), "", None, {})
+            return cls(text, text, scheme, unquote(printable(rest).partition(";")[0]), "", None, {})
         if not (parts := _SIP_URI.fullmatch(rest)):
             raise ValueError("Bad URI")
-        user = unquote(re.split("[:;]", parts["user"] or "")[0])
+        user = unquote(re.split("[:;]", printable(parts["user"] or ""))[0])
         text = text.replace(" ", "")
         bare = text.removesuffix(parts["headers"] or "")
         return cls(text, bare, scheme, user, *_host(parts), parameters(parts["rest"]))
 
     @property
     def without_password(self) -> str:
-        return re.sub(r"^(\w+:[^:@]*):[^@]*@", r"\1@", self.text)
+        return printable(re.sub(r"^(\w+:[^:@]*):[^@]*@", r"\1@", self.text))
 
     def target(self) -> Target | None:
-        """None for one that no transport of ours can reach."""
+        """Where it leads, or None if no transport of ours can reach it."""
         transport = self.parameters.get("transport", "udp").lower()
         if not self.host or transport not in DEFAULT_PORTS:
             return None
@@ -94,6 +97,8 @@ class Party:
 
 @dataclass(frozen=True)
 class Via:
+    """The value of a Via header."""
+
     sent_by: Address
     parameters: Parameters
 
@@ -108,10 +113,8 @@ class Via:
 
 def items(message: Message, name: str) -> list[str]:
     """The values of a header that may be repeated, or be a list with commas, or both."""
-    values = (
-        item.strip() for line in message.headers.getlist(name) for item in _ITEM.findall(line)
-    )
-    return [value for value in values if value]
+    lines = message.headers.getlist(name)
+    return [value for line in lines for item in _ITEM.findall(line) if (value := item.strip())]
 
 
 def options(message: Message, name: str) -> set[str]:

@@ -1,15 +1,18 @@
 """Turns bytes into checked messages, and builds requests and responses."""
 
-import hashlib
 import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
+from http import HTTPStatus
 from typing import cast
 
 from sipmessage import URI, Message, Request, Response
+from sipmessage.message import COMPACT_FORMS
 
 from trunkline.common.network import Address
+from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import Hop
 from trunkline.gateway.sip.syntax.fields import Party, Uri, Via, items
 
@@ -20,21 +23,15 @@ CAPABILITIES = {
     "Supported": ", ".join(EXTENSIONS),
     "Accept": "application/sdp",
 }
+RAW = "surrogateescape"
+"""Carries bytes that are not UTF-8, in which older PBXs write names, through to their echo."""
 MAX_BYTES = 32 * 1024
 MAX_HEADERS = 256
 MAX_COMMAS = 512  # a list within a header costs as much as that many headers
-_PHRASES = {
+_PHRASES = {  # the others are HTTP's (21)
     100: "Trying",
     180: "Ringing",
-    200: "OK",
-    202: "Accepted",
     302: "Moved Temporarily",
-    400: "Bad Request",
-    401: "Unauthorized",
-    403: "Forbidden",
-    404: "Not Found",
-    405: "Method Not Allowed",
-    415: "Unsupported Media Type",
     416: "Unsupported URI Scheme",
     420: "Bad Extension",
     422: "Session Interval Too Small",
@@ -45,17 +42,16 @@ _PHRASES = {
     489: "Bad Event",
     491: "Request Pending",
     500: "Server Internal Error",
-    501: "Not Implemented",
-    503: "Service Unavailable",
     504: "Server Time-out",
     513: "Message Too Large",
 }
 _REQUEST_LINE = re.compile(r"([\w.!%*+`'~-]+) (\S+) SIP/2\.0", re.I | re.A)
+_STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9]{2})(?: (.*))?")
 _IDENTITY = re.compile(rb"^(?:via|v|from|f|to|t|call-id|i|cseq) *:[^\r\n]{0,512}", re.I | re.M)
 
 
 class TooLargeError(ValueError):
-    pass
+    """A message is past one of the limits, and gets a 513."""
 
 
 @dataclass(frozen=True)
@@ -71,28 +67,34 @@ class MatchKeys:
 
 
 def parse(data: bytes) -> Request | Response:
-    """Raises ValueError unless the data has the outline of a SIP message."""
+    """Reads a message. Raises ValueError unless the data has the outline of one."""
     if len(data) > MAX_BYTES:
         raise TooLargeError
     head, *body = re.split(rb"\r?\n\r?\n", data.lstrip(b"\r\n"), maxsplit=1)
-    try:
-        text = head.decode()
-    except UnicodeDecodeError:
-        text = head.decode("latin-1")  # older PBXs write names in it
+    text = head.decode(errors=RAW)
     lines = re.split(r"\r?\n", re.sub(r"\r?\n[ \t]+", " ", text).strip())  # unfolded (7.3.1)
     if len(lines) > MAX_HEADERS + 1 or text.count(",") > MAX_COMMAS:
         raise TooLargeError
     first, *headers = (re.sub(r"[\x00-\x1f]", " ", line) for line in lines)
-    headers = [re.sub(r"^([^ :]+) +:", r"\1:", line) for line in headers]
-    # sipmessage gets a stand-in for the Request-URI, which `fields` reads more leniently.
-    request = _REQUEST_LINE.fullmatch(first.strip())
-    first = f"{request[1]} sip:host SIP/2.0" if request else first + " "
-    message = Message.parse("\r\n".join([first, *headers, "", ""]).encode() + b"".join(body))
-    if isinstance(message, Request) and request:
-        message.uri = cast(URI, request[2])
-    elif not (isinstance(message, Response) and 100 <= message.code < 700):
+    message: Request | Response
+    if start := _REQUEST_LINE.fullmatch(first.strip()):
+        message = Request(start[1], cast(URI, start[2]), b"".join(body))  # `fields` reads the URI
+    elif start := _STATUS_LINE.fullmatch(first):
+        message = Response(int(start[1]), printable(start[2] or ""), b"".join(body))
+    else:
         raise ValueError("Bad first line")
+    for name, value in (line.split(":", 1) for line in headers):
+        message.headers.add(COMPACT_FORMS.get(name.lower().rstrip(), name.rstrip()), value.strip())
     return message
+
+
+def encode(message: Request | Response) -> bytes:
+    """The message as it is sent. What it echoes has the bytes that came."""
+    if isinstance(message, Request):
+        first = f"{message.method} {message.uri} SIP/2.0"
+    else:
+        first = f"SIP/2.0 {message.code} {message.phrase}"
+    return f"{first}\r\n{message.headers}".encode(errors=RAW) + message.body
 
 
 def outline(data: bytes) -> bytes:
@@ -102,7 +104,7 @@ def outline(data: bytes) -> bytes:
 
 
 def check(message: Request | Response) -> MatchKeys:
-    """Raises ValueError, with a reason phrase, unless the message is whole. Trims its body."""
+    """Trims a message's body and reads its keys. Raises ValueError, with a reason phrase."""
     for name in ("Via", "From", "To", "Call-ID", "CSeq"):
         if not items(message, name):
             raise ValueError(f"Missing {name}")
@@ -139,8 +141,8 @@ def note_source(request: Request, hop: Hop) -> Hop:
 
 
 def new_token(seed: str | None = None) -> str:
-    """The same `seed` gives the same token."""
-    return hashlib.sha256(seed.encode()).hexdigest()[:16] if seed else secrets.token_hex(8)
+    """A random token, or with a `seed` always the same one."""
+    return sha256(seed.encode(errors=RAW)).hexdigest()[:16] if seed else secrets.token_hex(8)
 
 
 def response_to(
@@ -151,8 +153,8 @@ def response_to(
     sdp: bytes = b"",
     phrase: str | None = None,
 ) -> Response:
-    """`tag` is for a request whose To header has none."""
-    response = Response(code, phrase or _PHRASES[code])
+    """Builds a response. `tag` is for a request whose To header has none."""
+    response = Response(code, phrase or _PHRASES.get(code) or HTTPStatus(code).phrase)
     copied = ["Via", "From", "To", "Call-ID", "CSeq"]
     for name in copied + ["Record-Route"] * (100 < code < 300):
         for value in request.headers.getlist(name):

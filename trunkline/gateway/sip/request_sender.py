@@ -1,31 +1,24 @@
 """Gets one request answered: tries each server in turn (RFC 3263 4.3) and meets its challenges."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from sipmessage import Request, Response
 
 from trunkline.gateway.sip import digest
-from trunkline.gateway.sip.interfaces import Hop, Network, NoTimer, Timer, Way
-from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Sender, Unanswered
+from trunkline.gateway.sip.interfaces import Hop, NextHop, NoTimer, Timer
+from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, Stack, Unanswered
 
 FAILOVER_S = 4.0
 """How long a silent server is waited for while there is another to try."""
-_SHUN_S = 120
 
 
-class ExchangeOwner(Sender, Protocol):
-    network: Network
-    shunned: dict[Hop, float]  # the hops that have failed, and until when they are tried last
-
-
-class Exchange:
-    """`build` makes the request afresh, with a new branch and CSeq, for each attempt."""
+class RequestSender:
+    """Sends one request. `build` makes it afresh for each attempt, with a new branch and CSeq."""
 
     def __init__(
         self,
-        stack: ExchangeOwner,
-        way: Way,
+        stack: Stack,
+        next_hop: NextHop,
         build: Callable[[Hop], Request],
         deliver: Deliver,
         credentials: digest.Credentials | None = None,
@@ -35,17 +28,17 @@ class Exchange:
         """Gets what a server says after it has been given up on."""
         self.trusts: Callable[[Hop], bool] = lambda hop: True
         """Whether a hop's challenge is met."""
-        self._stack, self._way, self._build, self._deliver = stack, way, build, deliver
+        self._stack, self._next_hop, self._build, self._deliver = stack, next_hop, build, deliver
         self._auth = digest.DigestClient(credentials)
         self._hops: list[Hop] = []
         self._located = self._cancelled = False
-        self._patience: Timer = NoTimer()
+        self._failover_timer: Timer = NoTimer()
 
     def start(self, only: Hop | None = None) -> None:
         if only:
             self._located = True
             self._try(only)
-        elif (flow := self._way.flow) and self._stack.network.is_open(flow):
+        elif (flow := self._next_hop.flow) and self._stack.network.is_open(flow):
             self._located = not flow.reliable
             self._try(flow)
         else:
@@ -63,15 +56,13 @@ class Exchange:
             self.attempt.abandon(self._deliver)
 
     def _locate(self) -> None:
-        self._located = True
-        self._stack.network.locate(
-            self._way.target, self._found, lambda cause: self._deliver(Unanswered(cause))
-        )
+        self._located, target = True, self._next_hop.target
+        self._stack.network.locate(target, self._found, lambda why: self._deliver(Unanswered(why)))
 
     def _found(self, hops: list[Hop]) -> None:
         if self._cancelled:
             return self._deliver(Unanswered("cancelled"))
-        first, *self._hops = in_order(self._stack, hops, self._way)
+        first, *self._hops = in_order(self._stack, hops, self._next_hop)
         return self._try(first)
 
     def _try(self, hop: Hop) -> None:
@@ -79,25 +70,22 @@ class Exchange:
         self._auth.sign(request)
         self.attempt = self._stack.start(request, hop, self._receive)
         if self._hops:
-            self._patience = self._stack.clock.call_later(FAILOVER_S, self._lose_patience)
+            self._failover_timer = self._stack.clock.call_later(FAILOVER_S, self._give_up_on_hop)
 
-    def _lose_patience(self) -> None:
+    def _give_up_on_hop(self) -> None:
         if (attempt := self.attempt) and not self._cancelled:
             attempt.abandon(lambda response: self.on_stray(response, attempt))
             self._fail_over(attempt.hop)
 
     def _fail_over(self, hop: Hop) -> None:
-        now_s, shunned = self._stack.clock.time(), self._stack.shunned
-        for old in [old for old, until_s in shunned.items() if until_s < now_s]:
-            del shunned[old]
-        shunned[hop] = now_s + _SHUN_S
+        self._stack.failed_hops[hop] = True
         self._auth.forget()
         self._try(self._hops.pop(0))
 
     def _receive(self, response: Response) -> None:
         attempt = self.attempt
         assert attempt
-        self._patience.cancel()
+        self._failover_timer.cancel()
         hop, unanswered = attempt.hop, isinstance(response, Unanswered)
         if response.code >= 300:  # a proxy may still forward another fork's 2xx (16.7)
             attempt.deliver = lambda late: self.on_stray(late, attempt)
@@ -113,6 +101,5 @@ class Exchange:
             self._deliver(response)
 
 
-def in_order(stack: ExchangeOwner, hops: list[Hop], way: Way) -> list[Hop]:
-    now_s = stack.clock.time()
-    return sorted(hops, key=lambda hop: (hop != way.familiar, stack.shunned.get(hop, 0) > now_s))
+def in_order(stack: Stack, hops: list[Hop], next_hop: NextHop) -> list[Hop]:
+    return sorted(hops, key=lambda hop: (hop != next_hop.familiar, hop in stack.failed_hops))
