@@ -8,7 +8,7 @@ from asyncio.subprocess import PIPE
 from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.g711 import LAWS
 from trunkline.sim.bench.media_cost import QUESTION, media_bench, script_of
-from trunkline.sim.phones import Phone, webrtc
+from trunkline.sim.phones import Phone, webrtc_phone
 
 SIP_CALLS, BROWSERS, SECONDS = 50, 10, 30
 
@@ -24,7 +24,7 @@ async def browsers(url: str) -> None:
 
     async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as group:
         for _ in range(BROWSERS):
-            group.create_task(converse(await stack.enter_async_context(webrtc.dial(url))))
+            group.create_task(converse(await stack.enter_async_context(webrtc_phone.dial(url))))
         print("connected", flush=True)
 
 

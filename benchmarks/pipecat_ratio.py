@@ -19,9 +19,9 @@ from trunkline.common.tasks import background
 from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.clock import FrameClock
+from trunkline.sim.bench.harness import Meter, usage_of
 from trunkline.sim.bench.media_cost import MediaBench, media_bench
 from trunkline.sim.bench.scripted_caller import ScriptedCaller
-from trunkline.sim.bench.servers import Meter, usage_of
 
 
 async def converse(url: str, talker: ScriptedCaller) -> None:

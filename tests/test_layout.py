@@ -13,8 +13,6 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 MOST_FILES = 13
-# Installed by an extra that the dev environment lacks, or borrowed from the engine's own packages.
-NOT_INSTALLED = {"f5_tts": "f5-tts", "vocos": "vocos", "x_transformers": "x-transformers"}
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 
 
@@ -46,7 +44,7 @@ def undeclared(folder, known):
             for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
                 top = name.partition(".")[0]
                 if top not in (*sys.stdlib_module_names, "trunkline"):
-                    sources = owners.get(top) or [NOT_INSTALLED.get(top, top)]
+                    sources = owners.get(top) or [top]  # an extra that is not installed
                     if known.isdisjoint(map(canonicalize_name, sources)):
                         yield f"{path}: {top}"
 

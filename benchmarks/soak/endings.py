@@ -18,7 +18,7 @@ from servers import HOST, Gateway, Servers
 from trunkline.common.network import Address
 from trunkline.common.tasks import background, in_time
 from trunkline.media.transports.audiosocket import ERROR, HANG_UP, HEADER, ID
-from trunkline.sim.phones import webrtc
+from trunkline.sim.phones import webrtc_phone
 from trunkline.sim.phones.impairments import CLEAN
 
 WORKER_CALLS = 36
@@ -135,7 +135,7 @@ async def hang_up(rig: Rig, after_s: float) -> None:
 
 async def hang_up_in_a_reply(rig: Rig) -> None:
     async with rig.call() as phone:
-        await when(lambda: phone.talker and phone.talker.replies, "a reply")
+        await when(lambda: phone.scripted and phone.scripted.replies, "a reply")
 
 
 async def stay(rig: Rig, number: str, rtp: bool = True) -> None:
@@ -216,14 +216,14 @@ async def knock(rig: Rig, door: str) -> None:
 
 
 async def browse(rig: Rig) -> None:
-    async with webrtc.dial(f"{rig.gateway.api.base_url}?agent=talks") as phone:
+    async with webrtc_phone.dial(f"{rig.gateway.api.base_url}?agent=talks") as phone:
         await phone.next_reply(quiet_s=0.2)
 
 
 async def fail_to_browse(rig: Rig, at: str) -> None:
     peer = RTCPeerConnection(RTCConfiguration([]))
     try:
-        phone = webrtc.WebRtcPhone(peer, HOST, CLEAN, 0)
+        phone = webrtc_phone.WebRtcPhone(peer, HOST, CLEAN, 0)
         await peer.setLocalDescription(await peer.createOffer())
         wrong = {"ice": (r"a=candidate.*\n", ""), "dtls": (r"(?<=[ :])[0-9A-F]{2}(?=:)", "00")}
         sdp = re.sub(*wrong[at], peer.localDescription.sdp)

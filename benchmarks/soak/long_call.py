@@ -5,9 +5,9 @@ from statistics import median
 import numpy as np
 from servers import servers_for
 
-from trunkline.sim.bench.crowd import crowd_of, over_sip
+from trunkline.sim.bench.harness import LOAD_TEST, Meter
+from trunkline.sim.bench.load_generator import generate_load, over_sip
 from trunkline.sim.bench.scripted_caller import Script
-from trunkline.sim.bench.servers import LOAD_TEST, Meter
 from trunkline.sim.phones.dialler import dialler
 
 _REPLIES = 10
@@ -23,7 +23,7 @@ async def long_call(script: Script, minutes: float) -> list[str]:
         dialler(f"sip:loadtest@{gateway.sip}") as sip,
     ):
         meter = Meter(gateway.process.pid)
-        async with crowd_of(1, over_sip(sip, script), join_s=0) as crowd:
+        async with generate_load(1, over_sip(sip, script), join_s=0) as crowd:
             first_mb = meter.memory_bytes / 1e6
             found = await crowd.observe(minutes * 60)
             last_mb = meter.memory_bytes / 1e6

@@ -15,7 +15,7 @@ from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.media.rtp import ports, rtp_packet
 from trunkline.settings import SipSettings
-from trunkline.sim.bench.crowd import Crowd, RtpCaller
+from trunkline.sim.bench.load_generator import LoadGenerator, RtpCaller
 from trunkline.sim.bench.scripted_caller import Script
 from trunkline.sim.phones.dialler import Dialler, Handset, parse_target
 
@@ -43,7 +43,7 @@ class Phone(RtpCaller):
 
     async def answered(self) -> None:
         await in_time(self.settled.wait(), 30)
-        if not self.talker:
+        if not self.scripted:
             raise ConnectionError(f"a call was {self.fault}")
 
     async def ended(self) -> None:
@@ -54,7 +54,7 @@ class Phones:
     """They also take calls: "rejects" refuses, "away" rings, and any other answers."""
 
     def __init__(self, transport: SipTransport, address: Address, script: Script) -> None:
-        self.address, self.script, self.crowd = address, script, Crowd()
+        self.address, self.script, self.crowd = address, script, LoadGenerator()
         self._transport = transport
         self._taken: asyncio.Queue[Inbound] = asyncio.Queue(1000)
         transport.agent.on_call = self._taken.put_nowait
@@ -90,11 +90,11 @@ class Phones:
 
     @contextlib.contextmanager
     def _on_the_clock(self, member: RtpCaller) -> Iterator[RtpCaller]:
-        self.crowd.members.append(member)
+        self.crowd.callers.append(member)
         try:
             yield member
         finally:
-            self.crowd.members.remove(member)
+            self.crowd.callers.remove(member)
 
 
 @contextlib.asynccontextmanager

@@ -25,7 +25,7 @@ from trunkline.agent.text.digits import find_number
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones.impairments import CLEAN, Impairments
-from trunkline.sim.phones.sip import SipPhone, dial
+from trunkline.sim.phones.sip_phone import SipPhone, dial
 from trunkline.sim.speech import own_speech
 
 T = TypeVar("T")

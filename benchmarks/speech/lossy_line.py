@@ -14,10 +14,10 @@ from recordings import asterisk_prompts
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
 from trunkline.media.audio.pcm import Pcm
-from trunkline.sim.bench.servers import GatewayUnderTest, own_gateway
-from trunkline.sim.gateway_api import ask
+from trunkline.sim.bench.harness import GatewayUnderTest, own_gateway
+from trunkline.sim.phones.gateway_api import ask
 from trunkline.sim.phones.impairments import CLEAN, Impairments
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 LINES = {
     "clean": CLEAN,

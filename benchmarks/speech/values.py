@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from recordings import Recording, read_out
 
-from trunkline.sim.bench.servers import GatewayUnderTest, own_gateway
-from trunkline.sim.gateway_api import ask
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.bench.harness import GatewayUnderTest, own_gateway
+from trunkline.sim.phones.gateway_api import ask
+from trunkline.sim.phones.sip_phone import dial
 
 KINDS = ["zip", "phone", "number", "twelve", "code", "spelling", "date"]
 ANSWERS = 10

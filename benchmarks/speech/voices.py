@@ -15,9 +15,9 @@ import numpy as np
 from recordings import over_g711
 
 from trunkline.agent.text.normalization import say_as
-from trunkline.inference.recognizers import Query
+from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
-from trunkline.inference.voices import Chunk, Due, Sentence
+from trunkline.inference.voices.interfaces import Chunk, Due, Sentence
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Samples, to_pcm

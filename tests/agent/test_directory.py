@@ -47,6 +47,7 @@ def test_a_python_agent_can_import_its_neighbours_and_the_config_overrides_it(tm
         ),
     ],
 )
+@pytest.mark.slow
 def test_an_agent_that_cannot_work_is_an_error_at_start(tmp_path, text, message):
     with pytest.raises(TrunklineError, match=message):
         directory(tmp_path, f"[agents.a]\n{text}", broken="\n1 / 0", empty="")
@@ -87,11 +88,13 @@ async def demo_replies(*lines):
         ("Seventeen.", "did not understand"),
     ],
 )
+@pytest.mark.slow
 async def test_the_demo_shop_understands_other_words_than_its_examples(line, words):
     (reply,), hanging_up = await demo_replies(line)
     assert words in reply and hanging_up == (words == "Goodbye")
 
 
+@pytest.mark.slow
 async def test_the_demo_shop_takes_the_number_that_it_asked_for_and_a_second_try():
     replies, _ = await demo_replies("Where's my parcel?", "It's 4, 5, 2, 2.", "Hmm", "4521#")
     assert "cannot find" in replies[1] and "being packed" in replies[3]
@@ -125,6 +128,7 @@ def test_the_first_number_wins_even_if_it_is_the_national_one(tmp_path):
 
 
 @pytest.mark.parametrize(("heard", "first"), [("", "I found it."), ("I found", "We are open")])
+@pytest.mark.slow
 async def test_a_result_that_an_interruption_kept_from_the_caller_is_said_first(heard, first):
     use = ToolUse("order_status", "{}", "I found it. It has shipped.", True)
     cut = Turn("agent", heard, interrupted=True, tools=[use])

@@ -29,7 +29,6 @@ MORE_ENV = {
     },
 }
 GATEWAYS = {"gateway-1": 8080, "gateway-2": 8090}
-PROMPT = speech.SOUNDS / "auth-thankyou.wav"
 
 
 class Fleet:
@@ -117,7 +116,10 @@ def called(fleet):
         servers.eventually(lambda port=port: fleet.get(port, "/readyz")[0] == 200)
     call = [sys.executable, "-m", "trunkline", "call", f"sip:support@{LAN}:5060"]
     for _ in GATEWAYS:
-        output([*fleet.network.enter, *call, "--play", PROMPT], cwd=servers.ROOT)
+        output(
+            [*fleet.network.enter, *call, "--play", speech.prompt_file("auth-thankyou")],
+            cwd=servers.ROOT,
+        )
 
 
 def test_the_gateway_image_has_the_gateways_packages_and_none_of_the_workers(installed):

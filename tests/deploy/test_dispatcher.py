@@ -13,7 +13,7 @@ import pytest
 from tests.support import servers
 from tests.support.dispatcher import dispatcher
 
-pytestmark = pytest.mark.flaky(reruns=2)
+pytestmark = pytest.mark.realtime
 
 CARRIER, STRANGER = "127.0.0.2", "127.0.0.3"
 

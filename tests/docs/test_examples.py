@@ -7,9 +7,13 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import servers
 from tests.support.chat import chat_server, tool_call, words
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
+
+pytestmark = pytest.mark.realtime
 
 REPLAY = {"TRUNKLINE_VOICE_ENGINE": "replay", "TRUNKLINE_RECOGNIZER_ENGINE": "replay"}
 CARD = "4929173650281946"
@@ -48,6 +52,7 @@ async def newest_once_it_has_said(gateway, text):
     return (await servers.eventually_async(look))[0]
 
 
+@pytest.mark.alone
 def test_the_scenario_passes_against_the_intents_line_with_real_speech(tmp_path):
     with serving(example("intents") / "library.toml", tmp_path, env={}) as gateway:
         result = servers.run("simulate", example("scenario"), "--target", gateway.uri)

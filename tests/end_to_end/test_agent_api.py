@@ -17,7 +17,7 @@ from tests.support.speech import spoken
 from trunkline.media.audio.pcm import to_float
 from trunkline.media.audio.resample import resample
 from trunkline.media.detect import dtmf_tones
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 CARD = "4929173650281946"
 PAYMENTS = """
@@ -61,7 +61,7 @@ async def key_in(phone, keys, way):
         elif way == "events":
             await phone.press(key)
         else:
-            phone.session.press(key)
+            phone.session.send_dtmf(key)
             await asyncio.sleep(0.1)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import servers
 from trunkline.media.rtp import rtp_packet
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 def fails(folder, command, *arguments, config=""):

@@ -11,7 +11,7 @@ from tests.support import servers, speech
 from tests.support.chat import chat_server, tool_call, words
 from tests.support.speech import spoken
 from trunkline.media.audio import wav
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 SUPPORT = """
 import asyncio
@@ -55,7 +55,7 @@ def test_trunkline_call_speaks_records_and_reports_the_delay(demo, tmp_path):
 
 
 def test_trunkline_call_plays_a_file(loadtest):
-    done = servers.run("call", loadtest.uri, "--play", speech.SOUNDS / "conf-full.wav")
+    done = servers.run("call", loadtest.uri, "--play", speech.prompt_file("conf-full"))
     assert done.returncode == 0, done.stderr
     assert [turn["role"] for turn in loadtest.finished_call()["turns"]] == [
         "agent",

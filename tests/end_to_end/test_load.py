@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import servers, sipp
 
+pytestmark = pytest.mark.alone
+
 CALLS = 300
 MANY = ["-m", CALLS, "-l", CALLS, "-r", 50]
 

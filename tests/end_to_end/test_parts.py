@@ -12,7 +12,7 @@ from tests.support.servers import LOADTEST, eventually, eventually_async
 from tests.support.sipp import sipp
 from trunkline.contracts import registry
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 class Fleet(contextlib.ExitStack):

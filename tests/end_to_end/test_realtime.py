@@ -14,7 +14,7 @@ from tests.support.duplex import config, scripted, serving
 from tests.support.signals import tone
 from trunkline.media.audio.pcm import from_bytes, to_pcm
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 FROM_US, TO_US = map(pydantic.TypeAdapter, (RealtimeClientEvent, RealtimeServerEvent))
 TEN_WORDS = "one two three four five six seven eight nine ten"

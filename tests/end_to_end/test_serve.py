@@ -5,7 +5,7 @@ import pytest
 from tests.support import servers
 from tests.support.sipp import sipp
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 def test_calls_are_listed_newest_first_in_pages(loadtest, tmp_path):

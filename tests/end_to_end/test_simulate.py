@@ -14,12 +14,14 @@ import trunkline
 from tests.support import namespace, servers, sipp, speech
 from tests.support.baresip import baresip
 from trunkline.agent.brains.embedder import shared_embedder
-from trunkline.inference.recognizers import MULTILINGUAL_MODEL
+from trunkline.inference.recognizers.loader import MULTILINGUAL_MODEL
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.detect import vad
 from trunkline.settings import VoiceSettings
 from trunkline.sim.speech import VOICES
+
+pytestmark = pytest.mark.alone
 
 SHIPPED = servers.ROOT / "config" / "scenarios"
 AGENTS = """

@@ -13,9 +13,9 @@ import pytest
 from tests.support import servers
 from tests.support.duplex import PEERS, config
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
-pytestmark = pytest.mark.flaky(reruns=2)
+pytestmark = pytest.mark.realtime
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from trunkline.inference.duplex import nemotron
 from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import DuplexSettings
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 MODEL = "model_executor.models.nemotron_voicechat"
 PACKAGES = ["", "engine", "entrypoints", "entrypoints.duplex", "utils", "model_executor"]
@@ -101,7 +101,7 @@ class Model:
                 )
 
 
-@pytest.mark.flaky(reruns=2)
+@pytest.mark.realtime
 @pytest.mark.parametrize("chunk", [1, 5], ids=["80 ms", "400 ms"])
 async def test_a_call_is_heard_both_ways_and_uses_a_tool(omni, tmp_path, chunk):
     model = Model(omni, chunk)

@@ -15,7 +15,7 @@ from trunkline.contracts import wire
 from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.settings import DuplexSettings
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 REPLY = "We open at nine. Anything else?"
 
@@ -33,7 +33,7 @@ def requests(url):
     return httpx.get(url.replace("/v1", "/requests"), trust_env=False).json()
 
 
-@pytest.mark.flaky(reruns=2)
+@pytest.mark.realtime
 async def test_each_turn_is_answered_without_a_gap_and_can_be_interrupted(url, tmp_path):
     question = speech.spoken("When do you open?")
     async with serving(tmp_path, config(tmp_path, "nemotron-turns", url)) as gateway:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tests.support import servers, speech
 from trunkline.media.audio.g711 import FRAME, RATE_HZ
-from trunkline.sim.bench.crowd import Crowd, RtpCaller
+from trunkline.sim.bench.load_generator import LoadGenerator, RtpCaller
 from trunkline.sim.bench.scripted_caller import Script
 from trunkline.sim.phones.dialler import dialler
 
@@ -45,18 +45,18 @@ class Caller(RtpCaller):
     @property
     def delays_s(self):
         """Of each turn's reply; None where there was none."""
-        return [delay_s for _, delay_s in self.talker.replies]
+        return [delay_s for _, delay_s in self.scripted.replies]
 
     @property
     def asking(self):
         """Whether it has begun a turn that the agent has yet to answer."""
-        return self.talker._next is not None or self.talker.waits_since(time.time())
+        return self.scripted._next is not None or self.scripted.waits_since(time.time())
 
     @property
     def finishing(self):
         """Whether its turn has under a fifth of a second to go, or is over."""
-        frame = self.talker._next
-        return self.asking and (frame is None or len(self.talker._speech) - frame < 10)
+        frame = self.scripted._next
+        return self.asking and (frame is None or len(self.scripted._speech) - frame < 10)
 
     @property
     def heard_for_s(self):
@@ -71,25 +71,25 @@ class Caller(RtpCaller):
         return next(message for message in messages if not message.startswith("SIP/2.0 1"))
 
     def ask_now(self):
-        self.talker._turn_s, self.hushed = time.time(), False
+        self.scripted._turn_s, self.hushed = time.time(), False
 
     def signal(self, event):
-        known = self.talker
+        known = self.scripted
         super().signal(event)
-        if self.talker is not known:
-            self.talker.hear = functools.partial(self._hear, self.talker.hear)
+        if self.scripted is not known:
+            self.scripted.hear = functools.partial(self._hear, self.scripted.hear)
 
     def send(self, now_s):
-        if self.hushed and self.talker and not self.asking:
-            self.talker._turn_s = now_s + 1
+        if self.hushed and self.scripted and not self.asking:
+            self.scripted._turn_s = now_s + 1
         super().send(now_s)
 
     def _hear(self, hear, payload, position, at_s):
-        audible = self.talker.answered
+        audible = self.scripted.answered
         hear(payload, position, at_s)
         self.missing_samples += abs(position - self._due)
         self._due, self.last_packet_at = position + FRAME, at_s
-        if self.talker.answered > audible:
+        if self.scripted.answered > audible:
             if self.sounds and round(self.sounds[-1].end_s * RATE_HZ) == position:
                 self.sounds[-1] = self.sounds[-1]._replace(end_s=self._due / RATE_HZ)
             else:
@@ -106,7 +106,7 @@ class Phones:
 
         def dial():
             sock = self._stack.enter_context(self._sip.rtp_socket())
-            self._crowd.members.append(caller := Caller(sock, self._sip.call(), next(self._seeds)))
+            self._crowd.callers.append(caller := Caller(sock, self._sip.call(), next(self._seeds)))
             caller.session.start(sock.getsockname()[1])
             return caller
 
@@ -138,10 +138,10 @@ def phones(uri):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -5)
         async with dialler(uri) as sip:
             with contextlib.ExitStack() as stack:
-                clock = asyncio.create_task((crowd := Crowd()).run())
+                clock = asyncio.create_task((crowd := LoadGenerator()).run())
                 made.append(Phones(asyncio.get_running_loop(), sip, crowd, stack))
                 await asyncio.to_thread(over.wait)
-                for caller in crowd.members:
+                for caller in crowd.callers:
                     caller.session.hang_up()
                 await asyncio.sleep(0.2)
                 if not clock.cancel():

@@ -8,7 +8,7 @@ from tests.fleet.parts import AGENT, Parts, linked
 from tests.support.servers import eventually, eventually_async
 from tests.support.sipp import callee
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 def final_response(gateway, uri):

@@ -7,7 +7,7 @@ import pytest
 from tests.fleet.parts import AGENT, ENGINES, SECRET, Parts, Receiver, linked, metric
 from tests.support import servers
 from tests.support.servers import eventually, eventually_async
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 PIN = "73915284"
 PYTHON = """

@@ -12,7 +12,7 @@ from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
 from trunkline.media.audio import wav
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 LEAKY = """
 import logging, os

@@ -26,8 +26,10 @@ from tests.fleet.crowd import phones
 from tests.support import servers
 from tests.support.dispatcher import dispatcher
 from tests.support.servers import eventually
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.contracts import registry
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
+
+pytestmark = pytest.mark.alone
 
 CALLS, WORKER_CALLS = 20, 24  # one worker can take them all
 QUESTION = "What are your opening hours?"
@@ -236,7 +238,7 @@ class Watch:
             )
             answers = [sound.length_s for sound in sounds if sound is not caller.sounds[0]]
             assert answers and answers == pytest.approx([ANSWER_S] * len(answers), abs=0.15)
-            late_s = self._fleet.phones.do(lambda c=caller: max(c.talker.lateness_s(self.since)))
+            late_s = self._fleet.phones.do(lambda c=caller: max(c.scripted.lateness_s(self.since)))
             assert late_s < 0.5
 
 
@@ -275,7 +277,7 @@ def fail_a_worker(fleet, how):
         assert cut.length_s < ANSWER_S - 0.5
         assert again.length_s == pytest.approx(ANSWER_S, abs=0.15)
         silences_s.append(again.start_s - cut.end_s)
-    delays_s = [next(d for at, d in c.talker.replies if at > watch.since) for c in asking]
+    delays_s = [next(d for at, d in c.scripted.replies if at > watch.since) for c in asking]
     print(f"Silence of at most {max(silences_s):.2f} s, replies within {max(delays_s):.2f} s")
     assert max(silences_s) <= MOST_SILENCE_S
     for caller in asking:
@@ -453,7 +455,7 @@ def test_at_twice_the_capacity_the_excess_is_refused_and_the_rest_stay_clean(fle
 
     capacity, stalled, watch = 2 * WORKER_CALLS, stalls(), Watch(fleet)
     offered = fleet.phones.call(2 * capacity - CALLS, gap_s=0.02)
-    accepted = [caller for caller in offered if caller.talker]
+    accepted = [caller for caller in offered if caller.scripted]
     assert len(accepted) == capacity - CALLS
     fleet.callers += accepted
     offered += fleet.phones.call(capacity, gap_s=0.1)  # the refused try again, while the rest talk

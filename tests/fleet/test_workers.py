@@ -11,7 +11,7 @@ from tests.fleet.parts import AGENT, Parts, linked, metric
 from tests.support import servers
 from tests.support.servers import LOADTEST, eventually, eventually_async
 from trunkline.gateway.workers.worker_link import WorkerLostError, link_to
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 SORRY = "Sorry, we have a technical problem. Please call again in a few minutes."
 HUMAN = """

@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 
 from tests.support import servers
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 CALLS = 32
 

@@ -17,7 +17,7 @@ from trunkline.inference.remote import request_loop
 from trunkline.inference.voices.openai import WavStream, load_openai_voice
 from trunkline.settings import RecognizerSettings, VoiceSettings, WorkerSettings
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 def config(folder, server, more=""):
@@ -27,6 +27,7 @@ def config(folder, server, more=""):
     return file
 
 
+@pytest.mark.slow
 def test_the_doctor_finds_the_words_right_through_a_real_worker(tmp_path):
     with servers.worker(tmp_path, env={"TRUNKLINE_WORKER_MAX_CALLS": "40"}) as server:
         variables = {"TRUNKLINE_VOICE_MODEL": "any other"}  # which is not for the doctor's Piper
@@ -35,7 +36,7 @@ def test_the_doctor_finds_the_words_right_through_a_real_worker(tmp_path):
     assert done.stdout.count("from there to the server") == 2
 
 
-@pytest.mark.flaky(reruns=2)
+@pytest.mark.realtime
 async def test_when_the_server_goes_a_caller_hears_the_apology_and_no_call_is_taken(tmp_path):
     more = '[worker]\nmax_calls = 2\n[agents.a]\ngreeting = "Hello there."\n'
     with (

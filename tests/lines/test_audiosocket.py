@@ -83,5 +83,5 @@ async def test_off_loopback_a_ticket_is_needed_and_is_good_once_and_briefly():
         door = audiosocket_acceptor.AudioSocketAcceptor(AudioSocketSettings())
     ticket, stale = door.expect(parties := Parties("1", "2")), door.expect(parties)
     assert [await admitted(t) for t in (uuid.uuid4(), ticket, ticket)] == [None, parties, None]
-    with mock.patch.object(audiosocket_acceptor, "time", monotonic=lambda: time.monotonic() + 61):
-        assert not await admitted(stale)
+    door._tickets.expire(time.monotonic() + 61)
+    assert not await admitted(stale)

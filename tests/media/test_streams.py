@@ -211,6 +211,7 @@ def test_end_packets_that_share_a_number_are_one_digit():
 
 
 @pytest.mark.parametrize("codec", SDP_CODECS)
+@pytest.mark.slow
 def test_without_a_dtmf_type_digits_go_as_tones_and_are_not_taken_for_speech(codec, detectors):
     pair = Pair(codec, send_key_type=None)
     pair.near.transmitter.press("1100*#")
@@ -232,6 +233,7 @@ def test_a_digit_that_comes_in_two_ways_counts_once():
 
 
 @pytest.mark.parametrize("held", [False, True])
+@pytest.mark.slow
 def test_what_is_played_to_us_on_hold_is_not_the_caller(held, detectors):
     pair = Pair().play(to_float(speech.prompt("vm-intro")))
     pair.far.connect(route(sending=not held))

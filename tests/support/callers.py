@@ -26,7 +26,7 @@ from tests.support.lines import ANSWER, GREETING, QUESTION, length_s, said, spee
 from trunkline.common.tasks import background
 from trunkline.media.audio.g711 import LAWS
 from trunkline.sim.phones.dialler import CallFailedError
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 HUM_HZ = 375  # the replay voice's
 SID = "MZ" + "0" * 32

@@ -16,7 +16,7 @@ from tests.support import requirements, servers, speech
 from tests.support.softphone import AGENT_HZ, RATE_HZ
 from trunkline import settings
 from trunkline.agent.brains.embedder import shared_embedder
-from trunkline.inference.recognizers import load_recognizer
+from trunkline.inference.recognizers.loader import load_recognizer
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.detect import vad
 from trunkline.settings import VoiceSettings

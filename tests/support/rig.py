@@ -12,11 +12,11 @@ import selectors
 import time
 
 from trunkline import Agent
+from trunkline.agent import builtin_tools
 from trunkline.agent.api import CallDetails
 from trunkline.agent.cascade.conversation import CascadeConversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
-from trunkline.agent.tools import builtin_tools
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events

@@ -9,28 +9,32 @@ import jiwer
 import numpy as np
 from scipy import signal
 
+from tests.support import requirements
 from trunkline.common import downloads
 from trunkline.media.audio import wav
 from trunkline.media.audio.pcm import to_float, to_pcm
 from trunkline.media.audio.resample import Resampler
 
-SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
-SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
+_SOUNDS = Path("/usr/share/asterisk/sounds/en_US_f_Allison")
+_SCRIPT = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
+
+
+def prompt_file(name):
+    return requirements.debian_file(_SOUNDS, "asterisk-core-sounds-en-wav") / f"{name}.wav"
 
 
 def prompt(name, rate_hz=8000):
-    return wav.read(SOUNDS / f"{name}.wav", rate_hz)
+    return wav.read(prompt_file(name), rate_hz)
 
 
 def prompts(count):
     """Evenly spaced over all of Asterisk's prompts that are 6 to 16 plain words: name to text."""
+    script = requirements.debian_file(_SCRIPT, "asterisk-core-sounds-en")
     lines = re.findall(
-        r"^([\w-]+): ([A-Za-z ,.']+)$", gzip.decompress(SCRIPT.read_bytes()).decode(), re.M
+        r"^([\w-]+): ([A-Za-z ,.']+)$", gzip.decompress(script.read_bytes()).decode(), re.M
     )
     fit = [
-        (n, text)
-        for n, text in lines
-        if 6 <= len(text.split()) <= 16 and (SOUNDS / f"{n}.wav").exists()
+        (n, text) for n, text in lines if 6 <= len(text.split()) <= 16 and prompt_file(n).exists()
     ]
     return dict(fit[len(fit) * n // count] for n in range(count))
 

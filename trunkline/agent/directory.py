@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trunkline import settings as config
-from trunkline.agent import phone_numbers
+from trunkline.agent import builtin_tools, phone_numbers
 from trunkline.agent.api import Agent
 from trunkline.agent.brains.intents import IntentBrain, check_tool
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
-from trunkline.agent.tools import builtin_tools
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio import wav
 

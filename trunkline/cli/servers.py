@@ -53,12 +53,12 @@ def serve(
                 "worker.token_env": settings.worker.token_env,
             }
             started = asyncio.Event()
-            keeping = keep_worker(config, overrides, started, switchboard.plant.pool.links)
+            keeping = keep_worker(config, overrides, started, gateway.pool.links)
             await stack.enter_async_context(background(keeping))
             stack.push_async_callback(switchboard.close)  # while the worker is still there
             await started.wait()
             for _ in range(_WORKER_JOIN_S * 20):
-                if switchboard.plant.pool.has_workers():
+                if gateway.pool.has_workers():
                     break
                 await asyncio.sleep(0.05)
             else:

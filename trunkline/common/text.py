@@ -4,8 +4,8 @@ import re
 
 
 def printable(text: str) -> str:
-    """Drops lone surrogates, which no encoder takes, and blanks control characters but newline."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", text.encode(errors="ignore").decode())
+    """Replaces surrogates, which no encoder takes, and blanks control characters but newline."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", re.sub(r"[\ud800-\udfff]", "\ufffd", text))
 
 
 def in_ms(length_s: float) -> str:

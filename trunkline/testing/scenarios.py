@@ -26,11 +26,11 @@ def simulate(
     __tracebackhide__ = True  # for pytest
     import msgspec
 
-    from trunkline.sim.scenarios import running, scenario_files
+    from trunkline.sim.scenarios import runner, scenario_files
 
-    work = [scenario_files.load(Path(scenario))], running.CallTarget.of(target, phone)
+    work = [scenario_files.load(Path(scenario))], runner.CallTarget.of(target, phone)
     with ThreadPoolExecutor(1) as thread:  # the test may be running an event loop of its own
-        result = thread.submit(asyncio.run, running.run_all(*work)).result()[0].result
+        result = thread.submit(asyncio.run, runner.run_all(*work)).result()[0].result
     if result.outcome != "passed":
         raise AssertionError(f"{result.message}\n{result.transcript}".rstrip())
     fields: dict[str, Any] = msgspec.to_builtins(result)

@@ -11,10 +11,10 @@ from tests.support.chat import chat_server, tool_call, words
 from trunkline import Agent
 from trunkline.agent.brains.llm import ON_THE_PHONE, LlmBrain, _as_messages
 from trunkline.agent.brains.llm_servers import LlmServers
+from trunkline.agent.builtin_tools import transfer
 from trunkline.agent.interfaces import BrainContext, BrainError
-from trunkline.agent.tools.builtin_tools import transfer
 from trunkline.agent.transcript import ToolUse, Turn
-from trunkline.contracts.sentences import split_sentences
+from trunkline.common.sentences import split_sentences
 from trunkline.settings import LlmSettings, TransferSettings
 from trunkline.testing import FakeCall
 
@@ -43,6 +43,7 @@ async def reply(url, history=None, tools=agent.tools, **settings):
             yield sentence
 
 
+@pytest.mark.slow
 async def test_a_real_server_is_streamed_sentence_by_sentence(tmp_path):
     model, port = "HuggingFaceTB/SmolLM2-135M-Instruct", servers.free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", model, "--device", "cpu"]
@@ -193,6 +194,7 @@ async def test_a_failure_is_tried_again_and_then_at_the_fallback_which_is_prefer
 
 
 @pytest.mark.parametrize("failure", [401, [*words("It has shipped. It"), asyncio.Event()]])
+@pytest.mark.realtime
 async def test_a_refusal_or_a_reply_that_has_begun_is_not_asked_for_again(failure):
     async with chat_server(failure, words("Again.")) as (url, requests):
         with pytest.raises(BrainError):

@@ -14,6 +14,8 @@ from trunkline.agent.tools import mcp_servers
 from trunkline.agent.transcript import ToolUse
 from trunkline.common.errors import TrunklineError
 
+pytestmark = pytest.mark.realtime
+
 SERVER = '''
 import os, sys
 from mcp.server import MCPServer

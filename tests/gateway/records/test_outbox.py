@@ -28,6 +28,7 @@ async def redis(tmp_path):
             yield client
 
 
+@pytest.mark.slow
 async def test_one_event_that_is_stuck_does_not_keep_the_later_ones_in_memory(redis):
     outbox = Outbox(redis, "crm", HOOK)
     outbox.restore([(str(n), "{}") for n in range(500)])
@@ -39,6 +40,7 @@ async def test_one_event_that_is_stuck_does_not_keep_the_later_ones_in_memory(re
     assert outbox.undelivered == [("0", "{}")]
 
 
+@pytest.mark.slow
 async def test_an_error_that_the_http_client_lets_through_is_only_a_failure(redis, monkeypatch):
     async def send(*request, **options):
         raise ssl.SSLError("certificate required")

@@ -97,4 +97,6 @@ def test_a_purge_takes_older_calls_with_their_recordings_and_nothing_else(tmp_pa
 
 def test_text_that_is_not_unicode_costs_one_character():
     odd = msgspec.structs.replace(record(0), caller="a\ud83db")
-    assert call_record.decode(call_record.encode(odd)) == msgspec.structs.replace(odd, caller="ab")
+    assert call_record.decode(call_record.encode(odd)) == msgspec.structs.replace(
+        odd, caller="a\ufffdb"
+    )

@@ -86,8 +86,9 @@ def test_bytes_that_are_not_utf_8_are_echoed_as_they_came_and_kept_from_the_reco
     (call,) = peer.calls
     assert f"From: {headers['From']}\r\n".encode("latin-1") in sent[0]
     assert b"Call-ID: call-\xe9\r\n" in sent[0]
-    assert (call.caller.user, call.caller.without_password) == ("100", "sip:100@127.0.0.2")
-    assert call.headers["X-Name"] == "Zoë" and call.headers["From"].startswith('"Jos" ')
+    assert call.caller.user == "\ufffd100"  # and not 100, who is someone else
+    assert call.caller.without_password == "sip:\ufffd100@127.0.0.2"
+    assert call.headers["X-Name"] == "Zoë" and call.headers["From"].startswith('"Jos\ufffd" ')
 
 
 def test_mangled_messages_never_raise_and_never_touch_another_call(peer):

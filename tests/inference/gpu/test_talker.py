@@ -14,6 +14,8 @@ from trunkline.inference.gpu.talker import Bands, Talker, TalkerLimits
 from trunkline.inference.voices.orpheus.loader import load_llama
 from trunkline.inference.voices.orpheus.token_layout import BANDS
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 LIMITS = TalkerLimits(streams=3, cache_bytes=10**8, context=256, prefill=64, page_size=16)
 

@@ -11,6 +11,8 @@ from trunkline.media.audio.pcm import to_float
 from trunkline.media.detect import vad
 from trunkline.media.detect.silero import Silero
 
+pytestmark = pytest.mark.slow
+
 NAMES = Hint(vocabulary=("Acme", "Zyrtec", "Blue Harbor"))
 NOISE = np.random.default_rng(0).normal(0, 0.05, 16000).astype(np.float32)
 

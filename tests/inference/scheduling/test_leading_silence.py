@@ -24,6 +24,7 @@ def test_seven_frames_of_near_silence_are_dropped_and_speech_is_untouched(seed):
 @pytest.mark.parametrize(
     "name", ["digits/4", "digits/5", "digits/6", "digits/3", "hello", "auth-thankyou"]
 )
+@pytest.mark.slow
 def test_a_soft_first_sound_is_kept(name):
     word = to_float(speech.prompt(name, 24000))
     word *= 0.06 / word[np.abs(word) > 0.02].std()

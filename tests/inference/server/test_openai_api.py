@@ -11,6 +11,8 @@ import soundfile
 
 from tests.support import servers, speech
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
@@ -57,7 +59,7 @@ def test_a_stream_takes_room_and_gives_it_back_when_its_client_leaves(client):
 
 @pytest.mark.parametrize("kind", ["json", "text"])
 def test_a_file_is_transcribed(client, kind):
-    file = speech.SOUNDS / "check-number-dial-again.wav"
+    file = speech.prompt_file("check-number-dial-again")
     answer = client.audio.transcriptions.create(model="whisper-1", file=file, response_format=kind)
     assert (
         answer.text if kind == "json" else answer.strip()

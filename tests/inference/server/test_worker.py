@@ -12,6 +12,8 @@ from trunkline.contracts import wire
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import link_to
 
+pytestmark = pytest.mark.realtime
+
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):

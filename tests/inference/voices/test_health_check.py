@@ -15,7 +15,7 @@ from tests.support import servers
 from tests.support.signals import tone
 from trunkline.inference.voices.health_check import CheckedVoice
 from trunkline.inference.voices.interfaces import Chunk, Sentence
-from trunkline.sim.phones.sip import dial
+from trunkline.sim.phones.sip_phone import dial
 
 
 class Voice:
@@ -126,7 +126,7 @@ def speech_server():
             server.shutdown()
 
 
-@pytest.mark.flaky(reruns=2)
+@pytest.mark.realtime
 async def test_a_caller_who_keeps_asking_a_stalled_server_is_told_and_let_go(tmp_path):
     with (
         speech_server() as server,
@@ -143,7 +143,7 @@ async def test_a_caller_who_keeps_asking_a_stalled_server_is_told_and_let_go(tmp
         assert gateway.finished_call()["turns"][-1]["text"].startswith("Sorry, we have a technical")
 
 
-@pytest.mark.flaky(reruns=2)
+@pytest.mark.realtime
 async def test_a_call_moves_off_a_server_that_refuses_and_misses_no_word(tmp_path):
     with speech_server() as server, Parts(tmp_path) as parts:
         parts.worker("far", **server.variables)

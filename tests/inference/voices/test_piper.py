@@ -10,6 +10,8 @@ from trunkline.inference.voices.piper_model import PiperModel
 from trunkline.settings import VoiceSettings
 from trunkline.sim.speech import CallerSpeech
 
+pytestmark = pytest.mark.slow
+
 ODD = ["Order a\0b is late.", "é." * 55, "a." * 99, "a. " * 70, "é" * 100, "9" * 44, "😀 a" * 9]
 
 

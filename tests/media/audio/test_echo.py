@@ -14,6 +14,8 @@ from trunkline.media.detectors import Detectors, DetectorState
 from trunkline.media.events import SpeechEnded
 from trunkline.media.rtp import rtp_packet
 
+pytestmark = pytest.mark.slow
+
 PEER, LAW = Address("127.0.0.2", 4000), LAWS["PCMU"]
 ROUTE = Route(*PEER, "PCMU", 0, {0: "PCMU"}, (), True, True)
 HYBRID = signal.lfilter(*signal.butter(2, [300, 3000], "band", fs=8000), [1, -0.4, 0.25] + [0] * 30)

@@ -67,5 +67,6 @@ def test_a_drop_out_does_not_make_two_presses():
         assert digits_in(held) == "5"
 
 
+@pytest.mark.slow
 def test_speech_is_never_taken_for_digits():
     assert digits_in(*(to_float(speech.prompt(name)) for name in speech.prompts(100))) == ""

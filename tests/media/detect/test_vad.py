@@ -30,6 +30,7 @@ def listen(*calls, model=None, faintest_db=-math.inf):
     return [list(filter(None, found)) for found in events]
 
 
+@pytest.mark.slow
 def test_speech_is_found_where_it_is_and_calls_in_a_batch_do_not_mix():
     speech = to_float(prompt("conf-full", 16000))
     caller = np.zeros(5 * 16000, np.float32)
@@ -45,6 +46,7 @@ def test_speech_is_found_where_it_is_and_calls_in_a_batch_do_not_mix():
     assert listen(caller) == [[started, ended]]
 
 
+@pytest.mark.slow
 def test_it_equals_the_makers_onnx_model_while_other_calls_come_and_go(tmp_path):
     pip = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", tmp_path]
     subprocess.run([*pip, vad.RELEASE], check=True)
@@ -69,6 +71,7 @@ def test_it_equals_the_makers_onnx_model_while_other_calls_come_and_go(tmp_path)
 
 
 @pytest.mark.parametrize(("level", "noise"), [(1, 0), (0.01, 0), (0.01, 0.0003), (1, 0.03)])
+@pytest.mark.slow
 def test_the_model_rests_on_a_calm_line_and_misses_no_word(level, noise):
     words = [to_float(prompt(f"digits/{n}", 16000)) for n in range(6)]
     line = np.concatenate([np.zeros(25 * 16000), *(np.pad(w, (0, 64_000 - len(w))) for w in words)])
@@ -88,6 +91,7 @@ def test_the_model_rests_on_a_calm_line_and_misses_no_word(level, noise):
 
 
 @pytest.mark.parametrize("calm_s", [0.6, 0.7, 3])
+@pytest.mark.slow
 def test_a_stretch_after_a_rest_has_its_whole_lead_and_its_time(calm_s):
     line = np.random.default_rng(0).normal(0, 0.001, 96_000).astype(np.float32)
     word = to_float(prompt("digits/7", 16000))
@@ -113,6 +117,7 @@ def line_of(*sounds):
     return line[: len(line) // 320 * 320]
 
 
+@pytest.mark.slow
 def test_a_voice_is_still_speech_after_a_minute_of_digits():
     random = np.random.default_rng(0)
     words = [to_float(spoken(str(n))) for n in random.integers(0, 10, 72)]
@@ -128,6 +133,7 @@ def test_a_voice_is_still_speech_after_a_minute_of_digits():
 
 
 @pytest.mark.parametrize("below_db", [26, 42])
+@pytest.mark.slow
 def test_talk_in_the_room_neither_starts_a_stretch_nor_keeps_one_open(below_db):
     caller = to_float(prompt("conf-full", 16000))
     room = to_float(prompt("demo-congrats", 16000))[:160_000] * 10 ** (-below_db / 20)

@@ -40,6 +40,7 @@ def test_lateness_is_that_of_the_packets_that_were_late():
     assert late_s[late_s > 1e-6] == pytest.approx([0.015, 0.015])
 
 
+@pytest.mark.realtime
 async def test_the_generator_notices_when_it_cannot_keep_its_own_clock():
     class Slow:
         scripted, fault, lost = None, "", 0
@@ -56,6 +57,7 @@ async def test_the_generator_notices_when_it_cannot_keep_its_own_clock():
     running.cancel()
 
 
+@pytest.mark.realtime
 async def test_the_generator_notices_one_long_stall():
     running = asyncio.create_task((generator := LoadGenerator()).run())
     asyncio.get_running_loop().call_later(0.5, time.sleep, 0.3)
@@ -87,6 +89,8 @@ def bench(folder, *arguments, **env):
     return json.loads((folder / "out.json").read_text())
 
 
+@pytest.mark.realtime
+@pytest.mark.alone
 def test_bench_media_measures_a_gateway_whose_calls_have_speech_both_ways(tmp_path):
     (level,) = bench(tmp_path, "media", "--calls", "10", "--seconds", "8")["levels"]
     assert (level["calls"], level["dropped"], level["unanswered"]) == (10, 0, 0)
@@ -94,6 +98,8 @@ def test_bench_media_measures_a_gateway_whose_calls_have_speech_both_ways(tmp_pa
     assert level["cpu_us"] > level["bare_us"] > 0 and level["call_kb"] > 0
 
 
+@pytest.mark.realtime
+@pytest.mark.alone
 def test_bench_calls_finds_that_a_worker_refuses_calls_beyond_its_limit(tmp_path):
     options = ["--config", servers.LOADTEST, "--calls", "5", "--seconds", "6"]
     results = bench(tmp_path, "calls", *options, TRUNKLINE_WORKER_MAX_CALLS="3")
@@ -101,6 +107,7 @@ def test_bench_calls_finds_that_a_worker_refuses_calls_beyond_its_limit(tmp_path
     assert results["levels"][0]["replies"] >= 1
 
 
+@pytest.mark.realtime
 def test_a_benchmark_will_not_start_a_gateway_that_has_real_trunks(tmp_path):
     config = servers.replay_config(tmp_path, {"carrier": {"host": "127.0.0.1:9"}})
     done = servers.run("bench", "calls", "--config", config)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import servers
 
+pytestmark = pytest.mark.realtime
+
 
 def bench(folder, *arguments, **env):
     options = ["--config", servers.LOADTEST, "--seconds", "6", "--json", folder / "out.json"]

@@ -28,7 +28,7 @@ async def test_a_transcript_becomes_steps_and_its_text_stays_text(tmp_path):
         Turn("agent", "Thanks.", 8, 9),
         Turn("agent", "Are you there?", 19, 20),
         dtmf="0123#",
-        transfers=[call_record.Transfer("billing", "sip:200@pbx", False, call_record.now())],
+        transfers=[call_record.TransferAttempt("billing", "sip:200@pbx", False, call_record.now())],
     )
     assert (greeting.phrases, said.text) == (("is on its way",), "no: order #4")
     assert (type(cut_in), cut_in.text, cut_in.interrupt_after_s) == (steps.PressStep, "0123#", 0.6)

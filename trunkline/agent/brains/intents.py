@@ -5,12 +5,12 @@ import json
 import re
 from collections.abc import AsyncGenerator, Sequence
 
+from trunkline.agent import builtin_tools
 from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.agent.interfaces import HANG_UP, BrainContext, BrainError, Fixed, Reprompt, UseTool
 from trunkline.agent.text import endpointing, normalization
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.stalling import time_asked_s
-from trunkline.agent.tools import builtin_tools
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError

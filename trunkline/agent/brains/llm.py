@@ -12,8 +12,8 @@ from trunkline.agent.brains.system_prompt import system_prompt
 from trunkline.agent.interfaces import BrainContext, BrainError, UseTool
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.common.sentences import take_sentence
 from trunkline.common.text import printable
-from trunkline.contracts.sentences import take_sentence
 
 log = logging.getLogger(__name__)
 

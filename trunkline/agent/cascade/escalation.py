@@ -4,11 +4,11 @@ import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from trunkline.agent import builtin_tools
 from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.interfaces import Fixed
 from trunkline.agent.lifecycle import Lifecycle
-from trunkline.agent.tools import builtin_tools
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse
 from trunkline.settings import AgentSettings

@@ -11,9 +11,9 @@ from trunkline.agent.cascade.turns.turn_taker import Expectation, Floor, TurnTak
 from trunkline.agent.interfaces import Line, Speech, SpeechError
 from trunkline.agent.text.questions import asked_for
 from trunkline.agent.text.values import Wanted
+from trunkline.common.sentences import split_sentences
 from trunkline.common.tasks import Spawn
 from trunkline.contracts import wire
-from trunkline.contracts.sentences import split_sentences
 from trunkline.media import events
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.settings import AgentSettings

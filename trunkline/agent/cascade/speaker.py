@@ -22,13 +22,13 @@ from trunkline.agent.interfaces import (
 )
 from trunkline.agent.text import normalization
 from trunkline.agent.transcript import Turn
-from trunkline.common.text import printable
-from trunkline.contracts.sentences import (
+from trunkline.common.sentences import (
     TYPICAL_WEIGHT_PER_S,
     speakable,
     split_sentences,
     weight,
 )
+from trunkline.common.text import printable
 from trunkline.media.audio.pcm import fade_to_silence, from_bytes, quiet_start
 from trunkline.media.events import Played
 from trunkline.settings import AgentSettings

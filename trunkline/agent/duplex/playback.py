@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.transcript import Turn
+from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.common.text import printable
-from trunkline.contracts.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media import events
 from trunkline.media.audio.pcm import from_bytes, quiet_start
 

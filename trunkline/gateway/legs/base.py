@@ -10,7 +10,7 @@ from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPo
 from trunkline.gateway.records.call_record import LineKind, Record
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.media import control
-from trunkline.media.transmitter import KEY_S
+from trunkline.media.transmitter import DTMF_DIGIT_S
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Leg:
     async def send_dtmf(self, digits: str) -> None:
         for digit in digits:
             self._send_digit(digit)
-            await asyncio.sleep(KEY_S)
+            await asyncio.sleep(DTMF_DIGIT_S)
 
     async def wait_closed(self) -> None:
         """Waits for any last signalling that the record should have."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trunkline.gateway.sip.digest import Credentials
+from trunkline.media.audio.codecs import SDP_CODECS
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Profile:
 
     trunk: str = ""
     credentials: Credentials | None = None
-    codecs: tuple[str, ...] = ("PCMU", "PCMA", "G722", "opus")
+    codecs: tuple[str, ...] = SDP_CODECS
     srtp: bool | None = None  # None: taken when it is offered, but not offered
     symmetric_rtp: bool | None = None
     dtmf: str = "auto"

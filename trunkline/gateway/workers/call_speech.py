@@ -102,8 +102,8 @@ class CallSpeech:
     ) -> wire.Transcript:
         for _ in range(MOST_MOVES):
             with contextlib.suppress(SpeechMovedError):
-                return await self._lease("transcribe").transcribe(pcm, None, language, hint)
-        return await self._lease("transcribe").transcribe(pcm, None, language, hint)
+                return await self._lease("transcribe").transcribe(pcm, language, hint)
+        return await self._lease("transcribe").transcribe(pcm, language, hint)
 
     def _lease(self, role: str) -> WorkerLease:
         if self.closed.is_set() or role not in self._roles:

@@ -141,10 +141,10 @@ def _unsure(result: Decoded, query: Query) -> bool:
 
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
-    """Merges two results. Of two sound ones, that with the clearer closest call comes first."""
+    """Merges two results. Of two sound ones, the surer comes first: at its worst, and overall."""
     if _went_wrong(first) or _went_wrong(second):
         return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
-    best, other = (second, first) if second.margin > first.margin else (first, second)
+    best, other = sorted((first, second), key=lambda each: -each.margin - each.logprob)
     texts = [best.texts[0], other.texts[0], *best.texts[1:], *other.texts[1:]]
     return replace(best, texts=list(dict.fromkeys(texts)))
 

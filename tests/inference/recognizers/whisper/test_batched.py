@@ -11,6 +11,8 @@ from trunkline.inference.recognizers.whisper import batched, model_format
 from trunkline.inference.recognizers.whisper.batched import load_whisper
 from trunkline.media.audio.pcm import to_float
 
+pytestmark = pytest.mark.slow
+
 NO_DOWNLOAD = {"recognizer.model": "openai/whisper-base"}
 
 

@@ -16,6 +16,8 @@ from trunkline.inference.recognizers.whisper.model_format import DecodeStep, rea
 from trunkline.media.audio.pcm import to_float
 from trunkline.media.audio.resample import resample
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def whisper():

@@ -10,6 +10,8 @@ from trunkline.inference.voices import remote_voice
 from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import load_llama_cpp
 
+pytestmark = pytest.mark.slow
+
 
 def event(ids, stop=False):
     return f"data: {json.dumps({'content': '', 'tokens': ids, 'stop': stop})}\n\n"

@@ -12,6 +12,8 @@ from trunkline.inference.voices.orpheus.token_layout import DEFAULT_MODEL
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.settings import VoiceSettings, WorkerSettings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(3600)
 def test_orpheus_with_its_real_weights_says_the_words():

@@ -13,6 +13,8 @@ from trunkline.inference.voices.orpheus.snac import kernels, torch_ops, weights
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder, SnacRows
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 
 

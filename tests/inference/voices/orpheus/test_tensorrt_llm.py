@@ -15,6 +15,8 @@ from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.remote_talkers.tensorrt_llm import load_tensorrt_llm
 
+pytestmark = pytest.mark.realtime
+
 DONE = "data: [DONE]\n\n"
 FIELDS = {  # a request with any field that it does not know is refused, and these are known
     *("model", "prompt", "stream", "max_tokens", "min_tokens", "seed", "stop", "stop_token_ids"),

@@ -24,6 +24,8 @@ from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
 from trunkline.settings import VoiceSettings, WorkerSettings
 
+pytestmark = pytest.mark.slow
+
 
 def event(ids, finish=None):
     choice = {"text": "\u2028", "token_ids": ids, "finish_reason": finish}

@@ -13,6 +13,8 @@ import pytest
 from tests.support import servers
 from trunkline.inference.voices.orpheus.remote_talkers.vllm_server import VllmServer
 
+pytestmark = pytest.mark.realtime
+
 STAND_IN = """
 import http.server, json, os, pathlib, subprocess, sys
 

@@ -17,6 +17,8 @@ from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.settings import VoiceSettings, WorkerSettings
 
+pytestmark = pytest.mark.slow
+
 PAGE_GB = 64 * 1024 / 1e9  # of the test's checkpoint
 
 

@@ -21,7 +21,8 @@ from trunkline.media.audio.pcm import Samples
 log = logging.getLogger(__name__)
 
 _FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width and layers
-_MARGIN_FRAMES = 80
+# With less of its own silence, the decoder repeats a lone word, or the last digit of a value.
+_MARGIN_FRAMES, _PROMPTED_MARGIN_FRAMES, _LEAST_FRAMES = 80, 240, 280
 _SILENCE = "silence.npy"
 
 
@@ -59,7 +60,8 @@ class Ct2Whisper:
     def _decode(self, query: Query) -> Decoded:
         frames = model_format.FULL_FRAMES
         if self.fitted and not query.full_window:
-            frames = min(len(query.samples) // (2 * HOP) * 2 + _MARGIN_FRAMES, frames)
+            margin = _PROMPTED_MARGIN_FRAMES if query.prompt else _MARGIN_FRAMES
+            frames = min(max(len(query.samples) // (2 * HOP) * 2 + margin, _LEAST_FRAMES), frames)
         heard = _encode(self._model, query.samples, frames)
         # Half of the silence will do for a sentence, and saves a third of the decoder's time.
         silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
