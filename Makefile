@@ -5,7 +5,7 @@ DEBIAN := redis-server sip-tester baresip-core kamailio kamailio-tls-modules dns
 
 LOCK := requirements.lock
 MISSING := .venv/missing.txt
-PYTEST := $(BIN)/pytest --missing $(MISSING)
+PYTEST := $(BIN)/pytest --missing=$(MISSING)
 # Quick tests get no way to a model, so one that needs any fails until it is marked.
 NO_MODELS := HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models XDG_CACHE_HOME=.venv/no-models PIP_NO_INDEX=1
 
