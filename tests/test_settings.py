@@ -3,8 +3,10 @@ import re
 import pytest
 
 from tests.support.servers import ROOT
-from trunkline import settings
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.agents import LlmSettings
+from trunkline.settings.loading import load_settings
+from trunkline.settings.sections import Settings
 from trunkline.settings.value_types import Section
 
 SERVED = "[voice]\nengine = 'orpheus'\ntalker = 'llama.cpp'\nurl = 'http://x'\n"
@@ -13,7 +15,7 @@ ON_TRITON = "[voice]\nengine = 'f5'\nreference = 'a'\nreference_text = 'a'\nurl 
 
 def load(folder, text, flags=None, **environ):
     (path := folder / "app.toml").write_bytes(text.encode() if isinstance(text, str) else text)
-    return settings.load(path, flags, environ)
+    return load_settings(path, flags, environ)
 
 
 def test_flags_beat_variables_and_variables_beat_the_file(tmp_path):
@@ -97,7 +99,7 @@ def test_a_bad_variable_is_named_and_a_mistyped_one_is_warned_of(tmp_path, caplo
 def test_variables_turn_off_the_models_of_any_profile(engine):
     variables = {"TRUNKLINE_VOICE_ENGINE": engine, "TRUNKLINE_RECOGNIZER_ENGINE": engine}
     for path in (ROOT / "config").glob("*.toml"):
-        got = settings.load(path, environ=variables)
+        got = load_settings(path, environ=variables)
         assert (got.voice.engine, got.voice.is_remote) == (engine, False)
 
 
@@ -125,7 +127,7 @@ def test_a_length_of_time_may_have_a_unit(tmp_path, written):
 
 def test_the_profiles_load_and_none_has_random_weights():
     profiles = {
-        path.stem: settings.load(path, environ={}) for path in (ROOT / "config").glob("*.toml")
+        path.stem: load_settings(path, environ={}) for path in (ROOT / "config").glob("*.toml")
     }
     engines = {name: profile.voice.engine for name, profile in profiles.items()}
     assert engines.items() >= {"cpu": "piper", "gpu": "orpheus", "loadtest": "replay"}.items()
@@ -134,11 +136,11 @@ def test_the_profiles_load_and_none_has_random_weights():
 
 def test_every_key_is_in_the_manual():
     manual = (ROOT / "docs" / "reference" / "configuration.md").read_text()
-    sections = [*Section.__subclasses__(), settings.LlmSettings]
+    sections = [*Section.__subclasses__(), LlmSettings]
     keys = {
         field.alias or key
         for section in sections
-        if section is not settings.Settings
+        if section is not Settings
         for key, field in section.model_fields.items()
     }
     assert {key for key in keys if f"`{key}`" not in manual} == set()

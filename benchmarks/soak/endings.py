@@ -122,7 +122,7 @@ class Rig:
     async def ended(self, call_id: str) -> None:
         await when(lambda: call_id in self.servers.ended, "the webhook to be told of an end")
 
-    def door(self, name: str) -> Address:
+    def stream_address(self, name: str) -> Address:
         """The first gateway's."""
         with Path(self.servers.log.name).open() as log:
             return Address(HOST, int(re.findall(rf"{name} is on \S+:(\d+)", log.read(4000))[0]))
@@ -196,7 +196,7 @@ async def mistype_the_password(rig: Rig) -> None:
 
 async def stream(rig: Rig, last: int) -> None:
     ticket = await rig.gateway.api.post("/v1/audiosocket/tickets", data={"to": "talks"})
-    reader, writer = await asyncio.open_connection(*rig.door("AudioSocket"))
+    reader, writer = await asyncio.open_connection(*rig.stream_address("AudioSocket"))
     with contextlib.closing(writer):
         writer.write(HEADER.pack(ID, 16) + uuid.UUID(ticket.text).bytes)
         await in_time(reader.readexactly(4000), 30)
@@ -205,11 +205,11 @@ async def stream(rig: Rig, last: int) -> None:
             await in_time(reader.read(), 30)
 
 
-async def knock(rig: Rig, door: str) -> None:
+async def send_garbage(rig: Rig, line: str) -> None:
     with socket.socket() as sock:
         sock.setblocking(False)
         loop = asyncio.get_running_loop()
-        await loop.sock_connect(sock, rig.door(door))
+        await loop.sock_connect(sock, rig.stream_address(line))
         await loop.sock_sendall(sock, b"GET / HTTP/1.1\r\nHost: soak.invalid\r\n\r\n")
         with contextlib.suppress(ConnectionError):
             await in_time(loop.sock_recv(sock, 4096), 30)
@@ -279,6 +279,6 @@ ENDINGS = [  # the slowest first, so that none is left running alone
     Ending("wrong_password", 1, mistype_the_password),
     Ending("no_trunk", 1, partial(be_refused, host=_TLS_ONLY, status=403)),
     Ending("bad_offer", 1, offer_nonsense),
-    Ending("bad_stream", 1, partial(knock, door="AudioSocket")),
-    Ending("wrong_signature", 1, partial(knock, door="Twilio")),
+    Ending("bad_stream", 1, partial(send_garbage, line="AudioSocket")),
+    Ending("wrong_signature", 1, partial(send_garbage, line="Twilio")),
 ]

@@ -14,7 +14,7 @@ from trunkline.common.tasks import background, in_time
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.media.rtp import ports, rtp_packet
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 from trunkline.sim.bench.load_generator import LoadGenerator, RtpCaller
 from trunkline.sim.bench.scripted_caller import Script
 from trunkline.sim.phones.dialler import Dialler, Handset, parse_target

@@ -41,7 +41,17 @@ QUESTIONS = [
     "What time do you close?",
     "It arrived broken, can I exchange it?",
 ]
-NODS = ["Mm-hmm.", "Uh huh.", "Okay.", "Right.", "Yeah.", "I see.", "Hmm.", "Sure.", "Got it."]
+BACKCHANNELS = [
+    "Mm-hmm.",
+    "Uh huh.",
+    "Okay.",
+    "Right.",
+    "Yeah.",
+    "I see.",
+    "Hmm.",
+    "Sure.",
+    "Got it.",
+]
 INTERRUPTIONS = ["Wait, stop.", "Sorry, when are you open?", "No, that is not it.", "Hold on."]
 RETURNS, ORDER = QUESTIONS[6], QUESTIONS[1]
 WHOLE_REPLY = "we will refund you."
@@ -97,8 +107,8 @@ class Bench:
     async def unasked(self) -> str:
         return await self._numbers(asked=False)
 
-    async def nods(self) -> str:
-        said = [self.lines[text] for text in NODS] + [
+    async def backchannels(self) -> str:
+        said = [self.lines[text] for text in BACKCHANNELS] + [
             s.pcm for s in self.samples if s.text == "yes"
         ]
 
@@ -243,7 +253,7 @@ async def main() -> None:
         "words",
         "numbers",
         "unasked",
-        "nods",
+        "backchannels",
         "echo",
         "room",
         "noises",
@@ -262,7 +272,7 @@ async def main() -> None:
     if not options.speech and {"words", "numbers", "unasked"} & set(options.kinds):
         parser.error("words, numbers and unasked need --speech")
     async with own_speech() as speech:
-        lines = {text: await speech.say(text) for text in QUESTIONS + NODS + INTERRUPTIONS}
+        lines = {text: await speech.say(text) for text in QUESTIONS + BACKCHANNELS + INTERRUPTIONS}
     bench = Bench(options, lines)
     for kind in options.kinds:
         print(f"{kind}: {await getattr(bench, kind)()}", flush=True)

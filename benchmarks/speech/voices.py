@@ -22,7 +22,7 @@ from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Samples, to_pcm
 from trunkline.media.audio.resample import resample
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 
 SENTENCES = [
     "What is your order number?",

@@ -1,10 +1,11 @@
 import pytest
 
-from trunkline import settings
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.interfaces import HANG_UP
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.loading import load_settings
+from trunkline.settings.sections import Settings
 from trunkline.testing import FakeCall
 
 
@@ -12,7 +13,7 @@ def directory(folder, text, **files):
     for name, source in files.items():
         (folder / f"{name}.py").write_text(source)
     (folder / "app.toml").write_text(text)
-    return AgentDirectory(settings.load(folder / "app.toml", environ={}))
+    return AgentDirectory(load_settings(folder / "app.toml", environ={}))
 
 
 def test_a_call_finds_its_agent_by_number_or_name_or_falls_to_the_default(tmp_path):
@@ -55,7 +56,7 @@ def test_an_agent_that_cannot_work_is_an_error_at_start(tmp_path, text, message)
 
 async def demo_replies(*lines):
     persona, call, history = (
-        AgentDirectory(settings.Settings()).find("anyone"),
+        AgentDirectory(Settings()).find("anyone"),
         FakeCall(),
         [],
     )
@@ -133,7 +134,7 @@ async def test_a_result_that_an_interruption_kept_from_the_caller_is_said_first(
     use = ToolUse("order_status", "{}", "I found it. It has shipped.", True)
     cut = Turn("agent", heard, interrupted=True, tools=[use])
     history = [Turn("caller", "Where is order 1234?"), cut, Turn("caller", "When are you open?")]
-    brain = AgentDirectory(settings.Settings()).find("anyone").brain
+    brain = AgentDirectory(Settings()).find("anyone").brain
     assert (await anext(brain.reply(history, None, None))).startswith(first)
 
 

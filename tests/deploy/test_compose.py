@@ -8,6 +8,7 @@ import http.client
 import json
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.deploy.containers import DOCKER, SECRETS, Container, Dockerfile, compose, output, tool
-from tests.support import namespace, servers, speech
+from tests.support import namespace, requirements, servers, speech
 from tests.support.namespace import LAN
 
 WEBHOOK = '\n[webhooks.closed]\nurl = "http://127.0.0.1:9/"\nsecret_env = "WEBHOOK_SECRET"\n'
@@ -28,6 +29,7 @@ MORE_ENV = {
         "TRUNKLINE_WORKER_MAX_CALLS": "10",
     },
 }
+PYTHON, CAN_BUILD = "/usr/bin/python3", "import ensurepip, tomllib"
 GATEWAYS = {"gateway-1": 8080, "gateway-2": 8090}
 
 
@@ -93,12 +95,17 @@ def folder():
 
 @pytest.fixture(scope="module")
 def installed(folder):
+    if subprocess.run([requirements.debian_file(PYTHON, "python3"), "-c", CAN_BUILD]).returncode:
+        requirements.missing("Debian's python3-venv, for Python 3.11 or later")
+    tool("docker-compose")  # before the slow build, since most tests need it too
     gateway = Container(folder / "image", Dockerfile("gateway")).build()
     return {"gateway": gateway, "worker": gateway}  # the replay engines need nothing more
 
 
 @pytest.fixture(scope="module")
 def fleet(folder, installed):
+    for name in ("redis-server", "kamailio"):
+        requirements.program(name)
     with namespace.namespace() as network, contextlib.ExitStack() as stack:
         network.add_lan()
         fleet = Fleet(folder, network, stack, installed)

@@ -11,7 +11,7 @@ import yaml
 
 from tests.deploy.containers import DOCKER, SECRETS, Dockerfile, compose, output, tool
 from tests.support import requirements, servers
-from trunkline import settings
+from trunkline.settings.loading import load_settings, variable_for
 
 IMAGES = ["gateway", "worker", "kamailio"]
 ADDRESS = "127.0.0.2"
@@ -37,9 +37,9 @@ def loaded(image, env):
     dockerfile = Dockerfile(image)
     source = {to: source for source, to in dockerfile.copies()}[dockerfile.command[-1]]
     env = dockerfile.env | env
-    result = settings.load(servers.ROOT / source, environ=env)
+    result = load_settings(servers.ROOT / source, environ=env)
     known = {
-        settings.variable_for(f"{table}.{key}")
+        variable_for(f"{table}.{key}")
         for table, keys in result
         for key in getattr(type(keys), "model_fields", ())
     }

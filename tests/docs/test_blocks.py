@@ -7,13 +7,14 @@ import runpy
 import pytest
 
 from tests.docs import pages
-from trunkline import Agent, settings
+from trunkline import Agent
+from trunkline.settings.loading import load_settings
 from trunkline.sim.scenarios import scenario_files
 
 
 def load(text, folder):
     (file := folder / "block.toml").write_text(text, encoding="utf-8")
-    return settings.load(file, environ={})
+    return load_settings(file, environ={})
 
 
 def faults(config):

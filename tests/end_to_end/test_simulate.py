@@ -18,7 +18,7 @@ from trunkline.inference.recognizers.loader import MULTILINGUAL_MODEL
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.detect import vad
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 from trunkline.sim.speech import VOICES
 
 pytestmark = pytest.mark.alone

@@ -21,7 +21,8 @@ from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers.llama_cpp import LlamaCpp, load_llama_cpp
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 PROGRAM = servers.ROOT / ".venv-llama" / "bin" / "llama-server"
 WORKER = WorkerSettings(max_calls=6)

@@ -20,7 +20,7 @@ from trunkline.contracts import wire
 from trunkline.inference.duplex import nemotron
 from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.media.audio.pcm import to_pcm
-from trunkline.settings import DuplexSettings
+from trunkline.settings.engines import DuplexSettings
 from trunkline.sim.phones.sip_phone import dial
 
 MODEL = "model_executor.models.nemotron_voicechat"

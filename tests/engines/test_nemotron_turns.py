@@ -14,7 +14,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
-from trunkline.settings import DuplexSettings
+from trunkline.settings.engines import DuplexSettings
 from trunkline.sim.phones.sip_phone import dial
 
 REPLY = "We open at nine. Anything else?"

@@ -18,7 +18,8 @@ from trunkline.inference.voices import remote_voice
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.remote_talkers import vllm
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 PYTHON = servers.ROOT / ".venv-vllm" / "bin" / "python"
 WORKER = WorkerSettings(max_calls=12)

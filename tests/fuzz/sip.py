@@ -29,7 +29,7 @@ from trunkline.gateway.sip.syntax.messages import RAW
 from trunkline.gateway.sip.user_agent import UserAgent
 from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.settings import TrunkSettings
+from trunkline.settings.telephony import TrunkSettings
 
 PEER, GUARDED, STRANGER = (Address(f"127.0.0.{n}", 5070) for n in (2, 3, 4))
 ACCOUNT = digest.Credentials("shop", "open sesame")

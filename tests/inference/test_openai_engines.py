@@ -15,7 +15,8 @@ from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.openai import OpenAiRecognizer
 from trunkline.inference.remote import request_loop
 from trunkline.inference.voices.openai import WavStream, load_openai_voice
-from trunkline.settings import RecognizerSettings, VoiceSettings, WorkerSettings
+from trunkline.settings.engines import RecognizerSettings, VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip_phone import dial
 

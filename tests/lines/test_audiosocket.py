@@ -14,7 +14,7 @@ from trunkline.common.network import Address
 from trunkline.gateway.legs import audiosocket_acceptor
 from trunkline.gateway.legs.acceptor import RefusedError
 from trunkline.gateway.legs.base import Parties
-from trunkline.settings import AudioSocketSettings
+from trunkline.settings.lines import AudioSocketSettings
 
 
 async def test_a_wideband_call_is_understood_and_answered_at_its_own_rate(gateway):
@@ -74,14 +74,14 @@ async def test_off_loopback_a_ticket_is_needed_and_is_good_once_and_briefly():
             ours.setblocking(False)
             theirs.sendall(b"\x01\x00\x10" + ticket.bytes)
             try:
-                return (await door.admit(ours)).parties
+                return (await acceptor.admit(ours)).parties
             except RefusedError:
                 assert theirs.recv(9, socket.MSG_DONTWAIT) == bytes(3)
 
     with mock.patch.object(audiosocket_acceptor, "listen") as listen:
         listen().getsockname.return_value = Address("192.0.2.1", 9092)
-        door = audiosocket_acceptor.AudioSocketAcceptor(AudioSocketSettings())
-    ticket, stale = door.expect(parties := Parties("1", "2")), door.expect(parties)
+        acceptor = audiosocket_acceptor.AudioSocketAcceptor(AudioSocketSettings())
+    ticket, stale = acceptor.expect(parties := Parties("1", "2")), acceptor.expect(parties)
     assert [await admitted(t) for t in (uuid.uuid4(), ticket, ticket)] == [None, parties, None]
-    door._tickets.expire(time.monotonic() + 61)
+    acceptor._tickets.expire(time.monotonic() + 61)
     assert not await admitted(stale)

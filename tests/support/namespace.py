@@ -14,17 +14,17 @@ from urllib.parse import urlsplit
 
 from tests.support import requirements, servers, speech
 from tests.support.softphone import AGENT_HZ, RATE_HZ
-from trunkline import settings
 from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.inference.recognizers.loader import load_recognizer
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.detect import vad
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import load_settings
 
 LAN = "10.9.0.1"
 QUESTION = "What are your opening hours?"  # what the replay recogniser makes of any speech
 # A socket stays in the namespace where it was made, whichever process then uses it.
-_KEEPER = """
+_HOLDER = """
 import socket, subprocess
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 link = socket.socket(fileno=0)
@@ -38,7 +38,7 @@ class Namespace:
     def __init__(self, pid, link):
         self._link = link
         self.enter = ["nsenter", f"--target={pid}", "--user", "--net", "--preserve-credentials"]
-        self._socket().close()  # so the keeper is inside by now
+        self._socket().close()  # so the holder is inside by now
 
     def add_lan(self):
         """Browsers gather no candidates on loopback. Both ends of this cable stay inside."""
@@ -77,9 +77,9 @@ def namespace():
     script = 'PATH="$PATH:/usr/sbin:/sbin" exec "$@"'
     command = ["unshare", "--map-root-user", "--net", "sh", "-c", script, "sh", sys.executable]
     with theirs:
-        keeper = subprocess.Popen([*command, "-c", _KEEPER], stdin=theirs)
-    with keeper, ours:
-        yield Namespace(keeper.pid, ours)
+        holder = subprocess.Popen([*command, "-c", _HOLDER], stdin=theirs)
+    with holder, ours:
+        yield Namespace(holder.pid, ours)
 
 
 class Gateway:
@@ -166,7 +166,7 @@ def demo(folder, network):
     vad.fetch_model()  # nothing can be downloaded inside
     shared_embedder()
     PiperVoice(VoiceSettings())
-    load_recognizer(settings.load(None))
+    load_recognizer(load_settings(None))
     env = {"TRUNKLINE_WORKER_MAX_CALLS": "2"}  # or it refuses to start on a busy machine
     with servers.gateway(folder, program=[*network.enter, *servers.TRUNKLINE], env=env) as served:
         yield Gateway(network, served)

@@ -21,7 +21,7 @@ from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
 from trunkline.media.audio.playout_buffer import PlayoutBuffer
-from trunkline.settings import AgentSettings
+from trunkline.settings.agents import AgentSettings
 
 RECOGNITION_S, VOICE_S, NOTICE_S = 0.2, 0.1, 0.14
 

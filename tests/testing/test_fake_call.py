@@ -30,6 +30,8 @@ async def pin(call: Call):
         (account, [], ""),
         (code, ["B as in Bravo, fifteen."], "B15"),
         (code, ["B 50.|B 15.", "Yes."], "B15"),
+        (code, ["B 50.|B 15.", "Did you say B 15?", "B 15 was my old one."], ""),
+        (code, ["B 50.|B 15.", "B 15.", "Yes."], "B15"),
         (code, ["B 50."], ""),
         (pin, ["7 3 9 5."], "7395"),
     ],

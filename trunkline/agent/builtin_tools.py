@@ -7,7 +7,8 @@ from pydantic import Field
 
 from trunkline.agent.api import Call
 from trunkline.agent.tools.functions import FunctionTool, Tool
-from trunkline.settings import AgentSettings, TransferSettings
+from trunkline.settings.agents import AgentSettings
+from trunkline.settings.telephony import TransferSettings
 
 TRANSFER, HAND_OVER = "transfer", "hand_over"
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from trunkline.agent.interfaces import Line
 from trunkline.agent.persona import Persona
 from trunkline.agent.transcript import Turn
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 FAR_END_BUFFER_S = 0.3  # a phone drops what is still in its jitter buffer when the call ends
 _FIRST_STORED_CLIP = 2**30  # beyond any of a conversation's own

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trunkline import settings as config
 from trunkline.agent import builtin_tools, phone_numbers
 from trunkline.agent.api import Agent
 from trunkline.agent.brains.intents import IntentBrain, check_tool
@@ -16,6 +15,9 @@ from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio import wav
+from trunkline.settings.agents import AgentSettings
+from trunkline.settings.loading import load_settings
+from trunkline.settings.sections import Settings
 
 if TYPE_CHECKING:
     from trunkline.agent.brains.llm_servers import LlmServers
@@ -27,13 +29,13 @@ _MOST_MUSIC_S = 300
 class AgentDirectory:
     """All of a gateway's agents, by name and by number."""
 
-    def __init__(self, settings: config.Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.demo = not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
         self._llm = settings.llm
         self._llm_servers: LlmServers | None = None
-        agents = settings.agents or config.load(_DEMO, environ={}).agents
+        agents = settings.agents or load_settings(_DEMO, environ={}).agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
             self.personas[name] = persona = self._build(name, described)
@@ -80,7 +82,7 @@ class AgentDirectory:
                 _check_intents(persona)
             yield
 
-    def _build(self, name: str, described: config.AgentSettings) -> Persona:
+    def _build(self, name: str, described: AgentSettings) -> Persona:
         agent = _import_agent(name, described.python) if described.python else Agent()
         greeting = agent.greeting if described.greeting is None else described.greeting
         instructions = (

@@ -116,8 +116,8 @@ class Inquiry:
             verdict, given = _YES_OR_NO.values(answer[:1]), _restated(wanted, value, answer)
             if given and given != value:  # "no, it is 4 5 2 2"
                 return False, answer
-            if verdict or given:
-                return verdict != ["no"], ()
+            if verdict:  # the same value is no yes: "Did you say 4521?"
+                return verdict == ["yes"], ()
         return False, ()
 
 

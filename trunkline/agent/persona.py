@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from trunkline.agent.api import TransferError
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.tools.functions import Tool
-from trunkline.settings import AgentSettings, TransferSettings
+from trunkline.settings.agents import AgentSettings
+from trunkline.settings.telephony import TransferSettings
 
 
 @dataclass(frozen=True, eq=False)

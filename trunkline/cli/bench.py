@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trunkline import settings
 from trunkline.cli.options import Config, JsonFile, RandomWeights, Target, Worker
 from trunkline.cli.output import Sheet
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.loading import load_settings, token
 
 if TYPE_CHECKING:
     from trunkline.gateway.workers.worker_link import WorkerLink
@@ -52,7 +52,7 @@ def voice(
     counts = streams or [1]
     overrides = {"recognizer.engine": "none", "worker.max_calls": max(counts)}
     target = _Target(worker, config, random_weights, overrides)
-    duplex = settings.load(config).duplex
+    duplex = load_settings(config).duplex
     method = duplex_calls.METHOD if duplex else voice_streams.method(silent_frames)
     asyncio.run(_run(target, method, level, counts, json_file))
 
@@ -144,8 +144,8 @@ async def _run(
         raise typer.BadParameter("A running --worker has its own config and weights.")
     if target.url and not target.url.endswith(PATH):
         raise typer.BadParameter(f"--worker takes the URL that it printed: ws://HOST:PORT{PATH}.")
-    variable = settings.load(target.config).worker.token_env
-    token = settings.token("worker.token_env", variable) if target.url else None
+    variable = load_settings(target.config).worker.token_env
+    secret = token("worker.token_env", variable) if target.url else None
     sheet = Sheet(json_file)
     async with contextlib.AsyncExitStack() as stack:
         url, started_s = target.url, time.monotonic()
@@ -153,7 +153,7 @@ async def _run(
             overrides = {**target.overrides, "worker.random_weights": target.random_weights or None}
             url = (await stack.enter_async_context(local_worker(target.config, overrides))).url
             method = {"start-up": f"{time.monotonic() - started_s:.0f} s", **method}
-        link = await stack.enter_async_context(link_to(url, token))
+        link = await stack.enter_async_context(link_to(url, secret))
         sheet.describe(link.welcome.about | method)
         gc.freeze()
         for count in counts or [link.welcome.capacity]:

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from trunkline import settings as config_file
 from trunkline.cli.options import Config, Sip, Worker
 from trunkline.common.errors import TrunklineError
-from trunkline.settings import Settings
+from trunkline.settings.loading import load_settings, token, variable_for
+from trunkline.settings.sections import Settings
 
 Findings = AsyncIterator[tuple[str, tuple[str, str, str]]]
 """The results of checks. Each has a heading, and then a verdict, its subject and the text."""
@@ -33,7 +33,7 @@ def doctor(
     worker: Worker = None,
 ) -> None:
     """Check the trunks or the speech engines, and say what is wrong and how to mend it."""
-    settings = config_file.load(config, {"sip.listen": sip})
+    settings = load_settings(config, {"sip.listen": sip})
     if (engines or worker) and (trunk or call):
         raise typer.BadParameter("Check either trunks or engines.")
     if engines or worker or not (settings.trunks or trunk or call):
@@ -76,14 +76,14 @@ async def _engines(settings: Settings, config: Path | None, url: str | None) -> 
     from trunkline.sim.engine_doctor import examine
     from trunkline.sim.speech import own_speech
 
-    token = config_file.token("worker.token_env", settings.worker.token_env) if url else None
+    secret = token("worker.token_env", settings.worker.token_env) if url else None
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         # With a limit of its own, a worker that is too slow still starts, and can be examined.
         url = url or (await enter(local_worker(config, {"worker.max_calls": 1}))).url
         _forget_engines(settings)
         reference = await enter(own_speech())
-        async for finding in examine(await enter(link_to(url, token)), reference):
+        async for finding in examine(await enter(link_to(url, secret)), reference):
             yield finding
 
 
@@ -94,6 +94,6 @@ def _forget_engines(settings: Settings) -> None:
         "recognizer": settings.recognizer.engine != "whisper",
         "duplex": True,
     }
-    starts = tuple(config_file.variable_for(f"{table}.") for table, odd in others.items() if odd)
+    starts = tuple(variable_for(f"{table}.") for table, odd in others.items() if odd)
     for variable in [name for name in os.environ if name.startswith(starts)]:
         del os.environ[variable]

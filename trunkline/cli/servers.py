@@ -13,14 +13,14 @@ from urllib.parse import quote
 
 import typer
 
-from trunkline import settings as config_file
 from trunkline.cli.options import Config, Data, Http, RandomWeights, Redis, Sip
 from trunkline.cli.stopping import Stopping
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address
 from trunkline.common.tasks import background
-from trunkline.settings import Settings
+from trunkline.settings.loading import load_settings
+from trunkline.settings.sections import Settings
 
 if TYPE_CHECKING:
     from trunkline.gateway.server import Gateway
@@ -125,7 +125,7 @@ def _gateway_settings(
 
 
 def _settings(config: Path | None, flags: Mapping[str, object]) -> Settings:
-    settings = config_file.load(config, flags)
+    settings = load_settings(config, flags)
     logs.set_up(settings.log.format)
     return settings
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-VERSION = 1
+VERSION = 2
 PATH = "/v1/gateway"
 MAX_FRAME_BYTES = 64 * 2**20
 HEARTBEAT_S = 0.25

@@ -43,7 +43,8 @@ from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.monitor import monitoring
 from trunkline.gateway.workers.call_speech import CallSpeech
 from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
-from trunkline.settings import Settings, token
+from trunkline.settings.loading import token
+from trunkline.settings.sections import Settings
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
 from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
-from trunkline.settings import variable_for
+from trunkline.settings.loading import variable_for
 
 log = logging.getLogger(__name__)
 

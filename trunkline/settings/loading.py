@@ -22,7 +22,7 @@ from trunkline.settings.sections import Settings
 log = logging.getLogger(__name__)
 
 
-def load(
+def load_settings(
     path: Path | None = None,
     flags: Mapping[str, object] | None = None,
     environ: Mapping[str, str] = os.environ,

@@ -2,7 +2,7 @@ import pytest
 
 from trunkline.agent.brains.intents import IntentBrain
 from trunkline.agent.transcript import Turn
-from trunkline.settings import AgentSettings
+from trunkline.settings.agents import AgentSettings
 
 MENU = {
     "sales": {"examples": ["1"], "reply": "Sales."},

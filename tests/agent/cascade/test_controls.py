@@ -7,7 +7,7 @@ import pytest
 from tests.support.rig import Rig, calling, instantly, persona, script
 from trunkline import Agent, TransferError
 from trunkline.common.tasks import background
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 PLACES = {"transfers": {"billing": "200"}}
 

@@ -8,11 +8,11 @@ import sys
 import pytest
 
 from tests.support import servers
-from trunkline import settings
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.tools import mcp_servers
 from trunkline.agent.transcript import ToolUse
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.loading import load_settings
 
 pytestmark = pytest.mark.realtime
 
@@ -43,7 +43,7 @@ COMMAND = f"command = {json.dumps([sys.executable, 'shop.py'])}\n"
 def directory(folder, keys):
     (folder / "shop.py").write_text(SERVER)
     (folder / "app.toml").write_text(f"[agents.a.mcp.shop]\n{keys}")
-    return AgentDirectory(settings.load(folder / "app.toml", environ={}))
+    return AgentDirectory(load_settings(folder / "app.toml", environ={}))
 
 
 async def use(found, name, arguments="{}"):

@@ -24,7 +24,8 @@ from trunkline.inference.voices.f5.loader import load_flow
 from trunkline.inference.voices.f5.local import F5Calibration, F5Voice
 from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.inference.voices.loader import load_voice
-from trunkline.settings import Settings, VoiceSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import Settings
 
 SAID = "This is how I sound"
 FIRST, REST = "Thank you for waiting,", "I have found your order."

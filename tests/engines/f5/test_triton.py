@@ -30,7 +30,7 @@ from tests.support.signals import snr_db, tone
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.loader import load_voice
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 PACKAGE = Path(distribution("f5-tts").locate_file("f5_tts"))
 TRITON = Path(distribution("nvidia-pytriton").locate_file("pytriton/tritonserver"))

@@ -16,7 +16,7 @@ from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.webhooks import Webhook
-from trunkline.settings import WebhookSettings
+from trunkline.settings.sections import WebhookSettings
 
 HOOK = WebhookSettings(url="http://127.0.0.1:1/", secret_env="HOOK")
 

@@ -19,7 +19,7 @@ from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.gateway.trunks.trunk import Trunk
 from trunkline.media.audio.codecs import FORMATS
 from trunkline.media.control import SrtpKeys
-from trunkline.settings import TrunkSettings
+from trunkline.settings.telephony import TrunkSettings
 
 MARKS = st.sampled_from([*'<>"\\;:@?%,=[]/ \t\r\n\0\x85\u2028', "\r\n", "99999", "%0d%0a"])
 PIECES = MARKS | st.text(max_size=3)

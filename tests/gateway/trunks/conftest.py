@@ -1,7 +1,7 @@
 import pytest
 
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.settings import TrunkSettings
+from trunkline.settings.telephony import TrunkSettings
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
-from trunkline import settings
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.trunks.dial_plan import BadAddressError, DialPlan, ForbiddenError, plan_for
+from trunkline.settings.loading import load_settings
 
 PUBLIC = Address("0.0.0.0", 5060)
 
@@ -119,7 +119,7 @@ def test_a_refer_is_held_to_the_limits_of_the_callers_trunk(plan, peer):
 def test_a_mistake_in_the_config_is_named_at_the_start(tmp_path, text, message):
     (path := tmp_path / "app.toml").write_text(text)
     with pytest.raises(TrunklineError, match=message):
-        plan_for(settings.load(path, environ={}), PUBLIC)
+        plan_for(load_settings(path, environ={}), PUBLIC)
 
 
 @pytest.mark.parametrize(

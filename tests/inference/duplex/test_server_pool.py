@@ -10,7 +10,7 @@ from trunkline.contracts import wire
 from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
 from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.server_pool import ServerPool
-from trunkline.settings import DuplexSettings
+from trunkline.settings.engines import DuplexSettings
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ from trunkline.inference.gpu import kernels, sampling, sampling_kernel, torch_op
 from trunkline.inference.gpu.sampling import SamplingParams
 from trunkline.inference.gpu.transformer import Rows
 
-pytestmark = pytest.mark.slow
-
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

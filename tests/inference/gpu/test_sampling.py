@@ -1,13 +1,10 @@
 import numpy as np
-import pytest
 import torch
 from transformers import TemperatureLogitsWarper, TopPLogitsWarper
 from transformers.generation import RepetitionPenaltyLogitsProcessor
 
 from trunkline.inference.gpu import sampling
 from trunkline.inference.gpu.sampling import SamplingParams
-
-pytestmark = pytest.mark.slow
 
 
 def sample(logits, seen_codes, may_stop, params, count=20000):

@@ -8,7 +8,6 @@ from unittest.mock import Mock
 import pytest
 
 from tests.support import servers
-from trunkline import settings
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.gpu import devices
@@ -21,6 +20,7 @@ from trunkline.inference.server import worker
 from trunkline.inference.server.services import WorkerServices
 from trunkline.inference.voices.orpheus.calibration import OrpheusCalibration
 from trunkline.inference.voices.replay import ReplayVoice
+from trunkline.settings.loading import load_settings
 
 QUICK = OrpheusCalibration(
     {size: 0.02 + size / 8000 for size in (1, 64, 128, 192, 256, 384, 512)}, ""
@@ -103,7 +103,7 @@ def test_a_recogniser_waits_for_its_turn_only_on_the_voices_card(monkeypatch, de
     monkeypatch.setattr(worker, "gc", Mock())  # these two would change the whole test process
     monkeypatch.setattr(worker, "sys", Mock())
     monkeypatch.setattr(VoiceLoop, "wait_for_turn", lambda loop: events.append("turn"))
-    profile = settings.load(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
+    profile = load_settings(servers.ROOT / "config" / "gpu.toml", {"recognizer.device": device})
     recognizer_loop = worker.Worker(profile)._services.recognizer_loop
 
     def answer(frame):

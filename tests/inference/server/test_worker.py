@@ -64,7 +64,7 @@ async def test_a_bad_request_fails_alone(url):
 
 @pytest.mark.parametrize(
     ("frames", "reason"),
-    [([[wire.Hello(99)]], "wire version 1"), ([[wire.Hello(1)], {"not": "a list"}], "bad frame")],
+    [([[wire.Hello(1)]], "wire version 2"), ([[wire.Hello(2)], {"not": "a list"}], "bad frame")],
 )
 async def test_a_peer_that_breaks_the_protocol_is_told_why(url, frames, reason):
     async with connect(url, proxy=None) as socket:

@@ -22,7 +22,7 @@ from trunkline.inference.voices.f5.reference import Reference, read_reference
 from trunkline.inference.voices.f5.request_queue import RequestQueue
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.loader import load_voice
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 FIFTEEN_A_SECOND = Reference(np.zeros(10 * 24_000, np.float32), "x" * 150)
 

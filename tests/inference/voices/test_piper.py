@@ -7,7 +7,7 @@ from trunkline.gateway.workers.worker_link import link_to
 from trunkline.inference.voices.interfaces import Due, Sentence
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.inference.voices.piper_model import PiperModel
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 from trunkline.sim.speech import CallerSpeech
 
 pytestmark = pytest.mark.slow

@@ -8,9 +8,9 @@ import pytest
 
 from tests.support import servers
 from tests.support.signals import tone
-from trunkline import settings
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.audio.pcm import to_pcm
+from trunkline.settings.loading import load_settings
 from trunkline.sim.bench.harness import LOAD_TEST
 from trunkline.sim.bench.load_generator import LoadGenerator
 from trunkline.sim.bench.scripted_caller import Script, ScriptedCaller
@@ -79,8 +79,8 @@ async def test_a_turn_that_is_open_when_the_level_ends_is_waited_for():
 
 def test_bench_medias_own_profile_is_the_load_test_one(tmp_path):
     (path := tmp_path / "own.toml").write_text(LOAD_TEST)
-    shipped = settings.load(servers.ROOT / servers.LOADTEST, environ={})
-    assert settings.load(path, environ={}) == shipped
+    shipped = load_settings(servers.ROOT / servers.LOADTEST, environ={})
+    assert load_settings(path, environ={}) == shipped
 
 
 def bench(folder, *arguments, **env):

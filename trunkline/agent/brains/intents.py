@@ -14,7 +14,7 @@ from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
-from trunkline.settings import AgentSettings, IntentSettings
+from trunkline.settings.agents import AgentSettings, IntentSettings
 
 _LEAST_SIMILARITY = 0.5
 

@@ -8,7 +8,8 @@ import openai
 
 from trunkline.agent.interfaces import BrainError
 from trunkline.common.tasks import in_time
-from trunkline.settings import EndpointSettings, LlmSettings, secret
+from trunkline.settings.agents import EndpointSettings, LlmSettings
+from trunkline.settings.loading import secret
 
 Message = dict[str, Any]
 _AVOID_S = 30

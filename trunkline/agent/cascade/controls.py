@@ -18,7 +18,7 @@ from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import Turn
 from trunkline.common.tasks import in_time
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 CATCH_UP_S = 60
 """The longest that a transfer, DTMF or a hang-up waits for the agent to finish speaking."""

@@ -28,7 +28,7 @@ from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.tasks import background
 from trunkline.media import events
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 log = logging.getLogger(__name__)
 

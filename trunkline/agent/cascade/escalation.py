@@ -11,7 +11,7 @@ from trunkline.agent.interfaces import Fixed
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse
-from trunkline.settings import AgentSettings
+from trunkline.settings.agents import AgentSettings
 
 RunTool = Callable[[Tool, ToolUse], Awaitable[None]]
 """Runs a tool on the call, to its end even if the wait for it is cancelled."""

@@ -16,7 +16,7 @@ from trunkline.common.tasks import Spawn
 from trunkline.contracts import wire
 from trunkline.media import events
 from trunkline.media.audio.pcm import FRAME_S
-from trunkline.settings import AgentSettings
+from trunkline.settings.agents import AgentSettings
 
 
 class Listener:

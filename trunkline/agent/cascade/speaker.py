@@ -31,7 +31,7 @@ from trunkline.common.sentences import (
 from trunkline.common.text import printable
 from trunkline.media.audio.pcm import fade_to_silence, from_bytes, quiet_start
 from trunkline.media.events import Played
-from trunkline.settings import AgentSettings
+from trunkline.settings.agents import AgentSettings
 
 log = logging.getLogger(__name__)
 

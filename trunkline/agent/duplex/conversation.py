@@ -30,7 +30,7 @@ from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 from trunkline.agent.tools.functions import Tool, ToolError
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, first_of, in_time
-from trunkline.settings import McpSettings, secret
+from trunkline.settings.agents import McpSettings
+from trunkline.settings.loading import secret
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,8 @@ from fastapi import HTTPException, Request
 from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
 from trunkline.common.network import Address, split_host
-from trunkline.settings import Settings, token
+from trunkline.settings.loading import token
+from trunkline.settings.sections import Settings
 
 _PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 

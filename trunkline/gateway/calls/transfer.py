@@ -21,7 +21,7 @@ from trunkline.gateway.workers.call_speech import CallSpeech
 from trunkline.media import control
 from trunkline.media.audio.chime import chime
 from trunkline.media.events import Played
-from trunkline.settings import TransferSettings
+from trunkline.settings.telephony import TransferSettings
 
 _NO_SUMMARY = "A caller is being put through to you."
 _MAX_SUMMARY_CHARS, _MAX_SUMMARY_S = 1000, 90

@@ -11,7 +11,7 @@ from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.stream_leg import StreamLeg
 from trunkline.media import control
 from trunkline.media.transports.audiosocket import HANG_UP, HEADER, ID
-from trunkline.settings import AudioSocketSettings
+from trunkline.settings.lines import AudioSocketSettings
 
 _TICKET_S = 60
 _MAX_TICKETS = 10_000

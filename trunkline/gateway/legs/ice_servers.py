@@ -6,7 +6,8 @@ import time
 
 from trunkline.common.network import ANY_HOSTS
 from trunkline.media.control import IceServer, WebRtc
-from trunkline.settings import WebRtcSettings, secret
+from trunkline.settings.lines import WebRtcSettings
+from trunkline.settings.loading import secret
 
 _SPARE_S = 300
 

@@ -17,7 +17,8 @@ from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.stream_leg import StreamLeg
 from trunkline.media import control
 from trunkline.media.transports.twilio import Start, TwilioMessages
-from trunkline.settings import TwilioSettings, secret
+from trunkline.settings.lines import TwilioSettings
+from trunkline.settings.loading import secret
 
 _MAX_HANDSHAKE = 2**16
 _FORMAT = {"encoding": "audio/x-mulaw", "sampleRate": 8000, "channels": 1}

@@ -17,7 +17,7 @@ from trunkline.media import control
 from trunkline.media.detect import vad
 from trunkline.media.events import LineEvent, TimedEvent
 from trunkline.media.process import Options
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 log = logging.getLogger(__name__)
 

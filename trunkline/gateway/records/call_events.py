@@ -8,7 +8,7 @@ import msgspec
 
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_record import Record, now
-from trunkline.settings import EventType
+from trunkline.settings.sections import EventType
 
 
 class CallEvent(NamedTuple):

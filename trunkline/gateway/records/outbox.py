@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from trunkline.contracts import registry
 from trunkline.gateway.records.call_events import CallEvent, encode
-from trunkline.settings import WebhookSettings
+from trunkline.settings.sections import WebhookSettings
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,8 @@ from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import still_wanted
 from trunkline.contracts import registry
-from trunkline.settings import WebhookSettings, secret
+from trunkline.settings.loading import secret
+from trunkline.settings.sections import WebhookSettings
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Session
 from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 _USER = re.compile(r"\+?[\w*#.-]{1,64}", re.A)
 _URI = re.compile(r"sips?:([\w+*#.%-]{1,64}@)?[\w.:\[\]-]{1,260}(;[\w.=-]{1,64}){0,8}", re.I | re.A)

@@ -13,7 +13,8 @@ from trunkline.gateway.sip.digest import Credentials
 from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.registration import Registration
-from trunkline.settings import TrunkSettings, secret
+from trunkline.settings.loading import secret
+from trunkline.settings.telephony import TrunkSettings
 
 
 class Trunk:

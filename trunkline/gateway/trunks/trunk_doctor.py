@@ -21,7 +21,7 @@ from trunkline.gateway.sip.transactions import Unanswered
 from trunkline.gateway.trunks import monitor
 from trunkline.gateway.trunks.dial_plan import BadAddressError, DialPlan, ForbiddenError
 from trunkline.gateway.trunks.trunk import Trunk
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 
 _ANSWER_S = 5
 _REGISTER_S = 15

@@ -13,7 +13,8 @@ from trunkline.inference.duplex.sockets import AudioDeadline, BadMessageError, o
 from trunkline.inference.duplex.window import SendWindow
 from trunkline.media.audio.pcm import from_bytes, to_float
 from trunkline.media.audio.resample import Resampler
-from trunkline.settings import DuplexSettings, token
+from trunkline.settings.engines import DuplexSettings
+from trunkline.settings.loading import token
 
 _HANDSHAKE, _AUDIO, _TEXT, _METADATA, _ERROR = (bytes([kind]) for kind in (0, 1, 2, 4, 5))
 _DEPTH_S = 0.3  # it keeps one frame back, and works on another

@@ -15,7 +15,8 @@ from trunkline.inference.duplex import realtime_events, sockets
 from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
 from trunkline.inference.duplex.window import FRAME_S, SendWindow
 from trunkline.media.audio.pcm import Samples, from_bytes, quiet_start, to_float, to_pcm
-from trunkline.settings import DuplexSettings, token
+from trunkline.settings.engines import DuplexSettings
+from trunkline.settings.loading import token
 
 DEFAULT_MODEL = "nvidia/NVIDIA-NemotronLabs-VoiceChat-11B"
 _IN_HZ = wire.RECOGNIZER_RATE_HZ

@@ -22,7 +22,8 @@ from trunkline.inference.duplex.window import FRAME_S
 from trunkline.inference.remote.endpoint import Endpoint
 from trunkline.inference.remote.event_stream import ServerSentEvent, events
 from trunkline.media.audio.pcm import from_bytes, quiet_start, to_float
-from trunkline.settings import DuplexSettings, token
+from trunkline.settings.engines import DuplexSettings
+from trunkline.settings.loading import token
 
 _IN_HZ, _OUT_HZ = wire.RECOGNIZER_RATE_HZ, 22_050
 _REPLY_S = 30

@@ -16,7 +16,8 @@ from trunkline.inference.duplex.interfaces import DuplexCall
 from trunkline.inference.duplex.sockets import ANSWER_S, opened, with_query
 from trunkline.media.audio.pcm import from_bytes, to_float, to_pcm
 from trunkline.media.audio.resample import Resampler
-from trunkline.settings import DuplexSettings, token
+from trunkline.settings.engines import DuplexSettings
+from trunkline.settings.loading import token
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
 from trunkline.inference.remote.endpoint import host_and_port, round_trip
 from trunkline.media.audio.resample import design
-from trunkline.settings import DuplexSettings
+from trunkline.settings.engines import DuplexSettings
 
 log = logging.getLogger(__name__)
 

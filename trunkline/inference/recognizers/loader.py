@@ -7,7 +7,8 @@ from trunkline.inference.recognizers.openai import OpenAiRecognizer
 from trunkline.inference.recognizers.replay import ReplayRecognizer
 from trunkline.media.detect import vad
 from trunkline.media.detect.silero import Silero
-from trunkline.settings import RecognizerSettings, Settings
+from trunkline.settings.engines import RecognizerSettings
+from trunkline.settings.sections import Settings
 
 ENGLISH_MODEL, MULTILINGUAL_MODEL = "openai/whisper-base.en", "openai/whisper-base"
 SECOND_MODEL = "openai/whisper-small"

@@ -14,7 +14,8 @@ from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.remote.endpoint import OPENAI_COMPATIBLE, Endpoint
 from trunkline.inference.remote.request_loop import RequestLoop
 from trunkline.media.audio.pcm import to_pcm
-from trunkline.settings import RecognizerSettings, token
+from trunkline.settings.engines import RecognizerSettings
+from trunkline.settings.loading import token
 
 _ANSWER_S = 8
 

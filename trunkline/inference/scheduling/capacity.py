@@ -11,7 +11,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
 from trunkline.inference.voices.interfaces import Voice
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ from trunkline.contracts import wire
 from trunkline.inference.server.local_client import LocalClient
 from trunkline.inference.server.services import WorkerServices
 from trunkline.media.audio import wav
-from trunkline.settings import Settings
+from trunkline.settings.sections import Settings
 
 _RATE_HZ = 24_000
 _UNKNOWN = 0xFFFFFFFF  # the length of a WAV that is still being made

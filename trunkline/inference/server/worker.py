@@ -35,7 +35,8 @@ from trunkline.inference.server.status_routes import status_routes
 from trunkline.inference.voices.health_check import CheckedVoice
 from trunkline.inference.voices.loader import load_voice
 from trunkline.media.audio.resample import design
-from trunkline.settings import Settings, token
+from trunkline.settings.loading import token
+from trunkline.settings.sections import Settings
 
 log = logging.getLogger(__name__)
 

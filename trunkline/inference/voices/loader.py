@@ -10,7 +10,8 @@ from trunkline.inference.voices.interfaces import Voice
 from trunkline.inference.voices.no_voice import NoVoice
 from trunkline.inference.voices.openai import load_openai_voice
 from trunkline.inference.voices.replay import ReplayVoice
-from trunkline.settings import Settings, VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import Settings, WorkerSettings
 
 _INSTALL_F5 = (
     'Install Trunkline with its f5 extra (pip install ".[f5]"), or name an F5-TTS Triton server in '

@@ -11,7 +11,9 @@ from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.remote_voice import RATE_HZ, RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler
-from trunkline.settings import VoiceSettings, WorkerSettings, token
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import token
+from trunkline.settings.sections import WorkerSettings
 
 _ENCODINGS = {(1, 16): ("<i2", 2**15), (1, 32): ("<i4", 2**31), (3, 32): ("<f4", 1)}
 _EXTENSIBLE = 0xFFFE

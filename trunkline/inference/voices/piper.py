@@ -11,7 +11,7 @@ from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Vo
 from trunkline.inference.voices.piper_model import HUB, PiperModel
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 
 DEFAULT_VOICE = "en_US-john-medium"  # measured to be the clearest on a telephone
 _MOST_BUSY = 0.5  # sentences take turns, so a busier voice would keep replies waiting

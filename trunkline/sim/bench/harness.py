@@ -13,11 +13,11 @@ from urllib.parse import quote
 
 import psutil
 
-from trunkline import settings
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
 from trunkline.common.tasks import first_of, in_time
 from trunkline.gateway.subprocesses import failure, local_redis, local_worker, own_command
+from trunkline.settings.loading import load_settings
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.gateway_api import ask
 
@@ -102,7 +102,7 @@ async def own_gateway(
     config: Path | None, cores: Cores | None = None
 ) -> AsyncIterator[GatewayUnderTest]:
     """Runs a gateway, a worker and Redis on loopback. The meter and `cores` are the gateway's."""
-    given = settings.load(config)
+    given = load_settings(config)
     if given.trunks or given.twilio or given.audiosocket:
         raise TrunklineError(
             f"{config} has trunks or streams, whose real calls a benchmark must not take. "

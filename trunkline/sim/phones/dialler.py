@@ -18,7 +18,7 @@ from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.sip.transactions import ServerTransaction
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.rtp import ports
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 
 ANSWER_S = 30
 

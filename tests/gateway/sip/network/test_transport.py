@@ -11,7 +11,7 @@ from tests.support.servers import eventually_async
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.sip.network import connection, connection_pool, transport
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 
 
 @contextlib.asynccontextmanager

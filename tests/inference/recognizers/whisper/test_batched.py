@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tests.support import servers, speech
-from trunkline import settings
 from trunkline.inference.recognizers import loader
 from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper import batched, model_format
 from trunkline.inference.recognizers.whisper.batched import load_whisper
 from trunkline.media.audio.pcm import to_float
+from trunkline.settings.loading import load_settings
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +54,7 @@ def test_a_card_low_on_memory_takes_smaller_batches_in_less_memory_for_the_same_
 def test_a_card_is_low_on_memory_when_the_talker_shares_little(monkeypatch, changes, low_memory):
     monkeypatch.setattr(loader, "free_bytes", lambda cap_gb: (cap_gb or 80) * 1e9)
     monkeypatch.setattr(batched, "load_whisper", lambda *arguments: arguments[-1])
-    profile = settings.load(servers.ROOT / "config" / "gpu.toml", changes | NO_DOWNLOAD)
+    profile = load_settings(servers.ROOT / "config" / "gpu.toml", changes | NO_DOWNLOAD)
     assert loader._load_model(profile) is low_memory
 
 

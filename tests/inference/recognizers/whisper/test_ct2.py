@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from tests.support import speech
-from trunkline import settings
+from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.values import Wanted
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Hint
+from trunkline.inference.recognizers import prompts
 from trunkline.inference.recognizers.interfaces import Query, Recognition, Utterance
 from trunkline.inference.recognizers.loader import ENGLISH_MODEL, load_recognizer
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
@@ -15,13 +16,14 @@ from trunkline.inference.recognizers.whisper.mel_torch import SAMPLES, LogMel
 from trunkline.inference.recognizers.whisper.model_format import DecodeStep, read_format
 from trunkline.media.audio.pcm import to_float
 from trunkline.media.audio.resample import resample
+from trunkline.settings.loading import load_settings
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def whisper():
-    return load_recognizer(settings.load(None))
+    return load_recognizer(load_settings(None))
 
 
 @pytest.mark.parametrize("bands", [80, 128])
@@ -86,6 +88,13 @@ def test_a_value_that_is_expected_is_heard_exactly(whisper, kind, value):
     assert Wanted(kind).values(hear(whisper, read_out(value), hint=Hint(kind)).texts)[0] == value
 
 
+def test_a_lone_digit_is_written_once():
+    model, example = Ct2Whisper(ENGLISH_MODEL), prompts.prompt(Hint("digits"), "en")
+    said = [on_a_line(speech.prompt(f"digits/{digit}")) for digit in range(10)]
+    heard = model.decode([Query(each, prompt=example, alternatives=True) for each in said])
+    assert [find_number(each.texts[0]) for each in heard] == list("0123456789")
+
+
 def test_other_words_than_were_expected_are_still_heard(whisper):
     said = on_a_line(speech.spoken("Give me a minute, I will find it."))
     assert hear(whisper, said, hint=Hint("digits")).texts[0].lower().startswith("give me a minute")
@@ -108,12 +117,12 @@ def test_a_vocabulary_spells_a_name_as_the_agent_does(whisper):
 )
 def test_a_wrong_setting_is_named(changes, message):
     with pytest.raises(TrunklineError, match=message):
-        load_recognizer(settings.load(None, changes))
+        load_recognizer(load_settings(None, changes))
 
 
 def test_an_agent_in_another_language_gets_a_model_that_knows_it(whisper, tmp_path):
     (config := tmp_path / "de.toml").write_text('agents.a.language = "de"')
-    both = load_recognizer(settings.load(config))
+    both = load_recognizer(load_settings(config))
     samples = to_float(speech.prompt("conf-full", 16000))
     assert hear(both, samples, language="de").texts != hear(both, samples).texts
     assert ENGLISH_MODEL in whisper.about["recognizer"] != both.about["recognizer"]

@@ -1,11 +1,8 @@
 """The kernel against the plain path: on the GPU if there is one, else in Triton's interpreter."""
 
-import pytest
 import torch
 
 from trunkline.inference.recognizers.whisper import kernels, model
-
-pytestmark = pytest.mark.slow
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

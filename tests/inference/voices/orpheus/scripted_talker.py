@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from trunkline.inference.voices.interfaces import Due, Sentence
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 STOP = 128_258
 

@@ -10,7 +10,8 @@ from trunkline.inference.voices.orpheus.loader import load_orpheus
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC
 from trunkline.inference.voices.orpheus.token_layout import DEFAULT_MODEL
 from trunkline.media.audio.pcm import to_pcm
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 pytestmark = pytest.mark.slow
 

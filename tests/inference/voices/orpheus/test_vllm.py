@@ -22,7 +22,8 @@ from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 pytestmark = pytest.mark.slow
 

@@ -15,7 +15,8 @@ from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 pytestmark = pytest.mark.slow
 

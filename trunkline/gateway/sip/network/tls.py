@@ -3,7 +3,7 @@
 import ssl
 
 from trunkline.common.errors import TrunklineError
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 
 
 def new_context(settings: SipSettings, server: bool) -> ssl.SSLContext:

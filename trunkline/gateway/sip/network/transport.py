@@ -24,7 +24,7 @@ from trunkline.gateway.sip.network.locator import Locator, NotFoundError
 from trunkline.gateway.sip.network.tls import new_context
 from trunkline.gateway.sip.syntax.framing import PING
 from trunkline.gateway.sip.user_agent import UserAgent
-from trunkline.settings import SipSettings
+from trunkline.settings.telephony import SipSettings
 
 KEEP_ALIVE_S = 25  # many NATs forget a UDP flow after 30 s
 _MAX_LOOKUPS = 1024

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width and layers
 # With less of its own silence, the decoder repeats a lone word, or the last digit of a value.
-_MARGIN_FRAMES, _PROMPTED_MARGIN_FRAMES, _LEAST_FRAMES = 80, 240, 280
+_MARGIN_FRAMES, _VALUE_MARGIN_FRAMES, _LEAST_FRAMES = 80, 240, 280
 _SILENCE = "silence.npy"
 
 
@@ -60,7 +60,7 @@ class Ct2Whisper:
     def _decode(self, query: Query) -> Decoded:
         frames = model_format.FULL_FRAMES
         if self.fitted and not query.full_window:
-            margin = _PROMPTED_MARGIN_FRAMES if query.prompt else _MARGIN_FRAMES
+            margin = _VALUE_MARGIN_FRAMES if query.alternatives else _MARGIN_FRAMES
             frames = min(max(len(query.samples) // (2 * HOP) * 2 + margin, _LEAST_FRAMES), frames)
         heard = _encode(self._model, query.samples, frames)
         # Half of the silence will do for a sentence, and saves a third of the decoder's time.

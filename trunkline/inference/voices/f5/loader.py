@@ -22,7 +22,8 @@ from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.f5.flow import HOP, MELS, Flow
 from trunkline.inference.voices.f5.local import F5Voice, calibrate
 from trunkline.inference.voices.f5.reference import RATE_HZ, dummy_reference, read_reference
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 _HUB, _HUB_FILE = "SWivid/F5-TTS", "F5TTS_v1_Base/model_1250000.safetensors"
 _VOCODER = "charactr/vocos-mel-24khz"

@@ -10,7 +10,7 @@ from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, speakable
 from trunkline.common.text import printable
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 
 RATE_HZ = 24_000
 _LEAST_S, _MOST_S = 0.5, 12.0

@@ -23,7 +23,9 @@ from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.remote_voice import RemoteAudioVoice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
-from trunkline.settings import VoiceSettings, WorkerSettings, token
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import token
+from trunkline.settings.sections import WorkerSettings
 
 _MODEL = "f5_tts"
 _INPUTS = ("reference_wav", "reference_wav_len", "reference_text", "target_text")

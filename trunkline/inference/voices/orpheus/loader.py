@@ -13,7 +13,8 @@ from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC, build_codec, load_snac
 from trunkline.inference.voices.orpheus.token_layout import DEFAULT_MODEL
 from trunkline.inference.voices.orpheus.voice import OrpheusVoice
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 _CPU_CACHE_BYTES = 2 * 10**9
 _TALKER_BYTES = 600 * 10**6  # left free for the sliced head, the graphs and their working memory

@@ -16,7 +16,9 @@ from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import find_model
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
-from trunkline.settings import VoiceSettings, WorkerSettings, token
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import token
+from trunkline.settings.sections import WorkerSettings
 
 _SLOT_CONTEXT = 2048  # what to advise: half as much again as a long sentence takes
 _RANDOM_SEED = 2**32 - 1  # asks it to pick one

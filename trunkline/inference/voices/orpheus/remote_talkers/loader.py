@@ -9,7 +9,8 @@ from trunkline.inference.voices.orpheus import token_layout as layout
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, TalkerClient
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 from trunkline.inference.voices.orpheus.snac.loader import DEFAULT_CODEC, build_codec, load_snac
-from trunkline.settings import VoiceSettings, WorkerSettings
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.sections import WorkerSettings
 
 log = logging.getLogger(__name__)
 

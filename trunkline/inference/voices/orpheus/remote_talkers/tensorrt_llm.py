@@ -14,7 +14,9 @@ from trunkline.inference.voices.orpheus.remote_talkers import loader
 from trunkline.inference.voices.orpheus.remote_talkers.model_list import ServedModel, find_model
 from trunkline.inference.voices.orpheus.remote_talkers.token_text import TokenText
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
-from trunkline.settings import VoiceSettings, WorkerSettings, token
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import token
+from trunkline.settings.sections import WorkerSettings
 
 log = logging.getLogger(__name__)
 

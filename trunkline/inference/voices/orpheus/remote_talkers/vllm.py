@@ -23,7 +23,9 @@ from trunkline.inference.voices.orpheus.remote_talkers.model_list import ServedM
 from trunkline.inference.voices.orpheus.remote_talkers.vllm_server import VllmServer
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice, ServerInfo
 from trunkline.inference.voices.orpheus.snac.codec import CODES_PER_FRAME
-from trunkline.settings import VoiceSettings, WorkerSettings, token
+from trunkline.settings.engines import VoiceSettings
+from trunkline.settings.loading import token
+from trunkline.settings.sections import WorkerSettings
 
 _CONTEXT = 4096  # holds the longest sentence, where the checkpoint asks for 131,072
 _SPARE_BYTES = 2 * 10**9  # for the recogniser's working memory, and vLLM's own CUDA context

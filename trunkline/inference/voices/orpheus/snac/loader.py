@@ -6,7 +6,7 @@ from trunkline.inference.voices.orpheus.snac import torch_ops, weights
 from trunkline.inference.voices.orpheus.snac.codec import SnacCodec
 from trunkline.inference.voices.orpheus.snac.decoder import SnacDecoder, SnacOps
 from trunkline.inference.voices.orpheus.snac.weights import SnacWeights
-from trunkline.settings import VoiceSettings
+from trunkline.settings.engines import VoiceSettings
 
 DEFAULT_CODEC = "hubertsiuzdak/snac_24khz"
 
