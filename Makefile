@@ -12,7 +12,7 @@ NO_MODELS := HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models XDG_CACHE_HOME=.venv/no-mo
 # The tests start Python hundreds of times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick lint test test-quick test-slow test-realtime test-alone test-engines test-f5 \
+.PHONY: run quick lint test test-quick test-slow test-realtime test-heavy test-engines test-f5 \
 	test-servers peers debian deploy-tools engines lock
 
 # Options go in ARGS: make run ARGS="--config config/loadtest.toml"
@@ -26,7 +26,7 @@ quick: .venv/installed-dev
 test: .venv/installed-dev peers
 	@rm -f $(MISSING); touch $(MISSING)
 	@$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) --no-print-directory --jobs 1 --keep-going \
-		test-quick test-slow test-realtime test-alone); status=$$?; \
+		test-quick test-slow test-realtime test-heavy); status=$$?; \
 	if [ -s $(MISSING) ]; then echo "Tests were skipped:"; sort -u $(MISSING); fi; exit $$status
 
 test-quick:
@@ -37,10 +37,10 @@ test-slow:
 
 # These mostly wait, so more of them run at once than there are cores.
 test-realtime:
-	$(PYTEST) -q -m "realtime and not alone" -n 4 --dist loadfile
+	$(PYTEST) -q -m "realtime and not heavy" -n 4 --dist loadfile
 
-test-alone:
-	$(PYTEST) -q -m alone
+test-heavy:
+	$(PYTEST) -q -m heavy -n 2 --dist loadfile
 
 test-engines: engines
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-f5 test-servers

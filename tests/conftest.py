@@ -51,7 +51,7 @@ def pytest_collection_modifyitems(items, config):
         if marker := _folder_marker(item.path):
             item.add_marker(marker)
         if "demo" in item.fixturenames:  # real models, which must keep up with the call
-            item.add_marker("alone")
+            item.add_marker("heavy")
     if config.getoption("quick"):
         items[:] = [i for i in items if not any(map(i.get_closest_marker, ("slow", "realtime")))]
 

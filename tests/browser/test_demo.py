@@ -14,7 +14,7 @@ from tests.support import namespace, servers, speech
 from tests.support.browser import button, call, card, fact, link
 from trunkline.media.audio.pcm import to_pcm
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.heavy
 
 QUESTION = "What is the status of order 1234?"
 ANSWER = "I found it. Order 1 2 3 4 has shipped, and will arrive on Friday."

@@ -21,7 +21,7 @@ def test_a_wheel_and_a_git_url_both_answer_a_call_outside_the_checkout(tmp_path)
     check(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, servers.ROOT)
     check(sys.executable, "-m", "venv", tmp_path / "venv")
     pip, program = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/trunkline"
-    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "TRUNKLINE_WORKER_MAX_CALLS": "2"}
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache")} | servers.REAL_MODELS
     for source in (next(tmp_path.glob("*.whl")), f"git+{servers.ROOT.as_uri()}"):
         check(pip, "install", source)
         assert "torch" not in check(pip, "list").split()

@@ -30,7 +30,7 @@ def serving(config, folder, env=REPLAY):
     address = f"127.0.0.1:{servers.free_sip_port()}"
     copy = shutil.copytree(config.parent, folder / "example") / config.name
     copy.write_text(config.read_text().replace("127.0.0.1:5060", address))
-    env = env | {"TRUNKLINE_WORKER_MAX_CALLS": "8"}
+    env = env | servers.REAL_MODELS
     with servers.gateway(folder, "--config", copy, "--sip", address, env=env) as gateway:
         yield gateway
 
@@ -52,7 +52,7 @@ async def newest_once_it_has_said(gateway, text):
     return (await servers.eventually_async(look))[0]
 
 
-@pytest.mark.alone
+@pytest.mark.heavy
 def test_the_scenario_passes_against_the_intents_line_with_real_speech(tmp_path):
     with serving(example("intents") / "library.toml", tmp_path, env={}) as gateway:
         result = servers.run("simulate", example("scenario"), "--target", gateway.uri)

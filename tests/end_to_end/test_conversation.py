@@ -13,6 +13,7 @@ from tests.support.speech import spoken
 from trunkline.media.audio import wav
 from trunkline.sim.phones.sip_phone import dial
 
+WHICH_ORDER = "What is your order number?"
 SUPPORT = """
 import asyncio
 from pathlib import Path
@@ -42,9 +43,11 @@ def test_trunkline_call_speaks_records_and_reports_the_delay(demo, tmp_path):
     done = servers.run("call", demo.uri, *texts, "--record", tmp_path / "heard.wav")
     assert done.returncode == 0, done.stderr
     print(done.stdout)
-    assert re.search(r"agent: .*order number.*\[after \d+ ms\]", done.stdout, re.I)
+    printed = re.search(r"agent: (.*)\[after \d+ ms\]", done.stdout)[1]
+    assert speech.letter_error_rate(WHICH_ORDER, printed) < 0.2
     assert re.search(r"End of speech to audible reply: median \d+ ms", done.stdout)
-    assert "order number" in speech.transcribe(wav.read(tmp_path / "heard.wav", 8000)).lower()
+    heard = map(speech.transcribe, speech.stretches(wav.read(tmp_path / "heard.wav", 8000)))
+    assert min(speech.letter_error_rate(WHICH_ORDER, text) for text in heard) < 0.2
 
     record = demo.finished_call()
     assert json.loads(next(demo.data.rglob(f"{record['id']}.json")).read_text()) == record
@@ -81,8 +84,9 @@ async def test_the_caller_interrupts_and_gives_an_order_number_by_voice_and_by_k
         replies.append(await phone.next_reply())
 
     assert not any(over_the_caller[len(over_the_caller) // 2 :])
-    for reply, wanted in zip(replies, ["order number", "friday", "monday"], strict=True):
-        assert wanted in speech.transcribe(reply.pcm).lower()
+    asked, first, second = (speech.transcribe(reply.pcm).lower() for reply in replies)
+    assert speech.letter_error_rate(WHICH_ORDER, asked) < 0.2
+    assert "friday" in first and "monday" in second
     record = demo.finished_call()
     cut = record["turns"][2]
     assert cut["interrupted"] and cut["text"].startswith("You can") and "receipt" not in cut["text"]

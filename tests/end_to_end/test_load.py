@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import servers, sipp
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.heavy
 
 CALLS = 300
 MANY = ["-m", CALLS, "-l", CALLS, "-r", 50]

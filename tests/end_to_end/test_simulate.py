@@ -21,7 +21,7 @@ from trunkline.media.detect import vad
 from trunkline.settings.engines import VoiceSettings
 from trunkline.sim.speech import VOICES
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.heavy
 
 SHIPPED = servers.ROOT / "config" / "scenarios"
 AGENTS = """
@@ -74,7 +74,9 @@ def gateway(tmp_path_factory):
     shared_embedder()
     with namespace.namespace() as network:
         program = [*network.enter, *servers.TRUNKLINE]
-        with servers.gateway(folder, "--config", "agents.toml", program=program) as served:
+        with servers.gateway(
+            folder, "--config", "agents.toml", program=program, env=servers.REAL_MODELS
+        ) as served:
             yield namespace.Gateway(network, served)
 
 
@@ -100,7 +102,7 @@ def test_the_shipped_scenarios_pass_against_the_demo(demo, tmp_path):
     _, results = simulate(tmp_path, demo.uri, "--jobs", "2", **untimed)
     failed = [result["file"] for result in results.values() if result["outcome"] != "passed"]
     assert len(results) == len(untimed) and len(failed) <= 2
-    for file in failed:  # the demo's voice varies, and now and then a word of it is misheard
+    for file in failed:  # where a sentence starts within a packet can change how it is heard
         trunkline.simulate(file, target=demo.uri)
 
 

@@ -29,7 +29,7 @@ from tests.support.servers import eventually
 from trunkline.common.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.contracts import registry
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.heavy
 
 CALLS, WORKER_CALLS = 20, 24  # one worker can take them all
 QUESTION = "What are your opening hours?"

@@ -167,6 +167,6 @@ def demo(folder, network):
     shared_embedder()
     PiperVoice(VoiceSettings())
     load_recognizer(load_settings(None))
-    env = {"TRUNKLINE_WORKER_MAX_CALLS": "2"}  # or it refuses to start on a busy machine
-    with servers.gateway(folder, program=[*network.enter, *servers.TRUNKLINE], env=env) as served:
+    program = [*network.enter, *servers.TRUNKLINE]
+    with servers.gateway(folder, program=program, env=servers.REAL_MODELS) as served:
         yield Gateway(network, served)

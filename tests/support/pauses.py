@@ -4,6 +4,7 @@ A virtual machine's host can hold it still for longer than a call's buffers last
 that only sleeps notices that, since a machine that is merely busy still wakes it on time.
 """
 
+import gc
 import subprocess
 import sys
 import tempfile
@@ -64,6 +65,8 @@ def pytest_runtest_setup(item):
         if _WATCHER_KEY not in item.config.stash:
             item.config.stash[_WATCHER_KEY] = watcher = PauseWatcher()
             item.config.add_cleanup(watcher.close)
+        # With torch loaded, a full collection stops this process's callers for half a second.
+        gc.freeze()
         item.stash[_STARTED_KEY], item.stash[_PAUSE_KEY] = time.monotonic(), 0
 
 

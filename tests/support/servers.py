@@ -18,6 +18,10 @@ from tests.support import requirements
 
 ROOT = Path(__file__).parents[2]
 LOADTEST = str(ROOT / "config" / "loadtest.toml")
+REAL_MODELS = {
+    "TRUNKLINE_WORKER_MAX_CALLS": "8",  # however busy the machine is at its start
+    "TRUNKLINE_VOICE_SEED": "0",  # or now and then a word is slurred, and misheard
+}
 TRUNKLINE = [sys.executable, "-m", "trunkline"]
 
 

@@ -37,6 +37,7 @@ class VoiceSettings(Section):
     repetition_penalty: float = Field(1.1, ge=1, le=2)
     cache_gb: Positive | None = None
     phrase_cache_mb: float = Field(64, ge=0, le=65536)
+    seed: int | None = Field(None, ge=0, lt=2**32)
     talker: Literal["builtin", "vllm", "llama.cpp", "tensorrt-llm"] = "builtin"
     url: Annotated[str, AfterValidator(_base_address)] | None = None
     api_key_env: str | None = None
@@ -86,9 +87,11 @@ class VoiceSettings(Section):
         elif self.url or self.server_command:
             fixed = ["cache_gb", *["dtype"] * (self.dtype == "fp8")]
             keys |= dict.fromkeys(fixed, "is set when the talker's server is started")
+        if self.engine == "openai":
+            keys["seed"] = "cannot be sent to such a server"
         if self.engine == "f5" and self.url:
             built_in = "is fixed in F5-TTS's Triton server, and cannot be sent to it"
-            keys |= dict.fromkeys(("steps", "codec", "device", "dtype"), built_in)
+            keys |= dict.fromkeys(("steps", "seed", "codec", "device", "dtype"), built_in)
         elif not self.runs_here:
             keys |= dict.fromkeys(("codec", "dtype"), "is for Orpheus and F5")
         return keys

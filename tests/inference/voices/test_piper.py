@@ -27,6 +27,18 @@ async def test_odd_text_is_spoken_and_a_seeded_request_repeats(tmp_path):
             assert np.array_equal(await say("Hello there."), await say("Hello there."))
 
 
+@pytest.mark.parametrize("seed", [{}, {"TRUNKLINE_VOICE_SEED": "7"}])
+async def test_a_text_sounds_the_same_twice_only_with_a_seed_in_the_config(tmp_path, seed):
+    async def said(lease):
+        with lease.speak("Hello there.", 8000, 2**30, 0) as stream:
+            return b"".join([pcm async for pcm in stream])
+
+    with servers.worker(tmp_path, env={"TRUNKLINE_RECOGNIZER_ENGINE": "none"} | seed) as worker:
+        async with link_to(worker.url) as link:
+            lease = await WorkerLease.on(link)
+            assert (await said(lease) == await said(lease)) == bool(seed)
+
+
 @pytest.mark.parametrize("name", ["en_US-john-medium", "en_GB-cori-high"])
 def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(name, monkeypatch):
     frames = PiperModel.frames

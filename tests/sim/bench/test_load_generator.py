@@ -90,7 +90,7 @@ def bench(folder, *arguments, **env):
 
 
 @pytest.mark.realtime
-@pytest.mark.alone
+@pytest.mark.heavy
 def test_bench_media_measures_a_gateway_whose_calls_have_speech_both_ways(tmp_path):
     (level,) = bench(tmp_path, "media", "--calls", "10", "--seconds", "8")["levels"]
     assert (level["calls"], level["dropped"], level["unanswered"]) == (10, 0, 0)
@@ -99,7 +99,7 @@ def test_bench_media_measures_a_gateway_whose_calls_have_speech_both_ways(tmp_pa
 
 
 @pytest.mark.realtime
-@pytest.mark.alone
+@pytest.mark.heavy
 def test_bench_calls_finds_that_a_worker_refuses_calls_beyond_its_limit(tmp_path):
     options = ["--config", servers.LOADTEST, "--calls", "5", "--seconds", "6"]
     results = bench(tmp_path, "calls", *options, TRUNKLINE_WORKER_MAX_CALLS="3")

@@ -27,7 +27,7 @@ from trunkline.inference.recognizers.loader import load_recognizer
 from trunkline.inference.scheduling import capacity
 from trunkline.inference.scheduling.recognizer_loop import RecognizerLoop
 from trunkline.inference.scheduling.scheduler import Scheduler
-from trunkline.inference.scheduling.voice_loop import VoiceLoop
+from trunkline.inference.scheduling.voice_loop import Peer, VoiceLoop
 from trunkline.inference.server.gateway_connection import GatewayConnection
 from trunkline.inference.server.openai_api import openai_routes
 from trunkline.inference.server.services import WorkerServices
@@ -97,7 +97,8 @@ class Worker:
         if settings.voice.is_remote or settings.voice.engine == "f5":
             voice = CheckedVoice(voice, settings.voice.is_remote)
         phrase_bytes = int(settings.voice.phrase_cache_mb * 1e6)
-        voice_loop = VoiceLoop(voice, Scheduler(voice, room.streams, phrase_bytes))
+        scheduler: Scheduler[Peer] = Scheduler(voice, room.streams, phrase_bytes)
+        voice_loop = VoiceLoop(voice, scheduler, settings.voice.seed)
         turn = voice_loop.wait_for_turn if len(on_gpu) == 2 else lambda: None
         recognizer_loop = RecognizerLoop(recognizer, turn) if recognizer else None
         language = settings.recognizer.language
