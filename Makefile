@@ -33,18 +33,19 @@ test-quick:
 	$(NO_MODELS) $(PYTEST) -q --quick -n 2
 
 test-slow:
-	OMP_NUM_THREADS=1 $(PYTEST) -q -m "slow and not realtime" -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(PYTEST) -q -m "slow and not realtime" -n 2 --dist loadfile --no-loadscope-reorder
 
 # These mostly wait, so more of them run at once than there are cores.
 test-realtime:
-	$(PYTEST) -q -m "realtime and not heavy" -n 4 --dist loadfile
+	$(PYTEST) -q -m "realtime and not heavy" -n 4 --dist loadfile --no-loadscope-reorder
 
 test-heavy:
 	$(PYTEST) -q -m heavy -n 2 --dist loadfile
 
 test-engines: engines
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-f5 test-servers
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5 -m realtime $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5 -m realtime \
+		-n 2 --dist loadfile
 
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
 test-servers:

@@ -43,7 +43,7 @@ def test_real_speech_is_transcribed_within_a_tenth_of_its_words(tmp_path):
     script = list(speech.prompts(24).items())
     config = tmp_path / "listen.toml"
     config.write_text('[voice]\nengine = "replay"\n[agents.ear]\nfallback = "Go on."')
-    with servers.gateway(tmp_path, "--config", config) as gateway:
+    with servers.gateway(tmp_path, "--config", config, env=servers.REAL_MODELS) as gateway:
         callers = []
         for number in range(3):
             (folder := tmp_path / str(number)).mkdir()

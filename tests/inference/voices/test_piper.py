@@ -12,12 +12,13 @@ from trunkline.sim.speech import CallerSpeech
 
 pytestmark = pytest.mark.slow
 
+VOICE_ONLY = {"TRUNKLINE_RECOGNIZER_ENGINE": "none", "TRUNKLINE_WORKER_MAX_CALLS": "2"}
 ODD = ["Order a\0b is late.", "é." * 55, "a." * 99, "a. " * 70, "é" * 100, "9" * 44, "😀 a" * 9]
 
 
 async def test_odd_text_is_spoken_and_a_seeded_request_repeats(tmp_path):
     """In a worker's process, because what is tested for here is a crash."""
-    with servers.worker(tmp_path, env={"TRUNKLINE_RECOGNIZER_ENGINE": "none"}) as worker:
+    with servers.worker(tmp_path, env=VOICE_ONLY) as worker:
         async with link_to(worker.url) as link:
             lease = await WorkerLease.on(link)
             for text in ODD:
@@ -33,7 +34,7 @@ async def test_a_text_sounds_the_same_twice_only_with_a_seed_in_the_config(tmp_p
         with lease.speak("Hello there.", 8000, 2**30, 0) as stream:
             return b"".join([pcm async for pcm in stream])
 
-    with servers.worker(tmp_path, env={"TRUNKLINE_RECOGNIZER_ENGINE": "none"} | seed) as worker:
+    with servers.worker(tmp_path, env=VOICE_ONLY | seed) as worker:
         async with link_to(worker.url) as link:
             lease = await WorkerLease.on(link)
             assert (await said(lease) == await said(lease)) == bool(seed)
