@@ -110,7 +110,13 @@ def test_a_second_model_hears_a_close_call_and_the_surer_one_comes_first(said, m
 
 @pytest.mark.parametrize(
     ("hint", "first", "heard"),
-    [("digits", "5 8 8 8.", "5 8 8"), ("digits", "8 8 8 5.", "8 8 8 5."), ("", "888", "888")],
+    [
+        ("digits", "5 8 8 8.", "5 8 8"),
+        ("digits", "8 8", "5 8 8"),
+        ("digits", "8 8 8 5.", "8 8 8 5."),
+        ("digits", "8", "8"),
+        ("", "888", "888"),
+    ],
 )
 def test_a_second_model_hears_a_value_that_ends_in_a_run(said, hint, first, heard):
     model, second = Scripted(Decoded([first], margin=1)), Scripted(Decoded(["5 8 8"], margin=2))

@@ -137,14 +137,14 @@ def _went_wrong(result: Decoded) -> bool:
 def _unsure(result: Decoded, query: Query) -> bool:
     """Whether it was a close call, or ends in a run: a small model is apt to add a symbol."""
     last = [char for char in result.texts[0] if char.isalnum()][-3:]
-    return result.margin < _SURE_MARGIN or (query.alternatives and last == last[:1] * 3)
+    return result.margin < _SURE_MARGIN or (query.alternatives and len(last) > len(set(last)) == 1)
 
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
-    """Merges two results. Of two sound ones, the surer comes first: at its worst, and overall."""
+    """Merges two results. Of two sound ones, that with the clearer closest call comes first."""
     if _went_wrong(first) or _went_wrong(second):
         return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
-    best, other = sorted((first, second), key=lambda each: -each.margin - each.logprob)
+    best, other = sorted((first, second), key=lambda each: -each.margin)
     texts = [best.texts[0], other.texts[0], *best.texts[1:], *other.texts[1:]]
     return replace(best, texts=list(dict.fromkeys(texts)))
 

@@ -7,7 +7,6 @@ from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.values import Wanted
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts.wire import Hint
-from trunkline.inference.recognizers import prompts
 from trunkline.inference.recognizers.interfaces import Query, Recognition, Utterance
 from trunkline.inference.recognizers.loader import ENGLISH_MODEL, load_recognizer
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
@@ -88,10 +87,9 @@ def test_a_value_that_is_expected_is_heard_exactly(whisper, kind, value):
     assert Wanted(kind).values(hear(whisper, read_out(value), hint=Hint(kind)).texts)[0] == value
 
 
-def test_a_lone_digit_is_written_once():
-    model, example = Ct2Whisper(ENGLISH_MODEL), prompts.prompt(Hint("digits"), "en")
+def test_a_lone_digit_is_written_once(whisper):
     said = [on_a_line(speech.prompt(f"digits/{digit}")) for digit in range(10)]
-    heard = model.decode([Query(each, prompt=example, alternatives=True) for each in said])
+    heard = [hear(whisper, each, hint=Hint("digits")) for each in said]
     assert [find_number(each.texts[0]) for each in heard] == list("0123456789")
 
 
