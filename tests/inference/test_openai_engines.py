@@ -30,7 +30,8 @@ def config(folder, server, more=""):
 
 @pytest.mark.slow
 def test_the_doctor_finds_the_words_right_through_a_real_worker(tmp_path):
-    with servers.worker(tmp_path, env={"TRUNKLINE_WORKER_MAX_CALLS": "40"}) as server:
+    env = servers.REAL_MODELS | {"TRUNKLINE_WORKER_MAX_CALLS": "40"}
+    with servers.worker(tmp_path, env=env) as server:
         variables = {"TRUNKLINE_VOICE_MODEL": "any other"}  # which is not for the doctor's Piper
         done = servers.run("doctor", "--config", config(tmp_path, server), env=variables)
     assert done.stdout.count("ok    words") == 2, done.stdout + done.stderr

@@ -16,9 +16,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    with servers.worker(
-        tmp_path_factory.mktemp("worker"), env={"TRUNKLINE_WORKER_MAX_CALLS": "2"}
-    ) as worker:
+    env = servers.REAL_MODELS | {"TRUNKLINE_WORKER_MAX_CALLS": "2"}
+    with servers.worker(tmp_path_factory.mktemp("worker"), env=env) as worker:
         url = worker.url.replace("ws:", "http:").removesuffix("/gateway")
         with openai.OpenAI(base_url=url, api_key="none", max_retries=0) as client:
             yield client
