@@ -11,7 +11,7 @@ import argparse
 import asyncio
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from recordings import Recording, read_out
@@ -33,7 +33,11 @@ class Trial(NamedTuple):
 
 
 async def one_call(server: GatewayUnderTest, kind: str, answers: list[Recording]) -> list[Trial]:
-    delays_s = []
+    async def turns() -> Any:
+        calls = (await ask(f"{server.http}/v1/calls")).json()["calls"]
+        return next(call for call in calls if call["sip_call_id"] == phone.session.key[0])["turns"]
+
+    delays_s, parts_s = [], []
     async with dial(f"sip:{kind}-{len(answers)}@{server.uri.partition('@')[2]}") as phone:
         await phone.next_reply(quiet_s=0.5)
         await phone.press("1#")
@@ -42,13 +46,13 @@ async def one_call(server: GatewayUnderTest, kind: str, answers: list[Recording]
             await phone.say(answer.pcm)
             reply = await phone.next_reply(wait_s=15, quiet_s=0.5)
             delays_s.append(reply.start_s - phone.spoke_until_s if reply else 15)
-    calls = (await ask(f"{server.http}/v1/calls")).json()["calls"]
-    turns = next(call for call in calls if call["sip_call_id"] == phone.session.key[0])["turns"]
-    use = next(use for turn in turns for use in turn["tools"])
-    if not use["ok"]:  # an answer was asked for again, so the last question is still open
-        print("   ", [turn["text"] for turn in turns])
-    values = json.loads(use["result"]) if use["ok"] else [""] * len(answers)
-    parts_s = [turn["delay"] for turn in turns if turn["delay"]][-len(answers) :]
+            last = (await turns())[-1]
+            parts_s.append(last["delay"] or {})
+            if last["text"].startswith("Sorry"):  # there is no second attempt, so it gets no value
+                await phone.next_reply(wait_s=1, quiet_s=0.5)
+                await phone.press("#")
+                await phone.next_reply(quiet_s=0.5)
+    values = json.loads(next(use["result"] for turn in await turns() for use in turn["tools"]))
     rows = enumerate(zip(answers, values, delays_s, parts_s, strict=True))
     return [Trial(said.text, got, delay_s, at, parts) for at, (said, got, delay_s, parts) in rows]
 
@@ -70,8 +74,8 @@ async def measure(
     late = [trial for trial in trials if trial.place >= ANSWERS // 2]
     p50, p95 = np.percentile([trial.delay_s for trial in trials], [50, 95])
     parts = ", ".join(
-        f"{name} {np.mean([trial.parts_s[name] for trial in trials]):.2f}"
-        for name in trials[0].parts_s
+        f"{name} {np.mean([t.parts_s[name] for t in trials if t.parts_s]):.2f}"
+        for name in next(trial.parts_s for trial in trials if trial.parts_s)
     )
     return (
         f"{right(trials)} right ({right(late)} late in a call); p50 {p50:.2f} s, p95 {p95:.2f}; "
