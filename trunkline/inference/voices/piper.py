@@ -13,7 +13,7 @@ from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
 from trunkline.settings.engines import VoiceSettings
 
-DEFAULT_VOICE = "en_US-john-medium"  # measured to be the clearest on a telephone
+DEFAULT_VOICE = "en_US-john-medium"  # benchmarks/speech/voices.py compares the voices
 _MOST_BUSY = 0.5  # sentences take turns, so a busier voice would keep replies waiting
 _SILENCE, _LEAD_S = 0.004, 0.01  # it opens with a silence, for which a caller would wait
 _PAUSE_S = 0.15  # Piper leaves hardly any after a sentence
