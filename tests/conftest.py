@@ -33,10 +33,6 @@ _FOLDER_MARKERS = {
 _MARKED_WHOLE = re.compile(r"^pytestmark = .*mark\.(slow|realtime)", re.M)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="leave out slow and real-time tests")
-
-
 def pytest_ignore_collect(collection_path, config):
     """Their files are not even imported, since torch and transformers take many seconds."""
     if config.getoption("quick") and collection_path.match("test_*.py"):
@@ -46,14 +42,12 @@ def pytest_ignore_collect(collection_path, config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items, config):
+def pytest_collection_modifyitems(items):
     for item in items:
         if marker := _folder_marker(item.path):
             item.add_marker(marker)
         if "demo" in item.fixturenames:  # real models, which must keep up with the call
             item.add_marker("heavy")
-    if config.getoption("quick"):
-        items[:] = [i for i in items if not any(map(i.get_closest_marker, ("slow", "realtime")))]
 
 
 def _folder_marker(path):

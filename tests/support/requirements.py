@@ -60,14 +60,24 @@ def _may_unshare(unshare):
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
+def _is_quick(item):
+    return not any(map(item.get_closest_marker, ("slow", "realtime")))
+
+
+def pytest_collection_modifyitems(items, config):
+    if config.getoption("quick"):
+        items[:] = filter(_is_quick, items)
+
+
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out slow and real-time tests")
     parser.addoption("--missing", type=Path, help="a file to which what is not installed is added")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     global _running_quick
-    _running_quick = not any(map(item.get_closest_marker, ("slow", "realtime")))
+    _running_quick = _is_quick(item)
 
 
 def pytest_runtest_logreport(report):
