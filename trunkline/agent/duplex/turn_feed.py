@@ -12,11 +12,15 @@ _MOST_TURNS = 8
 
 
 class TurnFeed:
-    """Asks the model at every pause. If the caller goes on first, it asks again with both parts."""
+    """Asks the model at every pause.
+
+    If the caller goes on before they have heard a word of the reply, it asks again with both parts.
+    """
 
     def __init__(self, line: Line, playback: Playback, stream: DuplexStream) -> None:
         self._line, self._playback, self._stream = line, playback, stream
         self._replies, self._unanswered = itertools.count(1), b""
+        self._asked_at = 0  # the number of turns when the model was last asked
 
     def speech_started(self) -> None:
         self._line.pause(True)
@@ -24,7 +28,8 @@ class TurnFeed:
     def speech_ended(self, pcm: bytes, turns: list[Turn]) -> None:
         """`pcm` is empty for an echo, after which the reply goes on."""
         if pcm:
-            answered = self._playback.asked_s is None
+            answered = any(turn.role == "agent" and turn.text for turn in turns[self._asked_at :])
+            self._asked_at = len(turns)
             self._unanswered = (pcm if answered else self._unanswered + pcm)[-_MOST_BYTES:]
             history = [(str(turn.role), turn.text) for turn in turns if turn.text][-_MOST_TURNS:]
             while history and history[-1][0] == "caller":  # they are in the audio
