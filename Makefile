@@ -5,7 +5,7 @@ DEBIAN := redis-server sip-tester baresip-core kamailio kamailio-tls-modules dns
 
 LOCK := requirements.lock
 MISSING := .venv/missing.txt
-PYTEST := $(BIN)/pytest --missing=$(MISSING)
+PYTEST = $(BIN)/pytest $(NOTE_MISSING)
 # Quick tests get no way to a model, so one that needs any fails until it is marked.
 NO_MODELS := HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models XDG_CACHE_HOME=.venv/no-models PIP_NO_INDEX=1
 
@@ -23,6 +23,7 @@ quick: .venv/installed-dev
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint test-quick
 
 # With ARGS, one run of pytest. Otherwise four, by how well their tests share the CPU.
+test: export NOTE_MISSING := --missing=$(MISSING)
 test: .venv/installed-dev peers
 	@rm -f $(MISSING); touch $(MISSING)
 	@$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) --no-print-directory --jobs 1 --keep-going \
@@ -42,17 +43,22 @@ test-realtime:
 test-heavy:
 	$(PYTEST) -q -m heavy -n 2 --dist loadfile
 
+# With ARGS, one run of pytest on all engines but F5, which has its own Python and target.
+ENGINE_TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5
 test-engines: engines
+ifdef ARGS
+	$(ENGINE_TESTS) $(ARGS)
+else
 	@$(MAKE) --no-print-directory --jobs 2 --keep-going --output-sync test-f5 test-servers
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5 -m realtime \
-		-n 2 --dist loadfile
+	$(ENGINE_TESTS) -m realtime -n 2 --dist loadfile
+endif
 
 # One thread each, or the codec's threads and the server's spend their time waiting for a core.
 test-servers:
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5 -m "not realtime"
+	$(ENGINE_TESTS) -m "not realtime"
 
 test-f5: .venv-f5/installed
-	OMP_NUM_THREADS=1 .venv-f5/bin/python -m pytest -q tests/engines/f5
+	OMP_NUM_THREADS=1 .venv-f5/bin/python -m pytest -q tests/engines/f5 $(ARGS)
 
 engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed \
 	.venv-f5/installed

@@ -22,7 +22,7 @@ import numpy as np
 import pytest
 import redis
 
-from tests.fleet.crowd import phones
+from tests.fleet.callers import phones
 from tests.support import servers
 from tests.support.dispatcher import dispatcher
 from tests.support.servers import eventually

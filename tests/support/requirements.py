@@ -86,8 +86,9 @@ def pytest_runtest_logreport(report):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    for line in sorted(_skips):
-        terminalreporter.write_line(line, yellow=True)
     if path := config.getoption("missing"):
         with path.open("a") as file:
             file.writelines(f"{line}\n" for line in _skips)
+    else:
+        for line in sorted(_skips):
+            terminalreporter.write_line(line, yellow=True)

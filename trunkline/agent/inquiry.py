@@ -7,6 +7,7 @@ from typing import get_args
 
 import regex
 
+from trunkline.agent.text.redaction import Redactor
 from trunkline.agent.text.values import AskKind, Kind, Wanted
 from trunkline.agent.tools.functions import UserFunction
 from trunkline.settings.agents import PhraseSettings
@@ -60,16 +61,13 @@ def compiled(pattern: str | re.Pattern[str] | None) -> regex.Pattern[str] | None
 
 
 class Inquiry:
-    """Runs one question's attempts. `heard` is shown each value before anything else sees it."""
+    """Runs one question's attempts. The redactor learns a secret before anything else sees it."""
 
     def __init__(
-        self,
-        question: Question,
-        phrases: PhraseSettings,
-        listen: Listen,
-        heard: Callable[[str], None],
+        self, question: Question, phrases: PhraseSettings, listen: Listen, redactor: Redactor
     ) -> None:
-        self._question, self._phrases, self._listen, self._heard = question, phrases, listen, heard
+        self._question, self._phrases, self._listen = question, phrases, listen
+        self._heard = redactor.remember if question.secure else lambda value: None
         self._accept = question.accept and UserFunction(question.accept)
 
     async def run(self, answer: Sequence[str] = ()) -> str:

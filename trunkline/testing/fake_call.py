@@ -93,11 +93,10 @@ class _ScriptedControls:
                 await self.say(text)
             return self._next_answer(wanted, question.secure)
 
-        heard = self._redactor.remember if question.secure else lambda value: None
         if question.secure:
             self._redactor.begin_entry()
         try:
-            return await Inquiry(question, PhraseSettings(), listen, heard).run()
+            return await Inquiry(question, PhraseSettings(), listen, self._redactor).run()
         finally:
             self._redactor.end_entry()
 

@@ -50,8 +50,8 @@ class Asker:
             self._answer.set_result(hypotheses)
 
     async def ask(self, question: Question, phrases: PhraseSettings) -> str:
-        heard = self._redactor.remember if question.secure else lambda value: None
-        inquiry = Inquiry(question, phrases, functools.partial(self._listen, question), heard)
+        listen = functools.partial(self._listen, question)
+        inquiry = Inquiry(question, phrases, listen, self._redactor)
         with self._secure_entry() if question.secure else contextlib.nullcontext():
             return await inquiry.run(await self._typed_ahead(question))
 

@@ -23,8 +23,11 @@ class Scheduler(Generic[Peer]):
     With `most_streams` sentences under way, a new reply waits: a late start beats a stall.
     """
 
-    def __init__(self, voice: Voice, most_streams: int = 4096, phrase_bytes: int = 0) -> None:
+    def __init__(
+        self, voice: Voice, most_streams: int = 4096, phrase_bytes: int = 0, seed: int | None = None
+    ) -> None:
         self._voice, self._most_streams = voice, most_streams
+        self._seed = seed  # for requests that have none
         self._phrases: LRUCache[Hashable, bytes] = LRUCache(phrase_bytes, getsizeof=len)
         self._streams: dict[tuple[Peer, int], Stream] = {}
         self._by_key: dict[int, tuple[Peer, Stream]] = {}
@@ -35,7 +38,7 @@ class Scheduler(Generic[Peer]):
         return len(self._streams)
 
     def speak(self, peer: Peer, request: wire.Speak, now_s: float) -> None:
-        stream = Stream(request, self._voice.rate_hz, now_s)
+        stream = Stream(request, self._voice.rate_hz, now_s, self._seed)
         if request.fixed and self._phrases.maxsize:
             if pcm := self._phrases.get(_phrase_key(request)):
                 stream.replay(pcm)

@@ -18,7 +18,9 @@ from trunkline.media.audio.resample import Resampler
 class Stream:
     """One `Speak` request, from its text to the audio messages that answer it."""
 
-    def __init__(self, request: wire.Speak, voice_hz: int, now_s: float) -> None:
+    def __init__(
+        self, request: wire.Speak, voice_hz: int, now_s: float, default_seed: int | None = None
+    ) -> None:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
@@ -26,7 +28,9 @@ class Stream:
         self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
         self.origin_s = now_s + request.due_s  # when sample 0 is, or was, due
         self.sentences = deque(split_sentences(request.text))
-        self._seed = secrets.randbits(32) if request.seed is None else request.seed
+        seed = default_seed if request.seed is None else request.seed
+        self._repeatable = seed is not None
+        self._seed = secrets.randbits(32) if seed is None else seed
         self._voice_hz = voice_hz
         self._chars = 0
         self._cut_off = False
@@ -55,8 +59,8 @@ class Stream:
 
     def sentence(self) -> Sentence:
         seed = (self._seed + self._chars) % 2**32
-        text, asked = printable(self.sentences[0]).strip(), self.request
-        return Sentence(text, seed, speaker=asked.speaker, repeatable=asked.seed is not None)
+        text = printable(self.sentences[0]).strip()
+        return Sentence(text, seed, speaker=self.request.speaker, repeatable=self._repeatable)
 
     def record(self) -> None:
         self._recording = bytearray()

@@ -6,8 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
@@ -27,8 +25,7 @@ _OVERDUE_S = 1.0
 class VoiceLoop:
     """Queues requests from any thread, and runs scheduler and voice where `run` is called."""
 
-    def __init__(self, voice: Voice, scheduler: Scheduler[Peer], seed: int | None = None) -> None:
-        self._seed = seed  # for requests that have none
+    def __init__(self, voice: Voice, scheduler: Scheduler[Peer]) -> None:
         self._has_slack = threading.Event()
         self._idle = True
         self.busy_since_s: float | None = None
@@ -99,8 +96,6 @@ class VoiceLoop:
                 case wire.BenchmarkSpeak():
                     stream = BenchmarkStream(request, self._voice.rate_hz, arrived_s)
                     self._scheduler.add(peer, stream)
-                case wire.Speak(seed=None):
-                    self._scheduler.speak(peer, replace(request, seed=self._seed), arrived_s)
                 case wire.Speak():
                     self._scheduler.speak(peer, request, arrived_s)
                 case wire.Cancel():

@@ -97,8 +97,10 @@ class Worker:
         if settings.voice.is_remote or settings.voice.engine == "f5":
             voice = CheckedVoice(voice, settings.voice.is_remote)
         phrase_bytes = int(settings.voice.phrase_cache_mb * 1e6)
-        scheduler: Scheduler[Peer] = Scheduler(voice, room.streams, phrase_bytes)
-        voice_loop = VoiceLoop(voice, scheduler, settings.voice.seed)
+        scheduler: Scheduler[Peer] = Scheduler(
+            voice, room.streams, phrase_bytes, settings.voice.seed
+        )
+        voice_loop = VoiceLoop(voice, scheduler)
         turn = voice_loop.wait_for_turn if len(on_gpu) == 2 else lambda: None
         recognizer_loop = RecognizerLoop(recognizer, turn) if recognizer else None
         language = settings.recognizer.language

@@ -97,8 +97,8 @@ class Caller(RtpCaller):
 
 
 class Phones:
-    def __init__(self, loop, sip, crowd, stack):
-        self._loop, self._sip, self._crowd, self._stack = loop, sip, crowd, stack
+    def __init__(self, loop, sip, generator, stack):
+        self._loop, self._sip, self._generator, self._stack = loop, sip, generator, stack
         self._seeds = itertools.count()
 
     def call(self, count, gap_s=0.05):
@@ -106,7 +106,9 @@ class Phones:
 
         def dial():
             sock = self._stack.enter_context(self._sip.rtp_socket())
-            self._crowd.callers.append(caller := Caller(sock, self._sip.call(), next(self._seeds)))
+            self._generator.callers.append(
+                caller := Caller(sock, self._sip.call(), next(self._seeds))
+            )
             caller.session.start(sock.getsockname()[1])
             return caller
 
@@ -138,10 +140,10 @@ def phones(uri):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), -5)
         async with dialler(uri) as sip:
             with contextlib.ExitStack() as stack:
-                clock = asyncio.create_task((crowd := LoadGenerator()).run())
-                made.append(Phones(asyncio.get_running_loop(), sip, crowd, stack))
+                clock = asyncio.create_task((generator := LoadGenerator()).run())
+                made.append(Phones(asyncio.get_running_loop(), sip, generator, stack))
                 await asyncio.to_thread(over.wait)
-                for caller in crowd.callers:
+                for caller in generator.callers:
                     caller.session.hang_up()
                 await asyncio.sleep(0.2)
                 if not clock.cancel():
