@@ -20,6 +20,7 @@ HUB = "rhasspy/piper-voices"
 _CONTEXT_FRAMES = 16
 _PEAK = 0.6
 _MOST_DOTS = 12
+_MOST_NOISE = 0.333  # at the usual 0.667, twice as many words are misheard on a telephone
 _REFERENCE = "Thank you for waiting, I have found your order."
 
 
@@ -35,6 +36,10 @@ class PiperModel:
         config = piper.PiperConfig.from_dict(json.loads(Path(f"{path}.json").read_bytes()))
         self._piper: Any = piper.PiperVoice(first, config)
         self.rate_hz = int(config.sample_rate)
+        self._style = piper.SynthesisConfig(
+            noise_scale=min(config.noise_scale, _MOST_NOISE),
+            noise_w_scale=min(config.noise_w_scale, _MOST_NOISE),
+        )
         self._steady_style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0)
         self._gain = 1.0
         self._gain = _PEAK / float(np.abs(reference := self.reference()).max())
@@ -47,7 +52,7 @@ class PiperModel:
 
     def frames(self, text: str, repeatable: bool) -> Samples:
         """The text's latent frames: [channels, time]."""
-        style, voice = self._steady_style if repeatable else None, self._piper
+        style, voice = self._steady_style if repeatable else self._style, self._piper
         parts = [
             np.atleast_2d(voice.phoneme_ids_to_audio(voice.phonemes_to_ids(phonemes), style))
             for phonemes in voice.phonemize(_tame(text))
