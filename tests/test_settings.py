@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.servers import ROOT
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.agents import LlmSettings
+from trunkline.settings.llm import LlmSettings
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 from trunkline.settings.value_types import Section

@@ -1,4 +1,4 @@
-"""The config file's keys for agents and their LLM."""
+"""The config file's keys for agents."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -7,24 +7,9 @@ import pydantic
 from pydantic import Field
 
 from trunkline.contracts.wire import MAX_VOCABULARY_BYTES
+from trunkline.settings.llm import LlmOverrides
 from trunkline.settings.telephony import TransferSettings
-from trunkline.settings.value_types import FilePath, PositiveSeconds, PythonTarget, Seconds, Section
-
-
-class EndpointSettings(Section):
-    """An OpenAI-compatible chat server, as in `[llm.fallback]`."""
-
-    url: str = Field(pattern="^https?://")
-    model: str
-    api_key_env: str | None = None
-
-
-class LlmSettings(EndpointSettings):
-    """`[llm]`: the chat server that agents with instructions use."""
-
-    timeout_s: PositiveSeconds = 8
-    retries: int = Field(1, ge=0, le=5)
-    fallback: EndpointSettings | None = None
+from trunkline.settings.value_types import FilePath, PythonTarget, Seconds, Section
 
 
 class NumberQuestion(Section):
@@ -111,6 +96,7 @@ class AgentSettings(Section):
 
     python: PythonTarget | None = None
     instructions: str | None = None
+    llm: LlmOverrides | None = None
     greeting: str | None = None
     fallback: str = "Sorry, I did not understand that."
     numbers: list[str] = []

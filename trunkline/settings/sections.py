@@ -7,9 +7,10 @@ import pydantic
 from pydantic import Field
 
 from trunkline.common.network import Address
-from trunkline.settings.agents import AgentSettings, LlmSettings
+from trunkline.settings.agents import AgentSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
+from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
 from trunkline.settings.value_types import (
     FilePath,

@@ -15,7 +15,7 @@ from trunkline.agent.builtin_tools import transfer
 from trunkline.agent.interfaces import BrainContext, BrainError
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.sentences import split_sentences
-from trunkline.settings.agents import LlmSettings
+from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import TransferSettings
 from trunkline.testing import FakeCall
 

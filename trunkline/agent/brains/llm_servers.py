@@ -8,7 +8,7 @@ import openai
 
 from trunkline.agent.interfaces import BrainError
 from trunkline.common.tasks import in_time
-from trunkline.settings.agents import EndpointSettings, LlmSettings
+from trunkline.settings.llm import EndpointSettings, LlmSettings
 from trunkline.settings.loading import secret
 
 Message = dict[str, Any]
