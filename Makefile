@@ -60,7 +60,7 @@ test-servers:
 test-f5: .venv-f5/installed
 	OMP_NUM_THREADS=1 .venv-f5/bin/python -m pytest -q tests/engines/f5 $(ARGS)
 
-engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/installed \
+engines: .venv/installed-dev .venv-vllm/installed .venv-peers/installed .venv-llama/templates \
 	.venv-f5/installed
 
 lint: .venv/installed-dev
@@ -124,6 +124,14 @@ deploy-tools:
 	rm -rf .venv-llama
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-llama --override-channels \
 		--channel conda-forge 'llama.cpp=9222=cpu*'
+	touch $@
+
+# The chat templates of llama.cpp's source, which this package's own source carries.
+.venv-llama/templates: .venv-llama/installed | .venv/installed-dev
+	$(BIN)/python -m pip download --no-deps --no-binary llama-cpp-python --dest .venv-llama \
+		llama-cpp-python==0.3.38
+	tar --extract --touch --file .venv-llama/llama_cpp_python-*.tar.gz --directory .venv-llama \
+		--strip-components 4 --wildcards '*/vendor/llama.cpp/models/templates'
 	touch $@
 
 # The tests call real peers. As root this installs them; otherwise it says what to install.

@@ -51,7 +51,7 @@ def _hand_over(agents: Sequence[str]) -> Tool:
 
 
 async def hang_up(call: Call) -> str:
-    """End the call, when the caller needs nothing more."""
+    """End the call, when the caller needs nothing more. First say goodbye."""
     await call.hang_up()
     return "The call will end after your goodbye."
 

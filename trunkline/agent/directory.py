@@ -6,11 +6,12 @@ import sys
 import traceback
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trunkline.agent import builtin_tools, phone_numbers
 from trunkline.agent.api import Agent
 from trunkline.agent.brains.intents import IntentBrain, check_tool
+from trunkline.agent.brains.llm.brain import LlmBrain
+from trunkline.agent.brains.llm.failover import LlmPool
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
 from trunkline.common.errors import TrunklineError
@@ -19,9 +20,6 @@ from trunkline.settings.agents import AgentSettings
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 
-if TYPE_CHECKING:
-    from trunkline.agent.brains.llm_servers import LlmServers
-
 _DEMO = Path(__file__).with_name("demo") / "shop.toml"
 _MOST_MUSIC_S = 300
 
@@ -29,13 +27,12 @@ _MOST_MUSIC_S = 300
 class AgentDirectory:
     """All of a gateway's agents, by name and by number."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.demo = not settings.agents
+    def __init__(self, settings: Settings, with_demo: bool = True) -> None:
+        self.demo = with_demo and not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
-        self._llm = settings.llm
-        self._llm_servers: LlmServers | None = None
-        agents = settings.agents or load_settings(_DEMO, environ={}).agents
+        self.llms = LlmPool(settings.llm)
+        agents = load_settings(_DEMO, environ={}).agents if self.demo else settings.agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
             self.personas[name] = persona = self._build(name, described)
@@ -65,8 +62,7 @@ class AgentDirectory:
     async def running(self) -> AsyncIterator[None]:
         """Connects the agents to their MCP servers."""
         async with contextlib.AsyncExitStack() as stack:
-            if self._llm_servers:
-                stack.push_async_callback(self._llm_servers.aclose)
+            stack.push_async_callback(self.llms.aclose)
             for persona in self.personas.values():
                 for name, described in persona.settings.mcp.items():
                     from trunkline.agent.tools.mcp_servers import McpServer
@@ -96,17 +92,13 @@ class AgentDirectory:
         tools = builtin | agent.tools
         if described.intents or described.duplex or not instructions:
             brain: Brain = IntentBrain(described, tools)
-        elif self._llm is None:
+        elif not (servers := self.llms.servers_for(name, described.llm)):
             raise TrunklineError(
                 f"agents.{name} has instructions, which need an LLM. Add an [llm] table with its "
                 "url and model, or give the agent intents."
             )
         else:
-            from trunkline.agent.brains.llm import LlmBrain
-            from trunkline.agent.brains.llm_servers import LlmServers
-
-            self._llm_servers = self._llm_servers or LlmServers(self._llm)
-            brain = LlmBrain(self._llm_servers, instructions, tools, described.headers)
+            brain = LlmBrain(servers, instructions, tools, described.headers, described.language)
         music = _hold_music(name, described.hold_music)
         return Persona(
             name,

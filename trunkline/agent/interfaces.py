@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
@@ -44,6 +44,8 @@ class Reprompt(Fixed):
 
 HANG_UP = Fixed("")
 """A brain yields this very object to end the call after what it has said."""
+CUT_OFF = Fixed("")
+"""And this one, when the rest of its reply has been lost."""
 
 
 class SpeechError(TrunklineError):
@@ -132,10 +134,12 @@ class BrainContext:
     headers: Mapping[str, str] = field(default_factory=dict)
     hanging_up: Callable[[], bool] = lambda: False
     hook_results: list[ToolUse] = field(default_factory=list)  # of the start hooks
+    language: str = "en"  # of an agent that names none
+    kept: dict[str, Any] = field(default_factory=dict)  # by each kind of brain, between its replies
 
 
 class Brain(Protocol):
-    """Decides what an agent says. One serves all of its calls, so it keeps nothing of any."""
+    """Decides what an agent says. One serves all of its calls, so it keeps nothing itself."""
 
     def reply(
         self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool

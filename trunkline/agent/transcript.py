@@ -39,3 +39,4 @@ class Turn(msgspec.Struct):
     tools: list[ToolUse] = []
     delay: Delay | None = None
     agent: str | None = None
+    cut_off: bool = False  # the brain's reply broke off, or reached its limit

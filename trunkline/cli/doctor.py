@@ -1,4 +1,4 @@
-"""The `doctor` command, which checks trunks and speech engines."""
+"""The `doctor` command, which checks trunks, speech engines and LLMs."""
 
 import asyncio
 import contextlib
@@ -31,12 +31,17 @@ def doctor(
         bool, typer.Option("--engines", help="Check the speech engines, as it does with no trunk.")
     ] = False,
     worker: Worker = None,
+    llm: Annotated[
+        bool, typer.Option("--llm", help="Make one call's requests to each LLM server.")
+    ] = False,
 ) -> None:
-    """Check the trunks or the speech engines, and say what is wrong and how to mend it."""
+    """Check the trunks, speech engines or LLMs, and say what is wrong and how to mend it."""
     settings = load_settings(config, {"sip.listen": sip})
-    if (engines or worker) and (trunk or call):
-        raise typer.BadParameter("Check either trunks or engines.")
-    if engines or worker or not (settings.trunks or trunk or call):
+    if sum(map(bool, (engines or worker, trunk or call, llm))) > 1:
+        raise typer.BadParameter("Check either trunks or engines or LLMs.")
+    if llm:
+        findings = _llms(settings)
+    elif engines or worker or not (settings.trunks or trunk or call):
         findings = _engines(settings, config, worker)
     else:
         findings = _trunks(settings, trunk, call)
@@ -68,6 +73,27 @@ async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Fi
         for name in [trunk] if trunk else plan.trunks:
             async for finding in examine(plan.trunks[name], transport, plan, call):
                 yield f"trunks.{name}", finding
+
+
+async def _llms(settings: Settings) -> Findings:
+    from trunkline.agent.brains.llm.brain import LlmBrain
+    from trunkline.agent.brains.llm.failover import LlmServers
+    from trunkline.agent.brains.llm.llm_doctor import examine
+    from trunkline.agent.directory import AgentDirectory
+
+    if not (settings.llm or any(agent.llm for agent in settings.agents.values())):
+        raise TrunklineError("There is no LLM to check. Give --config a file with [llm].")
+    directory = AgentDirectory(settings, with_demo=False)
+    agents: dict[LlmServers, dict[str, LlmBrain]] = {}
+    for name, persona in directory.personas.items():
+        if isinstance(brain := persona.brain, LlmBrain):
+            agents.setdefault(brain.servers, {})[name] = brain
+    if not agents and (shared := directory.llms.shared):
+        agents[shared] = {}
+    async with directory.running():
+        for servers, brains in agents.items():
+            async for finding in examine(servers, brains):
+                yield finding
 
 
 async def _engines(settings: Settings, config: Path | None, url: str | None) -> Findings:

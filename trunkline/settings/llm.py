@@ -1,16 +1,57 @@
 """The config file's keys for LLM servers."""
 
-from pydantic import Field
+import json
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from trunkline.settings.value_types import PositiveSeconds, Section
+import pydantic
+from pydantic import AfterValidator, Field
+
+from trunkline.settings.value_types import PositiveSeconds, Section, checked_url
+
+_OWN_FIELDS = {"messages", "model", "n", "stream", "tools"}
+_CREDENTIALS = ("api_key_env", "extra_headers", "extra_headers_env")
+
+
+def _url(text: str) -> str:
+    return checked_url(text, "http", "this must be a URL, such as http://127.0.0.1:8000/v1")
+
+
+def _request_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    if taken := fields.keys() & _OWN_FIELDS:
+        raise ValueError(f"{min(taken)} cannot be set here, since Trunkline sets it")
+    try:
+        json.dumps(fields, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("JSON has no dates, nan or inf. Put the value in quotes") from None
+    return fields
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
+            raise ValueError(f"{name!r} cannot be the name of a header")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of {name} must be one line of ASCII")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+_Url = Annotated[str, AfterValidator(_url)]
+_Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 
 
 class EndpointSettings(Section):
-    """An OpenAI-compatible chat server, as in `[llm.fallback]`."""
+    """An OpenAI-compatible chat server and its requests, as in `[llm.fallback]`."""
 
-    url: str = Field(pattern="^https?://")
+    url: _Url
     model: str
     api_key_env: str | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
+    max_tokens: int | None = Field(None, ge=1)
+    context_tokens: int | None = Field(None, ge=512)
+    extra_body: Annotated[dict[str, Any], AfterValidator(_request_fields)] = {}
+    extra_headers: _Headers = {}
+    extra_headers_env: _Headers = {}
 
 
 class LlmSettings(EndpointSettings):
@@ -21,5 +62,21 @@ class LlmSettings(EndpointSettings):
     fallback: EndpointSettings | None = None
 
 
-class LlmOverrides(Section):
-    """`[agents.NAME.llm]`: the keys of `[llm]` that differ for one agent."""
+class LlmOverrides(LlmSettings):
+    """`[agents.NAME.llm]`: the keys of `[llm]` that differ for one agent. `false` unsets one."""
+
+    url: _Url = ""
+    model: str = ""
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _false_unsets(cls, given: object, info: pydantic.ValidationInfo) -> object:
+        return cls.model_fields[str(info.field_name)].default if given is False else given
+
+    def over(self, shared: LlmSettings | None) -> Self:
+        """Takes the other keys from `shared`, whose credentials go to its own server alone."""
+        kept = dict(shared or {})
+        if shared and self.url and urlsplit(self.url)[:2] != urlsplit(shared.url)[:2]:
+            kept = {key: value for key, value in kept.items() if key not in _CREDENTIALS}
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        return self.model_copy(update=kept | own)

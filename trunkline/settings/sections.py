@@ -106,6 +106,13 @@ class Settings(Section):
     webhooks: dict[str, WebhookSettings] = {}
 
     @pydantic.model_validator(mode="after")
+    def _each_llm_is_named(self) -> Self:
+        for name, agent in self.agents.items():
+            if agent.llm and not ((whole := agent.llm.over(self.llm)).url and whole.model):
+                raise ValueError(f"agents.{name}.llm needs a url and a model, here or in [llm]")
+        return self
+
+    @pydantic.model_validator(mode="after")
     def _hand_overs_are_to_agents(self) -> Self:
         for name, agent in self.agents.items():
             if unknown := set(agent.hand_overs) - self.agents.keys():

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.realtime
 SERVER = '''
 import os, sys
 from mcp.server import MCPServer
+from mcp.types import CallToolResult
 
 server = MCPServer("shop")
 
@@ -30,6 +31,17 @@ def stock(item: str) -> str:
 @server.tool()
 def crash() -> str:
     os._exit(1)
+
+@server.tool(name="files.read", structured_output=False)
+def read():
+    parts = [
+        {"type": "resource", "resource": {"uri": "file:///a", "text": "Returns: 30 days."}},
+        {"type": "resource", "resource": {"uri": "a:b", "mimeType": "text/csv", "blob": "w6k="}},
+        {"type": "resource", "resource": {"uri": "file:///c.pdf", "blob": "w6k="}},
+        {"type": "resource_link", "uri": "https://shop.example/terms", "name": "Terms"},
+        {"type": "image", "mimeType": "image/png", "data": "w6k="},
+    ]
+    return CallToolResult.model_validate({"content": parts})
 
 @server.tool()
 def pid() -> str:
@@ -60,6 +72,13 @@ async def test_a_servers_tools_are_offered_and_it_is_started_again_when_it_dies(
         stock = found.find("a").tools["stock"]
         assert (stock.description, stock.parameters) == ("Count what is left.", ["item"])
         assert not (await use(found, "stock", '{"itme": 1}')).ok
+        assert (await use(found, "files.read")).result.splitlines() == [
+            "Returns: 30 days.",
+            "é",
+            "[file:///c.pdf, which cannot be shown]",
+            "[Terms: https://shop.example/terms]",
+            "[image, which cannot be shown]",
+        ]
         assert not (await use(found, "crash")).ok
         for _ in range(10):  # it may be slow to come back
             if (used := await use(found, "stock", '{"item": "lamp"}')).ok:

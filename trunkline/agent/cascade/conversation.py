@@ -74,7 +74,12 @@ class CascadeConversation:
         self.call = Call(details, self._controls)
         self._responder: Responder = Responder(
             agent=agent,
-            context=BrainContext(details.id, self.call.headers, lambda: lifecycle.hanging_up),
+            context=BrainContext(
+                details.id,
+                self.call.headers,
+                lambda: lifecycle.hanging_up,
+                language=speech.language,
+            ),
             history=history,
             speaker=speaker,
             meter=meter,

@@ -13,10 +13,10 @@ from trunkline.agent.cascade.escalation import Escalation, RunTool
 from trunkline.agent.cascade.fillers import Fillers
 from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.latency import LatencyMeter
-from trunkline.agent.cascade.speaker import Speaker
+from trunkline.agent.cascade.speaker import Clip, Speaker
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.cascade.unheard_results import UnheardResults
-from trunkline.agent.interfaces import HANG_UP, BrainContext, BrainError, Fixed, Reprompt
+from trunkline.agent.interfaces import CUT_OFF, HANG_UP, BrainContext, BrainError, Fixed, Reprompt
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.questions import is_reprompt
@@ -38,6 +38,7 @@ class _Reply:
     early_turn: Turn  # what it says while it is speculative, which is not yet in the history
     speculated: Said | None = None
     confirmed: asyncio.Event = field(default_factory=asyncio.Event)
+    announcement: Clip | None = None  # its last sentence, until a tool has outlasted it
     task: asyncio.Task[None] = field(init=False)
 
 
@@ -163,12 +164,17 @@ class Responder:
                         await self._until_confirmed(reply)
                         self.lifecycle.hang_up()
                         continue
+                    if text is CUT_OFF:
+                        await self._until_confirmed(reply)
+                        self.history.agent_turn().cut_off = True
+                        continue
                     reprompt = isinstance(text, Reprompt) or is_reprompt(text)
                     if reprompt and not (reprompted or self.may_reprompt):
                         return await self._give_up(reply)
                     turn = None if reply.confirmed.is_set() else reply.early_turn
                     if clips := self.speaker.say(text, turn):
                         self._unheard.said(clips[0])
+                        reply.announcement = clips[-1]
                         if reprompt:
                             self.history.note_reprompt(clips[0].turn)
                             reprompted = True
@@ -194,8 +200,11 @@ class Responder:
         elif earlier and not tool.repeatable:
             use.result, use.ok = earlier.result, True
         else:
-            self.speaker.say(Fixed(tool.filler))
+            if not reply.announcement:
+                self.speaker.say(Fixed(tool.filler))
             await self.run_tool(tool, use)
+            if reply.announcement and reply.announcement.over.is_set():
+                reply.announcement = None
         if self.lifecycle.transferred or self.agent.persona is not persona:
             raise _HandedOverError
         return use

@@ -1,9 +1,11 @@
 """The tools of an MCP server, through the official SDK. All calls share one connection."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -62,10 +64,12 @@ class McpServer:
                 self._connected.clear()
                 self._broken.set()
             raise
-        text = "\n".join(part.text for part in result.content if part.type == "text")
+        text = "\n".join(map(_as_text, result.content))
         if result.is_error:
             raise ToolError(text or "The tool failed.")
-        return text or json.dumps(result.structured_content or "")
+        if result.structured_content and all(part.type != "text" for part in result.content):
+            text = f"{json.dumps(result.structured_content, ensure_ascii=False)}\n{text}".strip()
+        return text
 
     async def _keep(self) -> None:
         """Stays connected. The SDK must be entered and left in one task."""
@@ -119,6 +123,23 @@ class _McpTool(Tool):
         if not isinstance(values, dict):
             raise ToolError("Wrong arguments. They must be a JSON object.")
         return await self._server.call(self.name, values)
+
+
+def _as_text(part: mcp.types.ContentBlock) -> str:
+    """What cannot be text is named, so that the LLM knows that something came."""
+    if part.type == "text":
+        return part.text
+    if part.type == "resource_link":
+        return " ".join(
+            filter(None, (f"[{part.title or part.name}: {part.uri}]", part.description))
+        )
+    if part.type != "resource":
+        return f"[{part.type}, which cannot be shown]"
+    if isinstance(resource := part.resource, mcp.types.TextResourceContents):
+        return resource.text
+    if re.match(r"text/|application/(.*\+)?(json|xml)", resource.mime_type or ""):
+        return base64.b64decode(resource.blob).decode(errors="replace")
+    return f"[{resource.uri}, which cannot be shown]"
 
 
 async def _watch(client: mcp.Client) -> None:

@@ -39,7 +39,8 @@ function transcript(call, seek) {
     const stamp = seek && time
       ? el("button", { class: "stamp", "aria-label": `Play from ${time}`, onclick: () => seek(turn.start_s) }, time)
       : el("span", { class: "stamp" }, time);
-    const text = el("p", { dir: "auto" }, turn.text, " ", turn.interrupted && badge("interrupted", "warn"));
+    const text = el("p", { dir: "auto" }, turn.text, " ", turn.interrupted && badge("interrupted", "warn"),
+      turn.cut_off && badge("cut off", "bad"));
     const name = el("b", {}, turn.role === "agent" ? "Agent" : "Caller");
     return el("li", { class: turn.role }, stamp, name, el("div", {}, turn.tools.map(tool), text));
   };

@@ -1,0 +1,1 @@
+"""A brain on any OpenAI-compatible chat server."""

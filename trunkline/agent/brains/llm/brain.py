@@ -1,0 +1,119 @@
+"""Answers with an LLM: asks it, runs the tools that it wants, and asks again."""
+
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import dataclass
+
+from trunkline.agent.brains.llm import tool_specs
+from trunkline.agent.brains.llm.errors import CutOffError, LlmError
+from trunkline.agent.brains.llm.exchange import Exchange
+from trunkline.agent.brains.llm.failover import LlmServers
+from trunkline.agent.brains.llm.history.memory import LlmMemory
+from trunkline.agent.brains.llm.request import ChatRequest
+from trunkline.agent.brains.llm.server import LlmServer
+from trunkline.agent.brains.system_prompt import system_prompt
+from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, UseTool
+from trunkline.agent.text.normalization import plain
+from trunkline.agent.tools.functions import Tool
+from trunkline.agent.transcript import ToolUse, Turn
+
+log = logging.getLogger(__name__)
+
+ON_THE_PHONE = (
+    "You are on a phone call, and all that you write is spoken aloud. "
+    "Answer in one to three short sentences of plain text."
+)
+_MAX_TOOL_ROUNDS = 6
+
+
+@dataclass
+class _Reply:
+    context: BrainContext
+    memory: LlmMemory
+    turns: list[Turn]  # the history, and then a turn for each round of tools
+    place: int  # in the transcript
+    exchange: Exchange | None = None  # the latest
+
+
+@dataclass
+class LlmBrain:
+    """Answers with an LLM. `tools` is read at each request, since MCP servers add to it later."""
+
+    servers: LlmServers
+    instructions: str
+    tools: dict[str, Tool]
+    headers: Sequence[str] = ()
+    language: str | None = None
+    observe: Callable[[Exchange], None] = lambda exchange: None
+
+    async def reply(
+        self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
+    ) -> AsyncGenerator[str, None]:
+        place = max((n for n, turn in enumerate(history, 1) if turn.role == "caller"), default=0)
+        turns = [*history[:place], *(turn for turn in history[place:] if turn.tools)]
+        reply = _Reply(context, context.kept.setdefault("llm", LlmMemory()), turns, place)
+        for _ in range(_MAX_TOOL_ROUNDS):
+            async with contextlib.aclosing(self._ask_any(reply)) as pieces:
+                async for piece in pieces:
+                    yield piece
+            assert reply.exchange
+            if not (asked := reply.exchange.completion).wanted:
+                return
+            reply.memory.answers.pop(place, None)
+            reply.memory.rounds[sum(len(turn.tools) for turn in turns)] = asked
+            uses = [await use_tool(name, arguments) for name, arguments in asked.wanted]
+            if asked.said and context.hanging_up() and all(map(self._tells_nothing, uses)):
+                return  # that was the goodbye
+            turns.append(Turn("agent", plain(asked.said), tools=uses))
+        raise BrainError(f"the LLM still wanted tools after {_MAX_TOOL_ROUNDS} rounds")
+
+    async def _ask_any(self, reply: _Reply) -> AsyncGenerator[str, None]:
+        attempts, call_id = self.servers.attempts(), reply.context.call_id
+        while True:
+            server = await attempts.next()
+            try:
+                async with contextlib.aclosing(self._ask(server, reply)) as pieces:
+                    async for piece in pieces:
+                        yield piece
+                return
+            except LlmError as error:
+                assert reply.exchange
+                # Once a sentence is out, another try would say it again or contradict it.
+                spoke = bool(reply.exchange.completion.said)
+                if not spoke and attempts.go_on_after(server, error):
+                    log.warning("Call %s: trying again, since %s", call_id, error)
+                    continue
+                if spoke or isinstance(error, CutOffError):
+                    yield CUT_OFF
+                at_limit = isinstance(error, CutOffError) and error.at_limit
+                if not (spoke and at_limit) or reply.exchange.text.mid_sentence:
+                    raise
+                log.warning("Call %s: %s", call_id, error)
+                return
+
+    async def _ask(self, server: LlmServer, reply: _Reply) -> AsyncGenerator[str, None]:
+        context, offered = reply.context, tool_specs.by_wire_name(self.tools)
+        system = system_prompt(f"{self.instructions}\n\n{ON_THE_PHONE}", context, self.headers)
+        request = ChatRequest(server, system, offered, reply.turns, reply.memory)
+        language = self.language or context.language
+        while True:
+            reply.exchange = exchange = Exchange(server, offered, language, self.servers.timeout_s)
+            reply.memory.answers[reply.place] = answer = exchange.completion
+            self.observe(exchange)
+            try:
+                async with contextlib.aclosing(exchange.run(request.body)) as pieces:
+                    async for piece in pieces:
+                        request.taken()
+                        yield piece
+                break
+            except LlmError as error:
+                if answer.said or not request.mend(error):
+                    raise
+        request.taken()
+        if not (answer.said or answer.wanted or context.hanging_up()):
+            raise LlmError("the LLM's reply was empty")
+
+    def _tells_nothing(self, use: ToolUse) -> bool:
+        """A tool that gave no result, or took no argument, was only for ending the call."""
+        return use.ok and not (use.result and self.tools[use.name].parameters)

@@ -1,0 +1,148 @@
+"""One request to an LLM: reads its stream, and says what may be spoken as soon as it may."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Mapping
+
+from trunkline.agent.brains.llm.completion import Completion, Json
+from trunkline.agent.brains.llm.errors import CutOffError, LlmError
+from trunkline.agent.brains.llm.reply.reply_text import ReplyText
+from trunkline.agent.brains.llm.reply.text_calls import calls_in
+from trunkline.agent.brains.llm.server import DONE, Choice, LlmServer
+from trunkline.agent.tools.functions import Tool
+from trunkline.common.text import printable
+
+PAUSE_S = 0.25
+"""A finished sentence is spoken when no more text has come for so long."""
+_MOST_SPOKEN, _MOST_TEXT, _MOST_ARGUMENTS, _MOST_CALLS = 8000, 100_000, 20_000, 32
+_AT_LIMIT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+_BROKEN = ("filter", "refusal", "safety", "error", "abort", "insufficient", "malformed")
+
+
+class Exchange:
+    """Fills in `completion`. The time limit is for progress: reasoning and blanks are none."""
+
+    def __init__(
+        self, server: LlmServer, offered: Mapping[str, Tool], language: str, timeout_s: float
+    ) -> None:
+        self.completion = Completion(server.author)
+        self.text = ReplyText(tuple(offered), language, server.thinks_unopened)
+        self._server, self._offered, self._timeout_s = server, offered, timeout_s
+        self._finish, self._chars = "", 0
+
+    @property
+    def reasoned(self) -> bool:
+        fields = [key for key, value in self.completion.attached.items() if value]
+        return self.text.reasoned or bool(self.completion.parts) or "reason" in " ".join(fields)
+
+    async def run(self, request: Json) -> AsyncGenerator[str, None]:
+        """Yields what is to be spoken, or raises `LlmError`."""
+        async with contextlib.aclosing(self._read(request)) as pieces:
+            async for piece in pieces:
+                self.completion.said += printable(piece if piece[-1].isspace() else f"{piece} ")
+                yield piece
+                if len(self.completion.said) > _MOST_SPOKEN:
+                    raise CutOffError(f"it passed {_MOST_SPOKEN} characters", at_limit=True)
+        self._server.thinks_unopened = self.text.closed_late
+        written = self.text.call_text.strip()
+        calls = self.completion.calls or calls_in(written, self._offered)
+        only_data = written[:1] in "[{" and not any(name in written for name in self._offered)
+        if not (calls or only_data):
+            raise LlmError("the LLM wrote a tool call as text, which could not be read")
+        self.completion.wanted = [
+            (
+                self._offered[name].name if name in self._offered else printable(name),
+                printable(text),
+            )
+            for name, text in calls
+        ]
+
+    async def _read(self, request: Json) -> AsyncGenerator[str, None]:
+        text, progress, moved_s, whole = self.text, 0, time.monotonic(), False
+        async with contextlib.aclosing(_Stream(self._server.stream(request))) as stream:
+            while not stream.ended:
+                short_wait = whole or text.may_be_finished
+                limit_s = min(PAUSE_S, self._timeout_s) if short_wait else self._timeout_s
+                try:
+                    choice = await stream.next(moved_s + limit_s)
+                except LlmError:
+                    if whole:
+                        break
+                    raise
+                if choice:
+                    self._take(choice)
+                elif whole:  # the rest of the stream is read only so that its connection is kept
+                    break
+                elif not (short_wait or stream.ended):
+                    what = "only reasoned" if self.reasoned else "said nothing"
+                    raise LlmError(f"the LLM {what} for {self._timeout_s:g} s")
+                if progress < (progress := text.progress + self._call_chars()):
+                    moved_s = time.monotonic()
+                for piece in text.sentences():
+                    yield piece
+                if not whole and (whole := self._is_whole()):
+                    moved_s = time.monotonic()
+                paused = not choice or self._finish or self.completion.tool_calls or text.call_text
+                if whole or (paused and text.may_be_finished):
+                    for piece in text.rest():
+                        yield piece
+                if not whole and (self._finish or stream.ended):
+                    raise self._cut_off()
+
+    def _take(self, choice: Choice) -> None:
+        try:
+            text = self.completion.add(choice.delta or {})[: _MOST_TEXT - self._chars]
+        except (AttributeError, TypeError):
+            raise LlmError("the LLM sent a delta of an unknown shape") from None
+        self._chars += len(text)
+        self._finish = self._finish or (choice.finish_reason or "").lower()
+        too_many = len(self.completion.tool_calls) > _MOST_CALLS
+        if self._chars == _MOST_TEXT or too_many or self._call_chars() > _MOST_ARGUMENTS:
+            self._finish = "length"
+        self.text.add(text, last=bool(self._finish))
+
+    def _call_chars(self) -> int:
+        return sum(len(name) + len(arguments) for name, arguments in self.completion.calls)
+
+    def _is_whole(self) -> bool:
+        """Some servers give no reason for finishing. Then the text must show that it has ended."""
+        if self._finish == DONE:
+            return self.text.ends_in_a_stop or bool(self.completion.calls or self.text.call_text)
+        broken = self._finish in _AT_LIMIT or any(word in self._finish for word in _BROKEN)
+        return bool(self._finish) and not broken
+
+    def _cut_off(self) -> CutOffError:
+        if self._finish in _AT_LIMIT:
+            return CutOffError("it reached its limit of tokens", at_limit=True)
+        if self._finish in ("", DONE):
+            return CutOffError("its stream ended")
+        refused = self._finish in ("content_filter", "refusal", "safety")
+        return CutOffError(
+            f"its server stopped it with {self._finish[:80]!r}", retryable=not refused
+        )
+
+
+class _Stream:
+    """A server's stream, for which a wait can run out without ending it."""
+
+    def __init__(self, choices: AsyncGenerator[Choice, None]) -> None:
+        self.ended = False
+        self._choices = choices
+        self._next: asyncio.Future[Choice | None] | None = None
+
+    async def next(self, deadline_s: float) -> Choice | None:
+        """Returns None at the deadline, and at the end."""
+        self._next = pending = self._next or asyncio.ensure_future(anext(self._choices, None))
+        if (left_s := deadline_s - time.monotonic()) > 0:
+            await asyncio.wait([pending], timeout=left_s)
+        if not pending.done():
+            return None
+        self._next, self.ended = None, not pending.result()
+        return pending.result()
+
+    async def aclose(self) -> None:
+        if pending := self._next:
+            pending.cancel()
+            await asyncio.gather(pending, return_exceptions=True)
+        await self._choices.aclose()

@@ -1,0 +1,1 @@
+"""A call's transcript as the messages of a request."""
