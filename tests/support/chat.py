@@ -93,6 +93,8 @@ def in_process(*replies, **settings):
             return httpx2.Response(reply)
         if isinstance(reply, httpx2.Response):
             return reply
+        if isinstance(reply, Exception):
+            raise reply
         headers = {"content-type": "text/event-stream"}
         return httpx2.Response(200, headers=headers, content=_stream(reply))
 

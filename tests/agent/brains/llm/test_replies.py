@@ -53,6 +53,7 @@ async def test_only_the_answer_is_spoken(text, size):
         "It is <5 km away, or 3 > 2 [see the map](http://a.example).",
         "The analysis is done, and the user manual is enclosed.",
         "The customer wants it, you say.",
+        "I could use verify() for that.",
         "Use order_status (our tracker), or {curly} brackets.",
     ],
 )

@@ -301,6 +301,18 @@ async def test_a_failure_is_tried_again_and_then_at_the_fallback_which_is_prefer
     assert [sent["model"] for sent in requests] == [*"mmmm", "small", "small", "m"]
 
 
+@instantly
+async def test_a_stream_need_not_say_what_it_is():
+    stream = 'data: {"choices": [{"delta": {"content": "Fine."}}]}\n\ndata: [DONE]\n\n'
+    assert await Chat(in_process(httpx2.Response(200, text=stream))[0]).say() == ["Fine."]
+
+
+@instantly
+async def test_a_kept_connection_that_the_server_has_just_closed_costs_no_try():
+    servers, _ = in_process(httpx2.RemoteProtocolError("Server disconnected"), OK, retries=0)
+    assert await Chat(servers).say() == ["Fine."]
+
+
 @pytest.mark.parametrize("failure", [401, [*words("It has shipped. It"), asyncio.Event()]])
 @instantly
 async def test_a_refused_request_or_a_reply_that_has_begun_is_not_asked_for_again(failure):

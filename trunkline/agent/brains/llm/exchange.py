@@ -15,7 +15,7 @@ from trunkline.common.text import printable
 
 PAUSE_S = 0.25
 """A finished sentence is spoken when no more text has come for so long."""
-_MOST_SPOKEN, _MOST_TEXT, _MOST_ARGUMENTS, _MOST_CALLS = 8000, 100_000, 20_000, 32
+_MOST_TEXT, _MOST_ARGUMENTS, _MOST_CALLS = 100_000, 20_000, 32
 _AT_LIMIT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _BROKEN = ("filter", "refusal", "safety", "error", "abort", "insufficient", "malformed")
 
@@ -42,8 +42,6 @@ class Exchange:
             async for piece in pieces:
                 self.completion.said += printable(piece if piece[-1].isspace() else f"{piece} ")
                 yield piece
-                if len(self.completion.said) > _MOST_SPOKEN:
-                    raise CutOffError(f"it passed {_MOST_SPOKEN} characters", at_limit=True)
         self._server.thinks_unopened = self.text.closed_late
         written = self.text.call_text.strip()
         calls = self.completion.calls or calls_in(written, self._offered)

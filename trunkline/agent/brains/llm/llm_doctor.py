@@ -134,7 +134,7 @@ def _delay_finding(delays_s: list[float]) -> Finding:
         return "note", "delay", "Every reply began with a tool, so no first sentence was timed."
     first, *later = map(in_ms, delays_s)
     text = f"The first sentence came after {first}"
-    text += f", and in later turns after {' and '.join(later)}." if later else "."
+    text += f", and in later turns after {', '.join(later)}." if later else "."
     if min(delays_s) < _SLOW_S:
         return "ok", "delay", text
     return "note", "delay", f"{text} Callers wait that long: a quicker model would help."

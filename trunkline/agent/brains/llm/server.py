@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import AsyncGenerator
 from urllib.parse import urlsplit
 
@@ -65,16 +66,13 @@ class LlmServer:
         return {k: v for k, v in (request | settings.extra_body).items() if k not in unwanted}
 
     async def stream(self, request: Json) -> AsyncGenerator[Choice, None]:
-        # Only Authorization is dropped when a redirect leads to another host.
-        may_follow = set(self._headers) <= {"authorization", "content-type"}
-        body = json.dumps(request)
         try:
-            async with self._client.stream(
-                "POST", self._url, content=body, headers=self._headers, follow_redirects=may_follow
-            ) as response:
+            async with contextlib.aclosing(await self._post(json.dumps(request))) as response:
                 if not response.is_success:
                     text = await _start_of(response)
                     raise StatusError(self.name, response.status_code, text, response.headers)
+                if not re.search("html|json", response.headers.get("content-type", "")):
+                    response.headers["content-type"] = "text/event-stream"  # some leave it out
                 async for event in httpx2.EventSource(response, _MOST_EVENT_BYTES):
                     if response.num_bytes_downloaded > _MOST_BYTES:
                         raise LlmError(f"the LLM at {self.name} failed: its reply has no end")
@@ -83,6 +81,15 @@ class LlmServer:
         except (httpx2.HTTPError, httpx2.InvalidURL, msgspec.MsgspecError) as error:
             cause = str(error)[:300] or type(error).__name__
             raise LlmError(f"the LLM at {self.name} failed: {cause}") from None
+
+    async def _post(self, body: str) -> httpx2.Response:
+        request = self._client.build_request("POST", self._url, content=body, headers=self._headers)
+        # Only Authorization is dropped when a redirect leads to another host.
+        follows = set(self._headers) <= {"authorization", "content-type"}
+        # llama.cpp closes a connection just after a stream, as the next request is on its way.
+        with contextlib.suppress(httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
+            return await self._client.send(request, stream=True, follow_redirects=follows)
+        return await self._client.send(request, stream=True, follow_redirects=follows)
 
     def _choice(self, data: str) -> Choice | None:
         if data in ("", "[DONE]"):

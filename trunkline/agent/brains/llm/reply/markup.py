@@ -36,7 +36,7 @@ _SPANS: list[tuple[Kind, str, str]] = [
     ("answer", r"</?s>|<(?:eos|end_of_turn)>|\A\s{0,9}(?:Assistant|Agent|AI):", _AT_ONCE),
 ]
 """What lies between each opening and its closing."""
-_SOUGHT = 2  # characters before the unread text, for \A and \b to see
+_KEPT = 4  # characters before the unread text, for the patterns to look behind at
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class _Span:
 @functools.lru_cache(256)
 def _grammar(tools: tuple[str, ...]) -> tuple[regex.Pattern[str], list[_Span]]:
     names = "|".join(map(regex.escape, tools)) or _NEVER
-    in_python = rf"(?=\[?\b(?:{names})\((?:\w{{1,64}} ?=|\)))", r"\)\]|\)(?=\s|\Z)"
+    call = rf"\[?(?:{names})\((?:\w{{1,64}} ?=|\))"  # in mid-sentence, it is only spoken of
+    in_python = rf"(?<=\A ?|\n|[.!?:)] |\), )(?={call})", r"\)\]|\)(?=[\s,]|\Z)"
     spans: list[tuple[Kind, str, str]] = [*_SPANS, ("call", *in_python)]
     openings = "|".join(f"({opening})" for _, opening, _ in spans)
     return regex.compile(openings), [_Span(k, regex.compile(end)) for k, _, end in spans]
@@ -63,7 +64,7 @@ class MarkupSplitter:
         self._text, self._at, self._depth = "", 0, 0
 
     def feed(self, text: str, last: bool = False) -> list[tuple[Kind, str]]:
-        passed = max(self._at - _SOUGHT, 0)
+        passed = max(self._at - _KEPT, 0)
         self._text, self._at = self._text[passed:] + text, self._at - passed
         stretches: list[tuple[Kind, str]] = []
         while True:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from trunkline.agent.brains.llm.errors import CutOffError
 from trunkline.agent.brains.llm.reply.directions import without_directions
 from trunkline.agent.brains.llm.reply.markup import MarkupSplitter
 from trunkline.common.sentences import ends_sentence, speakable, take_clause, take_sentence
 
+_MOST_CHARS = 8000
 _THINKING_ALOUD = re.compile(
     r"\b[Tt]he (?:user|caller|customer)(?: just| also)?"
     r" (?:is \w+ing|asks|asked|wants|said|says|needs|mentioned|provided|gave)\b"
@@ -30,6 +32,7 @@ class ReplyText:
         self.reasoned = self.closed_late = self.mid_sentence = False
         self._markup, self._language = MarkupSplitter(tools), language
         self._unspoken, self._held, self._begun = "", known_to_think, False
+        self._room = _MOST_CHARS
 
     @property
     def may_be_finished(self) -> bool:
@@ -75,6 +78,9 @@ class ReplyText:
         self.mid_sentence = False
 
     def _give(self, piece: str) -> Iterator[str]:
+        self._room -= len(piece)
+        if self._room < 0:
+            raise CutOffError(f"it passed {_MOST_CHARS} characters", at_limit=True)
         if speakable(piece := without_directions(piece, not self.mid_sentence)):
             self._begun = True
             self.mid_sentence = not (_STOP.search(piece) or piece.endswith("\n"))
