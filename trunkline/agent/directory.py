@@ -6,12 +6,11 @@ import sys
 import traceback
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trunkline.agent import builtin_tools, phone_numbers
 from trunkline.agent.api import Agent
 from trunkline.agent.brains.intents import IntentBrain, check_tool
-from trunkline.agent.brains.llm.brain import LlmBrain
-from trunkline.agent.brains.llm.failover import LlmPool
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
 from trunkline.common.errors import TrunklineError
@@ -19,6 +18,9 @@ from trunkline.media.audio import wav
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
+
+if TYPE_CHECKING:
+    from trunkline.agent.brains.llm.failover import LlmPool
 
 _DEMO = Path(__file__).with_name("demo") / "shop.toml"
 _MOST_MUSIC_S = 300
@@ -31,7 +33,11 @@ class AgentDirectory:
         self.demo = with_demo and not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
-        self.llms = LlmPool(settings.llm)
+        self.llms: LlmPool | None = None
+        if settings.llm or any(agent.llm for agent in settings.agents.values()):
+            from trunkline.agent.brains.llm import failover
+
+            self.llms = failover.LlmPool(settings.llm)
         agents = load_settings(_DEMO, environ={}).agents if self.demo else settings.agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
@@ -62,7 +68,8 @@ class AgentDirectory:
     async def running(self) -> AsyncIterator[None]:
         """Connects the agents to their MCP servers."""
         async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(self.llms.aclose)
+            if self.llms:
+                stack.push_async_callback(self.llms.aclose)
             for persona in self.personas.values():
                 for name, described in persona.settings.mcp.items():
                     from trunkline.agent.tools.mcp_servers import McpServer
@@ -92,12 +99,14 @@ class AgentDirectory:
         tools = builtin | agent.tools
         if described.intents or described.duplex or not instructions:
             brain: Brain = IntentBrain(described, tools)
-        elif not (servers := self.llms.servers_for(name, described.llm)):
+        elif not (self.llms and (servers := self.llms.servers_for(name, described.llm))):
             raise TrunklineError(
                 f"agents.{name} has instructions, which need an LLM. Add an [llm] table with its "
                 "url and model, or give the agent intents."
             )
         else:
+            from trunkline.agent.brains.llm.brain import LlmBrain
+
             brain = LlmBrain(servers, instructions, tools, described.headers, described.language)
         music = _hold_music(name, described.hold_music)
         return Persona(

@@ -81,15 +81,15 @@ async def _llms(settings: Settings) -> Findings:
     from trunkline.agent.brains.llm.llm_doctor import examine
     from trunkline.agent.directory import AgentDirectory
 
-    if not (settings.llm or any(agent.llm for agent in settings.agents.values())):
-        raise TrunklineError("There is no LLM to check. Give --config a file with [llm].")
     directory = AgentDirectory(settings, with_demo=False)
     agents: dict[LlmServers, dict[str, LlmBrain]] = {}
     for name, persona in directory.personas.items():
         if isinstance(brain := persona.brain, LlmBrain):
             agents.setdefault(brain.servers, {})[name] = brain
-    if not agents and (shared := directory.llms.shared):
-        agents[shared] = {}
+    if not agents and directory.llms and directory.llms.shared:
+        agents[directory.llms.shared] = {}
+    if not agents:
+        raise TrunklineError("There is no LLM to check. Give --config a file with [llm].")
     async with directory.running():
         for servers, brains in agents.items():
             async for finding in examine(servers, brains):
