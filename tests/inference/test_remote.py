@@ -1,5 +1,6 @@
 """What engines in a server share: when it counts as away, and how much of it is read."""
 
+import asyncio
 import contextlib
 import socket
 import threading
@@ -24,6 +25,23 @@ def test_a_server_is_away_only_after_three_probes_in_a_row_have_failed(monkeypat
         thread.watch(answers)
         servers.eventually(lambda: len(seen) > 10)
     assert seen[1:11] == [True] * 5 + [False] + [True] * 3 + [False]
+
+
+def test_a_server_that_is_away_is_probed_ever_less_often(monkeypatch):
+    async def sleep(pause_s):
+        pauses_s.append(pause_s)
+        if not outcomes:
+            await asyncio.Future()
+
+    async def answers():
+        return outcomes.pop(0)
+
+    monkeypatch.setattr(asyncio, "sleep", sleep)
+    outcomes, pauses_s = [False] * 6 + [True], []
+    with contextlib.closing(thread := request_loop.RequestLoop("It")):
+        thread.watch(answers)
+        servers.eventually(lambda: len(pauses_s) == 7)
+    assert pauses_s == [1, 1, 2, 4, 8, 8, 1]
 
 
 @pytest.mark.parametrize(("status", "complaint"), [(200, "without end"), (500, "answered 500")])

@@ -6,16 +6,50 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import AfterValidator, Field
 
+from trunkline.settings.json_table import JsonTable
 from trunkline.settings.value_types import FilePath, Model, Positive, Section, checked_url
 
 # These ignore the other keys, so that a variable can turn off the model of any profile.
 _NO_MODEL = ("none", "replay")
+_SPEECH_FIELDS = {
+    "model": "voice.model does",
+    "voice": "voice.name or an agent's voice does",
+    "input": "that is the text to be spoken",
+    "response_format": "the speech must come as WAV",
+    "stream_format": "the speech must come as WAV",
+}
+_TRANSCRIPTION_FIELDS = {
+    "model": "recognizer.model does",
+    "language": "recognizer.language or an agent's language does",
+    "prompt": "an agent's vocabulary and questions do",
+    "file": "that is the caller's audio",
+}
 
 
 def _base_address(text: str) -> str:
     if not re.fullmatch(r"https?://[^?#]+", text):
         raise ValueError("this must be a URL with no query, such as http://127.0.0.1:8000/v1")
     return text
+
+
+def _api_address(text: str, info: pydantic.ValidationInfo) -> str:
+    """Only an OpenAI-compatible server's may have a query, such as Azure's `?api-version=`."""
+    if info.data.get("engine") not in ("openai", *_NO_MODEL):
+        return _base_address(text)
+    if not re.fullmatch(r"https?://[^?#]+(\?[^#]*)?", text):
+        raise ValueError("this must be a URL, such as http://127.0.0.1:8000/v1")
+    return text
+
+
+def _check_extra_body(body: JsonTable, engine: str, taken: dict[str, str]) -> None:
+    """`taken` has the fields that may not be set, each with the reason."""
+    if body and engine not in ("openai", *_NO_MODEL):
+        raise ValueError('extra_body needs engine = "openai"')
+    if field := min(body.keys() & taken.keys(), default=None):
+        raise ValueError(f"extra_body cannot set {field}, since {taken[field]}. Remove it")
+
+
+_ApiUrl = Annotated[str, AfterValidator(_api_address)]
 
 
 def _socket_address(text: str) -> str:
@@ -39,8 +73,9 @@ class VoiceSettings(Section):
     phrase_cache_mb: float = Field(64, ge=0, le=65536)
     seed: int | None = Field(None, ge=0, lt=2**32)
     talker: Literal["builtin", "vllm", "llama.cpp", "tensorrt-llm"] = "builtin"
-    url: Annotated[str, AfterValidator(_base_address)] | None = None
+    url: _ApiUrl | None = None
     api_key_env: str | None = None
+    extra_body: JsonTable = {}
     server_command: list[str] = []
     reference: FilePath | None = None
     reference_text: str | None = Field(None, min_length=1)
@@ -74,6 +109,7 @@ class VoiceSettings(Section):
             raise ValueError('engine = "f5" needs reference and reference_text')
         if self.engine != "f5" and (self.reference or self.reference_text or self.steps):
             raise ValueError('reference, reference_text and steps need engine = "f5"')
+        _check_extra_body(self.extra_body, self.engine, _SPEECH_FIELDS)
         for key, reason in self._unused_keys().items():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} {reason}. Remove it")
@@ -105,8 +141,9 @@ class RecognizerSettings(Section):
     second_model: Literal[""] | Model | None = None
     device: Literal["cuda", "cpu"] = "cpu"
     language: str = "en"
-    url: Annotated[str, AfterValidator(_base_address)] | None = None
+    url: _ApiUrl | None = None
     api_key_env: str | None = None
+    extra_body: JsonTable = {}
 
     @pydantic.model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -117,6 +154,13 @@ class RecognizerSettings(Section):
         elsewhere = self.engine == "openai" or (self.engine, self.device) == ("whisper", "cuda")
         if self.second_model and elsewhere:
             raise ValueError('second_model needs engine = "whisper" and device = "cpu"')
+        _check_extra_body(self.extra_body, self.engine, _TRANSCRIPTION_FIELDS)
+        form = str(self.extra_body.get("response_format", "json"))
+        if self.extra_body.get("stream") or not form.endswith("json"):
+            raise ValueError(
+                "the transcript must come whole and as JSON, so extra_body cannot set stream, or a "
+                "response_format other than json or verbose_json"
+            )
         return self
 
 

@@ -65,6 +65,22 @@ def test_one_that_refuses_is_failing_at_once_and_gone_after_a_while_until_it_spe
     assert voice.after(1.5) == (False, True)
 
 
+def test_one_that_stays_away_is_tried_ever_less_often():
+    class Counting(Voice):
+        def start(self, key, sentence):
+            tried_s.append(self.now_s)
+            return super().start(key, sentence)
+
+    voice, tried_s = Counting(), []
+    voice.mood = "refusing"
+    voice.checked.start(1, Sentence("Hello.", 0))
+    voice.after(60)
+    pauses_s = np.diff(tried_s[1:]).round()
+    assert list(pauses_s) == sorted(pauses_s) and (pauses_s[0], pauses_s[-1]) == (1, 8)
+    voice.mood = "well"
+    assert voice.after(8.5) == (False, True)
+
+
 @pytest.mark.parametrize("remote", [True, False])
 def test_a_stalled_server_is_found_out_though_its_caller_never_waits_for_long(remote):
     voice = Voice(remote)

@@ -1,14 +1,12 @@
 """A duplex model's servers: which of them answer, and how many callers each has."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from trunkline.common.errors import TrunklineError
-from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
 from trunkline.inference.duplex.interfaces import DuplexCall, DuplexModel, UnsupportedError
 from trunkline.inference.duplex.moshi import Moshi
@@ -16,7 +14,7 @@ from trunkline.inference.duplex.nemotron import Nemotron
 from trunkline.inference.duplex.nemotron_turns import NemotronTurns
 from trunkline.inference.duplex.realtime import Realtime
 from trunkline.inference.duplex.sockets import ANSWER_S, shown
-from trunkline.inference.remote.endpoint import host_and_port, round_trip
+from trunkline.inference.remote.endpoint import accepts, host_and_port, round_trip
 from trunkline.media.audio.resample import design
 from trunkline.settings.engines import DuplexSettings
 
@@ -101,11 +99,7 @@ class ServerPool:
             await asyncio.gather(*(self._probe(each) for each in self._servers if not each.calls))
 
     async def _probe(self, server: _Server) -> None:
-        up = False
-        with contextlib.suppress(OSError):
-            _, writer = await in_time(asyncio.open_connection(*host_and_port(server.url)), ANSWER_S)
-            writer.close()
-            up = True
+        up = await accepts(*host_and_port(server.url), ANSWER_S)
         if server.up and not up:
             log.warning("%s at %s is away", self._model.product, shown(server.url))
         server.up = up

@@ -1,11 +1,12 @@
 """Any server with OpenAI's `/v1/audio/transcriptions`."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 import soundfile
+from pydantic import JsonValue
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
@@ -36,6 +37,9 @@ class OpenAiRecognizer:
             "recognizer": f"{settings.model} on {self._endpoint.name}",
             "recognizer round trip": self._endpoint.round_trip(),
         }
+        self._fields: dict[str, list[str]] = {}
+        for name, value in _form_fields("", settings.extra_body | {"model": settings.model}):
+            self._fields.setdefault(name, []).append(value)
         self._doubted = False
         self._network = RequestLoop(self._endpoint.name)
         self._network.watch(self._healthy)
@@ -48,17 +52,17 @@ class OpenAiRecognizer:
         return [Decoded([self._network.submit(self._ask(each)).result()]) for each in queries]
 
     async def _healthy(self) -> bool:
-        if self._doubted:  # a list of models says little about a model
+        if self._doubted:  # an open port says little about a model
             silence = np.zeros(RECOGNIZER_RATE_HZ // 2, np.float32)
             await self._ask(Query(silence, self._settings.language))
-        return await self._endpoint.responds()
+        return await self._endpoint.reachable()
 
     async def _ask(self, query: Query) -> str:
         file = io.BytesIO()
         soundfile.write(file, to_pcm(query.samples), RECOGNIZER_RATE_HZ, format="WAV")
         endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
-        fields = {"model": self._settings.model, "language": query.language}
-        fields |= {"prompt": query.prompt} if query.prompt else {}
+        fields = self._fields | {"language": [query.language]}
+        fields |= {"prompt": [query.prompt]} if query.prompt else {}
         asking = endpoint.ask("audio/transcriptions", _Transcript, data=fields, files=files)
         try:
             transcript = await in_time(asking, _ANSWER_S)
@@ -72,3 +76,15 @@ class OpenAiRecognizer:
             ) from None
         self._doubted = False
         return transcript.text.strip()
+
+
+def _form_fields(name: str, value: JsonValue) -> Iterator[tuple[str, str]]:
+    """Flattens JSON as OpenAI's SDK does for a form: `list[]`, `table[key]` and `true`."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _form_fields(f"{name}[{key}]" if name else key, each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _form_fields(f"{name}[]", each)
+    elif value is not None:
+        yield name, str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,5 +1,6 @@
 """An HTTP client for a model's server, whose errors say what to mend."""
 
+import asyncio
 import contextlib
 import socket
 import time
@@ -11,9 +12,12 @@ import httpx
 import msgspec
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.tasks import in_time
+from trunkline.inference.remote.connections import KeptConnections
 
 OPENAI_COMPATIBLE = "an OpenAI-compatible server"
 PROBE_S = 5
+_UNCONNECTED_S = 30  # between looks at the port of a server that nobody is using
 _QUOTED, _LONGEST_ANSWER = 300, 2**24
 _T = TypeVar("_T")
 
@@ -33,22 +37,28 @@ class Endpoint:
         setting: str = "voice.url",
         ending: str = "/v1",
     ) -> None:
+        base, _, self._query = url.partition("?")
         try:
-            self.url = httpx.URL(url.rstrip("/") + "/")
+            self.url = httpx.URL(base.rstrip("/") + "/")
+            is_azure = "api-version" in self._at("").params
         except httpx.InvalidURL as error:
             raise TrunklineError(f"{setting} is not a valid URL: {error}") from None
         self.name = f"{product} at {str(self.url.copy_with(userinfo=b'')).rstrip('/')}"
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
+        if key and is_azure:
+            self.headers["api-key"] = key
         self._table = setting.partition(".")[0]
         self._check = f"{setting} ends in {ending}" if ending else f"{setting} has no path"
         self._product, self._tls = product, httpx.create_ssl_context()  # which is slow to make
+        self._connections = KeptConnections(self._tls, self.headers)
+        self._next_look_s = 0.0
 
     def get(self, path: str) -> httpx.Response:
         """Gets a page. It blocks, so it is for start-up."""
         try:
             # Given a transport, httpx ignores the proxy variables.
             with httpx.Client(transport=httpx.HTTPTransport(self._tls), timeout=PROBE_S) as client:
-                response = client.get(self.url.join(path), headers=self.headers)
+                response = client.get(self._at(path), headers=self.headers)
         except httpx.HTTPError as error:
             raise self.lost(error) from None
         if not response.is_success:
@@ -57,26 +67,35 @@ class Endpoint:
 
     async def status(self, path: str) -> int | None:
         """A page's HTTP status, or None if the server does not answer."""
-        with contextlib.suppress(httpx.HTTPError):
-            async with self._client(PROBE_S) as client:
-                return (await client.get(self.url.join(path))).status_code
+        with contextlib.suppress(httpx.HTTPError, TimeoutError):
+            async with (
+                asyncio.timeout(PROBE_S),
+                self._connections.request("GET", self._at(path)) as response,
+            ):
+                await _start_of(response, _LONGEST_ANSWER)
+                return response.status_code
         return None
 
-    async def responds(self) -> bool:
-        """Whether a server is there. Many have no list of models, so a 404 will do."""
-        return (await self.status("models") or 500) < 500
+    async def reachable(self) -> bool:
+        """Whether the server is there, found without a request, which could be billed or limited.
+
+        An open connection shows it. When the last has closed, and now and then, its port is tried.
+        """
+        if self._connections.connected or time.monotonic() < self._next_look_s:
+            return True
+        if listening := await accepts(*host_and_port(str(self.url)), PROBE_S):
+            self._next_look_s = time.monotonic() + _UNCONNECTED_S
+        return listening
 
     @contextlib.asynccontextmanager
     async def post(self, path: str, **content: Any) -> AsyncIterator[httpx.Response]:
-        """Streams a POST on a connection of its own, since closing that tells a server to abort.
+        """Streams a POST. Leaving before its end hangs up, which tells a server to abort.
 
-        A shared pool keeps some open after a cancellation. The caller limits the wait.
+        The caller limits the wait.
         """
+        self._next_look_s = 0.0
         try:
-            async with (
-                self._client(None) as client,
-                client.stream("POST", self.url.join(path), **content) as response,
-            ):
+            async with self._connections.request("POST", self._at(path), **content) as response:
                 if not response.is_success:
                     raise self.refused(response.status_code, await _start_of(response, _QUOTED))
                 yield response
@@ -115,9 +134,8 @@ class Endpoint:
         said = " ".join(body[:_QUOTED].decode(errors="replace").split())
         return TrunklineError(f"{self.name} answered {status} ({said}). {mend}")
 
-    def _client(self, timeout_s: float | None) -> httpx.AsyncClient:
-        transport = httpx.AsyncHTTPTransport(self._tls)
-        return httpx.AsyncClient(headers=self.headers, transport=transport, timeout=timeout_s)
+    def _at(self, path: str) -> httpx.URL:
+        return self.url.join(f"{path}?{self._query}" if self._query else path)
 
 
 async def _start_of(response: httpx.Response, size: int) -> bytes:
@@ -132,6 +150,16 @@ async def _start_of(response: httpx.Response, size: int) -> bytes:
 def host_and_port(url: str) -> tuple[str, int]:
     parts = urlsplit(url)
     return parts.hostname or "", parts.port or (443 if parts.scheme in ("wss", "https") else 80)
+
+
+async def accepts(host: str, port: int, limit_s: float) -> bool:
+    """Whether something takes a TCP connection at this port."""
+    try:
+        _, writer = await in_time(asyncio.open_connection(host, port), limit_s)
+    except OSError:
+        return False
+    writer.close()
+    return True
 
 
 def round_trip(host: str, port: int) -> str:

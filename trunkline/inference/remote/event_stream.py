@@ -1,14 +1,18 @@
 """Reads the server-sent events with which a model's server streams its answer."""
 
-from collections.abc import AsyncGenerator, Mapping
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TypeVar
 
+import httpx
 import msgspec
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.remote.endpoint import Endpoint
 
 _LONGEST_LINE = 2**24
+_LAST_BYTES_S = 0.1
 
 
 class _Problem(msgspec.Struct):
@@ -32,7 +36,8 @@ async def events(
     async with endpoint.post(
         path, content=body, headers={"Content-Type": "application/json"}
     ) as response:
-        async for data in response.aiter_bytes():  # httpx's lines also end at U+2028 and its kin
+        pieces = response.aiter_bytes()  # httpx's lines also end at U+2028 and its kin
+        async for data in pieces:
             *lines, rest = (rest + data).split(b"\n")
             if len(rest) > _LONGEST_LINE:
                 raise endpoint.bad_response("a line without end")
@@ -42,5 +47,17 @@ async def events(
                     if (error := event.error) is not None:
                         said = error if isinstance(error, str) else error.message
                         raise TrunklineError(f"{endpoint.name} failed ({said[:300]}). See its log.")
-                    yield event
+                    try:
+                        yield event
+                    except GeneratorExit:
+                        await _skip_to_the_end(pieces)
+                        raise
     raise TrunklineError(f"{endpoint.name} broke off in the middle of a sentence. See its log.")
+
+
+async def _skip_to_the_end(pieces: AsyncIterator[bytes]) -> None:
+    """Reads the few bytes that follow the last event, so that the connection can be used again."""
+    with contextlib.suppress(TimeoutError, httpx.HTTPError):
+        async with asyncio.timeout(_LAST_BYTES_S):
+            async for _ in pieces:
+                pass

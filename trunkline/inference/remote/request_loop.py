@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
 
-_PROBE_S = 1.0
+_PROBE_S, LONGEST_BACKOFF_S = 1.0, 8.0
 _MOST_MISSES = 3  # since its calls are then moved or ended
 _T = TypeVar("_T")
 
@@ -28,10 +28,13 @@ class RequestLoop:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def watch(self, healthy: Callable[[], Awaitable[bool]]) -> None:
-        """Keeps `available` up to date, so that no call is taken which could not be served."""
+        """Keeps `available` up to date, so that no call is taken which could not be served.
+
+        `healthy` is called every second, and ever less often while the server is away.
+        """
 
         async def probe() -> None:
-            misses = 0
+            misses, pause_s = 0, _PROBE_S
             while True:
                 misses += 1
                 with contextlib.suppress(Exception):  # or it would never be asked again
@@ -39,7 +42,8 @@ class RequestLoop:
                 if misses == _MOST_MISSES:
                     log.warning("%s is away. No new calls are taken.", self._name)
                 self.available = misses < _MOST_MISSES
-                await asyncio.sleep(_PROBE_S)
+                pause_s = _PROBE_S if self.available else min(2 * pause_s, LONGEST_BACKOFF_S)
+                await asyncio.sleep(pause_s)
 
         self.submit(probe())
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 
+from trunkline.inference.remote.request_loop import LONGEST_BACKOFF_S
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class CheckedVoice:
         if chunk.last or len(chunk.samples):
             self._unanswered.pop(chunk.key, None)
         if chunk.key == _KEY and chunk.last:
-            self._probing, self._next_probe_s = False, now_s + _AGAIN_S * bool(chunk.error)
+            self._probing, self._next_probe_s = False, now_s + self._backoff_s() * bool(chunk.error)
         if chunk.error:
             self._broken = True
             self._doubted_s = now_s if self._doubted_s is None else self._doubted_s
@@ -82,3 +83,8 @@ class CheckedVoice:
                     log.info("The voice is back")
                 self._broken = self.failing = False
         return chunk.key != _KEY
+
+    def _backoff_s(self) -> float:
+        """The pause after a failed probe. It doubles once the voice's calls have been given up."""
+        gone_s = 0 if self._doubted_s is None else self._clock() - self._doubted_s - _GONE_S
+        return min(max(gone_s, _AGAIN_S), LONGEST_BACKOFF_S)

@@ -71,10 +71,10 @@ class _SpeechClient:
         self.name, self._endpoint, self._settings = endpoint.name, endpoint, settings
 
     async def healthy(self) -> bool:
-        return await self._endpoint.responds()
+        return await self._endpoint.reachable()
 
     async def speak(self, sentence: Sentence) -> AsyncGenerator[Samples, None]:
-        request = {
+        request = self._settings.extra_body | {
             "model": self._settings.model,
             "input": sentence.text,
             "voice": sentence.speaker or self._settings.name or "alloy",
