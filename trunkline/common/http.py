@@ -32,7 +32,7 @@ def reachable_at(sock: socket.socket) -> Address:
 
 @contextlib.asynccontextmanager
 async def serve_http(
-    app: "FastAPI", sock: socket.socket, max_frame_bytes: int = 2**20
+    app: "FastAPI", sock: socket.socket, max_frame_bytes: int = 2**20, keep_alive_s: int = 5
 ) -> AsyncIterator[None]:
     import uvicorn
 
@@ -51,6 +51,7 @@ async def serve_http(
             ws_max_size=max_frame_bytes,
             ws_per_message_deflate=False,
             ws_ping_interval=None,
+            timeout_keep_alive=keep_alive_s,
             timeout_graceful_shutdown=2,
         )
     )
