@@ -183,3 +183,14 @@ def test_an_azure_url_keeps_its_query_and_gets_the_key_in_azures_header(
     path, headers, _ = server.requests[-1]
     assert path == f"/openai/deployments/d/audio/{route}?api-version=2025-03-01-preview"
     assert headers["api-key"] == "sesame" and "api-version" not in str(model.about)
+
+
+def test_each_named_voice_is_tried_once_at_start_up_and_one_that_is_refused_stops_it(server):
+    with speaking(server, {name: {"voice": "nova"} for name in "ab"}) as (voice, _):
+        assert voice.speakers == {"alloy", "nova"} and len(server.requests) == 2
+    complaint = r"agents\.a\.voice: .*'novak'.*Supported voices are alloy, nova"
+    with (
+        pytest.raises(TrunklineError, match=complaint),
+        speaking(server, {"a": {"voice": "novak"}}),
+    ):
+        pass

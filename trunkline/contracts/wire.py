@@ -172,6 +172,10 @@ class Welcome(Message, frozen=True):
     about: dict[str, str]
     capacity: int = 0  # in calls
     language: str = "en"  # of a request that names none
+    speakers: frozenset[str] | None = None  # the voices that `Speak` may name. None is any.
+
+    def has_speaker(self, speaker: str | None) -> bool:
+        return speaker is None or self.speakers is None or speaker in self.speakers
 
 
 class Leased(Message, frozen=True):

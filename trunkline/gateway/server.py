@@ -42,7 +42,8 @@ from trunkline.gateway.trunks.admission import TrunkAdmission
 from trunkline.gateway.trunks.dial_plan import plan_for
 from trunkline.gateway.trunks.monitor import monitoring
 from trunkline.gateway.workers.call_speech import CallSpeech
-from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
+from trunkline.gateway.workers.needs import Needs
+from trunkline.gateway.workers.worker_pool import WorkerPool
 from trunkline.settings.loading import token
 from trunkline.settings.sections import Settings
 
@@ -83,8 +84,8 @@ class Gateway:
             redis = await registry.connect(redis_url)
             stack.push_async_callback(redis.aclose)
             await enter(self.directory.running())
-            personas = self.directory.personas.values()
-            needs = {DUPLEX if each.settings.duplex else CASCADE for each in personas}
+            personas = self.directory.personas
+            needs = {name: Needs.of(each.settings) for name, each in personas.items()}
             self.pool = pool = WorkerPool(redis, self._worker_token, needs)
 
             # Records, and what the fleet shares of them
@@ -108,7 +109,7 @@ class Gateway:
             sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
 
             def new_call(leg: Leg, persona: Persona) -> PhoneCall:
-                speech = CallSpeech(pool, persona.settings.duplex)
+                speech = CallSpeech(pool, needs[persona.name])
                 writer = RecordWriter(leg, persona.name, presence.name, store)
                 transfers = Transfers(leg, speech, sip, media, writer.note_transfer)
                 return PhoneCall(

@@ -1,34 +1,45 @@
-"""Where a call goes when workers are slow."""
+"""Where a call goes when workers are slow, or lack its voice."""
 
 import asyncio
 import contextlib
 
+import pytest
+
 from tests.support.rig import instantly
+from trunkline.agent.interfaces import SpeechError
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.gateway.workers.call_speech import CallSpeech
+from trunkline.gateway.workers.needs import CASCADE, Needs
 from trunkline.gateway.workers.worker_link import WorkerLink
-from trunkline.gateway.workers.worker_pool import CASCADE, WorkerPool
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 
 class Link(WorkerLink):
-    def __init__(self, name):
-        super().__init__(None, wire.Welcome(wire.VERSION, name, frozenset(CASCADE), {}, 10))
+    def __init__(self, name, speakers):
+        welcome = wire.Welcome(wire.VERSION, name, frozenset(CASCADE), {}, 10, speakers=speakers)
+        super().__init__(None, welcome)
+        self.reports = []
 
     def send(self, message):
         if isinstance(message, wire.Lease):
             self.take([wire.Leased(message.lease, True)])
+        elif isinstance(message, wire.Speak):
+            audio = wire.Audio(message.stream, self.welcome.worker.encode())
+            self.take([audio, wire.Done(message.stream)])
+        elif isinstance(message, wire.Playout):
+            self.reports.append(message)
 
     def beat(self, slow):
         self.take([wire.Heartbeat(slow=slow)])
 
 
 @contextlib.asynccontextmanager
-async def leased():
+async def leased(speaker=None, **speakers):
     pool = WorkerPool(None)
-    pool.links = {name: Link(name) for name in "ab"}
-    speech = CallSpeech(pool)
-    assert await speech.open() and speech.worker == "a"
+    pool.links = {name: Link(name, has) for name, has in (speakers or dict.fromkeys("ab")).items()}
+    speech = CallSpeech(pool, Needs(CASCADE, speaker))
+    assert await speech.open() and (speaker or speech.worker == "a")
     async with background(speech.fail_over(lambda worker: None)):
         yield speech, *pool.links.values()
 
@@ -61,3 +72,32 @@ async def test_a_slow_worker_is_no_better_than_another_but_is_better_than_none()
         a.note("lost")
         await asyncio.sleep(3)
         assert speech.worker == "b" and not speech.closed.is_set()
+
+
+@instantly
+async def test_a_call_opens_and_moves_only_where_its_voice_is():
+    async with leased("nova", a=["alloy"], b=["nova"], c=["onyx"], d=["nova"]) as (speech, *links):
+        for worker, link in (("b", links[1]), ("d", links[3])):
+            assert speech.worker == worker
+            link.note("lost")
+            await asyncio.sleep(3)
+        assert speech.closed.is_set()
+
+
+@instantly
+async def test_after_a_hand_over_a_call_follows_the_new_voice():
+    async def say(voice):
+        with speech.speak("Hello.", 8000, 1, 0, False, speaker=voice) as stream:
+            stream.report(0, 2, 0, False)
+            return [pcm async for pcm in stream]
+
+    async with leased("nova", a=["nova"], b=["nova"], c=["onyx"], d=["onyx"]) as (speech, *links):
+        assert [await say("nova"), await say("onyx")] == [[b"a"], [b"c"]]
+        assert [message.credit for message in links[2].reports] == [2]
+        links[2].note("lost")
+        await asyncio.sleep(1)
+        assert speech.worker == "d" and await say(None) == [b"d"]
+        with pytest.raises(SpeechError, match="has the voice 'echo'"):
+            await say("echo")
+    speech.close()
+    assert [link.leases for link in links] == [0] * 4

@@ -33,7 +33,7 @@ async def test_a_redial_gets_the_lease_that_the_last_call_is_just_giving_up(monk
 
     monkeypatch.setattr(WorkerLease, "on", lease)
     pool = WorkerPool(None)
-    pool.able = lambda role: [SimpleNamespace(room=0)]
+    pool.able = lambda role, speaker: [SimpleNamespace(room=0)]
     assert await pool.lease("speak", insist=False) is None
     assert [await pool.lease("speak", insist=True) for _ in range(2)] == ["lease", None]
     assert answers == []

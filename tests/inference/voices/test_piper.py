@@ -44,7 +44,9 @@ async def test_a_text_sounds_the_same_twice_only_with_a_seed_in_the_config(tmp_p
 def test_a_sentence_that_is_awaited_comes_in_two_chunks_with_the_same_samples(name, monkeypatch):
     frames = PiperModel.frames
     monkeypatch.setattr(
-        PiperModel, "frames", lambda self, text, repeatable: frames(self, text, True)
+        PiperModel,
+        "frames",
+        lambda self, text, speaker, repeatable: frames(self, text, speaker, True),
     )
     voice = PiperVoice(VoiceSettings(name=name))
     voice._costs = dict.fromkeys(voice._costs, 0.05)

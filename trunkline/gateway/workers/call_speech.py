@@ -3,13 +3,19 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from trunkline.agent.interfaces import MOST_MOVES, SpeechError, SpeechMovedError
+from trunkline.agent.interfaces import MOST_MOVES, SpeechError, SpeechMovedError, SpeechStream
 from trunkline.common.tasks import first_of
 from trunkline.contracts import wire
-from trunkline.gateway.workers.lease import WorkerDuplexStream, WorkerLease, WorkerSpeechStream
-from trunkline.gateway.workers.worker_pool import CASCADE, DUPLEX, WorkerPool
+from trunkline.gateway.workers.lease import (
+    DeferredSpeechStream,
+    WorkerDuplexStream,
+    WorkerLease,
+    WorkerSpeechStream,
+)
+from trunkline.gateway.workers.needs import DUPLEX, Needs
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +27,12 @@ _SETTLE_S = 30  # the slowness may come from what the call asks, and would then 
 class CallSpeech:
     """One call's leases. A `duplex` call cannot move, and has only its worker's models."""
 
-    def __init__(self, pool: WorkerPool, duplex: bool = False) -> None:
+    def __init__(self, pool: WorkerPool, needs: Needs) -> None:
         self.language = ""
         self.closed = asyncio.Event()
-        self._pool, self._duplex = pool, duplex
+        self._pool, self._needs, self._duplex = pool, needs, needs.roles == DUPLEX
+        self._speaker = needs.speaker  # of the latest sentence, since a hand-over may change it
+        self._assigning, self._changed_voice = asyncio.Lock(), asyncio.Event()
         self._roles: dict[str, WorkerLease] = {}
         self._held: list[WorkerLease] = []
         self._settled_until_s = 0.0
@@ -45,12 +53,12 @@ class CallSpeech:
     @property
     def shortage(self) -> str:
         """Why `open` has failed."""
-        return self._pool.shortage
+        return self._pool.shortage_for(self._needs)
 
     async def open(self) -> bool:
-        for role in DUPLEX if self._duplex else CASCADE:
-            if not await self._assign(role, insist=True):
-                self.close()
+        for role in self._needs.roles:
+            if not await self._assign(role, self._speaker, insist=True):
+                self._give_up()
                 return False
         if self._duplex:
             self._roles = dict.fromkeys(self._held[0].link.welcome.capabilities, self._held[0])
@@ -70,7 +78,11 @@ class CallSpeech:
                 lease in self._roles.values() and not lease.link.degraded for lease in self._held
             ):
                 checks = 0
-                await first_of(*(lease.link.troubled.wait() for lease in self._held))
+                troubles = (lease.link.troubled.wait() for lease in self._held)
+                await first_of(self._changed_voice.wait(), *troubles)
+            if self._changed_voice.is_set():
+                self._changed_voice.clear()
+                moved(self.worker)
             if not self._duplex and await self._move():
                 self._pool.moves += 1
                 moved(self.worker)
@@ -78,8 +90,9 @@ class CallSpeech:
             fatal = ("lost",) if self._duplex else ("lost", "no_model")
             checks += any(lease.link.trouble in fatal for lease in self._held)
             await asyncio.sleep(_CHECK_S)
-        self.close()
+        self._give_up()
 
+    @contextlib.contextmanager
     def speak(
         self,
         text: str,
@@ -89,8 +102,24 @@ class CallSpeech:
         fixed: bool,
         *,
         speaker: str | None,
-    ) -> contextlib.AbstractContextManager[WorkerSpeechStream]:
-        return self._lease("speak").speak(text, rate_hz, credit, due_s, fixed, speaker=speaker)
+    ) -> Iterator[SpeechStream]:
+        """Speaks on a worker that has this voice. After a hand-over, that may take a move."""
+
+        def begin() -> WorkerSpeechStream:
+            lease, self._speaker = self._lease("speak"), speaker
+            request = lease.speak(text, rate_hz, credit, due_s, fixed, speaker=speaker)
+            return stack.enter_context(request)
+
+        async def move_and_begin() -> WorkerSpeechStream:
+            if not await self._assign("speak", speaker, insist=True):
+                raise SpeechError(f"no worker with room has the voice {speaker!r}")
+            log.info("The call has moved to worker %s for the voice %s", self.worker, speaker)
+            self._changed_voice.set()
+            return begin()
+
+        with contextlib.ExitStack() as stack:
+            has_it = self._lease("speak").link.serves("speak", speaker)
+            yield begin() if has_it else DeferredSpeechStream(move_and_begin)
 
     def converse(
         self, order: wire.Converse
@@ -110,12 +139,17 @@ class CallSpeech:
             raise SpeechError("no worker is left")
         return self._roles[role]
 
+    def _give_up(self) -> None:
+        if self._pool.lacks(self._speaker):
+            log.warning("A call cannot be served: no worker has the voice %r", self._speaker)
+        self.close()
+
     async def _move(self) -> bool:
         troubles, now_s = {}, asyncio.get_running_loop().time()
         settled = now_s < self._settled_until_s
         for role, old in list(self._roles.items()):
             trouble = old.link.trouble if settled else old.link.degraded
-            if trouble and await self._assign(role, insist=False, skip_slow=trouble == "slow"):
+            if trouble and await self._assign(role, self._speaker, False, trouble == "slow"):
                 troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
                 if trouble == "slow":
                     self._settled_until_s = now_s + _SETTLE_S
@@ -123,14 +157,17 @@ class CallSpeech:
             log.info("The call has moved from worker %s (%s) to %s", worker, trouble, successor)
         return bool(troubles)
 
-    async def _assign(self, role: str, insist: bool, skip_slow: bool = False) -> bool:
-        healthy = (h for h in self._held if not (h.link.degraded if skip_slow else h.link.trouble))
-        lease = next((each for each in healthy if role in each.link.welcome.capabilities), None)
-        if not lease and (lease := await self._pool.lease(role, insist, skip_slow)):
-            self._held.append(lease)
-        if lease:
-            self._roles[role] = lease
-        return bool(lease)
+    async def _assign(
+        self, role: str, speaker: str | None, insist: bool, skip_slow: bool = False
+    ) -> bool:
+        async with self._assigning:
+            fit = (h for h in self._held if not (h.link.degraded if skip_slow else h.link.trouble))
+            lease = next((each for each in fit if each.link.serves(role, speaker)), None)
+            if not lease and (lease := await self._pool.lease(role, insist, skip_slow, speaker)):
+                self._held.append(lease)
+            if lease:
+                self._roles[role] = lease
+            return bool(lease)
 
     def _release_unused(self) -> None:
         """Releases replaced leases. A worker that is only stopping may finish its streams."""

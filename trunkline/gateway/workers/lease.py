@@ -1,7 +1,7 @@
 """A call's lease on a worker, and the streams that it opens there."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import msgspec
 
@@ -124,6 +124,27 @@ class WorkerSpeechStream:
 
     def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
         self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
+
+
+class DeferredSpeechStream:
+    """The audio of a `Speak` request that is made only once a worker has been found for it."""
+
+    def __init__(self, begin: Callable[[], Awaitable[WorkerSpeechStream]]) -> None:
+        self._begin = begin
+        self._stream: WorkerSpeechStream | None = None
+        self._reported: tuple[int, int, float, bool] | None = None
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        self._stream = await self._begin()
+        if self._reported:
+            self._stream.report(*self._reported)
+        async for pcm in self._stream:
+            yield pcm
+
+    def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
+        self._reported = position, credit, due_s, paused
+        if self._stream:
+            self._stream.report(*self._reported)
 
 
 class WorkerDuplexStream:

@@ -62,6 +62,11 @@ class WorkerLink:
     def room(self) -> int:
         return 0 if self.trouble else max(self.welcome.capacity - self.load, 0)
 
+    def serves(self, role: str, speaker: str | None = None) -> bool:
+        """Whether it can fill a role for a call that is spoken in this voice."""
+        welcome = self.welcome
+        return role in welcome.capabilities and (role != "speak" or welcome.has_speaker(speaker))
+
     def send(self, message: wire.ToWorker) -> None:
         if self.trouble != "lost":
             self._unsent.append(message)

@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
+from trunkline.common.choices import listed
 from trunkline.common.tasks import still_wanted
 from trunkline.contracts import registry
 from trunkline.gateway.workers.lease import WorkerLease
+from trunkline.gateway.workers.needs import Needs
 from trunkline.gateway.workers.worker_link import WorkerLink, WorkerLostError, link_to
 
 log = logging.getLogger(__name__)
 
-CASCADE, DUPLEX = ("speak", "transcribe"), ("duplex",)
-"""What a call may need of workers."""
 _RETRY_S = 0.5
 _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still holding its lease
 
@@ -25,60 +25,73 @@ class WorkerPool:
     """The workers. Redis says only where they are: their health is learnt from the links."""
 
     def __init__(
-        self, redis: Redis, token: str | None = None, needs: Collection[Sequence[str]] = (CASCADE,)
+        self, redis: Redis, token: str | None = None, agents: Mapping[str, Needs] = {}
     ) -> None:
         self.adverts: dict[str, registry.Advert] = {}  # by URL
         self.links: dict[str, WorkerLink] = {}  # by URL
         self.moves = 0
-        self._redis, self._token, self._needs = redis, token, needs
+        self._redis, self._token, self._agents = redis, token, agents
 
-    def able(self, role: str) -> list[WorkerLink]:
+    def able(self, role: str, speaker: str | None = None) -> list[WorkerLink]:
         """The healthy workers for a role, with the most room first."""
-        links = (link for link in self.links.values() if role in link.welcome.capabilities)
+        links = (link for link in self.links.values() if link.serves(role, speaker))
         healthy = (link for link in links if not link.trouble)
         return sorted(healthy, key=lambda link: (link.heartbeat.slow, -link.room))
 
     def has_workers(self) -> bool:
         """Whether at least one of the agents has all the workers that it needs."""
-        return any(all(map(self.able, roles)) for roles in self._needs)
+        return any(map(self._staffed, self._agents.values()))
+
+    def has_room(self) -> bool:
+        return any(map(self._has_room_for, self._agents.values()))
 
     @property
     def shortage(self) -> str:
-        """The end reason of a call that finds no room."""
+        """Why no agent's call finds room."""
         return "no_room" if self.has_workers() else "no_worker"
 
-    def has_room(self) -> bool:
-        def free(role: str) -> bool:
-            links = (link for link in self.able(role) if link.room)
-            return any(role != "duplex" or link.heartbeat.duplex_room for link in links)
+    def shortage_for(self, needs: Needs) -> str:
+        """The end reason of a call that finds no room."""
+        return "no_room" if self._staffed(needs) else "no_worker"
 
-        return any(all(map(free, roles)) for roles in self._needs)
+    def status_of(self, agent: str) -> str:
+        """Either "ready", or what a call to this agent would lack."""
+        needs = self._agents[agent]
+        if self.lacks(needs.speaker):
+            return "no_voice"
+        return "ready" if self._has_room_for(needs) else self.shortage_for(needs)
 
-    async def lease(self, role: str, insist: bool, skip_slow: bool = False) -> WorkerLease | None:
+    def lacks(self, speaker: str | None) -> bool:
+        """Whether there are healthy workers that speak, but none in this voice."""
+        return bool(self.able("speak")) and not self.able("speak", speaker)
+
+    async def lease(
+        self, role: str, insist: bool, skip_slow: bool = False, speaker: str | None = None
+    ) -> WorkerLease | None:
         """Leases room for a role. `skip_slow` passes over workers that are slow.
 
         `insist` asks even those that look full, since a heartbeat is always a little old.
         """
         for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
-            for link in self.able(role):
+            for link in self.able(role, speaker):
                 fit = (insist or link.room) and not (skip_slow and link.degraded)
                 if fit and (lease := await WorkerLease.on(link, role == "duplex")):
                     return lease
         return None
 
     def summary(self) -> list[dict[str, object]]:
-        listed: dict[str, dict[str, object]] = {}
+        workers: dict[str, dict[str, object]] = {}
         for url, advert in self.adverts.items():
-            listed[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
-            listed[url] |= {"capabilities": advert.capabilities, "about": advert.about}
-            listed[url] |= {"connected": False, "state": "lost"}
+            workers[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
+            workers[url] |= {"capabilities": advert.capabilities, "about": advert.about}
+            workers[url] |= {"connected": False, "state": "lost"}
         for url, link in self.links.items():
             welcome = link.welcome
-            listed[url] = {"id": welcome.worker, "load": link.load, "capacity": welcome.capacity}
-            listed[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
-            listed[url] |= {"connected": True, "state": link.trouble or "ready"}
-        return [{"url": url, **worker} for url, worker in listed.items()]
+            workers[url] = {"id": welcome.worker, "load": link.load, "capacity": welcome.capacity}
+            workers[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
+            workers[url] |= {"connected": True, "state": link.trouble or "ready"}
+        return [{"url": url, **worker} for url, worker in workers.items()]
 
     async def run(self) -> None:
         tasks: dict[str, asyncio.Task[None]] = {}
@@ -91,12 +104,33 @@ class WorkerPool:
                     tasks[url] = group.create_task(self._keep_link(url))
                 await asyncio.sleep(registry.REFRESH_S)
 
+    def _staffed(self, needs: Needs) -> bool:
+        return all(self.able(role, needs.speaker) for role in needs.roles)
+
+    def _has_room_for(self, needs: Needs) -> bool:
+        def free(role: str) -> bool:
+            links = (link for link in self.able(role, needs.speaker) if link.room)
+            return any(role != "duplex" or link.heartbeat.duplex_room for link in links)
+
+        return all(map(free, needs.roles))
+
+    def _warn_of_voices(self, link: WorkerLink) -> None:
+        for agent, (_, speaker) in self._agents.items():
+            if speaker and link.serves("speak") and not link.serves("speak", speaker):
+                known = listed(link.welcome.speakers or (), speaker) or "only its default"
+                log.warning(
+                    f"agents.{agent}.voice: worker {link.welcome.worker} has no voice {speaker!r}, "
+                    f"so it will not speak for this agent. It has {known}. Correct the name, or "
+                    "give the worker this gateway's [agents]."
+                )
+
     async def _keep_link(self, url: str) -> None:
         logged = ""
         while advert := self.adverts.get(url):
             try:
                 async with link_to(url, self._token) as link:
                     log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
+                    self._warn_of_voices(link)
                     self.links[url], logged = link, ""
                     try:
                         await asyncio.Future()

@@ -159,6 +159,8 @@ class GatewayConnection:
                 return "the lease is not for a duplex model"
             case wire.Speak() if "speak" not in self._services.welcome.capabilities:
                 return "this worker has no voice"
+            case wire.Speak() if not self._services.welcome.has_speaker(message.speaker):
+                return f"this worker has no voice {message.speaker!r}"
             case wire.Speak() | wire.Converse() if message.rate_hz not in wire.RATES_HZ:
                 return f"rate_hz must be one of {wire.RATES_HZ}"
             case wire.Transcribe() if self._services.recognizer_loop is None:

@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
+from trunkline.common.choices import listed
 from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
 from trunkline.common.sentences import speakable
@@ -22,6 +23,7 @@ from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
 from trunkline.inference.server.local_client import LocalClient
 from trunkline.inference.server.services import WorkerServices
+from trunkline.inference.voices.interfaces import Voice
 from trunkline.media.audio import wav
 from trunkline.settings.sections import Settings
 
@@ -42,7 +44,7 @@ _UNREAD_S = 30  # a client that stops reading loses its stream
 
 class _SpeechRequest(pydantic.BaseModel):
     input: str = pydantic.Field(min_length=1, max_length=4096)
-    voice: str = pydantic.Field("", pattern=r"^[\w\p{M}-]{0,32}$")
+    voice: str = pydantic.Field("", pattern=r"^[\w\p{M}:.-]{0,64}$")
     response_format: Literal["wav", "pcm"] = "wav"
     stream_format: Literal["audio"] = "audio"
     speed: Literal[1] = 1
@@ -78,7 +80,9 @@ class _Route(APIRoute):
         return guarded
 
 
-def openai_routes(services: WorkerServices, settings: Settings, token: str | None) -> APIRouter:
+def openai_routes(
+    services: WorkerServices, settings: Settings, token: str | None, voice: Voice
+) -> APIRouter:
     router = APIRouter(prefix="/v1/audio", route_class=_Route)
 
     @router.post("/speech")
@@ -94,11 +98,17 @@ def openai_routes(services: WorkerServices, settings: Settings, token: str | Non
             return _error(400, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}.")
         if not speakable(asked.input):
             return _error(400, "input: there are no words in it.")
+        speaker = None if asked.voice in _OPENAI_VOICES else asked.voice or None
+        if speaker and not (services.welcome.has_speaker(speaker) or voice.tries_other_speakers):
+            strict = "handling=strict" in request.headers.get("prefer", "")
+            if strict or ":" in speaker or settings.voice.engine == "orpheus":
+                known = listed(voice.speakers or (), speaker) or "only its default"
+                return _error(400, f"voice: this worker has no {speaker!r}. It has {known}.")
+            speaker = None  # clients send the name that their usual server knows
         with contextlib.ExitStack() as stack:
             client = stack.enter_context(contextlib.closing(LocalClient(services)))
             if not client.open():
                 return _busy()
-            speaker = None if asked.voice in _OPENAI_VOICES else asked.voice or None
             audio = client.speak(asked.input, speaker, _RATE_HZ)
             try:  # while a failure can still be a status
                 first_audio = await anext(audio, b"")

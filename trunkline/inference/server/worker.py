@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 _GPU_PASS_S, _GPU_BATCH_S = 0.5, 3.0  # any longer, and the card has hung
 _LAST_PASS_S = 4
+_KEEP_ALIVE_S = 130  # a client's next sentence may be a caller's whole turn away
 
 
 class Worker:
@@ -104,7 +105,9 @@ class Worker:
         turn = voice_loop.wait_for_turn if len(on_gpu) == 2 else lambda: None
         recognizer_loop = RecognizerLoop(recognizer, turn) if recognizer else None
         language = settings.recognizer.language
-        welcome = wire.Welcome(wire.VERSION, name, capabilities, about, room.calls, language)
+        welcome = wire.Welcome(
+            wire.VERSION, name, capabilities, about, room.calls, language, voice.speakers
+        )
         self._services = WorkerServices(welcome, voice_loop, recognizer_loop, duplex=duplex)
         if uses["voice"] and settings.voice.engine == "orpheus":
             self._services.longest_pass_s = _GPU_PASS_S
@@ -127,7 +130,8 @@ class Worker:
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))
             if self._services.duplex:
                 await stack.enter_async_context(background(self._services.duplex.watch()))
-            await stack.enter_async_context(serve_http(self._app(), sock, wire.MAX_FRAME_BYTES))
+            http = serve_http(self._app(), sock, wire.MAX_FRAME_BYTES, _KEEP_ALIVE_S)
+            await stack.enter_async_context(http)
             if self._settings.redis.url:
                 redis = await registry.connect(self._settings.redis.url)
                 stack.push_async_callback(redis.aclose)
@@ -154,7 +158,7 @@ class Worker:
                 await GatewayConnection(socket, self._services).run()
 
         app.include_router(status_routes(self._services))
-        app.include_router(openai_routes(self._services, self._settings, self._token))
+        app.include_router(openai_routes(self._services, self._settings, self._token, self._voice))
         return app
 
     async def _advertise(self, redis: Redis, url: str) -> None:

@@ -24,6 +24,7 @@ class CheckedVoice:
         self, voice: Voice, remote: bool, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.rate_hz, self.about, self.streams = voice.rate_hz, voice.about, voice.streams
+        self.speakers, self.tries_other_speakers = voice.speakers, voice.tries_other_speakers
         self.failing = False
         """Whether its own probe has failed, so that calls had better move if they can."""
         self._voice, self._remote, self._clock = voice, remote, clock

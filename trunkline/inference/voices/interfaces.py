@@ -56,6 +56,10 @@ class Voice(Protocol):
 
     rate_hz: int
     about: dict[str, str]
+    speakers: frozenset[str] | None = frozenset()
+    """Those that a gateway may ask for, beside the default. None is any."""
+    tries_other_speakers: bool = False
+    """Whether it may have more than `speakers`, so that another name is worth passing on."""
 
     @property
     def available(self) -> bool:

@@ -1,8 +1,9 @@
 """Loads the voice that the settings name. Each is imported only when chosen, as some need torch."""
 
+import contextlib
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.gpu.devices import require_torch
@@ -10,6 +11,7 @@ from trunkline.inference.voices.interfaces import Voice
 from trunkline.inference.voices.no_voice import NoVoice
 from trunkline.inference.voices.openai import load_openai_voice
 from trunkline.inference.voices.replay import ReplayVoice
+from trunkline.inference.voices.speakers import named_speakers, stock_speakers
 from trunkline.settings.engines import VoiceSettings
 from trunkline.settings.sections import Settings, WorkerSettings
 
@@ -20,33 +22,34 @@ _INSTALL_F5 = (
 
 
 def load_voice(settings: Settings) -> Voice:
-    agents = settings.agents.items()
-    speakers = {f"agents.{name}.voice": agent.speaker for name, agent in agents if agent.speaker}
+    speakers = named_speakers(settings)
     match settings.voice.engine:
         case "piper":
             from trunkline.inference.voices.piper import PiperVoice
 
             return PiperVoice(settings.voice, speakers)
         case "orpheus":
-            return _load_orpheus(settings)
+            return _load_orpheus(settings, speakers)
         case "f5":
-            if key := "voice.name" if settings.voice.name else next(iter(speakers), ""):
+            if key := next(iter(speakers), ""):
                 raise TrunklineError(
                     f"{key}: F5-TTS has one voice, that of voice.reference. Remove it."
                 )
             return _load_f5(settings)
         case "openai":
-            return load_openai_voice(settings.voice, settings.worker)
+            return load_openai_voice(settings.voice, settings.worker, speakers)
         case "replay":
             return ReplayVoice()
         case "none":
             return NoVoice()
 
 
-def _load_orpheus(settings: Settings) -> Voice:
+def _load_orpheus(settings: Settings, named: Mapping[str, str]) -> Voice:
     require_torch("voice", settings.voice.device)
+    from trunkline.inference.voices.orpheus import token_layout as layout
     from trunkline.inference.voices.orpheus.loader import load_orpheus
     from trunkline.inference.voices.orpheus.remote_talkers import llama_cpp, tensorrt_llm, vllm
+    from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
 
     loaders: dict[str, Callable[[VoiceSettings, WorkerSettings], Voice]] = {
         "builtin": load_orpheus,
@@ -54,7 +57,17 @@ def _load_orpheus(settings: Settings) -> Voice:
         "llama.cpp": llama_cpp.load_llama_cpp,
         "tensorrt-llm": tensorrt_llm.load_tensorrt_llm,
     }
-    return loaders[settings.voice.talker](settings.voice, settings.worker)
+    served = settings.voice.url or settings.voice.server_command  # so only it knows its model
+    stock = None if served else stock_speakers(settings.voice.model or layout.DEFAULT_MODEL, named)
+    with contextlib.ExitStack() as stack:
+        voice = loaders[settings.voice.talker](settings.voice, settings.worker)
+        stack.callback(voice.close)
+        if served and isinstance(voice, RemoteTalkerVoice):
+            stock = stock_speakers(voice.info.model, named)
+        stack.pop_all()
+    configured = frozenset((layout.speaker_for(settings.voice.name), *named.values())) - {""}
+    voice.speakers, voice.tries_other_speakers = stock or configured, not stock
+    return voice
 
 
 def _load_f5(settings: Settings) -> Voice:

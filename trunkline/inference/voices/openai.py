@@ -1,7 +1,7 @@
 """Any server with OpenAI's `/v1/audio/speech`."""
 
 import struct
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from trunkline.settings.sections import WorkerSettings
 _ENCODINGS = {(1, 16): ("<i2", 2**15), (1, 32): ("<i4", 2**31), (3, 32): ("<f4", 1)}
 _EXTENSIBLE = 0xFFFE
 _MOST_HEADER = 2**16
+_DEFAULT_VOICE = "alloy"
+_STRICT = {"Prefer": "handling=strict"}  # RFC 7240. A worker then refuses a voice that it lacks
 
 
 class WavStream:
@@ -77,12 +79,12 @@ class _SpeechClient:
         request = self._settings.extra_body | {
             "model": self._settings.model,
             "input": sentence.text,
-            "voice": sentence.speaker or self._settings.name or "alloy",
+            "voice": sentence.speaker or self._settings.name or _DEFAULT_VOICE,
             "response_format": "wav",  # raw PCM does not say its rate, and servers differ
             "stream_format": "audio",
         }
         wav, resampler = WavStream(), None
-        async with self._endpoint.post("audio/speech", json=request) as response:
+        async with self._endpoint.post("audio/speech", json=request, headers=_STRICT) as response:
             async for data in response.aiter_bytes():
                 try:
                     samples = wav.feed(data)
@@ -95,7 +97,10 @@ class _SpeechClient:
             yield resampler.process(np.zeros(0, np.float32), last=True)
 
 
-def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> RemoteAudioVoice:
+def load_openai_voice(
+    settings: VoiceSettings, worker: WorkerSettings, named: Mapping[str, str] = {}
+) -> RemoteAudioVoice:
+    """`named` has the agents' speakers, by the setting that names each."""
     assert settings.url
     key = token("voice.api_key_env", settings.api_key_env)
     endpoint = Endpoint(OPENAI_COMPATIBLE, settings.url, key)
@@ -103,4 +108,7 @@ def load_openai_voice(settings: VoiceSettings, worker: WorkerSettings) -> Remote
         "voice": f"{settings.model} on {endpoint.name}",
         "voice round trip": endpoint.round_trip(),
     }
-    return RemoteAudioVoice(_SpeechClient(endpoint, settings), about, worker.max_calls)
+    named = {"voice.name": settings.name or _DEFAULT_VOICE, **named}
+    voice = RemoteAudioVoice(_SpeechClient(endpoint, settings), about, worker.max_calls, named)
+    voice.tries_other_speakers = True
+    return voice

@@ -1,12 +1,14 @@
 """Piper: a small voice for the CPU. It is GPL-3.0, and only a worker's process loads it."""
 
-import timeit
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 
 import numpy as np
 
 from trunkline.common import downloads
+from trunkline.common.choices import listed
+from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.piper_model import HUB, PiperModel
 from trunkline.media.audio.pcm import Samples
@@ -32,17 +34,24 @@ class PiperVoice(Voice):
     """
 
     def __init__(self, settings: VoiceSettings, others: Mapping[str, str] = {}) -> None:
-        """Loads the configured speaker, and `others`, given by the setting that names each."""
+        """Loads the configured voice, and `others`, given by the setting that names each.
+
+        A voice is `MODEL`, or `MODEL:SPEAKER`. Every speaker of a loaded model can be asked for.
+        """
         name, threads = settings.name or DEFAULT_VOICE, min(downloads.cpu_count(), 4)
-        self._speakers: dict[str, PiperModel] = {}
-        source = settings.model or HUB
-        for setting, speaker in {"voice.name": name, **others}.items():
-            if speaker not in self._speakers:
-                self._speakers[speaker] = PiperModel(source, speaker, setting, threads)
-        self._default = self._speakers[name]
-        self._costs = {model: _cost(model) for model in self._speakers.values()}
+        self._speakers: dict[str, tuple[PiperModel, int]] = {}
+        for setting, voice in {"voice.name": name, **others}.items():
+            if (stem := voice.partition(":")[0]) not in self._speakers:
+                model = PiperModel(settings.model or HUB, stem, setting, threads)
+                self._speakers |= _speakers_of(stem, model)
+            if voice not in self._speakers:
+                raise _no_such_speaker(setting, voice, self._speakers[stem][0])
+            model, speaker = self._speakers[voice]
+            model.gain(speaker)  # now, and not while its first caller waits
+        self.speakers, self._default = frozenset(self._speakers), self._speakers[name]
+        self._costs = {model: _cost(model) for model in {m for m, _ in self._speakers.values()}}
         self._sentences: dict[int, Sentence] = {}
-        self.rate_hz = self._default.rate_hz
+        self.rate_hz = self._default[0].rate_hz
         self.about = {
             "voice": f"piper {name}",
             "voice device": "cpu",
@@ -51,7 +60,7 @@ class PiperVoice(Voice):
         }
 
     def streams(self, share: float) -> float:
-        return _MOST_BUSY * share / self._costs[self._default]
+        return _MOST_BUSY * share / self._costs[self._default[0]]
 
     def start(self, key: int, sentence: Sentence) -> bool:
         self._sentences[key] = sentence
@@ -75,17 +84,17 @@ class PiperVoice(Voice):
         return True
 
     def _chunks(self, key: int, sentence: Sentence, awaited: bool) -> Iterator[Chunk]:
-        model = self._speakers.get(sentence.speaker or "", self._default)
-        frames = model.frames(sentence.text, sentence.repeatable)
+        model, speaker = self._speakers[sentence.speaker] if sentence.speaker else self._default
+        frames = model.frames(sentence.text, speaker, sentence.repeatable)
         count, lead = frames.shape[1], _SAFETY * self._costs[model]
         opening = max(_OPENING_FRAMES, int(count * lead / (1 + lead)))
         may_cut = model.in_pieces and model.rate_hz == self.rate_hz and not sentence.repeatable
         shorten = _PauseLimit(model.rate_hz).shorten
         if awaited and may_cut and opening < 0.7 * count:
-            yield Chunk(key, self._trimmed(shorten(model.samples(frames, 0, opening))))
-            rest = shorten(model.samples(frames, opening, count))
+            yield Chunk(key, self._trimmed(shorten(model.samples(frames, speaker, 0, opening))))
+            rest = shorten(model.samples(frames, speaker, opening, count))
         else:
-            whole = shorten(model.samples(frames, 0, count))
+            whole = shorten(model.samples(frames, speaker, 0, count))
             rest = self._trimmed(resample(whole, model.rate_hz, self.rate_hz))
         yield Chunk(key, np.pad(rest, (0, int(_PAUSE_S * self.rate_hz))), True)
 
@@ -111,6 +120,30 @@ class _PauseLimit:
         return windows[kept].ravel()
 
 
+def _speakers_of(stem: str, model: PiperModel) -> dict[str, tuple[PiperModel, int]]:
+    """Every name for a speaker of the model. LibriTTS's names are numbers too, and come first."""
+    ids = {str(number): number for number in range(model.speaker_count)} | model.speaker_ids
+    named = {f"{stem}:{name}": (model, number) for name, number in ids.items()}
+    default = {stem: (model, model.default_speaker)}
+    return default | named if model.speaker_count > 1 else default
+
+
+def _no_such_speaker(setting: str, voice: str, model: PiperModel) -> TrunklineError:
+    stem, _, speaker = voice.partition(":")
+    if model.speaker_count == 1:
+        return TrunklineError(f"{setting}: {stem} has only one speaker. Remove ':{speaker}'.")
+    names = f", or a name: {listed(model.speaker_ids, speaker)}" if model.speaker_ids else ""
+    return TrunklineError(
+        f"{setting}: {stem} has no speaker {speaker!r}. Give a number from 0 to "
+        f"{model.speaker_count - 1}{names}."
+    )
+
+
 def _cost(model: PiperModel) -> float:
     """Seconds of work for a second of speech."""
-    return min(timeit.repeat(model.reference, number=1, repeat=2)) / model.reference_s
+    costs = []
+    for _ in range(2):
+        started_s = time.perf_counter()
+        speech_s = len(model.reference(model.default_speaker)) / model.rate_hz
+        costs.append((time.perf_counter() - started_s) / speech_s)
+    return min(costs)

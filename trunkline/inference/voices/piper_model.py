@@ -6,6 +6,7 @@ the work, and looks only a few frames to each side. So it gives the same samples
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from trunkline.media.audio.pcm import Samples
 
 HUB = "rhasspy/piper-voices"
 _CONTEXT_FRAMES = 16
+_SPEAKER_INPUT = "sid"
 _PEAK = 0.6
 _MOST_DOTS = 12
 _MOST_NOISE = 0.333  # at the usual 0.667, twice as many words are misheard on a telephone
@@ -25,7 +27,7 @@ _REFERENCE = "Thank you for waiting, I have found your order."
 
 
 class PiperModel:
-    """One Piper voice's model. One with several speakers stays whole: its frames are samples."""
+    """One Piper model, which all of its speakers share. One that cannot be cut stays whole."""
 
     def __init__(self, model: str, name: str, setting: str, threads: int) -> None:
         path = _fetch(model, name, setting)
@@ -35,24 +37,31 @@ class PiperModel:
 
         config = piper.PiperConfig.from_dict(json.loads(Path(f"{path}.json").read_bytes()))
         self._piper: Any = piper.PiperVoice(first, config)
-        self.rate_hz = int(config.sample_rate)
+        self.rate_hz, self.speaker_count = int(config.sample_rate), max(config.num_speakers, 1)
+        self.speaker_ids: dict[str, int] = dict(config.speaker_id_map)  # by name
+        self.default_speaker: int = getattr(config, "default_speaker_id", 0)  # newer Pipers'
         self._style = piper.SynthesisConfig(
             noise_scale=min(config.noise_scale, _MOST_NOISE),
             noise_w_scale=min(config.noise_w_scale, _MOST_NOISE),
         )
         self._steady_style = piper.SynthesisConfig(noise_scale=0, noise_w_scale=0)
-        self._gain = 1.0
-        self._gain = _PEAK / float(np.abs(reference := self.reference()).max())
-        self.reference_s = len(reference) / self.rate_hz
+        self._gains: dict[int, float] = {}
 
-    def reference(self) -> Samples:
-        """A typical sentence, the same every time."""
-        frames = self.frames(_REFERENCE, repeatable=True)
-        return self.samples(frames, 0, frames.shape[1])
+    def reference(self, speaker: int) -> Samples:
+        """A typical sentence, the same every time, and as loud as the model makes it."""
+        frames = self.frames(_REFERENCE, speaker, repeatable=True)
+        return self._vocode(frames, speaker, 0, frames.shape[1])
 
-    def frames(self, text: str, repeatable: bool) -> Samples:
-        """The text's latent frames: [channels, time]."""
-        style, voice = self._steady_style if repeatable else self._style, self._piper
+    def gain(self, speaker: int) -> float:
+        """What makes a speaker as loud as any other. Finding it takes a sentence, once."""
+        if speaker not in self._gains:
+            self._gains[speaker] = _PEAK / float(np.abs(self.reference(speaker)).max())
+        return self._gains[speaker]
+
+    def frames(self, text: str, speaker: int, repeatable: bool) -> Samples:
+        """The text's latent frames: [channels, time]. Those of a whole model are samples."""
+        style = replace(self._steady_style if repeatable else self._style, speaker_id=speaker)
+        voice = self._piper
         parts = [
             np.atleast_2d(voice.phoneme_ids_to_audio(voice.phonemes_to_ids(phonemes), style))
             for phonemes in voice.phonemize(_tame(text))
@@ -60,14 +69,19 @@ class PiperModel:
         ]
         return np.hstack(parts or [np.zeros((1, 0), np.float32)])
 
-    def samples(self, frames: Samples, start: int, end: int) -> Samples:
+    def samples(self, frames: Samples, speaker: int, start: int, end: int) -> Samples:
+        return (self._vocode(frames, speaker, start, end) * self.gain(speaker)).clip(-1, 1)
+
+    def _vocode(self, frames: Samples, speaker: int, start: int, end: int) -> Samples:
         if not self._vocoder or start == end:
-            return (frames[0, start:end] * self._gain).clip(-1, 1)
+            return frames[0, start:end]
         first = max(start - _CONTEXT_FRAMES, 0)
         piece = frames[None, :, first : end + _CONTEXT_FRAMES]
-        (audio,) = self._vocoder.run(None, {self._vocoder.get_inputs()[0].name: piece})
+        names = (each.name for each in self._vocoder.get_inputs())
+        inputs = {name: np.array([speaker]) if name == _SPEAKER_INPUT else piece for name in names}
+        (audio,) = self._vocoder.run(None, inputs)
         wanted: Samples = audio.reshape(piece.shape[2], -1)[start - first : end - first].ravel()
-        return (wanted * self._gain).clip(-1, 1)
+        return wanted
 
 
 def _fetch(model: str, name: str, setting: str) -> Path:
@@ -88,12 +102,14 @@ def _halves(path: Path) -> list[bytes]:
         raise TrunklineError(f"{path} is not a usable ONNX model: {error}") from None
     inputs, output = [each.name for each in whole.graph.input], whole.graph.output[0].name
     latents = [node.input[0] for node in whole.graph.node if "dec.conv_pre.weight" in node.input]
-    if "sid" in inputs or not latents:
+    if not latents:
         return [whole.SerializeToString()]
     latent = onnx.helper.make_tensor_value_info(latents[0], onnx.TensorProto.FLOAT, [1, None, None])
     whole.graph.value_info.append(latent)
     cut = onnx.utils.Extractor(whole).extract_model
-    return [half.SerializeToString() for half in (cut(inputs, latents), cut(latents, [output]))]
+    speaker = [name for name in inputs if name == _SPEAKER_INPUT]  # which both halves take
+    halves = cut(inputs, latents), cut(latents + speaker, [output])
+    return [half.SerializeToString() for half in halves]
 
 
 def _tame(text: str) -> str:

@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
@@ -146,12 +146,21 @@ class SpeechServer(Protocol):
 class RemoteAudioVoice(RemoteVoice[Samples]):
     """A voice whose server sends audio. What exceeds a stream's credit waits in the scheduler."""
 
-    def __init__(self, server: SpeechServer, about: dict[str, str], calls: int | None) -> None:
-        """Times the server with up to eight sentences at once, unless `calls` is given."""
+    def __init__(
+        self,
+        server: SpeechServer,
+        about: dict[str, str],
+        calls: int | None,
+        named: Mapping[str, str] = {},
+    ) -> None:
+        """Times the server with up to eight sentences at once, unless `calls` is given.
+
+        It first tries each speaker of `named`, which has them by the setting that names each.
+        """
         super().__init__(server.name, about)
         self._server, self._streams = server, float(calls or 0)
         with self._calibrating(server.healthy):
-            self._speed(1)
+            self._try_speakers(named)
             for count in () if calls else (1, 8):
                 self._streams = max(self._streams, _MOST_BUSY * self._speed(count))
                 if self._streams < _MOST_BUSY:
@@ -186,6 +195,19 @@ class RemoteAudioVoice(RemoteVoice[Samples]):
                 chunks.append(self._finish(key, samples) if done else Chunk(key, samples))
         emit(chunks)
         return bool(chunks)
+
+    def _try_speakers(self, named: Mapping[str, str]) -> None:
+        tried: set[str] = set()
+        for setting, speaker in named.items():
+            try:
+                if speaker not in tried:
+                    self._speak_together([Sentence(_SENTENCE, 0, speaker=speaker)])
+            except TrunklineError as error:
+                raise TrunklineError(f"{setting}: cannot speak as {speaker!r}: {error}") from None
+            tried.add(speaker)
+        if not named:
+            self._speed(1)
+        self.speakers = frozenset(tried)
 
     def _speed(self, count: int) -> float:
         audio_s, taken_s = self._speak_together([Sentence(_SENTENCE, n) for n in range(count)])

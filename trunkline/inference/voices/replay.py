@@ -14,6 +14,8 @@ _FRAMES_PER_PASS = 4
 class ReplayVoice(Voice):
     """A `Voice` that hums."""
 
+    speakers = None  # so that any agent's calls can be load-tested
+
     def __init__(self) -> None:
         self.rate_hz, self.about = 24_000, {"voice": "replay"}
         self._frames_left: dict[int, int] = {}

@@ -19,11 +19,12 @@ from tests.support.signals import snr_db
 from trunkline.common.errors import TrunklineError
 from trunkline.inference.voices import remote_voice
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
+from trunkline.inference.voices.loader import load_voice
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.remote_talkers import vllm
 from trunkline.inference.voices.orpheus.remote_talkers.voice import RemoteTalkerVoice
 from trunkline.settings.engines import VoiceSettings
-from trunkline.settings.sections import WorkerSettings
+from trunkline.settings.sections import Settings, WorkerSettings
 
 pytestmark = pytest.mark.slow
 
@@ -192,6 +193,22 @@ def test_the_model_is_found_among_several_by_its_name_or_checkpoint(load, server
         assert server.requests[-1]["model"] == wanted
     with pytest.raises(TrunklineError, match="serves base, acme/tuned, but not acme/other"):
         load(model="acme/other")
+
+
+@pytest.mark.usefixtures("load")
+def test_speakers_are_checked_against_the_model_that_the_server_has(server, small_snac_folder):
+    def speakers_with(speaker):
+        keys = {"engine": "orpheus", "talker": "vllm", "url": server.url, "device": "cpu"}
+        keys["codec"], agents = str(small_snac_folder), {"a": {"voice": speaker}}
+        voice = load_voice(Settings(voice=keys, agents=agents, worker={"max_calls": 1}))
+        voice.close()
+        return voice.speakers
+
+    assert speakers_with("priya") == {"tara", "priya"}
+    server.models = [{"id": "canopylabs/orpheus-3b-0.1-ft"}]
+    assert len(speakers_with("leo")) == 8
+    with pytest.raises(TrunklineError, match=r"agents\.a\.voice: .* no speaker 'priya'"):
+        speakers_with("priya")
 
 
 def test_mistakes_in_the_settings_are_explained(load, monkeypatch):
