@@ -121,6 +121,7 @@ def _inventory(pool: WorkerPool, plan: DialPlan, directory: AgentDirectory) -> A
     async def agents() -> Response:
         listed = [
             {"name": name, "numbers": p.settings.numbers, "transfers": list(p.settings.transfers)}
+            | {"status": pool.status_of(name)}
             for name, p in directory.personas.items()
         ]
         return as_json({"agents": listed})
