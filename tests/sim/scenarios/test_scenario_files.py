@@ -147,3 +147,8 @@ def test_a_folder_is_searched_and_every_bad_file_is_named(tmp_path):
         (tmp_path / name).write_text("- nonsense")
     with pytest.raises(ScenarioError, match=r"^\S+/a\.yaml, line 1.*\n\S+/b\.YML, line 1.*$"):
         load_all([tmp_path])
+
+
+def test_a_voice_may_name_one_of_a_piper_models_speakers(loaded):
+    scenario = loaded(CLEAN.replace("voice: cori", "voice: en_GB-vctk-medium:p239"))
+    assert scenario.steps[0].voice == "en_GB-vctk-medium:p239"

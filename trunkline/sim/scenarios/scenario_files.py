@@ -207,7 +207,7 @@ def _digits(text: str) -> str:
 
 
 def _voice(text: str) -> str:
-    if not (text.lower() in VOICES or re.fullmatch(r"[a-z]+_[A-Z]+-\w+-\w+", text)):
+    if not (text.lower() in VOICES or re.fullmatch(r"[a-z]+_[A-Z]+-\w+-\w+(:[\w.-]+)?", text)):
         raise ValueError(f"{text!r} is not {', '.join(VOICES)} or a Piper voice's full name")
     return VOICES.get(text.lower(), text)
 
