@@ -22,6 +22,7 @@ class Voice:
     """`mood` is "well", "refusing" or "stalled". It always refuses the text "bad"."""
 
     rate_hz, about, available, streams = 24_000, None, True, None
+    speakers, tries_other_speakers = None, False
 
     def __init__(self, remote=True):
         self.mood, self.texts, self.now_s, self.heard = "well", {}, 10.0, []
@@ -63,6 +64,22 @@ def test_one_that_refuses_is_failing_at_once_and_gone_after_a_while_until_it_spe
     ]
     voice.mood = "well"
     assert voice.after(1.5) == (False, True)
+
+
+def test_one_that_stays_away_is_tried_ever_less_often():
+    class Counting(Voice):
+        def start(self, key, sentence):
+            tried_s.append(self.now_s)
+            return super().start(key, sentence)
+
+    voice, tried_s = Counting(), []
+    voice.mood = "refusing"
+    voice.checked.start(1, Sentence("Hello.", 0))
+    voice.after(60)
+    pauses_s = np.diff(tried_s[1:]).round()
+    assert list(pauses_s) == sorted(pauses_s) and (pauses_s[0], pauses_s[-1]) == (1, 8)
+    voice.mood = "well"
+    assert voice.after(8.5) == (False, True)
 
 
 @pytest.mark.parametrize("remote", [True, False])
