@@ -1,12 +1,12 @@
 """The config file's keys for LLM servers."""
 
-import json
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import AfterValidator, Field
 
+from trunkline.settings.json_table import JsonTable
 from trunkline.settings.value_types import PositiveSeconds, Section, checked_url
 
 _OWN_FIELDS = {"messages", "model", "n", "stream", "tools"}
@@ -17,13 +17,9 @@ def _url(text: str) -> str:
     return checked_url(text, "http", "this must be a URL, such as http://127.0.0.1:8000/v1")
 
 
-def _request_fields(fields: dict[str, Any]) -> dict[str, Any]:
+def _request_fields(fields: JsonTable) -> JsonTable:
     if taken := fields.keys() & _OWN_FIELDS:
         raise ValueError(f"{min(taken)} cannot be set here, since Trunkline sets it")
-    try:
-        json.dumps(fields, allow_nan=False)
-    except (TypeError, ValueError):
-        raise ValueError("JSON has no dates, nan or inf. Put the value in quotes") from None
     return fields
 
 
@@ -49,7 +45,7 @@ class EndpointSettings(Section):
     temperature: float | None = Field(None, ge=0, le=2)
     max_tokens: int | None = Field(None, ge=1)
     context_tokens: int | None = Field(None, ge=512)
-    extra_body: Annotated[dict[str, Any], AfterValidator(_request_fields)] = {}
+    extra_body: Annotated[JsonTable, AfterValidator(_request_fields)] = {}
     extra_headers: _Headers = {}
     extra_headers_env: _Headers = {}
 

@@ -98,7 +98,7 @@ async def test_azure_gets_its_version_and_its_key(tmp_path, monkeypatch, end):
     ("keys", "message"),
     [
         ("extra_body = { stream = false }", "line 4: llm.extra_body: stream cannot be set"),
-        ("extra_body = { day = 2027-01-05 }", "JSON has no dates"),
+        ("extra_body = { day = 2027-01-05 }", "day is a date or a time"),
         ('extra_headers = { "a b" = "c" }', "'a b' cannot be the name of a header"),
         ('extra_headers = { a = "c\\nd" }', "one line of ASCII"),
         ("[agents.a.llm]\ntemprature = 1", "line 5: agents.a.llm.temprature: .* 'temperature'"),
