@@ -14,7 +14,7 @@ import jiwer
 import numpy as np
 from recordings import over_g711
 
-from trunkline.agent.text.normalization import say_as
+from trunkline.agent.verbalization.spoken import say_as
 from trunkline.inference.recognizers.interfaces import Query
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.voices.interfaces import Chunk, Due, Sentence

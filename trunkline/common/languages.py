@@ -39,6 +39,10 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+def _in_either_case(text: str) -> frozenset[str]:
+    return _words(f"{text} {text.title()}")
+
+
 GERMAN_MONTH = (
     r"(?:Jan(?:uar)?|Jänner|Feb(?:ruar)?|März|Mär|Mrz|Apr(?:il)?|Mai|Ju[nl]i?|Aug(?:ust)?"
     r"|Sep(?:t|tember)?|Okt(?:ober)?|Nov(?:ember)?|Dez(?:ember)?)\b"
@@ -76,8 +80,8 @@ _PUNCTUATION = {
             "núm Núm pág"
         ),
         naming=_words("Ud Uds Vd Cía EE.UU Inc Dpto dpto Depto depto"),
-        trailing=_words(
-            "a.m p.m etc tel Tel ext Ext ref Ref min máx mín lun mié jue vie sáb dom "
+        trailing=_in_either_case(
+            "a.m p.m etc tel ext ref min máx mín lun mar mié jue vie sáb dom "
             "ene feb abr jun jul ago sep sept oct nov dic"
         ),
         sequels=_words("CET CEST GMT UTC CST"),
@@ -90,14 +94,13 @@ _PUNCTUATION = {
     "fr": Punctuation(
         leading=_words("M MM Mme Mlle Dr Pr Me St Ste av Av bd Bd ex p.ex env cf"),
         naming=_words("Cie Inc apt Apt app appt bât Bât"),
-        trailing=_words(
-            "etc tél Tél réf Réf min max lun mar mer jeu ven sam dim janv févr avr juil sept oct "
-            "nov déc"
+        trailing=_in_either_case(
+            "etc tél réf min max lun mar mer jeu ven sam dim janv févr avr juil sept oct nov déc"
         ),
         sequels=_words("CET CEST GMT UTC"),
         openers=_words(
             "je j vous il elle nous on ils le la les l un une ce c cela votre vos notre et mais ou "
-            "car donc parce si quand puis alors pour dans en merci oui non est avez puis veuillez "
+            "car donc parce si quand puis alors pour dans en merci oui non est avez veuillez "
             "souhaitez voulez pouvez que quel quelle"
         ),
     ),
@@ -116,7 +119,10 @@ _PUNCTUATION = {
             "ich sie er es wir ihr ihre ihren unser unsere der die das den ein eine dies diese und "
             "aber oder denn weil dass damit sodass wenn falls dann danach dort hier also bitte "
             "danke vielen ja nein ist sind kann können möchten haben soll darf passt wie was wann "
-            "wo für am im in um bei mit ab auf nach bis leider gerne außerdem bringen kommen"
+            "wo für am im in um bei mit ab auf nach bis leider gerne außerdem bringen kommen "
+            "seit zur zum vor aus von wer warum welche gibt geht drücken rufen sagen "
+            "geben halten hat wird werden würden sollten jetzt nun heute noch auch alles so da "
+            "zusätzlich insgesamt anschließend natürlich allerdings deshalb dazu dabei du dein"
         ),
         before_ordinal=_words(
             "am im vom zum zur beim ab bis der die das den dem des ihr ihre ihren ihrem ihrer "
@@ -126,8 +132,8 @@ _PUNCTUATION = {
     "it": Punctuation(
         leading=_words("Sig sig Dott dott Dr Prof Avv Ing es p.es ca nr"),
         naming=_words("S.p.A S.r.l Srl Inc"),
-        trailing=_words(
-            "ecc etc tel Tel int rif Rif pag art min max n lun mar mer gio ven sab dom "
+        trailing=_in_either_case(
+            "ecc etc tel int rif pag art min max n lun mar mer gio ven sab dom "
             "gen feb apr mag giu lug ago set ott nov dic"
         ),
         sequels=_words("CET CEST GMT UTC"),
@@ -139,8 +145,8 @@ _PUNCTUATION = {
     "pt": Punctuation(
         leading=_words("Sr Sra Srta Dr Dra Prof Eng Av R Sta Sto ex p.ex aprox núm pág"),
         naming=_words("Ltda Lda Cia Inc apto Apto ap"),
-        trailing=_words(
-            "etc tel Tel ref Ref min máx mín seg qua qui sex sáb dom "
+        trailing=_in_either_case(
+            "etc tel ref min máx mín seg ter qua qui sex sáb dom "
             "jan fev abr mai jun jul ago set out nov dez"
         ),
         sequels=_words("CET GMT UTC BRT"),

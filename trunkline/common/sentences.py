@@ -102,8 +102,8 @@ def _first_cut(text: str, words: Punctuation) -> int:
         for mark in reversed(list(pattern.finditer(text, limit // 4, limit))):
             if pattern is _LINE_END or _may_cut(text, mark, words):
                 return mark.end()
-    space = text.rfind(" ", limit // 4, limit)
-    return space + 1 or limit
+    comma, space = (text.rfind(mark, limit // 4, limit) for mark in (", ", " "))
+    return comma + 2 if comma > 0 else space + 1 or limit
 
 
 def _natural_end(text: str, words: Punctuation) -> int:
@@ -150,7 +150,7 @@ def _is_full_stop(text: str, stop: re.Match[str], words: Punctuation) -> bool:
     if word in words.trailing or _STREET.search(before):
         goes_on = next_word in words.sequels or not next_word[:1].isupper() or after[0] == "("
         return whole and not goes_on
-    if word in words.naming or _is_initials(word) or word.endswith("str"):
+    if word in words.naming or _is_initials(word) or word.endswith(("str", "nr")):
         another_initial = after[1:2] == "." or not next_word[:1].isupper()
         return whole and not another_initial and next_word.lower() in words.openers
     if _is_small_letter(before):  # the first stop of "z. B."

@@ -4,8 +4,11 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import pydantic
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from trunkline.common.languages import base_language, language_tag
+from trunkline.common.sentences import speakable
+from trunkline.common.text import printable
 from trunkline.contracts.wire import MAX_VOCABULARY_BYTES
 from trunkline.settings.llm import LlmOverrides
 from trunkline.settings.telephony import TransferSettings
@@ -100,7 +103,8 @@ class AgentSettings(Section):
     greeting: str | None = None
     fallback: str = "Sorry, I did not understand that."
     numbers: list[str] = []
-    language: str | None = Field(None, pattern="^[a-z]{2,3}$")
+    language: Annotated[str, AfterValidator(language_tag)] | None = None
+    pronounce: dict[str, str] = {}
     voice: str | None = Field(None, min_length=1, max_length=64)
     duplex: bool = False
     record: bool = False
@@ -122,6 +126,21 @@ class AgentSettings(Section):
     def speaker(self) -> str | None:
         """The name to ask the worker's voice for. A duplex agent's `voice` is its model's."""
         return None if self.duplex else self.voice
+
+    @property
+    def base_language(self) -> str | None:
+        """`language` without its region, as a recogniser or a duplex model takes it."""
+        return self.language and base_language(self.language)
+
+    @pydantic.field_validator("pronounce")
+    @classmethod
+    def _has_words(cls, entries: dict[str, str]) -> dict[str, str]:
+        for written, said in entries.items():
+            if not (speakable(written) and speakable(said)):
+                raise ValueError(
+                    f'{written!r} = {said!r} needs a word on each side, as in Acme = "ack me"'
+                )
+        return {written: printable(said) for written, said in entries.items()}
 
     @pydantic.field_validator("vocabulary")
     @classmethod

@@ -232,6 +232,15 @@ async def test_the_voice_gets_speakable_text_and_may_keep_only_fixed_phrases():
     assert rig.texts[2] == "It is $4.50 now. Anything else?" and rig.languages == ["en"]
 
 
+@instantly
+async def test_a_region_and_pronounce_change_only_what_is_spoken():
+    text = "Acme ships on 1/5 in:\n- red\n- green"
+    async with calling(saying(text), language="en_gb", pronounce={"Acme": "ack me"}) as rig:
+        await rig.say("When?", then_s=8)
+    assert rig.spoken[1][0] == "ack me ships on the first of May in: red, green."
+    assert rig.texts[2] == "Acme ships on 1/5 in: red, green." and rig.languages == ["en"]
+
+
 @pytest.mark.parametrize(
     ("greeting", "at_s", "word"),
     [

@@ -8,11 +8,12 @@ from collections.abc import AsyncGenerator, Sequence
 from trunkline.agent import builtin_tools
 from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.agent.interfaces import HANG_UP, BrainContext, BrainError, Fixed, Reprompt, UseTool
-from trunkline.agent.text import endpointing, normalization
+from trunkline.agent.text import endpointing
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import Turn
+from trunkline.agent.verbalization.markdown import plain
 from trunkline.common.errors import TrunklineError
 from trunkline.settings.agents import AgentSettings, IntentSettings
 
@@ -79,7 +80,7 @@ class IntentBrain:
                 break
             heard += f" {turn.text}"
             for use in turn.tools:
-                opening = " ".join(normalization.plain(use.result).split()[:2])
+                opening = " ".join(plain(use.result).split()[:2])
                 if use.ok and use.name in names and opening not in heard:
                     return use.result
         return ""

@@ -11,6 +11,7 @@ from trunkline.agent.cascade.turns.turn_taker import Expectation, Floor, TurnTak
 from trunkline.agent.interfaces import Line, Speech, SpeechError
 from trunkline.agent.text.questions import asked_for
 from trunkline.agent.text.values import Wanted
+from trunkline.agent.verbalization.markdown import plain
 from trunkline.common.sentences import split_sentences
 from trunkline.common.tasks import Spawn
 from trunkline.contracts import wire
@@ -56,8 +57,9 @@ class Listener:
     def configure(self, settings: AgentSettings) -> None:
         """Listens for an agent of these settings from now on."""
         self._settings = settings
+        language = settings.language or self._speech.language
         self._taker.questions.known = {
-            split_sentences(asking.prompt)[-1].strip(): Wanted("digits", asking.count)
+            plain(split_sentences(asking.prompt, language)[-1]): Wanted("digits", asking.count)
             for intent in settings.intents.values()
             if (asking := intent.ask_number) and (asking.count or not asked_for(asking.prompt))
         }
@@ -134,7 +136,9 @@ class Listener:
         wanted, settings, failure = self._taker.wanted, self._settings, None
         hint = wire.Hint(wanted.expected if wanted else None, tuple(settings.vocabulary))
         try:
-            heard = await self._speech.transcribe(order.pcm, language=settings.language, hint=hint)
+            heard = await self._speech.transcribe(
+                order.pcm, language=settings.base_language, hint=hint
+            )
         except SpeechError as error:
             heard, failure = wire.Transcript(0, "", voiced=self._taker.has_words), error
         del self._recognitions[order.request]

@@ -6,7 +6,7 @@ import itertools
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from trunkline.agent.cascade.history import History
@@ -20,8 +20,9 @@ from trunkline.agent.interfaces import (
     SpeechMovedError,
     SpeechStream,
 )
-from trunkline.agent.text import normalization
 from trunkline.agent.transcript import Turn
+from trunkline.agent.verbalization.markdown import plain
+from trunkline.agent.verbalization.spoken import say_as
 from trunkline.common.sentences import (
     TYPICAL_WEIGHT_PER_S,
     speakable,
@@ -52,6 +53,7 @@ class Clip:
     fixed: bool
     voice: str | None
     language: str
+    pronounce: Mapping[str, str]
     heard: str = ""
     over: asyncio.Event = field(default_factory=asyncio.Event)
     stream: SpeechStream | None = None  # while the voice is making it
@@ -116,10 +118,10 @@ class Speaker:
     def say(self, text: str, turn: Turn | None = None) -> list[Clip]:
         """Queues the text's sentences, as part of `turn` or of the one that is under way."""
         text, turn = self._history.redactor.redact(text), turn or self._history.agent_turn()
-        sentences = map(normalization.plain, split_sentences(printable(text)))
         voice, language = self._settings.speaker, self._settings.language or self._speech.language
-        fixed = isinstance(text, Fixed)
-        clips = [Clip(s, turn, fixed, voice, language) for s in sentences if speakable(s)]
+        sentences = filter(speakable, map(plain, split_sentences(printable(text), language)))
+        fixed, pronounce = isinstance(text, Fixed), self._settings.pronounce
+        clips = [Clip(s, turn, fixed, voice, language, pronounce) for s in sentences]
         if clips:
             self._meter.worded()
         self._waiting.extend(clips)
@@ -216,7 +218,7 @@ class Speaker:
 
     async def _voice(self, number: int, due_s: float) -> None:
         clip, rate_hz, pcm = self._clips[number], self._line.rate_hz, b""
-        text = normalization.say_as(clip.text, clip.language)
+        text = say_as(clip.text, clip.language, clip.pronounce)
         try:
             with self._speech.speak(
                 text, rate_hz, self._ahead, due_s, clip.fixed, speaker=clip.voice

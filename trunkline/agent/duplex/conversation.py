@@ -132,7 +132,7 @@ class DuplexConversation:
             persona.greeting,
             [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
             persona.settings.voice,
-            persona.settings.language,
+            persona.settings.base_language,
         )
         try:
             with self._speech.converse(order) as self._stream:
@@ -229,7 +229,9 @@ class DuplexConversation:
         turn, settings = self._unworded[number], self.persona.settings
         hint = wire.Hint(vocabulary=tuple(settings.vocabulary))
         with contextlib.suppress(SpeechError):
-            heard = await self._speech.transcribe(speech.pcm, language=settings.language, hint=hint)
+            heard = await self._speech.transcribe(
+                speech.pcm, language=settings.base_language, hint=hint
+            )
             turn.text = heard.text
         del self._unworded[number]
         self._changed()

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from num2words import num2words
 
 from trunkline.agent.text import corrections
-from trunkline.agent.text.normalization import MONTHS
 
-_MONTH = re.compile(rf"\b(?:{'|'.join(f'{m[:3]}(?:{m[3:]})?' for m in MONTHS)}|sept)\b", re.I)
+_YEAR = "january february march april may june july august september october november december"
+_MONTHS = _YEAR.split()
+_MONTH = re.compile(rf"\b(?:{'|'.join(f'{m[:3]}(?:{m[3:]})?' for m in _MONTHS)}|sept)\b", re.I)
 _NUMERALS = {num2words(n).replace("-", " "): str(n) for n in range(100)} | {
     num2words(n, to="ordinal").replace("-", " "): f"{n}th" for n in range(1, 32)
 }
@@ -31,7 +32,7 @@ def dates(text: str, today: datetime.date | None = None) -> Iterator[str]:
     once = re.sub(r"(?<=\b(?:19|20)\d\d\b)(?=.*\b(?:19|20)\d\d\b)", " no ", _with_numerals(text))
     for part in corrections.attempts(once):  # a date that is said again corrects itself
         if named := _MONTH.findall(re.sub(r"\b(i|it|you) may\b", "", part)):
-            month = [name[:3].lower() for name in MONTHS].index(named[-1][:3]) + 1
+            month = [name[:3] for name in _MONTHS].index(named[-1][:3]) + 1
         numbers = _mended(numbers, _up_to_the_year(part), bool(re.search(r"\d(st|nd|rd|th)", part)))
     day_first = bool(re.search(r"\d(?:st|nd|rd|th)? of (?:the )?\d", _with_numerals(text)))
     for year, in_month, day in _fields(numbers[:_MOST_NUMBERS], month, day_first):

@@ -6,7 +6,8 @@ import contextlib
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.interfaces import Speech, SpeechError
 from trunkline.agent.persona import Persona
-from trunkline.agent.text import normalization
+from trunkline.agent.verbalization.markdown import plain
+from trunkline.agent.verbalization.spoken import say_as
 from trunkline.common.text import printable
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.media.audio.chime import chime
@@ -25,11 +26,12 @@ class Apologies:
     async def prepare(self, persona: Persona, speech: Speech, rate_hz: int) -> None:
         """Has the agent's apologies spoken, unless an earlier call has done that."""
         settings, phrases = persona.settings, persona.settings.phrases
+        language = settings.language or speech.language
         human = [phrases.apology_human] if settings.human else []
         for text in (*human, phrases.unavailable, *[phrases.out_of_time] * settings.duplex):
             if (key := (persona.name, text, rate_hz)) in self._audio:
                 continue
-            words = normalization.say_as(printable(text), settings.language or speech.language)
+            words = say_as(plain(printable(text)), language, settings.pronounce)
             request = words, rate_hz, _MOST_S * rate_hz, _DUE_S, True
             async with self._preparing:
                 if key not in self._audio:

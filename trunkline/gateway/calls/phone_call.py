@@ -10,6 +10,7 @@ from trunkline.agent.conversation import Conversation
 from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
+from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.calls.apologies import Apologies
@@ -79,6 +80,7 @@ class PhoneCall:
     async def _serve(self) -> None:
         leg, speech, writer, transfers = self.leg, self._speech, self._writer, self._transfers
         writer.note_worker(speech.worker)
+        await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
         call_id, parties = self.record.id, leg.parties
         details = CallDetails(call_id, parties.caller, parties.callee, parties.headers)
         async with self._open_line() as line:
@@ -158,7 +160,7 @@ class PhoneCall:
 
     async def _transcribe_early_media(self, line: MediaLine) -> None:
         """Keeps a network's announcement, which often says more than its status code."""
-        language = self._persona.settings.language
+        language = self._persona.settings.base_language
         while True:
             pcm = await line.early_speech.get()
             with contextlib.suppress(SpeechError):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
+from trunkline.agent.verbalization import spoken
 from trunkline.common.tasks import until_empty
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.legs.base import Leg
@@ -32,6 +33,8 @@ class Switchboard:
         self.open = True
         self.directory, self._pool, self._sip, self._new_call = directory, pool, sip, new_call
         self._tasks: set[asyncio.Task[None]] = set()
+        for persona in directory.personas.values():
+            spoken.load(persona.settings.language or "en")
 
     @property
     def status(self) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.languages import base_language, language_tag
 from trunkline.media.audio import wav
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.events import DTMF_DIGITS
@@ -213,9 +214,7 @@ def _voice(text: str) -> str:
 
 
 def _language(text: str) -> str:
-    if not re.fullmatch(r"[a-z]{2,3}", text.lower()):
-        raise ValueError(f"{text!r} is not a language's code, such as en or de")
-    return text.lower()
+    return base_language(language_tag(text))
 
 
 _FAULTS: dict[str, tuple[str, Callable[[str], Any]]] = {

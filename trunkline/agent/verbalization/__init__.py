@@ -1,0 +1,1 @@
+"""Turns written text into the words that a voice should say."""

@@ -1,0 +1,1 @@
+"""What to look for in any language: dates, times, identifiers and quantities."""
