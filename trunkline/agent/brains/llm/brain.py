@@ -14,7 +14,7 @@ from trunkline.agent.brains.llm.request import ChatRequest
 from trunkline.agent.brains.llm.server import LlmServer
 from trunkline.agent.brains.system_prompt import system_prompt
 from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, UseTool
-from trunkline.agent.text.normalization import plain
+from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from trunkline.agent.brains.llm.completion import Completion, Json, is_json_object
 from trunkline.agent.brains.llm.history.memory import LlmMemory, Window
-from trunkline.agent.text.normalization import plain
+from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.transcript import ToolUse, Turn
 
 ANSWERED = "[The call has been answered.]"
