@@ -1,3 +1,4 @@
+# ruff: noqa: RUF001 (phonemes)
 import re
 import time
 from pathlib import Path
@@ -106,6 +107,7 @@ def test_each_language_is_read_as_its_speakers_would(language, written, said):
         ("en", "en-us", "code AAB7", "eɪeɪbiː"),
         ("en", "en-us", "code A7B2Z", "eɪsɛvənbiːtuːziː"),
         ("en", "en-us", "seat 14A is free", "eɪɪz"),
+        ("en", "en-us", "code 123A is new", "eɪɪz"),
         ("en", "en-us", "at 9am today", "eɪɛm"),
         ("en-GB", "en", "code AZ7", "eɪzɛd"),
         ("es", "es", "código YB7", "iɣɾiʲeɣa"),

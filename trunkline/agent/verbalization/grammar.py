@@ -12,6 +12,8 @@ from num2words import num2words
 
 LONGEST_CARDINAL = 15
 DASH = r" ?[-\u2013\u2014] ?"
+START = r"(?<![\w/])(?<!\d[.,:])(?<![A-Z\d]-)"
+"""Where a number may start: not inside a word, a code or another number."""
 
 
 @dataclass(frozen=True)

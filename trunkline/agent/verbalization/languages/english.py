@@ -70,7 +70,8 @@ class English(Grammar):
     between, other_joiners = "between", "or|through|thru|until|till"
     periods = "month|year|week|day|hour|minute|night|person|user|seat|unit|item|mile|gallon"
     names_an_id = (
-        r"pin|codes?|passcode|password|otp|cv[vc]|zip|digits|last (?:four|4)|id|ext|extension"
+        r"(?:pin|code|number)'s|pin|codes?|passcode|password|otp|cv[vc]|zip|digits|last (?:four|4)"
+        r"|id|ext|extension"
         r"|end(?:ing|s)?(?= (?:in|with) )(?: in| with)|ending|(?:start|begin)(?:s|ning|ing) with"
         r"|(?<!the )(?<!\ba )(?<!total )(?<!maximum )(?<!minimum )numbers?(?! of)|dial"
     )
@@ -132,6 +133,7 @@ class English(Grammar):
             Rule(rf"(?<=[\dm.]){DASH}(?=noon|midnight)|(?<=\bnoon){DASH}(?=\d)", _to_or_from_noon),
             Rule(r"(?<=\d{4}),? x(?=\d{2,5}\b)", _extension),
             Rule(r"(?<![\w.$€£-])(\d+(?:\.\d)?)k\b(?! ?[-$€£])", _thousands),
+            Rule(r"(?<![\w.$€£-])(\d+\.\d)M\b(?! ?[-$€£])", _millions),
             Rule(r"(?<=\d)\+(?![\d(])", _or_more),
             Rule(r"(?<![\w.-])(\d+(?:\.\d)?)x\b(?! ?\d)", _times),
             Rule(r"(?<![\w.])(?:[A-Z]\.){2,}(?<![AP]\.M\.)", _initials),
@@ -142,7 +144,7 @@ class English(Grammar):
             Rule(r"(?:(?<=[AP] M )|(?<=[AP] M \()|(?<=noon ))([ECMP])[SD]?T\b", _time_zone),
             Rule(r"(?<![\w'-])Z(?![\w'-])", _letter_z),
             Rule(r"(?<![\w'])A (?=[A-Z](?![\w'])|zed\b)", _a_before_a_letter),
-            Rule(r"(?<=\w )A(?= \w)", _a_before_a_word),
+            Rule(r"(?<=[\w,] )A(?= \w)", _a_before_a_word),
         ]
 
     def year(self, number: int) -> str:
@@ -217,6 +219,10 @@ def _thousands(g: English, m: re.Match[str]) -> str:
     return f"{m[1]} thousand"
 
 
+def _millions(g: English, m: re.Match[str]) -> str:
+    return f"{m[1]} million"
+
+
 def _times(g: English, m: re.Match[str]) -> str:
     return f"{m[1]} times"
 
@@ -238,9 +244,11 @@ def _letter_z(g: English, m: re.Match[str]) -> str:
 
 
 def _a_before_a_letter(g: English, m: re.Match[str]) -> str:
-    """eSpeak takes an A that a space follows for the article, but names one in "A-M"."""
-    return "A-"
+    """eSpeak takes an A that a space follows for the article, but names the first in "A-M"."""
+    return "A, " if after(m).startswith("A") else "A-"
 
 
-def _a_before_a_word(g: English, m: re.Match[str]) -> str:
-    return "A,"
+def _a_before_a_word(g: English, m: re.Match[str]) -> str | None:
+    """After a comma it may start a list's item, unless the rest of a code comes before."""
+    in_code = ends_with(before(m), f"[a-z]|zed|{'|'.join(g.each_digit('0123456789').split())}")
+    return "A," if in_code or not before(m).endswith(", ") else None

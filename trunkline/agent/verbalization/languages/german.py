@@ -20,9 +20,10 @@ _DATIVE = "in|an|auf|mit|nach|vor|seit|von|bei|zu|aus|ab|unter|innerhalb|binnen"
 _ACCUSATIVE = "für|um|ohne|über|haben?|hat|dauert|kostet|beträgt|erhalten|bekommen|gibt es|warten"
 _ROUGHLY = "(?: (?:etwa|circa|nur|noch|knapp|rund|mindestens|höchstens|maximal))*"
 _NEUTER = r"\w*(?:jahr|paket|stück|gerät|zimmer|kind|ticket|konto|mal|gramm|byte|prozent|pfund|ukt)"
+_WEEKDAY = r"(?:\w+tag|mittwoch|(?:mo|di|mi|do|fr|sa|so)\.?)"
 _WEAK = (
     rf"am|im|vom|zum|zur|beim|dem|den|des|ab|bis|seit|(?:{_DATIVE}) (?:der|ihrer|unserer)"
-    r"|(?:ihr|unser|jed|dies)e[mns]|(?:ab|bis) (?:\w+tag|mittwoch)|\w+ten (?:und|oder)"
+    rf"|(?:ihr|unser|jed|dies)e[mns]|(?:ab|bis) {_WEEKDAY}|\w+ten (?:und|oder)"
     r"|\w+ten bis"
 )
 
@@ -131,7 +132,7 @@ class German(Grammar):
         return str(num2words(number, lang="de", to="year"))
 
     def day(self, number: int, before: str) -> str:
-        article = "dem " * ends_with(before, r"(?:am|vom|zum) (?:\w+tag|mittwoch)")
+        article = "dem " * ends_with(before, f"(?:am|vom|zum) {_WEEKDAY}")
         return article + self.ordinal(number, before=before + article)
 
     def time(self, hour: int, minute: int, half: str, before: str) -> str:
@@ -166,7 +167,7 @@ def _day_alone(g: German, m: re.Match[str]) -> str:
 
 def _short_date(g: German, m: re.Match[str]) -> str | None:
     """At the end of a sentence, "Version 2.5." looks the same."""
-    dated = after(m) or ends_with(before(m), rf"{g.before_date}|\w+tag|mittwoch")
+    dated = after(m) or ends_with(before(m), f"{g.before_date}|{_WEEKDAY}")
     return calendar.say_date(g, int(m[1]), int(m[2]), None, before(m)) if dated else None
 
 

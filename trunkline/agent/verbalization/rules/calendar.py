@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from trunkline.agent.verbalization.grammar import (
     DASH,
+    START,
     Grammar,
     Rule,
     after,
@@ -16,7 +17,6 @@ from trunkline.agent.verbalization.grammar import (
 HALF_DAY = r"(?i:([ap])(?:\. ?)?m\b\.?)"
 _DAY = r"(3[01]|[12]\d|0?[1-9])"
 _HOUR = r"(?<![\w:])(?<!\d[.,])(2[0-4]|[01]?\d)"
-_START = r"(?<![\w/])(?<!\d[.,:])(?<![A-Z\d]-)"
 _NOT_A_TIME = rf"(?![:.]\d|,\d{{3}}\b| ?%| ?{HALF_DAY.replace('([ap])', '[ap]')})"
 _ISO_DATE = r"(\d{4})[-/](\d\d)[-/](\d\d)"
 _ISO_TIME = r"(2[0-3]|[01]\d):([0-5]\d)(?::\d\d(?:[.,]\d+)?)?"
@@ -29,8 +29,8 @@ def numeric_date_rules(g: Grammar) -> list[Rule]:
     clock = rf"(?:T| (?!\d\d:\d\d{DASH}\d)){_ISO_TIME}(Z|[+-]\d\d(?::?\d\d)?)?"
     return [
         Rule(rf"\b(?P<first>{date}){DASH}(?={date})", _first_of_two_dates),
-        Rule(rf"{_START}{_ISO_DATE}(?:{clock}(?: ?{HALF_DAY})?)?(?!\w|-\d)", _iso_timestamp),
-        Rule(rf"{_START}(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{{4}}|\d\d)\b(?![/.-]\d)", _numeric_date),
+        Rule(rf"{START}{_ISO_DATE}(?:{clock}(?: ?{HALF_DAY})?)?(?!\w|-\d)", _iso_timestamp),
+        Rule(rf"{START}(\d\d?)([/.-]) ?(\d\d?)\2 ?(\d{{4}}|\d\d)\b(?![/.-]\d)", _numeric_date),
     ]
 
 
@@ -59,7 +59,7 @@ def named_date_rules(g: Grammar) -> list[Rule]:
         *[month_first] * g.writes_month_first,
         Rule(rf"{the}{apart}{day}{joined} {of}{month}{year}", _day_then_month),
         Rule(rf"{month}(?:,? {of}((?:19|20)\d\d)\b)?", _month),
-        Rule(rf"{_START}(0?[1-9]|1[0-2])/(20\d\d)\b", _numeric_month),
+        Rule(rf"{START}(0?[1-9]|1[0-2])/(20\d\d)\b", _numeric_month),
     ]
 
 

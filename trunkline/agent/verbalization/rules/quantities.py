@@ -5,6 +5,7 @@ import re
 from trunkline.agent.verbalization.grammar import (
     DASH,
     LONGEST_CARDINAL,
+    START,
     Grammar,
     Rule,
     after,
@@ -37,14 +38,13 @@ _UNITS = table(
 _CURRENCY = rf"(?:(?<![A-Z])(?:{any_of(_SYMBOLS)})|(?<![A-Za-z])(?:{_CODES})(?![A-Za-z]))"
 _UNSIGNED = r"(?<![$€£])(?<![$€£] )"
 _ANY_AMOUNT = r"\d{1,3}(?:[.,' ]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)?"
-_START = r"(?<![\w/])(?<!\d[.,:])(?<![A-Z\d]-)"
 
 
 def range_rules(g: Grammar) -> list[Rule]:
     unit = rf"(?i: ?[ap]\.? ?m\b\.?| ?h(?:\d\d)?| ?%| ?{_CURRENCY}|k|{g.ordinal_suffix})"
     amount = rf"(?:{_CURRENCY} ?)?(?:\d+(?:[:/]\d\d?)+|{_number(g)})"
     last = rf"(?=({amount})({unit}(?!\w)| (?:{g.after_time})\b)?(?![/-]?\d))"
-    return [Rule(rf"{_START}({amount})({unit}| (?:{g.after_time}))?({DASH}){last}", _range)]
+    return [Rule(rf"{START}({amount})({unit}| (?:{g.after_time}))?({DASH}){last}", _range)]
 
 
 def money_rules(g: Grammar) -> list[Rule]:
@@ -53,7 +53,7 @@ def money_rules(g: Grammar) -> list[Rule]:
     scale = rf"(?: ?(?P<scale>{any_of(g.scales)})(?![^\W\d]))?"
     names = any_of(_currency_names(g))
     again = rf"(?: ?(?P<code>{_CODES})\b| (?:{g.of_month})?(?P<name>{names})\b)?"
-    signed_after = rf"{_START}{amount}{scale} ?(?:de |di )?(?P<sign>{_CURRENCY})"
+    signed_after = rf"{START}{amount}{scale} ?(?:de |di )?(?P<sign>{_CURRENCY})"
     return [
         Rule(r"(?<![\w.)])\.(?=\d)", _leading_point),
         Rule(rf"(?<![\w)%])[-\u2212](?={_CURRENCY}?\d)", _minus),
@@ -61,25 +61,23 @@ def money_rules(g: Grammar) -> list[Rule]:
         Rule(rf"{_UNSIGNED}{signed_after}(?! ?\d){again}", _money),
         Rule(rf"(?P<sign>{_CURRENCY}) ?{amount}{scale}{again}", _money),
         Rule(signed_after + again, _money),
-        Rule(rf"{_START}(?P<amount>(?:{spaced})(?<=[.,]\d\d)) (?P<name>{names})\b", _money),
+        Rule(rf"{START}(?P<amount>(?:{spaced})(?<=[.,]\d\d)) (?P<name>{names})\b", _money),
     ]
 
 
 def fraction_rules(g: Grammar) -> list[Rule]:
     return [
         Rule("[½¼¾⅓⅔]", _fraction_sign),
-        Rule(
-            rf"{_START}(?:(\d{{1,3}}) )?([1-9])/([2-8]|16) ?({_units(g)})(?![\w'])", _part_of_unit
-        ),
-        Rule(rf"{_START}(?:(\d{{1,3}}) (?=[1-7]/[2-8]\b))?(\d{{1,3}})/(\d{{1,3}})\b(?!/)", _slash),
+        Rule(rf"{START}(?:(\d{{1,3}}) )?([1-9])/([2-8]|16) ?({_units(g)})(?![\w'])", _part_of_unit),
+        Rule(rf"{START}(?:(\d{{1,3}}) (?=[1-7]/[2-8]\b))?(\d{{1,3}})/(\d{{1,3}})\b(?!/)", _slash),
     ]
 
 
 def unit_rules(g: Grammar) -> list[Rule]:
     return [
-        Rule(rf"{_START}(\d{{1,3}}(?:,\d{{3}})*|\d{{1,6}})({g.ordinal_suffix})(?!\w)", _ordinal),
+        Rule(rf"{START}(\d{{1,3}}(?:,\d{{3}})*|\d{{1,6}})({g.ordinal_suffix})(?!\w)", _ordinal),
         Rule(r"(?<![\w-])[\d.,]+(?: ?[x\u00d7] ?[\d.,]+){1,2}(?![A-Z\d-])", _dimensions),
-        Rule(rf"{_START}({_number(g)})([ -]?)({_units(g)})(?![\w'/]|-\d)\.?", _measure),
+        Rule(rf"{START}({_number(g)})([ -]?)({_units(g)})(?![\w'/]|-\d)\.?", _measure),
         Rule(r"(?<=\d) ?%", _percent),
     ]
 

@@ -1,0 +1,25 @@
+import contextlib
+
+from tests.support.rig import persona
+from trunkline.gateway.calls.apologies import Apologies
+
+
+class Worker:
+    language = "en"
+
+    def __init__(self):
+        self.spoken = []
+
+    def speak(self, text, *_, speaker):
+        async def audio():
+            yield b"\0\0"
+
+        self.spoken.append(text)
+        return contextlib.nullcontext(audio())
+
+
+async def test_a_stored_apology_is_read_like_any_other_text():
+    phrases = {"unavailable": "**Acme** is closed until 1/5."}
+    agent = persona(None, phrases=phrases, language="en-GB", pronounce={"Acme": "ack me"})
+    await Apologies().prepare(agent, worker := Worker(), 8000)
+    assert worker.spoken == ["ack me is closed until the first of May."]
