@@ -91,7 +91,18 @@ def test_a_long_sentence_is_not_cut_inside_a_date():
 
 
 @pytest.mark.parametrize(
-    "text", ["We open at nine.", "Is that right?", 'Say "yes." ', "Come at 9 a.m.", "No.", "好。"]
+    "text",
+    [
+        "We open at nine.",
+        "Is that right?",
+        'Say "yes." ',
+        "Come at 9 a.m.",
+        "No.",
+        "好。",
+        "It is 4521.",
+        "It is $4.50.",
+        "At 9:30.",
+    ],
 )
 def test_a_finished_sentence_may_be_spoken_in_a_pause(text):
     assert ends_sentence(text)
@@ -99,7 +110,18 @@ def test_a_finished_sentence_may_be_spoken_in_a_pause(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["", ".", "See Dr.", "You owe 1.", "Order No.", "Well...", "We open", "Ask J.", "- Pack it."],
+    [
+        "",
+        ".",
+        "See Dr.",
+        "You owe 1.",
+        "You owe $1200.",
+        "Order No.",
+        "Well...",
+        "We open",
+        "Ask J.",
+        "- Pack it.",
+    ],
 )
 def test_a_sentence_that_may_go_on_is_not_finished(text):
     assert not ends_sentence(text)

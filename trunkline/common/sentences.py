@@ -29,6 +29,7 @@ _INITIALS = re.compile(r"(?:[A-Z]\.|Ph\.)*[A-Z]")
 _NEXT_WORD = re.compile(r"[^\w\s]{0,3}(\w*)")
 _STREET = re.compile(r"\d (?:[NSEW]\.? )?(?:(?:[A-Z]\w+|\d+[a-z]{2}) ){1,3}(?:St|Dr)$")
 _ORDINAL = re.compile(r"(?:^|(\w*)[\s(*\u2013-]+)\d{1,3}$")
+_WHOLE_NUMBER = re.compile(r"(?:[$€£][\d,]+\.\d\d|\d:\d\d|[\s#][A-Z]*-?\d{4,})$")
 _UNFINISHED_ADDRESS = re.compile(r"(?:www|(?:@|://|www\.)\S*(?<!\.com|\.org|\.net))\.$")
 _CLAUSE = re.compile(r"[,;:]\s++|\s*+—\s*+|\s[\u2013-]\s++|[\uff0c、]")
 _WORD = re.compile(r"\s++")
@@ -69,7 +70,8 @@ def ends_sentence(text: str, language: str = "en") -> bool:
         return ended[-1] in "!?。\uff01\uff1f।"
     before = ended[:-1]
     if before[-1].isdigit():  # "1." may go on "50", and "am 3. " may go on "März"
-        return text[-1].isspace() and not _is_ordinal(before, "", words)
+        closed = text[-1].isspace() or _WHOLE_NUMBER.search(before)
+        return bool(closed) and not _is_ordinal(before, "", words)
     if before.endswith((".", " No")) or _UNFINISHED_ADDRESS.search(ended):
         return False
     word = _abbreviation(before)

@@ -52,6 +52,12 @@ def _check_extra_body(body: JsonTable, engine: str, taken: dict[str, str]) -> No
 _ApiUrl = Annotated[str, AfterValidator(_api_address)]
 
 
+def _without_region(language: str) -> str:
+    if re.search("[-_]", language):
+        raise ValueError("this takes no region. Give that in each agent's language")
+    return language
+
+
 def _socket_address(text: str) -> str:
     example = "ws://127.0.0.1:8998/api/chat"
     return checked_url(text, "ws", f"this must be a WebSocket's URL, such as {example}")
@@ -140,7 +146,7 @@ class RecognizerSettings(Section):
     model: Model | None = None
     second_model: Literal[""] | Model | None = None
     device: Literal["cuda", "cpu"] = "cpu"
-    language: str = "en"
+    language: Annotated[str, AfterValidator(_without_region)] = "en"
     url: _ApiUrl | None = None
     api_key_env: str | None = None
     extra_body: JsonTable = {}

@@ -57,5 +57,5 @@ def _second_model(settings: RecognizerSettings) -> str:
 def _languages(settings: Settings) -> dict[str, str]:
     """The languages that a model must know, by the setting that names each."""
     agents = settings.agents.items()
-    named = {f"agents.{name}.language": a.language for name, a in agents if a.language}
+    named = {f"agents.{name}.language": a.base_language for name, a in agents if a.base_language}
     return {"recognizer.language": settings.recognizer.language} | named

@@ -64,6 +64,13 @@ async def test_a_failure_comes_with_its_mend(script, subject, mend):
     assert failed == subject and mend in text
 
 
+@instantly
+async def test_a_field_that_the_server_does_not_know_is_to_be_taken_out():
+    unknown = refusal("Unrecognized request argument supplied: reasoning_effort")
+    ((*_, text),) = await report(lambda r: unknown, extra_body={"reasoning_effort": "none"})
+    assert "Take reasoning_effort out of llm.extra_body" in text
+
+
 @pytest.mark.slow
 async def test_the_command_offers_an_agents_tools_but_runs_none(tmp_path):
     def model(request):

@@ -14,7 +14,7 @@ from tests.agent.brains.llm.shop import ORDER, Chat, outline, persona
 from tests.support.chat import finish, in_process, refusal, tool_call, words
 from tests.support.rig import calling, instantly
 from trunkline.agent.brains.llm.history.messages import ANSWERED, INTERRUPTED
-from trunkline.agent.transcript import ToolUse
+from trunkline.agent.transcript import ToolUse, Turn
 
 some_calls = settings(
     max_examples=40, deadline=None, derandomize=True, database=None, phases=[Phase.generate]
@@ -167,10 +167,42 @@ async def test_a_result_that_is_too_long_by_itself_is_clipped():
 
 
 @instantly
+async def test_notes_keep_corrections_in_order_and_what_the_agent_offered():
+    servers, requests = in_process(lambda r: words("So it is."), context_tokens=2048)
+    (chat := Chat(servers)).turns = [
+        Turn(role, text)
+        for pair in [
+            *(("Which day?", day) for day in ("monday", "friday", "monday")),
+            ("What is your name? Take your time.", "it is maria gonzalez"),
+            ("I can do March 9, for $85. Does that work?", "yes"),
+        ]
+        for role, text in zip(("agent", "caller"), pair, strict=True)
+    ] + [Turn("agent", "Good.")]
+    await long_call(chat)
+    notes = requests[-1]["messages"][1]["content"]
+    assert re.search(r"monday.*friday.*monday.*name.*maria gonzalez.*\$85.*work.*yes", notes, re.S)
+
+
+@pytest.mark.parametrize(
+    "error", [refusal("The request took too long", 504), refusal("The description is too long")]
+)
+@instantly
+async def test_another_complaint_of_length_shortens_nothing(error):
+    servers, requests = in_process(lambda r: error, retries=0)
+    (chat := Chat(servers)).turns = [Turn(role, "So it is.") for role in ("caller", "agent")] * 50
+    await chat.say()
+    assert len(requests) == 1
+
+
+@instantly
 async def test_a_complaint_that_shortening_does_not_answer_costs_no_history():
     complaining = False
     servers, requests = in_process(
-        lambda r: refusal("max_tokens is too large") if complaining else words("So it is.")
+        lambda r: (
+            refusal("max_tokens is too large for the context size")
+            if complaining
+            else words("So it is.")
+        )
     )
     await long_call(chat := Chat(servers))
     complaining = True

@@ -38,6 +38,8 @@ async def heard(*replies, **settings):
         f"Okay, the user wants to know. I should say so.\n</think>\n\n{ANSWER}",
         f"{ANSWER} <think>Was that right? It never",
         f"Assistant: {ANSWER}<end_of_turn>",
+        f"◁think▷Easy.◁/think▷{ANSWER}<|im_end|>\n<|im_start|>user\nThank you.",
+        "*Takes a deep breath* _sighs_ It has [pause 2 seconds] shipped.",
         f"*checks the system* {ANSWER} *smiles*",
         f'{ANSWER} {{"mood": {{"is": "glad"}}}}',
     ],
@@ -53,7 +55,8 @@ async def test_only_the_answer_is_spoken(text, size):
         "It is <5 km away, or 3 > 2 [see the map](http://a.example).",
         "The analysis is done, and the user manual is enclosed.",
         "The customer wants it, you say.",
-        "I could use verify() for that.",
+        "We open at *Smiles Dental*. (Checks are not accepted.) (Ends March 3rd.) Anything else?",
+        "Press the button marked [Pause] now. *this is not refundable.* *fees apply to it*",
         "Use order_status (our tracker), or {curly} brackets.",
     ],
 )
@@ -89,7 +92,8 @@ def test_stage_directions_go_and_asides_stay(text, left):
 @instantly
 async def test_a_model_that_reasons_without_an_opening_tag_is_waited_for_from_then_on():
     first, later = "The user asks. So.</think>Yes.", "Easy. Say no.</think>No. Never."
-    chat = Chat(in_process(words(first), words(later), words("Plain. Too."))[0])
+    replies = words(first), tool_call("order_status", ORDER), words(later), words("Plain. Too.")
+    chat = Chat(in_process(*replies)[0])
     assert [await chat.say() for _ in range(3)] == [["Yes."], ["No.", "Never."], ["Plain.", "Too."]]
 
 
@@ -108,6 +112,13 @@ async def test_a_model_that_reasons_without_an_opening_tag_is_waited_for_from_th
         "<tool_call><function=order_status>\n<parameter=order_id>\n12\n</parameter>\n</function>"
         "</tool_call>",
         '[order_status(order_id="12")]',
+        '`order_status(order_id="12")`',
+        'print(default_api.order_status(order_id="12"))',
+        f"functions.order_status({ORDER})",
+        f"Action: order_status\nAction Input: {ORDER}",
+        '{"name": "order_status", "order_id": "12"}',
+        '{"name": "order_status", "params": {"order_id": "12"}}',
+        f"[The tool order_status was run with {ORDER}. Its result: lost] It is lost.",
         "```tool_code\nprint(order_status(order_id='12'))\n```",
         f"<|channel|>commentary to=functions.order_status<|message|>{ORDER}<|call|>",
         "<\uff5ctool▁calls▁begin\uff5c><\uff5ctool▁call▁begin\uff5c>order_status"
@@ -123,7 +134,15 @@ async def test_a_tool_call_that_comes_as_text_is_run_and_not_spoken(call, size):
 
 
 @pytest.mark.parametrize(
-    "text", ["<tool_call>order_status<arg_key>order_id</arg_key></tool_call>", CALL[:-9]]
+    "text",
+    [
+        "<tool_call>order_status<arg_key>order_id</arg_key></tool_call>",
+        CALL[:-9],
+        'order_status("12")',
+        '<invoke name="verify"></invoke>',
+        '{"name": "other", "parameters": {}}',
+        "<function=verify>" + "<parameter=a>b</parameter>" * 60,
+    ],
 )
 @instantly
 async def test_a_tool_call_that_cannot_be_read_is_a_failure(text):
@@ -136,6 +155,15 @@ async def test_a_tool_call_that_cannot_be_read_is_a_failure(text):
 async def test_a_call_that_the_model_only_thought_of_is_not_run():
     chat = Chat(in_process(words(f"<think>Perhaps {CALL}?</think>{ANSWER}"))[0])
     assert (await chat.say(), chat.turns[-1].tools) == ([ANSWER], [])
+
+
+@pytest.mark.parametrize(
+    "text", ['I would run: order_status(order_id="12") Shall I?', "I could use verify() for that."]
+)
+@instantly
+async def test_a_call_that_is_only_spoken_of_is_neither_run_nor_spoken(text):
+    chat = Chat(in_process(words(text))[0])
+    assert "(" not in "".join(await chat.say()) and not chat.turns[-1].tools
 
 
 @instantly
@@ -152,6 +180,8 @@ async def test_a_refusal_is_spoken():
         (words("<think>"), {"content": "Hmm. "}, "only reasoned"),
         ([], {}, "said nothing"),
         ([], {"content": "\n"}, "said nothing"),
+        ([], {"content": "."}, "said nothing"),
+        (tool_call("verify", ""), tool_call("verify", "  ")[1], "said nothing"),
         ([], ": keep-alive\n\n", "said nothing"),
     ],
 )
@@ -184,6 +214,7 @@ async def test_a_broken_off_sentence_is_never_spoken(tail, ending):
 async def test_without_a_reason_for_finishing_the_text_must_show_its_end():
     assert await heard([*words("It is 4521."), DONE]) == ["It is 4521."]
     assert (await heard([*words("It is 45"), DONE]))[0] == "<cut off>"
+    assert (await heard([*tool_call("order_status", ""), DONE]))[0] == "<cut off>"
     assert await heard([*words("It is 45"), finish("stop")]) == ["It is 45"]
 
 
@@ -246,7 +277,7 @@ async def test_a_tools_filler_is_only_for_a_model_that_said_nothing(before, hear
     [
         ("Goodbye.", "hang_up", "", "Goodbye."),
         ("", "hang_up", "{}", "Bye now."),
-        ("I will book it.", "book", '{"day": "Monday"}', "I will book it. Bye now."),
+        ("I will book it.", "book", "{}", "I will book it. Bye now."),
     ],
 )
 @instantly
@@ -254,7 +285,7 @@ async def test_there_is_one_goodbye_and_a_last_result_is_told(before, tool, argu
     agent = Agent()
 
     @agent.tool
-    async def book(call: Call, day: str) -> str:
+    async def book(call: Call) -> str:
         await call.hang_up()
         return "Code 7"
 

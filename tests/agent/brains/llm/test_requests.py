@@ -80,18 +80,20 @@ async def test_fields_and_headers_are_sent_and_an_agent_may_have_its_own(tmp_pat
 
 @pytest.mark.parametrize("end", ["", "/chat/completions"])
 async def test_azure_gets_its_version_and_its_key(tmp_path, monkeypatch, end):
-    monkeypatch.setenv("KEY", "k")
+    monkeypatch.setenv("KEY", "the-secret")
     first = 'data: {"choices": [], "prompt_filter_results": []}\n\n'
     checked = 'data: {"choices": [{"finish_reason": null, "content_filter_offsets": {}}]}\n\n'
-    async with chat_server([first, checked, *OK], 404) as (url, sent):
+    async with chat_server([first, checked, *OK], refusal("No: the-secret", 404)) as (url, sent):
         base = url.replace("/v1", "/openai/deployments/d")
         config = f"""[agents.a]\ninstructions = "Help."\n[agents.a.llm]\nmodel = "d"
             url = "{base}{end}?api-version=2024-10-21"\napi_key_env = "KEY"\n"""
         async with configured(tmp_path, config) as (chat,):
             assert await chat.say() == ["Fine."]
-            assert await chat.say() == [f"<the LLM at {base} failed: status 404: >"]
+            assert await chat.say() == [
+                f'<the LLM at {base} failed: status 404: {{"error":{{"message":"No: [secret]"}}}}>'
+            ]
     assert sent[0]["url"] == f"{base}/chat/completions?api-version=2024-10-21"
-    assert sent[0]["headers"]["api-key"] == "k"
+    assert sent[0]["headers"]["api-key"] == "the-secret"
 
 
 @pytest.mark.parametrize(
@@ -277,6 +279,11 @@ async def test_the_llm_is_given_the_named_headers_and_the_places_to_transfer_to(
     ("reply", "message"),
     [
         (500, "failed: status 500"),
+        (refusal("", 503, **{"retry-after": "Fri, 1 Jan 99999999999 0:0:0 GMT"}), "status 503"),
+        (
+            [{"tool_calls": [{"function": {"name": "order_status", "arguments": {}}}]}],
+            "wanted tools",
+        ),
         ([], "reply was empty"),
         ([asyncio.Event()], "said nothing for 8 s"),
         (tool_call("order_status", "{}"), "still wanted tools"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,9 +15,9 @@ from trunkline.agent.brains.llm.request import ChatRequest
 from trunkline.agent.brains.llm.server import LlmServer
 from trunkline.agent.brains.system_prompt import system_prompt
 from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, UseTool
-from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.verbalization.markdown import plain
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ ON_THE_PHONE = (
     "Answer in one to three short sentences of plain text."
 )
 _MAX_TOOL_ROUNDS = 6
+_ONLY_HANGS_UP = re.compile(r"hang_?up(_call)?|end_(the_)?call|(say_)?goodbye")
 
 
 @dataclass
@@ -63,7 +65,7 @@ class LlmBrain:
             reply.memory.answers.pop(place, None)
             reply.memory.rounds[sum(len(turn.tools) for turn in turns)] = asked
             uses = [await use_tool(name, arguments) for name, arguments in asked.wanted]
-            if asked.said and context.hanging_up() and all(map(self._tells_nothing, uses)):
+            if asked.said and context.hanging_up() and all(map(_tells_nothing, uses)):
                 return  # that was the goodbye
             turns.append(Turn("agent", plain(asked.said), tools=uses))
         raise BrainError(f"the LLM still wanted tools after {_MAX_TOOL_ROUNDS} rounds")
@@ -114,6 +116,6 @@ class LlmBrain:
         if not (answer.said or answer.wanted or context.hanging_up()):
             raise LlmError("the LLM's reply was empty")
 
-    def _tells_nothing(self, use: ToolUse) -> bool:
-        """A tool that gave no result, or took no argument, was only for ending the call."""
-        return use.ok and not (use.result and self.tools[use.name].parameters)
+
+def _tells_nothing(use: ToolUse) -> bool:
+    return use.ok and (not use.result or bool(_ONLY_HANGS_UP.fullmatch(use.name)))

@@ -43,7 +43,7 @@ class Completion:
     def _add_to_call(self, piece: Json) -> None:
         """A call's pieces share an index. Some servers give none, or one to all."""
         function = dict(piece.get("function") or {})
-        if not isinstance(function.get("arguments") or "", str):
+        if not isinstance(function.get("arguments"), str | None):
             function["arguments"] = json.dumps(function["arguments"])
         alike = [c for c in reversed(self.tool_calls) if c.get("index") == piece.get("index")]
         call = next((c for c in alike if c.get("id") == piece.get("id")), next(iter(alike), None))

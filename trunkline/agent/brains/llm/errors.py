@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from trunkline.agent.interfaces import BrainError
 
 _TOO_LONG = re.compile(
-    r"context.?(length|size|window)|too.(long|large)|reduce the length|token.{0,40}exceed"
-    r"|exceed.{0,60}token|too many tokens|tokens must be",
+    r"context.?(length|size|window)|(prompt|input|conversation)\W?(is )?.?too.(long|large)"
+    r"|reduce the length|token.{0,40}exceed|exceed.{0,60}token|too many tokens|tokens must be",
     re.I,
 )
 _LONGEST_WAIT_S = 300
@@ -33,7 +33,9 @@ class StatusError(LlmError):
         self.status, self.body = status, body
         self.retry_after_s = min(_retry_after_s(headers), _LONGEST_WAIT_S)
         # Servers agree on no code for this. A rate limit speaks of tokens too.
-        self.too_long = status == 413 or (status != 429 and bool(_TOO_LONG.search(body)))
+        self.too_long = status == 413 or (
+            status in (400, 422, 500) and bool(_TOO_LONG.search(body))
+        )
 
 
 class CutOffError(LlmError):
@@ -47,10 +49,10 @@ class CutOffError(LlmError):
 def _retry_after_s(headers: Mapping[str, str]) -> float:
     """Reads seconds or a date (RFC 9110, 10.2.3), or OpenAI's milliseconds. 0 if there is none."""
     value = headers.get("retry-after", "")
-    if date := email.utils.parsedate_tz(value):
-        return max(email.utils.mktime_tz(date) - time.time(), 0)
     try:
+        if date := email.utils.parsedate_tz(value):
+            return max(email.utils.mktime_tz(date) - time.time(), 0)
         wait_s = float(headers.get("retry-after-ms", 0)) / 1000 or float(value)
-    except ValueError:
+    except (ValueError, OverflowError):
         return 0
     return max(wait_s, 0) if math.isfinite(wait_s) else 0

@@ -5,10 +5,10 @@ import contextlib
 import time
 from collections.abc import AsyncGenerator, Mapping
 
-from trunkline.agent.brains.llm.completion import Completion, Json
+from trunkline.agent.brains.llm.completion import Completion, Json, is_json_object
 from trunkline.agent.brains.llm.errors import CutOffError, LlmError
-from trunkline.agent.brains.llm.reply.reply_text import ReplyText
-from trunkline.agent.brains.llm.reply.text_calls import calls_in
+from trunkline.agent.brains.llm.reply.reply_text import ReplyText, substance
+from trunkline.agent.brains.llm.reply.text_calls import Calls, calls_in
 from trunkline.agent.brains.llm.server import DONE, Choice, LlmServer
 from trunkline.agent.tools.functions import Tool
 from trunkline.common.text import printable
@@ -16,6 +16,7 @@ from trunkline.common.text import printable
 PAUSE_S = 0.25
 """A finished sentence is spoken when no more text has come for so long."""
 _MOST_TEXT, _MOST_ARGUMENTS, _MOST_CALLS = 100_000, 20_000, 32
+_OF_A_CALL = '"arguments"', '"parameters"'
 _AT_LIMIT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _BROKEN = ("filter", "refusal", "safety", "error", "abort", "insufficient", "malformed")
 
@@ -42,19 +43,21 @@ class Exchange:
             async for piece in pieces:
                 self.completion.said += printable(piece if piece[-1].isspace() else f"{piece} ")
                 yield piece
-        self._server.thinks_unopened = self.text.closed_late
-        written = self.text.call_text.strip()
-        calls = self.completion.calls or calls_in(written, self._offered)
-        only_data = written[:1] in "[{" and not any(name in written for name in self._offered)
-        if not (calls or only_data):
+        if self.completion.said or self.text.closed_late:
+            self._server.thinks_unopened = self.text.closed_late
+        for name, arguments in self.completion.calls or self._written_calls():
+            own_name = self._offered[name].name if name in self._offered else printable(name)
+            self.completion.wanted.append((own_name, printable(arguments)))
+
+    def _written_calls(self) -> Calls:
+        """Beside a question to the caller, a call in the text is only a proposal."""
+        if not (written := self.text.call_text.strip()) or "?" in self.completion.said:
+            return []
+        if calls := calls_in(written, self._offered):
+            return calls
+        if written[0] not in "[{" or any(sign in written for sign in (*self._offered, *_OF_A_CALL)):
             raise LlmError("the LLM wrote a tool call as text, which could not be read")
-        self.completion.wanted = [
-            (
-                self._offered[name].name if name in self._offered else printable(name),
-                printable(text),
-            )
-            for name, text in calls
-        ]
+        return []  # it was only data
 
     async def _read(self, request: Json) -> AsyncGenerator[str, None]:
         text, progress, moved_s, whole = self.text, 0, time.monotonic(), False
@@ -75,7 +78,7 @@ class Exchange:
                 elif not (short_wait or stream.ended):
                     what = "only reasoned" if self.reasoned else "said nothing"
                     raise LlmError(f"the LLM {what} for {self._timeout_s:g} s")
-                if progress < (progress := text.progress + self._call_chars()):
+                if progress < (progress := text.progress + sum(map(substance, self._call_texts()))):
                     moved_s = time.monotonic()
                 for piece in text.sentences():
                     yield piece
@@ -91,22 +94,30 @@ class Exchange:
     def _take(self, choice: Choice) -> None:
         try:
             text = self.completion.add(choice.delta or {})[: _MOST_TEXT - self._chars]
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError, RecursionError):
             raise LlmError("the LLM sent a delta of an unknown shape") from None
         self._chars += len(text)
         self._finish = self._finish or (choice.finish_reason or "").lower()
         too_many = len(self.completion.tool_calls) > _MOST_CALLS
-        if self._chars == _MOST_TEXT or too_many or self._call_chars() > _MOST_ARGUMENTS:
+        if (
+            self._chars == _MOST_TEXT
+            or too_many
+            or sum(map(len, self._call_texts())) > _MOST_ARGUMENTS
+        ):
             self._finish = "length"
         self.text.add(text, last=bool(self._finish))
 
-    def _call_chars(self) -> int:
-        return sum(len(name) + len(arguments) for name, arguments in self.completion.calls)
+    def _call_texts(self) -> list[str]:
+        return [name + arguments for name, arguments in self.completion.calls]
 
     def _is_whole(self) -> bool:
         """Some servers give no reason for finishing. Then the text must show that it has ended."""
+        if self._finish == DONE and (calls := self.completion.calls):
+            name, arguments = calls[-1]
+            takes_some = name in self._offered and self._offered[name].parameters
+            return is_json_object(arguments) or not (arguments or takes_some)
         if self._finish == DONE:
-            return self.text.ends_in_a_stop or bool(self.completion.calls or self.text.call_text)
+            return self.text.ends_in_a_stop or bool(self.text.call_text)
         broken = self._finish in _AT_LIMIT or any(word in self._finish for word in _BROKEN)
         return bool(self._finish) and not broken
 

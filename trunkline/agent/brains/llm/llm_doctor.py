@@ -87,7 +87,7 @@ async def _examine(
             await call.say("Hello, who am I speaking to?")
             yield "ok", subject, f"{name}: its instructions and tools are taken."
     except BrainError as error:
-        yield "FAIL", subject, f"{call.name}{_sentence(str(error))} {_mend(error, server.key)}"
+        yield "FAIL", subject, f"{call.name}{_sentence(str(error))} {_mend(error, server)}"
 
 
 class _Call:
@@ -140,12 +140,16 @@ def _delay_finding(delays_s: list[float]) -> Finding:
     return "note", "delay", f"{text} Callers wait that long: a quicker model would help."
 
 
-def _mend(error: BrainError, key: str) -> str:
+def _mend(error: BrainError, server: LlmServer) -> str:
+    key = server.key
     if isinstance(error, CutOffError) and error.at_limit:
         return f"Raise {key}.max_tokens, which reasoning also counts towards."
     if isinstance(error, StatusError) and error.too_long:
         return f"Give the model a larger context, or lower {key}.max_tokens or the tools' number."
     cause = str(error).partition(" failed: ")[2] or str(error)
+    named = [field for field in server.settings.extra_body if field in re.findall(r"\w+", cause)]
+    if named and not re.search(r"(?i)\btools\b", cause):
+        return f"Take {named[0]} out of {key}.extra_body, or give it a value that the server names."
     return next(mend for sign, mend in _MENDS if re.search(sign, cause, re.I)).format(key=key)
 
 

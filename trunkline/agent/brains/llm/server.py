@@ -48,14 +48,17 @@ class LlmServer:
         self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{base}"  # which has no secret
         self.author = self.name, settings.model
         own: dict[str, str] = {}
+        hidden = {
+            name: token(f"{key}.extra_headers_env.{name}", variable) or ""
+            for name, variable in settings.extra_headers_env.items()
+        }
         if secret := token(f"{key}.api_key_env", settings.api_key_env):
             own["Authorization"] = f"Bearer {secret}"
             if "/openai/deployments/" in url.path or "api-version=" in url.query:
                 own["api-key"] = secret  # Azure
         self._headers = httpx2.Headers(own | {"Content-Type": "application/json"})
-        self._headers.update(settings.extra_headers)
-        for name, variable in settings.extra_headers_env.items():
-            self._headers[name] = token(f"{key}.extra_headers_env.{name}", variable) or ""
+        self._headers.update(settings.extra_headers | hidden)
+        self._secrets = [each for each in (secret, *hidden.values()) if each and len(each) > 7]
 
     def request(self, messages: list[Json], tools: list[Json]) -> Json:
         settings = self.settings
@@ -70,6 +73,8 @@ class LlmServer:
             async with contextlib.aclosing(await self._post(json.dumps(request))) as response:
                 if not response.is_success:
                     text = await _start_of(response)
+                    for secret in self._secrets:  # some servers quote a key that they refuse
+                        text = text.replace(secret, "[secret]")
                     raise StatusError(self.name, response.status_code, text, response.headers)
                 if not re.search("html|json", response.headers.get("content-type", "")):
                     response.headers["content-type"] = "text/event-stream"  # some leave it out

@@ -10,8 +10,8 @@ from collections.abc import Collection, Sequence
 
 from trunkline.agent.brains.llm.completion import Completion, Json, is_json_object
 from trunkline.agent.brains.llm.history.memory import LlmMemory, Window
-from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.verbalization.markdown import plain
 
 ANSWERED = "[The call has been answered.]"
 INTERRUPTED = "[interrupted before saying anything]"

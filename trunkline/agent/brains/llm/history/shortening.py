@@ -5,7 +5,7 @@ follow start alike, and a server's prefix cache goes on hitting.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from trunkline.agent.brains.llm.history.memory import Window
 from trunkline.agent.brains.llm.history.messages import tool_note
@@ -15,9 +15,10 @@ from trunkline.agent.transcript import Turn
 from trunkline.common.sentences import split_sentences
 
 _HEADING = "[The start of this call is left out. These notes remain of it:]"
-_NOTE_CHARS, _QUESTION_CHARS = 300, 80
+_NOTE_CHARS = 300
 _MESSAGE_CHARS = 50  # around its text
-_NAME_OR_ADDRESS = re.compile(r"@|[^\W\d] [A-ZÀ-Þ](?!')\w|\b[A-Z]\W+[A-Z]\b")
+_VALUE = re.compile(r"[@\d]|[^\W\d] [A-ZÀ-Þ](?!')\w|\b[A-Z]\W+[A-Z]\b")  # or a name
+_ASKS_WHO_OR_WHEN = re.compile(r"(?i)\b(name|address|which|when|what (day|time)|how (many|much))\b")
 
 
 def shorten(window: Window, turns: Sequence[Turn], chars: int) -> None:
@@ -40,23 +41,32 @@ def _size(turn: Turn) -> int:
 
 
 def _notes(turns: Sequence[Turn], room: float) -> str:
-    """Keeps the caller's values first, then what tools did, then the caller's other words."""
-    ranks: dict[str, int] = {}
-    question, opening = "", True
-    for turn in turns:
-        if turn.role == "agent":
-            ranks |= dict.fromkeys((tool_note(use, _NOTE_CHARS) for use in turn.tools), 1)
-            question = split_sentences(turn.text)[-1] if turn.text else ""
-            continue
-        asked = question and asked_for(question)
-        value = asked or len(find_number(turn.text)) > 1 or _NAME_OR_ADDRESS.search(turn.text)
-        lead = f"Asked “{question[-_QUESTION_CHARS:]}”" if question.endswith("?") or asked else ""
-        note = f"[{lead}, the caller said:" if lead else "[The caller said:"
-        ranks[f"{note} {turn.text[:_NOTE_CHARS]}]"] = 0 if asked or opening else 1 if value else 2
-        question, opening = "", False
-    kept = set()
-    for note in sorted(ranks, key=lambda note: (ranks[note], len(note))):
+    """Keeps the notes in their order, since a later one may correct an earlier."""
+    notes, kept = list(_ranked_notes(turns)), set()
+    for place, (_, note) in sorted(enumerate(notes), key=lambda each: each[1][0]):
         if len(note) < room:
-            kept.add(note)
+            kept.add(place)
             room -= len(note) + 1
-    return "\n".join([_HEADING, *(note for note in ranks if note in kept), ""])
+    return "\n".join([_HEADING, *(notes[place][1] for place in sorted(kept)), ""])
+
+
+def _ranked_notes(turns: Sequence[Turn]) -> Iterator[tuple[int, str]]:
+    """First come the caller's values, then the tools' and the agent's, then other words."""
+    questions: list[str] = []
+    for place, turn in enumerate(turns):
+        if turn.role == "caller":
+            asked = any(asked_for(each) or _ASKS_WHO_OR_WHEN.search(each) for each in questions)
+            lead = f"Asked “{' '.join(questions)[-_NOTE_CHARS:]}”, the" if questions else "The"
+            first = asked or place < 2 or _has_value(turn.text)
+            yield 0 if first else 2, f"[{lead} caller said: {turn.text[: 2 * _NOTE_CHARS]}]"
+            questions = []
+            continue
+        yield from ((1, tool_note(use, _NOTE_CHARS)) for use in turn.tools)
+        sentences = [sentence.strip() for sentence in split_sentences(turn.text)]
+        questions = [each for each in sentences if each.endswith("?") or asked_for(each)]
+        if told := [each for each in sentences if each not in questions and _has_value(each)]:
+            yield 1, f"[You said: {' '.join(told)[: 2 * _NOTE_CHARS]}]"
+
+
+def _has_value(text: str) -> bool:
+    return len(find_number(text)) > 1 or bool(_VALUE.search(text))

@@ -17,6 +17,8 @@ _NEVER, _AT_ONCE, _BALANCED = r"(?!)", "", r"\}"
 _SPANS: list[tuple[Kind, str, str]] = [
     ("reasoning", rf"(?i:<{_THOUGHT}>|\[THINK\])", rf"(?i:</{_THOUGHT}>|\[/THINK\])"),
     ("reasoning", r"<\|START_THINKING\|>", r"<\|END_THINKING\|>"),
+    ("reasoning", r"◁think▷|<\|begin_of_thought\|>", r"◁/think▷|<\|end_of_thought\|>"),
+    ("reasoning", r"<\|im_start\|>user|<start_of_turn>user", _NEVER),  # a turn that it made up
     ("reasoning", r"<\|open\|>think", r"<\|close\|>think"),
     ("reasoning", r"<\|channel>", r"<channel\|>"),
     ("reasoning", r"<\|channel\|>analysis", r"<\|end\|>|(?=<\|channel\|>)"),
@@ -28,11 +30,16 @@ _SPANS: list[tuple[Kind, str, str]] = [
     ("call", r"```(?:json|tool_\w{1,9})", r"```"),
     ("call", r"(?=to=functions\.)", r"<\|call\|>"),
     ("call", r"\[TOOL_CALLS\]|functools\[|<start_function_call>|<\|open\|>tools", _NEVER),
+    ("call", r"<invoke |\[The tool (?=\S{1,64} was run)", _NEVER),  # a note of ours, imitated
     ("call", rf"<{_BAR}(?:tool|python|DSML|START_ACTION)", _NEVER),
     ("call", r"""(?=(?:\[\s{0,9})?\{\s{0,9}["'])""", _BALANCED),
     ("answer", r"<\|start\|>assistant|(?:<\|channel\|>|assistant)(?:final|commentary)", _AT_ONCE),
     ("answer", r"<\|(?:open|close)\|>response|\]<\]minimax\[>\[|</?(?:answer|response)>", _AT_ONCE),
-    ("answer", rf"<{_BAR}(?!channel|start\||open|close)[\w\u2581]{{1,30}}{_BAR}>", _AT_ONCE),
+    (
+        "answer",
+        rf"<{_BAR}(?!channel|im_start|start\||open|close)[\w\u2581]{{1,30}}{_BAR}>",
+        _AT_ONCE,
+    ),
     ("answer", r"</?s>|<(?:eos|end_of_turn)>|\A\s{0,9}(?:Assistant|Agent|AI):", _AT_ONCE),
 ]
 """What lies between each opening and its closing."""
@@ -48,9 +55,13 @@ class _Span:
 @functools.lru_cache(256)
 def _grammar(tools: tuple[str, ...]) -> tuple[regex.Pattern[str], list[_Span]]:
     names = "|".join(map(regex.escape, tools)) or _NEVER
-    call = rf"\[?(?:{names})\((?:\w{{1,64}} ?=|\))"  # in mid-sentence, it is only spoken of
-    in_python = rf"(?<=\A ?|\n|[.!?:)] |\), )(?={call})", r"\)\]|\)(?=[\s,]|\Z)"
-    spans: list[tuple[Kind, str, str]] = [*_SPANS, ("call", *in_python)]
+    call = rf"[\[`]?(?:print\()?(?:functions\.|default_api\.)?\b(?:{names})[({{]"
+    end = r"[)}][)\]`]*(?=[\s,.]|\Z)"
+    spans: list[tuple[Kind, str, str]] = [
+        *_SPANS,
+        ("call", rf"(?<=\A ?|\n|[.!?:)] |\), )(?={call}|Action: (?:{names})\b)", end),
+        ("call", rf"(?<= ){call}", end),  # in mid-sentence it loses its name, and so is not run
+    ]
     openings = "|".join(f"({opening})" for _, opening, _ in spans)
     return regex.compile(openings), [_Span(k, regex.compile(end)) for k, _, end in spans]
 

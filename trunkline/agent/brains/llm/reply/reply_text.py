@@ -9,12 +9,17 @@ from trunkline.agent.brains.llm.reply.markup import MarkupSplitter
 from trunkline.common.sentences import ends_sentence, speakable, take_clause, take_sentence
 
 _MOST_CHARS = 8000
+_MOST_UNHEARD = 400  # characters that count as progress though none of them is spoken
 _THINKING_ALOUD = re.compile(
-    r"\b[Tt]he (?:user|caller|customer)(?: just| also)?"
+    r"\b[Tt]he (?:user|caller)(?: just| also)?"
     r" (?:is \w+ing|asks|asked|wants|said|says|needs|mentioned|provided|gave)\b"
     r"|^\s*(?:We need to (?:respond|answer|call)|Thinking Process:)"
 )
 _STOP = re.compile(r"""[.!?…。\uff01\uff1f।]["'\u201d\u2019»)\]*_\s]*$""")
+
+
+def substance(text: str) -> int:
+    return sum(map(str.isalnum, text))
 
 
 class ReplyText:
@@ -28,11 +33,11 @@ class ReplyText:
         self.call_text = ""
         """The tool calls that came as text."""
         self.progress = 0
-        """The number of characters so far that are of use: no reasoning, and no blanks."""
+        """It grows with each letter or digit of the answer or of a call."""
         self.reasoned = self.closed_late = self.mid_sentence = False
         self._markup, self._language = MarkupSplitter(tools), language
         self._unspoken, self._held, self._begun = "", known_to_think, False
-        self._room = _MOST_CHARS
+        self._room, self._unheard_chars = _MOST_CHARS, 0
 
     @property
     def may_be_finished(self) -> bool:
@@ -55,8 +60,9 @@ class ReplyText:
                 if kind == "late":
                     self._unspoken, self.call_text, self.closed_late = "", "", True
                 self._held = False
-            if kind == "call" or (kind == "answer" and not self._held):
-                self.progress += len(stretch.strip())
+            if kind in ("answer", "call") and self._unheard_chars < _MOST_UNHEARD:
+                self.progress += substance(stretch)
+                self._unheard_chars += len(stretch) * (kind == "answer")
 
     def sentences(self) -> Iterator[str]:
         """Takes the pieces that are known to have ended."""
@@ -82,6 +88,6 @@ class ReplyText:
         if self._room < 0:
             raise CutOffError(f"it passed {_MOST_CHARS} characters", at_limit=True)
         if speakable(piece := without_directions(piece, not self.mid_sentence)):
-            self._begun = True
+            self._begun, self._unheard_chars = True, 0
             self.mid_sentence = not (_STOP.search(piece) or piece.endswith("\n"))
             yield piece

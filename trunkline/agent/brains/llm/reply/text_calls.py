@@ -9,10 +9,12 @@ from collections.abc import Collection, Iterator
 Calls = list[tuple[str, str]]
 """The name of each tool, and its arguments as JSON."""
 
-_TAGGED = re.compile(r"<function=([\w-]+)>((?:\s*<parameter=.*?</parameter>)*)\s*</function>", re.S)
+_TAGGED = re.compile(
+    r"<function=([\w-]+)>((?>\s*<parameter=.*?</parameter>)*+)\s*</function>", re.S
+)
 _PARAMETER = re.compile(r"<parameter=([\w-]+)>\n?(.*?)\n?</parameter>", re.S)
 _PYTHON = re.compile(r"""\b(\w+)\((?:[^()'"]|'[^']*'|"[^"]*")*+\)""")
-_ARGUMENTS = ("arguments", "parameters", "args", "input")
+_ARGUMENTS = ("arguments", "parameters", "params", "args", "input")
 _LONGEST = 20_000
 
 
@@ -28,7 +30,11 @@ def calls_in(text: str, tools: Collection[str]) -> Calls:
 
 def _as_tags(text: str, tools: Collection[str]) -> Iterator[tuple[str, object]]:
     for name, parameters in _TAGGED.findall(text):
-        yield name, dict(_PARAMETER.findall(parameters))
+        yield name, {key: _parsed(value) for key, value in _PARAMETER.findall(parameters)}
+
+
+def _parsed(value: str) -> object:
+    return json.loads(value) if value.startswith(("[", "{")) else value
 
 
 def _as_python(text: str, tools: Collection[str]) -> Iterator[tuple[str, object]]:
@@ -50,5 +56,6 @@ def _as_json(text: str, tools: Collection[str]) -> Iterator[tuple[str, object]]:
         if names:
             yield names[-1], value
         elif (name := str(call.get("name") or call.get("tool_name"))) in tools:
-            given: object = next((call[key] for key in _ARGUMENTS if key in call), {})
+            rest = {k: v for k, v in call.items() if k not in ("name", "tool_name", "type", "id")}
+            given: object = next((call[key] for key in _ARGUMENTS if key in call), rest)
             yield name, json.loads(given) if isinstance(given, str) else given
