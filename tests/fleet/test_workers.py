@@ -15,9 +15,15 @@ from trunkline.sim.phones.sip_phone import dial
 
 SORRY = "Sorry, we have a technical problem. Please call again in a few minutes."
 HUMAN = """
+[agents.front]
+greeting = "Press one."
+numbers = ["2"]
+hand_overs = ["staffed"]
+intents.on = { examples = ["1#"], hand_over = "staffed" }
+
 [agents.staffed]
 greeting = "Hello there."
-numbers = ["2"]
+numbers = ["3"]
 human = "person"
 transfers.person = "sip:person@127.0.0.1"
 phrases.apology_human = "Sorry, here is a person."
@@ -48,6 +54,7 @@ async def test_with_no_worker_left_callers_hear_an_apology_and_are_sent_on_or_le
         async with dial(gateway.uri) as alone, dial("2@{}:{}".format(*gateway.sip)) as helped:
             for phone in (alone, helped):
                 assert await phone.next_reply(quiet_s=0.3)
+            await converse(helped)  # to the agent that has a human
             before = len(alone.heard), len(helped.heard)
             worker.send_signal(fault)
             await eventually_async(lambda: alone.ended and helped.ended)

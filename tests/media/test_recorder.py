@@ -34,3 +34,17 @@ def test_a_full_disk_costs_only_the_recording(tmp_path, caplog):
         recorder.add(frame(1), frame(1))
     recorder.close()
     assert recorder.finished.wait(30) and len(caplog.messages) == 1 and "No space" in caplog.text
+
+
+def test_a_stretch_is_erased_from_what_is_written_what_waits_and_what_is_to_come(tmp_path):
+    recorder = Recorder(RecordingWriter(), path := tmp_path / "call.wav", 8000)
+    for tick in range(60):
+        if tick == 40:
+            recorder.silence(0.2, 1.0, both_sides=False)
+            recorder.silence(-0.5, 0.1, both_sides=True)
+        recorder.add(frame(1000), frame(-2000))
+    recorder.close()
+    assert recorder.finished.wait(30)
+    caller, agent = soundfile.read(path, dtype="int16")[0][80::160].T
+    assert list(caller) == [0] * 5 + [1000] * 5 + [0] * 40 + [1000] * 10
+    assert list(agent) == [0] * 5 + [-2000] * 55

@@ -95,8 +95,8 @@ class Rig:
         self.brain, details = persona.brain, CallDetails("1", "", "")
         self.spoken, self.audible_s, self.orders, self.languages = [], [], [], []
         self.outcomes, self.recording_muted, self.flowing = asyncio.Queue(), False, True
-        self.hints, self.faintest_db = [], -math.inf
-        self.conversation = CascadeConversation(self, self, self, persona, details, lambda: None)
+        self.hints, self.faintest_db, self.silenced, self.published = [], -math.inf, [], []
+        self.conversation = CascadeConversation(self, self, self, persona, details, self._publish)
         self.call = self.conversation.call
 
     @property
@@ -152,6 +152,12 @@ class Rig:
 
     def mute_recording(self, muted):
         self.recording_muted = muted
+
+    def silence_recording(self, *stretch):
+        self.silenced.append(stretch)
+
+    def _publish(self):
+        self.published.append(repr([self.turns, self.conversation.dtmf]))
 
     @contextlib.contextmanager
     def speak(self, text, rate_hz, credit, due_s, fixed, speaker):

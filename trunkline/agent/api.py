@@ -96,7 +96,7 @@ class Call:
 
     @property
     def transcript(self) -> list[tuple[str, str]]:
-        """Who said what so far: "caller" or "agent", and the words."""
+        """Who said what so far: "caller" or "agent", and the words, with card numbers masked."""
         return [(turn.role, turn.text) for turn in self._controls.transcript() if turn.text]
 
     async def say(self, text: str) -> str:
@@ -185,7 +185,7 @@ class Call:
         """Lets another agent go on with the call, once this tool has returned.
 
         Args:
-            agent: Its name in the config. If there is none of that name, the tool fails.
+            agent: Its name in the config. The tool fails if that is none, or a duplex agent.
         """
         self._controls.hand_over(agent)
 

@@ -38,6 +38,8 @@ class Conversation(Protocol):
     """Set once the call may be answered: the greeting has audio, or there is none."""
     failure: asyncio.Future[tuple[str, str]]
     """An end reason and its detail, once the conversation cannot go on."""
+    handed_over: asyncio.Event
+    """Set whenever another agent gets the call."""
     dropped_s: float
     """The caller's audio that a duplex model was too slow to take."""
 
@@ -47,7 +49,7 @@ class Conversation(Protocol):
 
     @property
     def dtmf(self) -> str:
-        """The digits that the caller has pressed, without those of secure entry."""
+        """The digits that the caller has pressed, without secure entries and card numbers."""
 
     @property
     def ending(self) -> bool:
@@ -58,7 +60,7 @@ class Conversation(Protocol):
         """Why the agent hung up, once `run` has returned."""
 
     def transcript(self) -> list[Turn]:
-        """The turns so far."""
+        """The turns so far, with card numbers masked."""
 
     async def run(self) -> None:
         """Holds the conversation. Returns when the agent has hung up and has been heard out."""

@@ -7,7 +7,7 @@ from typing import get_args
 
 import regex
 
-from trunkline.agent.text.redaction import Redactor
+from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.text.values import AskKind, Kind, Wanted
 from trunkline.agent.tools.functions import UserFunction
 from trunkline.settings.agents import PhraseSettings

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
@@ -26,6 +27,9 @@ class Line(Protocol):
 
     def mute_recording(self, muted: bool) -> None:
         """Keeps the caller out of any recording, or lets them in again."""
+
+    def silence_recording(self, from_s: float, until_s: float, both_sides: bool) -> None:
+        """Erases the caller's side of any recording between two times, or both sides."""
 
     def tap(self, tapped: bool) -> None:
         """Starts or stops `Sound` events, which carry all of the caller's audio."""
@@ -135,6 +139,7 @@ class BrainContext:
     hanging_up: Callable[[], bool] = lambda: False
     hook_results: list[ToolUse] = field(default_factory=list)  # of the start hooks
     language: str = "en"  # of an agent that names none
+    cards: CardMasker = field(default_factory=CardMasker)  # for all that is sent to a model
     kept: dict[str, Any] = field(default_factory=dict)  # by each kind of brain, between its replies
 
 

@@ -40,3 +40,4 @@ class Turn(msgspec.Struct):
     delay: Delay | None = None
     agent: str | None = None
     cut_off: bool = False  # the brain's reply broke off, or reached its limit
+    provisional: bool = False  # its digits are masked, until it is known if they start a card's

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from trunkline.agent.tools.blocking import blocks
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
@@ -75,6 +76,7 @@ class Metrics(Collector):
         yield _family("draining", "1 once it has been told to stop", not board.open)
         yield _family("webhook_deliveries_total", "Attempts", deliveries, ["webhook", "result"])
         yield _family("unsaved_records", "That the disk has refused", len(self._store.unsaved))
+        yield _family("tool_blocks_total", "Times that it held up every call", blocks, ["tool"])
         yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
 
     def observe_event(self, event: CallEvent) -> None:

@@ -14,9 +14,9 @@ from trunkline.common.tasks import background
 from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
-from trunkline.gateway.calls.apologies import Apologies
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.fleet.call_finder import CallFinder
@@ -105,16 +105,14 @@ class Gateway:
 
             # Calls
             media = await enter(media_processes(settings, self.sip.host))
-            transport, apologies = SipTransport(self._sockets), Apologies()
+            transport, stored = SipTransport(self._sockets), StoredSpeech()
             sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
 
             def new_call(leg: Leg, persona: Persona) -> PhoneCall:
                 speech = CallSpeech(pool, needs[persona.name])
                 writer = RecordWriter(leg, persona.name, presence.name, store)
                 transfers = Transfers(leg, speech, sip, media, writer.note_transfer)
-                return PhoneCall(
-                    leg, persona, speech, writer, transfers, media, apologies, max_call_s
-                )
+                return PhoneCall(leg, persona, speech, writer, transfers, media, stored, max_call_s)
 
             board = Switchboard(self.directory, pool, sip, new_call)
             metrics = Metrics(board, pool, store, presence, self._webhooks)

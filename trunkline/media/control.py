@@ -126,6 +126,14 @@ class MuteRecording(MediaMessage, frozen=True):
     muted: bool
 
 
+class SilenceRecording(MediaMessage, frozen=True):
+    """Erases the far end's side of the recording between two of the line's times, or both sides."""
+
+    from_s: float
+    until_s: float
+    both_sides: bool
+
+
 class Tap(MediaMessage, frozen=True):
     """Starts or stops the `Sound` events, which have all that the far end sends."""
 
@@ -231,7 +239,8 @@ class Closed(MediaMessage, frozen=True):
 
 
 _PlayoutCommand = Play | Pause | Flush | Loop
-_ListeningCommand = StartRecording | MuteRecording | Tap | IgnoreBelow | SignalledDtmf
+_RecordingCommand = StartRecording | MuteRecording | SilenceRecording
+_ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | SignalledDtmf
 Command = Open | Route | Bridge | Close | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
 _ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | Closed
 Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent

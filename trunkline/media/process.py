@@ -176,6 +176,8 @@ class MediaProcess:
                 channel.recorder = Recorder(self._writer, Path(path), channel.playout.rate_hz)
             case control.MuteRecording(muted) if channel.recorder:
                 channel.recorder.muted = muted
+            case control.SilenceRecording(from_s, until_s, both_sides) if channel.recorder:
+                channel.recorder.silence(from_s, until_s, both_sides)
             case control.Tap(tapped):
                 self._detectors.tap(channel, tapped)
             case control.IgnoreBelow(level_db):

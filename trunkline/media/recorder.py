@@ -1,11 +1,13 @@
 """Streams a call to a stereo WAV file: the far end on the left, and what we sent on the right."""
 
 import contextlib
+import functools
 import logging
 import queue
 import struct
 import threading
 import wave
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +20,14 @@ log = logging.getLogger(__name__)
 _TICKS_AT_ONCE = 25
 _MAX_WAITING = 20_000  # pieces of half a second
 _LAST_WRITES_S = 4
+_HEADER_BYTES = 44
 
 
 class RecordingWriter:
     """The thread that writes all of a process's recordings, since a tick cannot wait for a disk."""
 
     def __init__(self) -> None:
-        self._pieces: queue.Queue[tuple[Recorder, bytes | None] | None] = queue.Queue()
+        self._pieces: queue.Queue[Callable[[], None] | None] = queue.Queue()
         self._thread = threading.Thread(target=self._write, name="recordings", daemon=True)
         self._thread.start()
 
@@ -32,15 +35,18 @@ class RecordingWriter:
         if data and self._pieces.qsize() >= _MAX_WAITING:
             recorder.fail("the disk is too slow")
         else:
-            self._pieces.put((recorder, data))
+            self.run(functools.partial(recorder.write, data))
+
+    def run(self, job: Callable[[], None]) -> None:
+        self._pieces.put(job)
 
     def close(self) -> None:
         self._pieces.put(None)
         self._thread.join(_LAST_WRITES_S)
 
     def _write(self) -> None:
-        while piece := self._pieces.get():
-            piece[0].write(piece[1])
+        while job := self._pieces.get():
+            job()
 
 
 class Recorder:
@@ -52,15 +58,28 @@ class Recorder:
         self._writer, self._path, self._rate_hz = writer, path, rate_hz
         self._left, self._right = FrameResampler(), FrameResampler()
         self._frames: list[Pcm] = []
+        self._samples, self._silent_until = 0, [0, 0]  # on each side
         self._files = contextlib.ExitStack()
         self._wave: wave.Wave_write | None = None
         self._failed = False
 
     def add(self, heard: Pcm, sent: Pcm) -> None:
         left = self._left.process(np.zeros_like(heard) if self.muted else heard, self._rate_hz)
-        self._frames.append(np.stack([left, self._right.process(sent, self._rate_hz)], 1))
+        self._frames.append(frame := np.stack([left, self._right.process(sent, self._rate_hz)], 1))
+        for side, until in enumerate(self._silent_until):
+            if self._samples < until:
+                frame[:, side] = 0
+        self._samples += len(frame)
         if len(self._frames) >= _TICKS_AT_ONCE:
             self._flush()
+
+    def silence(self, from_s: float, until_s: float, both_sides: bool) -> None:
+        """Erases a stretch, which may have been written already, or may end in the future."""
+        start, end = (max(round(time_s * self._rate_hz), 0) for time_s in (from_s, until_s))
+        sides = 1 + both_sides
+        self._silent_until[:sides] = [max(until, end) for until in self._silent_until[:sides]]
+        self._flush()
+        self._writer.run(functools.partial(self._erase, start, end, sides))
 
     def close(self) -> None:
         self._flush()
@@ -83,6 +102,19 @@ class Recorder:
             self.fail(error)
         if data is None:
             self.finished.set()
+
+    def _erase(self, start: int, end: int, sides: int) -> None:
+        try:
+            with self._path.open("r+b") as file:
+                file.seek(at := _HEADER_BYTES + 4 * start)
+                data = bytearray(file.read(4 * (end - start)))
+                np.frombuffer(data, np.int16, len(data) // 4 * 2).reshape(-1, 2)[:, :sides] = 0
+                file.seek(at)
+                file.write(data)
+        except OSError as error:  # a recording that keeps a card's number must not be kept
+            self.fail(error)
+            with contextlib.suppress(OSError):
+                self._path.unlink()
 
     def _open(self) -> wave.Wave_write:
         self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -48,6 +48,7 @@ class IntentSettings(Section):
 class PhraseSettings(Section):
     """`[agents.NAME.phrases]`: the fixed sentences that an agent says by itself."""
 
+    recording_notice: str = "This call is recorded."
     fillers: list[str] = ["One moment.", "I am still working on it."]
     still_there: str = "Are you still there?"
     giving_up: str = "I cannot hear you, so I will end the call. Goodbye."

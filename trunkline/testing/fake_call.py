@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.inquiry import Inquiry, Question
+from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.endpointing import as_an_answer
-from trunkline.agent.text.redaction import HIDDEN, Redactor
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.transcript import Turn
 from trunkline.settings.agents import PhraseSettings
@@ -70,7 +70,7 @@ class _ScriptedControls:
         self._transferred = False
 
     def transcript(self) -> list[Turn]:
-        return self._turns
+        return self._redactor.cards.for_record(self._turns, None)
 
     def hang_up(self) -> None:
         self._call.hung_up = True
@@ -105,7 +105,7 @@ class _ScriptedControls:
     ) -> None:
         if self._transferred:
             raise TransferError("failed", "the caller has gone")
-        redact = self._redactor.redact
+        redact = self._redactor.for_others
         headers = {name: redact(value) for name, value in headers.items()}
         self._call.transfers.append(Transfer(to, redact(summary), warm, headers))
         if self._transfer_failure:

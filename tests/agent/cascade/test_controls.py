@@ -261,3 +261,28 @@ async def test_when_an_operators_transfer_fails_the_caller_is_told_and_keeps_the
         "Hello?",
         "You said Hello?",
     ]
+
+
+@instantly
+async def test_a_call_cannot_be_handed_to_a_duplex_agent():
+    first = persona(agent=script(lambda call: call.hand_over("b"), done := []))
+    first.colleagues["b"] = persona(name="b", duplex=True)
+    async with calling(first) as rig:
+        assert (done, rig.conversation.persona) == ([], first)
+
+
+@pytest.mark.parametrize("key_s", [-0.05, 0.0, 0.05, 0.5, 0.95, 1.05])
+@instantly
+async def test_a_digit_that_is_pressed_during_speech_stays_with_its_number(key_s):
+    async def press(rig):
+        await asyncio.sleep(0.1 + key_s)
+        await rig.press("4")
+        await asyncio.sleep(max(1 - key_s, 0))
+        await rig.press("521#")
+
+    async with calling() as rig:
+        pressing = asyncio.create_task(press(rig))
+        await asyncio.sleep(0.1)
+        await rig.say("my order is")
+        await pressing
+    assert rig.texts[1] == "my order is 4521#"

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.rig import calling, instantly, script
 from trunkline.agent.inquiry import Inquiry, Question
-from trunkline.agent.text.redaction import HIDDEN, Redactor
+from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.values import Wanted
 from trunkline.settings.agents import PhraseSettings
 from trunkline.testing import FakeCall

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.rig import calling, instantly, script
 from trunkline import Agent, Call
-from trunkline.agent.text.redaction import HIDDEN, Redactor
+from trunkline.agent.privacy.redaction import HIDDEN
 
 CARD = "4111111111111234"
 
@@ -47,7 +47,10 @@ async def test_secure_digits_reach_the_tool_and_nothing_else(by_voice, caplog):
     )
     assert got == [CARD] and "ending in 1234" in everything and "ValueError" in everything
     assert not any(part in everything for part in ("4111", "4 1 1", "one one"))
-    assert [turn.text for turn in rig.turns if turn.role == "caller"][1:] == [HIDDEN] * 2
+    assert [turn.text for turn in rig.turns if turn.role == "caller"][1:] == [
+        HIDDEN,
+        f"Was it {HIDDEN}?",
+    ]
 
 
 @instantly
@@ -78,13 +81,14 @@ async def test_digits_that_come_before_the_prompt_are_the_answer():
     assert got == [CARD] and "4111" not in kept(rig)
 
 
-@pytest.mark.parametrize("again", [CARD, CARD[:9], "5500005555555559"])
+@pytest.mark.parametrize("again", [CARD, CARD[:9]])
 @instantly
-async def test_a_card_that_is_keyed_afterwards_is_not_kept_but_a_menus_key_is(again):
+async def test_a_secret_that_is_keyed_afterwards_is_not_kept_but_a_menus_key_is(again):
     async with calling(None, paying([]), after_s=2) as rig:
         for keys in (f"{CARD}#", f"{again}#", "2#"):
             await rig.press(keys, then_s=6)
     assert again[:6] not in kept(rig) and rig.conversation.dtmf == "2#"
+    assert len(rig.silenced) == 1
 
 
 @instantly
@@ -96,11 +100,3 @@ async def test_a_transfer_does_not_pass_the_digits_on():
     async with calling(None, script(steps, []), transfers={"billing": "200"}) as rig:
         await rig.press(f"{CARD}#", then_s=2)
     assert rig.orders[0][2:] == (f"Card {HIDDEN}", None, {"X-Card": HIDDEN})
-
-
-def test_a_short_secret_is_not_found_in_prices_or_longer_numbers():
-    redactor = Redactor()
-    redactor.used = True
-    redactor.remember("250")
-    assert redactor.redact(text := "It is $250, or $2.50 for order 92501.") == text
-    assert redactor.redact("The code is 2 5 0.") == f"The code is {HIDDEN}."

@@ -21,3 +21,11 @@ def test_a_turn_is_emitted_once_it_can_no_longer_change_and_ids_do_not_depend_on
         *ids[:-1],
         "c-lost",
     ]
+
+
+def test_a_turn_waits_while_it_may_hold_the_start_of_a_card():
+    at, tracker = call_record.now(), call_events.EventTracker(started=True)
+    record = call_record.Record(id="c", caller="a", callee="b", agent="x", started_at=at)
+    for provisional, numbers in [(True, [0]), (False, [1, 2])]:
+        record.turns = [Turn("agent", "Hi."), *[Turn("caller", "4", provisional=provisional)] * 3]
+        assert [event.number for event in tracker.new_events(record)] == numbers

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from trunkline.agent.text.redaction import HIDDEN
+from trunkline.agent.privacy.redaction import HIDDEN
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record

@@ -13,4 +13,4 @@ def system_prompt(instructions: str, context: BrainContext, headers: Sequence[st
     parts = [instructions, *(use.result for use in context.hook_results if use.ok and use.result)]
     if given := {name: context.headers[name][:500] for name in headers if name in context.headers}:
         parts.append(f"{WITH_THE_CALL} {json.dumps(given, ensure_ascii=False)}")
-    return "\n\n".join(parts)
+    return "\n\n".join([parts[0], *map(context.cards.text, parts[1:])])

@@ -40,6 +40,8 @@ class ActiveAgent:
         colleagues = self.persona.colleagues
         if name not in colleagues:
             raise ToolError(f"There is no agent {name!r}. There are: {', '.join(colleagues)}.")
+        if colleagues[name].settings.duplex:
+            raise ToolError(f"The agent {name!r} is a duplex agent, which cannot take a call over.")
         if colleagues[name] is not self.persona:
             self._next = colleagues[name]
             self.complete_hand_over()

@@ -11,8 +11,8 @@ from trunkline.agent.cascade.turns.turn_taker import Expectation
 from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.interfaces import Line
 from trunkline.agent.lifecycle import Lifecycle
+from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.text.digits import find_number
-from trunkline.agent.text.redaction import Redactor
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.tools.running import RunningTools
 from trunkline.common.tasks import first_of

@@ -40,7 +40,7 @@ class CascadeControls:
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
 
     def transcript(self) -> list[Turn]:
-        return self.history.transcript
+        return self.history.redactor.cards.for_record(self.history.transcript, None)
 
     def hang_up(self) -> None:
         self.lifecycle.hang_up()
@@ -87,7 +87,7 @@ class CascadeControls:
         headers: Mapping[str, str],
     ) -> None:
         """Transfers the caller to any place. They are not listened to meanwhile."""
-        redact = self.history.redactor.redact
+        redact = self.history.redactor.for_others
         with self.tools.with_caller():
             async with self._one_at_a_time:
                 if self.lifecycle.caller_gone:

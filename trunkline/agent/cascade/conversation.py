@@ -23,6 +23,7 @@ from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_store
 from trunkline.agent.interfaces import BrainContext, Fixed, Line, Speech, SpeechError
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
+from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
@@ -45,11 +46,19 @@ class CascadeConversation:
         details: CallDetails,
         changed: Callable[[], None],
     ) -> None:
-        self._line, self._changed = line, changed
+        self._line = line
         self._tasks: set[asyncio.Task[None]] = set()
         self._flowing = self._floor_stale = False
         self._lifecycle = lifecycle = Lifecycle()
-        self._history = history = History()
+        self._history = history = History(lambda at_s, digit: self._guard.add_dtmf(at_s, digit))
+        self._guard: CardGuard = CardGuard(
+            history.redactor.cards,
+            lambda: history.transcript,
+            lambda: None if lifecycle.caller_gone else self._listener.now_s(),
+            line.silence_recording,
+            changed,
+        )
+        self._changed, self.handed_over = self._guard.changed, asyncio.Event()
         self._tools = tools = RunningTools(self._spawn, self._tool_finished)
         self._listener = listener = Listener(
             line, speech, self._spawn, self._act, self._update_floor, self._not_recognised
@@ -79,6 +88,7 @@ class CascadeConversation:
                 self.call.headers,
                 lambda: lifecycle.hanging_up,
                 language=speech.language,
+                cards=history.redactor.cards,
             ),
             history=history,
             speaker=speaker,
@@ -101,7 +111,7 @@ class CascadeConversation:
 
     @property
     def dtmf(self) -> str:
-        return self._history.dtmf
+        return self._guard.dtmf
 
     @property
     def ending(self) -> bool:
@@ -112,7 +122,7 @@ class CascadeConversation:
         return self._lifecycle.end_reason
 
     def transcript(self) -> list[Turn]:
-        return self._history.transcript
+        return self._guard.transcript()
 
     async def tools_done(self) -> None:
         await self._tools.done()
@@ -164,7 +174,7 @@ class CascadeConversation:
         self.call.end_reason = end_reason
         for persona in self._agent.so_far:
             if hook := persona.hooks.get("end"):
-                await hook.run(ToolUse("", ""), self.call, self._history.redactor.redact)
+                await hook.run(ToolUse("", ""), self.call, self._history.redactor)
 
     async def _finish_speaking(self) -> None:
         self._listener.deafen(True)
@@ -185,7 +195,7 @@ class CascadeConversation:
         while True:
             event = await self._line.events.get()
             if isinstance(event, events.DtmfReceived):
-                self._history.add_dtmf(event.key)  # now, since it may end the turn
+                self._history.add_dtmf(event.at_s, event.key)  # now, since it may end the turn
                 self._changed()
             self._listener.hear(event)
             self._note(event)
@@ -194,6 +204,7 @@ class CascadeConversation:
         match event:
             case events.Played():
                 self._speaker.played(event)
+                self._guard.played()
                 if event.ended:
                     self._changed()
             case events.Flowing(flowing=flowing):
@@ -231,6 +242,8 @@ class CascadeConversation:
 
     def _take_turn(self, said: Said) -> None:
         self._history.add_caller_turn(said)
+        if self._history.redactor.has_secret(said.text):
+            self._guard.silence(said.start_s, said.end_s)
         self._meter.turn_ended(said, self._responder.speculating)
         if self._asker.awaits_answer:
             self._asker.give_answer(said.hypotheses)
@@ -290,6 +303,7 @@ class CascadeConversation:
             self.ready.set()
 
     def _agent_changed(self, persona: Persona) -> None:
+        self.handed_over.set()
         self._history.agent_changed(persona.name)
         self._listener.configure(persona.settings)
         self._speaker.configure(persona.settings)
@@ -316,7 +330,7 @@ class CascadeConversation:
         self._listener.floor(floor, self._speaker.sentence)
 
     async def _run_tool(self, tool: Tool, use: ToolUse) -> None:
-        work = tool.run(use, self.call, self._history.redactor.redact)
+        work = tool.run(use, self.call, self._history.redactor)
         await asyncio.shield(self._tools.start(work))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -1,9 +1,9 @@
 """What is kept of a conversation: its turns and the caller's DTMF, without secure entries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from trunkline.agent.cascade.turns.open_turn import Said
-from trunkline.agent.text.redaction import HIDDEN, Redactor
+from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.transcript import Turn
 
 _SAME_TURN_S = 3.0
@@ -12,13 +12,13 @@ _SAME_TURN_S = 3.0
 class History:
     """The turns of one call. Speech fills in an agent's turn as it is played."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_dtmf: Callable[[float, str], None] = lambda at_s, digit: None) -> None:
         self.redactor = Redactor()
-        self.dtmf = ""
+        self._keep = keep_dtmf
         self._agent: str | None = None
         self._turns: list[Turn] = []
         self._reprompts: list[Turn] = []
-        self._new_dtmf = ""
+        self._new_dtmf: list[tuple[float, str]] = []
 
     @property
     def turns(self) -> Sequence[Turn]:
@@ -77,14 +77,15 @@ class History:
             new.text, new.start_s = redact(f"{last.text} {new.text}"), last.start_s
         return [*turns, new]
 
-    def add_dtmf(self, digit: str) -> None:
+    def add_dtmf(self, at_s: float, digit: str) -> None:
         """After a secure entry, digits may be the secret again: they wait for their turn's end."""
         if not self.redactor.secure_entry:
-            self._new_dtmf += digit
+            self._new_dtmf.append((at_s, digit))
             if not self.redactor.used:
                 self._keep_dtmf()
 
     def _keep_dtmf(self) -> None:
-        digits, self._new_dtmf = self._new_dtmf, ""
-        if self.redactor.redact(digits) == digits:
-            self.dtmf += digits
+        pressed, self._new_dtmf = self._new_dtmf, []
+        if not self.redactor.has_secret("".join(digit for _, digit in pressed)):
+            for at_s, digit in pressed:
+                self._keep(at_s, digit)

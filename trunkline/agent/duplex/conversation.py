@@ -24,6 +24,8 @@ from trunkline.agent.interfaces import (
 )
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
+from trunkline.agent.privacy.card_guard import CardGuard
+from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.tools.functions import ToolError, untimed
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
@@ -52,9 +54,17 @@ class DuplexConversation:
         changed: Callable[[], None],
     ) -> None:
         self._lifecycle = Lifecycle()
-        self.ready, self.dtmf, self.dropped_s = self._lifecycle.ready, "", 0.0
+        self.ready, self.handed_over, self.dropped_s = self._lifecycle.ready, asyncio.Event(), 0.0
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
-        self.persona, self._call, self._changed = persona, Call(details, self), changed
+        self.persona, self._call, self._redactor = persona, Call(details, self), Redactor()
+        self._guard = CardGuard(
+            self._redactor.cards,
+            self._worded_turns,
+            lambda: None if self._lifecycle.caller_gone else self._playback.now_s,
+            line.silence_recording,
+            changed,
+        )
+        self._changed = self._guard.changed
         self._line, self._speech, self._telephony = line, speech, telephony
         self._turns: list[Turn] = []
         self._playback = Playback(line, persona.name, self._turns)
@@ -66,7 +76,14 @@ class DuplexConversation:
         self._speech_start_s = 0.0
         self._transferring = asyncio.Lock()
 
+    @property
+    def dtmf(self) -> str:
+        return self._guard.dtmf
+
     def transcript(self) -> list[Turn]:
+        return self._guard.transcript()
+
+    def _worded_turns(self) -> list[Turn]:
         """Stops short of a turn that is still being recognised, so that it only ever grows."""
         now_s, waiting = self._playback.now_s, {id(turn) for turn in self._unworded.values()}
         known = itertools.takewhile(
@@ -197,8 +214,8 @@ class DuplexConversation:
                         self._stream.heard(event.clip, heard)
                     if event.ended:
                         self._changed()
-                case events.DtmfReceived(key=key):
-                    self.dtmf += key
+                case events.DtmfReceived(at_s=at_s, key=key):
+                    self._guard.add_dtmf(at_s, key)
                     self._changed()
                 case events.SpeechStarted(start_s=start_s):
                     self._speech_start_s = start_s
@@ -241,9 +258,9 @@ class DuplexConversation:
         self._playback.turn().tools.append(use)
         if tool := self.persona.tools.get(wanted.name):
             use.result = "No result."
-            await tool.run(use, self._call)
+            await tool.run(use, self._call, self._redactor)
         if self._stream:
-            self._stream.result(wanted.id, use.result)
+            self._stream.result(wanted.id, self._redactor.for_others(use.result))
         self._changed()
 
     async def _let_speak(self, quiet_s: float) -> None:
@@ -283,6 +300,8 @@ class DuplexConversation:
                 raise TransferError("failed", "the caller has gone")
             self._playback.leave()
             try:
+                headers = {key: self._redactor.for_others(text) for key, text in headers.items()}
+                summary = self._redactor.for_others(summary)
                 await self._telephony.transfer(self.persona, name, place, summary, warm, headers)
             except BaseException:
                 self._playback.away = False

@@ -16,6 +16,8 @@ from typing import Any
 import pydantic
 import pydantic_core
 
+from trunkline.agent.privacy.redaction import Redactor
+from trunkline.agent.tools.blocking import watched
 from trunkline.agent.transcript import ToolUse
 from trunkline.common.text import printable
 
@@ -58,12 +60,13 @@ class Tool:
     def parameters(self) -> list[str]:
         return list(self.schema.get("properties", ()))
 
-    async def run(self, use: ToolUse, call: object, redact: Callable[[str], str] = str) -> None:
+    async def run(self, use: ToolUse, call: object, redactor: Redactor | None = None) -> None:
         """Runs the tool, and writes the result into `use`. It never raises."""
+        redactor = redactor or Redactor()
         try:
             async with asyncio.timeout(TIME_LIMIT_S) as limit:
                 _limit.set(limit)
-                result = await self._result(use.arguments or "{}", call)
+                result = await self._result(redactor.cards.revealed(use.arguments or "{}"), call)
             if not isinstance(result, str):
                 result = (
                     "" if result is None else pydantic_core.to_json(result, fallback=str).decode()
@@ -74,9 +77,11 @@ class Tool:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise  # the call has ended
-            log.error("The tool %s failed\n%s", self.name, redact(traceback.format_exc()))
+            log.error(
+                "The tool %s failed\n%s", self.name, redactor.for_others(traceback.format_exc())
+            )
             text = f"The tool failed with {type(error).__name__}."  # its text may hold secrets
-        use.result = redact(printable(text[: 2 * _MOST_CHARS]))[:_MOST_CHARS]
+        use.result = redactor.redact(printable(text[: 2 * _MOST_CHARS]))[:_MOST_CHARS]
 
     async def _result(self, arguments: str, call: object) -> object:
         raise NotImplementedError
@@ -122,13 +127,16 @@ class UserFunction:
     """Calls a user's function, plain or async, without blocking the event loop."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+        self._function, self._name = (
+            function,
+            getattr(function, "__name__", type(function).__name__),
+        )
         self._threads = threading.Semaphore(_MOST_THREADS)
 
     async def __call__(self, *arguments: object, **keywords: object) -> object:
         call = functools.partial(self._function, *arguments, **keywords)
         result = call() if inspect.iscoroutinefunction(call) else await self._in_thread(call)
-        return await result if inspect.isawaitable(result) else result
+        return await watched(result, self._name) if inspect.isawaitable(result) else result
 
     async def _in_thread(self, call: Callable[[], object]) -> object:
         """Uses a thread of its own: in the loop's pool, a few stuck tools would stop every call."""
@@ -145,6 +153,5 @@ class UserFunction:
             finally:
                 self._threads.release()
 
-        name = getattr(self._function, "__name__", None)
-        threading.Thread(target=work, name=name, daemon=True).start()
+        threading.Thread(target=work, name=self._name, daemon=True).start()
         return await asyncio.wrap_future(outcome)

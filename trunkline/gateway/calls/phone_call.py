@@ -13,8 +13,8 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
-from trunkline.gateway.calls.apologies import Apologies
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.legs.base import Ending, Leg
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
@@ -39,13 +39,13 @@ class PhoneCall:
         writer: RecordWriter,
         transfers: Transfers,
         media: MediaPool,
-        apologies: Apologies,
+        stored: StoredSpeech,
         max_call_s: float,
     ) -> None:
         self.leg, self.record = leg, writer.record
         self.published, self.saved = writer.published, asyncio.Event()
         self._persona, self._speech, self._writer = persona, speech, writer
-        self._transfers, self._media, self._apologies = transfers, media, apologies
+        self._transfers, self._media, self._stored = transfers, media, stored
         self._max_call_s = max_call_s
         self._conversation: Conversation | None = None
 
@@ -98,10 +98,7 @@ class PhoneCall:
             speech.close()
             if fault and leg.route:
                 log.warning("Call %s cannot go on: %s", call_id, fault.detail or fault.reason)
-                apology = self._apologies.play(
-                    self._persona, fault.reason, conversation, transfers, line.rate_hz
-                )
-                await first_of(leg.over.wait(), apology)
+                await first_of(leg.over.wait(), self._apologise(fault.reason, conversation, line))
             if not transfers.bridged:
                 ordinary = Ending(conversation.end_reason)
                 self.end(*(fault if fault and not transfers.succeeded else ordinary))
@@ -114,10 +111,11 @@ class PhoneCall:
         place = settings.transfers[settings.overflow]
         if not place.warm and leg.redirect(place.to):
             return self.end(reason)  # in case the dial plan has forbidden it
-        async with self._open_line():
+        async with self._open_line() as line:
             leg.ring()
             await first_of(leg.connect(), leg.over.wait())
             await leg.settled.wait()
+            await first_of(line.announced(), leg.over.wait())
             if not leg.ending:
                 await self._transfers.send_named(self._persona, settings.overflow)
             if not self._transfers.bridged:
@@ -130,7 +128,7 @@ class PhoneCall:
         leg, writer = self.leg, self._writer
         async with leg.open_line(self._media) as line:
             if self._persona.settings.record:
-                line.send(writer.start_recording())
+                await first_of(self._start_recording(line), leg.over.wait())
             async with (
                 self._transfers.running(),
                 background(self._watch(line), leg.show(writer.refresh)),
@@ -138,6 +136,20 @@ class PhoneCall:
                 writer.publish()
                 yield line
                 await leg.over.wait()
+
+    async def _start_recording(self, line: MediaLine) -> None:
+        """A caller who cannot be told of it is not recorded."""
+        if self._persona.settings.phrases.recording_notice.strip():
+            notice = await self._stored.recording_notice(self._persona, self._speech, line.rate_hz)
+            if not notice:
+                log.warning("Call %s is not recorded: its notice cannot be spoken.", self.record.id)
+                return
+            line.announce(notice)
+        line.send(self._writer.start_recording())
+
+    async def _apologise(self, reason: str, conversation: Conversation, line: MediaLine) -> None:
+        await line.announced()
+        await self._stored.apologise(reason, conversation, self._transfers, line.rate_hz)
 
     async def _watch(self, line: MediaLine) -> None:
         try:
@@ -156,7 +168,15 @@ class PhoneCall:
         if fault := self._fault(conversation):
             return self.end(*fault)
         await self.leg.connect()
-        return await self._apologies.prepare(self._persona, self._speech, line.rate_hz)
+        return await self._keep_apologies_ready(conversation, line)
+
+    async def _keep_apologies_ready(self, conversation: Conversation, line: MediaLine) -> None:
+        while True:
+            persona = conversation.persona
+            await self._stored.prepare_apologies(persona, self._speech, line.rate_hz)
+            while conversation.persona is persona:
+                conversation.handed_over.clear()
+                await conversation.handed_over.wait()
 
     async def _transcribe_early_media(self, line: MediaLine) -> None:
         """Keeps a network's announcement, which often says more than its status code."""

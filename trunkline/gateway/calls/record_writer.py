@@ -54,6 +54,8 @@ class RecordWriter:
         self.publish()
 
     def refresh(self) -> call_record.Record:
+        if (line := self._leg.line) and line.announcement:
+            self.record.recording_notice_heard = line.announcement.heard
         if self._conversation:
             self.record.turns = self._conversation.transcript()
             self.record.dtmf = self._conversation.dtmf

@@ -12,6 +12,7 @@ import msgspec
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.media_pool.announcement import CLIP, Announcement
 from trunkline.gateway.media_pool.process_link import Heartbeats, ProcessLink, process_link
 from trunkline.media import control
 from trunkline.media.detect import vad
@@ -55,6 +56,7 @@ class MediaLine:
         self.events: asyncio.Queue[LineEvent] = asyncio.Queue(_MAX_EVENTS)
         self.opened, self.broken, self.closed = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.child, self._number = child, number
+        self.announcement: Announcement | None = None
 
     def send(self, command: control.Command) -> None:
         self.child.send(self._number, command)
@@ -62,17 +64,29 @@ class MediaLine:
     def bridge(self, other: "MediaLine") -> None:
         self.send(control.Bridge(other._number))
 
+    def announce(self, pcm: bytes) -> None:
+        """Plays this first, and in full."""
+        self.play(CLIP, pcm, last=True)
+        self.announcement = Announcement(len(pcm) // 2)
+
+    async def announced(self) -> None:
+        if self.announcement:
+            await self.announcement.over.wait()
+
     def play(self, clip: int, pcm: bytes, last: bool) -> None:
-        self.send(control.Play(clip, pcm, last))
+        self._send_playout(control.Play(clip, pcm, last))
 
     def pause(self, paused: bool) -> None:
-        self.send(control.Pause(paused))
+        self._send_playout(control.Pause(paused))
 
     def flush(self) -> None:
-        self.send(control.Flush())
+        self._send_playout(control.Flush())
 
     def mute_recording(self, muted: bool) -> None:
         self.send(control.MuteRecording(muted))
+
+    def silence_recording(self, from_s: float, until_s: float, both_sides: bool) -> None:
+        self.send(control.SilenceRecording(from_s, until_s, both_sides))
 
     def tap(self, tapped: bool) -> None:
         self.send(control.Tap(tapped))
@@ -82,6 +96,11 @@ class MediaLine:
 
     def receive(self, report: control.Report) -> None:
         match report:
+            case TimedEvent() if (opening := self.announcement) and not opening.over.is_set():
+                for event in opening.hold(report):
+                    self.receive(event)
+                while opening.over.is_set() and opening.commands:
+                    self.send(opening.commands.pop(0))
             case TimedEvent() if not self.events.full():
                 self.events.put_nowait(report)
             case control.Opened():
@@ -102,6 +121,12 @@ class MediaLine:
                 self.broken.set()
             case TimedEvent():
                 self.receive(control.Broken("media_lost"))
+
+    def _send_playout(self, command: control.Command) -> None:
+        if self.announcement and not self.announcement.over.is_set():
+            self.announcement.commands.append(command)
+        else:
+            self.send(command)
 
 
 class _ProcessGroup:

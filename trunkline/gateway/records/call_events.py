@@ -42,6 +42,8 @@ class EventTracker:
         done = [n for n, each in enumerate(record.transfers) if each.outcome == "answered"]
         # The last turn may still grow, or be joined to the caller's next words.
         whole = len(record.turns) - (not (over or done))
+        if not over:
+            whole = min(whole, sum(not turn.provisional for turn in record.turns))
         for number in range(self.turns, whole):
             emit("call.turn", f"turn-{number}", None, number)
         self.turns = max(self.turns, whole)

@@ -58,6 +58,7 @@ class Record(msgspec.Struct, kw_only=True):
     end_detail: str = ""
     early_media: str = ""
     recorded: bool = False
+    recording_notice_heard: bool = False
     dropped_s: float = 0.0
     dtmf: str = ""
     turns: list[Turn] = []

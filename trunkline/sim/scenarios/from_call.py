@@ -9,7 +9,8 @@ import msgspec
 import soundfile
 import yaml
 
-from trunkline.agent.text.redaction import HIDDEN
+from trunkline.agent.privacy.card_masker import MASK
+from trunkline.agent.privacy.redaction import HIDDEN
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record
@@ -98,6 +99,8 @@ def _steps(record: call_record.Record, clips: _Clips | None) -> list[Any]:
 def _callers_step(turn: Turn, dtmf: str, clips: _Clips | None) -> dict[str, str]:
     if HIDDEN in turn.text:  # it will not load until someone has chosen test digits
         return {"press": "test digits in place of the secure entry"}
+    if MASK.search(turn.text):
+        return {"press": "a test card in place of the masked one"}
     if turn.text in dtmf:
         return {"press": turn.text}
     clip = clips and clips.save(turn)

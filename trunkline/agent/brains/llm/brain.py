@@ -25,6 +25,10 @@ ON_THE_PHONE = (
     "You are on a phone call, and all that you write is spoken aloud. "
     "Answer in one to three short sentences of plain text."
 )
+_OF_MASKS = (
+    "Digits that are shown as * are hidden from you alone. Give such a number to a tool just as it "
+    "is written, and the tool gets all of its digits."
+)
 _MAX_TOOL_ROUNDS = 6
 _ONLY_HANGS_UP = re.compile(r"hang_?up(_call)?|end_(the_)?call|(say_)?goodbye")
 
@@ -96,8 +100,11 @@ class LlmBrain:
 
     async def _ask(self, server: LlmServer, reply: _Reply) -> AsyncGenerator[str, None]:
         context, offered = reply.context, tool_specs.by_wire_name(self.tools)
+        turns = context.cards.for_model(reply.turns)
         system = system_prompt(f"{self.instructions}\n\n{ON_THE_PHONE}", context, self.headers)
-        request = ChatRequest(server, system, offered, reply.turns, reply.memory)
+        if context.cards.known:
+            system += f"\n\n{_OF_MASKS}"
+        request = ChatRequest(server, system, offered, turns, reply.memory)
         language = self.language or context.language
         while True:
             reply.exchange = exchange = Exchange(server, offered, language, self.servers.timeout_s)

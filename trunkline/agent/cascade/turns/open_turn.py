@@ -9,6 +9,7 @@ from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 
 _JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
 _OTHER_VOICE_DB, _FAINT_DB = 22, -40
+_WITH_A_DIGIT_S = 0.2  # speech that starts so soon after a DTMF digit is no new thought
 _A_WORD_LETTERS = 4  # as a cough may be written
 
 
@@ -52,6 +53,7 @@ class OpenTurn:
         self._loudest_db, self._unproven_db = -math.inf, math.inf
         self.longest_pause_s = 0.0
         self._parts: list[_Part] = []
+        self._stretch_start_s = start_s
 
     @property
     def empty(self) -> bool:
@@ -78,11 +80,15 @@ class OpenTurn:
 
     def speech_resumed(self, start_s: float) -> None:
         self.longest_pause_s = max(self.longest_pause_s, start_s - self.end_s)
+        self._stretch_start_s = start_s
 
     def add_speech(
         self, request: int, at_s: float, end_s: float, pcm: bytes, level_db: float
     ) -> tuple[bytes, int | None]:
         """Returns the audio to recognise, and the earlier request that this one replaces."""
+        # Speech is reported after its end, so it must not part digits that were pressed meanwhile.
+        amid_digits = self.last_dtmf and self._stretch_start_s < self.end_s + _WITH_A_DIGIT_S
+        digits = [self._parts.pop()] if amid_digits else []
         louder = self._loudest_db < min(level_db - _OTHER_VOICE_DB, _FAINT_DB)
         part, replaces = _Part(request, pcm, pending=True, after_the_room=louder), None
         last = self._parts[-1].pcm if self._parts and not louder else b""
@@ -90,8 +96,8 @@ class OpenTurn:
             earlier = self._parts.pop()
             part, replaces = replace(earlier, request=request, pcm=last + pcm), earlier.request
             part.pending = True
-        self._parts.append(part)
-        self.end_s, self._noticed_s = end_s, at_s
+        self._parts += [part, *digits]
+        self.end_s, self._noticed_s = max(self.end_s, end_s), at_s
         self._loudest_db = max(self._loudest_db, level_db)
         self._unproven_db = level_db if louder else min(self._unproven_db, level_db)
         return part.pcm, replaces

@@ -1,7 +1,7 @@
 import contextlib
 
 from tests.support.rig import persona
-from trunkline.gateway.calls.apologies import Apologies
+from trunkline.gateway.calls.stored_speech import StoredSpeech
 
 
 class Worker:
@@ -21,5 +21,5 @@ class Worker:
 async def test_a_stored_apology_is_read_like_any_other_text():
     phrases = {"unavailable": "**Acme** is closed until 1/5."}
     agent = persona(None, phrases=phrases, language="en-GB", pronounce={"Acme": "ack me"})
-    await Apologies().prepare(agent, worker := Worker(), 8000)
+    await StoredSpeech().prepare_apologies(agent, worker := Worker(), 8000)
     assert worker.spoken == ["ack me is closed until the first of May."]

@@ -1,0 +1,158 @@
+"""Card numbers that come without being asked for securely."""
+
+import asyncio
+import json
+import re
+
+import pytest
+
+from tests.agent.brains.llm.shop import persona
+from tests.support.chat import in_process, tool_call, words
+from tests.support.rig import calling, instantly, script
+from trunkline import Agent, Call
+from trunkline.agent.privacy.card_masker import CardMasker
+from trunkline.agent.transcript import Turn
+
+CARD, MASKED = "4556737586899855", "************9855"
+GROUPS = re.findall("....", CARD)
+IN_WORDS = (
+    "four double five six, seven three seven five, eighty-six eighty-nine, nine eight five five"
+)
+
+
+def has_its_middle(text):
+    return any(group in re.sub(r"[ ,-]", "", text) for group in GROUPS[1:3])
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (f"It is {CARD}, thanks.", f"It is {MASKED}, thanks."),
+        *((gap.join(GROUPS), MASKED) for gap in (" ", "-", ", ", ". ", " and next ", "#")),
+        (", ".join(CARD), MASKED),
+        (f"Sure, {IN_WORDS}.", f"Sure, {MASKED}."),
+        (f"Order 4521, card {CARD}, 12/27.", f"Order 4521, card {MASKED}, 12/27."),
+        (f"{' '.join(GROUPS)} 1227", f"{MASKED}1227"),
+        (f"1{CARD}#", f"1{MASKED}#"),
+        (f"4556 7375, no sorry, {CARD}", f"********, no sorry, {MASKED}"),
+        ("3782 822463 10005", "***********0005"),
+        ("5555555555554444 or 2223003122003222", "************4444 or ************3222"),
+        ("6011111111111117 3056930009020004", "************1117 ************0004"),
+        ("6205500000000000004", "***************0004"),
+        ("4556737586899856", None),  # its check digit is wrong
+        ("1234567812345670", None),  # no network's
+        ("490154203237518", None),  # an IMEI
+        ("9400 1118 9922 3197 4284 90", None),
+        ("4556737586899855123456", None),
+        ("Call 415-555-0134 about 4521 on 2027-01-05.", None),
+    ],
+)
+def test_what_a_caller_says(said, shown):
+    (turn,) = CardMasker().for_record([Turn("caller", said)], None)
+    assert turn.text == (shown or said)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (
+            f'{{"pan": {CARD}, "ids": [7, "{"-".join(GROUPS)}"]}}',
+            f'{{"pan": {MASKED}, "ids": [7, "{MASKED}"]}}',
+        ),
+        (f"7 {CARD} 12 2027 123", f"7 {MASKED} 12 2027 123"),
+        (f"[{', '.join(GROUPS)}]", None),
+        (f"0.{CARD}", None),
+    ],
+)
+def test_what_a_program_writes(text, shown):
+    assert CardMasker().text(text) == (shown or text)
+
+
+def paying(got):
+    """An LLM that repeats the digits that it is given, and passes a masked card to a tool."""
+    agent = Agent()
+
+    @agent.tool
+    async def pay(number: str) -> str:
+        got.append(number)
+        return f"Charged {number}."
+
+    def model(request):
+        role, text = (request["messages"][-1][key] for key in ("role", "content"))
+        if role == "user" and (mask := re.search(r"\*{12}\d{4}", text)):
+            return tool_call("pay", json.dumps({"number": mask[0]}))
+        return words("Paid." if role == "tool" else f"I have {text} Go on.")
+
+    servers, requests = in_process(model)
+    return persona(servers, agent), requests
+
+
+@pytest.mark.parametrize(
+    ("keyed", "pieces"),
+    [
+        (False, [CARD]),
+        (False, GROUPS),
+        (False, [CARD[:8], CARD[8:]]),
+        (True, [f"{CARD}#"]),
+        (True, GROUPS),
+    ],
+)
+@instantly
+async def test_only_the_tool_gets_the_card_however_it_comes(keyed, pieces):
+    agent, requests = paying(got := [])
+    async with calling(agent) as call:
+        await call.say("I want to pay by card.", then_s=6)
+        began_s = call.now_s
+        for piece in pieces:
+            ended_s = call.now_s + (0.3 * len(piece) - 0.3 if keyed else 1)
+            await (call.press(piece, then_s=9) if keyed else call.say(f"{piece}.", then_s=9))
+        await call.say("Thank you.", then_s=3)
+    assert got == [CARD]
+    assert not has_its_middle(repr([call.published, call.call.transcript, requests[-1]]))
+    assert not has_its_middle(repr(requests)) or len(pieces[0]) == 8
+    assert MASKED in call.published[-1] and GROUPS[0] not in call.published[-1]
+    assert call.conversation.dtmf.replace("*", "") == keyed * f"9855{'#' * (len(pieces) == 1)}"
+    assert min(call.silenced)[0] < began_s and max(s[1] for s in call.silenced) > ended_s
+    assert min(call.silenced)[0] > began_s - 1
+
+
+@pytest.mark.parametrize("said", ["It is 4155550134.", "Order 45210001.", "Orders 4521, 4522."])
+@instantly
+async def test_other_numbers_reach_the_model_and_in_the_end_the_record(said):
+    agent, requests = paying([])
+    async with calling(agent) as call:
+        await call.say(said, then_s=4)
+        await call.press("45210002", then_s=4)
+        assert call.turns[-1].provisional
+        await asyncio.sleep(22)
+    assert [m["content"] for m in requests[-1]["messages"][3::2]] == [said, "45210002"]
+    assert said in call.published[-1] and "*" not in call.published[-1] and not call.silenced
+
+
+@instantly
+async def test_a_question_gets_the_digits_and_they_may_be_read_back():
+    steps = script(lambda call: call.collect_digits("Your number?", confirm=True), got := [])
+    async with calling(None, steps, after_s=2) as call:
+        await call.say(f"{CARD}.", 5, then_s=14)
+        await call.say("Yes.", then_s=2)
+    assert got == [CARD] and "eight, five, five" in call.spoken[2][0]
+    assert not has_its_middle(repr(call.published))
+    back = call.turns[2]
+    both = [stretch for stretch in call.silenced if stretch[2]]
+    assert both[0][0] < back.start_s and both[-1][1] > back.end_s
+
+
+@instantly
+async def test_a_card_is_masked_in_a_traceback_and_for_the_person_who_takes_over(caplog):
+    async def steps(call: Call):
+        card = await call.collect_digits()
+        try:
+            await call.transfer("billing", summary=f"Card {card}", headers={"X-Card": card})
+        finally:
+            raise ValueError(card)
+
+    async with calling(None, script(steps, []), transfers={"billing": "200"}) as call:
+        call.outcomes.put_nowait(None)
+        await call.press(f"{CARD}#", then_s=2)
+    assert call.orders[0][2:] == (f"Card {MASKED}", None, {"X-Card": MASKED})
+    assert f"ValueError: {MASKED}" in caplog.text

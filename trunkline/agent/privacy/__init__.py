@@ -1,0 +1,1 @@
+"""What must not be kept of a call: secure entries and card numbers."""

@@ -1,0 +1,85 @@
+"""Remembers what a caller entered securely, so that it can be kept out of every text."""
+
+import re
+
+from trunkline.agent.privacy.card_masker import CardMasker
+from trunkline.agent.privacy.numbers import Number, in_any_spacing, pieces_in, replaced, runs_in
+
+HIDDEN = "[secure entry]"
+_SHORTEST = 3  # fewer digits are in any text by chance
+_TELLING = 5  # and so many are not
+_LONG = 8
+
+_NAMED = re.compile(
+    r"(?<![a-z])(?<!zip.)(?<!area.)(?<!post.)(?<!postal.)(?<!error.)(?<!status.)(?<!country.)"
+    r"(?:code|cv[vc]2?|csc|cid|pin|pass(?:code|word)|secret|otp|security.number|digits|expiry|exp"
+    r"|c[oó]digo|codice|cryptogramme|prüfnummer|geheimzahl)(?:\W{1,5}(?:[^\W\d]+ ){0,3})?\W{0,3}$",
+    re.I,
+)
+_REPEATED = re.compile(
+    r"(?:^|[.!?\n(]|\w+Error:|\[secure entry\]|\b(?:entered|keyed|typed|pressed|said|gave|got|have"
+    r"|with|received|value|input|answer|(?:it|that) (?:is|was)|(?:is|was) (?:it|that)|it's|that's))"
+    r"[^\w$€£#]{0,5}$",
+    re.I,
+)
+_COUNTS_OR_NAMES = re.compile(
+    r"[.,:/-]\d|%|[ -](?!(?:is|was|and|as|for|on|again|ok)\b)[^\W\d]", re.I
+)
+
+
+class Redactor:
+    """Hides one call's secure entries in any text, however they are spaced or worded."""
+
+    def __init__(self) -> None:
+        self.secure_entry = False
+        """True during secure entry, when the caller's words and DTMF are not stored."""
+        self.used = False
+        """Whether the call has had a secure entry."""
+        self.cards = CardMasker()
+        """For the card numbers that come outside one."""
+        self._secrets: set[str] = set()
+
+    def begin_entry(self) -> None:
+        self.secure_entry = self.used = True
+
+    def end_entry(self) -> None:
+        self.secure_entry = False
+
+    def remember(self, digits: str) -> None:
+        if len(digits) >= _SHORTEST:
+            self._secrets.add(digits)
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            if len(secret) >= _LONG:
+                text = re.sub(in_any_spacing(secret), HIDDEN, text)
+        for numbers_in in (runs_in, pieces_in, _numerals_in) if self._secrets else ():
+            telling = [number for number in numbers_in(text) if self._tells(number, text)]
+            text = replaced(text, dict.fromkeys(telling, HIDDEN))
+        return text
+
+    def has_secret(self, text: str) -> bool:
+        return self.redact(text) != text
+
+    def for_others(self, text: str) -> str:
+        """Hides secure entries and masks cards, for a log or another system."""
+        return self.cards.text(self.redact(text))
+
+    def _tells(self, number: Number, text: str) -> bool:
+        digits, before = number.digits, text[max(number.start - 60, 0) : number.start]
+        if len(digits) >= _TELLING:
+            within = any(len(secret) >= _LONG and secret in digits for secret in self._secrets)
+            return within or any(digits in secret for secret in self._secrets)
+        if digits not in self._secrets or re.search(r"\d[.,:/-]$|[$€£]$", before):
+            return False
+        # Hiding the number of "123 Main Street" would give away that it is the secret.
+        written = text[number.start : number.end]
+        if "." in written and len(written) == len(digits) + 1:
+            return False
+        read_out = len(re.split(r"[ ,.-]+", written)) == len(digits)
+        by_itself = _REPEATED.search(before) and not _COUNTS_OR_NAMES.match(text, number.end)
+        return read_out or bool(by_itself or _NAMED.search(before))
+
+
+def _numerals_in(text: str) -> list[Number]:
+    return [Number(*found.span(), found[0]) for found in re.finditer("[0-9]+", text)]

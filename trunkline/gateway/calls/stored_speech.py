@@ -1,0 +1,70 @@
+"""Speech that a gateway keeps as audio: apologies for when no worker is left, and the notice."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+
+from trunkline.agent.conversation import Conversation
+from trunkline.agent.interfaces import Speech, SpeechError
+from trunkline.agent.persona import Persona
+from trunkline.agent.verbalization.markdown import plain
+from trunkline.agent.verbalization.spoken import say_as
+from trunkline.common.text import printable
+from trunkline.gateway.calls.transfer import Transfers
+from trunkline.media.audio.chime import chime
+
+_DUE_S = 5  # so that an apology holds up nobody's reply
+_MOST_S = 60
+_Key = tuple[str, str, int]  # the agent, the text and the rate
+
+
+class StoredSpeech:
+    """Has each text spoken once, by the first call that wants it."""
+
+    def __init__(self) -> None:
+        self._audio: dict[_Key, bytes] = {}
+        self._making: dict[_Key, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def recording_notice(self, persona: Persona, speech: Speech, rate_hz: int) -> bytes:
+        """Returns no audio if it cannot be spoken."""
+        text = persona.settings.phrases.recording_notice
+        return await self._spoken(persona, text, speech, rate_hz, due_s=0)
+
+    async def prepare_apologies(self, persona: Persona, speech: Speech, rate_hz: int) -> None:
+        settings, phrases = persona.settings, persona.settings.phrases
+        human = [phrases.apology_human] if settings.human else []
+        for text in (*human, phrases.unavailable, *[phrases.out_of_time] * settings.duplex):
+            await self._spoken(persona, text, speech, rate_hz, _DUE_S)
+
+    async def apologise(
+        self, reason: str, agent: Conversation, transfers: Transfers, rate_hz: int
+    ) -> None:
+        """Apologises and tries the present agent's human. A chime stands in for unspoken words."""
+
+        async def say(text: str) -> None:
+            pcm = self._audio.get((persona.name, text, rate_hz))
+            words, audio = ("", chime(rate_hz)) if pcm is None else (text, pcm)
+            await agent.play_last(words, audio)
+
+        persona = agent.persona
+        phrases = persona.settings.phrases
+        if human := persona.settings.human:
+            await say(phrases.apology_human)
+            await transfers.send_named(persona, human)
+        if not transfers.succeeded:
+            await say(phrases.out_of_time if reason == "max_length" else phrases.unavailable)
+
+    async def _spoken(
+        self, persona: Persona, text: str, speech: Speech, rate_hz: int, due_s: float
+    ) -> bytes:
+        settings = persona.settings
+        async with self._making[key := (persona.name, text, rate_hz)]:
+            if key not in self._audio:
+                with contextlib.suppress(SpeechError, TimeoutError):
+                    language = settings.language or speech.language
+                    words = say_as(plain(printable(text)), language, settings.pronounce)
+                    request = words, rate_hz, _MOST_S * rate_hz, due_s, True
+                    with speech.speak(*request, speaker=settings.speaker) as stream:
+                        async with asyncio.timeout(_MOST_S):
+                            self._audio[key] = b"".join([pcm async for pcm in stream])
+        return self._audio.get(key, b"")
