@@ -1,7 +1,8 @@
 """Turns short texts into unit vectors that are close when the texts mean the same."""
 
 import functools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from trunkline.common import downloads
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _WEIGHTS = "onnx/model.onnx"
+_DIMENSIONS, _MAX_TOKENS = 384, 128
+_BATCH_TOKENS = 256  # ONNX Runtime never gives back the memory of its largest batch
 
 
 class Embedder:
@@ -21,16 +24,31 @@ class Embedder:
         folder = downloads.fetch(MODEL, ["tokenizer.json", _WEIGHTS], "intents")
         self._session = downloads.open_onnx(folder / _WEIGHTS, threads=1)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.enable_padding()
-        self._tokenizer.enable_truncation(128)
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
 
     def __call__(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        encoded = self._tokenizer.encode_batch(list(texts))
-        ids = np.array([text.ids for text in encoded])
-        mask = np.array([text.attention_mask for text in encoded])
+        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        vectors = np.empty((len(texts), _DIMENSIONS), np.float32)
+        for rows in _batches(tokens):
+            vectors[rows] = self._embed(np.array([tokens[row] for row in rows]))
+        return vectors
+
+    def _embed(self, ids: NDArray[np.int64]) -> NDArray[np.float32]:
+        mask = np.ones_like(ids)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        sums = (self._session.run(None, inputs)[0] * mask[..., None]).sum(1)
+        sums = self._session.run(None, inputs)[0].sum(1)
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
+
+
+def _batches(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """Yields the indices of texts of one length, which need no padding, a few at a time."""
+    by_length = defaultdict[int, list[int]](list)
+    for row, ids in enumerate(tokens):
+        by_length[len(ids)].append(row)
+    for length, rows in by_length.items():
+        size = _BATCH_TOKENS // length
+        yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
 
 shared_embedder = functools.cache(Embedder)
