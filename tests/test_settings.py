@@ -76,7 +76,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("[agents.a]\nnumbers = 0123", "line 2: not valid TOML: expected newline"),
         ("[agents.a]\nsilence_s = 500ms", "a number with a unit, need quotes"),
         ("[agents.a]\n\nsilence_s = 'soon'", "line 3: agents.a.silence_s: 'soon' is not a length"),
-        ("[agents.a]\ngreeting = '''\nhi'''\nnumbers = [\n1]", "line 4: agents.a.numbers.0"),
+        ("[agents.a]\ngreeting = '''\nhi'''\nnumbers = [\n1]", "line 5: agents.a.numbers.0"),
         ("[sip]\n[llm]\nurl = 'http://x'", "line 2: llm.model: this key is required"),
         (b"\n# caf\xe9", "line 2: not UTF-8"),
     ],

@@ -1,6 +1,5 @@
 """A table of the config file that is sent to a server as JSON."""
 
-import contextlib
 import datetime
 import json
 import math
@@ -8,11 +7,17 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, JsonValue
 
+from trunkline.settings.files import MAX_DEPTH, TOO_DEEP
+
 
 def _json_table(given: object) -> object:
     """Takes a table, or the JSON of one, as a variable gives it."""
-    with contextlib.suppress(ValueError):
+    try:
         given = json.loads(given) if isinstance(given, str) else given
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except ValueError:
+        given = None
     if not isinstance(given, dict):
         raise ValueError("this must be a table, such as { speed = 1.1 }")
     for key, value in given.items():
@@ -20,13 +25,15 @@ def _json_table(given: object) -> object:
     return given
 
 
-def _require_json(key: str, value: object) -> None:
+def _require_json(key: str, value: object, depth: int = 1) -> None:
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         for name, each in value.items():
-            _require_json(f"{key}.{name}", each)
+            _require_json(f"{key}.{name}", each, depth + 1)
     elif isinstance(value, list):
         for each in value:
-            _require_json(key, each)
+            _require_json(key, each, depth + 1)
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{key} is {value}, which JSON does not have. Give a finite number")
     elif isinstance(value, datetime.date | datetime.time):

@@ -7,7 +7,7 @@ trunkline-redis, and its errors name neither the variable nor the file's line.
 import json
 import logging
 import os
-import tomllib
+import reprlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -16,10 +16,14 @@ import pydantic
 
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.files import line_of, nearest, read_text, syntax_fault
+from trunkline.settings.files import nearest
 from trunkline.settings.sections import Settings
+from trunkline.settings.toml_file import TomlFile
 
 log = logging.getLogger(__name__)
+
+_BRIEF = reprlib.Repr()  # a wrong value may be a thousand intents
+_BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 1, 200, 200
 
 
 def load_settings(
@@ -28,12 +32,8 @@ def load_settings(
     environ: Mapping[str, str] = os.environ,
 ) -> Settings:
     """Reads the file, then lays `TRUNKLINE_*` variables over it, then `flags` ("sip.listen")."""
-    text = read_text(path, "config file") if path else ""
-    try:
-        tree = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        number, cause = syntax_fault(text, error)
-        raise TrunklineError(f"{path}, line {number}: not valid TOML: {cause}") from None
+    file = TomlFile(path, "config file")
+    tree = file.tree
     overrides = _from_environment(environ)
     for key, value in (flags or {}).items():
         if value is not None:
@@ -50,7 +50,7 @@ def load_settings(
         for fault in invalid.errors():
             key = ".".join(map(str, fault["loc"]))
             source = overrides[key][0] if key in overrides else path or "The environment"
-            if key not in overrides and (line := line_of(text, fault["loc"])):
+            if key not in overrides and (line := file.line_of(fault["loc"])):
                 source = f"{path}, line {line}"
             lines.append(": ".join(filter(None, (str(source), key, _explain(fault)))))
         raise TrunklineError("\n".join(lines)) from None
@@ -122,4 +122,4 @@ def _explain(error: Mapping[str, Any]) -> str:
         return f"this must be a table, written [{'.'.join(error['loc'])}]."
     if error["type"] == "value_error":
         return f"{error['ctx']['error']}."
-    return f"{error['msg']}, not {error['input']!r}."
+    return f"{error['msg']}, not {_BRIEF.repr(error['input'])}."

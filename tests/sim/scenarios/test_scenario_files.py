@@ -81,6 +81,10 @@ def test_a_file_in_utf_16_is_refused_with_the_mend(loaded, encoding):
     [
         ("", 1, "the file is empty"),
         ("```yaml\n- hang_up\n```", 1, "Remove any ``` lines"),
+        pytest.param("- hang_up\n- " + "[" * 2000, 2, "more than 64 levels", id="nested lists"),
+        pytest.param("\n" + "{a: " * 2000, 2, "more than 64 levels", id="nested tables"),
+        pytest.param("\n" + "- " * 2000, 2, "more than 64 levels", id="nested dashes"),
+        ("steps: &all [*all]", 1, "this must be text"),
         ("name: x", 1, "'steps' is required"),
         ("steps:\n  - sey: hi", 2, "Did you mean 'say'?"),
         ("steps:\n  - say:hi", 2, "Put a space after the colon"),

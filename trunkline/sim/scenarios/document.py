@@ -4,17 +4,18 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.text import printable
-from trunkline.settings.files import nearest, read_text
+from trunkline.settings.files import MAX_DEPTH, TOO_DEEP, nearest, read_text
 
 T = TypeVar("T")
 _TAB_INDENT = re.compile(r"[ \xa0-]*\t\s*[^\s#]")
 _ODD_SPACE = re.compile("[\t\xa0\x85\u2028\u2029]")  # as pasted from a web page
+_TAG, _CUT_BY_COMMENT = re.compile(r"!(?!!str )"), re.compile(r"\s*#(\S|\s*$)")
 _HINTS = {
     "mapping values are not allowed": "Line the key up under the one before it, or put text "
     "that has a colon in quotes.",
@@ -29,6 +30,25 @@ _HINTS = {
 
 class ScenarioError(TrunklineError):
     """A scenario file is wrong. The text names the file, the line and the cause."""
+
+
+@dataclass
+class _TooDeepError(Exception):
+    line: int
+
+
+class _ShallowLoader(yaml.BaseLoader):
+    """Stops at `MAX_DEPTH`, where PyYAML would recurse until the stack runs out."""
+
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self._depth > MAX_DEPTH:
+            raise _TooDeepError(parent.start_mark.line + 1)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 @dataclass(frozen=True)
@@ -60,9 +80,9 @@ class Value:
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error("this must be text. Put it in quotes if it has a colon or brackets.")
         start, end = self.node.start_mark, self.node.end_mark
-        if re.match(r"!(?!!str )", self.lines[start.line][start.column :]):
+        if _TAG.match(self.lines[start.line], start.column):
             raise self.error("YAML drops a word that starts with !, and does not read it as 'not'.")
-        if not self.node.style and re.match(r"\s*#(\S|\s*$)", self.lines[end.line][end.column :]):
+        if not self.node.style and _CUT_BY_COMMENT.match(self.lines[end.line], end.column):
             raise self.error("a # after a space starts a comment. Put the text in quotes.")
         if required and not self.node.value.strip():
             raise self.error("this needs a value.")
@@ -110,7 +130,9 @@ def read(path: Path) -> Value:
             raise ScenarioError(f"{path}, line {number}: YAML forbids tabs. Indent with spaces.")
     lines = [_ODD_SPACE.sub(" ", text) for text in lines]
     try:
-        node = yaml.compose("\n".join(lines), yaml.BaseLoader)
+        node = yaml.compose("\n".join(lines), _ShallowLoader)
+    except _TooDeepError as error:
+        raise ScenarioError(f"{path}, line {error.line}: {TOO_DEEP}.") from None
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         unclosed = "quoted scalar" in cause or "simple key" in cause
@@ -121,8 +143,6 @@ def read(path: Path) -> Value:
     except yaml.reader.ReaderError as error:
         line = "\n".join(lines).count("\n", 0, error.position) + 1
         raise ScenarioError(f"{path}, line {line}: it has a control character.") from None
-    except RecursionError:
-        raise ScenarioError(f"{path}, line 1: it is nested too deeply.") from None
     if node is None:
         raise ScenarioError(f"{path}, line 1: the file is empty.")
     return Value(path, lines, node)
