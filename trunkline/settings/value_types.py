@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Va
 
 from trunkline.common.network import Address, Network
 
-_DURATION = re.compile(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", re.A | re.I)
+_DURATION = re.compile(r"(\d++\.?\d*|\.\d+) ?([a-z]*)", re.A | re.I)
 _UNITS_S = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),

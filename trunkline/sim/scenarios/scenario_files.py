@@ -180,7 +180,7 @@ def _share(text: str) -> float:
 def _number(least: int, most: int, unit: str = "", whole: bool = False) -> Callable[[str], float]:
     def parse(text: str) -> float:
         digits = text.lower().removesuffix(unit.lower()).replace("\u2212", "-").strip()
-        pattern = r"\d+" if whole else r"[+-]?(\d+\.?\d*|\.\d+)"
+        pattern = r"\d+" if whole else r"[+-]?(\d++\.?\d*|\.\d+)"
         if not (re.fullmatch(pattern, digits) and least <= float(digits) <= most):
             raise ValueError(f"{text!r} is not a number from {least}{unit} to {most}{unit}")
         return float(digits)
