@@ -1,3 +1,4 @@
+import phonenumbers
 import pytest
 
 from trunkline.common.errors import TrunklineError
@@ -35,6 +36,14 @@ def test_a_number_is_dialled_in_one_form_however_it_is_given(plan, to):
     invitation = plan.invitation(to)
     assert invitation.uri == "sip:+15555550100@carrier.example;transport=tls"
     assert invitation.caller == "sip:+15555550199@carrier.example"
+
+
+def test_a_number_is_not_parsed_for_every_trunk_that_may_dial_it(trunks, monkeypatch):
+    parses, parse = [], phonenumbers.parse
+    monkeypatch.setattr(phonenumbers, "parse", lambda *given: parses.append(1) or parse(*given))
+    tables = {f"t{n}": {"host": "a.example", "country": "US"} for n in range(100)}
+    invitation = DialPlan(trunks(**tables), PUBLIC).invitation("5555550100", named=True)
+    assert invitation.profile.trunk == "t0" and len(parses) == 2
 
 
 def test_each_trunk_dials_only_what_its_patterns_allow(plan):

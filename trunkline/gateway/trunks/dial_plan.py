@@ -87,13 +87,14 @@ class DialPlan:
         if not able:
             wanted = f"the host {uri.host}" if uri else "a host"
             raise ForbiddenError(f"no trunk has {wanted} to dial through")
-        if not (allowed := [t for t in able if t.may_dial(t.international(user), named)]):
+        ranked = sorted(able, key=lambda t: (t.looks_full, t.reachable is False, t.name != prefer))
+        allowed = (t for t in ranked if t.may_dial(t.international(user), named))
+        if not (best := next(allowed, None)):
             keys = " or ".join(f"trunks.{t.name}.dial" for t in able)
             number = able[0].international(user)
             raise ForbiddenError(
                 f"{number} matches no pattern in {keys}, which lists what may be dialled"
             )
-        best = min(allowed, key=lambda t: (t.looks_full, t.reachable is False, t.name != prefer))
         return _through(best, best.international(user), caller_id, headers, uri)
 
     def refer_target(self, to: str, session: Session) -> str:
