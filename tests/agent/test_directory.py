@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
+from trunkline.agent import phone_numbers
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.interfaces import HANG_UP
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
+from trunkline.media.audio import wav
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 from trunkline.testing import FakeCall
@@ -22,6 +25,21 @@ def test_a_call_finds_its_agent_by_number_or_name_or_falls_to_the_default(tmp_pa
     dialled = ["15555550199", "+15555550199", "Sales", "42"]
     assert [both.find(number).name for number in dialled] == ["sales"] * 3 + ["front"]
     assert directory(tmp_path, sales).find("42") is None
+
+
+def test_a_dialled_number_is_not_compared_with_every_other(tmp_path, monkeypatch):
+    found = directory(tmp_path, f"agents.a.numbers = {[f'+1555555{n:04}' for n in range(1000)]}")
+    compared, compare = [], phone_numbers._national_of
+    monkeypatch.setattr(phone_numbers, "_national_of", lambda *n: compared.append(n) or compare(*n))
+    assert found.find("5555550199").name == "a" and len(compared) == 1
+
+
+def test_agents_share_one_copy_of_their_hold_music(tmp_path):
+    wav.write(tmp_path / "music.wav", np.ones(800, np.int16), 8000)
+    found = directory(
+        tmp_path, "agents.a.hold_music = 'music.wav'\nagents.b.hold_music = 'music.wav'"
+    )
+    assert found.find("a").hold_music[8000] is found.find("b").hold_music[8000]
 
 
 def test_a_python_agent_can_import_its_neighbours_and_the_config_overrides_it(tmp_path):

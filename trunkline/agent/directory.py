@@ -1,6 +1,7 @@
 """Builds the agents that the settings describe, and finds the one for a dialled number."""
 
 import contextlib
+import functools
 import importlib.util
 import sys
 import traceback
@@ -33,6 +34,7 @@ class AgentDirectory:
         self.demo = with_demo and not settings.agents
         self.numbers: dict[str, Persona] = {}
         self._default: Persona | None = None
+        self._read_music = functools.cache(_read_music)  # agents share a file, of up to 14 MB
         self.llms: LlmPool | None = None
         if settings.llm or any(agent.llm for agent in settings.agents.values()):
             from trunkline.agent.brains.llm import failover
@@ -53,13 +55,17 @@ class AgentDirectory:
                     raise TrunklineError(
                         f"agents.{name} and agents.{owner.name} both have {number}."
                     )
+        self._by_ending: dict[str, list[str]] = {}
+        for number in self.numbers:
+            self._by_ending.setdefault(phone_numbers.ending(number), []).append(number)
 
     def find(self, *dialled: str) -> Persona | None:
         """Finds an agent by number or name. The first without numbers takes all other calls."""
         for number in map(phone_numbers.plain, dialled):
             if number in self.numbers:
                 return self.numbers[number]
-            alike = [self.numbers[n] for n in phone_numbers.but_for_country(number, self.numbers)]
+            known = self._by_ending.get(phone_numbers.ending(number), [])
+            alike = [self.numbers[n] for n in phone_numbers.but_for_country(number, known)]
             if len({persona.name for persona in alike}) == 1:
                 return alike[0]
         return self._default
@@ -108,7 +114,10 @@ class AgentDirectory:
             from trunkline.agent.brains.llm.brain import LlmBrain
 
             brain = LlmBrain(servers, instructions, tools, described.headers, described.language)
-        music = _hold_music(name, described.hold_music)
+        try:
+            music = self._read_music(described.hold_music)
+        except TrunklineError as error:
+            raise TrunklineError(f"agents.{name}.hold_music: {error}") from None
         return Persona(
             name,
             greeting,
@@ -127,11 +136,8 @@ def _check_intents(persona: Persona) -> None:
         check_tool(f"agents.{persona.name}.intents.{key}.tool", intent, persona.tools)
 
 
-def _hold_music(name: str, path: Path | None) -> dict[int, bytes]:
-    try:
-        return {hz: wav.read(path, hz, _MOST_MUSIC_S).tobytes() for hz in (8000, 16_000) if path}
-    except TrunklineError as error:
-        raise TrunklineError(f"agents.{name}.hold_music: {error}") from None
+def _read_music(path: Path | None) -> dict[int, bytes]:
+    return {hz: wav.read(path, hz, _MOST_MUSIC_S).tobytes() for hz in (8000, 16_000) if path}
 
 
 def _import_agent(name: str, target: str) -> Agent:

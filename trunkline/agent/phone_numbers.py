@@ -15,6 +15,11 @@ def plain(number: str) -> str:
     return re.sub(r"^(00|011)(?=[1-9][0-9]{7})", "", digits)
 
 
+def ending(number: str) -> str:
+    """The part of a `plain` number that is the same with and without a country code."""
+    return number[-_LEAST_NATIONAL:]
+
+
 def but_for_country(number: str, known: Iterable[str]) -> list[str]:
     """Those of `known` that are the same as `number` but for a country code. All are `plain`."""
     return [other for other in known if _national_of(number, other) or _national_of(other, number)]
