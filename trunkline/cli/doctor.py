@@ -1,6 +1,5 @@
 """The `doctor` command, which checks trunks, speech engines and LLMs."""
 
-import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from trunkline.cli.options import Config, Sip, Worker
+from trunkline.common import event_loop
 from trunkline.common.errors import TrunklineError
 from trunkline.settings.loading import load_settings, token, variable_for
 from trunkline.settings.sections import Settings
@@ -45,7 +45,7 @@ def doctor(
         findings = _engines(settings, config, worker)
     else:
         findings = _trunks(settings, trunk, call)
-    count = asyncio.run(_show(findings))
+    count = event_loop.run(_show(findings))
     typer.echo(f"Checks that failed: {count}." if count else "No check failed.")
     raise typer.Exit(1 if count else 0)
 

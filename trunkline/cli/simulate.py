@@ -1,6 +1,5 @@
 """The commands for simulated callers: `call`, `simulate` and `scenario`."""
 
-import asyncio
 import dataclasses
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from trunkline.cli.options import JsonFile, Target
 from trunkline.cli.output import require_folder, save
+from trunkline.common import event_loop
 
 
 def call(
@@ -30,7 +30,7 @@ def call(
         raise typer.BadParameter("Give either --say or --play.")
     from trunkline.sim import one_call
 
-    asyncio.run(one_call.call(uri, say or [], play or [], record, typer.echo))
+    event_loop.run(one_call.call(uri, say or [], play or [], record, typer.echo))
 
 
 def simulate(
@@ -65,7 +65,7 @@ def simulate(
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
     require_folder(json_file, junit, html)
     with terminal.live(console, len(scenarios)) as progress:
-        run = asyncio.run(runner.run_all(scenarios, called, jobs, progress))
+        run = event_loop.run(runner.run_all(scenarios, called, jobs, progress))
     terminal.summarise(console, [played.result for played in run])
     for path, write in files:
         if path:
@@ -81,5 +81,5 @@ def scenario(
     """Turn a finished call into a scenario."""
     from trunkline.sim.scenarios.from_call import write_scenario
 
-    asyncio.run(write_scenario(call, file))
+    event_loop.run(write_scenario(call, file))
     typer.echo(f"Wrote {file}. Check that it expects what matters to you.")

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from trunkline.common.event_loop import EventLoop
 from trunkline.common.tasks import in_time
 
 
@@ -26,7 +27,8 @@ class Stopping:
         self._leaving = True
 
     def run(self, work: Coroutine[Any, Any, None]) -> None:
-        with asyncio.Runner() as runner, contextlib.suppress(asyncio.CancelledError):
+        runner = asyncio.Runner(loop_factory=EventLoop)
+        with runner, contextlib.suppress(asyncio.CancelledError):
             task = (loop := runner.get_loop()).create_task(work)
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, self._signalled, number, task)

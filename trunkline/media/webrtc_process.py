@@ -7,6 +7,7 @@ import time
 
 from aioice.ice import get_host_addresses
 
+from trunkline.common import event_loop
 from trunkline.common.network import Address
 from trunkline.media import control, process
 from trunkline.media.channel import Channel
@@ -21,7 +22,7 @@ class WebRtcProcess(process.MediaProcess):
     niceness = 0  # SIP's calls come first
 
     def run(self) -> None:
-        asyncio.run(self._run())
+        event_loop.run(self._run())
 
     async def _run(self) -> None:
         async with asyncio.TaskGroup() as self._group:

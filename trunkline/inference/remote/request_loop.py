@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from trunkline.common.event_loop import EventLoop
+
 log = logging.getLogger(__name__)
 
 _PROBE_S, LONGEST_BACKOFF_S = 1.0, 8.0
@@ -20,7 +22,7 @@ class RequestLoop:
 
     def __init__(self, name: str) -> None:
         self.available = True
-        self._name, self._loop = name, asyncio.new_event_loop()
+        self._name, self._loop = name, EventLoop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="network", daemon=True)
         self._thread.start()
 
