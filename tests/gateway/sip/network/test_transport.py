@@ -9,6 +9,7 @@ import trustme
 
 from tests.support.servers import eventually_async
 from trunkline.common.errors import TrunklineError
+from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.network import connection, connection_pool, transport
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.settings.telephony import SipSettings
@@ -53,6 +54,20 @@ async def test_a_ping_gets_a_pong_and_a_calls_connection_is_kept_alive(peer, mon
         assert await idle.read() == b"\r\n"
         assert (await busy.readuntil(b"\r\n" * 60)).startswith(b"SIP/2.0 100")
         calls[0].hang_up()
+
+
+async def test_slow_dns_delays_no_request_to_a_known_name_and_its_answer_is_kept(monkeypatch):
+    monkeypatch.setattr(transport, "_STALE_AFTER_S", 0.01)
+    dns, found, target = asyncio.Queue(), [], Target("udp", "pbx.invalid", 5060)
+    async with running() as sip:
+        sip.locator.addresses = lambda name: dns.get()
+        dns.put_nowait(["127.0.0.2"])
+        old = await sip.locator.locate(target)
+        sip.locate(target, found.append, found.append)
+        await eventually_async(lambda: found)
+        dns.put_nowait(["127.0.0.3"])
+        await eventually_async(lambda: sip.locator.last_known(target) != old)
+        assert found == [old]
 
 
 async def test_a_message_too_large_gets_513_and_ends_its_connection(peer):

@@ -45,6 +45,9 @@ class Locator:
             )
         return [target.hop(Address(target.host, target.port or DEFAULT_PORTS[target.transport]))]
 
+    def last_known(self, target: Target) -> list[Hop]:
+        return self._last.get(target, [])
+
     async def locate(self, target: Target) -> list[Hop]:
         if as_ip(target.host):
             return self.literal(target)
@@ -56,7 +59,7 @@ class Locator:
             for server, hosts in zip(servers, found, strict=True)
             for host in hosts
         ]
-        if not (hops := list(dict.fromkeys(hops)) or self._last.get(target, [])):
+        if not (hops := list(dict.fromkeys(hops)) or self.last_known(target)):
             kinds = " or ".join(f"IPv{version}" for version in sorted(self._families))
             raise NotFoundError(f"DNS gave no {kinds} address for {target.host}")
         self._last[target] = hops

@@ -28,6 +28,7 @@ from trunkline.settings.telephony import SipSettings
 
 KEEP_ALIVE_S = 25  # many NATs forget a UDP flow after 30 s
 _MAX_LOOKUPS = 1024
+_STALE_AFTER_S = 0.5
 _LAST_BYE_S = 2
 _READ_AT_ONCE = 64
 
@@ -94,20 +95,12 @@ class SipTransport:
                 self._loop.call_soon(failed, f"cannot send to {hop}: {error.strerror or error}")
 
     def locate(self, target: Target, found: Callable[[list[Hop]], None], failed: Failed) -> None:
-        async def look_up() -> None:
-            self._lookups += 1
-            try:
-                hops = await self.locator.locate(target)
-            except NotFoundError as error:
-                return failed(str(error))
-            finally:
-                self._lookups -= 1
-            return found(hops)
-
         if self.locator.reaches(target.host):
             found(self.locator.literal(target))
         elif self._lookups < _MAX_LOOKUPS:
-            self._spawn(look_up())
+            self._spawn(self._look_up(target, found, failed))
+        elif known := self.locator.last_known(target):
+            self._loop.call_soon(found, known)
         else:
             self._loop.call_soon(failed, "too many DNS lookups are under way")
 
@@ -159,6 +152,29 @@ class SipTransport:
                 self.connections.close()
                 for task in self._tasks:
                     task.cancel()
+
+    async def _look_up(
+        self, target: Target, found: Callable[[list[Hop]], None], failed: Failed
+    ) -> None:
+        """If DNS is slow, answers with the last hops, and goes on for next time (RFC 8767)."""
+        answered = False
+
+        def answer(hops: list[Hop]) -> None:
+            nonlocal answered
+            if hops and not answered:
+                answered = True
+                found(hops)
+
+        timer = self._loop.call_later(_STALE_AFTER_S, answer, self.locator.last_known(target))
+        self._lookups += 1
+        try:
+            answer(await self.locator.locate(target))
+        except NotFoundError as error:
+            if not answered:
+                failed(str(error))
+        finally:
+            self._lookups -= 1
+            timer.cancel()
 
     def _sees_public(self, peer_host: str) -> bool:
         same_version = self._public and (":" in self._public[0]) == (":" in peer_host)
