@@ -170,6 +170,55 @@ def test_both_ends_can_name_one_way_audio():
     assert [end.one_way for end in pair.closed()] == ["nothing_delivered", "nothing_received"]
 
 
+RINGING, TALKING = route(early=True), route()
+HOLDING, NOT_SENDING = route(sending=False), route(receiving=False)
+STRANGER = Address("127.0.0.9", 4000)
+
+
+def one_way(*stretches):
+    """Runs a channel through (route or None for the hang-up, seconds, what happens meanwhile)."""
+    channel, sequence = Channel(8000, 300), itertools.count()
+    for state, seconds, happening in stretches:
+        channel.connect(state) if state else channel.hang_up()
+        for tick in range(seconds * 50):
+            channel.outbound(channel.route)
+            channel.counts["rtp_send_failed"] += "sends fail" in happening
+            if source := PEER if "audio" in happening else "strays" in happening and STRANGER:
+                n = next(sequence)
+                channel.receive(bytes(rtp_packet.Packet(0, n, 160 * n, 1, b"a" * 160)), source, 0)
+            if "deaf" in happening and tick % 100 == 99:
+                channel.receive(b"\x80\xc9\0\1\0\0\0\1", PEER, 0)  # a report without blocks
+            channel.inbound(channel.route)
+    channel.close()
+    return channel.reports[-1].one_way
+
+
+@pytest.mark.parametrize("other", [RINGING, HOLDING, NOT_SENDING, None])
+@pytest.mark.parametrize("fault", ["", "strays", "sends fail", "deaf"])
+def test_ringing_hold_and_teardown_are_not_one_way_audio(other, fault):
+    order = -1 if other is RINGING else 1
+    assert one_way(*[(TALKING, 1, ""), (other, 5, fault)][::order]) is None
+    assert one_way(*[(TALKING, 3, "audio"), (other, 5, fault)][::order]) is None
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"),
+    [
+        ("strays", "nothing_received"),
+        ("audio, sends fail", "nothing_delivered"),
+        ("audio, deaf", "nothing_delivered"),
+    ],
+)
+def test_a_hold_does_not_hide_one_way_audio(fault, verdict):
+    halves = (TALKING, 2, fault), (HOLDING, 1, ""), (TALKING, 2, fault), (None, 1, "")
+    assert one_way((TALKING, 1, "audio"), *halves) == verdict
+
+
+def test_a_networks_ringback_does_not_hide_that_nothing_came_after_the_answer():
+    assert one_way((RINGING, 1, "audio"), (route(port=4002), 3, "")) == "nothing_received"
+    assert one_way((RINGING, 1, "audio"), (TALKING, 3, "")) is None
+
+
 def test_a_peer_that_is_silent_but_for_comfort_noise_is_not_timed_out_or_heard():
     channel = Channel(8000, timeout_s=1)
     channel.connect(route())

@@ -19,11 +19,11 @@ from trunkline.media.recorder import Recorder
 from trunkline.media.rtp import rtcp, rtp_packet
 from trunkline.media.rtp.dtmf import DtmfDeduplicator, DtmfEventReader, DtmfWay
 from trunkline.media.rtp.latch import Latch
+from trunkline.media.rtp.one_way import OneWayDetector
 from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
 
 _REPORT_TICKS = round(5 / FRAME_S)
-_ONE_WAY_TICKS = round(3 / FRAME_S)
 
 
 class Channel:
@@ -46,11 +46,11 @@ class Channel:
         self._dtmf_events, self._presses = DtmfEventReader(), DtmfDeduplicator()
         self._silence: Pcm = np.zeros(round(FRAME_S * rate_hz), np.int16)
         self._heard = self._sent = self._silence
-        self._flowing = self._talking = False
+        self._flowing = False
         self._run: rtp_packet.Run | None = None
-        self._ticks = self._quiet_ticks = self._talking_ticks = 0
+        self._ticks = self._quiet_ticks = 0
         self._timeout_ticks = [round(each_s / FRAME_S) for each_s in (hold_timeout_s, timeout_s)]
-        self._strays = 0  # since the last packet that was taken
+        self._one_way = OneWayDetector(self.counts)
         self.ticks_to_report = random.randint(_REPORT_TICKS // 5, _REPORT_TICKS // 2)
 
     @property
@@ -60,9 +60,12 @@ class Channel:
 
     def connect(self, route: Route) -> None:
         talking = route.sending and route.receiving and not route.early
-        if talking != self._talking or not self.route:
+        if talking != self._one_way.talking or not self.route:
             self._quiet_ticks = 0
-        self.route, self._talking, self._run = route, talking, None
+        if (old := self.route) and old.early and (old.host, old.port) != (route.host, route.port):
+            self._one_way.forget_received()
+        self._one_way.set_talking(talking)
+        self.route, self._run = route, None
         if self._flowing != (route.sending and not route.early):
             self._flowing = not self._flowing
             self.reports.append(Flowing(self.now_s, self._flowing))
@@ -71,9 +74,13 @@ class Channel:
         self._receiver.rename(route.audio_types)
         self._srtp = Srtp(route.keys, self._srtp) if route.keys else None
 
+    def hang_up(self) -> None:
+        """Notes the call's end. Under overload, `close` follows seconds later."""
+        self._one_way.set_talking(False)
+
     def receive(self, data: bytes, source: Address, at_s: float) -> None:
         if (run := self._run) and (packet := run.follow(data, source)):
-            self._quiet_ticks = self._strays = 0
+            self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
             self._reporter.reception.note_next(packet, at_s, FRAME_S)
             return self._receiver.jitter.push_next(packet)
@@ -83,13 +90,14 @@ class Channel:
         if packet is None:
             fault = "rtp_malformed"
         elif route is None or not self.latch.admits(source):
-            fault, self._strays = "rtp_stray", self._strays + 1
+            fault = "rtp_stray"
+            self._one_way.strays += self._one_way.talking
         elif self._srtp and not (packet := rtp_packet.parse(self._srtp.unprotect(data) or b"")):
             fault = "srtp_rejected"
         elif not self._take(packet, route, at_s):
             fault = "rtp_unknown_type"
         else:
-            self._quiet_ticks = self._strays = 0
+            self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
             self.latch.heard(source)
             if route.receiving and not self._srtp and source == self.latch.source:
@@ -117,7 +125,10 @@ class Channel:
             self.counts["rtcp_received"] += 1
             self.rtcp_latch.heard(source)
             self._quiet_ticks = 0  # a peer that suppresses silence still reports
+            unheard = self._reporter.unheard
             self._reporter.receive(reports, at_s, FORMATS[self.route.codec].clock_hz)
+            if not self._one_way.talking:  # a phone that rings or holds need not listen
+                self._reporter.unheard = min(unheard, self._reporter.unheard)
 
     def outbound(self, route: Route) -> bytes | None:
         """Makes this tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""
@@ -148,9 +159,9 @@ class Channel:
 
     def inbound(self, route: Route) -> Pcm:
         """This tick's frame from the peer, at 8 or 16 kHz."""
-        self._talking_ticks += self._talking
+        self._one_way.ticks += self._one_way.talking
         self._quiet_ticks += 1
-        if self._quiet_ticks == self._timeout_ticks[self._talking]:
+        if self._quiet_ticks == self._timeout_ticks[self._one_way.talking]:
             self.reports.append(control.Broken("media_timeout"))
         self._heard = self._receiver.pull()
         if self.recorder and not route.early:
@@ -177,12 +188,7 @@ class Channel:
             self.recorder.close()
         if self.bridged:
             self.bridged.bridged = None
-        one_way = None
-        unheard = not self.counts["rtp_received"] or self._strays >= _ONE_WAY_TICKS
-        if unheard and self._talking_ticks >= _ONE_WAY_TICKS:
-            one_way = "nothing_received"
-        elif self._reporter.unheard >= 2 or self.counts["rtp_send_failed"] >= _ONE_WAY_TICKS:
-            one_way = "nothing_delivered"
+        one_way = self._one_way.finish(self._reporter.unheard)
         counts = {**+self.counts, "playout_stalls": self.playout.stalls}
         self.reports.append(control.Closed(counts, self._reporter.quality, one_way))
 
