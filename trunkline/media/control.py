@@ -162,6 +162,10 @@ class Flush(MediaMessage, frozen=True):
     """Drops all audio that has not been played."""
 
 
+class HangUp(MediaMessage, frozen=True):
+    """Says that the call has ended, so no more audio is due from the far end."""
+
+
 class Close(MediaMessage, frozen=True):
     """Closes a channel. The reply is `Closed`."""
 
@@ -232,7 +236,8 @@ class Closed(MediaMessage, frozen=True):
 
 _PlayoutCommand = Play | Pause | Flush | Loop
 _ListeningCommand = StartRecording | MuteRecording | Tap | IgnoreBelow | SignalledDtmf
-Command = Open | Route | Bridge | Close | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
+_LifeCommand = Open | Route | Bridge | HangUp | Close
+Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
 _ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | Closed
 Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent
 

@@ -183,6 +183,8 @@ class MediaProcess:
             case control.Bridge(other) if other in self._calls:
                 channel.bridged = self._calls[other].channel
                 channel.bridged.bridged = channel
+            case control.HangUp():
+                channel.hang_up()
             case control.Close():
                 self._close(number)
 

@@ -113,6 +113,8 @@ class Leg:
 
     def _ended(self, ending: Ending) -> None:
         self.ending = ending
+        if self.line:
+            self.line.send(control.HangUp())
         self.settled.set()
         self.over.set()
         self.on_change()
