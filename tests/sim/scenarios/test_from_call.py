@@ -1,10 +1,12 @@
 import msgspec
+import numpy as np
 import pytest
 
 from trunkline.agent.text.redaction import HIDDEN
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record
+from trunkline.media.audio import wav
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.from_call import write_scenario
 from trunkline.sim.scenarios.scenario_files import load
@@ -34,6 +36,12 @@ async def test_a_transcript_becomes_steps_and_its_text_stays_text(tmp_path):
     assert (type(cut_in), cut_in.text, cut_in.interrupt_after_s) == (steps.PressStep, "0123#", 0.6)
     assert (expected.phrases, silent.length_s) == (("Thanks",), 10)
     assert (prompt.phrases, transfer.to) == (("Are you there",), "200")
+
+
+async def test_a_callers_words_and_voice_are_for_their_owner_alone(tmp_path):
+    wav.write(tmp_path / "x.wav", np.ones(24_000, np.int16), 8000)
+    assert isinstance((await written(tmp_path, Turn("caller", "Hi.", 1, 2)))[0], steps.PlayStep)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in ("s.yaml", "s")] == [0o600, 0o700]
 
 
 async def test_a_secure_entry_must_be_filled_in_and_no_file_is_overwritten(tmp_path):

@@ -16,6 +16,9 @@ from trunkline.sim.scenarios.matching import has_phrase
         ("on the 3rd of May 2026", "third of May twenty twenty-six"),
         ("That is $1,250.50, or 5%.", "twelve fifty dollars and fifty cents or five percent"),
         ("1.5 kg for $1.05", "one point five kg for one dollar and five cents"),
+        ("You have to parcels.", "two parcels"),
+        ("Order 4 to 1.", "421"),
+        ("You have 4.", "four"),
         ("Cafe Muller", "café Müller"),
         ("I didn't get it", "did not get | didn\u2019t get"),
     ],
@@ -36,6 +39,8 @@ def test_a_phrase_is_found_however_it_is_spelled(heard, phrase):
         ("It costs $15.", "fifty dollars"),
         ("It costs $15.", "$1.05"),
         ("It takes 1.5 hours.", "15 hours"),
+        ("Thank you for calling.", "four"),
+        ("We are open from 9 to 6.", "2"),
         ("", "hello"),
     ],
 )

@@ -33,6 +33,7 @@ async def write_scenario(call: str, path: Path) -> None:
         clips = _Clips(recording, path.with_suffix("")) if recording else None
         scenario = {"name": f"Call {record.id}", "steps": _steps(record, clips)}
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)  # as private as the record
         path.write_text(yaml.safe_dump(scenario, allow_unicode=True, sort_keys=False), "utf-8")
     except OSError as error:
         raise TrunklineError(f"Cannot write {path}: {error.strerror}.") from None
@@ -67,7 +68,7 @@ class _Clips:
         if not len(pcm := self._caller[int(start_s * self._rate_hz) : int(end_s * self._rate_hz)]):
             return None
         self._count += 1
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
         wav.write(file := self._folder / f"{self._count}.wav", pcm, self._rate_hz)
         return f"{self._folder.name}/{file.name}"
 

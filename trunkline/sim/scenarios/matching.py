@@ -16,7 +16,8 @@ _TOKEN = re.compile(
 _TENTHS = re.compile(r"(?<![\d.,$€£])(\d+)\.(\d)(?!\.?\d)")  # 1.5 is never 15
 _MONEY = {"$": "dollar", "€": "euro", "£": "pound"}
 _SIGNS = {"%": {"percent"}, "&": {"and"}, "-": {"", "to"}, ".": {"", "point"}}
-_ALIKE = {"to": "two", "too": "two", "for": "four", "ok": "okay"}
+_HOMOPHONES = {"to": "two", "too": "two", "for": "four"}
+_ALIKE = _HOMOPHONES | {"ok": "okay"}
 _LONGEST_NUMBER = 12
 
 
@@ -27,6 +28,8 @@ def has_phrase(transcript: str, phrase: str, language: str = "en") -> bool:
 
 def _found(wanted: list[Spellings], heard: list[Spellings]) -> bool:
     """Searches by spelling both out side by side. A match must start and end between words."""
+    if len(wanted) == 1 and wanted[0] & set(_HOMOPHONES.values()):  # "four" is not "thanks for"
+        heard = [spellings & frozenset(_HOMOPHONES) or spellings for spellings in heard]
     todo = [(0, start, "", "") for start in range(len(heard))]
     seen = set(todo)
     while todo:
