@@ -56,8 +56,9 @@ class EventLoop(asyncio.SelectorEventLoop):
         return await self._look_up((socket.getaddrinfo, (host, port, family, type, proto, flags)))
 
     def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> Any:
-        if func in (socket.gethostbyname, socket.getaddrinfo):  # aioice finds a STUN server so
-            return self.create_task(self._look_up((func, args)))
+        query: _Query = (func, args)
+        if query[0] is socket.gethostbyname:  # with which aioice finds a STUN server
+            return self.create_task(self._look_up(query))
         return super().run_in_executor(executor, func, *args)
 
     async def _look_up(self, query: _Query) -> Any:
