@@ -50,6 +50,12 @@ def test_a_scenario_has_what_its_file_says(loaded):
     )
 
 
+def test_a_scenarios_language_may_have_a_region_which_is_left_off(loaded):
+    assert loaded(f"language: pt_BR\n{CLEAN}").language == "pt"
+    with pytest.raises(ScenarioError, match="such as en, de or en-GB"):
+        loaded(f"language: Portuguese\n{CLEAN}")
+
+
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n"),
