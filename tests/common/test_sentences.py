@@ -53,6 +53,7 @@ CUTS = [
     ("en", "Open 9 a.m. - 5 p.m. (EST) daily. |**Done.** |Pens, ink, etc. |Anything else?"),
     ("en", "Hi. |We have:\n\n- red\n- green\n  or teal\n\n- blue\n\n|Which one?"),
     ("en", "**Steps:**\n1. Pack it. Use tape.\n2. Send it.\n|**Then** wait."),
+    ("en", "I said no. |5 is too many. |Sadly, no. |3 are left. |Order no. 7 has ref. ZA91KD."),
     ("en", "* red\n* green\n|12 are left."),
     ("de", "Am 3. März, z. B. Montag, im 2. Stock. |Es sind 3. |Danke."),
     ("de", "3. März ist gut. |Wir kommen am 5. |Bitte warten Sie ca. 5 Min. |Das ist Nr. 4."),
@@ -83,6 +84,20 @@ def test_text_that_arrives_by_the_letter_is_cut_in_the_same_places(language, mar
 def test_a_long_list_is_cut_between_items():
     pieces = split_sentences("We have:\n" + "- a lamp, in red or green\n" * 20)
     assert len(pieces) > 1 and all(piece.endswith("green\n") for piece in pieces)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Your two cards are 4242 4242 4242 4242 and 5555 5555 5555 4444 |and they both belong to "
+        "the account ending in 1111.",
+        "I have moved the money from account 123456789012 with routing number 021000021 |to the "
+        "savings account with number 9988776655 ending in 1111 today.",
+        "word " * 33 + "was charged to |your card ending in 1111 today.",
+    ],
+)
+def test_a_long_sentence_keeps_a_number_with_the_words_that_name_it(marked):
+    assert split_sentences(marked.replace("|", "")) == marked.split("|")
 
 
 def test_a_long_sentence_is_not_cut_inside_a_date():

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import re
+from collections.abc import Iterator
 
 from trunkline.common.languages import GERMAN_MONTH, Punctuation, punctuation
 
@@ -31,9 +32,22 @@ _STREET = re.compile(r"\d (?:[NSEW]\.? )?(?:(?:[A-Z]\w+|\d+[a-z]{2}) ){1,3}(?:St
 _ORDINAL = re.compile(r"(?:^|(\w*)[\s(*\u2013-]+)\d{1,3}$")
 _WHOLE_NUMBER = re.compile(r"(?:[$€£][\d,]+\.\d\d|\d:\d\d|[\s#][A-Z]*-?\d{4,})$")
 _UNFINISHED_ADDRESS = re.compile(r"(?:www|(?:@|://|www\.)\S*(?<!\.com|\.org|\.net))\.$")
+_NO_AS_AN_ANSWER = re.compile(
+    r"^\s*No$|(?:^\s*\w+,|\b(?:said|says?|answer(?:ed| is| was)|or|que)) no$"
+)
 _CLAUSE = re.compile(r"[,;:]\s++|\s*+—\s*+|\s[\u2013-]\s++|[\uff0c、]")
 _WORD = re.compile(r"\s++")
 _JOINS_A_LIST = re.compile(r"and|or|y|o|et|ou|und|oder|e")
+_CONJUNCTION = re.compile(rf" (?=(?:{_JOINS_A_LIST.pattern}) (?:[^\W\d]++ |[$€£]|[\d.,]{{4}}))")
+_BETWEEN = re.compile(r"\b(?:between|entre|zwischen|[tf]ra) ")
+_LIST_COMMA = re.compile(r"(?<=\d{3})[,;] ")
+_AFTER_NUMBER = re.compile(r"(?<=\d{4}) (?=[a-z]+ [^\W\d])")
+# The words before a number show how to read it: "card ending in 1111".
+_FAR_FROM_A_NUMBER = re.compile(r" (?!(?:\S++ ){0,3}[^\s\d]*+\d)")
+_PLACES_TO_CUT = (
+    *(_LINE_END, _END, _CLAUSE),
+    *(_CONJUNCTION, _LIST_COMMA, _AFTER_NUMBER, _FAR_FROM_A_NUMBER, _WORD),
+)
 
 
 def weight(text: str) -> int:
@@ -58,6 +72,11 @@ def split_sentences(text: str, language: str = "en") -> list[str]:
         pieces.append(text[start : start + length])
         start += length
     return pieces
+
+
+def places_to_cut(sentence: str, language: str = "en") -> Iterator[int]:
+    """Where a sentence that is too long may be cut: the best kind first, and each from the end."""
+    return _cuts(sentence, len(sentence) - 1, punctuation(language))
 
 
 def ends_sentence(text: str, language: str = "en") -> bool:
@@ -100,12 +119,17 @@ def _first_cut(text: str, words: Punctuation) -> int:
     if weight(text[: cut or None]) <= MAX_WEIGHT:
         return cut
     limit = bisect.bisect_right(list(itertools.accumulate(map(weight, text))), MAX_WEIGHT)
-    for pattern in (_LINE_END, _END, _CLAUSE, _WORD):
-        for mark in reversed(list(pattern.finditer(text, limit // 4, limit))):
-            if pattern is _LINE_END or _may_cut(text, mark, words):
-                return mark.end()
-    comma, space = (text.rfind(mark, limit // 4, limit) for mark in (", ", " "))
-    return comma + 2 if comma > 0 else space + 1 or limit
+    return next(_cuts(text, limit, words), limit)
+
+
+def _cuts(text: str, limit: int, words: Punctuation) -> Iterator[int]:
+    for pattern in _PLACES_TO_CUT:
+        for mark in reversed(list(pattern.finditer(text, limit // 4))):
+            if mark.end() <= limit and _may_cut(text, mark, words):
+                yield mark.end()
+    for space in (", ", " "):
+        if (found := text.rfind(space, limit // 4, limit)) > 0:
+            yield found + len(space)
 
 
 def _natural_end(text: str, words: Punctuation) -> int:
@@ -148,9 +172,10 @@ def _is_full_stop(text: str, stop: re.Match[str], words: Punctuation) -> bool:
     if word in words.leading:
         return False
     if word in ("No", "no") and next_word[:1].isdigit():
-        return before.strip() == "No"
+        return bool(_NO_AS_AN_ANSWER.search(before))
     if word in words.trailing or _STREET.search(before):
-        goes_on = next_word in words.sequels or not next_word[:1].isupper() or after[0] == "("
+        capital = next_word[:1].isupper() and next_word.isalpha()  # not a code: "ref. ZA91"
+        goes_on = next_word in words.sequels or not capital or after[0] == "("
         return whole and not goes_on
     if word in words.naming or _is_initials(word) or word.endswith(("str", "nr")):
         another_initial = after[1:2] == "." or not next_word[:1].isupper()
@@ -188,14 +213,20 @@ def _is_ordinal(before: str, next_word: str, words: Punctuation) -> bool:
 def _may_cut(text: str, mark: re.Match[str], words: Punctuation) -> bool:
     """Whether both sides read the same apart: not so in a date, an address or a link."""
     before, after = text[: mark.start()], text[mark.end() :]
+    if mark.re is _LINE_END:
+        return True
     if mark.re is _END:
         return mark[0][0] != "." or _is_full_stop(text, mark, words)
     if before.count("[") > before.count("]") or before.count("(") > before.count(")"):
         return False
     last, first = before.rpartition(" ")[2], after.partition(" ")[0]
+    if mark.re is _CONJUNCTION:
+        return not _BETWEEN.search(before[-30:])
+    if mark.re in (_LIST_COMMA, _AFTER_NUMBER):
+        return True
     named = [word != word.lower() or word.endswith(".") for word in (last, first)]
     counted = [any(map(str.isdigit, word)) for word in (last, first)]
-    if mark.re is _WORD:
+    if mark.re in (_FAR_FROM_A_NUMBER, _WORD):
         return not (any(counted) or all(named) or last.endswith("."))
     opens = first.lower() in words.openers
     return not counted[1] and (opens or not (named[1] and (named[0] or counted[0])))

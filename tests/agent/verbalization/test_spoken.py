@@ -10,7 +10,7 @@ from piper.phonemize_espeak import EspeakPhonemizer
 
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.verbalization.spoken import say_as
-from trunkline.common.sentences import MAX_WEIGHT, split_sentences, weight
+from trunkline.common.sentences import split_sentences
 
 LANGUAGES = ["en", "en-GB", "es", "es-MX", "fr", "fr-CH", "de", "de-CH", "it", "pt-BR", "pt-PT"]
 
@@ -97,8 +97,55 @@ def test_in_a_language_without_a_grammar_only_ids_are_read_out():
 @pytest.mark.parametrize(("language", "written", "said"), list(readings()))
 def test_each_language_is_read_as_its_speakers_would(language, written, said):
     pieces = [say_as(plain(piece), language) for piece in split_sentences(written, language)]
-    assert " | ".join(pieces) == said
-    assert all(split_sentences(p) == [p] for p in pieces if weight(p) <= MAX_WEIGHT)
+    assert " | ".join(pieces).replace("\n", " ") == said
+    assert all(split_sentences(p) == p.splitlines(keepends=True) for p in pieces)
+
+
+@pytest.mark.parametrize(
+    ("language", "written", "starts"),
+    [
+        (
+            "en",
+            "Your payments were $1,277.77 on January 27, 2027 and $2,377.73 on February 27, 2027.",
+            ["Your payments were", "and two thousand"],
+        ),
+        (
+            "en",
+            "You paid $777.77 for the sofa plus $377.73 for the table plus $277.78 for the chairs.",
+            ["You paid seven", "plus two hundred"],
+        ),
+        (
+            "de",
+            "Sie zahlen 2.777,77 € am 27.01.2028 sowie 777,77 € am 27.02.2028.",
+            ["Sie zahlen zweitausend", "am siebenundzwanzigsten Februar"],
+        ),
+    ],
+)
+def test_the_worker_cuts_words_that_are_too_many_outside_a_value(language, written, starts):
+    pieces = split_sentences(say_as(written, language))
+    assert [piece[: len(start)] for piece, start in zip(pieces, starts, strict=True)] == starts
+
+
+@pytest.mark.parametrize(
+    "card",
+    [
+        "************4242",
+        "**** **** **** 4242",
+        "****-****-****-4242",
+        "**************4242**",
+        r"\*\*\*\*4242",
+        "xxxx-xxxx-xxxx-4242",
+        "•••• 4242",
+        "●●●● 4242",
+    ],
+)
+def test_a_masked_card_is_its_last_four_digits(card):
+    assert say_as(plain(f"I'll use {card} now."), "en") == "I'll use four two four two now."
+    assert say_as(plain(f"{card} ist gesperrt."), "de") == "vier zwei vier zwei ist gesperrt."
+
+
+def test_the_transcript_keeps_a_mask_but_not_emphasis():
+    assert plain("**** 4242 owes ***1500*** or **1500**") == "•••• 4242 owes 1500 or 1500"
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ class Grammar:
     out_of: str
     per: str
     by: str
+    times: str
     always: str
     """How "24/7" is said."""
     percent: str
@@ -54,6 +55,7 @@ class Grammar:
     year_form: str
     month_year_form = "{month} {year}"
     signs: Mapping[str, str]
+    comparisons: Mapping[str, str]
     letters: Mapping[str, str] = {}
     """Only those that a voice would take for a word, or name as another region does."""
     abbreviations: Mapping[str, str]

@@ -13,12 +13,13 @@ _MARKUP = [
         (r"!?\[([^\[\]]*)\]\([^()\s]*\)", r"\1"),
         (r"^ ?(?:#{1,6}|>|\[[ x]\]) (?=\S)", ""),
         (r"^[ |:=*_-]{3,}+$", ""),
-        (r"^\||\|$", ""),
+        (r"^\||\|$|(?<!●)●(?!●)", ""),
         (r" ?\| ?", ", "),
         (r"\*{2,}|~~|`|(?<![\w*])\*(?=[^\s\d]|\S{1,40}\*)|(?<=[^\s*])\*(?![\w*])", ""),
         (r"(?<!\w)_++|(?<!_)_++(?!\w)", ""),
     ]
 ]
+_MASK = re.compile(r"(?<!\*)(?:\*{3,}+(?:[ -]\*{2,}+){1,4}+|\*{4,}+)(?=[ -]?\d)")
 _LAST_LONE_ITEM = 10  # "25. That is all." starts with an answer
 
 
@@ -43,7 +44,7 @@ def plain(text: str) -> str:
 
 def _is_text(character: str) -> bool:
     picture = unicodedata.category(character) == "So" or character in "\ufe0f\u200d\u20e3"
-    return character in "°№" or not picture
+    return character in "°№●" or not picture
 
 
 def _is_answer(marker: str) -> bool:
@@ -52,7 +53,9 @@ def _is_answer(marker: str) -> bool:
 
 
 def _without_markup(line: str) -> str:
-    line = " ".join(line.split())
+    """The stars of a masked number are no markup. As dots, they are safe from the rules."""
+    line = " ".join(line.replace(r"\*", "*").split())
+    line = _MASK.sub(lambda mask: mask[0].replace("*", "•"), line)
     for pattern, replacement in _MARKUP:
         line = pattern.sub(replacement, line)
     return " ".join(line.split())

@@ -17,7 +17,7 @@ from trunkline.agent.verbalization.languages.spanish import Spanish
 from trunkline.agent.verbalization.lexicon import Lexicon
 from trunkline.agent.verbalization.rules import calendar, identifiers, quantities
 from trunkline.common.languages import base_language
-from trunkline.common.sentences import split_sentences
+from trunkline.common.sentences import MAX_WEIGHT, places_to_cut, split_sentences, weight
 
 _GRAMMARS: dict[str, type[Grammar]] = {
     "en": English,
@@ -28,6 +28,7 @@ _GRAMMARS: dict[str, type[Grammar]] = {
     "pt": Portuguese,
 }
 _LONG_NUMBER = re.compile(r"(?<![\d.,])(?:0\d{2,}+|\d{5,}+)(?![.,]?\d)")
+_SHORTEST_LINE = 30
 _loaded: set[str] = set()
 _TYPOGRAPHY = str.maketrans({"\u2019": "'", "\u2011": "-", "\u2010": "-"})
 
@@ -36,6 +37,7 @@ def say_as(text: str, language: str, pronounce: Mapping[str, str] | None = None)
     """The words to give a voice for `plain` text. `language` may have a region.
 
     A language without a grammar has long numbers read by the digit, and the rest left as it is.
+    A sentence whose words are too many for a voice has a line break where the worker should cut.
     """
     text = " ".join(text.translate(_TYPOGRAPHY).split())
     lexicon = _lexicon(tuple((pronounce or {}).items()))
@@ -43,7 +45,7 @@ def say_as(text: str, language: str, pronounce: Mapping[str, str] | None = None)
         return _LONG_NUMBER.sub(lambda m: _by_the_digit(m[0], language), lexicon.apply(text))
     reader = _reader(language)
     pieces = split_sentences(reader.with_own_words(text, lexicon), language)
-    return " ".join(" ".join(map(reader.read, pieces)).split())
+    return " ".join(filter(None, (_in_lines(reader, piece, language) for piece in pieces)))
 
 
 def load(language: str) -> None:
@@ -98,7 +100,7 @@ class _Reader:
         text = piece = piece.strip()
         for pattern, say in self._rules:
             text = pattern.sub(say, text)
-        text = text.rstrip()
+        text = " ".join(text.split())
         return f"{text}." if piece.endswith(".") and not text.endswith(".") else text
 
     def _say(self, rule: Rule, m: re.Match[str]) -> str:
@@ -108,6 +110,22 @@ class _Reader:
         left, right = m.string[max(m.start() - 1, 0) : m.start()], m.string[m.end() : m.end() + 1]
         apart_left = left.isalpha() and words[:1].isalnum()
         return " " * apart_left + words + " " * (right.isalnum() and words[-1:].isalpha())
+
+
+def _in_lines(reader: _Reader, piece: str, language: str) -> str:
+    """The written form shows where a number or a date ends, which its words no longer do."""
+    words = reader.read(piece)
+    lines, start = [], 0
+    read_up_to = functools.cache(lambda cut: reader.read(piece[:cut]))
+    while weight(words[start:]) > MAX_WEIGHT:
+        for head in map(read_up_to, places_to_cut(piece, language)):
+            if words.startswith(f"{head} ") and _SHORTEST_LINE < weight(head[start:]) < MAX_WEIGHT:
+                lines.append(head[start:])
+                start = len(head) + 1
+                break
+        else:
+            break
+    return "\n".join([*lines, words[start:]])
 
 
 @functools.lru_cache(64)

@@ -33,6 +33,7 @@ class English(Grammar):
     comma = point = "point"
     number_sign, always, and_a_half = "number", "twenty-four seven", "and a half"
     year_form = ", {year}"
+    times, comparisons = "times", {"<": "less than", ">": "more than", "=": "equals"}
     signs = table("@ = at; . = dot; _ = underscore; - = dash; / = slash; + = plus")
     abbreviations = table(
         "approx. = approximately; approx = approximately; e.g. = for example; i.e. = that is; "
@@ -43,7 +44,8 @@ class English(Grammar):
         "ref. = reference; appt. = appointment; appt = appointment; incl. = including; "
         "excl. = excluding; est. = estimated; attn = attention; w/ = with; w/o = without; "
         "and/or = and or; N/A = not applicable; M-F = Monday to Friday; ~ = about #; № = number; "
-        "401(k) = four oh one K; 401k = four oh one K; 1080p = ten eighty P"
+        "401(k) = four oh one K; 401k = four oh one K; 1080p = ten eighty P; "
+        "pcm = per calendar month"
     )
     currencies = table(
         "USD = dollar/dollars, cent/cents; EUR = euro/euros; GBP = pound/pounds, penny/pence; "
@@ -129,7 +131,11 @@ class English(Grammar):
             Rule(r"(?<![\w*])\*(\d+)|(?<=[Pp]ress )\*()|(?<=the )\*()(?= key)", _star_key),
             Rule(r"(?:(?<=[Pp]ress )|(?<=then )|(?<= or | by ))#(?!\d)|#(?= key)", _hash_key),
             Rule(r"\b((?:19|20)\d0)'?s\b|(?<![\w.,])'?([1-9]0)s\b", _decade),
-            Rule(r"(?<=\d)/(mo|yr|hr|wk|min|lb|kg|GB)\b", _per_unit),
+            Rule(r"(?<![\w.:])(\d+) ?h ?(\d\d?) ?m(?:ins?)?\b", _hours_and_minutes),
+            Rule(r"(?<![\w.:])(\d+)m(?:in)? ?(\d\d?)s\b", _minutes_and_seconds),
+            Rule(r"""(?<![\w.'])(\d)' ?(\d\d?)(?:"|\u201d|'')""", _feet_and_inches),
+            Rule(r"(?<=\d) in(?:\.(?= [a-z])|\b(?=[.,]?$|,| x ))", _inches),
+            Rule(r"(?<![\w.:£])(\d\d?(?:\.\d\d?)?)p\b(?!\.m)", _pence),
             Rule(rf"(?<=[\dm.]){DASH}(?=noon|midnight)|(?<=\bnoon){DASH}(?=\d)", _to_or_from_noon),
             Rule(r"(?<=\d{4}),? x(?=\d{2,5}\b)", _extension),
             Rule(r"(?<![\w.$€£-])(\d+(?:\.\d)?)k\b(?! ?[-$€£])", _thousands),
@@ -202,9 +208,26 @@ def _decade(g: English, m: re.Match[str]) -> str | None:
     return f"{g.year(int(m[1])) if m[1] else g.cardinal(int(m[2]))}s".replace("ys", "ies")
 
 
-def _per_unit(g: English, m: re.Match[str]) -> str:
-    units = "mo = month; yr = year; hr = hour; wk = week; min = minute; lb = pound; kg = kilogram"
-    return f" per {table(units).get(m[1], 'gigabyte')}"
+def _hours_and_minutes(g: English, m: re.Match[str]) -> str:
+    return f"{m[1]} hr {int(m[2])} min"
+
+
+def _minutes_and_seconds(g: English, m: re.Match[str]) -> str:
+    return f"{m[1]} min {int(m[2])} sec"
+
+
+def _feet_and_inches(g: English, m: re.Match[str]) -> str:
+    return f"{m[1]} foot {m[2]}"
+
+
+def _inches(g: English, m: re.Match[str]) -> str | None:
+    """Only in dimensions, since "Bring all 3 in." looks the same."""
+    sized = re.search(r"[x\u00d7] ?[\d.]+$", before(m)) or after(m).startswith(" x ")
+    return " inches" if sized else None
+
+
+def _pence(g: English, m: re.Match[str]) -> str | None:
+    return f"{m[1]} {'penny' if m[1] == '1' else 'pence'}" if g.region == "GB" else None
 
 
 def _to_or_from_noon(g: English, m: re.Match[str]) -> str:

@@ -42,6 +42,8 @@ _STATES = table(
 _NAME = r"(?:[A-Z][\w']+|\d+(?:st|nd|rd|th))"
 _KIND = any_of({*_STREETS, *_STREETS.values(), "Way"})
 _POINT = any_of(_COMPASS)
+_POSTCODE = r"[A-Z]{1,2}\d[A-Z\d]? \d(?![GT]B)[ABD-HJLNP-UW-Z]{2}"  # not "PS5 1TB"
+_NUMBER_PLATE = r"[A-Z]{2}\d\d [A-Z]{3}"
 _NOT_A_STREET = r"\w+day|(?:Call|See|Ask|Visit|Contact|Hello|Hi|Dear|Thanks|Yes|No|The|With|And)"
 
 
@@ -109,7 +111,13 @@ def _post_box(g: Grammar, m: re.Match[str]) -> str:
     return "P O Box"
 
 
+def _postcode_or_plate(g: Grammar, m: re.Match[str]) -> str:
+    runs = re.findall(r"[A-Z]+|\d+", m[0])
+    return ", ".join(g.digits(run) if run.isdecimal() else g.spell(run) for run in runs)
+
+
 RULES = [
+    Rule(rf"(?<![\w-])(?:{_POSTCODE}|{_NUMBER_PLATE})\b", _postcode_or_plate),
     Rule(
         rf"(?<![\w$€£:#/-])(?<!\d[.,])(\d{{1,5}})([A-Z]?) (?:({_POINT})\.? )?"
         rf"(?=((?:St\. )?(?:{_NAME} ){{1,3}}?)({_KIND})\b)",

@@ -22,6 +22,7 @@ class French(Grammar):
     comma, point, number_sign, and_a_half = "virgule", "point", "numéro", "et demi"
     always = "vingt-quatre heures sur vingt-quatre, sept jours sur sept"
     date_form, year_form = "{days} {month}", " {year}"
+    times, comparisons = "fois", {"<": "moins de", ">": "plus de", "=": "égale"}
     signs = table("@ = arobase; . = point; _ = tiret bas; - = tiret; / = slash; + = plus")
     letters = table("Y = i grec")
     abbreviations = table(
@@ -75,7 +76,7 @@ class French(Grammar):
     measures = "tasses?|kilos?|litres?|heures?|pouces?|cuillères?|journées?|tarif|de|du|des|d"
     before_date = "le|du|au|date"
     before_score, after_score = "étape|page|notée?|note(?: de)?", "étoiles"
-    before_expiry = "(?:expire|expiration)(?: en| est)?"
+    before_expiry = "(?:expire|expiration)(?: en| est| le)?"
     after_time, day_suffix = "heures?|h", "er"
     ordinal_suffix = "ers?|ères?|res?|èmes?|emes?|es?|ᵉʳ?|nde?"
     more_months = {"jan": 1, "fév": 2, "sep": 9}
@@ -86,6 +87,9 @@ class French(Grammar):
             Rule(r"\b(24|7) ?([hj]) ?/ ?\1\b", _around_the_clock),
             Rule(r"(?<![\w.,])(\d{1,4}) ?€ ?(\d\d)\b(?![.,]\d| ?[€%])", _cents_after_the_sign),
         ]
+
+    def finishing_rules(self) -> Sequence[Rule]:
+        return [Rule(rf"\ble (?=(?:{'|'.join(self.months.values())}) deux mille)", _in_a_month)]
 
     def cardinal(self, number: int) -> str:
         return self._regional(super().cardinal(number))
@@ -121,6 +125,10 @@ class French(Grammar):
             lambda m: ("septante" if m[1] == "soixante" else "nonante") + _TEENS[m[2]],
             words,
         )
+
+
+def _in_a_month(g: French, m: re.Match[str]) -> str:
+    return "en "
 
 
 def _around_the_clock(g: French, m: re.Match[str]) -> str:

@@ -36,6 +36,7 @@ class German(Grammar):
     at_time, out_of, per, by, percent, minus = "um", "von", "pro", "mal", "Prozent", "minus"
     comma, point, number_sign, always = "Komma", "Punkt", "Nummer", "rund um die Uhr"
     date_form, year_form = "{days} {month}", " {year}"
+    times, comparisons = "mal", {"<": "unter", ">": "über", "=": "gleich"}
     signs = table("@ = at; . = Punkt; _ = Unterstrich; - = Bindestrich; / = Schrägstrich; + = plus")
     abbreviations = table(
         "z. B. = zum Beispiel; d. h. = das heißt; u. a. = unter anderem; i. d. R. = in der Regel; "
@@ -87,7 +88,7 @@ class German(Grammar):
     before_date = "am|vom|zum|bis|ab|seit|den|dem|der|datum"
     before_weekday = "am|jeden|nächsten"
     before_score, after_score = "schritt|seite|bewertung", "Sternen?"
-    before_expiry = "gültig bis|ablaufdatum"
+    before_expiry = "gültig bis|läuft(?: im| am)?|ablaufdatum(?: ist)?"
     before_time, after_time, day_suffix = "um|gegen", "Uhr", r"\."
     ordinal_suffix = r"\.(?= \w)"
     more_months = {"mär": 3, "mrz": 3, "sep": 9, "jun": 6, "jul": 7, "januar": 1, "jänner": 1}
@@ -104,6 +105,9 @@ class German(Grammar):
             Rule(r"\bFr\. ?(?=[\d']+\.(?:[-\u2013]|\d\d(?![.\d]| Uhr)))", _francs),
             Rule(r"(?<=\d)x(?= [^\W\d])", _times),
         ]
+
+    def finishing_rules(self) -> Sequence[Rule]:
+        return [Rule(r"\beins (?=bis \w+ (?!Uhr)[A-ZÄÖÜ])", _one_in_a_range)]
 
     def cardinal(self, number: int) -> str:
         return super().cardinal(number).replace("einstausend", "eintausend")
@@ -177,6 +181,10 @@ def _last_ordinal(g: German, m: re.Match[str]) -> str | None:
 
 def _francs(g: German, m: re.Match[str]) -> str | None:
     return "CHF " if g.region == "CH" else None
+
+
+def _one_in_a_range(g: German, m: re.Match[str]) -> str:
+    return "ein "
 
 
 def _once(g: German, m: re.Match[str]) -> str:

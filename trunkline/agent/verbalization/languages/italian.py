@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from trunkline.agent.verbalization.grammar import DASH, Grammar, Rule, before, ends_with, table
 
-_PREPOSITIONS = r"da|dal|dall[ae]|di|del|in|entro|tra|fra|per|a|al|alle|dopo|ogni|il|ore|circa"
+_BEFORE_A_RANGE = "da|dal|dall[ae]|al|alle|il|ore|[tf]ra (?:le|i)"
+_BEFORE_AN_ESTIMATE = "di|del|in|entro|tra|fra|per|a|dopo|ogni|circa"
 
 
 class Italian(Grammar):
@@ -18,6 +19,7 @@ class Italian(Grammar):
     comma, point, number_sign, and_a_half = "virgola", "punto", "numero", "e mezzo"
     always = "ventiquattro ore su ventiquattro, sette giorni su sette"
     date_form, year_form = "{days} {month}", " {year}"
+    times, comparisons = "per", {"<": "meno di", ">": "più di", "=": "uguale a"}
     signs = table("@ = chiocciola; . = punto; _ = trattino basso; - = trattino; / = barra; + = più")
     abbreviations = table(
         "sig. = signor; sig.ra = signora; dott. = dottor; dott.ssa = dottoressa; dr. = dottor; "
@@ -67,14 +69,15 @@ class Italian(Grammar):
     measures = "tazz[ae]|chil[oi]|litr[oi]|or[ae]|pollic[ei]|cucchia\\w+|di|del|della|dei"
     before_date = "il|dal|al|del|l'|dall'|all'|data|giorno"
     before_score, after_score = "passo|pagina|(?:valutazione|voto)(?: di)?", "stelle"
-    before_expiry = "(?:scade|scadenza)(?: a| è)?"
+    before_expiry = "(?:scade|scadenza)(?: a| è| il| nel)?"
     before_time, day_suffix, not_months = "alle|dalle|le|ore", "[º°]", "set di "
     ordinal_suffix = r"[ºª]|°(?= [a-z])(?! (?:di|in|e|a)\b)"
     never_words = "(?i:lun|mer|gio|ven|sab)"
 
     def own_rules(self) -> Sequence[Rule]:
         return [
-            Rule(rf"(?<![\w.,:/-])(?=\d{{1,3}}{DASH}\d{{1,3}} [a-z])", _start_of_range),
+            Rule(rf"(?<=[tf]ra le )(\d\d?(?:[.:]\d\d)?){DASH}(?=\d)", _between_hours),
+            Rule(rf"(?<![\w.,:/-])(\d{{1,3}}){DASH}(?=\d{{1,3}} ([a-z]+))", _start_of_range),
             Rule(rf"(?<=alle )(\d\d?(?:\.\d\d)?){DASH}(?=\d)", _first_hour),
             Rule(r"\b(24|7) ?(h|gg?)? ?/ ?\1\b", _around_the_clock),
         ]
@@ -109,9 +112,16 @@ class Italian(Grammar):
 
 
 def _start_of_range(g: Italian, m: re.Match[str]) -> str | None:
-    """A range is "da tre a cinque", unless another preposition leads it."""
-    dated = m.string[m.end() :].split()[1].rstrip(".,") in g.month_names
-    return None if dated or ends_with(before(m), _PREPOSITIONS) else "da "
+    """A range is "da tre a cinque", but "entro tre-cinque" after a word that takes no "a"."""
+    if m[2] in g.month_names or ends_with(before(m), _BEFORE_A_RANGE):
+        return None
+    if ends_with(before(m), _BEFORE_AN_ESTIMATE):
+        return f"{g.cardinal(int(m[1]))}-"
+    return f"da {m[0]}"
+
+
+def _between_hours(g: Italian, m: re.Match[str]) -> str:
+    return f"{m[1]} e le "
 
 
 def _first_hour(g: Italian, m: re.Match[str]) -> str:

@@ -18,6 +18,7 @@ class Portuguese(Grammar):
     comma, point, number_sign, and_a_half = "vírgula", "ponto", "número", "e meio"
     always = "vinte e quatro horas por dia, sete dias por semana"
     date_form, year_form, month_year_form = "{days} de {month}", " de {year}", "{month} de {year}"
+    times, comparisons = "vezes", {"<": "menos de", ">": "mais de", "=": "igual a"}
     signs = table("@ = arroba; . = ponto; _ = underscore; - = hífen; / = barra; + = mais")
     letters = table("A = á; E = é; O = ó")
     abbreviations = table(
@@ -25,7 +26,8 @@ class Portuguese(Grammar):
         "Prof. = professor; Eng. = engenheiro; av. = avenida; R. = rua; apto. = apartamento; "
         "apto = apartamento #; ap. = apartamento; aprox. = aproximadamente; p. ex. = por exemplo; "
         "etc. = etcétera; n.º = número; nº = número; n° = número; tel. = telefone; pág. = página; "
-        "ref. = referência; máx. = máximo; mín. = mínimo; Ltda. = limitada; Lda. = limitada"
+        "ref. = referência; máx. = máximo; mín. = mínimo; Ltda. = limitada; Lda. = limitada; "
+        "esq. = esquerdo; dto. = direito"
     )
     currencies = table(
         "USD = dólar/dólares, centavo/centavos; EUR = euro/euros, cêntimo/cêntimos; "
@@ -67,7 +69,7 @@ class Portuguese(Grammar):
     measures = "xícaras?|chávenas?|quilos?|litros?|horas?|polegadas?|colher(?:es)?|de(?! 20)|do|da"
     before_date = "dia|em|de|a|até|desde|para|data"
     before_score, after_score = "passo|página|parcela|(?:avaliação|nota)(?: de)?", "estrelas"
-    before_expiry = "validade(?: é)?"
+    before_expiry = "validade(?: é)?|(?:vence|expira) em|válido até"
     before_time, after_time = "às|das", "horas|hs|h"
     day_suffix, of_month = r"\.?[º°]", "de "
     ordinal_suffix = r"\.?[ºª]|°(?= [a-z])(?! (?:de|em|e|a)\b)"

@@ -15,6 +15,7 @@ class Spanish(Grammar):
     comma, point, number_sign, and_a_half = "coma", "punto", "número", "y medio"
     always = "veinticuatro siete"
     date_form, year_form, month_year_form = "{days} de {month}", " de {year}", "{month} de {year}"
+    times, comparisons = "por", {"<": "menos de", ">": "más de", "=": "igual a"}
     signs = table("@ = arroba; . = punto; _ = guion bajo; - = guion; / = barra; + = más")
     letters = table("Y = i griega")
     abbreviations = table(
@@ -72,7 +73,7 @@ class Spanish(Grammar):
     measures = "tazas?|kilos?|litros?|horas?|pulgadas?|cucharadas?|pastillas?|de(?! 20)|del"
     before_date = "el|del|al|día|fecha|desde|hasta|para"
     before_score, after_score = "paso|página|(?:valoración|puntuación|nota)(?: de)?", "estrellas"
-    before_expiry = "(?:caduca|vence|caducidad|vencimiento)(?: en| es)?"
+    before_expiry = "(?:caduca|vence|caducidad|vencimiento)(?: en| es| el)?"
     before_time, after_time = "las|la", r"horas|hrs\.?|hs|h"
     day_suffix, of_month = r"\.?[º°]|ro", "del? "
     ordinal_suffix = r"\.?[ºª]|°(?= [a-z])(?! (?:de|en|y|a)\b)|\.?er|ro|ra|do|da|to|ta"
@@ -117,11 +118,18 @@ class Spanish(Grammar):
         return f"de {noun}"
 
     def finishing_rules(self) -> Sequence[Rule]:
-        return [Rule(r"\b([Ll]as? )(veinti)?uno\b", _feminine_hour)]
+        return [
+            Rule(r"\b([Ll]as? )(veinti)?uno\b", _feminine_hour),
+            Rule(rf"\bel (?=(?:{'|'.join(self.months.values())}) de dos mil)", _in_a_month),
+        ]
 
 
 def _shortened(words: str, where: str) -> str:
     return re.sub(f"uno{where}", "un", re.sub(f"veintiuno{where}", "veintiún", words))
+
+
+def _in_a_month(g: Spanish, m: re.Match[str]) -> str:
+    return "en "
 
 
 def _feminine_hour(g: Spanish, m: re.Match[str]) -> str:

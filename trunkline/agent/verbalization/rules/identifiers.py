@@ -11,6 +11,7 @@ WEB_ADDRESS = re.compile(
     r"(?:/[\w./-]*\w)?"
 )
 _SHORTEST_PHONE_NUMBER = 7
+_MASK = "[*xX•●]"
 _DECIMALS = re.compile(r"\d+\.\d+|\d+(?:\.\d\d?)?[ -]\d+\.\d\d?|\d+\.\d\d?[ -]\d+")
 _YEARS_OR_ROUND_NUMBERS = re.compile(r"(?:19|20)\d\d-(?:19|20)\d\d|\d+[05][01]-\d+(?:[05]0|99)")
 
@@ -23,9 +24,10 @@ def say_web_address(g: Grammar, address: str) -> str:
 def digit_group_rules(g: Grammar) -> list[Rule]:
     """These come before ranges, which they look like."""
     start, end = r"(?<![\w:/$€£-])(?<!\d[.,])", r"(?![\w:]|[.,/]\d)"
+    masks = rf"(?:{_MASK}{{2,}}+[ -]?){{1,5}}+"
     return [
         Rule(r"(?<!\w)\+\d[\d ().-]{6,24}\d\b", _international_number),
-        Rule(r"(?<![\w*•])(?:[*xX•]{2,}+[ -]?){1,4}+(\d{2,6})\b", _masked_number),
+        Rule(rf"(?<![\w*•●])(?:\d{{4,6}}[ -]?(?={_MASK}{{4}}))?{masks}\d{{2,6}}\b", _groups),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?\b", _code),  # an IBAN
         Rule(rf"{start}(?:\d[ -])?\(\d{{2,5}}\) ?\d{{3,8}}(?:[ .-]\d{{2,6}}){{0,3}}{end}", _groups),
         Rule(
@@ -55,10 +57,6 @@ def _groups(g: Grammar, m: re.Match[str]) -> str:
 
 def _international_number(g: Grammar, m: re.Match[str]) -> str:
     return f"{g.signs['+']} {_groups(g, m)}"
-
-
-def _masked_number(g: Grammar, m: re.Match[str]) -> str:
-    return g.digits(m[1])
 
 
 def _groups_that_may_be_numbers(g: Grammar, m: re.Match[str]) -> str | None:
@@ -148,5 +146,6 @@ def _is_surely_named(g: Grammar, m: re.Match[str]) -> bool:
 
 
 def _is_named(g: Grammar, m: re.Match[str]) -> bool:
-    nearly = ends_with(before(m), rf"(?:{g.may_name_an_id})(?: (?:{g.is_}))?")
+    """A prefix of two capitals may come between: "flight UA 1523"."""
+    nearly = ends_with(before(m), rf"(?:{g.may_name_an_id})(?: (?:{g.is_}))?(?-i: [A-Z]{{2}})?")
     return nearly or _is_surely_named(g, m)

@@ -54,9 +54,14 @@ def money_rules(g: Grammar) -> list[Rule]:
     names = any_of(_currency_names(g))
     again = rf"(?: ?(?P<code>{_CODES})\b| (?:{g.of_month})?(?P<name>{names})\b)?"
     signed_after = rf"{START}{amount}{scale} ?(?:de |di )?(?P<sign>{_CURRENCY})"
+    signed = rf"(?:{_CURRENCY} ?)?\d"
     return [
         Rule(r"(?<![\w.)])\.(?=\d)", _leading_point),
-        Rule(rf"(?<![\w)%])[-\u2212](?={_CURRENCY}?\d)", _minus),
+        Rule(rf"(?<![\w)%])({_CURRENCY} ?)[-\u2212](?=\d)", _minus_after_currency),
+        Rule(rf"(?<![\w)%])[-\u2212\u2013](?=(?:{_CURRENCY} ?)?\d)", _minus),
+        Rule(rf"(?<![\w+])[+<>](?={signed})|(?<= )[+<>=](?= {signed})", _sign),
+        Rule(rf"(?<=\d) [x\u00d7] (?={_CURRENCY})", _times),
+        Rule(rf"(?:(?<=[\d$€£¢])/|\b{g.per} )(?=\w\w|m[²³])({_units(g)})(?![\w'/])", _per_unit),
         Rule(rf"/ ?(?=(?:{g.periods})\b)", _per),
         Rule(rf"{_UNSIGNED}{signed_after}(?! ?\d){again}", _money),
         Rule(rf"(?P<sign>{_CURRENCY}) ?{amount}{scale}{again}", _money),
@@ -68,6 +73,8 @@ def money_rules(g: Grammar) -> list[Rule]:
 def fraction_rules(g: Grammar) -> list[Rule]:
     return [
         Rule("[½¼¾⅓⅔]", _fraction_sign),
+        Rule(rf"{START}(\d[.,]\d\d?)/(?=(?:5|10)\b(?![.,/]\d))", _rating),
+        Rule(rf"{START}(20(\d\d))/(?=(?:20)?(\d\d)\b(?!/))", _two_years),
         Rule(rf"{START}(?:(\d{{1,3}}) )?([1-9])/([2-8]|16) ?({_units(g)})(?![\w'])", _part_of_unit),
         Rule(rf"{START}(?:(\d{{1,3}}) (?=[1-7]/[2-8]\b))?(\d{{1,3}})/(\d{{1,3}})\b(?!/)", _slash),
     ]
@@ -179,6 +186,22 @@ def _minus(g: Grammar, m: re.Match[str]) -> str:
     return f"{g.minus} "
 
 
+def _minus_after_currency(g: Grammar, m: re.Match[str]) -> str | None:
+    return None if re.search(r"\d $", before(m)) else f"{g.minus} {m[1]}"
+
+
+def _sign(g: Grammar, m: re.Match[str]) -> str:
+    return g.signs[m[0]] if m[0] == "+" else g.comparisons[m[0]]
+
+
+def _times(g: Grammar, m: re.Match[str]) -> str:
+    return f" {g.times} "
+
+
+def _per_unit(g: Grammar, m: re.Match[str]) -> str:
+    return f" {g.per} {form(_unit(g, m[1]), singular=True)}"
+
+
 def _per(g: Grammar, m: re.Match[str]) -> str | None:
     return f" {g.per} " if re.search(r"\d[^/]{0,8}(?:/\w+)?$", before(m)) else None
 
@@ -214,6 +237,14 @@ def _money(g: Grammar, m: re.Match[str]) -> str:
 def _fraction_sign(g: Grammar, m: re.Match[str]) -> str:
     written = table("½ = 1/2; ¼ = 1/4; ¾ = 3/4; ⅓ = 1/3; ⅔ = 2/3")[m[0]]
     return " " * before(m)[-1:].isdecimal() + written
+
+
+def _rating(g: Grammar, m: re.Match[str]) -> str:
+    return f"{m[1]} {g.out_of} "
+
+
+def _two_years(g: Grammar, m: re.Match[str]) -> str | None:
+    return f"{m[1]} {g.to} " if int(m[3]) == int(m[2]) + 1 else None
 
 
 def _part_of_unit(g: Grammar, m: re.Match[str]) -> str:
@@ -287,6 +318,8 @@ def _bare_number(g: Grammar, m: re.Match[str]) -> str:
             return g.digits(written)
         if len(written) == 4 and 1900 <= int(written) < 2050 and not counts:
             return g.year(int(written))
+    if ranged := re.match(rf" {g.to} \d+ ([a-zà-ÿ]+)", after(m)):  # "1 a 2 semanas"
+        word = ranged[1] if g.is_feminine(ranged[1]) else word
     if g.is_noun(word) and not ends_with(lead, g.labels):
         return _counted(g, written, word, lead).removesuffix(word).rstrip()
     return _amount(g, written)
