@@ -66,11 +66,14 @@ class English(Grammar):
         "sq. ft = square foot/square feet; fl oz = fluid ounce/fluid ounces; gal = gallon/gallons; "
         "tsp = teaspoon/teaspoons; tbsp = tablespoon/tablespoons; ¢ = cent/cents; "
         "Mbps = megabit per second/megabits per second; km = kilometre/kilometres; "
-        "Gbps = gigabit per second/gigabits per second"
+        "Gbps = gigabit per second/gigabits per second; mAh = milliamp hour/milliamp hours"
     )
 
     between, other_joiners = "between", "or|through|thru|until|till"
-    periods = "month|year|week|day|hour|minute|night|person|user|seat|unit|item|mile|gallon"
+    periods = (
+        "month|year|week|day|hour|minute|night|person|user|seat|unit|item|mile|gallon|line|device"
+        "|quarter|visit|page|ticket"
+    )
     names_an_id = (
         r"(?:pin|code|number)'s|pin|codes?|passcode|password|otp|cv[vc]|zip|digits|last (?:four|4)"
         r"|id|ext|extension"
@@ -135,7 +138,7 @@ class English(Grammar):
             Rule(r"(?<![\w.:])(\d+)m(?:in)? ?(\d\d?)s\b", _minutes_and_seconds),
             Rule(r"""(?<![\w.'])(\d)' ?(\d\d?)(?:"|\u201d|'')""", _feet_and_inches),
             Rule(r"(?<=\d) in(?:\.(?= [a-z])|\b(?=[.,]?$|,| x ))", _inches),
-            Rule(r"(?<![\w.:£])(\d\d?(?:\.\d\d?)?)p\b(?!\.m)", _pence),
+            Rule(r"(?<![\w.:£])(?<!a-)(\d\d?(?:\.\d\d?)?)p\b(?!\.m)", _pence),
             Rule(rf"(?<=[\dm.]){DASH}(?=noon|midnight)|(?<=\bnoon){DASH}(?=\d)", _to_or_from_noon),
             Rule(r"(?<=\d{4}),? x(?=\d{2,5}\b)", _extension),
             Rule(r"(?<![\w.$€£-])(\d+(?:\.\d)?)k\b(?! ?[-$€£])", _thousands),

@@ -63,7 +63,7 @@ class German(Grammar):
     own_units = table(
         "Std = Stunde/Stunden; Min = Minute/Minuten; Sek = Sekunde/Sekunden; Stk = Stück; "
         "Mio = Million/Millionen; Mrd = Milliarde/Milliarden; ct = Cent; "
-        "Mbit/s = Megabit pro Sekunde"
+        "Mbit/s = Megabit pro Sekunde; Pers = Person/Personen"
     )
 
     between, other_joiners = "zwischen(?: dem)?", "oder|bis zum|und dem"
@@ -107,7 +107,10 @@ class German(Grammar):
         ]
 
     def finishing_rules(self) -> Sequence[Rule]:
-        return [Rule(r"\beins (?=bis \w+ (?!Uhr)[A-ZÄÖÜ])", _one_in_a_range)]
+        return [
+            Rule(r"\beins (?=bis \w+ (?!Uhr)[A-ZÄÖÜ])", _one_in_a_range),
+            Rule(rf"\bam (?=(?:{'|'.join(self.months.values())}) zweitausend)", _in_a_month),
+        ]
 
     def cardinal(self, number: int) -> str:
         return super().cardinal(number).replace("einstausend", "eintausend")
@@ -185,6 +188,10 @@ def _francs(g: German, m: re.Match[str]) -> str | None:
 
 def _one_in_a_range(g: German, m: re.Match[str]) -> str:
     return "ein "
+
+
+def _in_a_month(g: German, m: re.Match[str]) -> str:
+    return "im "
 
 
 def _once(g: German, m: re.Match[str]) -> str:

@@ -39,7 +39,7 @@ class Italian(Grammar):
     fractions = table(
         "1/2 = mezzo/mezza; 1/3 = un terzo; 2/3 = due terzi; 1/4 = un quarto; 3/4 = tre quarti"
     )
-    own_units = table("gg = giorno/giorni; pz = pezzo/pezzi")
+    own_units = table("gg = giorno/giorni; pz = pezzo/pezzi; Mbps = megabit al secondo")
 
     between, other_joiners = "(?:tra|fra) (?:le|il|i)", "o|e il"
     periods = "mese|anno|settimana|giorno|ora|notte|persona|pezzo"

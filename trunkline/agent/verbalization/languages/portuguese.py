@@ -40,7 +40,9 @@ class Portuguese(Grammar):
     fractions = table(
         "1/2 = meio/meia; 1/3 = um terço; 2/3 = dois terços; 1/4 = um quarto; 3/4 = três quartos"
     )
-    own_units = table("hs = hora/horas; hrs = hora/horas")
+    own_units = table(
+        "hs = hora/horas; hrs = hora/horas; Mbps = megabit por segundo/megabits por segundo"
+    )
 
     between, other_joiners = "entre(?: as)?", "ou|até"
     periods = "mês|ano|semana|dia|hora|noite|pessoa|unidade"

@@ -39,7 +39,10 @@ class Spanish(Grammar):
     fractions = table(
         "1/2 = medio/media; 1/3 = un tercio; 2/3 = dos tercios; 1/4 = un cuarto; 3/4 = tres cuartos"
     )
-    own_units = table("hrs = hora/horas; hs = hora/horas; uds = unidad/unidades")
+    own_units = table(
+        "hrs = hora/horas; hs = hora/horas; uds = unidad/unidades; "
+        "Mbps = megabit por segundo/megabits por segundo"
+    )
 
     between, other_joiners = "entre", "o|hasta el|y el"
     periods = "mes|año|semana|día|hora|noche|persona|unidad"

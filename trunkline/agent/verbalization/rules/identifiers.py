@@ -28,7 +28,9 @@ def digit_group_rules(g: Grammar) -> list[Rule]:
     return [
         Rule(r"(?<!\w)\+\d[\d ().-]{6,24}\d\b", _international_number),
         Rule(rf"(?<![\w*•●])(?:\d{{4,6}}[ -]?(?={_MASK}{{4}}))?{masks}\d{{2,6}}\b", _groups),
+        Rule(r"(?<= )(?:\.\.\.|…)\d{4}\b", _groups),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?\b", _code),  # an IBAN
+        Rule(rf"\b[A-Z]{{1,3}}\d{{3,4}}(?: \d{{3,4}}){{1,5}}{end}", _code_in_groups),
         Rule(rf"{start}(?:\d[ -])?\(\d{{2,5}}\) ?\d{{3,8}}(?:[ .-]\d{{2,6}}){{0,3}}{end}", _groups),
         Rule(
             rf"{start}(?!\d\d/20\d\d\b)0\d{{1,4}}(?: ?/ ?| - )\d{{3,}}(?:[ -]\d{{2,}})*{end}",
@@ -87,6 +89,10 @@ def _looks_like_an_id(g: Grammar, m: re.Match[str]) -> bool:
 
 def _code(g: Grammar, m: re.Match[str]) -> str:
     return ", ".join(_run(g, run) for run in re.findall(r"[A-Za-z]+|\d+", m[0]))
+
+
+def _code_in_groups(g: Grammar, m: re.Match[str]) -> str | None:
+    return None if counts_something(g, m) else _code(g, m)
 
 
 def _run(g: Grammar, run: str) -> str:
