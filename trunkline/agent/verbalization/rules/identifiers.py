@@ -11,6 +11,7 @@ WEB_ADDRESS = re.compile(
     r"(?:/[\w./-]*\w)?"
 )
 _SHORTEST_PHONE_NUMBER = 7
+_MASK = "[*xX•●]"
 _DECIMALS = re.compile(r"\d+\.\d+|\d+(?:\.\d\d?)?[ -]\d+\.\d\d?|\d+\.\d\d?[ -]\d+")
 _YEARS_OR_ROUND_NUMBERS = re.compile(r"(?:19|20)\d\d-(?:19|20)\d\d|\d+[05][01]-\d+(?:[05]0|99)")
 
@@ -23,10 +24,13 @@ def say_web_address(g: Grammar, address: str) -> str:
 def digit_group_rules(g: Grammar) -> list[Rule]:
     """These come before ranges, which they look like."""
     start, end = r"(?<![\w:/$€£-])(?<!\d[.,])", r"(?![\w:]|[.,/]\d)"
+    masks = rf"(?:{_MASK}{{2,}}+[ -]?){{1,5}}+"
     return [
         Rule(r"(?<!\w)\+\d[\d ().-]{6,24}\d\b", _international_number),
-        Rule(r"(?<![\w*•])(?:[*xX•]{2,}+[ -]?){1,4}+(\d{2,6})\b", _masked_number),
+        Rule(rf"(?<![\w*•●])(?:\d{{4,6}}[ -]?(?={_MASK}{{4}}))?{masks}\d{{2,6}}\b", _groups),
+        Rule(r"(?<= )(?:\.\.\.|…)\d{4}\b", _groups),
         Rule(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: \d{1,3})?\b", _code),  # an IBAN
+        Rule(rf"\b[A-Z]{{1,3}}\d{{3,4}}(?: \d{{3,4}}){{1,5}}{end}", _code_in_groups),
         Rule(rf"{start}(?:\d[ -])?\(\d{{2,5}}\) ?\d{{3,8}}(?:[ .-]\d{{2,6}}){{0,3}}{end}", _groups),
         Rule(
             rf"{start}(?!\d\d/20\d\d\b)0\d{{1,4}}(?: ?/ ?| - )\d{{3,}}(?:[ -]\d{{2,}})*{end}",
@@ -57,10 +61,6 @@ def _international_number(g: Grammar, m: re.Match[str]) -> str:
     return f"{g.signs['+']} {_groups(g, m)}"
 
 
-def _masked_number(g: Grammar, m: re.Match[str]) -> str:
-    return g.digits(m[1])
-
-
 def _groups_that_may_be_numbers(g: Grammar, m: re.Match[str]) -> str | None:
     """Reads "555-0199" and "612 345 678", but leaves "500-1000" and "1 234 567"."""
     priced = re.match(r" ?(?:[$€£%]|[A-Z]{3}\b)", after(m)) or re.search(r"[$€£] $", before(m))
@@ -89,6 +89,10 @@ def _looks_like_an_id(g: Grammar, m: re.Match[str]) -> bool:
 
 def _code(g: Grammar, m: re.Match[str]) -> str:
     return ", ".join(_run(g, run) for run in re.findall(r"[A-Za-z]+|\d+", m[0]))
+
+
+def _code_in_groups(g: Grammar, m: re.Match[str]) -> str | None:
+    return None if counts_something(g, m) else _code(g, m)
 
 
 def _run(g: Grammar, run: str) -> str:
@@ -148,5 +152,6 @@ def _is_surely_named(g: Grammar, m: re.Match[str]) -> bool:
 
 
 def _is_named(g: Grammar, m: re.Match[str]) -> bool:
-    nearly = ends_with(before(m), rf"(?:{g.may_name_an_id})(?: (?:{g.is_}))?")
+    """A prefix of two capitals may come between: "flight UA 1523"."""
+    nearly = ends_with(before(m), rf"(?:{g.may_name_an_id})(?: (?:{g.is_}))?(?-i: [A-Z]{{2}})?")
     return nearly or _is_surely_named(g, m)
