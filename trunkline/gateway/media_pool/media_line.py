@@ -112,6 +112,10 @@ class _ProcessGroup:
         self._children: list[ProcessLink] = []
         self._any_running = asyncio.Event()
 
+    @property
+    def running(self) -> bool:
+        return bool(self._children)
+
     async def least_busy(self) -> ProcessLink:
         with contextlib.suppress(TimeoutError):
             await in_time(self._any_running.wait(), _START_S)
@@ -143,6 +147,11 @@ class MediaPool:
         self._web = _ProcessGroup("trunkline.media.webrtc_process")
         self._web_wanted = asyncio.Event()
         self._numbers = itertools.count(1)
+
+    @property
+    def running(self) -> bool:
+        """Whether there is a process for calls other than browsers'."""
+        return self._rtp.running
 
     def expect_browsers(self) -> None:
         self._web_wanted.set()
