@@ -22,13 +22,8 @@ from starlette.requests import ClientDisconnect
 
 from trunkline.common.http import serve_http
 from trunkline.common.network import Address, listen
-from trunkline.gateway.subprocesses import (
-    LocalWorker,
-    failure,
-    local_redis,
-    local_worker,
-    own_command,
-)
+from trunkline.gateway.local_redis import local_redis
+from trunkline.gateway.subprocesses import LocalWorker, failure, local_worker, own_command
 
 HOST = "127.0.0.1"
 SECRET = secrets.token_hex(24)
@@ -122,8 +117,8 @@ async def servers_for(config: str) -> AsyncIterator[Servers]:
         tempfile.TemporaryDirectory(prefix="soak-") as folder,
         Path(folder, "servers.log").open("a+") as log,
     ):
-        async with local_redis() as redis_url:
-            servers, app = Servers(Path(folder), log, redis_url, hook.getsockname()), FastAPI()
+        async with local_redis() as redis:
+            servers, app = Servers(Path(folder), log, redis.url, hook.getsockname()), FastAPI()
             servers.config.write_text(config)
             app.post("/")(servers.receive)
             async with serve_http(app, hook):

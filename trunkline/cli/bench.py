@@ -137,7 +137,7 @@ async def _run(
     json_file: Path | None,
 ) -> None:
     from trunkline.contracts.wire import PATH
-    from trunkline.gateway.subprocesses import local_worker
+    from trunkline.gateway.subprocesses import local_worker, private_token
     from trunkline.gateway.workers.worker_link import link_to
 
     if target.url and (target.config or target.random_weights):
@@ -145,7 +145,7 @@ async def _run(
     if target.url and not target.url.endswith(PATH):
         raise typer.BadParameter(f"--worker takes the URL that it printed: ws://HOST:PORT{PATH}.")
     variable = load_settings(target.config).worker.token_env
-    secret = token("worker.token_env", variable) if target.url else None
+    secret = token("worker.token_env", variable) if target.url else private_token()
     sheet = Sheet(json_file)
     async with contextlib.AsyncExitStack() as stack:
         url, started_s = target.url, time.monotonic()

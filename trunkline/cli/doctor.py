@@ -97,12 +97,12 @@ async def _llms(settings: Settings) -> Findings:
 
 
 async def _engines(settings: Settings, config: Path | None, url: str | None) -> Findings:
-    from trunkline.gateway.subprocesses import local_worker
+    from trunkline.gateway.subprocesses import local_worker, private_token
     from trunkline.gateway.workers.worker_link import link_to
     from trunkline.sim.engine_doctor import examine
     from trunkline.sim.speech import own_speech
 
-    secret = token("worker.token_env", settings.worker.token_env) if url else None
+    secret = token("worker.token_env", settings.worker.token_env) if url else private_token()
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         # With a limit of its own, a worker that is too slow still starts, and can be examined.

@@ -1,14 +1,12 @@
 """The commands that run servers: `serve`, `gateway` and `worker`."""
 
-import asyncio
-import contextlib
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
@@ -18,14 +16,11 @@ from trunkline.cli.stopping import Stopping
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address
-from trunkline.common.tasks import background
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 
 if TYPE_CHECKING:
     from trunkline.gateway.server import Gateway
-
-_WORKER_JOIN_S = 10
 
 
 def serve(
@@ -38,32 +33,14 @@ def serve(
 ) -> None:
     """Run a gateway, a worker and Redis in one go."""
     settings = _gateway_settings(config, sip, http, redis, data)
-    from trunkline.gateway.server import Gateway
-    from trunkline.gateway.subprocesses import keep_worker, local_redis
+    from trunkline.gateway.all_in_one import AllInOne
 
-    gateway, stopping = Gateway(settings), Stopping(settings.fleet.drain_s)
+    server = AllInOne(settings, config, random_weights)
+    stopping = Stopping(settings.fleet.drain_s)
 
     async def run() -> None:
-        async with contextlib.AsyncExitStack() as stack:
-            url = settings.redis.url or await stack.enter_async_context(local_redis())
-            switchboard = await stack.enter_async_context(gateway.serving(url))
-            overrides = {
-                "redis.url": url,
-                "worker.random_weights": random_weights or None,
-                "worker.token_env": settings.worker.token_env,
-            }
-            started = asyncio.Event()
-            keeping = keep_worker(config, overrides, started, gateway.pool.links)
-            await stack.enter_async_context(background(keeping))
-            stack.push_async_callback(switchboard.close)  # while the worker is still there
-            await started.wait()
-            for _ in range(_WORKER_JOIN_S * 20):
-                if gateway.pool.has_workers():
-                    break
-                await asyncio.sleep(0.05)
-            else:
-                raise TrunklineError("The worker cannot serve calls. Is one of its engines none?")
-            _announce(gateway)
+        async with server.serving() as switchboard:
+            _announce(server.gateway)
             await stopping.wait(switchboard.drain)
 
     stopping.run(run())
@@ -99,6 +76,7 @@ def worker(
     http: Http = None,
     redis: Redis = None,
     random_weights: RandomWeights = False,
+    listen_fd: Annotated[int | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Recognise and speak for the gateways that share its Redis."""
     flags = {"worker.listen": http, "redis.url": redis}
@@ -106,7 +84,7 @@ def worker(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's products here are all small
     from trunkline.inference.server.worker import Worker, open_port
 
-    sock = open_port(settings)
+    sock = open_port(settings, listen_fd)
     server, stopping = Worker(settings), Stopping(settings.fleet.drain_s)
 
     async def run() -> None:

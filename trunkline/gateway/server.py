@@ -14,6 +14,7 @@ from trunkline.common.tasks import background
 from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.health import Health
 from trunkline.gateway.calls.apologies import Apologies
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.record_writer import RecordWriter
@@ -51,12 +52,13 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    """A gateway's control process. `pool` is there once it is `serving`."""
+    """A gateway's control process. `pool` and `presence` are there once it is `serving`."""
 
     def __init__(self, settings: Settings) -> None:
         """Does all that can fail at once, before anything slow is started."""
         self._settings, self._access = settings, Access.of(settings)
-        self._worker_token = token("worker.token_env", settings.worker.token_env)
+        self.health = Health()
+        self.worker_token = token("worker.token_env", settings.worker.token_env)
         self._webhooks = [Webhook(name, each) for name, each in settings.webhooks.items()]
         self._sockets = Sockets(settings.sip)
         self._http_socket = listen(settings.http.listen, socket.SOCK_STREAM, "HTTP", "--http")
@@ -86,12 +88,12 @@ class Gateway:
             await enter(self.directory.running())
             personas = self.directory.personas
             needs = {name: Needs.of(each.settings) for name, each in personas.items()}
-            self.pool = pool = WorkerPool(redis, self._worker_token, needs)
+            self.pool = pool = WorkerPool(redis, self.worker_token, needs)
 
             # Records, and what the fleet shares of them
             store, trunks = CallStore(self._archive), list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
-            presence = Presence(redis, new_name(), f"http://{address}")
+            self.presence = presence = Presence(redis, new_name(), f"http://{address}")
             mirror = Mirror(redis, store, presence.name)
             limits = TrunkLimits(redis, presence, trunks)
             outboxes = [Outbox(redis, each.name, each.settings) for each in self._webhooks]
@@ -120,6 +122,9 @@ class Gateway:
             metrics = Metrics(board, pool, store, presence, self._webhooks)
             store.followers.append(metrics.observe_event)
             media.on_heartbeat = metrics.observe_media
+            self.health.watch("redis", lambda: presence.connected)
+            self.health.watch("worker", pool.has_workers)
+            self.health.watch("media", lambda: media.running, vital=True)
 
             # The ways in
             user_agent = transport.agent
@@ -130,7 +135,8 @@ class Gateway:
             await enter(monitoring(trunks, transport))
             call_lookup = CallFinder(store, presence, mirror, peers), peers, self._archive
             lines = self._ice_servers, self._audiosocket
-            app = build_app(self._access, board, pool, sip, media, *call_lookup, metrics, *lines)
+            status = metrics, self.health
+            app = build_app(self._access, board, pool, sip, media, *call_lookup, *status, *lines)
             await enter(serve_http(app, self._http_socket))
             accepting = (a.run(board.take_stream, board.count_ending) for a in self._acceptors)
             await enter(background(*accepting))

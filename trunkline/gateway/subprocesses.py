@@ -1,36 +1,31 @@
-"""Starts a worker, a Redis or another program as a child process that cannot outlive this one."""
+"""Starts a worker or another program as a child process that cannot outlive this one."""
 
 import asyncio
 import contextlib
 import ctypes
-import logging
+import functools
 import os
-import shutil
+import secrets
 import signal
 import socket
 import sys
-import tempfile
-import threading
-import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator, Container, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import httpx
 
+from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
 from trunkline.common.tasks import first_of, in_time
 from trunkline.contracts import wire
 from trunkline.settings.loading import variable_for
 
-log = logging.getLogger(__name__)
-
-_STOP_S, _REDIS_START_S, _POLL_S = 10, 10, 0.05
+_STOP_S, _POLL_S = 10, 0.05
 _PR_SET_PDEATHSIG = 1
-_LONGEST_PAUSE_S = 30
-_HUNG_S = 10
+_TOKEN_VARIABLE = "TRUNKLINE_PRIVATE_TOKEN"
 
 
 class LocalWorker(NamedTuple):
@@ -40,22 +35,49 @@ class LocalWorker(NamedTuple):
     process: Process
 
 
+@functools.cache
+def private_token() -> str:
+    """The worker token of this process and its children. It keeps the machine's other users out."""
+    logs.redact(token := secrets.token_urlsafe())
+    return token
+
+
+def worker_socket() -> socket.socket:
+    """A port for a worker to inherit. While it is open, nobody else can listen there."""
+    return socket.create_server(("127.0.0.1", 0), backlog=1024)
+
+
+def worker_url(sock: socket.socket) -> str:
+    return f"ws://{Address.of(sock.getsockname())}{wire.PATH}"
+
+
 @contextlib.asynccontextmanager
 async def local_worker(
     config: Path | None, overrides: Mapping[str, object], log: IO[str] | None = None
 ) -> AsyncIterator[LocalWorker]:
     """Runs a worker, with `overrides` such as "redis.url". Loading may take a download's time."""
-    with socket.socket() as reserved:  # never listened on, so the worker can bind its port too
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        address = Address.of(reserved.getsockname())
-        defaults = dict.fromkeys(("redis.url", "worker.advertise", "worker.token_env"), "")
-        overrides = {**defaults, **overrides, "worker.listen": address}
-        async with own_command("worker", config, overrides, log, DEVNULL) as process:
-            await first_of(process.wait(), _until_healthy(address))
-            if process.returncode is not None:
-                raise failure("worker", log)
-            yield LocalWorker(f"ws://{address}{wire.PATH}", process)
+    with worker_socket() as sock:
+        async with worker_on(sock, config, overrides, log) as process:
+            url = worker_url(sock)
+            sock.close()  # so that a dead worker refuses connections
+            yield LocalWorker(url, process)
+
+
+@contextlib.asynccontextmanager
+async def worker_on(
+    sock: socket.socket,
+    config: Path | None,
+    overrides: Mapping[str, object],
+    log: IO[str] | None = None,
+) -> AsyncIterator[Process]:
+    """Runs a worker on a listening socket, and yields it once it answers."""
+    address = Address.of(sock.getsockname())
+    overrides = {"redis.url": "", "worker.advertise": "", **overrides, "worker.listen": address}
+    async with own_command("worker", config, overrides, log, DEVNULL, sock) as process:
+        await first_of(process.wait(), _until_healthy(address))
+        if process.returncode is not None:
+            raise failure("worker", log)
+        yield process
 
 
 async def _until_healthy(address: Address) -> None:
@@ -67,85 +89,23 @@ async def _until_healthy(address: Address) -> None:
             await asyncio.sleep(_POLL_S)
 
 
-async def keep_worker(
-    config: Path | None,
-    overrides: Mapping[str, object],
-    started: asyncio.Event,
-    linked: Container[str],
-) -> None:
-    """Runs a worker, and restarts it when it dies or hangs. Only a failed first start raises."""
-    pause_s = 0.0
-    while True:
-        try:
-            async with local_worker(config, overrides) as worker:
-                started.set()
-                started_s = time.monotonic()
-                await first_of(worker.process.wait(), _hung(worker.url, linked))
-                if (status := worker.process.returncode) is None:
-                    worker.process.kill()
-                cause = "hung" if status is None else f"died, with status {status}"
-                log.error("The worker has %s. Starting it again.", cause)
-                if time.monotonic() - started_s > _LONGEST_PAUSE_S:
-                    pause_s = 0.0
-        except (TrunklineError, OSError) as error:
-            if not started.is_set():
-                raise
-            log.error("%s Trying again.", error)
-        await asyncio.sleep(pause_s)
-        pause_s = min(2 * pause_s or 1, _LONGEST_PAUSE_S)
-
-
-async def _hung(url: str, linked: Container[str]) -> None:
-    """Returns once the link has stayed lost, as it does when the worker's heartbeats stop."""
-    while url not in linked:
-        await asyncio.sleep(1)
-    missed_s = 0
-    while missed_s < _HUNG_S:
-        await asyncio.sleep(1)
-        missed_s = 0 if url in linked else missed_s + 1
-
-
-@contextlib.asynccontextmanager
-async def local_redis() -> AsyncIterator[str]:
-    """Yields the URL of a Redis that stores nothing on disk."""
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
-    if program is None:
-        from fakeredis import TcpFakeServer
-
-        log.info("There is no redis-server or valkey-server on PATH, so fakeredis stands in")
-        with TcpFakeServer(("127.0.0.1", 0)) as server:
-            server.daemon_threads = True
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            try:
-                yield f"redis://127.0.0.1:{server.server_address[1]}"
-            finally:
-                server.shutdown()
-        return
-    # A socket in a private folder needs no password. Its path must be short, whatever TMPDIR is.
-    with tempfile.TemporaryDirectory(prefix="trunkline-", dir="/tmp") as folder:
-        path = Path(folder, "redis.sock")
-        options = ["--port", "0", "--unixsocket", str(path), "--save", "", "--dir", folder]
-        async with child([program, *options], DEVNULL, {}):
-            for _ in range(_REDIS_START_S * 100):
-                if path.exists():
-                    break
-                await asyncio.sleep(0.01)
-            else:
-                raise TrunklineError(f"{program} did not start. Name a running Redis with --redis.")
-            yield f"unix://{path}"
-
-
 def own_command(
     name: str,
     config: Path | None,
     overrides: Mapping[str, object],
     log: IO[str] | None = None,
     stdout: int = PIPE,
+    sock: socket.socket | None = None,
 ) -> contextlib.AbstractAsyncContextManager[Process]:
+    """Runs a Trunkline command. Settings go in its environment, which other users cannot read."""
+    overrides = {"worker.token_env": _TOKEN_VARIABLE, **overrides}
     variables = {variable_for(k): str(value) for k, value in overrides.items() if value is not None}
+    variables[_TOKEN_VARIABLE] = private_token()
+    fds = [sock.fileno()] if sock else []
     options = ["--config", str(config)] if config else []
+    options += [f"--listen-fd={fd}" for fd in fds]
     command = [sys.executable, "-Pm", "trunkline", name, *options]
-    return child(command, stdout, variables, log, stop=signal.SIGINT)  # SIGTERM would drain it
+    return child(command, stdout, variables, log, fds, signal.SIGINT)  # SIGTERM would drain it
 
 
 def failure(name: str, log: IO[str] | None) -> TrunklineError:
@@ -164,7 +124,13 @@ async def child(
     pass_fds: Sequence[int] = (),
     stop: signal.Signals = signal.SIGTERM,
 ) -> AsyncIterator[Process]:
-    prctl = ctypes.CDLL(None).prctl
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def die_with_parent() -> None:
+        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:  # it has been killed since the fork
+            os._exit(1)
+
     process = await asyncio.create_subprocess_exec(
         *command,
         stdin=DEVNULL,
@@ -173,7 +139,7 @@ async def child(
         pass_fds=pass_fds,
         env={**os.environ, **variables},
         process_group=0,  # Ctrl-C is for the parent, which ends its calls first
-        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+        preexec_fn=die_with_parent,
     )
     try:
         yield process

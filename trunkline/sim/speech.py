@@ -3,12 +3,12 @@
 import contextlib
 import tempfile
 from collections.abc import AsyncIterator, Collection
-from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.text import printable
 from trunkline.contracts import wire
-from trunkline.gateway.subprocesses import local_worker
+from trunkline.gateway.private_folder import private_folder
+from trunkline.gateway.subprocesses import local_worker, private_token
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import link_to
 from trunkline.media.audio.g711 import RATE_HZ
@@ -55,9 +55,12 @@ async def own_speech(
     if not hears:
         models["recognizer.engine"] = "replay"
     agents = [f'[agents.caller{n}]\nvoice = "{voice}"\n' for n, voice in enumerate(others)]
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        (config := Path(folder, "callers.toml")).write_text(_RECOGNIZER + "".join(agents))
-        async with local_worker(config, models, log) as worker, link_to(worker.url) as link:
+    with private_folder() as folder, tempfile.TemporaryFile("w+") as log:
+        (config := folder / "callers.toml").write_text(_RECOGNIZER + "".join(agents))
+        async with (
+            local_worker(config, models, log) as worker,
+            link_to(worker.url, private_token()) as link,
+        ):
             if not (lease := await WorkerLease.on(link)):
                 raise TrunklineError(f"The worker at {worker.url} has no room.")
             yield CallerSpeech(lease)

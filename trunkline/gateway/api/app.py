@@ -14,6 +14,7 @@ from trunkline.common.text import printable
 from trunkline.gateway import console
 from trunkline.gateway.api import call_routes, webrtc_routes
 from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.health import Health
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
@@ -45,13 +46,14 @@ def build_app(
     peers: Peers,
     archive: Archive,
     metrics: Metrics,
+    health: Health,
     ice_servers: IceServers,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
-    app.include_router(_health(switchboard, metrics, sip.transport.agent.dropped))
+    app.include_router(_health(switchboard, metrics, health, sip.transport.agent.dropped))
     for router in (
         _inventory(pool, sip.plan, switchboard.directory),
         call_routes.routes(switchboard, sip, finder, peers, archive),
@@ -87,7 +89,9 @@ async def _invalid(request: Request, invalid: RequestValidationError) -> Respons
     return as_json({"detail": printable(" ".join(faults))}, 422)
 
 
-def _health(switchboard: Switchboard, metrics: Metrics, dropped: Counter[str]) -> APIRouter:
+def _health(
+    switchboard: Switchboard, metrics: Metrics, health: Health, dropped: Counter[str]
+) -> APIRouter:
     router = APIRouter()
 
     @router.get("/metrics")
@@ -96,7 +100,9 @@ def _health(switchboard: Switchboard, metrics: Metrics, dropped: Counter[str]) -
 
     @router.get("/healthz")
     async def healthz() -> Response:
-        return as_json({"status": "ok", "dropped": dropped, "ended": switchboard.endings})
+        status, down = health.report()
+        body = {"status": status, "down": down, "dropped": dropped, "ended": switchboard.endings}
+        return as_json(body, 503 if status == "failing" else 200)
 
     @router.get("/readyz")
     async def readyz() -> Response:

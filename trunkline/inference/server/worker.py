@@ -130,11 +130,13 @@ class Worker:
             await stack.enter_async_context(background(*map(_in_a_thread, threads)))
             if self._services.duplex:
                 await stack.enter_async_context(background(self._services.duplex.watch()))
-            http = serve_http(self._app(), sock, wire.MAX_FRAME_BYTES, _KEEP_ALIVE_S)
-            await stack.enter_async_context(http)
-            if self._settings.redis.url:
+            redis = None
+            if self._settings.redis.url:  # first: an answer to /healthz means that it has started
                 redis = await registry.connect(self._settings.redis.url)
                 stack.push_async_callback(redis.aclose)
+            http = serve_http(self._app(), sock, wire.MAX_FRAME_BYTES, _KEEP_ALIVE_S)
+            await stack.enter_async_context(http)
+            if redis:
                 await stack.enter_async_context(background(self._advertise(redis, url)))
             yield url
 
@@ -201,5 +203,10 @@ async def _in_a_thread(part: VoiceLoop | RecognizerLoop) -> None:
         thread.join(_LAST_PASS_S)
 
 
-def open_port(settings: Settings) -> socket.socket:
-    return listen(settings.worker.listen, socket.SOCK_STREAM, "gateways", "--http")
+def open_port(settings: Settings, inherited_fd: int | None) -> socket.socket:
+    """Listens, or takes the listening socket of the command that started this worker."""
+    if inherited_fd is None:
+        return listen(settings.worker.listen, socket.SOCK_STREAM, "gateways", "--http")
+    sock = socket.socket(fileno=inherited_fd)
+    sock.set_inheritable(False)
+    return sock

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import socket
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -16,7 +15,9 @@ import psutil
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
 from trunkline.common.tasks import first_of, in_time
-from trunkline.gateway.subprocesses import failure, local_redis, local_worker, own_command
+from trunkline.gateway.local_redis import local_redis
+from trunkline.gateway.private_folder import private_folder
+from trunkline.gateway.subprocesses import failure, local_worker, own_command
 from trunkline.settings.loading import load_settings
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.gateway_api import ask
@@ -110,10 +111,10 @@ async def own_gateway(
         )
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = stack.enter_context(private_folder())
         if cores:
             cores.avoid_measured()
-        redis = {"redis.url": await enter(local_redis())}
+        redis = {"redis.url": (await enter(local_redis())).url}
         await enter(local_worker(config, redis))
         sip, http = _reserve_port(stack), _reserve_port(stack)
         places = {"sip.listen": sip, "http.listen": http, "data.dir": folder, "http.token_env": ""}

@@ -3,13 +3,13 @@
 import contextlib
 import socket
 import sys
-import tempfile
 from asyncio.subprocess import PIPE
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from trunkline.common.network import Address, listen
+from trunkline.gateway.private_folder import private_folder
 from trunkline.gateway.sip.sessions.session import Connected
 from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.pcm import FRAME_S
@@ -95,8 +95,8 @@ class MediaBench:
 @contextlib.asynccontextmanager
 async def media_bench(config: Path | None) -> AsyncIterator[MediaBench]:
     script, cores = await script_of(QUESTION), Cores()
-    with tempfile.TemporaryDirectory() as folder:
-        (profile := Path(folder, "loadtest.toml")).write_text(harness.LOAD_TEST)
+    with private_folder() as folder:
+        (profile := folder / "loadtest.toml").write_text(harness.LOAD_TEST)
         gateway = harness.own_gateway(config or profile, cores)
         async with gateway as server, dialler(server.uri) as sip:
             bench = MediaBench(server, load_generator.over_sip(sip, script), script, cores)

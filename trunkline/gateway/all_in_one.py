@@ -1,0 +1,70 @@
+"""`trunkline serve`: a gateway that looks after a worker and a Redis of its own."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from trunkline.common.errors import TrunklineError
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.local_redis import local_redis
+from trunkline.gateway.server import Gateway
+from trunkline.gateway.subprocesses import private_token, worker_on, worker_socket, worker_url
+from trunkline.gateway.supervisor import Supervisor
+from trunkline.settings.sections import Settings
+
+_WORKER_JOIN_S, _POLL_S = 10, 0.05
+
+
+class AllInOne:
+    """A gateway with a worker and, unless the settings name one, a Redis."""
+
+    def __init__(self, settings: Settings, config: Path | None, random_weights: bool) -> None:
+        self.gateway = Gateway(settings)
+        self._config, self._redis_url = config, settings.redis.url
+        self._overrides: dict[str, object] = {"worker.random_weights": random_weights or None}
+        if settings.worker.token_env or settings.redis.url:  # other gateways may use this worker
+            self._overrides["worker.token_env"] = settings.worker.token_env
+        else:
+            self.gateway.worker_token = private_token()
+
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[Switchboard]:
+        async with contextlib.AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            url = self._redis_url or await enter(self._own_redis())
+            switchboard = await enter(self.gateway.serving(url))
+            await enter(self._own_worker(url))
+            stack.push_async_callback(switchboard.close)  # while the worker is still there
+            await self._until_staffed()
+            yield switchboard
+
+    @contextlib.asynccontextmanager
+    async def _own_redis(self) -> AsyncIterator[str]:
+        async with local_redis() as redis:
+            self.gateway.health.watch("redis", lambda: redis.supervisor.up, vital=True)
+            yield redis.url
+
+    @contextlib.asynccontextmanager
+    async def _own_worker(self, redis_url: str) -> AsyncIterator[None]:
+        gateway, overrides = self.gateway, self._overrides | {"redis.url": redis_url}
+
+        async def is_linked() -> bool:
+            """A link is lost when heartbeats stop. Without Redis, a sound worker is not found."""
+            return worker_url(sock) in gateway.pool.links or not gateway.presence.connected
+
+        with worker_socket() as sock:
+            start = partial(worker_on, sock, self._config, overrides)
+            worker = Supervisor("The worker", start, is_linked)
+            # Loading models can take minutes, so only a restart that has failed counts.
+            gateway.health.watch("worker", lambda: not worker.failing, vital=True)
+            async with worker.running():
+                yield
+
+    async def _until_staffed(self) -> None:
+        for _ in range(round(_WORKER_JOIN_S / _POLL_S)):
+            if self.gateway.pool.has_workers():
+                return
+            await asyncio.sleep(_POLL_S)
+        raise TrunklineError("The worker cannot serve calls. Is one of its engines none?")
