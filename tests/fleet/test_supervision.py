@@ -1,7 +1,7 @@
 """`trunkline serve` looks after the processes that it starts, and keeps other users from them."""
 
 import contextlib
-import signal
+from pathlib import Path
 
 import httpx
 import psutil
@@ -30,6 +30,12 @@ def child(gateway, *words):
         return None
 
     return eventually(look)
+
+
+def alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def health(gateway):
@@ -82,7 +88,7 @@ def test_a_fleets_redis_that_is_away_does_not_fail_a_liveness_probe(tmp_path):
     with Parts(tmp_path) as parts:
         gateway = parts.gateway()
         assert health(gateway) == (200, "degraded", ["worker"])
-        psutil.Process(parts.redis.info()["process_id"]).send_signal(signal.SIGKILL)
+        psutil.Process(parts.redis.info()["process_id"]).kill()
         until_health(gateway, 200, "degraded", ["redis", "worker"])
 
 
@@ -102,3 +108,13 @@ async def test_without_redis_server_only_the_worker_has_a_port_and_it_needs_a_to
         token = child(gateway, "trunkline worker").environ()["TRUNKLINE_PRIVATE_TOKEN"]
         assert not any(token in " ".join(process.cmdline()) for process in family)
     assert "WARNING" not in gateway.log.read_text()
+
+
+def test_what_a_killed_serve_leaves_is_cleared_by_the_next(tmp_path):
+    with serve(tmp_path, PATH="") as gateway:
+        children = psutil.Process(gateway.process.pid).children()
+        folder = Path(child(gateway, "fake_redis").cmdline()[-1]).parent
+        gateway.process.kill()
+        eventually(lambda: not any(map(alive, children)))
+    with serve(tmp_path):
+        assert not folder.exists()
