@@ -39,6 +39,10 @@ def trunk_key(name: str) -> str:
     return f"trunkline:v1:trunk:{name}"
 
 
+def token_key(token_id: str) -> str:
+    return f"trunkline:v1:token:{token_id}"
+
+
 def events_key(webhook: str) -> str:
     return f"trunkline:v1:events:{webhook}"
 

@@ -25,6 +25,7 @@ from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
 from trunkline.gateway.fleet.redis_sync import RedisSync
+from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
 from trunkline.gateway.legs.base import Leg
@@ -95,12 +96,12 @@ class Gateway:
             address = settings.http.advertise or reachable_at(self._http_socket)
             self.presence = presence = Presence(redis, new_name(), f"http://{address}")
             mirror = Mirror(redis, store, presence.name)
-            limits = TrunkLimits(redis, presence, trunks)
+            limits, claims = TrunkLimits(redis, presence, trunks), TokenClaims(redis, presence)
             outboxes = [Outbox(redis, each.name, each.settings) for each in self._webhooks]
             store.followers += [outbox.add for outbox in outboxes]
             peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
             await enter(Journal(settings.data.dir, presence.name, store, outboxes).running())
-            sync = RedisSync(redis, presence, mirror, limits, outboxes, self._webhooks)
+            sync = RedisSync(redis, presence, mirror, limits, claims, outboxes, self._webhooks)
             await enter(sync.running())
             chores = store.keep_saving(), store.keep_purging(settings.data.keep_days)
             await enter(background(pool.run(), *chores))
@@ -133,10 +134,22 @@ class Gateway:
             user_agent.on_call, user_agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))
-            call_lookup = CallFinder(store, presence, mirror, peers), peers, self._archive
-            lines = self._ice_servers, self._audiosocket
-            status = metrics, self.health
-            app = build_app(self._access, board, pool, sip, media, *call_lookup, *status, *lines)
+            finder = CallFinder(store, presence, mirror, peers)
+            app = build_app(
+                self._access,
+                board,
+                pool,
+                sip,
+                media,
+                finder,
+                peers,
+                self._archive,
+                metrics,
+                self.health,
+                claims,
+                self._ice_servers,
+                self._audiosocket,
+            )
             await enter(serve_http(app, self._http_socket))
             accepting = (a.run(board.take_stream, board.count_ending) for a in self._acceptors)
             await enter(background(*accepting))

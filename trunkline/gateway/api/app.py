@@ -19,6 +19,7 @@ from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import Peers
+from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
@@ -47,6 +48,7 @@ def build_app(
     archive: Archive,
     metrics: Metrics,
     health: Health,
+    claims: TokenClaims,
     ice_servers: IceServers,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
@@ -60,7 +62,7 @@ def build_app(
         _tickets(audiosocket),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
-    app.include_router(webrtc_routes.routes(switchboard, access, ice_servers, media))
+    app.include_router(webrtc_routes.routes(switchboard, access, claims, ice_servers, media))
     app.include_router(console.routes())
     return app
 

@@ -12,6 +12,7 @@ from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.helpers import Headers, as_json, persona_named
 from trunkline.gateway.api.tokens import Grant, Tokens
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
@@ -47,10 +48,13 @@ class TokenRequest(pydantic.BaseModel, extra="forbid"):
 
 
 def routes(
-    switchboard: Switchboard, access: Access, servers: IceServers, media: MediaPool
+    switchboard: Switchboard,
+    access: Access,
+    claims: TokenClaims,
+    servers: IceServers,
+    media: MediaPool,
 ) -> APIRouter:
     router, tokens = APIRouter(prefix="/v1/webrtc"), Tokens(access.token)
-    calling: dict[str, WebRtcLeg] = {}  # by token
 
     async def granted(request: Request) -> Grant | None:
         """The call token's claims, or None for whoever may use the whole API."""
@@ -80,14 +84,10 @@ def routes(
         if grant and body.agent not in (None, grant.agent):
             raise HTTPException(403, "The call token is for another agent.")
         persona = persona_named(switchboard.directory, grant.agent if grant else body.agent)
-        for spent in [jti for jti, leg in calling.items() if leg.ending]:
-            del calling[spent]
-        if grant and grant.jti in calling:
-            raise HTTPException(409, "This call token is already in a call.")
         caller, headers = (grant.caller, grant.headers) if grant else (_CALLER, {})
         leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.for_offer(body.sdp))
-        if grant:
-            calling[grant.jti] = leg
+        if grant and not await claims.take(grant.jti, leg.over):
+            raise HTTPException(409, "This call token is already in a call.")
         call = switchboard.start(leg, persona)
         await first_of(call.published.wait(), leg.over.wait())
         if leg.line and not leg.ending:

@@ -12,6 +12,7 @@ from redis.exceptions import RedisError
 from trunkline.common.tasks import background, in_time, still_wanted
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.presence import Presence
+from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.webhooks import Webhook
@@ -23,7 +24,7 @@ _LAST_EVENTS_S = 3
 
 
 class RedisSync:
-    """Writes presence, limits, live calls and events to Redis, and again if it loses them."""
+    """Writes presence, limits, claims, live calls and events to Redis, again if it loses them."""
 
     def __init__(
         self,
@@ -31,10 +32,12 @@ class RedisSync:
         presence: Presence,
         mirror: Mirror,
         limits: TrunkLimits,
+        claims: TokenClaims,
         outboxes: list[Outbox],
         webhooks: list[Webhook],
     ) -> None:
         self._redis, self._presence, self._mirror, self._limits = redis, presence, mirror, limits
+        self._claims = claims
         self._outboxes, self._webhooks = outboxes, webhooks
         self._stale = self._away = False
 
@@ -68,6 +71,7 @@ class RedisSync:
             if renew:
                 await self._renew()
             await self._limits.write(renew)
+            await self._claims.write(renew)
             await self._mirror.write()
             for outbox in self._outboxes:
                 await outbox.write()
@@ -77,6 +81,7 @@ class RedisSync:
             self._away = True
             self._presence.lose_connection()
             self._limits.forget_ended()
+            self._claims.forget_ended()
             return False
         if self._away:
             log.info("Redis is back")
