@@ -1,6 +1,8 @@
 """`trunkline serve` looks after the processes that it starts, and keeps other users from them."""
 
 import contextlib
+import os
+import socket
 from pathlib import Path
 
 import httpx
@@ -108,6 +110,28 @@ async def test_without_redis_server_only_the_worker_has_a_port_and_it_needs_a_to
         token = child(gateway, "trunkline worker").environ()["TRUNKLINE_PRIVATE_TOKEN"]
         assert not any(token in " ".join(process.cmdline()) for process in family)
     assert "WARNING" not in gateway.log.read_text()
+
+
+def test_without_a_token_another_user_can_get_only_probes_and_tickets(tmp_path):
+    def status_for_nobody(method, path):
+        os.seteuid(65534)
+        try:
+            sock = socket.socket()
+        finally:
+            os.seteuid(0)
+        with sock:
+            sock.connect(("127.0.0.1", httpx.URL(gateway.http).port))
+            sock.sendall(f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            return int(sock.recv(100).split()[1])
+
+    if os.geteuid():
+        requirements.missing("root, to connect as another user")
+    with serve(tmp_path, '[audiosocket]\nlisten = "127.0.0.1:0"\n') as gateway:
+        assert gateway.get("/v1/calls").status_code == 200
+        for path in ("/v1/calls", "/v1/workers", "/v1/webrtc/config"):
+            assert status_for_nobody("GET", path) == 403
+        assert status_for_nobody("GET", "/healthz") == 200
+        assert status_for_nobody("POST", "/v1/audiosocket/tickets") == 201
 
 
 def test_what_a_killed_serve_leaves_is_cleared_by_the_next(tmp_path):

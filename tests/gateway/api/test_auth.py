@@ -1,7 +1,11 @@
+import os
+import socket
+
 import pytest
 from fastapi import HTTPException, Request
 
 from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.socket_owner import owner_of
 
 
 async def status(token, headers):
@@ -38,3 +42,18 @@ async def test_with_a_token_nothing_else_counts(host):
         assert await status("secret", {"host": host, "authorization": given}) == 200
     for given in ("", "Bearer", "secret", "Basic secret", "Bearer secre", "Bearer sécret"):
         assert await status("secret", {"host": host, "authorization": given}) == 401
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_a_socket_has_an_owner_only_while_a_process_holds_it(host):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        server = socket.create_server((host, 0), family=family)
+    except OSError:
+        pytest.skip(f"this machine has no {host}")
+    with server:
+        with socket.create_connection(place := server.getsockname()[:2]) as client:
+            ends = client.getsockname()[:2], place
+            assert owner_of(*ends) == os.geteuid()
+        assert owner_of(*ends) is None
+        assert owner_of(place, (host, 9)) is None  # which would match the listener

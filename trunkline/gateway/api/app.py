@@ -59,9 +59,10 @@ def build_app(
     for router in (
         _inventory(pool, sip.plan, switchboard.directory),
         call_routes.routes(switchboard, sip, finder, peers, archive),
-        _tickets(audiosocket),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
+    # Asterisk runs as a user of its own, and a ticket reveals nothing.
+    app.include_router(_tickets(audiosocket), prefix="/v1", dependencies=[Depends(access.any_user)])
     app.include_router(webrtc_routes.routes(switchboard, access, claims, ice_servers, media))
     app.include_router(console.routes())
     return app

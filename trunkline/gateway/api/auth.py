@@ -1,5 +1,7 @@
 """Who may use the HTTP API. It can place calls, and calls cost money."""
 
+import logging
+import os
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
@@ -7,17 +9,21 @@ from fastapi import HTTPException, Request
 from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
 from trunkline.common.network import Address, split_host
+from trunkline.gateway.api.socket_owner import owner_of, owners_are_known
 from trunkline.settings.loading import token
 from trunkline.settings.sections import Settings
 
+log = logging.getLogger(__name__)
+
+_ROOT = 0
 _PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 class Access:
-    """The API's guard, as a FastAPI dependency. Without a token, only loopback is served."""
+    """The API's guard, as a FastAPI dependency. Without a token, it serves only its own user."""
 
-    def __init__(self, token: str | None) -> None:
-        self.token = token
+    def __init__(self, token: str | None, checks_user: bool = False) -> None:
+        self.token, self._checks_user = token, checks_user
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
@@ -31,9 +37,18 @@ class Access:
                     "token is needed. Put a long random one in an environment variable, and name "
                     "that variable in http.token_env."
                 )
-        return cls(None)
+        if not (known := owners_are_known()):
+            log.warning("Any user of this machine may use the HTTP API. Set http.token_env.")
+        return cls(None, checks_user=known)
 
     async def __call__(self, request: Request) -> None:
+        await self.any_user(request)
+        if self._checks_user and not _from_this_user(request):
+            detail = "Only the user who runs the gateway needs no token. Set http.token_env."
+            raise HTTPException(403, detail)
+
+    async def any_user(self, request: Request) -> None:
+        """The guard of a route that, without a token, is open to all of this machine's users."""
         if self.token and not self.has_token(request):
             detail = "Send the header Authorization: Bearer TOKEN."
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
@@ -43,6 +58,11 @@ class Access:
 
     def has_token(self, request: Request) -> bool:
         return bool(self.token and bears(request.headers.get("authorization", ""), self.token))
+
+
+def _from_this_user(request: Request) -> bool:
+    client, server = request.scope.get("client"), request.scope.get("server")
+    return bool(client and server and owner_of(client, server) in (os.geteuid(), _ROOT))
 
 
 def _from_this_machine(request: Request) -> bool:
