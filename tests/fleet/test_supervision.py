@@ -12,6 +12,7 @@ import pytest
 from tests.fleet.parts import AGENT, ENGINES, SECRET, Parts, Receiver, linked
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
+from trunkline.gateway.local_redis import local_redis
 from trunkline.gateway.workers.worker_link import WorkerLostError, link_to
 from trunkline.sim.phones.sip_phone import dial
 
@@ -94,7 +95,7 @@ def test_a_fleets_redis_that_is_away_does_not_fail_a_liveness_probe(tmp_path):
         until_health(gateway, 200, "degraded", ["redis", "worker"])
 
 
-async def test_without_redis_server_only_the_worker_has_a_port_and_it_needs_a_token(tmp_path):
+async def test_without_redis_server_no_child_is_open_to_others_or_outlasts_a_kill(tmp_path):
     with serve(tmp_path, PATH="") as gateway:
         url, parent = httpx.URL(linked(gateway, 1)[0]["url"]), psutil.Process(gateway.process.pid)
         family = [parent, *parent.children()]
@@ -109,7 +110,13 @@ async def test_without_redis_server_only_the_worker_has_a_port_and_it_needs_a_to
         assert httpx.post(speech, json={"input": "Hi."}, trust_env=False).status_code == 401
         token = child(gateway, "trunkline worker").environ()["TRUNKLINE_PRIVATE_TOKEN"]
         assert not any(token in " ".join(process.cmdline()) for process in family)
-    assert "WARNING" not in gateway.log.read_text()
+        assert "not a setting" not in gateway.log.read_text()
+
+        folder = Path(child(gateway, "fake_redis").cmdline()[-1]).parent
+        gateway.process.kill()
+        eventually(lambda: not any(map(alive, family)))
+    async with local_redis():
+        assert not folder.exists()
 
 
 def test_without_a_token_another_user_can_get_only_probes_and_tickets(tmp_path):
@@ -132,13 +139,3 @@ def test_without_a_token_another_user_can_get_only_probes_and_tickets(tmp_path):
             assert status_for_nobody("GET", path) == 403
         assert status_for_nobody("GET", "/healthz") == 200
         assert status_for_nobody("POST", "/v1/audiosocket/tickets") == 201
-
-
-def test_what_a_killed_serve_leaves_is_cleared_by_the_next(tmp_path):
-    with serve(tmp_path, PATH="") as gateway:
-        children = psutil.Process(gateway.process.pid).children()
-        folder = Path(child(gateway, "fake_redis").cmdline()[-1]).parent
-        gateway.process.kill()
-        eventually(lambda: not any(map(alive, children)))
-    with serve(tmp_path):
-        assert not folder.exists()

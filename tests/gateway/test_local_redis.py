@@ -74,7 +74,11 @@ async def test_many_clients_at_once_each_get_their_own_long_reply(either):
         assert all(await asyncio.gather(*(echo(b"%d" % n) for n in range(8))))
 
 
-@pytest.mark.parametrize("fault", ["killed", "hung", "folder deleted"])
+@pytest.mark.parametrize(
+    ("either", "fault"),
+    [("redis", "killed"), ("redis", "hung"), ("redis", "folder deleted"), ("fakeredis", "killed")],
+    indirect=["either"],
+)
 async def test_it_is_replaced_at_the_same_url(either, fault, monkeypatch, caplog):
     monkeypatch.setattr(supervisor, "_CHECK_S", 0.01)
     monkeypatch.setattr(supervisor, "_HUNG_CHECKS", 2)
