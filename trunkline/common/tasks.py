@@ -32,6 +32,16 @@ async def in_time(wait: Awaitable[T], limit_s: float) -> T:
         return await wait
 
 
+async def in_thread(work: Callable[..., T], *arguments: object) -> T:
+    """Like `asyncio.to_thread`, but a cancellation waits for it, so no later write overtakes it."""
+    future = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.gather(future, return_exceptions=True)
+        raise
+
+
 def still_wanted() -> bool:
     """Returns True, or raises a cancellation that Redis's client swallowed with `wait_for`."""
     if (task := asyncio.current_task()) and task.cancelling():
