@@ -10,11 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from trunkline.common.private_files import create_private
 from trunkline.media.audio.pcm import Pcm
 from trunkline.media.audio.resample import FrameResampler
 
 log = logging.getLogger(__name__)
 
+CUT_SHORT = ".partial.wav"
+"""The suffix of a recording that lacks its end."""
 _TICKS_AT_ONCE = 25
 _MAX_WAITING = 20_000  # pieces of half a second
 _LAST_WRITES_S = 4
@@ -79,14 +82,17 @@ class Recorder:
                 self._files.close()
             elif not self._failed:
                 (self._wave or self._open()).writeframes(data)
+                self._file.flush()
         except (OSError, struct.error) as error:
             self.fail(error)
         if data is None:
+            if self._failed:
+                with contextlib.suppress(OSError):
+                    self._path.rename(self._path.with_suffix(CUT_SHORT))
             self.finished.set()
 
     def _open(self) -> wave.Wave_write:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        file = self._files.enter_context(self._path.open("wb", buffering=0))
+        self._file = file = self._files.enter_context(create_private(self._path))
         self._wave = self._files.enter_context(wave.open(file, "wb"))  # noqa: SIM115
         self._wave.setparams((2, 2, self._rate_hz, 0, "NONE", ""))
         return self._wave
