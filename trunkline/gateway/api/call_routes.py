@@ -1,5 +1,6 @@
 """The routes that list, show, place, transfer and end calls."""
 
+import asyncio
 from typing import Annotated, Literal
 
 import pydantic
@@ -17,11 +18,13 @@ from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.legs.sip_leg import SipLegFactory, TrunkFullError
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_record import ID, Record
+from trunkline.gateway.records.recordings import find_recording
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
 _STATUS = {BadAddressError: 422, ForbiddenError: 403, TrunkFullError: 503}
 _HANG_UP_S, _TRANSFER_S = 15, 900
 _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
+_CUT_SHORT = "The end of this recording was not saved. Add ?partial=true to get what there is."
 
 
 class DialRequest(pydantic.BaseModel, extra="forbid"):
@@ -86,16 +89,20 @@ def routes(
         return as_json(await found(call_id, alone))
 
     @router.get("/{call_id}/recording")
-    async def recording(call_id: str, request: Request, alone: Alone) -> Response:
+    async def recording(
+        call_id: str, request: Request, alone: Alone, partial: bool = False
+    ) -> Response:
         record = await found(call_id, alone)
         if record.recorded and record.state != "ended":
             raise HTTPException(409, "The call is still being recorded.")
-        if (path := archive.recording(record.id)).is_file():
-            return FileResponse(path, media_type="audio/wav")
+        if here := await asyncio.to_thread(find_recording, archive.recording(record.id)):
+            if not (here.whole or partial):
+                raise HTTPException(410, _CUT_SHORT)
+            return FileResponse(here.path, media_type="audio/wav")
         part = {"Range": wanted} if (wanted := request.headers.get("range", "")).isascii() else {}
         names = sorted(peers.names, key=lambda name: name != record.gateway)
         for name in names if record.recorded and not alone else ():
-            route = f"/v1/calls/{record.id}/recording"
+            route = f"/v1/calls/{record.id}/recording?partial={partial}"
             file = await peers.ask(name, "GET", route, headers=part if wanted else {}, stream=True)
             if file and file.is_success:
                 headers = {key: file.headers[key] for key in _OF_A_FILE if key in file.headers}
@@ -105,6 +112,8 @@ def routes(
                 )
             if file:
                 await file.aclose()
+                if file.status_code == 410:
+                    raise HTTPException(410, _CUT_SHORT)
         raise HTTPException(404, "No gateway that is running has a recording of the call.")
 
     @router.post("")

@@ -50,7 +50,7 @@ export function player(call, signal, follow) {
   };
 
   async function load() {
-    const blob = await (await send(`calls/${call.id}/recording`, { signal })).blob();
+    const blob = await (await send(`calls/${call.id}/recording?partial=true`, { signal })).blob();
     audio.src = save.href = URL.createObjectURL(blob);
     signal.addEventListener("abort", () => URL.revokeObjectURL(audio.src));
     save.hidden = false;
