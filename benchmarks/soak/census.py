@@ -61,12 +61,7 @@ def _in_redis(url: str) -> dict[str, Count]:
         }
         for key in keys:
             name = f"redis: {key.removeprefix('trunkline:v1:')}"
-            if (kind := str(redis.type(key))) == "stream":
-                groups = redis.xinfo_groups(key)
-                counts[f"{name}, entries"] = Count(redis.xlen(key))
-                for part in ("consumers", "pending"):
-                    counts[f"{name}, {part}"] = Count(sum(group[part] for group in groups))
-            elif kind in sizes:
+            if (kind := str(redis.type(key))) in sizes:
                 counts[f"{name}, members"] = Count(sizes[kind](key))
             else:
                 counts[f"{name}, bytes"] = Count(redis.strlen(key), _SLACK_BYTES)

@@ -61,13 +61,16 @@ def metric(server, name, **labels):
 class Receiver(http.server.ThreadingHTTPServer):
     """Checks each event with the Standard Webhooks library, and answers with `status`."""
 
+    request_queue_size = 64
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status, self.attempts, self.events = 200, [], {}
+        self.refused = set()  # ids that get 400
         self.table = (
             f'[webhooks.crm]\nurl = "http://127.0.0.1:{self.server_port}/"\nsecret_env = "HOOK"\n'
         )
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *error):
         self.shutdown()
@@ -84,6 +87,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         event = json.loads(body)
         assert event["id"] == self.headers["webhook-id"]
         self.server.attempts.append(event["id"])
+        status = 400 if event["id"] in self.server.refused else status
         if status == 200:
             self.server.events[event["id"]] = event
         self.send_response(status)

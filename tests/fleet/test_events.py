@@ -65,23 +65,26 @@ async def test_a_calls_events_are_signed_retried_and_free_of_secure_entry(tmp_pa
     assert "[secure entry]" in repr(receiver.events) and PIN not in repr(receiver.events)
 
 
-async def test_events_outlive_an_emptied_redis_and_a_stopped_gateway(tmp_path, receiver):
-    receiver.status, key = 503, "trunkline:v1:events:crm"
+def copied_calls(parts):
+    return sum(map(parts.redis.hlen, parts.redis.keys("trunkline:v1:events:crm:of:*")))
+
+
+async def test_events_outlive_an_emptied_redis_and_a_gateway_with_its_disk(tmp_path, receiver):
+    receiver.status = 503
     with Parts(tmp_path, AGENT + receiver.table, HOOK=SECRET) as parts:
         parts.worker()
         linked(gateway := parts.gateway(), 1)
         first = await short_call(gateway)
-        eventually(lambda: parts.redis.xlen(key) == 3)
+        eventually(lambda: copied_calls(parts) == 1)
         parts.redis.shutdown(nosave=True)
         second = await short_call(gateway)
         parts.start_redis()
-        eventually(lambda: parts.redis.xlen(key) >= 6)
+        eventually(lambda: copied_calls(parts) == 2)
         gateway.process.send_signal(signal.SIGTERM)
         assert gateway.process.wait(30) == 0
-        parts.redis.flushall()
         receiver.status = 200
-        parts.gateway()
-        eventually(lambda: len(receiver.events) == 6 and not parts.redis.xlen(key))
+        parts.gateway("other")
+        eventually(lambda: len(receiver.events) == 6 and not copied_calls(parts))
         ended = {event["data"]["call"]["id"] for event in receiver.of("call.ended")}
         assert ended == {first["id"], second["id"]}
 
@@ -93,7 +96,7 @@ async def test_an_event_is_given_up_after_retry_s(tmp_path, receiver):
         linked(gateway := parts.gateway(), 1)
         record = await short_call(gateway)
         eventually(lambda: metric(gateway, "trunkline_webhook_deliveries_total", result="expired"))
-        eventually(lambda: not parts.redis.xlen("trunkline:v1:events:crm"))
+        eventually(lambda: not copied_calls(parts))
         assert set(receiver.attempts) == {f"{record['id']}-ended"}
 
 

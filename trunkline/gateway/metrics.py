@@ -15,14 +15,14 @@ from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_events import CallEvent
 from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.webhooks import Webhook
+from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.workers.worker_pool import WorkerPool
 from trunkline.media import control
 
 _DELAYS_S = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
 _LATENESS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1)
 _STAGES = ("total", "wait", "recognition", "brain", "voice", "playout")
-_RESULTS = ("delivered", "failed", "expired")
+_RESULTS = ("delivered", "failed", "expired", "dropped")
 
 
 class Metrics(Collector):
@@ -34,10 +34,10 @@ class Metrics(Collector):
         pool: WorkerPool,
         store: CallStore,
         presence: Presence,
-        webhooks: Sequence[Webhook],
+        outboxes: Sequence[Outbox],
     ) -> None:
         self._switchboard, self._pool, self._store = switchboard, pool, store
-        self._presence, self._webhooks, self._stalls = presence, webhooks, 0
+        self._presence, self._outboxes, self._stalls = presence, outboxes, 0
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -65,7 +65,8 @@ class Metrics(Collector):
         live.update(call.record.line for call in board.calls.values())
         rooms = {link.welcome.worker: link.room for link in pool.links.values()}
         ended = {"caller_hangup": 0, "no_room": 0, call_record.LOST: 0, **board.endings}
-        deliveries = {(h.name, kind): h.results[kind] for h in self._webhooks for kind in _RESULTS}
+        deliveries = {(h.name, kind): h.results[kind] for h in self._outboxes for kind in _RESULTS}
+        backlog = {outbox.name: len(outbox.calls) for outbox in self._outboxes}
         yield _family("calls_live", "Calls on this gateway", live, ["line"])
         yield _family("calls_ended_total", "Calls that ended or were refused", ended, ["reason"])
         yield _family("playout_stalls_total", "Times that speech ran dry", self._stalls)
@@ -74,6 +75,7 @@ class Metrics(Collector):
         yield _family("redis_up", "1 while Redis takes what we write", self._presence.connected)
         yield _family("draining", "1 once it has been told to stop", not board.open)
         yield _family("webhook_deliveries_total", "Attempts", deliveries, ["webhook", "result"])
+        yield _family("webhook_backlog_calls", "Calls whose events wait", backlog, ["webhook"])
         yield _family("unsaved_records", "That the disk has refused", len(self._store.unsaved))
         yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
 

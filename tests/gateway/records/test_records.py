@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from tests.support import servers
+from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.gateway.records import call_record, call_store
@@ -88,6 +89,7 @@ def test_a_purge_takes_older_calls_with_their_recordings_and_nothing_else(tmp_pa
     archive, saved = filled(tmp_path, 9)
     for each in saved:
         archive.recording(each.id).touch()
+    archive.recording(saved[-1].id).with_suffix(".partial.wav").touch()
     (notes := archive.recording(saved[-1].id).with_name("notes.txt")).touch()
     assert archive.purge(saved[2].started_at) == 6
     assert archive.newest("~", 99) == saved[:3]
@@ -100,3 +102,32 @@ def test_text_that_is_not_unicode_costs_one_character():
     assert call_record.decode(call_record.encode(odd)) == msgspec.structs.replace(
         odd, caller="a\ufffdb"
     )
+
+
+async def test_of_two_copies_of_a_lost_call_the_fuller_is_kept(tmp_path):
+    store, id_ = CallStore(Archive(tmp_path)), record(0).id
+    for count in (1, 3, 2):
+        copy = record(0)
+        copy.id, copy.turns = id_, [Turn("caller", "Hello.")] * count
+        await store.adopt(copy)
+    assert len((await store.get(id_)).turns) == 3
+
+
+async def test_a_calls_own_last_record_replaces_one_that_was_finished_from_a_copy(tmp_path):
+    store, copy = CallStore(Archive(tmp_path)), record(0)
+    last = msgspec.structs.replace(copy, state="ended", end_reason="caller_hangup")
+    await store.adopt(copy)
+    await store.adopt(last)
+    assert await store.get(copy.id) == last
+
+
+def test_an_index_that_is_deleted_or_refuses_a_call_catches_up(tmp_path):
+    archive, saved = filled(tmp_path, 9)
+    (index := tmp_path / "index.sqlite").unlink()
+    archive.save((late := record(200)).id, call_record.encode(late))
+    index.rename(aside := tmp_path / "aside")
+    index.mkdir()
+    archive.save((early := record(-200)).id, call_record.encode(early))
+    index.rmdir()
+    aside.rename(index)
+    assert archive.newest("~", 99) == [late, *saved, early]

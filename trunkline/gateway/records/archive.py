@@ -12,11 +12,13 @@ from pathlib import Path
 import msgspec
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.private_files import make_private, private_folder, write_private
 from trunkline.gateway.records.call_record import ID, Record, decode, new_id
 
 log = logging.getLogger(__name__)
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
+_OURS = ("calls", "live", "index.sqlite", "index.sqlite-wal", "index.sqlite-shm", "lost+found")
 
 
 class Archive:
@@ -24,38 +26,37 @@ class Archive:
 
     def __init__(self, folder: Path) -> None:
         self._calls, self._index_path = folder / "calls", folder / "index.sqlite"
+        self._caught_up = False
+        self._unindexed: set[str] = set()
         try:
-            self._calls.mkdir(0o700, parents=True, exist_ok=True)
-            with self._index() as index:
-                index.execute(_SCHEMA)
-                # A crash can leave the last files out; a new index lacks them all.
-                newest = index.execute("SELECT max(id) FROM calls").fetchone()[0] or ""
-                days = sorted(self._calls.glob("[0-9]*"))
-                first = sum(day.name < newest[:8] for day in days) - 1
-                for day in days[max(first, 0) :]:
-                    ids = [(path.stem,) for path in day.glob("*.json") if ID.fullmatch(path.stem)]
-                    index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", ids)
+            self._make_folders()
+            for day in self._calls.glob("[0-9]*"):
+                if day.stat().st_mode & 0o077:  # it was copied here, or is of an earlier release
+                    for path in (*day.glob("*"), day):
+                        make_private(path)
+            with self._index():
+                pass
         except OSError as error:
             raise TrunklineError(
                 f"Cannot keep call records in {folder}: {error.strerror}. "
                 "Choose another folder with --data."
             ) from None
         except sqlite3.Error as error:
+            if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                log.warning("Cannot use %s for now: %s", self._index_path, error)
+                return
             raise TrunklineError(
                 f"Cannot use {self._index_path}: {error}. "
                 "If it is damaged, delete it: it is rebuilt from the records."
             ) from None
 
     def save(self, call_id: str, data: bytes) -> None:
+        self._make_folders()
         path = self._calls / call_id[:8] / f"{call_id}.json"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with (draft := path.with_suffix(".draft")).open("wb") as file:
-            file.write(msgspec.json.format(data) + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-        with self._index() as index:
-            index.execute("INSERT OR IGNORE INTO calls VALUES (?)", (call_id,))
+        write_private(path, msgspec.json.format(data) + b"\n")
+        self._unindexed.add(call_id)
+        with contextlib.suppress(OSError, sqlite3.Error), self._index():
+            pass  # if it fails, the next use of the index adds this call
 
     def recording(self, call_id: str) -> Path:
         return (self._calls / call_id[:8] / f"{call_id}.wav").absolute()
@@ -80,7 +81,7 @@ class Archive:
             with self._index() as index:
                 query = "SELECT id FROM calls WHERE id < ? ORDER BY id DESC"
                 return read(call_id for (call_id,) in index.execute(query, (before,)))
-        except sqlite3.Error:  # on a full disk it cannot even be read
+        except (OSError, sqlite3.Error):  # on a full disk it cannot even be read
             days = sorted(self._calls.glob("[0-9]*"), reverse=True)
             files = (path for day in days for path in sorted(day.glob("*.json"), reverse=True))
             return read(path.stem for path in files if path.stem < before)
@@ -90,7 +91,7 @@ class Archive:
         first, count = new_id(oldest)[:18], 0
         for day in self._calls.glob("[0-9]" * 8):
             for path in day.iterdir() if day.name <= first[:8] else ():
-                if ID.fullmatch(path.stem) and path.stem < first:
+                if ID.fullmatch(call_id := path.name.partition(".")[0]) and call_id < first:
                     path.unlink(missing_ok=True)
                     count += path.suffix == ".json"
             if day.name < first[:8]:
@@ -100,8 +101,35 @@ class Archive:
             index.execute("DELETE FROM calls WHERE id < ?", (first,))
         return count
 
+    def _make_folders(self) -> None:
+        private_folder(self._calls)
+        with contextlib.suppress(OSError):
+            if all(path.name in _OURS for path in self._calls.parent.iterdir()):
+                make_private(self._calls.parent)  # but not a folder that has other uses
+
     @contextlib.contextmanager
     def _index(self) -> Iterator[sqlite3.Connection]:
-        with contextlib.closing(sqlite3.connect(self._index_path)) as index, index:
+        """Opens the index and brings it up to date. It is made again if it has been deleted."""
+        with contextlib.suppress(FileExistsError):  # closing it would drop other threads' locks
+            os.close(os.open(self._index_path, os.O_CREAT | os.O_EXCL, 0o600))
+        make_private(self._index_path)  # SQLite gives its other files the same mode
+        with contextlib.closing(sqlite3.connect(self._index_path)) as index:
             index.execute("PRAGMA journal_mode=WAL")
-            yield index
+            index.execute(_SCHEMA)
+            newest = index.execute("SELECT max(id) FROM calls").fetchone()[0] or ""
+            saved = self._unindexed.copy()
+            ids = () if newest and self._caught_up else self._ids_since(newest)
+            with index:
+                rows = ((call_id,) for call_id in itertools.chain(ids, saved))
+                index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", rows)
+            self._unindexed -= saved
+            self._caught_up = True
+            with index:
+                yield index
+
+    def _ids_since(self, newest: str) -> Iterator[str]:
+        """A crash can leave the last files out of the index, and a new one lacks them all."""
+        days = sorted(self._calls.glob("[0-9]*"))
+        first = sum(day.name < newest[:8] for day in days) - 1
+        for day in days[max(first, 0) :]:
+            yield from (path.stem for path in day.glob("*.json") if ID.fullmatch(path.stem))

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from trunkline.common.tasks import in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_events import CallEvent, EventTracker
 from trunkline.gateway.records.call_record import LOST, Record
+from trunkline.gateway.records.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +22,11 @@ _PURGE_S = 3600
 class CallStore:
     """This gateway's records. Redis and the journal write changes later, so no call waits."""
 
-    def __init__(self, archive: Archive) -> None:
-        self.archive = archive
+    def __init__(self, archive: Archive, outboxes: Sequence[Outbox] = ()) -> None:
+        self.archive, self.outboxes = archive, outboxes
         self.live: dict[str, Record] = {}
         self.unsaved: set[str] = set()
-        self.followers: list[Callable[[CallEvent], None]] = []
+        self.followers: list[Callable[[CallEvent], None]] = [each.add for each in outboxes]
         self._trackers: dict[str, EventTracker] = {}
         self._dirty_sets: list[set[str]] = []
 
@@ -44,8 +46,10 @@ class CallStore:
         """Archives a record. One that the disk will not take stays live, and is tried again."""
         self.update(record)
         try:
-            await asyncio.to_thread(self.archive.save, record.id, call_record.encode(record))
-        except (OSError, sqlite3.Error) as error:
+            for outbox in self.outboxes:  # first, since an archived call emits no events again
+                await outbox.save(record.id)
+            await in_thread(self.archive.save, record.id, call_record.encode(record))
+        except OSError as error:
             if record.id not in self.unsaved:
                 log.error(
                     "Cannot save the record of call %s, will keep trying: %s", record.id, error
@@ -60,10 +64,10 @@ class CallStore:
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""
         known = await self.get(record.id)
-        fuller = known and known.end_reason == LOST and len(known.turns) < len(record.turns)
-        if not call_record.ID.fullmatch(record.id) or (known and not fuller):
+        if not call_record.ID.fullmatch(record.id) or (known and not _outranks(record, known)):
             self._mark_dirty(record.id)
             return
+        self._trackers.pop(record.id, None)
         if record.state != "ended":
             record.mark_ended()
             if record.end_reason is None:
@@ -84,10 +88,14 @@ class CallStore:
     async def keep_saving(self) -> None:
         while True:
             await asyncio.sleep(_RETRY_S)
-            for call_id in sorted(self.unsaved):
-                await self.finish(self.live[call_id])
-                if call_id in self.unsaved:
-                    break
+            await self.save_refused()
+
+    async def save_refused(self) -> None:
+        for call_id in sorted(self.unsaved):
+            if record := self.live.get(call_id):
+                await self.finish(record)
+            if call_id in self.unsaved:
+                break
 
     async def keep_purging(self, days: float | None) -> None:
         while days:
@@ -102,3 +110,9 @@ class CallStore:
     def _mark_dirty(self, call_id: str) -> None:
         for dirty in self._dirty_sets:
             dirty.add(call_id)
+
+
+def _outranks(copy: Record, known: Record) -> bool:
+    """Whether a copy says more than a record that was itself finished from a copy."""
+    has_its_end = copy.end_reason not in (None, LOST)
+    return known.end_reason == LOST and (has_its_end or len(copy.turns) > len(known.turns))
