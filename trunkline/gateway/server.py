@@ -34,6 +34,7 @@ from trunkline.gateway.media_pool.media_line import media_processes
 from trunkline.gateway.metrics import Metrics
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.event_mirror import EventMirror
 from trunkline.gateway.records.journal import Journal
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.webhooks import Webhook
@@ -89,17 +90,24 @@ class Gateway:
             self.pool = pool = WorkerPool(redis, self._worker_token, needs)
 
             # Records, and what the fleet shares of them
-            store, trunks = CallStore(self._archive), list(self._plan.trunks.values())
+            trunks = list(self._plan.trunks.values())
             address = settings.http.advertise or reachable_at(self._http_socket)
             presence = Presence(redis, new_name(), f"http://{address}")
+            folder = settings.data.dir / "live" / presence.name
+            outboxes = [Outbox(folder, each.name, each.settings) for each in self._webhooks]
+            store = CallStore(self._archive, outboxes)
             mirror = Mirror(redis, store, presence.name)
             limits = TrunkLimits(redis, presence, trunks)
-            outboxes = [Outbox(redis, each.name, each.settings) for each in self._webhooks]
-            store.followers += [outbox.add for outbox in outboxes]
+            events = [EventMirror(redis, outbox, presence.name) for outbox in outboxes]
             peers = await enter(contextlib.aclosing(Peers(presence, self._access.token)))
-            await enter(Journal(settings.data.dir, presence.name, store, outboxes).running())
-            sync = RedisSync(redis, presence, mirror, limits, outboxes, self._webhooks)
+            journal = Journal(
+                folder, store, lambda: bool(settings.redis.url and presence.connected)
+            )
+            await enter(journal.running())
+            sync = RedisSync(redis, presence, mirror, limits, events)
             await enter(sync.running())
+            for webhook, outbox in zip(self._webhooks, outboxes, strict=True):
+                await enter(webhook.delivering(outbox))
             chores = store.keep_saving(), store.keep_purging(settings.data.keep_days)
             await enter(background(pool.run(), *chores))
 
@@ -117,7 +125,7 @@ class Gateway:
                 )
 
             board = Switchboard(self.directory, pool, sip, new_call)
-            metrics = Metrics(board, pool, store, presence, self._webhooks)
+            metrics = Metrics(board, pool, store, presence, outboxes)
             store.followers.append(metrics.observe_event)
             media.on_heartbeat = metrics.observe_media
 

@@ -13,13 +13,12 @@ from trunkline.common.tasks import background, in_time, still_wanted
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
-from trunkline.gateway.records.outbox import Outbox
-from trunkline.gateway.records.webhooks import Webhook
+from trunkline.gateway.records.event_mirror import EventMirror
 
 log = logging.getLogger(__name__)
 
 _WRITE_S, _WRITES_PER_RENEWAL = 0.25, 4
-_LAST_EVENTS_S = 3
+_LAST_WRITE_S = 3
 
 
 class RedisSync:
@@ -31,26 +30,23 @@ class RedisSync:
         presence: Presence,
         mirror: Mirror,
         limits: TrunkLimits,
-        outboxes: list[Outbox],
-        webhooks: list[Webhook],
+        events: list[EventMirror],
     ) -> None:
         self._redis, self._presence, self._mirror, self._limits = redis, presence, mirror, limits
-        self._outboxes, self._webhooks = outboxes, webhooks
+        self._events = events
         self._stale = self._away = False
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self._write(renew=True)
-        deliveries = (each.run(self._redis, self._presence.now_s) for each in self._webhooks)
-        async with background(*deliveries):
-            try:
-                async with background(self._keep_writing(), self._adopt_orphans()):
-                    yield
-            finally:
-                with contextlib.suppress(TimeoutError):
-                    await in_time(self._write_the_rest(), _LAST_EVENTS_S)
-                with contextlib.suppress(RedisError, TimeoutError):
-                    await in_time(self._presence.leave(), 1)
+        try:
+            async with background(self._keep_writing(), self._adopt_orphans()):
+                yield
+        finally:
+            with contextlib.suppress(TimeoutError):
+                await in_time(self._write(renew=True), _LAST_WRITE_S)
+            with contextlib.suppress(RedisError, TimeoutError):
+                await in_time(self._presence.leave(), 1)
 
     async def _keep_writing(self) -> None:
         writes = itertools.count(1)
@@ -59,40 +55,31 @@ class RedisSync:
             renew = not self._presence.connected or next(writes) % _WRITES_PER_RENEWAL == 0
             await self._write(renew)
 
-    async def _write_the_rest(self) -> None:
-        while await self._write(renew=True) and any(each.undelivered for each in self._outboxes):
-            await asyncio.sleep(0.05)
-
-    async def _write(self, renew: bool) -> bool:
+    async def _write(self, renew: bool) -> None:
         try:
             if renew:
                 await self._renew()
             await self._limits.write(renew)
+            for events in self._events:  # first, so that they are there when their call is not
+                await events.write()
             await self._mirror.write()
-            for outbox in self._outboxes:
-                await outbox.write()
         except RedisError as error:
             if not self._away:
                 log.warning("Redis fails; calls go on without it: %s", error)
             self._away = True
             self._presence.lose_connection()
             self._limits.forget_ended()
-            return False
+            return
         if self._away:
             log.info("Redis is back")
         self._away = False
-        return True
 
     async def _renew(self) -> None:
-        """Renews presence. A missing event was delivered only if Redis then proves intact."""
-        gone = [await outbox.delivered() for outbox in self._outboxes]
+        """Renews presence. If Redis has lost anything, all is written to it again."""
         stale, self._stale = self._stale, True  # should this be cut short
-        if await self._presence.renew() and not stale:
-            for outbox, delivered in zip(self._outboxes, gone, strict=True):
-                outbox.forget(delivered)
-        else:
-            for outbox in self._outboxes:
-                outbox.resend()
+        if not await self._presence.renew() or stale:
+            for events in self._events:
+                await events.rebuild()
             await self._mirror.rebuild()
         self._stale = False
 
@@ -101,5 +88,7 @@ class RedisSync:
             await asyncio.sleep(1)
             if self._presence.settled:
                 with contextlib.suppress(RedisError):
+                    for events in self._events:
+                        await events.adopt(self._presence.peers)
                     for name in self._presence.dead:
                         await self._mirror.adopt_calls_of(name)
