@@ -12,7 +12,10 @@ from tests.support import servers
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import registry
 from trunkline.gateway.records import event_mirror, outbox
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.event_mirror import EventMirror
+from trunkline.settings.sections import WebhookSettings
 
 
 @pytest.fixture
@@ -101,6 +104,19 @@ async def test_an_event_that_is_refused_for_good_is_named_and_costs_no_other(
         await until(lambda: not gateway.outbox.calls)
     assert list(receiver.events) == [first, *later]
     assert f"gave up on {refused}," in caplog.text and gateway.outbox.results["expired"] == 1
+
+
+async def test_no_record_is_archived_before_its_events_are_on_the_disk(tmp_path):
+    (obstacle := tmp_path / "live").touch()
+    box = outbox.Outbox(obstacle, "crm", WebhookSettings(url="http://127.0.0.1/", secret_env="A"))
+    store = CallStore(Archive(tmp_path), [box])
+    await store.finish(call := ended_call(0))
+    assert store.archive.get(call.id) is None
+    obstacle.unlink()
+    await store.save_refused()
+    (file,) = obstacle.iterdir()
+    assert store.archive.get(call.id) == call
+    assert [event.id for event in outbox.decode_events(file.read_bytes())] == ids_of(call)
 
 
 async def test_events_with_no_room_anywhere_are_named(tmp_path, receiver, caplog, monkeypatch):
