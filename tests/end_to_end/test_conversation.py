@@ -124,7 +124,7 @@ async def test_an_llm_agent_keeps_a_tools_result_through_an_interruption_and_han
 
     assert {
         "role": "tool",
-        "tool_call_id": "call00003",
+        "tool_call_id": "call00000",
         "content": "12 for caller has shipped",
     } in requests[1]["messages"]
     said = [turn["text"] for turn in record["turns"] if turn["role"] == "agent"]

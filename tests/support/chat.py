@@ -68,7 +68,7 @@ async def chat_server(*replies):
 
     @app.post("/{path:path}/chat/completions")
     async def complete(request: Request):
-        about = {"url": str(request.url), "headers": request.headers, "peer": request.client}
+        about = {"url": str(request.url), "headers": dict(request.headers), "peer": request.client}
         requests.append(
             await request.json() | about | {"key": request.headers.get("authorization")}
         )

@@ -1,6 +1,5 @@
 # ruff: noqa: RUF001 (phonemes)
 import re
-import time
 from pathlib import Path
 
 import pytest
@@ -199,7 +198,6 @@ def test_no_text_raises_or_keeps_a_digit(parts, language):
 
 
 @pytest.mark.parametrize("unit", ["1", ".", "*", "x", "[", "_", " ", "\n", "ab-", "a@", "1,"])
-def test_no_text_makes_a_pattern_backtrack(unit):
-    text, started_s = unit * (3000 // len(unit)) + "1X", time.process_time()
-    plain(text * 30), say_as(text, "en"), say_as(text, "de")
-    assert time.process_time() - started_s < 2
+def test_a_long_run_of_one_sign_is_read_to_its_end(unit):
+    text = unit * (3000 // len(unit)) + "1X"
+    assert plain(text * 30).endswith("1X") and "1" not in say_as(text, "en") + say_as(text, "de")

@@ -162,7 +162,8 @@ class CascadeConversation:
         self._lifecycle.end()
         self._speaker.cut()
         while not self._line.events.empty():
-            self._note(self._line.events.get_nowait())
+            self._keep_dtmf(event := self._line.events.get_nowait())
+            self._note(event)
 
     async def play_last(self, text: str, pcm: bytes) -> None:
         self.close()
@@ -194,11 +195,14 @@ class CascadeConversation:
     async def _hear(self) -> None:
         while True:
             event = await self._line.events.get()
-            if isinstance(event, events.DtmfReceived):
-                self._history.add_dtmf(event.at_s, event.key)  # now, since it may end the turn
-                self._changed()
+            self._keep_dtmf(event)  # now, since it may end the turn
             self._listener.hear(event)
             self._note(event)
+
+    def _keep_dtmf(self, event: events.LineEvent) -> None:
+        if isinstance(event, events.DtmfReceived):
+            self._history.add_dtmf(event.at_s, event.key)
+            self._changed()
 
     def _note(self, event: events.LineEvent) -> None:
         match event:

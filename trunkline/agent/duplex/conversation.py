@@ -123,6 +123,8 @@ class DuplexConversation:
         while not self._line.events.empty():
             if isinstance(event := self._line.events.get_nowait(), events.Played):
                 self._playback.played(event)
+            elif isinstance(event, events.DtmfReceived):
+                self._guard.add_dtmf(event.at_s, event.key)
 
     async def play_last(self, text: str, pcm: bytes) -> None:
         self._line.flush()
