@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from trunkline.common.choices import listed
+from trunkline.common.errors import listed
 from trunkline.common.tasks import still_wanted
 from trunkline.contracts import registry
 from trunkline.gateway.workers.lease import WorkerLease

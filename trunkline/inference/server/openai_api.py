@@ -15,8 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
-from trunkline.common.choices import listed
-from trunkline.common.errors import TrunklineError
+from trunkline.common.errors import TrunklineError, listed
 from trunkline.common.http import bears
 from trunkline.common.sentences import speakable
 from trunkline.common.tasks import in_time

@@ -7,8 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from trunkline.common import downloads
-from trunkline.common.choices import listed
-from trunkline.common.errors import TrunklineError
+from trunkline.common.errors import TrunklineError, listed
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 from trunkline.inference.voices.piper_model import HUB, PiperModel
 from trunkline.media.audio.pcm import Samples

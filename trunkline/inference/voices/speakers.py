@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from trunkline.common.choices import listed
-from trunkline.common.errors import TrunklineError
+from trunkline.common.errors import TrunklineError, listed
 from trunkline.settings.sections import Settings
 
 _STOCK_SPEAKERS = frozenset(("tara", "leah", "jess", "leo", "dan", "mia", "zac", "zoe"))
