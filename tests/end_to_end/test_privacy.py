@@ -97,6 +97,25 @@ async def test_the_notice_is_heard_in_full_and_what_was_pressed_over_it_counts(r
     assert record["recording_notice_heard"] and record["turns"][-1]["text"] == "Sales."
 
 
+async def test_a_hello_over_the_notice_does_not_cost_the_greeting(recording):
+    async with dial("told@{}:{}".format(*recording.sip)) as phone:
+        await servers.eventually_async(lambda: phone.heard and phone.heard[-1].audible)
+        await phone.say(speech.prompt("hello"))
+        await phone.next_reply()
+    record = await asyncio.to_thread(recording.finished_call)
+    assert [turn["text"] for turn in record["turns"]] == ["Hello there, how can I help?"]
+
+
+async def test_a_card_that_is_keyed_over_the_notice_is_erased_too(recording):
+    async with dial("told@{}:{}".format(*recording.sip)) as phone:
+        await servers.eventually_async(lambda: phone.heard and phone.heard[-1].audible)
+        await key_in(phone, f"{CARD}#", "tones")
+        await phone.next_reply()
+    record = await asyncio.to_thread(recording.finished_call)
+    left = soundfile.read(next(recording.data.rglob(f"{record['id']}.wav")), dtype="int16")[0][:, 0]
+    assert (record["dtmf"], heard_keys(left)) == ("************9855#", "")
+
+
 @pytest.mark.parametrize("agent", ["told", "off"])
 async def test_a_notice_that_was_not_heard_is_not_noted(recording, agent):
     async with dial("{}@{}:{}".format(agent, *recording.sip)) as phone:

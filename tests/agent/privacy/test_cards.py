@@ -32,7 +32,18 @@ def has_its_middle(text):
         (", ".join(CARD), MASKED),
         (f"Sure, {IN_WORDS}.", f"Sure, {MASKED}."),
         (f"Order 4521, card {CARD}, 12/27.", f"Order 4521, card {MASKED}, 12/27."),
-        (f"{' '.join(GROUPS)} 1227", f"{MASKED}1227"),
+        (f"{' '.join(GROUPS)} 1227", f"{MASKED} 1227"),
+        (f"{' '.join(GROUPS)} 12/27", f"{MASKED} 12/27"),
+        (f"{', '.join(GROUPS)} 1227", f"{MASKED} 1227"),
+        (f"Card {' '.join(GROUPS)} 12 2027 123", f"Card {MASKED} 12 2027 123"),
+        (f"{IN_WORDS}, twelve", f"{MASKED} 12"),
+        (f"{CARD}1227123#", f"{MASKED}1227123#"),
+        (f"4556{CARD}#", f"4556{MASKED}#"),
+        ("My card is 4556737586899856.", "My card is ************9856."),
+        ("The first 8 are 4556 7375, and the last 8 are 8689 9855.", f"The first 8 are {MASKED}."),
+        ("4222222222222#", "*********2222#"),
+        ("+4222222222222", None),
+        ("My phone is 455-673-7586, and the order is 899855.", None),
         (f"1{CARD}#", f"1{MASKED}#"),
         (f"4556 7375, no sorry, {CARD}", f"********, no sorry, {MASKED}"),
         ("3782 822463 10005", "***********0005"),
@@ -62,6 +73,7 @@ def test_what_a_caller_says(said, shown):
         (f"7 {CARD} 12 2027 123", f"7 {MASKED} 12 2027 123"),
         (f"[{', '.join(GROUPS)}]", None),
         (f"0.{CARD}", None),
+        ('{"ean": "4222222222222", "phone": "+4556737586899855"}', None),
     ],
 )
 def test_what_a_program_writes(text, shown):
@@ -95,6 +107,8 @@ def paying(got):
         (False, [CARD[:8], CARD[8:]]),
         (True, [f"{CARD}#"]),
         (True, GROUPS),
+        (True, [CARD[:8], f"{CARD[8:]}1227#"]),
+        (False, ["4556 7375", "Sorry, 1 second", "8689 9855 12 27"]),
     ],
 )
 @instantly
@@ -111,7 +125,7 @@ async def test_only_the_tool_gets_the_card_however_it_comes(keyed, pieces):
     assert not has_its_middle(repr([call.published, call.call.transcript, requests[-1]]))
     assert not has_its_middle(repr(requests)) or len(pieces[0]) == 8
     assert MASKED in call.published[-1] and GROUPS[0] not in call.published[-1]
-    assert call.conversation.dtmf.replace("*", "") == keyed * f"9855{'#' * (len(pieces) == 1)}"
+    assert call.conversation.dtmf == keyed * "".join(pieces).replace(CARD, MASKED)
     assert min(call.silenced)[0] < began_s and max(s[1] for s in call.silenced) > ended_s
     assert min(call.silenced)[0] > began_s - 1
 
@@ -127,6 +141,32 @@ async def test_other_numbers_reach_the_model_and_in_the_end_the_record(said):
         await asyncio.sleep(22)
     assert [m["content"] for m in requests[-1]["messages"][3::2]] == [said, "45210002"]
     assert said in call.published[-1] and "*" not in call.published[-1] and not call.silenced
+
+
+@instantly
+async def test_a_card_that_is_keyed_slowly_is_masked_and_erased_key_by_key():
+    agent, _ = paying(got := [])
+    async with calling(agent) as call:
+        pressed_s = []
+        for key in "4012888888881881":  # whose first 13 digits would make a card too
+            pressed_s.append(call.now_s)
+            await call.press(key, then_s=1.9)
+        await asyncio.sleep(9)
+    assert (call.conversation.dtmf, got[-1]) == ("************1881", "4012888888881881")
+    assert all(any(a < at_s < b for a, b, _ in call.silenced) for at_s in pressed_s[:12])
+
+
+@instantly
+async def test_a_long_number_that_starts_like_a_card_is_whole_in_the_end():
+    async with calling() as call:
+        await call.press(keys := f"{CARD}123456#", then_s=5)
+    assert call.conversation.dtmf == call.texts[1] == keys
+
+
+def test_answers_to_two_questions_are_not_one_card():
+    said = ["Your phone number?", CARD[:10], "And your order number?", CARD[10:]]
+    turns = [Turn(("agent", "caller")[n % 2], text) for n, text in enumerate(said)]
+    assert CardMasker().for_record(turns, None) == turns
 
 
 @instantly

@@ -25,6 +25,7 @@ def redacted(text):
         "It is $123, or $1.23 for order 91231. The total is 123. It is 12.3, or 123.50.",
         "It expires in 2027. Call 555-123-4567. The area code is 123.",
         "Your card ends in 1234.",
+        '{"total": 411.11, "zipCode": 123} It is $11,111.',
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -38,6 +39,7 @@ def test_ordinary_text_is_left_alone(text):
         '{"cvv": "<123>", "card_pin": <2027>, "at": "2027-01-05"}',
         "That is <1 2 3>. You entered <123>. Was it <one two three>?",
         "<123>#",
+        'Is <123> correct? Yes, <123> is right. I heard <123>. {"securityCode":"<123>"}',
         "ValueError: <123>",
         "Paid with <4111-1111-1111-1234> <123> on 2027-01-05 14:30:00.",
         f"Ref 77{'<' + CARD + '>'}9, 3 items",

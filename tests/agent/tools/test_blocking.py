@@ -28,10 +28,13 @@ async def test_only_a_tool_that_blocks_is_named(clock, caplog):
         await asyncio.sleep(0.001)
         return "found"
 
-    for function in (look_up, patient):
+    async def both() -> str:
+        return (await asyncio.gather(look_up(), look_up()))[0]
+
+    for function in (look_up, patient, both):
         await FunctionTool(function, "", int).run(use := ToolUse("", ""), None)
         assert use.result == "found"
-    assert (blocking.blocks["look_up"], blocking.blocks["patient"]) == (1, 0)
+    assert [blocking.blocks[name] for name in ("look_up", "patient", "both")] == [1, 0, 2]
     assert "The tool look_up held up every call for 0.5 s" in caplog.text
 
 

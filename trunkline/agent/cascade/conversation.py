@@ -49,12 +49,13 @@ class CascadeConversation:
         self._line = line
         self._tasks: set[asyncio.Task[None]] = set()
         self._flowing = self._floor_stale = False
+        self._quiet_s = 0.0
         self._lifecycle = lifecycle = Lifecycle()
         self._history = history = History(lambda at_s, digit: self._guard.add_dtmf(at_s, digit))
         self._guard: CardGuard = CardGuard(
             history.redactor.cards,
             lambda: history.transcript,
-            lambda: None if lifecycle.caller_gone else self._listener.now_s(),
+            self._heard_until_s,
             line.silence_recording,
             changed,
         )
@@ -198,6 +199,12 @@ class CascadeConversation:
             self._keep_dtmf(event)  # now, since it may end the turn
             self._listener.hear(event)
             self._note(event)
+
+    def _heard_until_s(self) -> float | None:
+        """The time up to which all that the caller said is in the history. None after the end."""
+        if not self._listener.turn_open:
+            self._quiet_s = self._listener.now_s()
+        return None if self._lifecycle.caller_gone else self._quiet_s
 
     def _keep_dtmf(self, event: events.LineEvent) -> None:
         if isinstance(event, events.DtmfReceived):

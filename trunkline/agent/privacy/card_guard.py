@@ -1,16 +1,19 @@
 """Keeps card numbers out of one call's record and its recording."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 
 from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.transcript import Turn
+from trunkline.common.sentences import speakable
 
 Silence = Callable[[float, float, bool], None]
 """Erases the caller's side of a recording between two times, and if asked the agent's too."""
 
 _SAME_NUMBER_S = 2.0  # between two DTMF digits
 _MARGIN_S = 0.5
+_FEWEST_DIGITS = 7
 _LOOK_AGAIN_S = 2.0  # at what is provisional
 
 
@@ -25,19 +28,20 @@ class CardGuard:
         silence: Silence,
         changed: Callable[[], None],
     ) -> None:
-        """`now_s` gives the line's time, or None once the caller can add nothing."""
+        """`now_s` gives the time up to which `turns` is complete, or None after the end."""
         self._masker, self._turns, self._now_s = masker, turns, now_s
         self._silence, self._changed = silence, changed
         self._keyed: list[Turn] = []
+        self._dtmf_masker = CardMasker(in_place=True)
         self._silenced_until_s: dict[tuple[str, float], float] = {}  # by role and start
         self._settling: asyncio.TimerHandle | None = None
 
     @property
     def dtmf(self) -> str:
-        return "".join(turn.text for turn in self._shown(self._keyed))
+        return "".join(turn.text for turn in self._shown(self._masked_dtmf(self._now_s())))
 
     def transcript(self) -> list[Turn]:
-        return self._shown(self._turns())
+        return self._shown(self._masker.for_record(self._turns(), self._now_s()))
 
     def add_dtmf(self, at_s: float, digit: str) -> None:
         last = self._keyed[-1] if self._keyed else None
@@ -46,31 +50,41 @@ class CardGuard:
         last.text, last.end_s = last.text + digit, at_s
 
     def changed(self) -> None:
-        for turns in (self._keyed, self._turns()):
-            self._silence_in(turns)
+        self._silence_in(self._turns(), self._masker.for_record(self._turns(), None))
+        self._silence_in(self._keyed, self._masked_dtmf(None))
         self._changed()
 
     def played(self) -> None:
         """The agent may be reading a card back, and the caller may hang up before it has ended."""
-        if self._masker.known:
-            self._silence_in(self._turns()[-1:])
+        if self._masker.known and (own := [t for t in self._turns()[-1:] if t.role == "agent"]):
+            self._silence_in(own, [Turn("agent", self._masker.text(own[0].text))])
 
     def silence(self, from_s: float, until_s: float, both_sides: bool = False) -> None:
         self._silence(from_s - _MARGIN_S, until_s + _MARGIN_S, both_sides)
 
-    def _shown(self, turns: Sequence[Turn]) -> list[Turn]:
-        shown = self._masker.for_record(turns, self._now_s())
-        if shown and shown[-1].provisional:
-            self._look_again()
-        return shown
+    def _masked_dtmf(self, now_s: float | None) -> list[Turn]:
+        """What was said among the digits shows whether they are a card's."""
+        if sum(len(turn.text) for turn in self._keyed) < _FEWEST_DIGITS:
+            return self._keyed
+        said = [Turn("agent", re.sub(r"\d", "", t.text), t.start_s) for t in self._turns()]
+        turns = sorted(
+            [*(t for t in said if speakable(t.text)), *self._keyed],
+            key=lambda turn: turn.start_s or 0,
+        )
+        return [t for t in self._dtmf_masker.for_record(turns, now_s) if t.role == "caller"]
 
-    def _silence_in(self, turns: Sequence[Turn]) -> None:
-        for real, shown in zip(turns, self._masker.for_record(turns, None), strict=True):
+    def _shown(self, turns: list[Turn]) -> list[Turn]:
+        if turns and turns[-1].provisional:
+            self._look_again()
+        return turns
+
+    def _silence_in(self, turns: Sequence[Turn], masked: Sequence[Turn]) -> None:
+        for real, shown in zip(turns, masked, strict=True):
             if real.text != shown.text and real.start_s is not None and real.end_s is not None:
-                key = real.role, real.start_s
-                if (from_s := self._silenced_until_s.get(key, real.start_s)) < real.end_s:
+                done_s = self._silenced_until_s.get(key := (real.role, real.start_s))
+                if done_s is None or done_s < real.end_s:
                     self._silenced_until_s[key] = real.end_s
-                    self.silence(from_s, real.end_s, both_sides=real.role == "agent")
+                    self.silence(done_s or real.start_s, real.end_s, real.role == "agent")
 
     def _look_again(self) -> None:
         def tell() -> None:

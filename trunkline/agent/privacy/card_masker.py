@@ -7,44 +7,54 @@ pieces is masked in the earlier turns too, once its last piece has come.
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from trunkline.agent.privacy.cards import is_card, lengths_for, masked, usual_card
-from trunkline.agent.privacy.numbers import Number, in_any_spacing, pieces_in, replaced, runs_in
+from trunkline.agent.privacy import dictation
+from trunkline.agent.privacy.cards import masked, written_cards
+from trunkline.agent.privacy.dictation import Dictated, Piece
+from trunkline.agent.privacy.numbers import (
+    Number,
+    in_any_spacing,
+    is_an_amount,
+    part_of,
+    replaced,
+    runs_in,
+)
 from trunkline.agent.transcript import Turn
 
-PAUSE_S = 20
-"""The longest pause between two pieces of one number."""
-MASK = re.compile(r"(?:[*•xX][ -]?){6,19}([0-9]{4})(?![0-9])|[0-9]{4}\*{3,}")
+MASK = re.compile(r"(?:[*•xX][ -]?){6,19}([0-9]{4})|[0-9]{4}\*{3,}")
 _TELLING = 5  # digits in a row, as more than the last four
-_ISSUER = 6  # the first digits, which only name the bank
-_MOST_CARDS = 100
-_OF_CARDS = re.compile(r"(?i)card|visa\b|amex|tarjeta|carte\b|karte|carta\b|cartão")
+_MOST_WRITTEN = 100
 _Edits = defaultdict[int, dict[Number, str]]  # by the turn's place
 
 
-class _Piece(NamedTuple):
-    place: int
-    turn: Turn
-    number: Number
-
-
 class CardMasker:
-    """Remembers each card that it has masked, so that a tool can be given the real digits."""
+    """Knows the cards that it has masked, so that a tool can be given the real digits.
 
-    def __init__(self) -> None:
-        self.known: dict[str, re.Pattern[str]] = {}
+    With `in_place`, each piece keeps its length. Otherwise the last piece gets the whole mask,
+    which a model can then pass to a tool.
+    """
+
+    def __init__(self, in_place: bool = False) -> None:
+        self._in_place = in_place
+        self._written: dict[str, None] = {}
         self._begun: dict[str, str] = {}  # digits that may start a card, by their mask
-        self._pieces = functools.lru_cache(1024)(pieces_in)
-        self._learn_from = functools.lru_cache(1024)(self._learn_written)
-        self._masked = functools.lru_cache(1024)(self._mask_known)
+        self._pieces: list[Piece] = []
+        self._dictated: list[Dictated] = []
+        self._unfinished: Dictated | None = None
+        self._finder = dictation.PieceFinder()
+        self._cards_in = functools.lru_cache(4096)(written_cards)
+        self._masked = functools.lru_cache(4096)(_with_masks)
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        return *self._written, *(each.card for each in self._dictated)
 
     def text(self, text: str) -> str:
-        self._learn_from(text)
-        return self._masked(text) if self.known else text
+        cards = self._learn_from(text)
+        return self._masked(text, (*self.known, *cards))
 
     def revealed(self, text: str) -> str:
         """Puts the digits back for each mask. Of two cards that end alike, it takes the later."""
@@ -57,162 +67,109 @@ class CardMasker:
 
     def for_record(self, turns: Sequence[Turn], now_s: float | None) -> list[Turn]:
         """What may still become a card is `provisional`. For a call that is over, give no time."""
-
-        def is_likely(digits: str, last: Turn) -> bool:
-            unfinished = now_s is not None and now_s < (last.end_s or 0) + PAUSE_S
-            keyed = last.text[-1].isdigit() and last.text.isdigit()
-            return unfinished and (keyed or _ends_a_group(digits) or _speaks_of_cards(turns))
-
-        return self._mask(turns, is_likely)
+        return self._mask(
+            turns,
+            lambda begun: now_s is not None and now_s < begun.pieces[-1].end_s + dictation.PAUSE_S,
+        )
 
     def for_model(self, turns: Sequence[Turn]) -> list[Turn]:
         """It needs other numbers, so a card's first groups are masked only amid talk of cards."""
 
-        def is_likely(digits: str, last: Turn) -> bool:
-            newest = last is next(turn for turn in reversed(turns) if turn.role == "caller")
-            return newest and _ends_a_group(digits) and _speaks_of_cards(turns)
+        def is_likely(begun: Dictated) -> bool:
+            last = begun.pieces[-1]
+            lately = sum(turn.role == "caller" for turn in turns[last.place :]) <= 2
+            return lately and last.of_cards and dictation.ends_a_group(begun.card)
 
         return self._mask(turns, is_likely)
 
-    def _mask(self, turns: Sequence[Turn], is_likely: Callable[[str, Turn], bool]) -> list[Turn]:
+    def _mask(self, turns: Sequence[Turn], hides: Callable[[Dictated], bool]) -> list[Turn]:
+        self._read(turns)
         edits: _Edits = defaultdict(dict)
         echoed: dict[int, str] = {}  # digits that the agent may have repeated between their pieces
-        rest = self._mask_dictated(turns, edits, echoed)
+        for found in self._dictated:
+            self._note_edits(edits, turns, found, masked(found.card))
+            echoed |= dict.fromkeys(
+                range(found.pieces[0].place, found.pieces[-1].place), found.card
+            )
         first_provisional = len(turns)
-        for chain, digits in (each for at in range(len(rest)) for each in _chains(rest, at)):
-            begins_card = _ISSUER < len(digits) < max(lengths_for(digits)[:1], default=0)
-            if chain[-1] is rest[-1] and begins_card and is_likely(digits, chain[-1].turn):
-                self._begun[mask := digits[:4] + "*" * (len(digits) - 4)] = digits
-                _note_edits(edits, chain, mask)
-                first_provisional = chain[0].place
-                echoed |= dict.fromkeys(range(first_provisional, len(turns)), digits)
-                break
-        for text in (text for turn in turns for text in _texts(turn)):
-            self._learn_from(text)
+        if (begun := self._unfinished) and hides(begun):
+            self._begun[mask := begun.card[:4] + "*" * (len(begun.card) - 4)] = begun.card
+            self._note_edits(edits, turns, begun, mask)
+            first_provisional = begun.pieces[0].place
+            echoed |= dict.fromkeys(range(first_provisional, len(turns)), begun.card)
+        written = [self._learn_from(*_programs_texts(turn)) for turn in turns]
+        if not (known := self.known) and not edits:
+            return list(turns)
         return [
-            self._masked_turn(turn, edits[place], echoed.get(place, ""), place >= first_provisional)
-            if self.known or place >= first_provisional
-            else turn
+            replace(
+                self._masked_turn(turn, edits[place], (*known, *written[place]), echoed.get(place)),
+                provisional=place >= first_provisional,
+            )
             for place, turn in enumerate(turns)
         ]
 
-    def _mask_dictated(
-        self, turns: Sequence[Turn], edits: _Edits, echoed: dict[int, str]
-    ) -> list[_Piece]:
-        """Finds the caller's cards. Returns the last few pieces that follow them."""
-        pieces = [
-            _Piece(place, turn, number)
-            for place, turn in enumerate(turns)
-            if turn.role == "caller"
-            for number in self._pieces(turn.text)
-        ]
-        at = after = 0
-        while at < len(pieces):
-            for chain, digits in _chains(pieces, at):
-                if card := _dictated_card(digits, len(chain)):
-                    self._learn(card)
-                    _note_edits(edits, chain, digits.replace(card, masked(card)))
-                    echoed |= dict.fromkeys(range(chain[0].place, chain[-1].place), card)
-                    after = at + len(chain)
-                    break
-            at = max(at + 1, after)
-        return pieces[after:][-15:]
+    def _read(self, turns: Sequence[Turn]) -> None:
+        if (pieces := self._finder.pieces(turns)) != self._pieces:
+            self._pieces, self._dictated = pieces, dictation.dictated_cards(pieces)
+            after = pieces.index(self._dictated[-1].pieces[-1]) + 1 if self._dictated else 0
+            self._unfinished = dictation.begun_card(pieces[after:])
 
     def _masked_turn(
-        self, turn: Turn, edits: dict[Number, str], echoed: str, provisional: bool
+        self, turn: Turn, edits: dict[Number, str], cards: tuple[str, ...], echoed: str | None
     ) -> Turn:
         def mask(text: str) -> str:
-            if echoed and turn.role == "agent":
-                text = _starred(text, [echoed], 3)
-            return self._masked(text)
+            text = self._masked(text, cards)
+            return _starred(text, [echoed], 3) if echoed and turn.role == "agent" else text
 
         tools = [replace(u, arguments=mask(u.arguments), result=mask(u.result)) for u in turn.tools]
-        text = mask(replaced(turn.text, edits))
-        return replace(turn, text=text, tools=tools, provisional=provisional)
+        return replace(turn, text=mask(replaced(turn.text, edits)), tools=tools)
 
-    def _learn(self, card: str) -> None:
-        if card not in self.known:
-            if len(self.known) < _MOST_CARDS:
-                self.known[card] = re.compile(rf"{in_any_spacing(card)}")
-            self._masked.cache_clear()
+    def _learn_from(self, *texts: str) -> list[str]:
+        cards = [card for text in texts for card in self._cards_in(text)]
+        if cards and len(self._written) < _MOST_WRITTEN:
+            self._written |= dict.fromkeys(cards[:_MOST_WRITTEN])
+        return cards
 
-    def _learn_written(self, text: str) -> None:
-        for card in _written_cards(text).values():
-            self._learn(card)
-
-    def _mask_known(self, text: str) -> str:
-        for card, pattern in self.known.items():
-            text = pattern.sub(masked(card), text)
-        edits = {n: n.digits.replace(c, masked(c)) for n, c in _written_cards(text).items()}
-        return _starred(replaced(text, edits), list(self.known), _TELLING)
-
-
-def _chains(pieces: Sequence[_Piece], first: int) -> Iterator[tuple[list[_Piece], str]]:
-    """Yields each row of pieces from the `first` that could be one number, and its digits."""
-    chain: list[_Piece] = []
-    digits = ""
-    for piece in pieces[first : first + 16]:
-        pause_s = (piece.turn.start_s or 0) - (chain[-1].turn.end_s or 0) if chain else 0
-        if pause_s > PAUSE_S or len(digits) >= 16 or (len(digits) > 3 and not lengths_for(digits)):
-            return
-        chain, digits = [*chain, piece], digits + piece.number.digits
-        yield chain, digits
+    def _note_edits(self, edits: _Edits, turns: Sequence[Turn], found: Dictated, mask: str) -> None:
+        at, last = -found.skip, found.pieces[-1]
+        start = next(piece.number.start for piece in found.pieces if piece.place == last.place)
+        for piece in found.pieces:
+            first, end = max(-at, 0), min(len(mask) - at, len(piece.number.digits))
+            part, before, after = part_of(piece.number, turns[piece.place].text, first, end)
+            if self._in_place:
+                edits[piece.place][part] = mask[at + first : at + end]
+            elif piece.place != last.place:
+                edits[piece.place][part] = "*" * (end - first)
+            elif piece is last:
+                part = part._replace(start=start) if start < piece.number.start else part
+                edits[piece.place][part] = before + mask + after
+            at += len(piece.number.digits)
 
 
-def _dictated_card(digits: str, pieces: int) -> str:
-    """One piece may start with a menu's key, or a slip of the tongue."""
-    if pieces > 1:
-        return usual_card(digits, with_more=False)
-    if is_card(digits):
-        return digits
-    after_a_slip = (usual_card(digits[skip:], with_more=False) for skip in (1, 2))
-    return usual_card(digits, with_more=len(digits) < 21) or next(filter(None, after_a_slip), "")
-
-
-def _written_cards(text: str) -> dict[Number, str]:
-    cards = {}
-    for number in pieces_in(text):
-        if re.fullmatch(r"[0-9]\.", text[max(number.start - 2, 0) : number.start]):
-            continue  # a fraction
-        in_groups = number.end - number.start > len(number.digits)
-        whole = number.digits if is_card(number.digits) else ""
-        if card := whole or usual_card(number.digits, with_more=in_groups):
-            cards[number] = card
-    return cards
-
-
-def _note_edits(edits: _Edits, chain: Sequence[_Piece], mask: str) -> None:
-    """The last piece gets the whole mask, which a model can then pass to a tool."""
-    for piece in chain:
-        edits[piece.place][piece.number] = "*" * len(piece.number.digits)
-    in_one_turn = [piece.number for piece in chain if piece.place == chain[-1].place]
-    for number in in_one_turn:
-        del edits[chain[-1].place][number]
-    edits[chain[-1].place][Number(in_one_turn[0].start, in_one_turn[-1].end, "")] = mask
+def _with_masks(text: str, cards: tuple[str, ...]) -> str:
+    if not cards or not (numbers := runs_in(text)):
+        return text
+    everything = "".join(number.digits for number in numbers)
+    for card in dict.fromkeys(cards):
+        if card in everything:
+            text = re.sub(in_any_spacing(card), masked(card), text)
+    return _starred(text, cards[-_MOST_WRITTEN:], _TELLING)
 
 
 def _starred(text: str, cards: Sequence[str], fewest: int) -> str:
-    """Hides each number that is a part of one of the cards, or has one in it."""
+    """Hides each number that is a part of one of the cards, or has one in it in words."""
     edits = {}
     for number in runs_in(text):
+        if len(number.digits) < fewest or is_an_amount(number, text):
+            continue
         for card in cards:
-            if card in number.digits and is_card(card):
-                edits[number] = number.digits.replace(card, masked(card))
-            elif len(number.digits) >= fewest and number.digits in card:
+            if number.digits in card and text[number.start - 1 : number.start] != "*":
                 edits[number] = "*" * len(number.digits)
+            if card in number.digits and len(card) > 12:
+                edits[number] = number.digits.replace(card, masked(card))
     return replaced(text, edits)
 
 
-def _texts(turn: Turn) -> Iterator[str]:
-    if turn.role == "agent":
-        yield turn.text
-    for use in turn.tools:
-        yield from (use.arguments, use.result)
-
-
-def _ends_a_group(digits: str) -> bool:
-    return len(digits) in ((10,) if lengths_for(digits) == (15,) else (8, 12))
-
-
-def _speaks_of_cards(turns: Sequence[Turn]) -> bool:
-    return any(_OF_CARDS.search(turn.text) for turn in turns[-8:])
+def _programs_texts(turn: Turn) -> list[str]:
+    tools = [text for use in turn.tools for text in (use.arguments, use.result)]
+    return [turn.text, *tools] if turn.role == "agent" else tools

@@ -1,24 +1,30 @@
-"""What a payment card's number looks like (ISO/IEC 7812)."""
+"""What a payment card's number looks like (ISO/IEC 7812), and where one is in a text."""
 
 import re
+
+from trunkline.agent.privacy.numbers import Number, pieces_in
 
 _NETWORKS = [
     (r"4", (16, 13, 19)),  # Visa
     (r"5[1-5]|222[1-9]|22[3-9]|2[3-6]|27[01]|2720", (16,)),  # Mastercard
     (r"3[47]", (15,)),  # American Express
-    (r"36|30[0-5]", (14, 16)),  # Diners Club
-    (r"3[89]", (14, 16)),
-    (r"352[89]|35[3-8]", (16, 17, 18, 19)),  # JCB
-    (r"6011|64[4-9]|65|62|81", (16, 17, 18, 19)),  # Discover, UnionPay
-    (r"50|5[6-8]|6|220[0-5]|82|9792", (16, 18, 19)),  # Maestro, RuPay, Elo, Mir, Troy
+    (r"3[689]|30[0-5]", (14, 16)),  # Diners Club
+    (r"352[89]|35[3-8]", (16, 19)),  # JCB
+    (r"6|50|5[6-8]|220[0-5]|8[12]|9792", (16, 19)),  # Discover, UnionPay, Maestro, RuPay, Mir, Troy
 ]
 _PREFIXES = [(re.compile(prefix), lengths) for prefix, lengths in _NETWORKS]
-_AFTER_A_CARD = (1, 2, 3, 4, 7, 8)  # digits of an expiry date, a security code, or both
+AFTER_A_CARD = (0, 1, 2, 3, 4, 7, 8)
+"""How many digits may follow one: of an expiry date, a security code, or both."""
+_BARCODE = 13
 
 
 def lengths_for(digits: str) -> tuple[int, ...]:
     """The lengths that a card which starts like this may have, the usual one first."""
     return next((lengths for prefix, lengths in _PREFIXES if prefix.match(digits)), ())
+
+
+def usual_length(digits: str) -> int:
+    return next(iter(lengths_for(digits)), 0)
 
 
 def is_card(digits: str) -> bool:
@@ -28,12 +34,26 @@ def is_card(digits: str) -> bool:
     return sum(value // 10 + value % 10 for value in doubled) % 10 == 0
 
 
-def usual_card(digits: str, with_more: bool) -> str:
-    """The card of its network's usual length that the digits are, or start with, or else ""."""
-    card = digits[: next(iter(lengths_for(digits)), 0)]
-    fits = card == digits or (with_more and len(digits) - len(card) in _AFTER_A_CARD)
-    return card if fits and is_card(card) else ""
-
-
 def masked(card: str) -> str:
     return "*" * (len(card) - 4) + card[-4:]
+
+
+def written_cards(text: str) -> list[str]:
+    """Finds those that a program or a model wrote, whose 13 digits are likelier a barcode's."""
+    cards = []
+    for number in filter(lambda each: len(each.digits) > _BARCODE, pieces_in(text)):
+        digits, card = number.digits, number.digits[: usual_length(number.digits)]
+        in_groups = number.end - number.start > len(digits)
+        if not may_be_a_card(number, text):
+            continue
+        if is_card(digits):
+            cards.append(digits)
+        elif in_groups and len(digits) - len(card) in AFTER_A_CARD and is_card(card):
+            cards.append(card)
+    return cards
+
+
+def may_be_a_card(number: Number, text: str) -> bool:
+    """A fraction, a phone number and an IBAN show by what stands before them."""
+    before = text[max(number.start - 2, 0) : number.start]
+    return not re.search(r"[0-9]\.$|\+$|^[A-Z]{2}$", before)

@@ -41,9 +41,24 @@ def _found(pattern: re.Pattern[str], text: str) -> list[Number]:
     for found in pattern.finditer(text):
         if not re.search("[a-z]", found[0], re.I):
             numbers.append(Number(*found.span(), re.sub(r"\D", "", found[0])))
-        elif len(digits := longest_number(found[0][:_LONGEST], _LONGEST)) > 1:
-            numbers.append(Number(*found.span(), digits))
+        elif digits := longest_number(found[0][:_LONGEST], _LONGEST):
+            alone = len(text) < 9 and found[0] == text.strip(" .!")
+            numbers += [Number(*found.span(), digits)] * (len(digits) > 1 or alone)
     return numbers
+
+
+def is_an_amount(number: Number, text: str) -> bool:
+    """Whether it has a currency's sign, or is short and has two decimals."""
+    signed = text[number.start - 1 : number.start] in ("$", "€", "£")
+    return signed or bool(re.fullmatch(r"[0-9,]{1,7}\.[0-9]{2}", text[number.start : number.end]))
+
+
+def part_of(number: Number, text: str, first: int, end: int) -> tuple[Number, str, str]:
+    """Narrows it to some of its digits. Words cannot be: the others then go before and after."""
+    places = [digit.start() for digit in re.compile("[0-9]").finditer(text, *number[:2])]
+    if len(places) == len(digits := number.digits):
+        return Number(places[first], places[end - 1] + 1, digits[first:end]), "", ""
+    return number, f"{digits[:first]} ".lstrip(), f" {digits[end:]}".rstrip()
 
 
 def replaced(text: str, edits: dict[Number, str]) -> str:

@@ -3,24 +3,36 @@
 import re
 
 from trunkline.agent.privacy.card_masker import CardMasker
-from trunkline.agent.privacy.numbers import Number, in_any_spacing, pieces_in, replaced, runs_in
+from trunkline.agent.privacy.numbers import (
+    Number,
+    in_any_spacing,
+    is_an_amount,
+    pieces_in,
+    replaced,
+    runs_in,
+)
 
 HIDDEN = "[secure entry]"
 _SHORTEST = 3  # fewer digits are in any text by chance
 _TELLING = 5  # and so many are not
 _LONG = 8
 
+_OTHER_CODES = "zip", "area", "post", "postal", "error", "status", "country"
 _NAMED = re.compile(
-    r"(?<![a-z])(?<!zip.)(?<!area.)(?<!post.)(?<!postal.)(?<!error.)(?<!status.)(?<!country.)"
+    "".join(f"(?<!{word})(?<!{word}.)" for word in _OTHER_CODES) + r"(?:(?<![a-z])|(?-i:(?=[A-Z])))"
     r"(?:code|cv[vc]2?|csc|cid|pin|pass(?:code|word)|secret|otp|security.number|digits|expiry|exp"
     r"|c[oó]digo|codice|cryptogramme|prüfnummer|geheimzahl)(?:\W{1,5}(?:[^\W\d]+ ){0,3})?\W{0,3}$",
     re.I,
 )
 _REPEATED = re.compile(
-    r"(?:^|[.!?\n(]|\w+Error:|\[secure entry\]|\b(?:entered|keyed|typed|pressed|said|gave|got|have"
-    r"|with|received|value|input|answer|(?:it|that) (?:is|was)|(?:is|was) (?:it|that)|it's|that's))"
+    r"(?:^|[.!?\n(]|\w+Error:|\[secure entry\]|\b(?:entered|keyed|typed|pressed|said|heard|gave"
+    r"|got|have|with|received|value|input|answer"
+    r"|(?:it|that) (?:is|was)|(?:is|was) (?:it|that)|it's|that's))"
     r"[^\w$€£#]{0,5}$",
     re.I,
+)
+_JUDGED = re.compile(
+    r",? (?:is |was )?(?:not )?(?:correct|right|wrong|(?:in)?valid|accepted)\b", re.I
 )
 _COUNTS_OR_NAMES = re.compile(
     r"[.,:/-]\d|%|[ -](?!(?:is|was|and|as|for|on|again|ok)\b)[^\W\d]", re.I
@@ -67,10 +79,12 @@ class Redactor:
 
     def _tells(self, number: Number, text: str) -> bool:
         digits, before = number.digits, text[max(number.start - 60, 0) : number.start]
+        if is_an_amount(number, text):
+            return False
         if len(digits) >= _TELLING:
             within = any(len(secret) >= _LONG and secret in digits for secret in self._secrets)
             return within or any(digits in secret for secret in self._secrets)
-        if digits not in self._secrets or re.search(r"\d[.,:/-]$|[$€£]$", before):
+        if digits not in self._secrets or re.search(r"\d[.,:/-]$", before):
             return False
         # Hiding the number of "123 Main Street" would give away that it is the secret.
         written = text[number.start : number.end]
@@ -78,7 +92,9 @@ class Redactor:
             return False
         read_out = len(re.split(r"[ ,.-]+", written)) == len(digits)
         by_itself = _REPEATED.search(before) and not _COUNTS_OR_NAMES.match(text, number.end)
-        return read_out or bool(by_itself or _NAMED.search(before))
+        return read_out or bool(
+            by_itself or _NAMED.search(before) or _JUDGED.match(text, number.end)
+        )
 
 
 def _numerals_in(text: str) -> list[Number]:

@@ -2,12 +2,18 @@
 
 import asyncio
 
-import msgspec
-
 from trunkline.media import control
-from trunkline.media.events import LineEvent, Played, Sound
+from trunkline.media.events import (
+    DtmfReceived,
+    Flowing,
+    LineEvent,
+    Played,
+    SpeechEnded,
+    SpeechStarted,
+)
 
 CLIP = 2**30 - 1  # beyond any of a conversation's own
+_BRIEF_S = 1.5  # such as "Hello?", which must not cost the caller the greeting
 
 
 class Announcement:
@@ -23,13 +29,26 @@ class Announcement:
         self.commands: list[control.Command] = []
         self._samples = samples
         self._events: list[LineEvent] = []
+        self._speech: SpeechStarted | None = None
+        self._flowing = False
 
     def hold(self, event: LineEvent) -> list[LineEvent]:
         """Returns the events that were held, once it is over."""
-        if not (isinstance(event, Played) and event.clip == CLIP):
-            self._events += [event] * (not isinstance(event, Sound))
-        elif event.ended:
-            self.heard = event.samples >= self._samples
-            self.over.set()
-            return [msgspec.structs.replace(held, at_s=event.at_s) for held in self._events]
+        match event:
+            case Played(ended=True) if event.clip == CLIP:
+                self.heard = event.samples >= self._samples
+                self.over.set()
+                return [*self._events, Flowing(event.at_s, self._flowing)]
+            case Flowing():
+                self._flowing = event.flowing
+            case SpeechEnded() if (
+                start := self._speech
+            ) and event.end_s - start.start_s < _BRIEF_S:
+                self._events.remove(start)
+                self._speech = None
+            case SpeechStarted():
+                self._events.append(event)
+                self._speech = event
+            case SpeechEnded() | DtmfReceived():
+                self._events.append(event)
         return []
