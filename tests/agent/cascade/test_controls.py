@@ -286,3 +286,19 @@ async def test_a_digit_that_is_pressed_during_speech_stays_with_its_number(key_s
         await rig.say("my order is")
         await pressing
     assert rig.texts[1] == "my order is 4521#"
+
+
+@pytest.mark.parametrize(
+    ("language", "said", "date"),
+    [
+        ("en", "3/4/1968", "1968-03-04"),
+        ("en-GB", "3/4/1968", "1968-04-03"),
+        ("en-GB", "6/18/68", "1968-06-18"),
+    ],
+)
+@instantly
+async def test_a_date_of_digits_is_read_in_the_order_of_the_agents_region(language, said, date):
+    asking = script(lambda call: call.ask("When?", kind="date"), got := [])
+    async with calling(None, asking, language=language, after_s=2) as rig:
+        await rig.say(said, then_s=4)
+    assert got == [date]

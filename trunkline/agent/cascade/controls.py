@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from trunkline.agent.api import TransferError
 from trunkline.agent.cascade.active_agent import ActiveAgent
@@ -17,6 +17,7 @@ from trunkline.agent.interfaces import Fixed
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import Turn
+from trunkline.agent.verbalization.spoken import puts_day_first
 from trunkline.common.tasks import in_time
 from trunkline.settings.telephony import TransferSettings
 
@@ -60,6 +61,9 @@ class CascadeControls:
             return " ".join(filter(None, (clip.heard for clip in clips)))
 
     async def ask(self, question: Question) -> str:
+        language = self.agent.persona.settings.language
+        if question.wanted.kind == "date" and language and puts_day_first(language):
+            question = replace(question, wanted=replace(question.wanted, day_first=True))
         with self.tools.with_caller():
             await self._one_at_a_time.acquire()
         try:  # the time that `accept` takes is the tool's own, with its limit and its fillers

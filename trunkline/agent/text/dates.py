@@ -21,10 +21,11 @@ _NUMBER = re.compile(rf"\b(?:{'|'.join(sorted(_NUMERALS, key=len, reverse=True))
 _MOST_NUMBERS = 8
 
 
-def dates(text: str, today: datetime.date | None = None) -> Iterator[str]:
+def dates(text: str, today: datetime.date | None = None, day_first: bool = False) -> Iterator[str]:
     """The readings of a date with its year, likeliest first, as YYYY-MM-DD.
 
-    In numbers alone the month comes first, unless it cannot, or it is "the third of the fourth".
+    In numbers alone the month comes first, unless it cannot, or `day_first` is set, or it is
+    "the third of the fourth".
     A year of two digits is the latest such, up to next year.
     """
     latest_year = (today or datetime.date.today()).year + 1
@@ -34,7 +35,7 @@ def dates(text: str, today: datetime.date | None = None) -> Iterator[str]:
         if named := _MONTH.findall(re.sub(r"\b(i|it|you) may\b", "", part)):
             month = [name[:3] for name in _MONTHS].index(named[-1][:3]) + 1
         numbers = _mended(numbers, _up_to_the_year(part), bool(re.search(r"\d(st|nd|rd|th)", part)))
-    day_first = bool(re.search(r"\d(?:st|nd|rd|th)? of (?:the )?\d", _with_numerals(text)))
+    day_first |= bool(re.search(r"\d(?:st|nd|rd|th)? of (?:the )?\d", _with_numerals(text)))
     for year, in_month, day in _fields(numbers[:_MOST_NUMBERS], month, day_first):
         whole_year = int(year) if len(year) == 4 else latest_year - (latest_year - int(year)) % 100
         if 1900 <= whole_year <= 2100 and len(day) <= 2 and len(in_month) <= 2:

@@ -22,7 +22,6 @@ _READERS: dict[Kind, Callable[[str], Iterable[str]]] = {
     "code": codes,
     "spelling": spellings,
     "email": emails,
-    "date": dates,
     "yes_no": lambda text: filter(None, [yes_or_no(text)]),
 }
 _MOST_CHARS = 600  # of an answer's end that are searched
@@ -52,6 +51,7 @@ class Wanted:
     kind: Kind
     count: int | None = None  # of its digits
     pattern: regex.Pattern[str] | None = None
+    day_first: bool = False  # in a date of digits
 
     @property
     def expected(self) -> Expected | None:
@@ -74,6 +74,8 @@ class Wanted:
         if self.kind == "digits":
             counts = (self.count, *range(1, 20)) if self.pattern else (self.count,)
             return dict.fromkeys(filter(None, (find_number(text, count) for count in counts)))
+        if self.kind == "date":
+            return dates(text, day_first=self.day_first)
         return _READERS[self.kind](text)
 
     def fits(self, value: str) -> bool:

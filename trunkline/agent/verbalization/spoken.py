@@ -48,6 +48,11 @@ def say_as(text: str, language: str, pronounce: Mapping[str, str] | None = None)
     return " ".join(filter(None, (_in_lines(reader, piece, language) for piece in pieces)))
 
 
+def puts_day_first(language: str) -> bool:
+    """Whether 3/4 is the third of April."""
+    return base_language(language) in _GRAMMARS and _reader(language).day_first
+
+
 def load(language: str) -> None:
     """Loads the language's data and compiles its rules, which `say_as` would do at first use."""
     say_as("On Sun 1/5 at 9:30, code 4521 has 2 kg of 100-200 items for $1 and 3 Jan.", language)
@@ -62,6 +67,7 @@ async def load_in_thread(language: str) -> None:
 
 class _Reader:
     def __init__(self, g: Grammar) -> None:
+        self.day_first = g.day_first
         rules = [
             *g.own_rules(),
             *calendar.numeric_date_rules(g),
