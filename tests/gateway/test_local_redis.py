@@ -16,6 +16,7 @@ from trunkline.contracts import registry
 from trunkline.gateway import local_redis as module
 from trunkline.gateway import supervisor
 from trunkline.gateway.local_redis import local_redis
+from trunkline.gateway.private_folder import private_folder
 
 pytestmark = pytest.mark.realtime
 
@@ -90,7 +91,8 @@ async def test_it_is_replaced_at_the_same_url(either, fault, monkeypatch, caplog
             first.send_signal(signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
         await eventually_async(lambda: not first.is_running())
         await eventually_async(lambda: "Starting it again" in caplog.text and redis.supervisor.up)
-        await (await registry.connect(redis.url)).aclose()
+        with private_folder(folder_of(redis).parent):  # another start's sweep
+            await (await registry.connect(redis.url)).aclose()
         assert folder_of(redis).stat().st_mode & 0o777 == 0o700
 
 

@@ -15,10 +15,10 @@ class Disk(NamedTuple):
 
 
 @contextlib.contextmanager
-def small_disk(folder, size="6m"):
+def small_disk(folder, size="6m", inodes=10_000):
     requirements.namespaces()
     folder.mkdir()
-    script = f'mount -t tmpfs -o size={size} none "$0" && echo && exec cat'
+    script = f'mount -t tmpfs -o size={size},nr_inodes={inodes} none "$0" && echo && exec cat'
     command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline(), "it could not be mounted"
@@ -36,6 +36,14 @@ def fill(folder):
             assert error.errno == errno.ENOSPC
             return filler
     raise AssertionError(f"{folder} is not on a small disk")
+
+
+def use_up_inodes(folder):
+    """Takes all the inodes of a small disk, with empty files."""
+    with contextlib.suppress(OSError):
+        for number in range(10_000):
+            (folder / f"inode-{number}").touch()
+        raise AssertionError(f"{folder} is not on a small disk")
 
 
 def open_to_others(folder):

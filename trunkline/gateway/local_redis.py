@@ -6,7 +6,6 @@ import logging
 import os
 import shutil
 import sys
-import tempfile
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from functools import partial
@@ -14,14 +13,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trunkline.common.errors import TrunklineError
-from trunkline.common.tasks import first_of
-from trunkline.gateway.private_folder import private_folder
+from trunkline.common.tasks import first_of, in_thread
+from trunkline.gateway.private_folder import PrivateFolder
 from trunkline.gateway.subprocesses import child
 from trunkline.gateway.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
-_SHORT_PARENT = Path("/tmp")  # a socket's path has 107 bytes at most, and TMPDIR may be long
+# Not TMPDIR, which may be long: a socket's path has 107 bytes at most.
+_PARENTS = [Path("/tmp"), Path("/var/tmp"), Path("/dev/shm")]
 _START_S, _PING_S, _POLL_S = 30, 1, 0.01
 
 
@@ -35,9 +35,9 @@ class LocalRedis(NamedTuple):
 @contextlib.asynccontextmanager
 async def local_redis() -> AsyncIterator[LocalRedis]:
     """Keeps a Redis running. It stores nothing on disk, so it is empty after a restart."""
-    with private_folder(_SHORT_PARENT) as folder:
-        path = folder / "redis.sock"
-        start = partial(_started, _command(path), path)
+    with contextlib.closing(await in_thread(PrivateFolder, _PARENTS)) as folder:
+        path = folder.path / "redis.sock"
+        start = partial(_started, _command(path), folder, path)
         supervisor = Supervisor("Redis", start, partial(_answers, path))
         async with supervisor.running():
             yield LocalRedis(f"unix://{path}", supervisor)
@@ -52,12 +52,10 @@ def _command(path: Path) -> list[str]:
 
 
 @contextlib.asynccontextmanager
-async def _started(command: list[str], path: Path) -> AsyncIterator[Process]:
-    path.parent.mkdir(0o700, exist_ok=True)  # in case /tmp has been cleared
-    if path.parent.lstat().st_uid != os.geteuid():
-        raise TrunklineError(f"Redis cannot start, since {path.parent} is now another user's.")
-    path.unlink(missing_ok=True)
-    with tempfile.TemporaryFile("w+", dir=path.parent, errors="replace") as output:
+async def _started(command: list[str], folder: PrivateFolder, path: Path) -> AsyncIterator[Process]:
+    await in_thread(folder.renew)
+    await in_thread(path.unlink, True)
+    with os.fdopen(os.memfd_create("redis-output"), "w+", errors="replace") as output:
         async with child(command, output.fileno(), {}, output) as process:
             answered = asyncio.ensure_future(_until_it_answers(path))
             await first_of(answered, process.wait(), asyncio.sleep(_START_S))
