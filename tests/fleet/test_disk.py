@@ -42,7 +42,7 @@ async def test_a_killed_serve_delivers_its_events_in_order_when_it_starts_again(
             assert gateway.get(route, partial=True).content == part
         turns = [f"turn-{number}" for number in range(len(record["turns"]))]
         assert names(receiver, record) == ["started", *turns, "ended"]
-        assert list(gateway.data.glob("live/*")) == []
+        assert [path.name for path in gateway.data.glob("live/*/*")] == ["reserve"]
 
 
 async def test_a_stop_on_a_full_disk_fails_and_the_next_start_has_everything(tmp_path):
@@ -55,6 +55,9 @@ async def test_a_stop_on_a_full_disk_fails_and_the_next_start_has_everything(tmp
                 await converse(phone)
             record = gateway.finished_call()
             recording = gateway.get(f"/v1/calls/{record['id']}/recording").status_code
+            eventually(lambda: gateway.get("/healthz").json()["down"] == ["disk"])
+            assert gateway.get("/healthz").status_code == 200
+        assert not record["recorded"] and "has no recording" in gateway.log.read_text()
         assert (gateway.process.returncode, recording) == (1, 404)
         assert record["id"] in gateway.log.read_text().splitlines()[-2]
         assert "We are open" not in gateway.log.read_text()

@@ -54,7 +54,7 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
             gateway.get(f"/v1/calls/{call['id']}/recording").content
         )
         assert len(wav.read(file, 8000)) > 8000 * (record["turns"][-1]["end_s"] - 0.5)
-    assert not list(gateway.data.glob("live/*"))
+    assert [path.name for path in gateway.data.glob("live/*/*")] == ["reserve"]
 
 
 async def test_a_drain_ends_the_calls_that_outlast_its_limit_and_old_records_go(tmp_path):

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-def make_private(path: Path) -> None:
+def make_private(path: Path, follow_link: bool = False) -> None:
     """Sets the mode to 0700 or 0600, if the file is there, is ours and its disk has modes."""
     with contextlib.suppress(OSError):
-        mode = path.stat().st_mode
-        if mode & 0o777 != (wanted := 0o700 if stat.S_ISDIR(mode) else 0o600):
+        mode = path.stat(follow_symlinks=follow_link).st_mode
+        wanted = 0o700 if stat.S_ISDIR(mode) else 0o600
+        if mode & 0o777 != wanted and not stat.S_ISLNK(mode):
             path.chmod(wanted)
 
 

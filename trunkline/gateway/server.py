@@ -131,6 +131,7 @@ class Gateway:
             media.on_heartbeat = metrics.observe_media
             self.health.watch("redis", lambda: presence.connected)
             self.health.watch("worker", pool.has_workers)
+            self.health.watch("disk", lambda: journal.disk_works)
             self.health.watch("media", lambda: media.running, vital=True)
 
             # The ways in

@@ -10,6 +10,7 @@ def receiver(monkeypatch):
     monkeypatch.setattr(webhooks, "_FIRST_PAUSE_S", 0.05)
     monkeypatch.setattr(journal, "_WRITE_S", 0.02)
     monkeypatch.setattr(journal, "_RETRY_S", 0.02)
+    monkeypatch.setattr(journal, "_RECOVER_S", 0.02)
     with Receiver() as receiver:
         yield receiver
 

@@ -1,13 +1,13 @@
 """The parts of a gateway that keep records and events, put together without its calls."""
 
 import contextlib
-import secrets
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.gateway.records.test_records import record
 from tests.support import servers
 from trunkline.agent.transcript import Turn
+from trunkline.gateway.fleet.presence import new_name
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.journal import Journal
@@ -24,19 +24,21 @@ until = servers.eventually_async
 class Records(NamedTuple):
     store: CallStore
     outbox: Outbox
+    journal: Journal
 
 
 @contextlib.asynccontextmanager
 async def running(data, receiver, delivers=True, in_redis=False, name="crm", **keys):
     url = f"http://127.0.0.1:{receiver.server_port}/"
     settings = WebhookSettings(url=url, secret_env="HOOK", **keys)
-    outbox = Outbox(folder := data / "live" / secrets.token_hex(4), name, settings)
+    outbox = Outbox(folder := data / "live" / new_name(), name, settings)
     store = CallStore(Archive(data), [outbox])
+    journal = Journal(folder, store, lambda: in_redis)
     async with (
-        Journal(folder, store, lambda: in_redis).running(),
+        journal.running(),
         Webhook(name, settings).delivering(outbox) if delivers else contextlib.nullcontext(),
     ):
-        yield Records(store, outbox)
+        yield Records(store, outbox, journal)
 
 
 def ended_call(hours, words="My private words."):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.gateway.records.parts import RELEASE, ended_call, ids_of, running, until
 from tests.gateway.records.test_records import holds, record
-from tests.support.disk import fill, open_to_others, small_disk
+from tests.support.disk import fill, open_to_others, small_disk, use_up_inodes
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import rescue
 from trunkline.gateway.records.archive import Archive
@@ -19,7 +19,7 @@ from trunkline.gateway.records.recordings import find_recording
 
 @pytest.fixture
 def disk(tmp_path):
-    with small_disk(tmp_path / "disk", "512k") as disk:
+    with small_disk(tmp_path / "disk", "512k", inodes=100) as disk:
         yield disk.path
 
 
@@ -46,9 +46,7 @@ async def stopped_when_full(disk, receiver, calls, **options):
 
 
 @pytest.mark.slow
-async def test_what_the_reserve_cannot_hold_goes_to_another_folder(
-    disk, receiver, spare, tmp_path, monkeypatch
-):
+async def test_what_the_reserve_cannot_hold_goes_to_another_folder(disk, receiver, spare, tmp_path):
     places = await stopped_when_full(disk, receiver, calls := long_calls())
     (file,) = spare.iterdir()
     assert f"the record of {calls[-1].id}" in places[f"Kept in {file}"] and len(places) == 2
@@ -57,15 +55,13 @@ async def test_what_the_reserve_cannot_hold_goes_to_another_folder(
         async with running(disk, receiver, delivers=False) as gateway:
             assert await gateway.store.newest("~", 9) == calls[::-1]
 
-    shutil.copytree(disk / "live", (larger := tmp_path / "larger") / "live")
-    prefix = rescue._prefix(disk)
-    monkeypatch.setattr(rescue, "_prefix", lambda data: prefix)
+    shutil.copytree(disk, larger := tmp_path / "larger")
     async with running(larger, receiver) as gateway:
         await until(lambda: not gateway.outbox.calls)
     assert Archive(larger).newest("~", 9) == calls[::-1]
     for call in calls:
         assert [id_ for id_ in receiver.events if call.id in id_] == ids_of(call)
-    assert [*spare.iterdir(), *larger.glob("live/*")] == []
+    assert [path.name for path in (*spare.iterdir(), *larger.glob("live/*/*"))] == ["reserve"]
 
 
 @pytest.mark.slow
@@ -74,7 +70,7 @@ async def test_records_that_fit_no_folder_are_named(disk, receiver, spare, in_re
     spare.rmdir()
     places = await stopped_when_full(disk, receiver, calls := long_calls(), in_redis=in_redis)
     (reserve,) = disk.glob("live/*/reserve")
-    kept = {item.call_id for item in rescue.read_items(reserve)}
+    kept = {item.call_id for item in rescue.read_items(reserve)[0]}
     assert {call.id for call in calls if call.id not in places[place]} == kept
     assert 0 < len(kept) < len(calls) and len(places) == 2
 
@@ -86,7 +82,7 @@ async def test_a_kill_on_a_full_disk_loses_neither_a_record_nor_an_event(disk, r
         await gateway.store.finish(saved)
         filler = fill(disk)
         await gateway.store.finish(refused)
-        await until(lambda: len(rescue.read_items(next(disk.glob("live/*/reserve")))) == 2)
+        await until(lambda: len(rescue.read_items(next(disk.glob("live/*/reserve")))[0]) == 2)
         for name in ("calls", "live"):
             ignore = shutil.ignore_patterns("*.draft")
             shutil.copytree(disk / name, tmp_path / "killed" / name, ignore=ignore)
@@ -95,6 +91,61 @@ async def test_a_kill_on_a_full_disk_loses_neither_a_record_nor_an_event(disk, r
         await until(lambda: not gateway.outbox.calls)
         assert await gateway.store.newest("~", 9) == [refused, saved]
     assert sorted(receiver.events) == sorted(ids_of(saved) + ids_of(refused))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["the reserve overflows", "no inodes at the start"])
+async def test_what_has_no_reserve_is_in_a_spare_folder_before_any_stop(
+    disk, receiver, spare, tmp_path, monkeypatch, fault
+):
+    def rescued():
+        files = *spare.iterdir(), *disk.glob("live/*/reserve")
+        return [item for path in files for item in rescue.read_items(path)[0]]
+
+    async with running(disk, receiver):
+        pass
+    if fault == "no inodes at the start":
+        use_up_inodes(disk)
+    calls = long_calls()
+    with pytest.raises(TrunklineError, match="refused writes"):
+        async with running(disk, receiver, delivers=False) as gateway:
+            if fault == "the reserve overflows":
+                fill(disk)
+            for call in calls:
+                await gateway.store.finish(call)
+            await until(lambda: len(rescued()) == 2 * len(calls))
+            shutil.copytree(disk, tmp_path / "killed", ignore=shutil.ignore_patterns("*.draft"))
+            shutil.copytree(spare, tmp_path / "spare")
+    monkeypatch.setattr(rescue, "_spare_folders", lambda: [tmp_path / "spare"])
+    async with running(tmp_path / "killed", receiver) as gateway:
+        await until(lambda: not gateway.outbox.calls)
+        assert await gateway.store.newest("~", 9) == calls[::-1]
+    assert sorted(receiver.events) == sorted(id_ for call in calls for id_ in ids_of(call))
+
+
+@pytest.mark.slow
+async def test_a_spare_file_is_its_gateways_until_the_disk_works_again(disk, receiver, spare):
+    async with running(disk, receiver, delivers=False) as gateway:
+        assert gateway.journal.disk_works
+        filler = fill(disk)
+        await gateway.store.finish(ended_call(0, secrets.token_urlsafe(70_000)))
+        assert not gateway.journal.disk_works
+        await until(lambda: any(path.stat().st_size for path in spare.iterdir()))
+        async with running(disk, receiver, delivers=False) as neighbour:
+            assert not neighbour.outbox.calls
+        filler.unlink()
+        await gateway.store.save_refused()
+        await until(lambda: gateway.journal.disk_works and not list(spare.iterdir()))
+
+
+@pytest.mark.slow
+async def test_the_reserve_outlasts_a_stop(disk, receiver, spare):
+    spare.rmdir()
+    async with running(disk, receiver):
+        pass
+    fill(disk)
+    (place,) = await stopped_when_full(disk, receiver, [ended_call(0)])
+    assert place.endswith("/reserve")
 
 
 async def test_a_stop_fails_if_a_record_is_only_in_the_journal(tmp_path, receiver):
@@ -158,4 +209,4 @@ async def test_all_that_an_earlier_release_left_opens_whole(tmp_path, receiver):
     for path in old.rglob("*.wav"):
         found = find_recording(gateway.store.archive.recording(path.stem))
         assert found.whole and found.path.read_bytes() == path.read_bytes()
-    assert open_to_others(data) == [] and list(data.glob("live/*")) == []
+    assert open_to_others(data) == [] and list(data.glob("live/example-*")) == []

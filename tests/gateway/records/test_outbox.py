@@ -63,7 +63,7 @@ async def test_what_fits_neither_memory_nor_redis_waits_on_the_disk(
         await mirror.write()
     for call in calls:
         assert [id_ for id_ in receiver.events if call.id in id_] == ids_of(call)
-    assert await redis.keys() == [] and list(tmp_path.glob("live/*")) == []
+    assert await redis.keys() == [] and list(tmp_path.glob("live/*/*.*")) == []
 
 
 @pytest.mark.slow
@@ -136,7 +136,7 @@ async def test_a_damaged_file_of_events_is_named_and_stops_no_other(tmp_path, re
     async with running(tmp_path, receiver) as gateway:
         await until(lambda: not gateway.outbox.calls)
     assert list(receiver.events) == ids_of(other)
-    assert f"gave up on the events of call {damaged.id}" in caplog.text
+    assert f"{damaged.id}.crm.events, and leave it there" in caplog.text
 
 
 async def test_an_error_that_the_http_client_lets_through_is_only_a_failure(

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -6,6 +8,7 @@ import msgspec
 import pytest
 
 from tests.support import servers
+from tests.support.disk import small_disk, use_up_inodes
 from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
@@ -64,6 +67,27 @@ def test_a_folder_that_cannot_be_used_is_an_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(TrunklineError, match="Choose another folder with --data"):
         Archive(tmp_path / "file")
+
+
+def test_only_a_damaged_index_is_to_be_deleted(tmp_path):
+    (index := tmp_path / "index.sqlite").write_bytes(b"damaged" * 100)
+    with pytest.raises(TrunklineError, match="If it is damaged, delete it"):
+        Archive(tmp_path)
+    index.unlink()
+    index.mkdir()
+    with pytest.raises(TrunklineError, match="Check that it is a file"):
+        Archive(tmp_path)
+
+
+@pytest.mark.slow
+def test_the_archive_opens_on_a_disk_with_no_inodes_left(tmp_path):
+    code = f"import pathlib, {Archive.__module__} as m; m.Archive(pathlib.Path('{tmp_path}/disk'))"
+    with small_disk(tmp_path / "disk", inodes=20) as disk:
+        command = [*disk.enter, sys.executable, "-c", code]  # SQLite resolves `disk.path` wrongly
+        subprocess.run(command, check=True)
+        use_up_inodes(disk.path)
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and "out of room or inodes" in done.stderr
 
 
 async def test_a_record_that_the_disk_refused_is_kept_and_saved_later(tmp_path, monkeypatch):

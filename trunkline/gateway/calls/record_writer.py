@@ -79,6 +79,7 @@ class RecordWriter:
         record.one_way_audio = media.one_way
         for human in humans:
             record.sip = human.session.ladder.joined(record.sip, self._started_s)
+        await self._store.check_recording(record)
         record.mark_ended()
         await self._store.finish(record)
 

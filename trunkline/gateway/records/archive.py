@@ -12,13 +12,14 @@ from pathlib import Path
 import msgspec
 
 from trunkline.common.errors import TrunklineError
-from trunkline.common.private_files import make_private, private_folder, write_private
+from trunkline.common.private_files import make_private, write_private
+from trunkline.gateway.records import data_folder
 from trunkline.gateway.records.call_record import ID, Record, decode, new_id
+from trunkline.gateway.records.data_folder import CALL_FILE, DAY
 
 log = logging.getLogger(__name__)
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
-_OURS = ("calls", "live", "index.sqlite", "index.sqlite-wal", "index.sqlite-shm", "lost+found")
 
 
 class Archive:
@@ -29,11 +30,9 @@ class Archive:
         self._caught_up = False
         self._unindexed: set[str] = set()
         try:
-            self._make_folders()
-            for day in self._calls.glob("[0-9]*"):
-                if day.stat().st_mode & 0o077:  # it was copied here, or is of an earlier release
-                    for path in (*day.glob("*"), day):
-                        make_private(path)
+            data_folder.make_folder(self._calls)
+            for day in data_folder.folders_in(self._calls, DAY):
+                _make_day_private(day)
             with self._index():
                 pass
         except OSError as error:
@@ -42,16 +41,10 @@ class Archive:
                 "Choose another folder with --data."
             ) from None
         except sqlite3.Error as error:
-            if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                log.warning("Cannot use %s for now: %s", self._index_path, error)
-                return
-            raise TrunklineError(
-                f"Cannot use {self._index_path}: {error}. "
-                "If it is damaged, delete it: it is rebuilt from the records."
-            ) from None
+            self._judge_index(error)
 
     def save(self, call_id: str, data: bytes) -> None:
-        self._make_folders()
+        data_folder.make_folder(self._calls)
         path = self._calls / call_id[:8] / f"{call_id}.json"
         write_private(path, msgspec.json.format(data) + b"\n")
         self._unindexed.add(call_id)
@@ -82,16 +75,16 @@ class Archive:
                 query = "SELECT id FROM calls WHERE id < ? ORDER BY id DESC"
                 return read(call_id for (call_id,) in index.execute(query, (before,)))
         except (OSError, sqlite3.Error):  # on a full disk it cannot even be read
-            days = sorted(self._calls.glob("[0-9]*"), reverse=True)
+            days = reversed(self._days())
             files = (path for day in days for path in sorted(day.glob("*.json"), reverse=True))
             return read(path.stem for path in files if path.stem < before)
 
     def purge(self, oldest: datetime) -> int:
         """Deletes the calls that began before then, and returns how many."""
         first, count = new_id(oldest)[:18], 0
-        for day in self._calls.glob("[0-9]" * 8):
+        for day in self._days():
             for path in day.iterdir() if day.name <= first[:8] else ():
-                if ID.fullmatch(call_id := path.name.partition(".")[0]) and call_id < first:
+                if CALL_FILE.fullmatch(path.name) and path.name < first:
                     path.unlink(missing_ok=True)
                     count += path.suffix == ".json"
             if day.name < first[:8]:
@@ -101,11 +94,23 @@ class Archive:
             index.execute("DELETE FROM calls WHERE id < ?", (first,))
         return count
 
-    def _make_folders(self) -> None:
-        private_folder(self._calls)
-        with contextlib.suppress(OSError):
-            if all(path.name in _OURS for path in self._calls.parent.iterdir()):
-                make_private(self._calls.parent)  # but not a folder that has other uses
+    def _days(self) -> list[Path]:
+        return sorted(self._calls.glob("[0-9]" * 8 + "/"))
+
+    def _judge_index(self, error: sqlite3.Error) -> None:
+        """Raises TrunklineError, unless the index only lacks room, which calls do not wait for."""
+        path, code = self._index_path, error.sqlite_errorcode & 0xFF
+        allowed = path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
+        no_inode = code == sqlite3.SQLITE_CANTOPEN and allowed
+        if no_inode or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            log.warning(
+                "Cannot use %s for now: %s. Is its disk out of room or inodes?", path, error
+            )
+            return
+        mend = "If it is damaged, delete it: it is rebuilt from the records."
+        if not allowed:
+            mend = "Check that it is a file, and that this user can write to it and its folder."
+        raise TrunklineError(f"Cannot use {path}: {error}. {mend}") from None
 
     @contextlib.contextmanager
     def _index(self) -> Iterator[sqlite3.Connection]:
@@ -129,7 +134,17 @@ class Archive:
 
     def _ids_since(self, newest: str) -> Iterator[str]:
         """A crash can leave the last files out of the index, and a new one lacks them all."""
-        days = sorted(self._calls.glob("[0-9]*"))
+        days = self._days()
         first = sum(day.name < newest[:8] for day in days) - 1
         for day in days[max(first, 0) :]:
             yield from (path.stem for path in day.glob("*.json") if ID.fullmatch(path.stem))
+
+
+def _make_day_private(day: Path) -> None:
+    """Mends the modes of a day that was copied here, or is of an earlier release."""
+    with contextlib.suppress(OSError):
+        if data_folder.is_open(day):
+            for path in data_folder.files_in(day, CALL_FILE):
+                make_private(path)
+            if data_folder.holds_only(day, CALL_FILE):
+                make_private(day)

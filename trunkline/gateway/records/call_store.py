@@ -1,6 +1,7 @@
 """This gateway's calls: kept here while they last, and archived when they end."""
 
 import asyncio
+import contextlib
 import logging
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -12,10 +13,11 @@ from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_events import CallEvent, EventTracker
 from trunkline.gateway.records.call_record import LOST, Record
 from trunkline.gateway.records.outbox import Outbox
+from trunkline.gateway.records.recordings import find_recording
 
 log = logging.getLogger(__name__)
 
-_RETRY_S = 5
+_RETRY_S, _LOOK_S = 5, 2
 _PURGE_S = 3600
 
 
@@ -60,6 +62,18 @@ class CallStore:
             self.live.pop(record.id, None)
             self._trackers.pop(record.id, None)
             self._mark_dirty(record.id)
+
+    async def check_recording(self, record: Record) -> None:
+        """Clears `recorded` if a call of this data folder has ended with no audio on the disk."""
+        if not (record.recorded and record.answered_at):
+            return
+        with contextlib.suppress(TimeoutError):  # a stalled disk must not hold back the call's end
+            async with asyncio.timeout(_LOOK_S):
+                path = self.archive.recording(record.id)
+                record.recorded = bool(await asyncio.to_thread(find_recording, path))
+        if not record.recorded:
+            words = "Call %s has no recording: %s is missing or empty."
+            log.warning(words, record.id, path, extra={"call_id": record.id})
 
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""

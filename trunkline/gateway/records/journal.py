@@ -7,20 +7,22 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable
+import time
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.private_files import private_folder, write_private
 from trunkline.common.tasks import background, in_thread
-from trunkline.gateway.records import call_record, rescue
+from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.recovery import locked, recover
-from trunkline.gateway.records.rescue import Rescued
+from trunkline.gateway.records.data_folder import locked, make_folder
+from trunkline.gateway.records.recovery import Recovery, remove
+from trunkline.gateway.records.rescue import Rescue, Rescued
 
 log = logging.getLogger(__name__)
 
-_WRITE_S, _RETRY_S = 0.5, 2
+_WRITE_S, _RETRY_S, _RECOVER_S = 0.5, 2, 5
 
 
 class Journal:
@@ -28,23 +30,28 @@ class Journal:
 
     def __init__(self, folder: Path, store: CallStore, in_redis: Callable[[], bool]) -> None:
         self._folder, self._store, self._in_redis = folder, store, in_redis
-        self._reserve, self._dirty = folder / rescue.RESERVE, store.new_dirty_set()
+        self._rescue, self._recovery = Rescue(folder), Recovery(folder, store)
+        self._dirty = store.new_dirty_set()
         self._locks = contextlib.ExitStack()
         self._descriptor: int | None = None
-        self._inherited: list[Path] = []
         self._refusal: OSError | None = None
+
+    @property
+    def disk_works(self) -> bool:
+        """False while a record or an event waits for the disk to take it."""
+        return not (self._refusal or self._store.unsaved)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Raises TrunklineError at the end if the disk is still refusing something."""
-        with self._locks:
-            with contextlib.ExitStack() as starting:  # one at a time, or two would recover a call
+        with self._locks, contextlib.closing(self._rescue), contextlib.closing(self._recovery):
+            with contextlib.ExitStack() as starting:  # or ours could look abandoned
                 with contextlib.suppress(OSError):  # the first write reports it
-                    await in_thread(private_folder, self._folder.parent)
+                    await in_thread(make_folder, self._folder.parent)
                     await in_thread(starting.enter_context, locked(self._folder.parent, wait=True))
                     await in_thread(self._claim)
-                self._inherited = await recover(self._folder, self._store)
-                await in_thread(self._inherit_reserve)
+                await self._recovery.take_over()
+                await in_thread(self._rescue.inherit_reserve, self._recovery.taken)
                 await self._write()
             try:
                 async with background(self._keep_writing()):
@@ -53,12 +60,22 @@ class Journal:
                 await self._close()
 
     async def _keep_writing(self) -> None:
+        recovered_s = time.monotonic()
         while True:
             await asyncio.sleep(_RETRY_S if self._refusal else _WRITE_S)
+            if time.monotonic() - recovered_s >= _RECOVER_S:
+                await self._recover_again()
+                recovered_s = time.monotonic()
             await self._write()
 
+    async def _recover_again(self) -> None:
+        """Takes over from gateways that have ended since, unless one is just starting."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            await in_thread(stack.enter_context, locked(self._folder.parent))
+            await self._recovery.take_over()
+
     async def _write(self) -> None:
-        """Writes all that has changed. What the disk refuses goes to the reserve meanwhile."""
+        """Writes all that has changed. What the disk refuses is rescued meanwhile."""
         store, refusal = self._store, None
         try:
             if await in_thread(self._claim):
@@ -74,16 +91,15 @@ class Journal:
                 refusal = error
         if refusal and not self._refusal:
             log.error("Cannot write to %s, will keep trying: %s", self._folder, refusal)
-        if refusal or self._refusal:
-            await in_thread(rescue.write_items, self._reserve, self._refused() if refusal else [])
         self._refusal = refusal
-        if self._inherited and not refusal:
-            await in_thread(_remove, self._inherited)
-            self._inherited = []
+        await in_thread(self._rescue.keep, self._refused() if refusal else [])
+        if not refusal:
+            await in_thread(self._recovery.remove_taken)
 
     def _claim(self) -> bool:
         """Makes and locks our folder, again if it was deleted. Returns whether it had to."""
-        private_folder(self._folder.parent)
+        self._rescue.store_id()
+        make_folder(self._folder.parent)
         private_folder(self._folder)
         held = self._descriptor and os.path.samestat(
             os.fstat(self._descriptor), self._folder.stat()
@@ -92,16 +108,8 @@ class Journal:
             self._descriptor = None
             self._locks.close()
             self._descriptor = self._locks.enter_context(locked(self._folder))
-        rescue.make_reserve(self._reserve)
+        self._rescue.make_reserve()
         return not held
-
-    def _inherit_reserve(self) -> None:
-        """On a disk that is still full, an earlier gateway's reserve is all the room there is."""
-        for path in self._inherited:
-            with contextlib.suppress(OSError):
-                held = self._reserve.stat().st_size if self._reserve.exists() else 0
-                if path.name == rescue.RESERVE and path.stat().st_size > held:
-                    path.rename(self._reserve)
 
     async def _save_calls(self) -> None:
         live, ids = self._store.live, set(filter(call_record.ID.fullmatch, self._dirty))
@@ -115,7 +123,7 @@ class Journal:
             raise
 
     def _write_calls(self, gone: set[str], records: dict[str, bytes]) -> None:
-        _remove(self._folder / f"{call_id}.json" for call_id in gone)
+        remove(self._folder / f"{call_id}.json" for call_id in gone)
         for call_id, data in records.items():
             write_private(self._folder / f"{call_id}.json", data, sync=False)
 
@@ -141,18 +149,18 @@ class Journal:
                 words = "Webhook %s: the events of %d calls wait for the next start"
                 log.warning(words, outbox.name, len(outbox.calls))
         if items := self._refused():
-            raise TrunklineError(await self._rescue(items))
-        await in_thread(_remove, [self._reserve, self._folder])
+            raise TrunklineError(await self._rescue_and_report(items))
+        await in_thread(remove, [self._folder])  # but its reserve stays, for the next start
         if store.unsaved:
             raise TrunklineError(
                 f"The disk refused the records of these calls: {', '.join(sorted(store.unsaved))}. "
                 f"They are kept in {self._folder}, and the next start saves them."
             )
 
-    async def _rescue(self, items: list[Rescued]) -> str:
+    async def _rescue_and_report(self, items: list[Rescued]) -> str:
         """Puts them wherever they can go, and says where each is."""
         data = self._folder.parents[1]
-        kept = await in_thread(rescue.write_anywhere, data, self._reserve, items)
+        kept = await in_thread(self._rescue.keep, items)
         places = {f"Kept in {path}": some for path, some in kept.items()}
         rest, lost = items[sum(map(len, kept.values())) :], "Lost"
         if self._in_redis():
@@ -172,10 +180,3 @@ class Journal:
 
 def _name(item: Rescued) -> str:
     return f"the record of {item.call_id}" if item.record else f"the events of {item.call_id}"
-
-
-def _remove(paths: Iterable[Path]) -> None:
-    """Deletes files, and folders that are empty."""
-    for path in paths:
-        with contextlib.suppress(OSError):
-            path.rmdir() if path.is_dir() else path.unlink()

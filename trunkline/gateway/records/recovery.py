@@ -1,19 +1,18 @@
-"""Takes over the calls and events that earlier gateways left, at the start of this one."""
+"""Takes over the calls and events that stopped or killed gateways left in the data folder."""
 
 import contextlib
-import fcntl
 import logging
-import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 
 from trunkline.common.tasks import in_thread
-from trunkline.gateway.records import call_record, rescue
+from trunkline.gateway.records import call_record, data_folder, rescue
 from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.outbox import Outbox, WaitingEvent
+from trunkline.gateway.records.data_folder import GATEWAY, JOURNAL_FILE, locked
+from trunkline.gateway.records.outbox import Outbox, WaitingEvent, decode_events
 from trunkline.gateway.records.rescue import Rescued
 
 log = logging.getLogger(__name__)
@@ -21,21 +20,78 @@ log = logging.getLogger(__name__)
 _OLD_EVENTS = "events.json"  # all webhooks' events, as earlier releases left them
 
 
-async def recover(ours: Path, store: CallStore) -> list[Path]:
-    """Returns the files and folders that can go, once what they held has been written again."""
-    files, folders = await in_thread(rescue.spare_files, ours.parents[1]), []
-    with contextlib.ExitStack() as locks:
-        for folder in await in_thread(_listed, ours.parent):
-            with contextlib.suppress(OSError):  # its gateway is running
-                await in_thread(locks.enter_context, locked(folder))
-                files += await in_thread(_listed, folder)
-                folders.append(folder)
-        files.sort(key=_precedence)
-        return [path for path in files if await _take_over(path, store)] + folders
+class Recovery:
+    """Takes over what no running gateway has locked, and keeps it locked until `close`.
+
+    `taken` has the files and folders that can go, once what they held has been written again.
+    """
+
+    def __init__(self, ours: Path, store: CallStore) -> None:
+        self.taken: list[Path] = []
+        self._ours, self._store = ours, store
+        self._unusable: set[Path] = set()  # reported once, and left for the next start
+        self._locks = contextlib.ExitStack()
+
+    async def take_over(self) -> None:
+        files, folders = await in_thread(self._lock_abandoned)
+        for path in sorted(files, key=_precedence):
+            try:
+                await _take_over(path, self._store)
+                self.taken.append(path)
+            except (OSError, ValueError, msgspec.DecodeError) as error:
+                self._leave(path, error)
+        self.taken += folders
+
+    def remove_taken(self) -> None:
+        """It blocks."""
+        remove(self.taken)
+        self.taken = []
+        self.close()
+
+    def close(self) -> None:
+        self._locks.close()
+
+    def _lock_abandoned(self) -> tuple[list[Path], list[Path]]:
+        files: list[Path] = []
+        folders: list[Path] = []
+        spares = rescue.spare_files(self._ours.parents[1])
+        for path in spares + self._siblings():
+            if path in self._unusable:
+                continue
+            try:
+                self._locks.enter_context(locked(path))
+                if path in spares:
+                    files.append(path)
+                else:
+                    files += data_folder.files_in(path, JOURNAL_FILE)
+                    folders.append(path)
+            except (BlockingIOError, FileNotFoundError):  # its gateway runs, or another took it
+                continue
+            except OSError as error:
+                self._leave(path, error)
+        return [path for path in files if path not in self._unusable], folders
+
+    def _siblings(self) -> list[Path]:
+        try:
+            found = data_folder.folders_in(self._ours.parent, GATEWAY)
+        except (FileNotFoundError, NotADirectoryError):  # the journal reports it
+            return []
+        except OSError as error:
+            self._leave(self._ours.parent, error)
+            return []
+        return [path for path in found if path != self._ours]
+
+    def _leave(self, path: Path, error: Exception) -> None:
+        if path not in self._unusable:
+            log.warning("Cannot use %s, and leave it there: %s", path, error)
+        self._unusable.add(path)
 
 
-def _listed(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*"))
+def remove(paths: Iterable[Path]) -> None:
+    """Deletes files, and folders that are empty."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            path.rmdir() if path.is_dir() else path.unlink()
 
 
 def _precedence(path: Path) -> int:
@@ -45,20 +101,25 @@ def _precedence(path: Path) -> int:
     return 2 if path.suffix == ".json" else 1
 
 
-async def _take_over(path: Path, store: CallStore) -> bool:
-    try:
-        if path.suffix == ".events":
-            await _outbox_for(path, store).take_over(path)
-        elif path.name == _OLD_EVENTS:
-            await _restore(await in_thread(_read_old_events, path), store)
-        elif path.suffix == ".json":
-            await store.adopt(call_record.decode(await in_thread(path.read_bytes)))
-        elif path.suffix != ".draft":
-            await _restore(await in_thread(rescue.read_items, path), store)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
-        log.warning("Cannot use %s, and leave it there: %s", path, error)
-        return False
-    return True
+async def _take_over(path: Path, store: CallStore) -> None:
+    if path.suffix == ".events":
+        outbox = _outbox_for(path, store)
+        await in_thread(lambda: decode_events(path.read_bytes()))  # it would drop a damaged one
+        await outbox.take_over(path)
+    elif path.name == _OLD_EVENTS:
+        await _restore(await in_thread(_read_old_events, path), store)
+    elif path.suffix == ".json":
+        await _adopt(await in_thread(path.read_bytes), store)
+    elif path.suffix != ".draft":
+        items, whole = await in_thread(rescue.read_items, path)
+        await _restore(items, store)
+        if not whole:
+            raise ValueError(f"it is damaged after {len(items)} items")
+
+
+async def _adopt(data: bytes | str, store: CallStore) -> None:
+    await store.check_recording(record := call_record.decode(data))
+    await store.adopt(record)
 
 
 def _read_old_events(path: Path) -> list[Rescued]:
@@ -76,7 +137,7 @@ async def _restore(items: list[Rescued], store: CallStore) -> None:
             outboxes[item.webhook].restore(item.events)
     for item in items:
         if item.record:
-            await store.adopt(call_record.decode(item.record))
+            await _adopt(item.record, store)
     if unknown := {item.webhook for item in items if item.events} - outboxes.keys():
         raise ValueError(f"the config has no webhook {', '.join(sorted(unknown))}")
 
@@ -86,14 +147,3 @@ def _outbox_for(path: Path, store: CallStore) -> Outbox:
         if call_record.ID.fullmatch(path.name.removesuffix(outbox.suffix)):
             return outbox
     raise ValueError("the config does not have its webhook")
-
-
-@contextlib.contextmanager
-def locked(folder: Path, wait: bool = False) -> Iterator[int]:
-    """Holds a folder's lock, and yields its descriptor. Without `wait` it may raise OSError."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield descriptor
-    finally:
-        os.close(descriptor)
