@@ -134,7 +134,8 @@ def test_the_gateway_image_has_the_gateways_packages_and_none_of_the_workers(ins
 import importlib, importlib.util, pkgutil, trunkline
 for found in pkgutil.walk_packages(trunkline.__path__, "trunkline."):
     if found.name.split(".")[1] in ("gateway", "agent", "media"):
-        importlib.import_module(found.name)
+        if found.name != "trunkline.gateway.fake_redis":  # a program that only `serve` runs
+            importlib.import_module(found.name)
 print(*(name for name in ("torch", "triton", "piper", "ctranslate2", "pip", "onnxruntime")
         if importlib.util.find_spec(name)))
 """
