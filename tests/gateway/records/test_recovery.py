@@ -12,7 +12,7 @@ from tests.support.disk import open_to_others
 from trunkline.gateway.records import call_record, recovery, rescue
 from trunkline.gateway.records.archive import Archive
 
-ID = record(0).id
+ID = "20260101-000000000-0123abcd"
 
 
 def put(path, data=b"<html>Not Trunkline's.</html>"):
