@@ -74,7 +74,7 @@ async def test_an_agent_is_refused_until_its_voice_comes_and_a_hand_over_goes_to
         assert await phone.next_reply(quiet_s=0.5)
     record = gateway.finished_call()
     assert (record["turns"][-1]["text"], record["worker_moves"]) == ("This is sales.", 1)
-    assert onyx.asked()[-1].items() >= {"voice": "onyx", "input": "This is sales."}.items()
+    assert ("onyx", "This is sales.") in [(each["voice"], each["input"]) for each in onyx.asked()]
     assert {each["voice"] for each in nova.asked()} == {"nova"} and len(plain.asked()) == 1
 
 

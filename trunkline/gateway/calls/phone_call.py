@@ -172,10 +172,9 @@ class PhoneCall:
 
     async def _keep_apologies_ready(self, conversation: Conversation, line: MediaLine) -> None:
         while True:
-            persona = conversation.persona
-            await self._stored.prepare_apologies(persona, self._speech, line.rate_hz)
-            while conversation.persona is persona:
-                conversation.handed_over.clear()
+            conversation.handed_over.clear()
+            work = self._stored.prepare_apologies(conversation.persona, self._speech, line.rate_hz)
+            async with background(work):
                 await conversation.handed_over.wait()
 
     async def _transcribe_early_media(self, line: MediaLine) -> None:

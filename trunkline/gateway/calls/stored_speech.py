@@ -39,10 +39,14 @@ class StoredSpeech:
     async def apologise(
         self, reason: str, agent: Conversation, transfers: Transfers, rate_hz: int
     ) -> None:
-        """Apologises and tries the present agent's human. A chime stands in for unspoken words."""
+        """Apologises and tries the present agent's human.
+
+        For words that its voice has not spoken, another agent's stand in, or else a chime.
+        """
 
         async def say(text: str) -> None:
-            pcm = self._audio.get((persona.name, text, rate_hz))
+            others = (pcm for key, pcm in self._audio.items() if key[1:] == (text, rate_hz))
+            pcm = self._audio.get((persona.name, text, rate_hz), next(others, None))
             words, audio = ("", chime(rate_hz)) if pcm is None else (text, pcm)
             await agent.play_last(words, audio)
 

@@ -113,7 +113,8 @@ class CallSpeech:
         async def move_and_begin() -> WorkerSpeechStream:
             if not await self._assign("speak", speaker, insist=True):
                 raise SpeechError(f"no worker with room has the voice {speaker!r}")
-            log.info("The call has moved to worker %s for the voice %s", self.worker, speaker)
+            if self._speaker != speaker:  # or another request has seen to it
+                log.info("The call has moved to worker %s for the voice %s", self.worker, speaker)
             self._changed_voice.set()
             return begin()
 
