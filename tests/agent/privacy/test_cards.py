@@ -5,6 +5,8 @@ import json
 import re
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.agent.brains.llm.shop import persona
 from tests.support.chat import in_process, tool_call, words
@@ -43,6 +45,7 @@ def has_its_middle(text):
         ("The first 8 are 4556 7375, and the last 8 are 8689 9855.", f"The first 8 are {MASKED}."),
         ("4222222222222#", "*********2222#"),
         ("+4222222222222", None),
+        (f"{CARD} 4556 7375", f"{MASKED} ********"),
         ("My phone is 455-673-7586, and the order is 899855.", None),
         (f"1{CARD}#", f"1{MASKED}#"),
         (f"4556 7375, no sorry, {CARD}", f"********, no sorry, {MASKED}"),
@@ -78,6 +81,23 @@ def test_what_a_caller_says(said, shown):
 )
 def test_what_a_program_writes(text, shown):
     assert CardMasker().text(text) == (shown or text)
+
+
+PARTS = [*GROUPS, CARD, *"459", "one", "double four", "sixty", "card", "#", "*", "x", "$", "0.5"]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["caller", "agent"]), st.lists(st.sampled_from(PARTS)))),
+    st.sampled_from([" ", ", ", "-", ""]),
+    st.booleans(),
+)
+@settings(deadline=None, derandomize=True)
+def test_any_call_can_be_masked_and_a_known_card_is_nowhere(said, gap, in_place):
+    turns = [Turn("caller", f"It is {CARD}."), Turn("agent", "And your order number?")]
+    turns += [Turn(role, gap.join(parts) or "Um.") for role, parts in said]
+    for now_s in (0, None):
+        shown = CardMasker(in_place).for_record(turns, now_s)
+        assert not any(CARD in re.sub("[ ,-]", "", turn.text) for turn in shown)
 
 
 def paying(got):

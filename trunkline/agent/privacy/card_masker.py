@@ -160,10 +160,12 @@ def _starred(text: str, cards: Sequence[str], fewest: int) -> str:
     """Hides each number that is a part of one of the cards, or has one in it in words."""
     edits = {}
     for number in runs_in(text):
+        if text[number.start - 1 : number.start] == "*" and len(number.digits) > 4:
+            number = part_of(number, text, 4, len(number.digits))[0]  # after a mask's last four
         if len(number.digits) < fewest or is_an_amount(number, text):
             continue
         for card in cards:
-            if number.digits in card and text[number.start - 1 : number.start] != "*":
+            if number.digits in card:
                 edits[number] = "*" * len(number.digits)
             if card in number.digits and len(card) > 12:
                 edits[number] = number.digits.replace(card, masked(card))

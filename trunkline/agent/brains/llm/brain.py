@@ -102,7 +102,7 @@ class LlmBrain:
         context, offered = reply.context, tool_specs.by_wire_name(self.tools)
         turns = context.cards.for_model(reply.turns)
         system = system_prompt(f"{self.instructions}\n\n{ON_THE_PHONE}", context, self.headers)
-        if context.cards.known:
+        if context.cards.known or any(turn.provisional for turn in turns):
             system += f"\n\n{_OF_MASKS}"
         request = ChatRequest(server, system, offered, turns, reply.memory)
         language = self.language or context.language
