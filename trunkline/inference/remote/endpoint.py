@@ -83,8 +83,9 @@ class Endpoint:
         """
         if self._connections.connected or time.monotonic() < self._next_look_s:
             return True
-        if listening := await accepts(*host_and_port(str(self.url)), PROBE_S):
-            self._next_look_s = time.monotonic() + _UNCONNECTED_S
+        self._next_look_s = time.monotonic() + _UNCONNECTED_S  # first: a request may reset it
+        if not (listening := await accepts(*host_and_port(str(self.url)), PROBE_S)):
+            self._next_look_s = 0.0
         return listening
 
     @contextlib.asynccontextmanager
