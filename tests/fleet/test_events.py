@@ -104,3 +104,17 @@ def test_a_secret_that_is_not_base64_is_an_error(tmp_path, receiver):
     (config := tmp_path / "app.toml").write_text(receiver.table)
     done = servers.run("serve", "--config", config, env={"HOOK": "open sesame"}, cwd=tmp_path)
     assert "webhooks.crm.secret_env" in done.stderr and "sesame" not in done.stderr
+
+
+async def test_a_call_that_has_been_announced_gets_its_end_though_its_gateway_dies(
+    tmp_path, receiver
+):
+    with Parts(tmp_path, AGENT + receiver.table, HOOK=SECRET) as parts:
+        parts.worker()
+        doomed, _ = parts.gateway("doomed"), parts.gateway("other")
+        linked(doomed, 1)
+        async with dial(doomed.uri):
+            await eventually_async(lambda: receiver.of("call.started"))
+            doomed.process.kill()
+            (ended,) = await eventually_async(lambda: receiver.of("call.ended"), 60)
+    assert ended["data"]["call"]["end_reason"] == "gateway_lost"

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 _ANSWER_S = 10
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1, 600
 _LAST_EVENTS_S = 3
+_COPIED_S = 0.6
+"""By then a new call is in Redis and the journal. One announced sooner might never get an end."""
 _AT_ONCE = 32
 _SHORTEST_KEY = 16
 
@@ -79,6 +81,8 @@ class Webhook:
         """Posts a call's events in order. Returns False if one is to be tried again."""
         while events := await outbox.waiting(call_id):
             done = [events[0].id]
+            if done[0].endswith("-started"):
+                await asyncio.sleep(min(events[0].made_s + _COPIED_S - time.time(), _COPIED_S))
             if fault := await self._post(events[0].id, events[0].body.encode()):
                 if not self._failing:
                     log.warning("Webhook %s fails, and will be retried: %s", self.name, fault.words)
