@@ -17,7 +17,7 @@ def redact(secret: str) -> None:
         _secrets.add(secret)
 
 
-def _without_secrets(text: str) -> str:
+def without_secrets(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, "[secret]")
     return text
@@ -25,7 +25,7 @@ def _without_secrets(text: str) -> str:
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return _without_secrets(super().format(record))
+        return without_secrets(super().format(record))
 
 
 class _Json(logging.Formatter):
@@ -34,12 +34,12 @@ class _Json(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": _without_secrets(record.getMessage()),
+            "message": without_secrets(record.getMessage()),
         }
         if call := getattr(record, "call_id", None) or call_id.get():
             line["call_id"] = str(call)
         if record.exc_info:
-            line["traceback"] = _without_secrets(self.formatException(record.exc_info))
+            line["traceback"] = without_secrets(self.formatException(record.exc_info))
         return json.dumps(line)
 
 

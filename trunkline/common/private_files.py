@@ -16,17 +16,17 @@ def make_private(path: Path, follow_link: bool = False) -> None:
             path.chmod(wanted)
 
 
-def private_folder(folder: Path) -> None:
+def make_private_folder(folder: Path) -> None:
     """Makes a folder, or makes it private. Parents that already exist are left as they are."""
     if not folder.parent.exists():
-        private_folder(folder.parent)
+        make_private_folder(folder.parent)
     folder.mkdir(0o700, exist_ok=True)
     make_private(folder)
 
 
 def create_private(path: Path) -> BinaryIO:
     """Opens an empty file to write, in a private folder."""
-    private_folder(path.parent)
+    make_private_folder(path.parent)
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     make_private(path)
     return os.fdopen(descriptor, "wb")

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Mapping
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.text import in_ms
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.worker_link import WorkerLink
 from trunkline.media.audio.g711 import RATE_HZ
@@ -41,7 +42,7 @@ async def examine(link: WorkerLink, reference: CallerSpeech) -> AsyncIterator[tu
         if not (lease := await WorkerLease.on(link, role == "duplex")):
             yield title, ("FAIL", "room", "The worker is full, or a server that it needs is away.")
             continue
-        network = f"{_ms(time.monotonic() - asked_s)} to the worker"
+        network = f"{in_ms(time.monotonic() - asked_s)} to the worker"
         if trip := about.get(f"{name} round trip"):
             network += f", and {trip} from there to the server"
         try:
@@ -112,7 +113,7 @@ def _speed(audio_s: float, taken_s: float) -> Finding:
 
 def _delay(what: str, taken_s: float, network: str) -> Finding:
     shares = f"The network's round trips are {network}; the rest is the model's."
-    return "note", "delay", f"{what} came after {_ms(taken_s)}. {shares}"
+    return "note", "delay", f"{what} came after {in_ms(taken_s)}. {shares}"
 
 
 def _words(meant: str, heard: str, how: str) -> Finding:
@@ -125,7 +126,3 @@ def _words(meant: str, heard: str, how: str) -> Finding:
 
 def _at(pcm: Pcm, from_hz: int, to_hz: int) -> Pcm:
     return to_pcm(resample(to_float(pcm), from_hz, to_hz))
-
-
-def _ms(seconds: float) -> str:
-    return f"{1000 * seconds:.0f} ms"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from trunkline.common.private_files import make_private, private_folder
+from trunkline.common.private_files import make_private, make_private_folder
 from trunkline.gateway.records.call_record import ID
 
 ID_PREFIX = "trunkline-id-"
@@ -27,7 +27,7 @@ def make_folder(folder: Path) -> None:
     Either may be a link to another disk.
     """
     if not folder.is_dir():
-        private_folder(folder)
+        make_private_folder(folder)
     data = folder.parent
     with contextlib.suppress(OSError):
         if is_open(folder) and holds_only(folder, _INSIDE[folder.name]):

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
-from trunkline.common.private_files import private_folder, write_private
+from trunkline.common.private_files import make_private_folder, write_private
 from trunkline.common.tasks import background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
@@ -100,7 +100,7 @@ class Journal:
         """Makes and locks our folder, again if it was deleted. Returns whether it had to."""
         self._rescue.store_id()
         make_folder(self._folder.parent)
-        private_folder(self._folder)
+        make_private_folder(self._folder)
         held = self._descriptor and os.path.samestat(
             os.fstat(self._descriptor), self._folder.stat()
         )

@@ -41,10 +41,8 @@ class ChatRequest:
         self.body = self._write()
 
     def taken(self) -> None:
-        self._server.dialect, self._memory.windows[self._server.author] = (
-            self._dialect,
-            self._window,
-        )
+        self._server.dialect = self._dialect
+        self._memory.windows[self._server.author] = self._window
 
     def mend(self, error: LlmError) -> bool:
         """Changes the request as `error` asks. Returns whether there was anything to change."""

@@ -12,6 +12,7 @@ import msgspec
 from trunkline.agent.brains.llm.completion import Json
 from trunkline.agent.brains.llm.dialect import Dialect
 from trunkline.agent.brains.llm.errors import LlmError, StatusError
+from trunkline.common.logs import without_secrets
 from trunkline.settings.llm import EndpointSettings
 from trunkline.settings.loading import token
 
@@ -58,7 +59,6 @@ class LlmServer:
                 own["api-key"] = secret  # Azure
         self._headers = httpx2.Headers(own | {"Content-Type": "application/json"})
         self._headers.update(settings.extra_headers | hidden)
-        self._secrets = [each for each in (secret, *hidden.values()) if each and len(each) > 7]
 
     def request(self, messages: list[Json], tools: list[Json]) -> Json:
         settings = self.settings
@@ -72,9 +72,8 @@ class LlmServer:
         try:
             async with contextlib.aclosing(await self._post(json.dumps(request))) as response:
                 if not response.is_success:
-                    text = await _start_of(response)
-                    for secret in self._secrets:  # some servers quote a key that they refuse
-                        text = text.replace(secret, "[secret]")
+                    # Some servers quote a key that they refuse.
+                    text = without_secrets(await _start_of(response))
                     raise StatusError(self.name, response.status_code, text, response.headers)
                 if not re.search("html|json", response.headers.get("content-type", "")):
                     response.headers["content-type"] = "text/event-stream"  # some leave it out
