@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.signals import level_db, snr_db, tone
+from trunkline.media.audio.pcm import from_bytes, to_pcm
 from trunkline.media.audio.resample import Resampler, design, resample
 
 RATES = [(8000, 16000), (22050, 8000), (24000, 8000), (44100, 8000), (24000, 22050), (8000, 8000)]
@@ -42,6 +43,21 @@ def test_pieces_of_any_size_give_what_the_whole_gives(from_hz, to_hz):
 def test_a_stream_holds_back_less_than_a_frame(from_hz, to_hz):
     resampler, frame = Resampler(from_hz, to_hz), tone(440, 0.1, from_hz)
     assert len(resampler.process(frame)) > 0.08 * to_hz
+
+
+def test_streams_that_are_resampled_together_get_what_each_gets_alone():
+    rng = np.random.default_rng(0)
+    rates = RATES * 3
+    sources = [rng.uniform(-0.5, 0.5, 5000 + n).astype(np.float32) for n in range(len(rates))]
+    parts = [np.split(source, np.sort(rng.integers(0, 5000, 5))) for source in sources]
+    resamplers, got = [Resampler(*pair) for pair in rates], [b""] * len(rates)
+    for steps in ([0], [1, 2], [3, 4, 5]):  # a stream may have several pieces in one batch
+        places = [(n, step) for step in steps for n in range(len(rates))]
+        pieces = [(resamplers[n], parts[n][step], step == 5) for n, step in places]
+        for (n, _), pcm in zip(places, Resampler.to_pcm_together(pieces), strict=True):
+            got[n] += pcm
+    for pcm, source, pair in zip(got, sources, rates, strict=True):
+        assert np.abs(from_bytes(pcm) - to_pcm(streamed(source, *pair))).max() <= 1
 
 
 def test_audio_at_the_wanted_rate_is_left_as_it_is():

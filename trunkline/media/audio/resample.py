@@ -6,6 +6,8 @@ and by 60 ms at a quality that is 8 dB down at 3.4 kHz. The filters here lag by 
 
 import functools
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +18,7 @@ from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 _PASS, _STOP = 0.425, 0.5
 """Band edges as shares of the lower rate: flat to 3.4 kHz and closed from 4 kHz on a phone line."""
 _ATTENUATION_DB = 70
+_SAMPLE_BYTES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +31,20 @@ class Filter:
     block_out: int
     delay: int
 
+    def apply(self, data: bytes | bytearray) -> Samples:
+        """Filters all the whole blocks of these samples, the first `history` of which are old."""
+        blocks = (len(data) // _SAMPLE_BYTES - self.history) // self.block_in
+        strides = _SAMPLE_BYTES * self.block_in, _SAMPLE_BYTES
+        windows = np.ndarray((blocks, len(self.matrix)), np.float32, data, strides=strides)
+        out: Samples = (windows.copy() @ self.matrix).ravel()
+        return out
+
 
 @functools.cache
-def design(from_hz: int, to_hz: int, min_block_in: int = 32) -> Filter:
+def design(from_hz: int, to_hz: int, min_block_in: int = 48) -> Filter:
     """Designs the filter between two rates, for blocks of at least `min_block_in` samples."""
+    if from_hz == to_hz:
+        return Filter(np.ones((1, 1), np.float32), 0, 1, 1, 0)
     common = math.gcd(from_hz, to_hz)
     up, down = to_hz // common, from_hz // common
     nyquist = max(up, down) / 2  # at the common rate, in units of the lower rate
@@ -56,27 +69,45 @@ class Resampler:
     """Resamples a stream in pieces of any size. The output lines up with the input."""
 
     def __init__(self, from_hz: int, to_hz: int) -> None:
-        self._filter = None if from_hz == to_hz else design(from_hz, to_hz)
-        self._ratio = (from_hz, to_hz)
-        self._pending = np.zeros(self._filter.history if self._filter else 0, np.float32)
-        self._taken = 0
-        self._made = -self._filter.delay if self._filter else 0
+        self._filter = design(from_hz, to_hz)
+        self._pending = bytes(_SAMPLE_BYTES * self._filter.history)
+        self._taken, self._made = 0, -self._filter.delay
 
     def process(self, samples: Samples, last: bool = False) -> Samples:
-        if (f := self._filter) is None:
-            return samples
+        data, start, end = self._feed(samples, last)
+        return self._filter.apply(data)[start:end]
+
+    @staticmethod
+    def to_pcm_together(pieces: Sequence[tuple["Resampler", Samples, bool]]) -> list[bytes]:
+        """Does `process` and `to_pcm` for many streams, with one product for each filter.
+
+        That is several times faster, and hands the interpreter to other threads less often.
+        """
+        batches: dict[Filter, bytearray] = defaultdict(bytearray)
+        places = []
+        for resampler, samples, last in pieces:
+            data, start, end = resampler._feed(samples, last)
+            batch = batches[f := resampler._filter]
+            before = len(batch) // (_SAMPLE_BYTES * f.block_in) * f.block_out
+            places.append((f, 2 * (before + start), 2 * (before + end)))
+            batch += data
+            batch += bytes(-len(data) % (_SAMPLE_BYTES * f.block_in))
+        pcm = {f: to_pcm(f.apply(batch)).tobytes() for f, batch in batches.items()}
+        return [pcm[f][start:end] for f, start, end in places]
+
+    def _feed(self, samples: Samples, last: bool) -> tuple[bytes, int, int]:
+        """Returns what the filter is to read, and the range of its output that is new."""
+        f, data = self._filter, self._pending + samples.astype(np.float32, copy=False).tobytes()
         self._taken += len(samples)
-        tail = [np.zeros(f.history + 2 * f.block_in, np.float32)] if last else []
-        data = np.concatenate([self._pending, samples, *tail], dtype=np.float32)
-        blocks = (len(data) - f.history) // f.block_in
-        windows = np.ndarray(
-            (blocks, len(f.matrix)), np.float32, data.data, strides=(4 * f.block_in, 4)
-        )
-        out: Samples = (windows.copy() @ f.matrix).ravel()
-        self._pending = data[blocks * f.block_in :]
-        first, self._made = self._made, self._made + len(out)
-        total = -(-self._taken * self._ratio[1] // self._ratio[0])
-        return out[max(-first, 0) : total - first]
+        if last:
+            data += bytes(_SAMPLE_BYTES * (f.history + 2 * f.block_in))
+        blocks = (len(data) // _SAMPLE_BYTES - f.history) // f.block_in
+        self._pending = data[_SAMPLE_BYTES * blocks * f.block_in :]
+        first, end = self._made, blocks * f.block_out
+        self._made += end
+        if last:
+            end = -(-self._taken * f.block_out // f.block_in) - first
+        return data, -first if first < 0 else 0, end
 
 
 class FrameResampler:
