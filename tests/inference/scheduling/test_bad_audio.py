@@ -9,7 +9,7 @@ from tests.support.signals import tone
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices.health_check import CheckedVoice
-from trunkline.inference.voices.interfaces import Chunk, Voice
+from trunkline.inference.voices.interfaces import Chunk, Due, Voice
 from trunkline.inference.voices.orpheus.opening_noise import opening_noise
 
 TEXT = "Your order is on its way."
@@ -60,7 +60,7 @@ class Unsteady(Voice):
         del self.going[key]
 
     def advance(self, waiting, emit):
-        for _, key in waiting:
+        for key in [due.key for due in waiting]:
             parts, endless = self.going[key]
             emit([Chunk(key, parts.pop(0), not parts, endless and not parts)])
             assert key in self.going, "it was stopped in the middle of its pass"
@@ -113,6 +113,28 @@ def test_only_the_sentence_that_went_wrong_is_made_again():
     assert voice.say(f"{TEXT} {TEXT}") == (2 * GOOD[0], wire.Done(0))
 
 
+@pytest.mark.parametrize(
+    "kind", [*(("unheard", k) for k in UNHEARD), *(("heard", k) for k in HEARD)]
+)
+def test_chunks_that_come_in_one_pass_fare_as_they_do_one_by_one(kind):
+    def messages(together):
+        voice = Unsteady(bad := (UNHEARD if kind[0] == "unheard" else HEARD)[kind[1]])
+        voice.tries.insert(0, ([NOISE, SPEECH, SPEECH], None))
+        for number in range(3):
+            voice.scheduler.speak(number, wire.Speak(number, 0, TEXT, 8000, 10**7), 0)
+        while waiting := voice.scheduler.plan(0):
+            chunks = []
+            while voice.advance([due for due in waiting if due.key in voice.going], chunks.extend):
+                pass
+            for part in [chunks] if together else [[chunk] for chunk in chunks]:
+                voice.scheduler.deliver(part)
+        assert voice.faults == {bad[1]: 1}
+        outbox = voice.scheduler.take_outbox()
+        return {n: (sum(len(m.pcm) for m in sent[:-1]), sent[-1]) for n, sent in outbox.items()}
+
+    assert messages(together=True) == messages(together=False)
+
+
 def test_audio_that_waits_for_credit_is_taken_back():
     voice = Unsteady(([NOISE, SPEECH], None), HEARD["no end"])
     scheduler, first = voice.scheduler, len(GOOD[0]) // 2
@@ -121,7 +143,7 @@ def test_audio_that_waits_for_credit_is_taken_back():
         waiting = scheduler.plan(0)
         if passes == 2:  # as a voice in a server does, it runs on beyond the credit
             scheduler._streams["a", 0].credit = first
-        voice.advance(waiting or [(0, key) for key in voice.going], scheduler.deliver)
+        voice.advance(waiting or [Due(0, key) for key in voice.going], scheduler.deliver)
     scheduler.playout("a", wire.Playout(0, 0, 10**7), 0)
     while voice.advance(scheduler.plan(0), scheduler.deliver):
         pass

@@ -103,8 +103,15 @@ def test_a_pass_takes_its_share_of_real_time_and_every_stream_that_would_stall()
     sizer = BatchSizer(frame_s=0.085)
     for _ in range(50):
         sizer.observe(0.034)
-    assert sizer.size([Due(0.5, key) for key in range(200)]) == 92
+    assert sizer.size([Due(0.5, key) for key in range(200)]) == 88
     assert sizer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
+
+
+def test_short_passes_are_spaced_out_unless_they_have_few_streams():
+    sizer = BatchSizer(frame_s=0.08)
+    assert sizer.is_short(0.008) and sizer.rest_s(400, 0.008) == pytest.approx(0.009)
+    assert sizer.rest_s(1, 0.008) == 0
+    assert not sizer.is_short(0.03) and sizer.rest_s(400, 0.03) == 0
 
 
 def test_replies_that_run_through_their_opening_take_no_turns_from_those_that_play():

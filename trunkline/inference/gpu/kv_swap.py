@@ -1,10 +1,12 @@
 """Moves the KV pages of streams that are on hold to the host's memory, when others need them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from trunkline.inference.gpu.graphs import GraphRunner
 from trunkline.inference.gpu.kv_cache import KVCacheManager
@@ -36,12 +38,12 @@ class SwappingCache:
             return False
         return self._swapping_for(lambda: self._manager.admit(slot, expected_tokens))
 
-    def want(self, slots: Sequence[int]) -> None:
+    def want(self, slots: ArrayLike) -> None:
         """Notes the streams that would go on if they could."""
-        self._wanted_s[list(slots)] = self.clock()
+        self._wanted_s[np.asarray(slots)] = self.clock()
 
     def grow(self, slot: int, tokens: int) -> bool:
-        return self._grow(slot, tokens) or self._swapping_for(lambda: self._grow(slot, tokens))
+        return self._grow(slot, tokens) or self._swapping_for(partial(self._grow, slot, tokens))
 
     def release(self, slot: int) -> None:
         self._swapped.pop(slot, None)

@@ -118,10 +118,11 @@ class Talker(ABC):
     def launch(self, wanted: Sequence[int], most: int) -> list[int]:
         """Queues a frame for the first `most` of the `wanted` slots that fit, and returns those."""
         (codes, steps, _), chosen, prefill = self._frame, [], 0
-        self._kv_cache.want(wanted)
-        for slot, position in zip(wanted, self._positions[list(wanted)].tolist(), strict=True):
-            tokens = prefill + len(self._prompts.get(slot, ()))
-            if tokens <= self.limits.prefill and self._kv_cache.grow(slot, position + steps):
+        prompts, most_prefill, grow = self._prompts, self.limits.prefill, self._kv_cache.grow
+        self._kv_cache.want(slots := np.array(wanted, np.int64))
+        for slot, position in zip(wanted, self._positions[slots].tolist(), strict=True):
+            tokens = prefill + len(prompts[slot]) if slot in prompts else prefill
+            if tokens <= most_prefill and grow(slot, position + steps):
                 prefill = tokens
                 chosen.append(slot)
                 if len(chosen) == most:

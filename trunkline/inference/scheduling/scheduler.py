@@ -4,6 +4,7 @@ import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
@@ -12,8 +13,9 @@ from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.live_capacity import LiveCapacity
 from trunkline.inference.scheduling.stream import Stream
-from trunkline.inference.voices.bad_audio import DESCRIPTIONS, Fault
+from trunkline.inference.voices.bad_audio import DESCRIPTIONS, Fault, measure
 from trunkline.inference.voices.interfaces import Chunk, Due, Voice
+from trunkline.media.audio.resample import Resampler
 
 log = logging.getLogger(__name__)
 
@@ -92,9 +94,9 @@ class Scheduler(Generic[Peer]):
         self._now_s = now_s
         while self._abandoned:
             self._voice.stop(self._abandoned.pop())
-        ready = [(p, s) for (p, _), s in self._streams.items() if s.sentences and s.made < s.credit]
-        new = sorted((pair for pair in ready if pair[1].key is None), key=lambda p: p[1].deadline_s)
-        for peer, stream in new:
+        idle = [(place[0], s) for place, s in self._streams.items() if s.key is None]
+        new = [(peer, s) for peer, s in idle if s.sentences and s.made < s.credit]
+        for peer, stream in sorted(new, key=lambda pair: pair[1].deadline_s):
             goes_on = stream.made or stream.request.due_s > 0  # it follows speech that is playing
             if len(self._by_key) >= self._room.streams and not goes_on:
                 self._room.note_wait(now_s - stream.deadline_s)
@@ -103,7 +105,9 @@ class Scheduler(Generic[Peer]):
                 self._room.note_wait(now_s - stream.deadline_s)
                 break
             stream.key, self._by_key[key] = key, (peer, stream)
-        return sorted(Due(s.deadline_s - now_s, s.key) for _, s in ready if s.key is not None)
+        going = self._by_key.items()
+        waiting = [Due(s.deadline_s - now_s, key) for key, (_, s) in going if s.made < s.credit]
+        return sorted(waiting, key=attrgetter("slack_s"))
 
     def speech_s(self, key: int) -> float:
         """About how long that stream's text is. It may be called from any thread."""
@@ -111,32 +115,45 @@ class Scheduler(Generic[Peer]):
         return weight(found[1].request.text) / TYPICAL_WEIGHT_PER_S if found else 0.0
 
     def deliver(self, chunks: Sequence[Chunk]) -> None:
-        for chunk in chunks:
-            if chunk.key not in self._abandoned:
-                self._take(chunk, *self._by_key[chunk.key])
-            if chunk.last:
-                self._abandoned.discard(chunk.key)
+        good: list[tuple[Chunk, Peer, Stream]] = []
+        for chunk, blocks in zip(chunks, measure(chunks), strict=True):
+            if chunk.key in self._abandoned:
+                if chunk.last:
+                    self._abandoned.remove(chunk.key)
+                continue
+            peer, stream = self._by_key[chunk.key]
+            fault = None if chunk.error else stream.fault(chunk, blocks)
+            if chunk.last or fault:
+                del self._by_key[chunk.key]
+                stream.key = None
+                if not chunk.last:
+                    self._abandoned.add(chunk.key)
+            if not (chunk.error or fault):
+                good.append((chunk, peer, stream))
+                continue
+            self._add(good)  # they may have this sentence's earlier chunks
+            good = []
+            if fault:
+                self._reject(peer, stream, fault)
+            elif chunk.error:
+                self._fail(peer, stream, chunk.error)
+        self._add(good)
 
     def take_outbox(self) -> dict[Peer, list[wire.ToGateway]]:
         outbox, self._outbox = self._outbox, defaultdict(list)
         return outbox
 
-    def _take(self, chunk: Chunk, peer: Peer, stream: Stream) -> None:
-        fault = None if chunk.error else stream.fault(chunk)
-        if chunk.last or fault:
-            del self._by_key[chunk.key]
-            self._abandoned.add(chunk.key)
-            stream.key = None
-        if chunk.error:
-            return self._fail(peer, stream, chunk.error)
-        if fault:
-            return self._reject(peer, stream, fault)
-        if stream.playing or (stream.on_the_line and stream.request.due_s > _AMPLE_S):
-            self._room.note_slack(stream.deadline_s - self._now_s)
-        stream.add(chunk)
-        if chunk.last and 0 < len(pcm := stream.phrase) <= self._phrases.maxsize:
-            self._phrases.setdefault(_phrase_key(stream.request), pcm)
-        return self._send(peer, stream)
+    def _add(self, good: Sequence[tuple[Chunk, Peer, Stream]]) -> None:
+        """Trims and resamples chunks that have passed their check, and sends what is due."""
+        pieces = Resampler.to_pcm_together([stream.accept(chunk) for chunk, _, stream in good])
+        for (chunk, _, stream), pcm in zip(good, pieces, strict=True):
+            if stream.playing or (stream.on_the_line and stream.request.due_s > _AMPLE_S):
+                self._room.note_slack(stream.deadline_s - self._now_s)
+            stream.add(pcm, chunk.last)
+            if chunk.last and 0 < len(phrase := stream.phrase) <= self._phrases.maxsize:
+                self._phrases.setdefault(_phrase_key(stream.request), phrase)
+        for stream, peer in {stream: peer for _, peer, stream in good}.items():
+            self._send(peer, stream)
 
     def _reject(self, peer: Peer, stream: Stream, fault: Fault) -> None:
         self.bad_audio[fault] += 1

@@ -7,9 +7,9 @@ from trunkline.common.prose.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
-from trunkline.inference.voices.bad_audio import AudioCheck, Fault
+from trunkline.inference.voices.bad_audio import AudioCheck, Blocks, Fault
 from trunkline.inference.voices.interfaces import Chunk, Sentence
-from trunkline.media.audio.pcm import to_pcm
+from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler
 
 _MOST_TRIES = 3
@@ -72,23 +72,24 @@ class Stream:
         self.sentences.clear()
         self._unsent, self.made = bytearray(pcm), len(pcm) // 2
 
-    def fault(self, chunk: Chunk) -> Fault | None:
-        """What this chunk shows to be wrong with its sentence. If nothing, it is to be added."""
-        return self._check.fault(chunk)
+    def fault(self, chunk: Chunk, blocks: Blocks) -> Fault | None:
+        """What this chunk shows to be wrong with its sentence. If nothing, it is to be accepted."""
+        return self._check.fault(chunk, blocks)
 
-    def add(self, chunk: Chunk) -> None:
+    def accept(self, chunk: Chunk) -> tuple[Resampler, Samples, bool]:
+        """Returns what is to be resampled of the chunk. The result goes to `add`."""
         samples = self._trimmer.feed(chunk.samples, chunk.last)
         if chunk.last:
             self._chars += len(self.sentences.popleft())
             self._next_sentence()
-        elif not len(samples):
-            return
-        pcm = to_pcm(self._resampler.process(samples, last=not self.sentences))
-        self.made += len(pcm)
-        self._unsent += pcm.data
+        return self._resampler, samples, not self.sentences
+
+    def add(self, pcm: bytes, ends_sentence: bool) -> None:
+        self.made += len(pcm) // 2
+        self._unsent += pcm
         if self._recording is not None:
-            self._recording += pcm.data
-        if chunk.last:
+            self._recording += pcm
+        if ends_sentence:
             self._sentence_start = self.made
 
     def try_again(self) -> bool:
@@ -109,12 +110,12 @@ class Stream:
 
         So does audio that is far from due, until the credit is full: a gateway pays by the message.
         """
-        number = self.request.stream
-        due_s = self.deadline_s - len(self._unsent) / 2 / self.request.rate_hz - now_s
+        number, sent = self.request.stream, self.made - len(self._unsent) // 2
+        due_s = self.origin_s + sent / self.request.rate_hz - now_s
         if due_s > _FAR_S and self.playing and self.sentences and self.made < self.credit:
             return []
         messages: list[wire.ToGateway] = []
-        if (size := len(self._unsent) - 2 * max(self.made - self.credit, 0)) > 0:
+        if (size := 2 * (min(self.made, self.credit) - sent)) > 0:
             messages.append(wire.Audio(number, bytes(self._unsent[:size])))
             del self._unsent[:size]
         if self.finished:

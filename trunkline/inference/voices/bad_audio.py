@@ -1,7 +1,11 @@
 """Finds the ways in which a sampled voice goes wrong, from a sentence's audio as it is made."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
+
+import numpy as np
 
 from trunkline.common.prose.emotion_tags import without_tags
 from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
@@ -19,6 +23,24 @@ _LONGEST_TAIL_S = 4.0  # of silence after what may be the whole sentence, as som
 _BLOCK = 2048
 _LEAST_SHARE, _WHOLE_SHARE = 1 / 6, 2 / 3  # of the usual length: nobody speaks six times as fast
 
+Blocks = Sequence[tuple[int, float]]
+"""The length and the power, without any offset, of each stretch of a chunk."""
+
+
+def measure(chunks: Sequence[Chunk]) -> list[Blocks]:
+    """Measures a pass's chunks together, which takes little longer than one."""
+    lengths = [len(chunk.samples) for chunk in chunks]
+    sizes = [min(n - start, _BLOCK) for n in lengths for start in range(0, n, _BLOCK)]
+    if not sizes:
+        return [()] * len(chunks)
+    pieces = [chunk.samples.astype(np.float32, copy=False).tobytes() for chunk in chunks]
+    samples, starts = np.frombuffer(b"".join(pieces), np.float32), np.cumsum([0, *sizes[:-1]])
+    with np.errstate(over="ignore", invalid="ignore"):
+        means, squares = (np.add.reduceat(x, starts) / sizes for x in (samples, samples * samples))
+        blocks = list(zip(sizes, (squares - means**2).tolist(), strict=True))
+    ends = itertools.accumulate([-(-n // _BLOCK) for n in lengths], initial=0)
+    return [blocks[start:end] for start, end in itertools.pairwise(ends)]
+
 
 class AudioCheck:
     """Judges one try at a sentence."""
@@ -28,13 +50,12 @@ class AudioCheck:
         self._usual_s, self._rate_hz = weight(letters) / TYPICAL_WEIGHT_PER_S, rate_hz
         self._spoken_s = self._quiet_s = 0.0  # from the first sound to the last, and since then
 
-    def fault(self, chunk: Chunk) -> Fault | None:
-        for start in range(0, len(chunk.samples), _BLOCK):
-            block = chunk.samples[start : start + _BLOCK]
-            if not math.isfinite(energy := float(block @ block)):  # 16-bit floats can overflow
+    def fault(self, chunk: Chunk, blocks: Blocks) -> Fault | None:
+        for size, power in blocks:
+            if not math.isfinite(power):  # 16-bit floats can overflow
                 return "not_finite"
-            block_s = len(block) / self._rate_hz
-            if (energy - float(block.sum()) ** 2 / len(block)) / len(block) <= SILENT_RMS**2:
+            block_s = size / self._rate_hz
+            if power <= SILENT_RMS**2:
                 self._quiet_s += block_s
             elif self._quiet_s >= LONGEST_SILENCE_S:
                 return "silent"

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from trunkline.inference.remote.request_loop import LONGEST_BACKOFF_S
-from trunkline.inference.voices.bad_audio import DESCRIPTIONS, AudioCheck, Fault
+from trunkline.inference.voices.bad_audio import DESCRIPTIONS, AudioCheck, Fault, measure
 from trunkline.inference.voices.interfaces import Chunk, Due, Emit, Sentence, Voice
 
 log = logging.getLogger(__name__)
@@ -72,11 +72,14 @@ class CheckedVoice:
             self._check, self._fault = AudioCheck(_PROBE, self.rate_hz), None
             self._probing = self._voice.start(_KEY, Sentence(_PROBE, self._bad_probes or 0))
         waiting = [*waiting, Due(0, _KEY)] if self._probing else waiting
-        return self._voice.advance(waiting, lambda chunks: emit(list(filter(self._note, chunks))))
+        return self._voice.advance(waiting, lambda chunks: emit(self._noted(chunks)))
 
-    def _note(self, chunk: Chunk) -> bool:
-        """Learns from a chunk how the voice is. Returns whether the chunk is a caller's."""
+    def _noted(self, chunks: Sequence[Chunk]) -> list[Chunk]:
         now_s = self._clock()
+        return [chunk for chunk in chunks if self._note(chunk, now_s)]
+
+    def _note(self, chunk: Chunk, now_s: float) -> bool:
+        """Learns from a chunk how the voice is. Returns whether the chunk is a caller's."""
         if chunk.key == _KEY and self._bad_probes is not None and not chunk.error:
             chunk = self._judged(chunk, self._bad_probes + 1)
         if chunk.last or len(chunk.samples):
@@ -99,7 +102,7 @@ class CheckedVoice:
 
     def _judged(self, chunk: Chunk, number: int) -> Chunk:
         """Clears the suspicion after a good probe, and makes too many bad ones an error."""
-        self._fault = self._fault or self._check.fault(chunk)
+        self._fault = self._fault or self._check.fault(chunk, *measure([chunk]))
         if chunk.last:
             self._bad_probes = number if self._fault else None
             if self._fault and number >= _MOST_BAD_PROBES:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media.audio.pcm import Samples
 
@@ -48,7 +50,7 @@ class Chunk(NamedTuple):
     error: str | None = None  # on a last chunk: why the sentence failed
 
 
-class Due(NamedTuple):
+class Due(msgspec.Struct, frozen=True, gc=False):  # each pass makes one for every stream
     """A deadline: the sentence `key` runs out of audio in `slack_s`."""
 
     slack_s: float

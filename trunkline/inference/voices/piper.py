@@ -72,8 +72,8 @@ class PiperVoice(Voice):
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         if not waiting:
             return False
-        slack_s, key = waiting[0]
-        chunks, last = self._chunks(key, self._sentences.pop(key), slack_s < _AWAITED_S), False
+        key, awaited = waiting[0].key, waiting[0].slack_s < _AWAITED_S
+        chunks, last = self._chunks(key, self._sentences.pop(key), awaited), False
         while not last:
             try:
                 chunk = next(chunks)

@@ -36,7 +36,7 @@ class ReplayVoice(Voice):
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
         chunks = []
-        for _, key in waiting:
+        for key in [due.key for due in waiting]:
             left = self._frames_left.pop(key)
             if left > _FRAMES_PER_PASS:
                 self._frames_left[key] = left - _FRAMES_PER_PASS

@@ -3,7 +3,7 @@
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -24,7 +24,6 @@ class SentenceState:
     key: int
     frames_left: int
     may_stop: bool  # running out of frames means that it was cut off
-    talking: bool = field(default=True, init=False)
 
 
 State = TypeVar("State", bound=SentenceState)
@@ -49,7 +48,9 @@ class BatchedVoice(Voice, Generic[State]):
         self.about["passes"] = self._calibration.summary
         self._sizer = BatchSizer(work.frame_s)
         self._free = list(range(talker.limits.streams, 0, -1))
-        self._slots: dict[int, int] = {}
+        self._slots: dict[int, int] = {}  # by key
+        self._talking: dict[int, int] = {}  # those of them that have frames left to make
+        self._last_pass_s: float | None = None  # when it ended, if the next follows at once
         self._sequences: dict[int, State] = {}
 
     @abstractmethod
@@ -65,28 +66,26 @@ class BatchedVoice(Voice, Generic[State]):
     def start(self, key: int, sentence: Sentence) -> bool:
         if not (self._free and (sequence := self._begin(self._free[-1], key, sentence))):
             return False
-        self._slots[key] = slot = self._free.pop()
+        self._slots[key] = self._talking[key] = slot = self._free.pop()
         self._sequences[slot] = sequence
         return True
 
     def stop(self, key: int) -> None:
         slot = self._slots.pop(key)
+        self._talking.pop(key, None)
         del self._sequences[slot]
         self._talker.stop(slot)
         self._codec.stop(slot)
         self._free.append(slot)
 
     def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
-        started_s = time.monotonic()
-        slots = (self._slots[due.key] for due in waiting)
-        wanted = [slot for slot in slots if self._sequences[slot].talking]
+        started_s, talking = self._last_pass_s or time.monotonic(), self._talking
+        wanted = [slot for due in waiting if (slot := talking.get(due.key))]
         batch = self._talker.launch(wanted, bucket(self._sizer.size(waiting)))
         audio = self._take_audio()  # the last pass's, while the talker works on this one
         emit(audio)
         self._beside_talker(batch, emit)
         codes = self._talker.collect()
-        if batch:
-            self._sizer.observe(time.monotonic() - started_s)
 
         whole = np.asarray(codes.max(1) < self._stop_id)  # one with the stop id is dropped
         decoding = self._codec.launch(np.compress(whole, batch).tolist(), codes[whole])
@@ -96,9 +95,15 @@ class BatchedVoice(Voice, Generic[State]):
                 self.on_frame(sequence.key, codes[row])
             sequence.frames_left -= went_on
             if not (went_on and sequence.frames_left):
-                sequence.talking = False
+                del talking[sequence.key]
                 self._talker.stop(slot)
                 self._codec.end(slot)
+        if batch and self._sizer.is_short(time.monotonic() - started_s):
+            emit(self._take_audio())  # the card has time, so it need not wait for the next launch
+            time.sleep(self._sizer.rest_s(len(waiting), time.monotonic() - started_s))
+        self._last_pass_s = time.monotonic() if batch else None
+        if self._last_pass_s:
+            self._sizer.observe(self._last_pass_s - started_s)
         return bool(batch or decoding or audio)
 
     def _take_audio(self) -> list[Chunk]:

@@ -26,6 +26,7 @@ _TEXT = "Thank you for waiting, I have found your order and it will be with you 
 _AUDIBLE = 0.03  # of full scale: half the level of speech, and five times the opening noise
 _AHEAD = int(AHEAD_S * RATE_HZ)
 _GIVE_UP_S = 30
+_TICK_S = g711.FRAME / RATE_HZ
 
 
 @dataclass
@@ -94,7 +95,8 @@ async def listen_to(
         pulled = max(int(played_s * RATE_HZ), g711.FRAME) if played_s >= 0 else 0
         position = min(pulled, playback.samples)
         stream.report(position, position + _AHEAD, max(-played_s, 0))
-        timer = loop.call_later(REPORT_S, report, stream)
+        # A gateway's calls report together, at the ticks of its media process.
+        timer = loop.call_at(round((loop.time() + REPORT_S) / _TICK_S) * _TICK_S, report, stream)
 
     request = wire.BenchmarkSpeak(
         0,
