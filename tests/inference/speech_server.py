@@ -40,7 +40,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         elif server.status != 200:
             self._send(server.status, [b"not now"])
         elif "transcriptions" in self.path:
-            self._send(200, [b'{"text": "Hello."}'])
+            self._send(200, [json.dumps(server.transcript).encode()])
         elif "completions" in self.path:
             self._send(200, _EVENTS)
         elif (asked := json.loads(body))["voice"] not in server.voices:
@@ -76,7 +76,7 @@ class SpeechServer(http.server.ThreadingHTTPServer):
         self.wav, self.url = wav.getvalue(), f"https://127.0.0.1:{self.server_port}/v1"
         self.voices, self.status, self.drops = ["alloy", "nova"], 200, 0
         self.accepted, self.connections, self.requests = 0, [], []
-        self.hang_ups = queue.Queue()
+        self.hang_ups, self.transcript = queue.Queue(), {"text": "Hello."}
         self._serve()
 
     def get_request(self):

@@ -3,6 +3,7 @@
 import contextlib
 import email
 import json
+import re
 import time
 
 import httpx
@@ -204,3 +205,24 @@ def test_each_named_voice_is_tried_once_at_start_up_and_one_that_is_refused_stop
         speaking(server, {"a": {"voice": "novak"}}),
     ):
         pass
+
+
+@pytest.mark.parametrize(
+    ("model", "named", "length_s", "language", "requests"),
+    [
+        ("whisper-1", "spanish", 2, "es", ["verbose_json"]),
+        ("whisper-1", "en", 2, "", ["verbose_json"]),
+        ("whisper-1", "welsh", 1.5, "", ["verbose_json", "en"]),  # too brief to be believed
+        ("gpt-4o-transcribe", None, 2, "", [""]),
+    ],
+)
+def test_with_several_languages_the_server_is_left_to_detect_it(
+    server, model, named, length_s, language, requests
+):
+    server.transcript["language"] = named
+    query = Query(np.zeros(int(length_s * 16000), "f"), other_languages=("es",), detect="first")
+    with hearing(server, model=model) as (recognizer, _):
+        (heard,) = recognizer.decode([query])
+    fields = rb'name="(?:language|response_format)"\r\n\r\n(\w+)'
+    sent = [b" ".join(re.findall(fields, body)).decode() for _, _, body in server.requests if body]
+    assert (heard.language, sent) == (language, requests)

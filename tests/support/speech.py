@@ -27,6 +27,13 @@ def prompt(name, rate_hz=8000):
     return wav.read(prompt_file(name), rate_hz)
 
 
+def foreign_prompt(language, name):
+    """The same prompt by a real speaker of Spanish or French."""
+    folder = _SOUNDS.with_name({"es": "es_MX_f_Allison", "fr": "fr_CA_f_June"}[language])
+    requirements.debian_file(folder, f"asterisk-core-sounds-{language}-wav")
+    return wav.read(folder / f"{name}.wav", 8000)
+
+
 def prompts(count):
     """Evenly spaced over all of Asterisk's prompts that are 6 to 16 plain words: name to text."""
     script = requirements.debian_file(_SCRIPT, "asterisk-core-sounds-en")

@@ -88,13 +88,15 @@ class Playout(Message, frozen=True):
 
 
 Expected = Literal["digits", "code", "spelling", "email", "date"]
+LanguageCode = Annotated[str, msgspec.Meta(max_length=8)]  # without a region
 
 
 class Hint(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the caller is likely to say: the kind of value that was asked for, and rare words."""
+    """What the caller is likely to say: the kind of value asked for, rare words, and languages."""
 
     expected: Expected | None = None
     vocabulary: tuple[str, ...] = ()
+    languages: tuple[LanguageCode, ...] = ()  # that the call may turn to from the request's own
 
 
 NO_HINT = Hint()
@@ -107,7 +109,7 @@ class Transcribe(Message, frozen=True):
     lease: int
     pcm: bytes
     due_s: Seconds = 0.0
-    language: Annotated[str, msgspec.Meta(max_length=8)] | None = None
+    language: LanguageCode | None = None  # in which short or doubtful speech is written
     hint: Hint = NO_HINT
     output_tokens: Annotated[int, msgspec.Meta(ge=1, le=200)] | None = None  # ignoring EOS
 
@@ -210,6 +212,8 @@ class Transcript(Message, frozen=True):
     text: str
     alternatives: list[str] = []  # less likely, in order. Only an expected value has any.
     voiced: bool = False  # someone spoke clearly, whether or not any words were made out
+    language: str = ""  # of the text. Clear speech in one that was not asked for is kept in it.
+    language_chances: dict[str, float] = {}  # those of 1% or more, if the language was detected
 
 
 class Failed(Message, frozen=True):

@@ -39,9 +39,9 @@ def said():
     return to_float(speech.prompt("conf-full", 16000))
 
 
-def hear(model, samples, hint=None, second=None, vad_model=None):
+def hear(model, samples, hint=None, second=None, vad_model=None, language=""):
     recognizer = CheckedRecognizer(model, vad_model or Silero(vad.fetch_model()), "en", second)
-    return recognizer.transcribe([Utterance(samples, hint=hint or Hint())])[0]
+    return recognizer.transcribe([Utterance(samples, language, hint or Hint())])[0]
 
 
 def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(said):
@@ -49,9 +49,9 @@ def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(
     heard = recognizer.transcribe([Utterance(each) for each in (NOISE, said, NOISE[:0], said)])
     assert heard == [
         Recognition([]),
-        Recognition(["One."], True),
+        Recognition(["One."], True, "en"),
         Recognition([]),
-        Recognition(["Two."], True),
+        Recognition(["Two."], True, "en"),
     ]
 
 
@@ -70,7 +70,7 @@ def test_a_doubtful_sound_has_words_only_if_they_are_sure_and_not_stock(said, re
 )
 def test_clear_speech_that_comes_out_wrong_gets_another_kind_of_try(said, first):
     model = Scripted(first, "A B 1 2")
-    assert hear(model, said, Hint("code")) == Recognition(["A B 1 2"], True)
+    assert hear(model, said, Hint("code")) == Recognition(["A B 1 2"], True, "en")
     one, two = model.queries
     assert one.prompt and not two.prompt and two.full_window and len(two.samples) > len(one.samples)
 
@@ -145,3 +145,68 @@ def test_the_prompt_never_comes_back_as_the_callers_words(
     model = Scripted(prompted, unprompted)
     assert hear(model, said, hint).texts == [believed]
     assert [bool(query.prompt) for query in model.queries] == [True] + [False] * bool(unprompted)
+
+
+@pytest.mark.parametrize(
+    ("language", "stock"),
+    [("es", "¡Gracias!"), ("fr", "Merci."), ("de", "Tschüss."), ("it", "Grazie."), ("pt", "E aí")],
+)
+def test_each_language_has_its_own_stock_words_for_a_noise(said, language, stock):
+    assert not hear(Scripted(stock), said, vad_model=Doubtful(), language=language).texts
+    assert hear(Scripted(stock), said, language=language).texts == [stock]
+
+
+@pytest.mark.parametrize(
+    "credit",
+    [
+        "Thanks for watching!",
+        "Subtítulos realizados por la comunidad de Amara.org",
+        "Sous-titrage ST' 501",
+        "Merci d'avoir regardé cette vidéo !",
+        "Untertitel im Auftrag des ZDF, 2017",
+        "Sottotitoli e revisione a cura di QTSS",
+        "Obrigado por assistir.",
+    ],
+)
+def test_the_end_of_a_video_is_never_the_callers_words(said, credit):
+    assert hear(Scripted(credit, "Yes."), said).texts == ["Yes."]
+    assert hear(Scripted(credit, credit), said) == Recognition([], voiced=True)
+
+
+def test_a_caller_may_talk_about_subtitles(said):
+    for text in ("Untertitel gehen nicht.", "Thanks for watching my account so closely."):
+        assert hear(Scripted(text), said).texts == [text]
+
+
+SPANISH = Decoded(["Quiero mi pedido."], language="es", chances={"es": 0.99, "pt": 0.001})
+SHAKY = Decoded(["Key arrow me potato."], -1.2)
+
+
+@pytest.mark.parametrize("first", [SHAKY, "(speaking in foreign language)"])
+def test_the_second_model_says_what_an_english_only_one_could_not_follow(said, first):
+    second = Scripted(SPANISH)
+    heard = hear(Scripted(first), np.tile(said, 2), second=second)
+    assert heard == Recognition(SPANISH.texts, True, "es", {"es": 0.99})
+    assert second.queries[0].detect in ("first", "only")
+
+
+def test_shaky_english_keeps_its_words(said):
+    heard = hear(Scripted(SHAKY), np.tile(said, 2), second=Scripted(Decoded([""])))
+    assert (heard.texts, heard.language) == (SHAKY.texts, "en")
+
+
+@pytest.mark.parametrize(
+    ("first", "length_s"),
+    [(Decoded(["Where is it now?"], -0.4), 3), (Decoded(["1 5 2 1 7"], -1.2), 3), (SHAKY, 1.5)],
+)
+def test_an_ordinary_turn_does_not_wait_for_the_second_model(said, first, length_s):
+    second = Scripted()
+    assert hear(Scripted(first), np.tile(said, 2)[: int(length_s * 16000)], second=second).texts
+    assert not second.queries
+
+
+def test_a_retry_keeps_the_language_that_was_found(said):
+    model = Scripted(Decoded([""], language="es", chances={"es": 0.9}), "Hola a todos.")
+    heard = hear(model, said, Hint(languages=("en", "es")))
+    assert heard == Recognition(["Hola a todos."], True, "es", {"es": 0.9})
+    assert [query.language for query in model.queries] == ["en", "es"]

@@ -9,7 +9,10 @@ import openai
 import pytest
 import soundfile
 
+from tests.inference.server.test_worker import lease_soon, link_to
 from tests.support import servers, speech
+from trunkline.media.audio.pcm import to_float, to_pcm
+from trunkline.media.audio.resample import resample
 
 pytestmark = pytest.mark.slow
 
@@ -63,6 +66,14 @@ def test_a_file_is_transcribed(client, kind):
     assert (
         answer.text if kind == "json" else answer.strip()
     ) == "Please check the number and dial again."
+
+
+async def test_a_gateway_is_told_the_language_that_was_spoken(client):
+    pcm = to_pcm(resample(to_float(speech.foreign_prompt("fr", "conf-onlyperson")), 8000, 16000))
+    url = str(client.base_url).replace("http:", "ws:") + "gateway"
+    async with link_to(url) as link:
+        heard = await (await lease_soon(link)).transcribe(pcm.tobytes(), "en")
+    assert heard.language == "fr" and heard.language_chances["fr"] > 0.9 and "Vous" in heard.text
 
 
 def test_a_long_mp3_is_transcribed_to_its_end(client):

@@ -1,10 +1,9 @@
-"""Keeps a recogniser from making words up, and from losing clear speech.
+"""Keeps a recogniser from making words up, from translating, and from losing clear speech.
 
 Every Whisper writes "Thank you." for a thump, and turbo's own no-speech probability is zero for
 everything. So whether anyone spoke is judged from the sound, by the voice activity model.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -13,7 +12,7 @@ import numpy as np
 
 from trunkline.common.prose.sentences import without_sound_notes
 from trunkline.contracts.wire import MAX_UTTERANCE_S, RECOGNIZER_RATE_HZ, Hint
-from trunkline.inference.recognizers import prompts
+from trunkline.inference.recognizers import prompts, spoken_language, stock_phrases
 from trunkline.inference.recognizers.interfaces import (
     Decoded,
     Query,
@@ -25,7 +24,6 @@ from trunkline.media.detect.silero import Silero
 
 _MAYBE_SPEECH, _CLEAR_SPEECH = 0.5, 0.9  # the voice activity model's probability
 _SURE_LOGPROB = -1.0  # the mean of a text's tokens
-_STOCK = re.compile(r"(thank(s| you).*|you|so|bye( bye)?|the end|oh|okay|i m sorry|m+|hm+|uh|um)")
 _PEAK, _MOST_GAIN = 0.5, 30
 _LOOP_CHARS = 10
 _SHIFT = RECOGNIZER_RATE_HZ // 2
@@ -39,7 +37,8 @@ _ByRow = dict[int, _Value]
 class CheckedRecognizer:
     """A `Recognizer` on any model, which gives what comes out wrong a second try.
 
-    A `second` model makes that try, and also hears a value of which the first is unsure.
+    A `second` model makes that try, and also hears a value of which the first is unsure, and
+    words that may stand for another language's, which an English-only model cannot tell.
     """
 
     def __init__(
@@ -70,10 +69,12 @@ class CheckedRecognizer:
         }
         results = _decode(self._model, asked)
         asked = {row: query for row, query in asked.items() if not query.output_tokens}
-        results |= self._tried_again({row: asked[row] for row in asked if clear[row]}, results)
+        voiced = {row: asked[row] for row in asked if clear[row]}
+        results |= self._in_other_languages(voiced, results)
+        results |= self._tried_again(voiced, results)
         results |= self._without_echoes(asked, results, [each.hint for each in utterances])
         return [
-            Recognition(_credible(results.get(row), each), each) for row, each in enumerate(clear)
+            _recognition(results.get(row), queries[row], each) for row, each in enumerate(clear)
         ]
 
     def _query(self, utterance: Utterance) -> Query:
@@ -82,11 +83,30 @@ class CheckedRecognizer:
         samples = utterance.samples * (_PEAK / min(max(peak, _PEAK / _MOST_GAIN), _PEAK))
         hint, language = utterance.hint, utterance.language or self._language
         prompt, tokens = prompts.prompt(hint, language), utterance.output_tokens
-        return Query(samples, language, prompt, bool(hint.expected), output_tokens=tokens)
+        others = tuple(each for each in hint.languages if each != language)
+        detect = "never" if tokens else spoken_language.detection(samples, bool(others))
+        return Query(samples, language, prompt, bool(hint.expected), False, tokens, others, detect)
+
+    def _in_other_languages(
+        self, asked: _ByRow[Query], results: _ByRow[Decoded]
+    ) -> _ByRow[Decoded]:
+        """Replaces doubtful words, if the second model finds that another language was spoken."""
+        if not self._second:
+            return {}
+        doubtful = {
+            row: replace(query, detect="only")
+            for row, query in asked.items()
+            if spoken_language.in_doubt(results[row], query, spoken_language.MADE_UP_LOGPROB)
+            and not _went_wrong(results[row])
+        }
+        return {
+            row: second if second.language else replace(results[row], chances=second.chances)
+            for row, second in _decode(self._second, doubtful).items()
+        }
 
     def _tried_again(self, asked: _ByRow[Query], results: _ByRow[Decoded]) -> _ByRow[Decoded]:
         again = {
-            row: query if self._second else _another_way(query)
+            row: _for_a_retry(query if self._second else _another_way(query), results[row])
             for row, query in asked.items()
             if _went_wrong(results[row]) or (self._second and _unsure(results[row], query))
         }
@@ -100,8 +120,9 @@ class CheckedRecognizer:
         needed = {
             row: prompts.proof_needed(results[row].texts[0], hints[row], query.language)
             for row, query in asked.items()
+            if not results[row].language  # which was written without a prompt
         }
-        unprompted = {row: replace(asked[row], prompt="") for row in asked if needed[row]}
+        unprompted = {row: replace(asked[row], prompt="") for row in needed if needed[row]}
         return {
             row: other
             for row, other in _decode(self._model, unprompted).items()
@@ -121,14 +142,27 @@ def _another_way(query: Query) -> Query:
     return replace(query, samples=shifted, prompt="", full_window=True)
 
 
+def _for_a_retry(query: Query, first: Decoded) -> Query:
+    """Keeps a language that has been found. Speech that came out wrong may be in another."""
+    if first.language:
+        return replace(query, language=first.language, prompt="", detect="never")
+    return (
+        replace(query, detect="first") if _went_wrong(first) and query.detect != "never" else query
+    )
+
+
 def _loops(result: Decoded) -> bool:
     """Whether it was cut off while repeating itself, and not just for taking many tokens."""
     text = result.texts[0]
     return result.cut_off and text.count(text[-_LOOP_CHARS:]) > 1
 
 
+def _made_up(result: Decoded) -> bool:
+    return _loops(result) or stock_phrases.is_a_credit(result.texts[0])
+
+
 def _failed(result: Decoded) -> bool:
-    return _loops(result) or not _has_words(result.texts[0])
+    return _made_up(result) or not _has_words(result.texts[0])
 
 
 def _went_wrong(result: Decoded) -> bool:
@@ -143,6 +177,10 @@ def _unsure(result: Decoded, query: Query) -> bool:
 
 def _better(first: Decoded, second: Decoded) -> Decoded:
     """Merges two results. Of two sound ones, that with the clearer closest call comes first."""
+    if first.language:
+        second = replace(second, language=first.language, chances=first.chances)
+    elif second.language:
+        return second
     if _went_wrong(first) or _went_wrong(second):
         return min(second, first, key=lambda each: (_failed(each), _went_wrong(each)))
     best, other = sorted((first, second), key=lambda each: -each.margin)
@@ -150,11 +188,18 @@ def _better(first: Decoded, second: Decoded) -> Decoded:
     return replace(best, texts=list(dict.fromkeys(texts)))
 
 
-def _credible(result: Decoded | None, clear: bool) -> list[str]:
+def _recognition(result: Decoded | None, query: Query, clear: bool) -> Recognition:
+    language = (result and result.language) or query.language
+    if not (result and (texts := _credible(result, language, clear))):
+        return Recognition([], clear)
+    return Recognition(texts, clear, language, spoken_language.worth_telling(result.chances))
+
+
+def _credible(result: Decoded, language: str, clear: bool) -> list[str]:
     """The texts to believe. A doubtful sound needs sure words, and not those that noise gets."""
-    if not result or _loops(result):
+    if _made_up(result):
         return []
-    stock = _STOCK.fullmatch(" ".join(prompts.symbols(result.texts[0])))
+    stock = stock_phrases.is_stock(result.texts[0], language)
     doubtful = stock or result.logprob < _SURE_LOGPROB or not _has_words(result.texts[0])
     return [] if doubtful and not clear else list(filter(None, result.texts))
 

@@ -1,12 +1,16 @@
 """The `Recognizer` interface that the worker uses, and the `RecognizerModel` behind it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
 
 from trunkline.contracts.wire import NO_HINT, Hint
 from trunkline.media.audio.pcm import Samples
+
+Detection = Literal["never", "in_doubt", "first", "only"]
+"""When a model detects the language, in order to write in it: once its words are in doubt, or
+before it writes any. With `only`, it need write nothing in the language that it was given."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Recognition:
 
     texts: list[str]  # likeliest first, and none for an utterance without words
     voiced: bool = False  # someone spoke clearly
+    language: str = ""  # of the texts
+    chances: Mapping[str, float] = field(default_factory=dict)  # by language, if it was detected
 
 
 class _Batched(Protocol):
@@ -52,6 +58,8 @@ class Query:
     alternatives: bool = False  # whether more texts than the likeliest are wanted
     full_window: bool = False  # whether to take no short cut
     output_tokens: int | None = None  # as in `Utterance`
+    other_languages: tuple[str, ...] = ()  # that are expected too
+    detect: Detection = "never"
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,8 @@ class Decoded:
     logprob: float = 0  # the mean over the likeliest's tokens, if the model tells
     cut_off: bool = False  # it had not ended at the most tokens that its audio may take
     margin: float = math.inf  # with alternatives: the logprob by which its closest call was won
+    language: str = ""  # of the texts, if it is not the query's
+    chances: Mapping[str, float] = field(default_factory=dict)  # as in `Recognition`
 
 
 class RecognizerModel(_Batched, Protocol):

@@ -1,16 +1,25 @@
-"""Any server with OpenAI's `/v1/audio/transcriptions`."""
+"""Any server with OpenAI's `/v1/audio/transcriptions`.
+
+Where a call has several languages, the server is told none, and so detects it. Only `verbose_json`
+says which it found, and only Whisper's servers have that format. It has no probabilities, so the
+server's word counts as certain.
+"""
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+import babel
 import msgspec
 import numpy as np
 import soundfile
 from pydantic import JsonValue
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.prose.languages import base_language
 from trunkline.common.tasks import in_time
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
+from trunkline.inference.recognizers import spoken_language
 from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.remote.endpoint import OPENAI_COMPATIBLE, Endpoint
 from trunkline.inference.remote.request_loop import RequestLoop
@@ -19,10 +28,12 @@ from trunkline.settings.engines import RecognizerSettings
 from trunkline.settings.loading import token
 
 _ANSWER_S = 8
+_CODES = {name.lower(): code for code, name in babel.Locale("en").languages.items()}
 
 
 class _Transcript(msgspec.Struct):
     text: str
+    language: str | None = None  # "spanish" or "es"
 
 
 class OpenAiRecognizer:
@@ -49,7 +60,20 @@ class OpenAiRecognizer:
         return self._network.available
 
     def decode(self, queries: Sequence[Query]) -> list[Decoded]:
-        return [Decoded([self._network.submit(self._ask(each)).result()]) for each in queries]
+        return [self._network.submit(self._decode(each)).result() for each in queries]
+
+    async def _decode(self, query: Query) -> Decoded:
+        if not (query.other_languages and query.detect == "first"):
+            return Decoded([(await self._ask(query)).text.strip()])
+        heard = await self._ask(replace(query, language=""))
+        named = (heard.language or "").lower()
+        if not (language := base_language(_CODES.get(named, named))):
+            return Decoded([heard.text.strip()])
+        chances = {language: 1.0}
+        if spoken_language.in_language_spoken(query, chances).language != language:
+            return await self._decode(replace(query, detect="never"))
+        other = language if language != query.language else ""
+        return Decoded([heard.text.strip()], language=other, chances=chances)
 
     async def _healthy(self) -> bool:
         if self._doubted:  # an open port says little about a model
@@ -57,11 +81,15 @@ class OpenAiRecognizer:
             await self._ask(Query(silence, self._settings.language))
         return await self._endpoint.reachable()
 
-    async def _ask(self, query: Query) -> str:
+    async def _ask(self, query: Query) -> _Transcript:
         file = io.BytesIO()
         soundfile.write(file, to_pcm(query.samples), RECOGNIZER_RATE_HZ, format="WAV")
         endpoint, files = self._endpoint, {"file": ("turn.wav", file.getvalue(), "audio/wav")}
-        fields = self._fields | {"language": [query.language]}
+        fields = dict(self._fields)
+        if query.language:
+            fields["language"] = [query.language]
+        elif "whisper" in str(self._settings.model).lower():
+            fields.setdefault("response_format", ["verbose_json"])
         fields |= {"prompt": [query.prompt]} if query.prompt else {}
         asking = endpoint.ask("audio/transcriptions", _Transcript, data=fields, files=files)
         try:
@@ -75,7 +103,7 @@ class OpenAiRecognizer:
                 f"{endpoint.name} sent no transcript within {_ANSWER_S} s. See its log."
             ) from None
         self._doubted = False
-        return transcript.text.strip()
+        return transcript
 
 
 def _form_fields(name: str, value: JsonValue) -> Iterator[tuple[str, str]]:

@@ -26,7 +26,12 @@ class StockWords:
         per_s = wire.UTTERANCE_TOKENS / wire.UTTERANCE_S
         self._model.decode(
             [
-                replace(query, output_tokens=query.output_tokens or int(per_s * length_s) + 1)
+                replace(
+                    query,
+                    output_tokens=query.output_tokens or int(per_s * length_s) + 1,
+                    other_languages=(),
+                    detect="never",
+                )
                 for query, length_s in zip(queries, lengths_s, strict=True)
             ]
         )

@@ -6,7 +6,7 @@ from trunkline.inference.recognizers.interfaces import Recognition, Utterance
 
 
 class ReplayRecognizer:
-    """A `Recognizer` that hears one question in everything."""
+    """A `Recognizer` that hears one English question in everything, and detects no language."""
 
     available = True
 
@@ -15,4 +15,5 @@ class ReplayRecognizer:
         self.about = {"recognizer": "replay"}
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
-        return [Recognition(["What are your opening hours?"])] * len(utterances)
+        texts = ["What are your opening hours?"]
+        return [Recognition(texts, language=each.language) for each in utterances]

@@ -23,9 +23,10 @@ class _Job:
     request: wire.Transcribe
 
     @property
-    def kind(self) -> tuple[bool, int | None, str | None]:
+    def kind(self) -> tuple[bool, int | None, str | None, tuple[str, ...]]:
         """What a batch shares: a file or a fixed length is slow, and a language may fail."""
-        return self.request.due_s > 0, self.request.output_tokens, self.request.language
+        request = self.request
+        return request.due_s > 0, request.output_tokens, request.language, request.hint.languages
 
     @property
     def utterance(self) -> Utterance:
@@ -96,7 +97,10 @@ class RecognizerLoop:
         else:
             for job, heard in zip(jobs, results, strict=True):
                 text, *others = heard.texts or [""]
-                transcript = wire.Transcript(job.request.stream, text, others, heard.voiced)
+                spoken = heard.language, dict(heard.chances)
+                transcript = wire.Transcript(
+                    job.request.stream, text, others, heard.voiced, *spoken
+                )
                 answers[job.peer].append(transcript)
         self.busy_since_s = None
         for peer, messages in answers.items():

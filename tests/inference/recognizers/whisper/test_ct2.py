@@ -142,3 +142,8 @@ def test_near_misses_change_one_token_where_the_model_was_in_doubt():
     assert misses("1 9 0 8", _3=("0", 1))[0] == "1 9 0 0 8"
     assert misses("6 5 5 5 8", _3=("8", 1))[0] == "6 5 5 8"
     assert misses("4 5 2 1", _1=("9", 5)) == []
+
+
+def test_by_default_french_comes_back_as_french_and_not_as_made_up_english(whisper):
+    heard = hear(whisper, on_a_line(speech.foreign_prompt("fr", "conf-onlyperson")))
+    assert heard.language == "fr" and heard.chances["fr"] > 0.9 and "conférence" in heard.texts[0]

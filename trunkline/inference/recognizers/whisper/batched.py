@@ -1,13 +1,15 @@
 """Whisper for the GPU: utterances from many calls in one batch, replayed from graphs.
 
 It decodes greedily, so in the full window its words are the reference's. windows.py has the
-shorter ones.
+shorter ones. The language is detected in the same graph as the first tokens, which are picked in
+the call's language. Only a batch in which someone spoke another has its first tokens picked again.
 """
 
 import functools
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,6 +17,7 @@ import torch
 from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.gpu.graphs import RECOGNIZER, GraphRunner
 from trunkline.inference.gpu.transformer import random_source
+from trunkline.inference.recognizers import spoken_language
 from trunkline.inference.recognizers.interfaces import Decoded, Query
 from trunkline.inference.recognizers.whisper import model_format
 from trunkline.inference.recognizers.whisper.model import (
@@ -63,6 +66,9 @@ class BatchedWhisper:
         self._newest = torch.zeros((max_batch, 1), dtype=torch.int64, device=device)
         self._positions = torch.zeros_like(self._newest)  # of each newest token
         self._prompt_positions = torch.arange(model_format.MAX_PROMPT_TOKENS, device=device)
+        self._start = torch.full_like(self._newest, format_.config["decoder_start_token_id"])
+        self._languages = torch.tensor([*format_.languages.values()], dtype=torch.int64).to(device)
+        self._chances = runner.buffer(max_batch, len(self._languages), dtype=torch.float32)
 
         allowed = torch.full((2, format_.config["vocab_size"]), -torch.inf)
         allowed[:, : format_.end + 1] = 0
@@ -76,34 +82,59 @@ class BatchedWhisper:
         runner.capture(self._go_on, sizes)
 
     def decode(self, queries: Sequence[Query]) -> list[Decoded]:
-        size, starts = len(queries), []
-        for row, query in enumerate(queries):
-            prompt = self._format.prompt(query)
-            self._prompts.host[row, : len(prompt)] = prompt
-            self._prompt_ends.host[row] = len(prompt) - 1
-            starts.append(len(prompt))
-        begin = next(work for length, work in self._begins.items() if max(starts) <= length)
-        bounds = [model_format.token_limit(query) for query in queries]
-        picked, done = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)], 0
         with self._runner.active():
+            prompts = [self._format.prompt(query) for query in queries]
             self._encoder.encode(queries)
-            self._prompts.upload(size)
-            self._prompt_ends.upload(size)
-            while done < max(bounds):
-                self._runner.run(self._go_on if done else begin, size)
-                done += _STEPS_PER_LOOK
-                self._tokens.download(size)
-                self._logprobs.download(size)
-                self._runner.wait()
-                if all(
-                    bound <= done or (not query.output_tokens and self._format.end in row[:done])
-                    for query, row, bound in zip(queries, picked, bounds, strict=True)
-                ):
-                    break
+            self._read_prompts(prompts)
+            chances = [self._detected(row, query) for row, query in enumerate(queries)]
+            spoken = list(map(spoken_language.in_language_spoken, queries, chances))
+            changed = [
+                new.language * (new.language != old.language)
+                for new, old in zip(spoken, queries, strict=True)
+            ]
+            if any(changed):
+                self._read_prompts(prompts := [self._format.prompt(query) for query in spoken])
+            steps = self._finish(queries, [len(prompt) for prompt in prompts])
         return [
-            self._result(self._steps(row, starts[row], bounds[row]), query)
+            replace(self._result(steps[row], query), language=changed[row], chances=chances[row])
             for row, query in enumerate(queries)
         ]
+
+    def _read_prompts(self, prompts: Sequence[list[int]]) -> None:
+        """Gets each row's first tokens, and the chances of its languages."""
+        size, longest = len(prompts), max(map(len, prompts))
+        for row, prompt in enumerate(prompts):
+            self._prompts.host[row, : len(prompt)] = prompt
+            self._prompt_ends.host[row] = len(prompt) - 1
+        self._prompts.upload(size)
+        self._prompt_ends.upload(size)
+        self._runner.run(next(work for n, work in self._begins.items() if longest <= n), size)
+        self._chances.download(size)
+        self._look(size)
+
+    def _detected(self, row: int, query: Query) -> dict[str, float]:
+        chances = self._chances.host[row]
+        if query.detect == "never" or np.isnan(chances).any():
+            return {}
+        return dict(zip(self._format.languages, chances.tolist(), strict=True))
+
+    def _finish(self, queries: Sequence[Query], starts: list[int]) -> list[list[DecodeStep]]:
+        """Decodes on from the first tokens, until every row has ended or reached its bound."""
+        bounds, done = [model_format.token_limit(query) for query in queries], _STEPS_PER_LOOK
+        picked = [self._tokens.host[row, start:, 0] for row, start in enumerate(starts)]
+        while not all(
+            bound <= done or (not query.output_tokens and self._format.end in row[:done])
+            for query, row, bound in zip(queries, picked, bounds, strict=True)
+        ):
+            self._runner.run(self._go_on, len(queries))
+            self._look(len(queries))
+            done += _STEPS_PER_LOOK
+        return [self._steps(row, start, bounds[row]) for row, start in enumerate(starts)]
+
+    def _look(self, size: int) -> None:
+        self._tokens.download(size)
+        self._logprobs.download(size)
+        self._runner.wait()
 
     def _steps(self, row: int, start: int, most: int) -> list[DecodeStep]:
         """A row's tokens, up to and including the end of its text."""
@@ -129,12 +160,20 @@ class BatchedWhisper:
         What follows a shorter prompt in its row is read too. It is masked until it is written over.
         """
         self._text[:, :, :size].zero_()  # a mask would not hide a NaN that the last batch left
+        if self._format.languages:
+            self._detect(size)
         self._positions[:size] = self._prompt_ends.device[:size]
         positions = self._prompt_positions[:length].expand(size, -1)
         output = self._step(self._prompts.device[:size, :length], positions)
         last = self._positions[:size, :, None].expand(-1, -1, output.shape[-1])
         self._pick(output.gather(1, last), self._allowed_first)
         self._go_on(size, _STEPS_PER_LOOK - 1)
+
+    def _detect(self, size: int) -> None:
+        """Takes a step from the start token alone, since a prompt would vote for its language."""
+        output = self._step(self._start[:size], self._prompt_positions[:1].expand(size, -1))
+        logits = self._model.logits(output)[:, 0].index_select(1, self._languages)
+        self._chances.device[:size] = logits.float().softmax(1)
 
     def _go_on(self, size: int, steps: int = _STEPS_PER_LOOK) -> None:
         for _ in range(steps):

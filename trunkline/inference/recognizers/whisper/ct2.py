@@ -4,6 +4,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,11 @@ import numpy as np
 from trunkline.common import downloads
 from trunkline.inference.checkpoints import Tensors
 from trunkline.inference.recognizers.interfaces import Decoded, Query
+from trunkline.inference.recognizers.spoken_language import (
+    TRANSLATED_LOGPROB,
+    in_doubt,
+    in_language_spoken,
+)
 from trunkline.inference.recognizers.whisper import model_format
 from trunkline.inference.recognizers.whisper.mel import HOP, log_mel
 from trunkline.inference.recognizers.whisper.model_format import SETTING, DecodeStep, WhisperFormat
@@ -23,6 +29,7 @@ log = logging.getLogger(__name__)
 _FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width and layers
 # With less of its own silence, the decoder repeats a lone word, or the last digit of a value.
 _MARGIN_FRAMES, _VALUE_MARGIN_FRAMES, _LEAST_FRAMES = 80, 240, 280
+_DETECTION_STRIDE = 16  # through the silence. It tells languages apart as well, in half the time.
 _SILENCE = "silence.npy"
 
 
@@ -63,12 +70,29 @@ class Ct2Whisper:
             margin = _VALUE_MARGIN_FRAMES if query.alternatives else _MARGIN_FRAMES
             frames = min(max(len(query.samples) // (2 * HOP) * 2 + margin, _LEAST_FRAMES), frames)
         heard = _encode(self._model, query.samples, frames)
-        # Half of the silence will do for a sentence, and saves a third of the decoder's time.
-        silence = self._silence[:, : heard.shape[1] - 1 : -1 if query.prompt else -2]
-        audio = np.concatenate([heard, silence], axis=1)
+        if query.detect == "never" or not self._format.languages:
+            return self._write(heard, query)
+        result = self._write(heard, query) if query.detect == "in_doubt" else None
+        if result and not in_doubt(result, query, TRANSLATED_LOGPROB):
+            return result
+        (found,) = self._model.detect_language(self._with_silence(heard, _DETECTION_STRIDE))
+        chances = {token[2:-2]: chance for token, chance in found}
+        spoken = in_language_spoken(query, chances)
+        if spoken.language != query.language:
+            return replace(self._write(heard, spoken), language=spoken.language, chances=chances)
+        if query.detect == "only":
+            return Decoded([""], chances=chances)
+        return replace(result or self._write(heard, query), chances=chances)
+
+    def _with_silence(self, heard: Samples, stride: int) -> ctranslate2.StorageView:
+        silence = self._silence[:, : heard.shape[1] - 1 : -stride]
+        return ctranslate2.StorageView.from_array(np.concatenate([heard, silence], axis=1))
+
+    def _write(self, heard: Samples, query: Query) -> Decoded:
         prompt, most = self._format.prompt(query), model_format.token_limit(query)
         (result,) = self._model.generate(
-            ctranslate2.StorageView.from_array(audio),
+            # Half of the silence will do for a sentence, and saves a third of the decoder's time.
+            self._with_silence(heard, 1 if query.prompt else 2),
             [prompt],
             beam_size=1,
             max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
@@ -100,7 +124,7 @@ def _converted(model: str, setting: str, format_: WhisperFormat) -> Path:
     tensors = Tensors(model, setting, "np")
     files = sorted(downloads.fetch(model, ["config.json"], setting).glob("*.safetensors"))
     origin = repr([(str(file), file.stat().st_mtime_ns) for file in files])
-    path = downloads.cache_dir() / f"whisper2-{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
+    path = downloads.cache_dir() / f"whisper3-{hashlib.sha256(origin.encode()).hexdigest()[:16]}"
     if not path.is_dir():
         log.info("Converting %s to int8, once", model)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -152,8 +176,9 @@ def _spec(tensors: Tensors, format_: WhisperFormat) -> Any:
             linear(layer.ffn.linear_0, f"{at}.fc1")
             linear(layer.ffn.linear_1, f"{at}.fc2")
 
-    name_of = format_.tokenizer.id_to_token
-    spec.register_vocabulary([name_of(n) or f"<|{n}|>" for n in range(config["vocab_size"])])
+    # One token's name is empty. CTranslate2 knows a multilingual model by it.
+    names = enumerate(map(format_.tokenizer.id_to_token, range(config["vocab_size"])))
+    spec.register_vocabulary([f"<|{n}|>" if name is None else name for n, name in names])
     spec.config.suppress_ids = generation["suppress_tokens"]
     spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]
     spec.config.lang_ids = sorted(generation.get("lang_to_id", {}).values())

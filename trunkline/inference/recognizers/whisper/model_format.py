@@ -1,5 +1,6 @@
 """What every way of running Whisper shares: its config, its prompt and its tokenizer."""
 
+import functools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -41,21 +42,27 @@ class WhisperFormat:
     def end(self) -> int:
         return int(self.config["eos_token_id"])
 
+    @functools.cached_property
+    def languages(self) -> dict[str, int]:
+        """Each language's token. A model that knows only English has none."""
+        return {name[2:-2]: id_ for name, id_ in self.generation.get("lang_to_id", {}).items()}
+
     def language_id(self, language: str, setting: str = "language") -> int:
         """The language's token, or 0 for a model that knows only English and is not told."""
-        ids = self.generation.get("lang_to_id", {})
-        known = {name[2:-2]: id_ for name, id_ in ids.items()} or {"en": 0}
+        known = self.languages or {"en": 0}
         if language not in known:
             raise TrunklineError(
                 f"{setting}: the model knows {', '.join(sorted(known))}, not {language!r}."
-                + f" Set {SETTING} to a multilingual one, such as openai/whisper-base." * (not ids)
+                + f" Set {SETTING} to a multilingual one, such as openai/whisper-base."
+                * (not self.languages)
             )
         return int(known[language])
 
     def prompt(self, query: Query) -> list[int]:
         """The tokens before the first word: any earlier text, the language and the task."""
         no_timestamps = self.generation["no_timestamps_token_id"]
-        spoken = self.language_id(query.language)
+        # One that the call may turn to fails now, and not in the middle of a call.
+        spoken, *_ = map(self.language_id, (query.language, *query.other_languages))
         task = [spoken, self.generation["task_to_id"]["transcribe"]] if spoken else []
         start = [self.config["decoder_start_token_id"], *task, no_timestamps]
         if not query.prompt:
