@@ -120,6 +120,9 @@ async def test_nor_does_one_that_has_lost_its_worker(network):
         ("11 09:00", "en", "on January 11 at 9 AM"),
         ("06 09:00", "de", "am Mittwoch um 9:00 Uhr"),
         ("11 09:00", "es-MX", "el 11 de enero a las 9:00"),
+        ("05 01:00", "es", "mañana a la 1:00"),
+        ("05 01:30", "it", "domani all'1:30"),
+        ("05 01:00", "pt", "amanhã à 1:00"),
         ("05 09:00", "nl", "2027-01-05 09:00"),
     ],
 )

@@ -16,6 +16,7 @@ _WHEN = {  # today, tomorrow, another day, and the time
     "it": ("oggi", "domani", "{}", "alle {}"),
     "pt": ("hoje", "amanhã", "{}", "às {}"),
 }
+_AT_ONE = {"es": "a la {}", "it": "all'{}", "pt": "à {}"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Closure:
         if language == "en":
             clock = f"{at.hour % 12 or 12}:{at.minute:02}".removesuffix(":00")
             clock += " AM" if at.hour < 12 else " PM"
+        if at.hour == 1:
+            at_time = _AT_ONE.get(language, at_time)
         return f"{(today, tomorrow, day)[min(days, 2)]} {at_time.format(clock)}"
 
 

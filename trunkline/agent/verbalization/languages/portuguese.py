@@ -86,7 +86,10 @@ class Portuguese(Grammar):
         return [Rule(r"(?<![\w.,])(\d\d?)x(?= [^\W\d]|[.,]?$)", _instalments)]
 
     def finishing_rules(self) -> Sequence[Rule]:
-        return [Rule(r"\b([Àà]s?|[Dd]as?) (um|dois)\b(?! de\b)", _feminine_hour)]
+        return [
+            Rule(r"\b([Àà]s?|[Dd]as?) (um|dois)\b(?! de\b)", _feminine_hour),
+            Rule(r"\b([Àà]|[Dd]a)s uma\b", _one_o_clock),
+        ]
 
     def cardinal(self, number: int) -> str:
         variant = "pt_BR" if self.region in ("", "BR") else "pt"
@@ -123,6 +126,10 @@ def _feminine(word: str) -> str:
 
 def _instalments(g: Portuguese, m: re.Match[str]) -> str:
     return f"{m[1]} {'vez' if m[1] == '1' else 'vezes'}"
+
+
+def _one_o_clock(g: Portuguese, m: re.Match[str]) -> str:
+    return f"{m[1]} uma"
 
 
 def _feminine_hour(g: Portuguese, m: re.Match[str]) -> str | None:

@@ -123,6 +123,7 @@ class Spanish(Grammar):
     def finishing_rules(self) -> Sequence[Rule]:
         return [
             Rule(r"\b([Ll]as? )(veinti)?uno\b", _feminine_hour),
+            Rule(r"\b([Ll])as una\b", _one_o_clock),
             Rule(rf"\bel (?=(?:{'|'.join(self.months.values())}) de dos mil)", _in_a_month),
         ]
 
@@ -133,6 +134,10 @@ def _shortened(words: str, where: str) -> str:
 
 def _in_a_month(g: Spanish, m: re.Match[str]) -> str:
     return "en "
+
+
+def _one_o_clock(g: Spanish, m: re.Match[str]) -> str:
+    return f"{m[1]}a una"
 
 
 def _feminine_hour(g: Spanish, m: re.Match[str]) -> str:
