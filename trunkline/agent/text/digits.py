@@ -2,7 +2,8 @@
 
 import re
 
-from trunkline.agent.text import corrections
+from trunkline.agent.text import corrections, english_terms
+from trunkline.agent.text.words.lookup import word_lists
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -37,12 +38,13 @@ _SAID_TWICE = re.compile(r"\b([0-9]{3,})[.?!] \1\b")
 _MISHEARD_FIRST = re.compile(rf"^\W*({'|'.join(SOUND_ALIKES)})(?=(?:[ ,-]+[0-9]\b){{2,}}\W*$)")
 
 
-def find_number(text: str, count: int | None = None) -> str:
+def find_number(text: str, count: int | None = None, language: str = "en") -> str:
     """The number, as corrected: "4-5-2-1", "4,521" and "forty five, two one" all give "4521".
 
     `count`, how many there should be, decides on an opening "oh," or "for", on a number said
     twice, on whether runs with words between them are one number, and on what a correction meant.
     """
+    text = english_terms.as_a_number(text, language)
     parts = [part for part in corrections.attempts(text) if longest_number(part)] or [text]
     if len(parts) < 2 or not all(_ONLY_A_NUMBER.fullmatch(part) for part in parts[1:]):
         return longest_number(" no ".join(parts), count)
@@ -50,8 +52,10 @@ def find_number(text: str, count: int | None = None) -> str:
     return next((digits for digits in readings if len(digits) == count), readings[0])
 
 
-def with_numerals(text: str) -> str:
+def with_numerals(text: str, language: str = "en") -> str:
     """Writes number words as digits, and leaves the rest: "B forty-eight" gives "B 48"."""
+    if word_lists(language).language != "en":
+        return english_terms.with_digits(text, language)
     return _IN_WORDS.sub(lambda words: longest_number(words[0]) or words[0], text)
 
 

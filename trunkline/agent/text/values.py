@@ -1,16 +1,19 @@
 """Says what an answer should be, and finds it among the recogniser's hypotheses."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import regex
 
+from trunkline.agent.text import english_terms
 from trunkline.agent.text.dates import dates
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.emails import emails
 from trunkline.agent.text.spelling import codes, spellings
+from trunkline.agent.text.words.lookup import word_lists
+from trunkline.common.prose.phrases import sign_names
 from trunkline.contracts.wire import Expected
 
 AskKind = Literal["code", "spelling", "email", "date", "yes_no"]
@@ -18,30 +21,8 @@ Kind = Literal[AskKind, "digits", "text"]
 Progress = Literal["none", "short", "open", "whole"]
 """How much of the value has come. An `open` one will do, but there may be more of it."""
 
-_READERS: dict[Kind, Callable[[str], Iterable[str]]] = {
-    "code": codes,
-    "spelling": spellings,
-    "email": emails,
-    "yes_no": lambda text: filter(None, [yes_or_no(text)]),
-}
 _MOST_CHARS = 600  # of an answer's end that are searched
 _NEXT_CHARS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-_UNSURE = (
-    r"(\w+n't|not|cannot) (\w+ )?(know|remember|understand|sure|certain|say|hear|catch)|no idea"
-    r"|maybe|perhaps|almost|nearly|what|pardon|repeat|(hold|hang) on|^is (it|that)"
-)
-_IDIOMS = r"no (problem|worries|doubt)|why not|(don't|do not) mind|not a problem"
-_NOT_A_NO = r"no (longer|changes?|more|further)"
-_NEGATION = r"not|never|\w+n't"
-_YES = r"yes|yeah|yep|yup|yah|aye|uh.huh|mm.?hmm|affirmative"
-_ASSENT = (
-    r"sure|correct|right|alright|ok|okay|fine|good|perfect|exactly|absolutely|definitely|certainly"
-    r"|of course|go ahead|please do|that's (it|me)|^(it is|i (do|am|did|have|would))$|think so"
-)
-_NO = (
-    r"no|nope|nah|negative|wrong|incorrect|uh.uh|(don't|do not) think"
-    r"|(not|isn't) (right|correct|it|quite|my|mine|me)"
-)
 
 
 @dataclass(frozen=True)
@@ -58,32 +39,38 @@ class Wanted:
         """What to tell the recogniser."""
         return None if self.kind in ("text", "yes_no") else self.kind
 
-    def values(self, hypotheses: Sequence[str]) -> list[str]:
+    def values(self, hypotheses: Sequence[str], language: str = "en") -> list[str]:
         """All that fit, likeliest first."""
-        found = (value for text in hypotheses for value in self.readings(text) if self.fits(value))
-        unique = list(dict.fromkeys(found))
+        found = (value for text in hypotheses for value in self.readings(text, language))
+        unique = list(dict.fromkeys(filter(self.fits, found)))
         if self.kind == "spelling" and not self.pattern:  # "Z" is heard as "3", and "A" as "8"
             unique.sort(key=lambda value: bool(re.search(r"\d", value)))
         return unique
 
-    def readings(self, text: str) -> Iterable[str]:
+    def readings(self, text: str, language: str = "en") -> Iterable[str]:
         """What the words may stand for, likeliest first, whether that fits or not."""
         if self.kind == "text":
             return [text.rstrip(" .!?") if self.pattern else text]
         text = text[-_MOST_CHARS:]
         if self.kind == "digits":
             counts = (self.count, *range(1, 20)) if self.pattern else (self.count,)
-            return dict.fromkeys(filter(None, (find_number(text, count) for count in counts)))
+            numbers = (find_number(text, count, language) for count in counts)
+            return dict.fromkeys(filter(None, numbers))
         if self.kind == "date":
-            return dates(text, day_first=self.day_first)
-        return _READERS[self.kind](text)
+            return dates(english_terms.as_a_date(text, language), day_first=self.day_first)
+        if self.kind == "email":
+            return emails(english_terms.as_an_email(text, language))
+        if self.kind == "yes_no":
+            return filter(None, [yes_or_no(text, language)])
+        read = codes if self.kind == "code" else spellings
+        return read(english_terms.with_digits(text, language))
 
     def fits(self, value: str) -> bool:
         right_length = not self.count or len(value) == self.count
         return bool(value and right_length and (not self.pattern or self.pattern.fullmatch(value)))
 
-    def progress(self, text: str) -> Progress:
-        if not (readings := list(self.readings(text))):
+    def progress(self, text: str, language: str = "en") -> Progress:
+        if not (readings := list(self.readings(text, language))):
             return "none"
         if not (value := next(filter(self.fits, readings), "")):
             if self.count:
@@ -94,34 +81,38 @@ class Wanted:
         may_go_on = not self.pattern or any(self._begins(value + char) for char in _NEXT_CHARS)
         return "open" if may_go_on else "whole"
 
-    def read_back(self, value: str) -> str:
+    def read_back(self, value: str, language: str = "en") -> str:
         """The value as it is written for the voice to say it clearly."""
+        names = sign_names(language)
         if self.kind == "email":
             user, _, domain = value.partition("@")
-            return f"{_apart(user)}, at {domain.replace('.', ' dot ')}"
-        return _apart(value) if self.kind in ("digits", "code", "spelling") else value.rstrip(".!?")
+            domain = domain.replace(".", f" {names['.']} ")
+            return f"{_apart(user, names)}, {names['@']} {domain}"
+        spelled = self.kind in ("digits", "code", "spelling")
+        return _apart(value, names) if spelled else value.rstrip(".!?")
 
     def _begins(self, value: str) -> bool:
         return bool(self.pattern and self.pattern.fullmatch(value, partial=True))
 
 
-def yes_or_no(text: str) -> str:
+def yes_or_no(text: str, language: str = "en") -> str:
     """Returns "yes", "no", or "" for anything in doubt. The keys 1 and 2 are yes and no."""
+    words = word_lists(language).verdicts
     text = re.sub(r"[^\w' -]+", "", text.lower().replace("\u2019", "'")).strip()
-    text = re.split(r"\b(?:i meant?|sorry|actually|wait)\b(?=.*\b(?:yes|no)\b)", text)[-1]
-    text = re.sub(rf"\b({_NOT_A_NO})\b", "", re.sub(rf"\b({_IDIOMS})\b", "yes", text))
+    text = re.split(rf"\b{words.retraction}", text)[-1]
+    text = re.sub(rf"\b({words.not_a_no})\b", "", re.sub(rf"\b({words.idioms})\b", "yes", text))
 
-    def has(words: str) -> bool:
-        return bool(re.search(rf"\b({words})\b", text))
+    def has(pattern: str) -> bool:
+        return bool(re.search(rf"\b({pattern})\b", text))
 
-    if has(_UNSURE) and not re.match(r"no (?!idea)", text):
+    if has(words.unsure) and not re.match(words.opening_no, text):
         return ""
-    if has(_NO) or text == "2" or (has(_NEGATION) and not has(_YES)):
+    yes = has(f"yes|{words.yes}")
+    if has(words.no) or text == "2" or (has(words.negation) and not yes):
         return "no"
-    agrees = has(_YES) or has(_ASSENT) or text == "1"
-    return "yes" if agrees and not has(f"{_NEGATION}|but|except") else ""
+    agrees = yes or has(words.assent) or text == "1"
+    return "yes" if agrees and not has(f"{words.negation}|{words.reservation}") else ""
 
 
-def _apart(value: str) -> str:
-    names = {".": "dot", "_": "underscore", "-": "dash", "+": "plus", " ": "space"}
-    return ", ".join((names | {"'": "apostrophe"}).get(char, char.upper()) for char in value)
+def _apart(value: str, names: Mapping[str, str]) -> str:
+    return ", ".join(names.get(char, char.upper()) for char in value)
