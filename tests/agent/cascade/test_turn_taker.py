@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.rig import calling, instantly
 from trunkline.agent.cascade.turns.actions import (
     BargeIn,
     DropSpeculation,
@@ -10,6 +11,7 @@ from trunkline.agent.cascade.turns.actions import (
 )
 from trunkline.agent.cascade.turns.turn_taker import Expectation, TurnTaker
 from trunkline.agent.text import endpointing
+from trunkline.agent.text.language_follower import HeardLanguage
 from trunkline.agent.text.questions import asked_for
 
 
@@ -93,6 +95,49 @@ def test_an_unclear_word_waits_for_the_question_to_end_unless_it_is_said_again(t
     say(taker, 11, 11.4, "Billing")
     taker.tick(12)
     assert say(taker, 13, 13.4, "Billing") == [BargeIn()]
+
+
+@pytest.mark.parametrize(
+    ("start_s", "text", "goes_on"),
+    [
+        (2.43, "Okay.", True),  # the turn had not ended yet
+        (2.53, "Tomorrow.", True),
+        (2.53, "Billing.", True),  # which is no echo, though the reply has it too
+        (2.53, "Mm-hmm.", False),  # as while the agent thinks
+        (2.65, "Tomorrow.", False),
+    ],
+)
+def test_a_word_that_began_before_the_reply_was_audible_continues_the_turn(
+    taker, start_s, text, goes_on
+):
+    say(taker, 1, 2, "I need it delivered.")
+    assert ended(taker.tick(2.45))
+    taker.floor(2.45, "thinking", "Hello.")
+    taker.floor(2.6, "speaking", "Billing will call you.")
+    assert say(taker, start_s, start_s + 0.4, text) == [BargeIn()] * goes_on
+    assert bool(ended(taker.tick(5))) == goes_on
+
+
+@pytest.mark.parametrize("pause_s", [0.4, 0.42, 0.44, 0.46])
+@instantly
+async def test_a_caller_who_resumes_just_before_the_reply_is_not_talked_over(pause_s):
+    async with calling() as rig:
+        await rig.say("I need it delivered.", then_s=pause_s)
+        await rig.say("Tomorrow.", 0.4, then_s=6)
+    assert rig.texts[-1] == "You said I need it delivered. Tomorrow."
+
+
+def test_words_are_judged_in_the_calls_language_unless_they_are_in_another(taker):
+    taker.language = "de-AT"
+    taker.floor(0, "speaking", "Wie lautet Ihre Bestellnummer?")
+    assert taker.wanted.kind == "digits"
+    assert say(taker, 1, 2, "Ja, alles klar.") == [] and taker.tick(3) == [PausePlayout(False)]
+    taker.expect(Expectation(0))
+    taker.floor(4, "speaking", "Was möchten Sie?")
+    taker.speech_started(5)
+    (order,), spanish = taker.speech_ended(7, 7, b"aa"), HeardLanguage("es", {"es": 0.9})
+    taker.recognised(7, order.request, ["Llamo desde Madrid porque."], True, spanish)
+    assert not ended(taker.tick(8)) and taker.tick(9)[0].said.language == spanish
 
 
 def test_keys_are_a_turn_that_ends_with_a_wait_or_the_hash_key(taker):

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from trunkline.agent.text.endpointing import OverlapKind
+from trunkline.agent.text.language_follower import HeardLanguage
 from trunkline.contracts.wire import RECOGNIZER_RATE_HZ
 
 _JOIN_BYTES = 13 * 2 * RECOGNIZER_RATE_HZ  # stretches are heard together while that stays cheap
@@ -23,6 +24,7 @@ class Said:
     noticed_s: float  # when its end was, and then when its words were known
     recognised_s: float
     alternatives: tuple[str, ...] = ()
+    language: HeardLanguage = field(default_factory=HeardLanguage)  # of its longest part
 
     @property
     def hypotheses(self) -> tuple[str, ...]:
@@ -36,6 +38,7 @@ class _Part:
     hypotheses: Sequence[str] = ()  # until it is recognised, those of its first stretches alone
     pending: bool = False
     after_the_room: bool = False  # what came before it was far fainter
+    language: HeardLanguage = field(default_factory=HeardLanguage)
 
 
 class OpenTurn:
@@ -75,6 +78,12 @@ class OpenTurn:
         return self._parts[-1].hypotheses[0] if pressed else ""
 
     @property
+    def language(self) -> HeardLanguage:
+        """That of its longest part that has words."""
+        spoken = [part for part in self._parts if part.pcm and part.hypotheses]
+        return max(spoken, key=lambda part: len(part.pcm)).language if spoken else HeardLanguage()
+
+    @property
     def may_be_speculated_on(self) -> bool:
         return self.kind == "turn" and not (self.speculated or self.missed or self.last_dtmf)
 
@@ -112,12 +121,15 @@ class OpenTurn:
     def awaits(self, request: int) -> bool:
         return any(part.request == request for part in self._parts)
 
-    def recognised(self, now_s: float, request: int, hypotheses: Sequence[str]) -> None:
+    def recognised(
+        self, now_s: float, request: int, hypotheses: Sequence[str], language: HeardLanguage
+    ) -> None:
         at, part = next(pair for pair in enumerate(self._parts) if pair[1].request == request)
         before, after = (
             sum(map(str.isalnum, "".join(h[:1]))) for h in (part.hypotheses, hypotheses)
         )
         part.hypotheses, part.pending = hypotheses or part.hypotheses, False
+        part.language = language if hypotheses else part.language
         self._recognised_s = now_s
         if part.after_the_room and after > _A_WORD_LETTERS:
             self._parts[:at] = [each for each in self._parts[:at] if each.request is None]
@@ -135,4 +147,4 @@ class OpenTurn:
             for other in hypotheses[1:]
         )
         times_s = self.start_s, self.end_s, self._noticed_s, self._recognised_s
-        return Said(" ".join(best), *times_s, others)
+        return Said(" ".join(best), *times_s, others, self.language)

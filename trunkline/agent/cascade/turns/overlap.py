@@ -18,16 +18,21 @@ class Overlap:
     after_question: bool  # one had been asked in full, and the agent had gone on
     in_question: bool
 
-    def is_a_turn(self, finished_s: float, last_sentence: str) -> bool:
-        """Asked when the agent has finished, at `finished_s`."""
+    def is_a_turn(self, finished_s: float, last_sentence: str, language: str) -> bool:
+        """Asked when the agent has finished, at `finished_s`. It spoke in `language`."""
         since_s = finished_s - self.resumed_s
         asked = (
-            self.after_question or self.in_question or endpointing.invites_an_answer(last_sentence)
+            self.after_question
+            or self.in_question
+            or endpointing.invites_an_answer(last_sentence, language)
         )
         return (
             since_s <= _LAST_WORDS_S
             or (self.in_question and since_s <= _QUESTION_S)
-            or (self.after_question and endpointing.agrees(self.said.text))
+            or (
+                self.after_question
+                and endpointing.agrees(self.said.text, self.said.language.code or language)
+            )
             or (self.kind == "unclear" and asked)
         )
 

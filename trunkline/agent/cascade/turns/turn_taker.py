@@ -28,12 +28,14 @@ from trunkline.agent.cascade.turns.open_turn import OpenTurn, Said
 from trunkline.agent.cascade.turns.overlap import Overlap
 from trunkline.agent.cascade.turns.silence_timer import SilenceTimer
 from trunkline.agent.text import endpointing
+from trunkline.agent.text.language_follower import HeardLanguage
 from trunkline.agent.text.questions import QuestionTracker
 from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.text.values import Wanted
 
 _SPECULATE_S = 0.7  # before the end of the wait
 _MUTTER_S = 1.2
+_ROUND_TRIP_S = 0.04  # to the caller's ear and back, on the shortest line: a frame each way
 
 Floor = Literal["listening", "thinking", "speaking", "away"]
 """What the agent is doing. While it is away, as on hold, a silence means nothing."""
@@ -52,11 +54,14 @@ class TurnTaker:
     """The state machine that says when the caller has barged in, and when they have finished."""
 
     def __init__(self, expectation: Expectation) -> None:
+        self.language = "en"
+        """The call's. The caller's words are judged in their own language, if that is known."""
         self.questions = QuestionTracker()
         self._wait_s = functools.lru_cache(1)(endpointing.wait_s)  # it is asked at every event
         self._expectation = expectation
         self._level, self._silence, self._monologue = CallerLevel(), SilenceTimer(), Monologue()
         self._floor: Floor = "away"
+        self._listened_until_s = self._audible_since_s = -math.inf
         self._sentence = ""  # the agent's latest
         self._asked = False  # by an earlier sentence of this reply
         self._turn: OpenTurn | None = None
@@ -119,12 +124,14 @@ class TurnTaker:
         if floor != "speaking":
             self._asked = False
         elif self._floor != "speaking":
-            self.questions.agent_said(sentence)
+            self._audible_since_s = now_s + _ROUND_TRIP_S
+            self.questions.agent_said(sentence, self.language)
         elif sentence != self._sentence:
-            self._asked |= endpointing.invites_an_answer(self._sentence)
-            self.questions.agent_said(sentence)
+            self._asked |= endpointing.invites_an_answer(self._sentence, self.language)
+            self.questions.agent_said(sentence, self.language)
         was, self._floor, self._sentence = self._floor, floor, sentence
         if floor != "listening":
+            self._listened_until_s = now_s if was == "listening" else self._listened_until_s
             return []
         if was == "speaking" and not self.open:
             self._monologue.agent_had_its_say()
@@ -134,7 +141,8 @@ class TurnTaker:
             return actions
         self._silence.restart(now_s)
         overlap, self._overlap = self._overlap, None
-        if overlap and not self.open and was == "speaking" and overlap.is_a_turn(now_s, sentence):
+        finished = was == "speaking" and not self.open
+        if overlap and finished and overlap.is_a_turn(now_s, sentence, self.language):
             return [self._end(now_s, overlap.said)]
         missed, self._missed_earlier = self._missed_earlier and not self.open, False
         return [Missed()] if missed else actions
@@ -160,20 +168,28 @@ class TurnTaker:
         return [Recognise(self._requests, pcm, replaces)]
 
     def recognised(
-        self, now_s: float, request: int, hypotheses: Sequence[str], voiced: bool = False
+        self,
+        now_s: float,
+        request: int,
+        hypotheses: Sequence[str],
+        voiced: bool = False,
+        heard: HeardLanguage | None = None,
     ) -> list[Action]:
         """Takes the result of a `Recognise`. `voiced` says that the audio held clear speech."""
         if not ((turn := self._turn) and turn.awaits(request)):
             return []
-        texts = [endpointing.spoken_words(text) for text in hypotheses]
+        heard = heard or HeardLanguage()
+        language = heard.code or self.language
+        texts = [endpointing.spoken_words(text, language) for text in hypotheses]
         text = texts[0] if texts else ""
         turn.missed = voiced and not text
-        if patience_s := time_asked_s(text, self._value_wanted):
+        if patience_s := time_asked_s(text, self._value_wanted, language):
             self._silence.be_patient_until(now_s + patience_s)
         if text and (wanted := self._expectation.wanted):
-            texts = [endpointing.as_an_answer(each, wanted) for each in texts]
+            texts = [endpointing.as_an_answer(each, wanted, language) for each in texts]
             self._silence.restart(now_s)
-        turn.recognised(now_s, request, list(filter(None, texts)) if text and texts[0] else ())
+        worded = list(filter(None, texts)) if text and texts[0] else []
+        turn.recognised(now_s, request, worded, heard)
         if turn.kind == "turn" or not (said := turn.said()).text:
             return []
         turn.kind = self._judge(said)
@@ -218,7 +234,9 @@ class TurnTaker:
                 self._level.learn(turn.level_db)
             return [self._end(now_s, said)]
         if kind:
-            asking = self._floor == "speaking" and endpointing.invites_an_answer(self._sentence)
+            asking = self._floor == "speaking" and endpointing.invites_an_answer(
+                self._sentence, self.language
+            )
             self._overlap = Overlap(said, kind, now_s, self._asked, asking)
             return []
         # A brief sound is a mutter while the caller looks for something, and a hum over the agent.
@@ -234,35 +252,43 @@ class TurnTaker:
         self._overlap, self._missed_earlier = None, False
         self._silence.reset_count()
         self._silence.restart(now_s)
-        answer = endpointing.without_stalling(said.text)
-        if (self.wanted or Wanted("digits")).progress(answer) != "none":
+        language = self._language_of(said)
+        answer = endpointing.without_stalling(said.text, language)
+        if (self.wanted or Wanted("digits")).progress(answer, language) != "none":
             self._silence.be_patient_until(0)  # they have found it
         if not self._silence.patient(now_s):
             self.questions.caller_answered()
         return TurnEnded(said)
 
     def _judge(self, said: Said) -> endpointing.OverlapKind:
-        if self._floor in ("listening", "away"):
+        """Goes by what the caller knew as they began, since speech is reported a little late."""
+        if self._floor in ("listening", "away") or said.start_s < self._listened_until_s:
             return "turn"
-        speaking, length_s = self._floor == "speaking", said.end_s - said.start_s
-        kind = endpointing.over_the_agent(said.text, length_s, self._sentence * speaking)
+        speaking = self._floor == "speaking" and said.start_s >= self._audible_since_s
+        length_s, language = said.end_s - said.start_s, self._language_of(said)
+        kind = endpointing.over_the_agent(said.text, length_s, self._sentence * speaking, language)
         insists = self._overlap and self._overlap.is_repeated_by(said, kind)
         return "turn" if kind == "unclear" and (insists or not speaking) else kind
+
+    def _language_of(self, said: Said) -> str:
+        return said.language.code or self.language
 
     def _likeliest(self, said: Said) -> Said:
         """Where the value's length or pattern is known, a hypothesis that has it comes first."""
         wanted = self.wanted
         if not (wanted and said.alternatives and (wanted.count or wanted.pattern)):
             return said
-        text, *others = sorted(said.hypotheses, key=lambda each: not wanted.values([each]))
+        language = self._language_of(said)
+        text, *others = sorted(said.hypotheses, key=lambda t: not wanted.values([t], language))
         return dataclasses.replace(said, text=text, alternatives=tuple(others))
 
     def _endless(self, turn: OpenTurn) -> bool:
         talked_s, wanted = self._monologue.length_s(turn.end_s), self.wanted
         if turn.empty or turn.last_dtmf or talked_s < LONGEST_TALK_S:
             return False
-        dictating = wanted and wanted.expected and wanted.progress(turn.said().text) != "none"
-        return talked_s >= LONGEST_DICTATION_S or not dictating
+        if talked_s >= LONGEST_DICTATION_S or not (wanted and wanted.expected):
+            return True
+        return wanted.progress((said := turn.said()).text, self._language_of(said)) == "none"
 
     def _due_s(self, turn: OpenTurn) -> float:
         if turn.empty or self._endless(turn):
@@ -271,5 +297,6 @@ class TurnTaker:
             return turn.end_s + endpointing.dtmf_wait_s(digits, self.wanted)
         if turn.kind != "turn" and self._floor != "listening":
             return turn.end_s + endpointing.QUESTION_S
-        text, secure = turn.said().text, self._expectation.secure
-        return turn.end_s + self._wait_s(text, self.wanted, turn.longest_pause_s, secure)
+        said, pause_s, secure = turn.said(), turn.longest_pause_s, self._expectation.secure
+        language = self._language_of(said)
+        return turn.end_s + self._wait_s(said.text, self.wanted, pause_s, secure, language)
