@@ -9,7 +9,7 @@ from trunkline.inference.gpu.talker import Ids, Talker
 from trunkline.inference.voices.batched.interfaces import FrameCodec, Workload
 
 _LONGEST_PASS_S = 0.07  # any longer, and one late pass would stall a stream that has just begun
-_USABLE = 0.88  # the rest goes on prompts, flushes, the host's turn and a margin
+_USABLE = 0.8  # the rest goes on prompts, flushes, the host's turn and a margin
 
 
 @dataclass(frozen=True)
