@@ -205,6 +205,18 @@ def test_an_ordinary_turn_does_not_wait_for_the_second_model(said, first, length
     assert not second.queries
 
 
+def test_a_doubtful_sound_is_not_searched_for_a_language(said):
+    model = Scripted("Yes, please.")
+    hear(model, said, Hint(languages=("en", "es")), vad_model=Doubtful())
+    assert model.queries[0].detect == "never"
+
+
+def test_a_bad_line_that_only_sounds_foreign_is_heard_in_the_calls_language(said):
+    model = Scripted(Decoded(["您嘴膜轉一看"], -1.2, language="zh"), "That is all.")
+    assert hear(model, said) == Recognition(["That is all."], True, "en")
+    assert model.queries[1].detect == "never"
+
+
 def test_a_retry_keeps_the_language_that_was_found(said):
     model = Scripted(Decoded([""], language="es", chances={"es": 0.9}), "Hola a todos.")
     heard = hear(model, said, Hint(languages=("en", "es")))

@@ -63,7 +63,7 @@ class CheckedRecognizer:
         speech = self._vad.best_chances(sounds, _CLEAR_SPEECH)
         clear = [chance >= _CLEAR_SPEECH for chance in speech]
         asked = {
-            row: query
+            row: query if clear[row] else replace(query, detect="never")  # noise has no language
             for row, query in enumerate(queries)
             if query.output_tokens or speech[row] >= _MAYBE_SPEECH
         }
@@ -131,8 +131,15 @@ class CheckedRecognizer:
 
 
 def _decode(model: RecognizerModel, queries: _ByRow[Query]) -> _ByRow[Decoded]:
-    decoded = model.decode(list(queries.values())) if queries else []
-    return dict(zip(queries, decoded, strict=True))
+    if not queries:
+        return {}
+    results = dict(zip(queries, model.decode(list(queries.values())), strict=True))
+    misled = {
+        row: replace(query, detect="never")
+        for row, query in queries.items()
+        if spoken_language.is_unfounded(results[row], query)
+    }
+    return results | _decode(model, misled)
 
 
 def _another_way(query: Query) -> Query:

@@ -2,8 +2,8 @@
 
 Whisper writes in the language that it is told, whatever is spoken: it translates, or makes up a
 fluent sentence. But it also takes one word on a bad line for any language at all. So the call's
-language gives way only to good evidence, and to one that the call does not expect only to the best.
-`benchmarks/speech/languages.py` measures these limits.
+language gives way only to good evidence, and to one that the call does not expect only if the
+words in it are sure too. `benchmarks/speech/languages.py` measures these limits.
 """
 
 import re
@@ -16,8 +16,8 @@ from trunkline.media.audio.pcm import Samples
 
 # The least length includes the 0.4 s of quiet that a gateway leaves around speech.
 _EXPECTED_S, _EXPECTED_CHANCE, _EXPECTED_ODDS = 1.3, 0.3, 5
-_FOREIGN_S, _FOREIGN_CHANCE, _FOREIGN_ODDS = 1.8, 0.8, 20
-TRANSLATED_LOGPROB, MADE_UP_LOGPROB = -0.3, -0.7
+_FOREIGN_S, _FOREIGN_CHANCE, _FOREIGN_ODDS = 1.8, 0.45, 9
+TRANSLATED_LOGPROB, MADE_UP_LOGPROB = -0.3, -0.6
 """Below these, words may be a multilingual model's translation, or any model's invention."""
 _DOUBTFUL_LETTERS, _SETTLED_CHANCE = 10, 0.5
 _TOLD_CHANCE = 0.01
@@ -52,6 +52,12 @@ def in_doubt(result: Decoded, query: Query, least_logprob: float) -> bool:
         return False
     letters = sum(map(len, re.findall(r"[^\W\d_]{2,}", result.texts[0])))
     return result.logprob < least_logprob and letters >= _DOUBTFUL_LETTERS
+
+
+def is_unfounded(result: Decoded, query: Query) -> bool:
+    """Whether a language that was not expected gave no sure words. A bad line sounds like one."""
+    unexpected = result.language and result.language not in query.other_languages
+    return bool(unexpected) and (result.cut_off or result.logprob < MADE_UP_LOGPROB)
 
 
 def worth_telling(chances: Mapping[str, float]) -> dict[str, float]:

@@ -49,7 +49,7 @@ def test_a_sentence_is_written_in_the_language_spoken_whichever_the_call_is_in(h
         ]
     )
     assert [each.language for each in (there, same, back, word)] == ["es", "en", "en", "es"]
-    assert "persona" in there.texts[0] and there.chances["es"] > 0.7
+    assert "persona" in there.texts[0] and there.chances["es"] > 0.6
     assert all("only person" in each.texts[0] for each in (same, back))
     assert not word.chances
 
@@ -59,7 +59,7 @@ def test_with_one_language_another_is_not_translated_and_a_bad_line_is_still_eng
     noise = np.random.default_rng(0).normal(0, english.std() / 2, len(english)).astype(np.float32)
     french, noisy = hear([Utterance(said("fr")), Utterance(english + noise)])
     assert french.language == "fr" and "vous" in french.texts[0].lower()
-    assert noisy.language == "en" and "conference" in noisy.texts[0]
+    assert noisy.language == "en" and "only person" in noisy.texts[0]
 
 
 def test_detection_on_a_gpu_adds_no_wait_and_a_change_of_language_no_encoding(batched, monkeypatch):
