@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.servers import ROOT
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.agents import ServiceSettings
 from trunkline.settings.llm import LlmSettings
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
@@ -140,7 +141,7 @@ def test_the_profiles_load_and_none_has_random_weights():
 
 def test_every_key_is_in_the_manual():
     manual = (ROOT / "docs" / "reference" / "configuration.md").read_text()
-    sections = [*Section.__subclasses__(), LlmSettings]
+    sections = [*Section.__subclasses__(), *ServiceSettings.__subclasses__(), LlmSettings]
     keys = {
         field.alias or key
         for section in sections

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trunkline.common.call_variables import as_texts
 from trunkline.common.errors import TrunklineError
 
-_SPARE_S = 40  # for the greeting to be made before, and the record to be saved after
+_SPARE_S = 50  # for the lookup and the greeting before, and the record to be saved after
 
 
 class DialError(TrunklineError):
@@ -22,6 +23,7 @@ async def dial(
     trunk: str | None = None,
     caller_id: str | None = None,
     headers: Mapping[str, str] | None = None,
+    variables: Mapping[str, object] | None = None,
     ring_s: float = 60,
     gateway: str = "http://127.0.0.1:8080",
     token: str | None = None,
@@ -36,6 +38,7 @@ async def dial(
         caller_id: Whom the call is from. By default it is the trunk's `caller_id`, or else its
             `username`.
         headers: SIP headers to add: X- headers, User-to-User and Diversion, up to 2 kB in all.
+        variables: Values for the agent's variables, which replace its defaults and its lookup's.
         ring_s: How long it may ring.
         gateway: The URL of a running gateway's HTTP API.
         token: The API's token, if the gateway has one.
@@ -52,10 +55,14 @@ async def dial(
 
     order = {"to": to, "agent": agent, "trunk": trunk, "from": caller_id, "ring_s": ring_s}
     try:
+        given = {"headers": dict(headers or {}), "variables": as_texts(variables or {})}
+    except ValueError as error:
+        raise DialError(f"Cannot dial: {error}.") from None
+    try:
         async with httpx.AsyncClient(timeout=ring_s + _SPARE_S, trust_env=False) as client:
             response = await client.post(
                 f"{gateway.rstrip('/')}/v1/calls",
-                json={**order, "headers": dict(headers or {}), "wait": True},
+                json={**order, **given, "wait": True},
                 headers={"Authorization": f"Bearer {token}"} if token else {},
             )
         answer: dict[str, Any] = response.json()

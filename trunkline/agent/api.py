@@ -1,7 +1,7 @@
 """What users write their agents against."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, TypeVar, overload
@@ -10,6 +10,8 @@ from trunkline.agent.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.text.values import AskKind, Wanted
 from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
 from trunkline.agent.transcript import Turn
+from trunkline.agent.variables import Variables
+from trunkline.common.call_variables import as_defaults
 from trunkline.common.sip_headers import checked
 from trunkline.media.events import DTMF_DIGITS
 
@@ -38,6 +40,7 @@ class CallDetails:
     caller: str
     callee: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    variables: Variables = field(default_factory=Variables)
 
 
 class CallControls(Protocol):
@@ -95,7 +98,16 @@ class Call:
         """The SIP headers that the call came with. Names match in any case."""
         self.end_reason: str | None = None
         """Why the call ended, such as "caller_hangup". It is None until the end hook runs."""
-        self._controls = controls
+        self._controls, self._variables = controls, details.variables
+
+    @property
+    def variables(self) -> MutableMapping[str, str]:
+        """The call's variables, to read and to set. They are kept in its record.
+
+        A number or a boolean is stored as text. A list, or a text of over 4,000 characters, raises
+        `ValueError`.
+        """
+        return self._variables
 
     @property
     def transcript(self) -> list[tuple[str, str]]:
@@ -240,11 +252,23 @@ class Agent:
     Args:
         instructions: The LLM's system prompt. The config's `instructions` replace it.
         greeting: What is said when the call is answered. The config's `greeting` replaces it.
+        variables: The default of each variable, which is filled in wherever those two have
+            `{{name}}`. The config's `variables` add to them, and replace those of the same name.
+
+    Raises:
+        ValueError: A variable's name or default is not valid.
     """
 
-    def __init__(self, instructions: str = "", *, greeting: str = "") -> None:
+    def __init__(
+        self,
+        instructions: str = "",
+        *,
+        greeting: str = "",
+        variables: Mapping[str, object] | None = None,
+    ) -> None:
         self.instructions = instructions
         self.greeting = greeting
+        self.variables = as_defaults(variables or {})
         self.tools: dict[str, Tool] = {}
         """What `tool` has registered, by name."""
         self.hooks: dict[str, Tool] = {}

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import importlib.util
+import logging
 import sys
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,9 +17,11 @@ from trunkline.agent.brains.system_prompt import local_time
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.persona import Persona
 from trunkline.agent.tools.functions import Tool
+from trunkline.agent.variables import names_in
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio import wav
 from trunkline.settings.agents import AgentSettings
+from trunkline.settings.files import nearest
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
 
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
     from trunkline.agent.brains.llm.failover import LlmPool
+    from trunkline.agent.lookup import Lookup
+
+log = logging.getLogger(__name__)
 
 _DEMO = Path(__file__).with_name("demo") / "shop.toml"
 _MOST_MUSIC_S = 300
@@ -38,6 +44,8 @@ class AgentDirectory:
     def __init__(self, settings: Settings, with_demo: bool = True) -> None:
         self.demo = with_demo and not settings.agents
         self.numbers: dict[str, Persona] = {}
+        self.declared: set[str] = set()
+        """Every agent's variables, since a call may be handed to any of them."""
         self._default: Persona | None = None
         self._read_music = functools.cache(_read_music)  # agents share a file, of up to 14 MB
         self._read_knowledge = functools.cache(_read_knowledge)
@@ -51,6 +59,8 @@ class AgentDirectory:
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
             self.personas[name] = persona = self._build(name, described)
+            self.declared.update(persona.variables)
+            _warn_of_undeclared(persona)
             if not persona.settings.mcp:
                 _check_intents(persona)
             if not described.numbers:
@@ -150,22 +160,60 @@ class AgentDirectory:
             music,
             self.personas,
             instructions,
+            agent.variables | described.variables,
+            self._lookup_of(name, described),
         )
+
+    def _lookup_of(self, agent: str, described: AgentSettings) -> "Lookup | None":
+        if not described.lookup:
+            return None
+        from trunkline.agent.lookup import Lookup
+
+        return Lookup(agent, described.lookup, self.declared, self._http_client())
+
+    def _http_client(self) -> "httpx2.AsyncClient":
+        from trunkline.agent.tools.http_endpoints import new_client
+
+        self._http = self._http or new_client()
+        return self._http
 
     def _add_http_tools(self, agent: str, described: AgentSettings, tools: dict[str, Tool]) -> None:
         for name, endpoint in described.tools.items():
-            from trunkline.agent.tools.http_endpoints import HttpTool, new_client
+            from trunkline.agent.tools.http_endpoints import HttpTool
 
             key = f"agents.{agent}.tools.{name}"
             if name in tools:
                 raise TrunklineError(f"{key}: the agent already has a tool {name}.")
-            self._http = self._http or new_client()
-            tools[name] = HttpTool(key, name, endpoint, self._http)
+            tools[name] = HttpTool(key, name, endpoint, self._http_client())
 
 
 def _check_intents(persona: Persona) -> None:
     for key, intent in persona.settings.intents.items():
         check_tool(f"agents.{persona.name}.intents.{key}.tool", intent, persona.tools)
+
+
+def _warn_of_undeclared(persona: Persona) -> None:
+    """It is no error: instructions may show an LLM such braces on purpose."""
+    for key, text in _templates(persona):
+        for name in sorted(set(names_in(text)) - persona.variables.keys()):
+            near = nearest(name, list(persona.variables))
+            hint = f"Did you mean {{{{{near}}}}}?" if near else "Give it a default there."
+            words = "agents.%s.%s has {{%s}}, which is not in the agent's variables. %s"
+            log.warning(words, persona.name, key, name, hint)
+
+
+def _templates(persona: Persona) -> Iterator[tuple[str, str]]:
+    """Each text of an agent's settings that variables are filled into, with its key."""
+    settings = persona.settings
+    yield from (("instructions", persona.instructions), ("greeting", persona.greeting))
+    yield "fallback", settings.fallback
+    for name, phrase in settings.phrases:
+        yield f"phrases.{name}", "\n".join(phrase) if isinstance(phrase, list) else phrase
+    for name, intent in settings.intents.items():
+        yield f"intents.{name}.reply", intent.reply
+        yield f"intents.{name}.ask_number", intent.ask_number.prompt if intent.ask_number else ""
+    yield from ((f"tools.{name}.filler", tool.filler) for name, tool in persona.tools.items())
+    yield from ((f"mcp.{name}.filler", server.filler) for name, server in settings.mcp.items())
 
 
 def _read_knowledge(folder: Path) -> "KnowledgeBase":

@@ -10,6 +10,7 @@ import regex
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.text.values import AskKind, Kind, Wanted
 from trunkline.agent.tools.functions import UserFunction
+from trunkline.agent.variables import Variables
 from trunkline.settings.agents import PhraseSettings
 
 Accept = Callable[[str], object]
@@ -64,8 +65,14 @@ class Inquiry:
     """Runs one question's attempts. The redactor learns a secret before anything else sees it."""
 
     def __init__(
-        self, question: Question, phrases: PhraseSettings, listen: Listen, redactor: Redactor
+        self,
+        question: Question,
+        phrases: PhraseSettings,
+        listen: Listen,
+        redactor: Redactor,
+        variables: Variables,
     ) -> None:
+        self._fill = variables.for_speech
         self._question, self._phrases, self._listen = question, phrases, listen
         self._heard = redactor.remember if question.secure else lambda value: None
         self._accept = question.accept and UserFunction(question.accept)
@@ -74,7 +81,7 @@ class Inquiry:
         """Returns the value, or "". `answer` is one that came before the question."""
         question, phrases = self._question, self._phrases
         for attempt in range(1, question.attempts + 1):
-            asking = [phrases.try_again] * (attempt > 1) + [question.text]
+            asking = [self._fill(phrases.try_again)] * (attempt > 1) + [question.text]
             answer = answer or await self._listen(asking, question.wanted)
             value, likeliest = await self._choose(answer, last=attempt == question.attempts)
             answer = ()
@@ -104,12 +111,14 @@ class Inquiry:
         """Returns whether the caller agrees, and any other value that they give in its place."""
         wanted, phrases = self._question.wanted, self._phrases
         if self._question.secure:
-            again = wanted.values(await self._listen([phrases.confirm_secure], wanted))[:1]
+            asking = self._fill(phrases.confirm_secure)
+            again = wanted.values(await self._listen([asking], wanted))[:1]
             for each in again:
                 self._heard(each)
             return again == [value], ()
+        read_back = wanted.read_back(value)
+        asking = self._fill(phrases.confirm, lambda text: text.replace("{value}", read_back))
         for _ in range(2):
-            asking = phrases.confirm.replace("{value}", wanted.read_back(value))
             answer = await self._listen([asking], _YES_OR_NO)
             verdict, given = _YES_OR_NO.values(answer[:1]), _restated(wanted, value, answer)
             if given and given != value:  # "no, it is 4 5 2 2"

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.variables import Variables
 from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.media.events import LineEvent
@@ -40,7 +41,10 @@ class Line(Protocol):
 
 
 class Fixed(str):
-    """Text that is the same on every call, so that the worker may keep its audio."""
+    """Text that the agent's author wrote, which alone has variables filled in as it is said.
+
+    Without any, it is the same on every call, so the worker may keep its audio.
+    """
 
 
 class Reprompt(Fixed):
@@ -158,6 +162,7 @@ class BrainContext:
     language: str = "en"  # of an agent that names none
     cards: CardMasker = field(default_factory=CardMasker)  # for all that is sent to a model
     kept: dict[str, Any] = field(default_factory=dict)  # by each kind of brain, between its replies
+    variables: Variables = field(default_factory=Variables)
 
 
 class Brain(Protocol):

@@ -1,12 +1,16 @@
 """An agent, ready to take calls."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from trunkline.agent.api import TransferError
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.tools.functions import Tool
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.telephony import TransferSettings
+
+if TYPE_CHECKING:
+    from trunkline.agent.lookup import Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +26,8 @@ class Persona:
     hold_music: dict[int, bytes] = field(default_factory=dict)  # by rate
     colleagues: dict[str, "Persona"] = field(default_factory=dict)
     instructions: str = ""
+    variables: dict[str, str] = field(default_factory=dict)  # their defaults
+    lookup: "Lookup | None" = None
 
     def place_named(self, name: str) -> TransferSettings:
         """Returns one of the agent's `transfers`, or raises `TransferError`."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
+from trunkline.agent.variables import Variables
 from trunkline.common.http import reachable_at, serve_http
 from trunkline.common.network import Address, allow_many_sockets, listen
 from trunkline.common.tasks import background
@@ -135,11 +136,13 @@ class Gateway:
             transport, stored = SipTransport(self._sockets), StoredSpeech()
             sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
 
-            def new_call(leg: Leg, persona: Persona) -> PhoneCall:
+            def new_call(leg: Leg, persona: Persona, variables: Variables) -> PhoneCall:
                 speech = CallSpeech(pool, needs[persona.name])
-                writer = RecordWriter(leg, persona.name, presence.name, store)
+                writer = RecordWriter(leg, persona.name, presence.name, store, variables)
                 transfers = Transfers(leg, speech, sip, media, writer.note_transfer)
-                return PhoneCall(leg, persona, speech, writer, transfers, media, stored, max_call_s)
+                return PhoneCall(
+                    leg, persona, variables, speech, writer, transfers, media, stored, max_call_s
+                )
 
             board = Switchboard(self.directory, pool, sip, new_call)
             metrics = Metrics(board, pool, store, presence, outboxes)

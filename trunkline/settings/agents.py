@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from trunkline.common.call_variables import as_defaults
 from trunkline.common.prose.languages import base_language, language_tag
 from trunkline.common.prose.sentences import speakable
 from trunkline.common.text import printable
@@ -112,12 +113,23 @@ class McpSettings(Section):
         return self
 
 
+def _service_url(text: str, example: str) -> str:
+    url = checked_url(text, "http", f"this must be a URL, such as {example}")
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("give credentials with token_env or headers_env, not in the URL")
+    return url
+
+
+def _lookup_url(text: str) -> str:
+    if re.search("[{}]", text):
+        raise ValueError("nothing is filled into this URL. The call's details are in the body")
+    return _service_url(text, "https://crm.example/caller")
+
+
 def _tool_url(text: str) -> str:
     if re.match(r"[^/]*//[^/?]*[{}]", text):
         raise ValueError("a parameter may be in the URL's path or query, but not in its host")
-    url = checked_url(text, "http", "this must be a URL, such as https://shop.example/orders/{id}")
-    if "@" in urlsplit(url).netloc:
-        raise ValueError("give credentials with token_env or headers_env, not in the URL")
+    url = _service_url(text, "https://shop.example/orders/{id}")
     if re.search("[{}]", PLACEHOLDER.sub("", url)):
         raise ValueError("a parameter's name goes in one pair of braces, as in /orders/{id}")
     return url
@@ -136,7 +148,22 @@ def _object_schema(given: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": fields, "required": required}
 
 
-class HttpToolSettings(Section):
+class ServiceSettings(Section):
+    """The headers for a team's own HTTP server."""
+
+    token_env: str | None = None
+    headers: HttpHeaders = {}
+    headers_env: HttpHeaders = {}
+
+
+class LookupSettings(ServiceSettings):
+    """`[agents.NAME.lookup]`: the server that is asked for a call's variables."""
+
+    url: Annotated[str, AfterValidator(_lookup_url)]
+    timeout_s: PositiveSeconds = Field(2, le=10)
+
+
+class HttpToolSettings(ServiceSettings):
     """`[agents.NAME.tools.TOOL]`: an HTTP endpoint. Its `parameters` become a JSON Schema."""
 
     url: Annotated[str, AfterValidator(_tool_url)]
@@ -145,9 +172,6 @@ class HttpToolSettings(Section):
         Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())
     ] = "GET"
     parameters: Annotated[JsonTable, AfterValidator(_object_schema)] = _object_schema({})
-    token_env: str | None = None
-    headers: HttpHeaders = {}
-    headers_env: HttpHeaders = {}
     timeout_s: PositiveSeconds = Field(10, le=30)
     filler: str = ""
 
@@ -178,6 +202,8 @@ class AgentSettings(Section):
     instructions: str | None = None
     llm: LlmOverrides | None = None
     greeting: str | None = None
+    variables: Annotated[dict[str, Any], AfterValidator(as_defaults)] = {}
+    lookup: LookupSettings | None = None
     fallback: str = "Sorry, I did not understand that."
     numbers: list[str] = []
     language: Annotated[str, AfterValidator(language_tag)] | None = None

@@ -10,6 +10,7 @@ from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.endpointing import as_an_answer
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.transcript import Turn
+from trunkline.agent.variables import Variables
 from trunkline.settings.agents import PhraseSettings
 
 
@@ -35,6 +36,7 @@ class FakeCall(Call):
         caller: The number that the call is from.
         callee: The number that was dialled.
         headers: The call's SIP headers.
+        variables: The call's variables. It knows no agent, so give their defaults too.
         transfer_failure: An outcome such as "busy", with which every transfer fails.
     """
 
@@ -45,6 +47,7 @@ class FakeCall(Call):
         caller: str = "+15555550100",
         callee: str = "+15555550199",
         headers: Mapping[str, str] | None = None,
+        variables: Mapping[str, object] | None = None,
         transfer_failure: str | None = None,
     ) -> None:
         self.said: list[str] = []
@@ -57,7 +60,8 @@ class FakeCall(Call):
         """Whether the agent has hung up, or has transferred the caller."""
         script = [answers] if isinstance(answers, str) else answers
         controls = _ScriptedControls(self, deque(script), transfer_failure)
-        super().__init__(CallDetails("fake", caller, callee, headers or {}), controls)
+        details = CallDetails("fake", caller, callee, headers or {}, Variables(given=variables))
+        super().__init__(details, controls)
 
 
 class _ScriptedControls:
@@ -96,7 +100,8 @@ class _ScriptedControls:
         if question.secure:
             self._redactor.begin_entry()
         try:
-            return await Inquiry(question, PhraseSettings(), listen, self._redactor).run()
+            inquiry = Inquiry(question, PhraseSettings(), listen, self._redactor, Variables())
+            return await inquiry.run()
         finally:
             self._redactor.end_entry()
 

@@ -9,6 +9,7 @@ from tests.support.rig import calling, instantly, script
 from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.values import Wanted
+from trunkline.agent.variables import Variables
 from trunkline.settings.agents import PhraseSettings
 from trunkline.testing import FakeCall
 
@@ -100,7 +101,7 @@ async def test_accept_may_be_a_plain_function():
 
     answers = ["1 2", "3 4"]
     question = Question("", Wanted("digits"), {"34"}.__contains__, False, 2, 10)
-    assert await Inquiry(question, PhraseSettings(), listen, Redactor()).run() == "34"
+    assert await Inquiry(question, PhraseSettings(), listen, Redactor(), Variables()).run() == "34"
 
 
 @instantly

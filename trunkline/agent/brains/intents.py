@@ -24,6 +24,7 @@ from trunkline.agent.text.opening import closure, failure_phrase
 from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import Turn
+from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.common.errors import TrunklineError
 from trunkline.settings.agents import AgentSettings, IntentSettings
@@ -70,7 +71,7 @@ class IntentBrain:
             intent, number, entry = await asyncio.to_thread(self._understand, said)
         else:
             intent, number, entry = self._understand(said)  # no model runs
-        unheard = self._unheard_result(history, intent)
+        unheard = self._unheard_result(history, intent, context.variables)
         if unheard:
             yield unheard
         if entry:
@@ -90,7 +91,7 @@ class IntentBrain:
                 if not use.ok:
                     raise BrainError(f"{intent.tool}: {context.cards.text(use.result)}")
                 if _JSON.match(use.result):
-                    reply = _filled(intent, use.result)
+                    reply = _filled(intent, use.result, context.variables)
                 else:
                     yield use.result
             if not closure(self._settings, intent.transfer):  # it would promise a person
@@ -104,7 +105,9 @@ class IntentBrain:
             if intent.hang_up:
                 yield HANG_UP
 
-    def _unheard_result(self, history: Sequence[Turn], intent: IntentSettings | None) -> str:
+    def _unheard_result(
+        self, history: Sequence[Turn], intent: IntentSettings | None, variables: Variables
+    ) -> str:
         """The result of a tool whose reply was interrupted before a word of it was heard."""
         others = {e.tool: e for e in self._intents if not (intent and e.tool == intent.tool)}
         heard = ""
@@ -116,7 +119,8 @@ class IntentBrain:
                 if not (use.ok and (other := others.get(use.name))):
                     continue
                 with contextlib.suppress(BrainError):
-                    text = _filled(other, use.result) if _JSON.match(use.result) else use.result
+                    is_json = _JSON.match(use.result)
+                    text = _filled(other, use.result, variables) if is_json else use.result
                     if " ".join(plain(text).split()[:2]) not in heard:
                         return text
         return ""
@@ -156,8 +160,8 @@ class IntentBrain:
         return (nearest, best) if best >= _LEAST_SIMILARITY else (None, 0)
 
 
-def _filled(intent: IntentSettings, result: str) -> str:
-    """The reply with a JSON result's fields in it, which must stay out of the phrase cache."""
+def _filled(intent: IntentSettings, result: str, variables: Variables) -> str:
+    """The reply with a JSON result's fields in it: not `Fixed`, so not cached or filled again."""
 
     def field(place: re.Match[str]) -> str:
         value = None
@@ -172,7 +176,7 @@ def _filled(intent: IntentSettings, result: str) -> str:
 
     if not intent.reply:
         raise BrainError(f"{intent.tool} gave JSON, so its intent needs a reply with a {{field}}")
-    return _FIELD.sub(field, intent.reply)
+    return variables.for_speech(intent.reply, lambda text: _FIELD.sub(field, text))
 
 
 def _dtmf(text: str) -> str:

@@ -51,7 +51,7 @@ class Asker:
 
     async def ask(self, question: Question, phrases: PhraseSettings) -> str:
         listen = functools.partial(self._listen, question)
-        inquiry = Inquiry(question, phrases, listen, self._redactor)
+        inquiry = Inquiry(question, phrases, listen, self._redactor, self._speaker.variables)
         with self._secure_entry() if question.secure else contextlib.nullcontext():
             return await inquiry.run(await self._typed_ahead(question))
 

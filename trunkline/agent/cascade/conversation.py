@@ -68,6 +68,8 @@ class CascadeConversation:
         self._speaker = speaker = Speaker(
             line, speech, history, meter, lifecycle.ready.set, self._update_floor, self._not_spoken
         )
+        speaker.variables = self._variables = details.variables
+        self._variables.redactor = history.redactor
         self._agent = agent = ActiveAgent(persona, tools, self._agent_changed)
         self._asker = asker = Asker(line, listener, speaker, history.redactor, tools, lifecycle)
         self._controls = CascadeControls(
@@ -90,6 +92,7 @@ class CascadeConversation:
                 lambda: lifecycle.hanging_up,
                 language=speech.language,
                 cards=history.redactor.cards,
+                variables=details.variables,
             ),
             history=history,
             speaker=speaker,
@@ -315,6 +318,7 @@ class CascadeConversation:
 
     def _agent_changed(self, persona: Persona) -> None:
         self.handed_over.set()
+        self._variables.declare(persona.variables)
         self._history.agent_changed(persona.name)
         self._listener.configure(persona.settings)
         self._speaker.configure(persona.settings)

@@ -22,6 +22,7 @@ from trunkline.agent.interfaces import (
     SpeechStream,
 )
 from trunkline.agent.transcript import Turn
+from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.verbalization.spoken import say_as
 from trunkline.common.prose.sentences import (
@@ -93,6 +94,8 @@ class Speaker:
         """The last one that has begun to play."""
         self.added = 0
         """How many sentences have been queued."""
+        self.variables = Variables()
+        """What is filled into `Fixed` text."""
         self._line, self._speech, self._has_audio, self._changed = line, speech, has_audio, changed
         self._history, self._meter = history or History(), meter or LatencyMeter()
         self._settings = AgentSettings()
@@ -123,6 +126,8 @@ class Speaker:
 
     def say(self, text: str, turn: Turn | None = None) -> list[Clip]:
         """Queues the text's sentences, as part of `turn` or of the one that is under way."""
+        if isinstance(text, Fixed) and self.variables.held_by(text):
+            text = self.variables.for_speech(text)  # and so it is no longer `Fixed`
         text, turn = self._history.redactor.redact(text), turn or self._history.agent_turn()
         voice, language = self._settings.speaker, self._settings.language or self._speech.language
         sentences = filter(speakable, map(plain, split_sentences(printable(text), language)))

@@ -57,6 +57,8 @@ class DuplexConversation:
         self.ready, self.handed_over, self.dropped_s = self._lifecycle.ready, asyncio.Event(), 0.0
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
         self.persona, self._call, self._redactor = persona, Call(details, self), Redactor()
+        self._variables = details.variables
+        self._variables.redactor = self._redactor
         self._guard = CardGuard(
             self._redactor.cards,
             self._worded_turns,
@@ -139,7 +141,7 @@ class DuplexConversation:
 
     async def _converse(self) -> None:
         persona, call = self.persona, self._call
-        context = BrainContext(call.id, call.headers)
+        context = BrainContext(call.id, call.headers, variables=self._variables)
         if hook := persona.hooks.get("start"):
             context.hook_results.append(result := ToolUse("", ""))
             await hook.run(result, call)
@@ -151,7 +153,7 @@ class DuplexConversation:
             0,
             instructions.lstrip(),
             self._line.rate_hz,
-            persona.greeting,
+            self._variables.for_model(persona.greeting),
             [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
             persona.settings.voice,
             persona.settings.base_language,

@@ -19,7 +19,7 @@ from jsonschema.validators import extend, validator_for
 from trunkline.agent.tools.functions import Tool, ToolError, call_facts, json_arguments
 from trunkline.common.errors import TrunklineError
 from trunkline.common.logs import without_secrets
-from trunkline.settings.agents import PLACEHOLDER, HttpToolSettings
+from trunkline.settings.agents import PLACEHOLDER, HttpToolSettings, ServiceSettings
 from trunkline.settings.loading import token
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,17 @@ def new_client() -> httpx2.AsyncClient:
         limits=httpx2.Limits(max_keepalive_connections=100),
         timeout=None,
     )
+
+
+def secret_headers(key: str, settings: ServiceSettings) -> dict[str, str]:
+    """Reads `headers_env` and `token_env` of the table `key` from the environment."""
+    headers = {
+        header: token(f"{key}.headers_env.{header}", variable) or ""
+        for header, variable in settings.headers_env.items()
+    }
+    if secret := token(f"{key}.token_env", settings.token_env):
+        headers["Authorization"] = f"Bearer {secret}"
+    return headers
 
 
 class HttpTool(Tool):
@@ -64,12 +75,7 @@ class HttpTool(Tool):
             registry=referencing.Registry(),  # without which a $ref would be downloaded
             format_checker=kind.FORMAT_CHECKER,
         )
-        self._secret_headers = {
-            header: token(f"{key}.headers_env.{header}", variable) or ""
-            for header, variable in settings.headers_env.items()
-        }
-        if secret := token(f"{key}.token_env", settings.token_env):
-            self._secret_headers["Authorization"] = f"Bearer {secret}"
+        self._secret_headers = secret_headers(key, settings)
 
     async def _result(self, arguments: str, call: object) -> object:
         request = self._request(self._checked(json_arguments(arguments)), call)

@@ -11,7 +11,13 @@ from starlette.background import BackgroundTask
 
 from trunkline.agent.api import TransferError
 from trunkline.common.tasks import first_of
-from trunkline.gateway.api.helpers import Headers, as_json, persona_named
+from trunkline.gateway.api.helpers import (
+    Headers,
+    VariableValues,
+    as_json,
+    check_declared,
+    persona_named,
+)
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import HEADER, Peers
@@ -35,6 +41,7 @@ class DialRequest(pydantic.BaseModel, extra="forbid"):
     agent: str | None = None
     trunk: str | None = None
     headers: Headers = {}
+    variables: VariableValues = {}
     ring_s: float = Field(60, gt=0, le=600)
     wait: bool = False
 
@@ -119,13 +126,14 @@ def routes(
     @router.post("")
     async def place(body: DialRequest) -> Response:
         persona = persona_named(switchboard.directory, body.agent)
+        check_declared(switchboard.directory, body.variables)
         if not switchboard.open:
             raise HTTPException(503, "The gateway is stopping.")
         try:
             invitation = sip.plan.invitation(
                 body.to, trunk=body.trunk, caller_id=body.caller_id, headers=body.headers
             )
-            call = switchboard.start(sip.outbound(invitation, body.ring_s), persona)
+            call = switchboard.start(sip.outbound(invitation, body.ring_s), persona, body.variables)
         except (BadAddressError, ForbiddenError, TrunkFullError) as error:
             raise HTTPException(_STATUS[type(error)], f"Cannot dial: {error}.") from None
         await first_of(call.published.wait(), call.saved.wait())

@@ -1,7 +1,7 @@
 """What several routes need."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from fastapi import HTTPException, Response
@@ -9,9 +9,12 @@ from pydantic import AfterValidator
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
+from trunkline.common.call_variables import as_texts
 from trunkline.common.sip_headers import checked
+from trunkline.settings.files import nearest
 
 Headers = Annotated[dict[str, str], AfterValidator(checked)]
+VariableValues = Annotated[dict[str, Any], AfterValidator(as_texts)]
 
 
 def as_json(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -24,3 +27,12 @@ def persona_named(directory: AgentDirectory, name: str | None) -> Persona:
     if not (persona := personas.get(name or next(iter(personas)))):
         raise HTTPException(422, f"There is no such agent. There are: {', '.join(personas)}.")
     return persona
+
+
+def check_declared(directory: AgentDirectory, variables: Mapping[str, str]) -> None:
+    """Refuses a name that no agent has, since a misspelt one would leave its default to be said."""
+    if unknown := variables.keys() - directory.declared:
+        name, known = min(unknown), sorted(directory.declared)
+        near = nearest(name, known)
+        hint = f"Did you mean {near!r}?" if near else "Give it a default in the agent's variables."
+        raise HTTPException(422, f"No agent declares the variable {name!r}. {hint}")

@@ -4,13 +4,19 @@ from typing import Annotated, Literal
 
 import pydantic
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from trunkline.common.http import bearer
 from trunkline.common.tasks import first_of
 from trunkline.gateway.api.auth import Access
-from trunkline.gateway.api.helpers import Headers, as_json, persona_named
-from trunkline.gateway.api.tokens import Grant, Tokens
+from trunkline.gateway.api.helpers import (
+    Headers,
+    VariableValues,
+    as_json,
+    check_declared,
+    persona_named,
+)
+from trunkline.gateway.api.tokens import Grant, Tokens, fit_a_token
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.base import Parties
@@ -44,6 +50,7 @@ class TokenRequest(pydantic.BaseModel, extra="forbid"):
     agent: str | None = None
     caller: str = Field(_CALLER, alias="from", min_length=1, max_length=100)
     headers: Headers = {}
+    variables: Annotated[VariableValues, AfterValidator(fit_a_token)] = {}
     ttl_s: int = Field(60, ge=1, le=3600)
 
 
@@ -68,8 +75,10 @@ def routes(
     @router.post("/tokens", dependencies=[Depends(access)])
     async def token(body: TokenRequest) -> Response:
         agent = persona_named(switchboard.directory, body.agent).name
+        check_declared(switchboard.directory, body.variables)
         media.expect_browsers()
-        return as_json({"token": tokens.issue(agent, body.caller, body.headers, body.ttl_s)}, 201)
+        issued = tokens.issue(agent, body.caller, body.headers, body.variables, body.ttl_s)
+        return as_json({"token": issued}, 201)
 
     @router.get("/config", dependencies=[Depends(granted)])
     async def config() -> Response:
@@ -88,7 +97,7 @@ def routes(
         leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.for_offer(body.sdp))
         if grant and not await claims.take(grant.jti, leg.over):
             raise HTTPException(409, "This call token is already in a call.")
-        call = switchboard.start(leg, persona)
+        call = switchboard.start(leg, persona, grant.variables if grant else None)
         await first_of(call.published.wait(), leg.over.wait())
         if leg.line and not leg.ending:
             place = {"Location": f"/v1/calls/{call.record.id}"}

@@ -11,6 +11,7 @@ from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
+from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
@@ -36,6 +37,7 @@ class PhoneCall:
         self,
         leg: Leg,
         persona: Persona,
+        variables: Variables,
         speech: CallSpeech,
         writer: RecordWriter,
         transfers: Transfers,
@@ -46,8 +48,8 @@ class PhoneCall:
         self.leg, self.record = leg, writer.record
         self.published, self.saved = writer.published, asyncio.Event()
         self._persona, self._speech, self._writer = persona, speech, writer
-        self._transfers, self._media, self._stored = transfers, media, stored
-        self._max_call_s = max_call_s
+        self._transfers, self._media, self._stored = transfers, media, stored.for_call(variables)
+        self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
         self._conversation: Conversation | None = None
 
     def end(self, reason: str, detail: str = "") -> None:
@@ -84,8 +86,10 @@ class PhoneCall:
         writer.note_worker(speech.worker)
         await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
         call_id, parties = self.record.id, leg.parties
-        details = CallDetails(call_id, parties.caller, parties.callee, parties.headers)
-        async with self._open_line() as line:
+        details = CallDetails(
+            call_id, parties.caller, parties.callee, parties.headers, self._variables
+        )
+        async with self._open_line(look_up=details) as line:
             self._conversation = conversation = new_conversation(
                 line, speech, transfers, self._persona, details, writer.publish
             )
@@ -117,7 +121,7 @@ class PhoneCall:
         if not place.warm and leg.redirect(place.to):
             return self.end(reason)  # in case the dial plan has forbidden it
         async with self._open_line() as line:
-            leg.ring()
+            self._ring()
             await first_of(leg.connect(), leg.over.wait())
             await leg.settled.wait()
             await first_of(line.announced(), leg.over.wait())
@@ -128,10 +132,12 @@ class PhoneCall:
         return None
 
     @contextlib.asynccontextmanager
-    async def _open_line(self) -> AsyncIterator[MediaLine]:
+    async def _open_line(self, look_up: CallDetails | None = None) -> AsyncIterator[MediaLine]:
         """Opens the leg's audio. After the block, it stays open until the leg has ended."""
         leg, writer = self.leg, self._writer
         async with leg.open_line(self._media) as line:
+            if look_up and self._persona.lookup:
+                await first_of(self._look_up(look_up), leg.over.wait())
             if self._persona.settings.record:
                 await first_of(self._start_recording(line), leg.over.wait())
             async with (
@@ -141,6 +147,19 @@ class PhoneCall:
                 writer.publish()
                 yield line
                 await leg.over.wait()
+
+    def _ring(self) -> None:
+        if not self._ringing:
+            self._ringing = True
+            self.leg.ring()
+
+    async def _look_up(self, details: CallDetails) -> None:
+        """Comes before anything is spoken, since the recording notice may hold a variable too."""
+        assert self._persona.lookup
+        self._ring()
+        self._writer.publish()  # which answers a browser's offer, whose ICE cannot wait
+        found = await self._persona.lookup.find(details, self.record.direction)
+        self._variables.add_looked_up(found)
 
     async def _start_recording(self, line: MediaLine) -> None:
         """A caller who cannot be told of it is not recorded."""
@@ -165,7 +184,7 @@ class PhoneCall:
 
     async def _connect(self, conversation: Conversation, line: MediaLine) -> None:
         """Rings, and answers or dials once the greeting is ready."""
-        self.leg.ring()
+        self._ring()
         try:
             await in_time(conversation.ready.wait(), _READY_S)
         except TimeoutError:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from trunkline.agent.conversation import Conversation
+from trunkline.agent.variables import Variables
 from trunkline.common.text import printable
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLeg
@@ -15,7 +16,9 @@ from trunkline.media import control
 class RecordWriter:
     """The owner of a call's record, which it fills from the leg and the conversation."""
 
-    def __init__(self, leg: Leg, agent: str, gateway: str, store: CallStore) -> None:
+    def __init__(
+        self, leg: Leg, agent: str, gateway: str, store: CallStore, variables: Variables
+    ) -> None:
         self.record = call_record.Record(
             id=call_record.new_id(started_at := call_record.now()),
             line=leg.kind,
@@ -26,7 +29,7 @@ class RecordWriter:
             started_at=started_at,
         )
         self.published = asyncio.Event()
-        self._leg, self._store = leg, store
+        self._leg, self._store, self._variables = leg, store, variables
         self._conversation: Conversation | None = None
         self._started_s = asyncio.get_running_loop().time()
         leg.describe(self.record)
@@ -60,6 +63,7 @@ class RecordWriter:
             self.record.turns = self._conversation.transcript()
             self.record.dtmf = self._conversation.dtmf
             self.record.dropped_s = round(self._conversation.dropped_s, 2)
+        self.record.variables = self._variables.for_record()  # after the turns, which reveal cards
         return self.record
 
     def publish(self) -> None:

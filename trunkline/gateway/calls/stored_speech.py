@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import copy
 from collections import defaultdict
 
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.interfaces import Speech, SpeechError
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
+from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.verbalization.spoken import say_as
 from trunkline.common.text import printable
@@ -20,11 +22,22 @@ _Key = tuple[str, str, int]  # the agent, the text and the rate
 
 
 class StoredSpeech:
-    """Has each text spoken once, by the first call that wants it."""
+    """Has each text spoken once, by the first call that wants it.
+
+    A text that holds a variable is spoken for each call instead, and only that call keeps it.
+    """
 
     def __init__(self) -> None:
         self._audio: dict[_Key, bytes] = {}
         self._making: dict[_Key, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._variables = Variables()
+        self._own: dict[_Key, tuple[str, bytes]] = {}  # the words as they were filled in, and audio
+
+    def for_call(self, variables: Variables) -> "StoredSpeech":
+        """Returns one that shares this one's audio."""
+        view = copy.copy(self)
+        view._variables, view._own = variables, {}
+        return view
 
     async def recording_notice(self, persona: Persona, speech: Speech, rate_hz: int) -> bytes:
         """Returns no audio if it cannot be spoken."""
@@ -49,7 +62,7 @@ class StoredSpeech:
             others = (pcm for key, pcm in self._audio.items() if key[1:] == (text, rate_hz))
             pcm = self._audio.get((persona.name, text, rate_hz), next(others, None))
             words, audio = ("", chime(rate_hz)) if pcm is None else (text, pcm)
-            await agent.play_last(words, audio)
+            await agent.play_last(*self._own.get((persona.name, text, rate_hz), (words, audio)))
 
         persona = agent.persona
         phrases = persona.settings.phrases
@@ -63,16 +76,30 @@ class StoredSpeech:
     async def _spoken(
         self, persona: Persona, text: str, speech: Speech, rate_hz: int, due_s: float
     ) -> bytes:
-        settings = persona.settings
-        async with self._making[key := (persona.name, text, rate_hz)]:
+        key = persona.name, text, rate_hz
+        if self._variables.held_by(text):
+            words = self._variables.for_speech(text)
+            if pcm := await _synthesise(persona, words, speech, rate_hz, due_s, fixed=False):
+                self._own[key] = words, pcm
+            return pcm or b""
+        async with self._making[key]:
             if key not in self._audio:
-                with contextlib.suppress(SpeechError, TimeoutError):
-                    language = settings.language or speech.language
-                    words = say_as(plain(printable(text)), language, settings.pronounce)
-                    request = words, rate_hz, _MOST_S * rate_hz, due_s, True
-                    with speech.speak(
-                        *request, speaker=settings.speaker, language=language
-                    ) as stream:
-                        async with asyncio.timeout(_MOST_S):
-                            self._audio[key] = b"".join([pcm async for pcm in stream])
+                pcm = await _synthesise(persona, text, speech, rate_hz, due_s, fixed=True)
+                if pcm is not None:
+                    self._audio[key] = pcm
         return self._audio.get(key, b"")
+
+
+async def _synthesise(
+    persona: Persona, text: str, speech: Speech, rate_hz: int, due_s: float, fixed: bool
+) -> bytes | None:
+    """Returns None if the voice fails."""
+    settings = persona.settings
+    with contextlib.suppress(SpeechError, TimeoutError):
+        language = settings.language or speech.language
+        words = say_as(plain(printable(text)), language, settings.pronounce)
+        request = words, rate_hz, _MOST_S * rate_hz, due_s, fixed
+        with speech.speak(*request, speaker=settings.speaker, language=language) as stream:
+            async with asyncio.timeout(_MOST_S):
+                return b"".join([pcm async for pcm in stream])
+    return None

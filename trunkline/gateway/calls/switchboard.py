@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
+from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization import spoken
 from trunkline.common.tasks import until_empty
 from trunkline.gateway.calls.phone_call import PhoneCall
@@ -27,7 +28,7 @@ class Switchboard:
         directory: AgentDirectory,
         pool: WorkerPool,
         sip: SipLegFactory,
-        new_call: Callable[[Leg, Persona], PhoneCall],
+        new_call: Callable[[Leg, Persona, Variables], PhoneCall],
     ) -> None:
         self.calls: dict[str, PhoneCall] = {}
         self.endings: Counter[str] = Counter()
@@ -72,13 +73,15 @@ class Switchboard:
         if persona := self._agent_for(leg.parties.callee):
             await self.start(leg, persona).saved.wait()
 
-    def start(self, leg: Leg, persona: Persona) -> PhoneCall:
+    def start(
+        self, leg: Leg, persona: Persona, variables: Mapping[str, str] | None = None
+    ) -> PhoneCall:
         def finished(task: asyncio.Task[None]) -> None:
             self._tasks.remove(task)
             del self.calls[call.record.id]
             self.count_ending(call.record.end_reason or "error")
 
-        call = self._new_call(leg, persona)
+        call = self._new_call(leg, persona, Variables(persona.variables, variables))
         if not self.open:
             call.end("shutdown")
         self.calls[call.record.id] = call

@@ -61,6 +61,7 @@ class Record(msgspec.Struct, kw_only=True):
     recording_notice_heard: bool = False
     dropped_s: float = 0.0
     dtmf: str = ""
+    variables: dict[str, str] = {}
     turns: list[Turn] = []
     transfers: list[TransferAttempt] = []
     analysis: dict[str, str | bool | int | float | None] | None = None

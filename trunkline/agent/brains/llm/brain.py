@@ -72,7 +72,7 @@ class LlmBrain:
             said = [turn.text for turn in turns if turn.role == "caller"]
             found = await asyncio.to_thread(self.knowledge.search, said)
             texts = (f"{passage.heading}\n{passage.text}".strip() for passage in found)
-            reply.memory.passages[place - 1] = "\n\n".join(texts)
+            reply.memory.passages[place - 1] = context.variables.for_model("\n\n".join(texts))
             yield Sources([passage.name for passage in found])
         for _ in range(_MAX_TOOL_ROUNDS):
             async with contextlib.aclosing(self._ask_any(reply)) as pieces:

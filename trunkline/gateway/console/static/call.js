@@ -27,6 +27,11 @@ function summary(call) {
   ]);
 }
 
+function variables(call) {
+  const given = Object.entries(call.variables ?? {}).filter(([, value]) => value);
+  return given.length ? card("Variables", facts(given.map(([name, value]) => [name, el("bdi", {}, value)]))) : null;
+}
+
 function analysis(call) {
   if (!call.analysis_state) return null;
   const { summary: text, ...fields } = call.analysis ?? {};
@@ -99,7 +104,7 @@ function network(call) {
 }
 
 export function callPage(id, signal) {
-  const slots = Object.fromEntries(["title", "summary", "analysis", "talk", "delay", "network", "sip"].map((name) => [name, el("div")]));
+  const slots = Object.fromEntries(["title", "summary", "variables", "analysis", "talk", "delay", "network", "sip"].map((name) => [name, el("div")]));
   const shown = {};
 
   // A part is drawn again only when its data has changed. What was open or had the focus stays so.
@@ -135,6 +140,7 @@ export function callPage(id, signal) {
       el("div", { class: "title" }, el("h1", {}, call.direction === "outbound" ? "Call to " : "Call from ", el("bdi", {}, farEnd(call)), " ", state(call)), live && actions(call)),
     );
     update("summary", [call, length(call)], () => el("section", { class: "card" }, summary(call)));
+    update("variables", call.variables ?? null, () => variables(call));
     update("analysis", call.analysis_state ?? null, () => analysis(call));
     update("talk", [call.turns, live], () => talk(call));
     update("delay", call.turns, () => waterfall(call));
