@@ -1,5 +1,6 @@
 """The config file's keys for agents."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -242,14 +243,19 @@ class AgentSettings(Section):
     @pydantic.field_validator("timezone", mode="before")
     @classmethod
     def _is_a_zone(cls, given: object) -> object:
-        try:
-            return ZoneInfo(given.strip()) if isinstance(given, str) else given
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            names = sorted(available_timezones())
-            known = {key.lower(): name for name in names for key in (name, name.split("/")[-1])}
-            near = nearest(str(given).lower().replace(" ", "_"), known, 0.8)
-            hint = f"Try {known[near]!r}" if near else "Give an IANA name, such as America/Chicago"
-            raise ValueError(f"{given!r} is not a time zone. {hint}") from None
+        if given is None or isinstance(given, ZoneInfo):
+            return given
+        text = str(given).strip()
+        with contextlib.suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo(text)
+        hint = 'Give an IANA name, such as "America/Chicago"'
+        names = sorted(available_timezones())
+        known = {key.lower(): name for name in names for key in (name, name.split("/")[-1])}
+        if re.search(r"\d", text):  # the nearest to GMT+1 is Etc/GMT+1, which is an hour behind
+            hint += ", which follows daylight saving time as an offset cannot"
+        elif near := nearest(text.lower().replace(" ", "_"), known, 0.8):
+            hint = f"Try {known[near]!r}"
+        raise ValueError(f"{given!r} is not a time zone. {hint}")
 
     @pydantic.field_validator("knowledge", mode="before")
     @classmethod

@@ -69,6 +69,9 @@ async def test_a_call_that_is_shortened_keeps_its_time(clock):
         ("new york", "Try 'America/New_York'"),
         ("Europe", "IANA name"),
         ("", "IANA name"),
+        (True, "IANA name"),
+        (-5, "IANA name.*offset"),
+        ("GMT+1", "IANA name.*offset"),
     ],
 )
 def test_a_wrong_zone_gets_a_hint(name, hint):
