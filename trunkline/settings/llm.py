@@ -69,10 +69,14 @@ class LlmOverrides(LlmSettings):
     def _false_unsets(cls, given: object, info: pydantic.ValidationInfo) -> object:
         return cls.model_fields[str(info.field_name)].default if given is False else given
 
+    def leaves(self, other: LlmSettings) -> bool:
+        """Whether it names another server than `other`'s."""
+        return bool(self.url) and urlsplit(self.url)[:2] != urlsplit(other.url)[:2]
+
     def over(self, shared: LlmSettings | None) -> Self:
         """Takes the other keys from `shared`, whose credentials go to its own server alone."""
         kept = dict(shared or {})
-        if shared and self.url and urlsplit(self.url)[:2] != urlsplit(shared.url)[:2]:
+        if shared and self.leaves(shared):
             kept = {key: value for key, value in kept.items() if key not in _CREDENTIALS}
         own = {key: getattr(self, key) for key in self.model_fields_set}
         return self.model_copy(update=kept | own)

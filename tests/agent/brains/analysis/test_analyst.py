@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.chat import BREAK, in_process, refusal, words
 from tests.support.rig import instantly
-from trunkline.agent.brains.analysis.analyst import Analyst
+from trunkline.agent.brains.analysis.analyst import Analyst, _llm_of
 from trunkline.agent.brains.analysis.asking import JsonAsker
 from trunkline.agent.brains.analysis.form import Form
 from trunkline.agent.brains.llm.errors import LlmError
@@ -16,6 +16,7 @@ from trunkline.agent.brains.llm.traffic import Traffic
 from trunkline.agent.transcript import Turn
 from trunkline.common.tasks import background
 from trunkline.settings.analysis import AnalysisField
+from trunkline.settings.sections import Settings
 
 FORM = Form({"resolved": AnalysisField(type="boolean", description="Was it solved?")})
 TURNS = [Turn("agent", "Hello."), Turn("caller", "Where is my order?")]
@@ -180,3 +181,23 @@ async def test_one_live_request_that_is_blocked_ends_the_sharing():
     async with live.request():
         await asyncio.sleep(20)
     assert await task == (GOOD, {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "used"),
+    [
+        (None, ("http://own/v1", "own", "OWN")),
+        ({"temperature": 0}, ("http://own/v1", "own", "OWN")),
+        ({"url": "http://own/v2", "model": "big"}, ("http://own/v2", "big", "OWN")),
+        ({"url": "http://shared/v1"}, ("http://shared/v1", "shared", "SHARED")),
+        ({"url": "http://third/v1", "model": "big"}, ("http://third/v1", "big", None)),
+    ],
+)
+def test_the_analysis_llm_builds_on_the_agents_and_a_key_stays_with_its_server(keys, used):
+    own, shared = (
+        {"url": f"http://{name}/v1", "model": name, "api_key_env": name.upper(), "max_tokens": 50}
+        for name in ("own", "shared")
+    )
+    settings = Settings(llm=shared, agents={"a": {"llm": own}}, analysis={"llm": keys})
+    llm, _ = _llm_of("a", settings)
+    assert (llm.url, llm.model, llm.api_key_env, llm.max_tokens) == (*used, None)

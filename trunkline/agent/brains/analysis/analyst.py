@@ -96,8 +96,9 @@ class Analysts:
 def _llm_of(agent: str, settings: Settings) -> tuple[LlmSettings, str]:
     """An LLM and its table's name. A limit meant for spoken replies would cut the JSON short."""
     own, for_analysis = settings.agents[agent].llm, settings.analysis.llm
-    chosen = for_analysis or own
-    llm = chosen.over(settings.llm) if chosen else settings.llm
+    llm = own.over(settings.llm) if own else settings.llm
+    if for_analysis:  # an agent's model and key are of no use on another server
+        llm = for_analysis.over(settings.llm if llm and for_analysis.leaves(llm) else llm)
     if not (llm and llm.url and llm.model):
         raise TrunklineError(
             f"agents.{agent}.analysis needs an LLM. Give a url and a model in [llm], or in "
