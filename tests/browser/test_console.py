@@ -102,6 +102,16 @@ def test_an_analysis_appears_when_it_is_done_and_stays_text(gateway, page):
     expect(card(page, "Analysis")).to_have_text("Analysis<b>Late</b>resolvedNotopicNot known")
 
 
+def test_variables_are_shown_as_text(gateway, page):
+    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
+    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)
+    record.variables = {"name": "<b>Ann</b>", "plan": ""}
+    shown = json.loads(call_record.encode(record))
+    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=shown))
+    page.goto(f"{gateway.http}/#/calls/{record.id}")
+    expect(card(page, "Variables")).to_have_text("Variablesname<b>Ann</b>")
+
+
 def test_past_calls_are_paged_and_found_by_their_day_in_the_operators_time_zone(gateway, page):
     archive, noon_in_tokyo = Archive(gateway.data), datetime(2020, 3, 1, 3, tzinfo=UTC)
     for hour in range(120):

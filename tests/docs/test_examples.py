@@ -92,6 +92,23 @@ async def test_an_intent_asks_the_web_service_which_is_told_the_caller(tmp_path)
     assert "caller asks about 4521" in log.read_text()
 
 
+async def test_a_member_is_greeted_by_name_and_anyone_once_the_lookup_is_down(tmp_path):
+    async def asks_for_the_plan(expected):
+        async with dial(gateway.uri) as phone:
+            await press_after_each_prompt(phone, "1#")
+            return await newest_once_it_has_said(gateway, f"the {expected} plan.")
+
+    port, folder = servers.free_port(), shutil.copytree(example("variables"), tmp_path / "own")
+    config, log = folder / "members.toml", tmp_path / "crm.log"
+    config.write_text(config.read_text().replace("8091", str(port)))
+    with serving(config, tmp_path) as gateway:
+        with servers.process([sys.executable, folder / "crm.py", port], log) as crm:
+            servers.printed(crm, log, "Uvicorn running")
+            known = await asks_for_the_plan("family")
+        unknown = await asks_for_the_plan("free")
+    assert said(known).startswith("Hello Alan.") and said(unknown).startswith("Hello there.")
+
+
 async def test_an_faqs_answer_is_read_out_and_its_passage_is_in_the_record(tmp_path):
     """The caller keys in a tent's number, which needs no recogniser."""
     folder = shutil.copytree(example("knowledge"), tmp_path / "own")

@@ -73,7 +73,8 @@ class Model:
 async def shop(folder):
     model, keys = Model(), 'model = "m"\ntranscriber = "t"\ncalls_per_server = 2'
     agent = 'voice = "marin"\nmay_hang_up = true\ntransfers.person = "sip:person@127.0.0.1"'
-    agent += '\ntimezone = "Asia/Tokyo"'
+    agent += '\ntimezone = "Asia/Tokyo"\nvariables = { shop = "Acme", word = "Hello" }'
+    agent += '\ninstructions = "You answer for {{shop}}."\ngreeting = "{{word}}."'
     async with (
         scripted(model.serve) as url,
         serving(folder, config(folder, "realtime", url, duplex=keys, agent=agent)) as gateway,
@@ -86,6 +87,7 @@ async def test_a_reply_is_truncated_at_what_was_heard_and_tools_are_run(tmp_path
         async with dial(gateway.uri) as phone:
             assert "Hello." in (await model.expect("response.create"))["response"]["instructions"]
             assert model.session["instructions"].endswith("(Asia/Tokyo).")
+            assert model.session["instructions"].startswith("You answer for Acme.")
             assert model.socket.request.path.endswith("?model=m")
             await model.say("a", TEN_WORDS, 10)
             await servers.eventually_async(lambda: sum(f.audible for f in phone.heard) > 110)
