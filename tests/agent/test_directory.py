@@ -3,7 +3,7 @@ import pytest
 
 from trunkline.agent import phone_numbers
 from trunkline.agent.directory import AgentDirectory
-from trunkline.agent.interfaces import HANG_UP
+from trunkline.agent.interfaces import HANG_UP, BrainContext
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio import wav
@@ -85,7 +85,7 @@ async def demo_replies(*lines):
 
     for line in lines:
         history.append(Turn("caller", line))
-        texts = [text async for text in persona.brain.reply(history, call, use_tool)]
+        texts = [text async for text in persona.brain.reply(history, BrainContext(), use_tool)]
         history.append(Turn("agent", " ".join(texts)))
     return [turn.text for turn in history[1::2]], texts[-1] is HANG_UP
 
@@ -153,11 +153,13 @@ async def test_a_result_that_an_interruption_kept_from_the_caller_is_said_first(
     cut = Turn("agent", heard, interrupted=True, tools=[use])
     history = [Turn("caller", "Where is order 1234?"), cut, Turn("caller", "When are you open?")]
     brain = AgentDirectory(Settings()).find("anyone").brain
-    assert (await anext(brain.reply(history, None, None))).startswith(first)
+    assert (await anext(brain.reply(history, BrainContext(), None))).startswith(first)
 
 
 @pytest.mark.parametrize(("said", "reply"), [("1#", "Sales."), ("1", "Sales."), ("5#", "Pardon?")])
 async def test_keys_choose_only_the_intent_that_names_them(tmp_path, said, reply):
     text = '[agents.a]\nfallback = "Pardon?"\nintents.x = {examples = ["1"], reply = "Sales."}'
     brain = directory(tmp_path, text).find("a").brain
-    assert [part async for part in brain.reply([Turn("caller", said)], None, None)] == [reply]
+    assert [part async for part in brain.reply([Turn("caller", said)], BrainContext(), None)] == [
+        reply
+    ]

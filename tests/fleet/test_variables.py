@@ -46,6 +46,7 @@ variables = { name = "there" }
 lookup = { url = "URL", timeout_s = 10 }
 
 [agents.customer]
+fallback = ""
 silence_s = 0
 """
 ADA = {"name": "Ada", "plan": "gold", "card": "4242424242424242", "born": "1990"}

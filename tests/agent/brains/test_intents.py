@@ -3,6 +3,7 @@ import pytest
 
 from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.agent.brains.intents import IntentBrain
+from trunkline.agent.interfaces import BrainContext
 from trunkline.agent.transcript import Turn
 from trunkline.settings.agents import AgentSettings
 
@@ -18,13 +19,17 @@ MENU = {
 )
 async def test_a_menu_takes_its_own_keys_also_after_words(said, reply):
     brain = IntentBrain(AgentSettings(fallback="No.", intents=MENU), {})
-    assert [part async for part in brain.reply([Turn("caller", said)], None, None)] == [reply]
+    assert [part async for part in brain.reply([Turn("caller", said)], BrainContext(), None)] == [
+        reply
+    ]
 
 
 async def test_the_key_that_chooses_an_intent_is_not_the_number_that_it_asks_for():
     intents = {"order": {"examples": ["1"], "ask_number": "Which?", "reply": "Found."}}
     brain = IntentBrain(AgentSettings(intents=intents), {})
-    assert [part async for part in brain.reply([Turn("caller", "1#")], None, None)] == ["Which?"]
+    assert [part async for part in brain.reply([Turn("caller", "1#")], BrainContext(), None)] == [
+        "Which?"
+    ]
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from tests.support.chat import in_process, words
 from trunkline.agent.brains.embedder import Embedder
 from trunkline.agent.brains.knowledge.search import KnowledgeBase
 from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.interfaces import BrainContext
 from trunkline.agent.transcript import Turn
 from trunkline.common import downloads
 from trunkline.common.errors import TrunklineError
@@ -138,7 +139,7 @@ async def test_an_llms_turn_records_its_passages(base, monkeypatch):
 async def test_the_demo_answers_with_an_intent_an_entry_or_its_fallback(said, reply):
     brain = AgentDirectory(Settings()).find("anyone").brain
     history = [Turn("caller", text) for text in said]
-    assert reply in "".join([part async for part in brain.reply(history, None, None)])
+    assert reply in "".join([part async for part in brain.reply(history, BrainContext(), None)])
 
 
 @pytest.mark.parametrize(("name", "message"), [("gone", "is not a folder"), (".", "has no text")])
