@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 
+from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.common.call_variables import NAME, as_text, as_texts
 
@@ -25,6 +26,7 @@ class Variables(MutableMapping[str, str]):
     ) -> None:
         self.redactor = Redactor()
         """A conversation puts its own here, which knows the call's secrets."""
+        self._cards = CardMasker()
         self._defaults, self._values = dict(defaults or {}), as_texts(given or {})
 
     def __getitem__(self, name: str) -> str:
@@ -74,7 +76,11 @@ class Variables(MutableMapping[str, str]):
         return self._fill(template, self.redactor.for_others, str)
 
     def for_record(self) -> dict[str, str]:
-        return {name: self.redactor.for_others(value) for name, value in self._all().items()}
+        """Masks cards apart from the call's masker, whose stars would confirm a caller's guess."""
+        return {
+            name: self.redactor.cards.text(self._cards.text(self.redactor.redact(value)))
+            for name, value in self._all().items()
+        }
 
     def _fill(self, template: str, hide: Callable[[str], str], rest: Callable[[str], str]) -> str:
         """Reads only the template, so nothing that is put in can be taken for a placeholder."""

@@ -6,6 +6,7 @@ import pytest
 
 from tests.agent.test_directory import directory
 from trunkline import Agent
+from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.errors import TrunklineError
 from trunkline.testing import FakeCall
@@ -94,3 +95,11 @@ def test_an_undeclared_name_is_warned_of_at_start_up(tmp_path, caplog):
         f"agents.x.greeting has {{{{nmae}}}}, {missing} Did you mean {{{{name}}}}?",
         f"agents.x.phrases.fillers has {{{{title}}}}, {missing} Give it a default there.",
     ]
+
+
+def test_what_a_visitor_sees_masked_does_not_depend_on_a_variable_that_no_text_names():
+    """Or they could guess a card's digits a few at a time, and see which guesses are starred."""
+    variables = Variables({"card": ""}, {"card": "4556737586899855", "start": "45567375"})
+    assert variables.for_record() == {"card": "************9855", "start": "********"}
+    guesses = [Turn("caller", "Is it 45567, or 45568?")]
+    assert variables.redactor.cards.for_record(guesses, None) == guesses
