@@ -1,11 +1,15 @@
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 
 from trunkline.agent import phone_numbers
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.interfaces import HANG_UP, BrainContext
+from trunkline.agent.text import opening
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
 from trunkline.media.audio import wav
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
@@ -73,20 +77,18 @@ def test_an_agent_that_cannot_work_is_an_error_at_start(tmp_path, text, message)
 
 
 async def demo_replies(*lines):
-    persona, call, history = (
-        AgentDirectory(Settings()).find("anyone"),
-        FakeCall(),
-        [],
-    )
+    persona, call, history = AgentDirectory(Settings()).find("anyone"), FakeCall(), []
+    call.variables.declare(persona.variables)
 
     async def use_tool(name, arguments):
         await persona.tools[name].run(use := ToolUse(name, arguments), call)
+        use.ok &= not (name == "transfer" and opening.closure(persona.settings, "counter"))
         return use
 
     for line in lines:
         history.append(Turn("caller", line))
         texts = [text async for text in persona.brain.reply(history, BrainContext(), use_tool)]
-        history.append(Turn("agent", " ".join(texts)))
+        history.append(Turn("agent", call.variables.for_speech(" ".join(texts))))
     return [turn.text for turn in history[1::2]], texts[-1] is HANG_UP
 
 
@@ -117,6 +119,27 @@ async def test_the_demo_shop_understands_other_words_than_its_examples(line, wor
 async def test_the_demo_shop_takes_the_number_that_it_asked_for_and_a_second_try():
     replies, _ = await demo_replies("Where's my parcel?", "It's 4, 5, 2, 2.", "Hmm", "4521#")
     assert "cannot find" in replies[1] and "being packed" in replies[3]
+
+
+@pytest.mark.parametrize(
+    ("hour_utc", "reply"),
+    [
+        (15, "I will ask the counter about order 4 5 2 1. Please hold."),
+        (14, "We can talk about order 4 5 2 1 today at 9 AM."),
+    ],
+)
+@pytest.mark.slow
+async def test_the_demo_shop_has_hours_and_remembers_the_order(monkeypatch, hour_utc, reply):
+    monkeypatch.setattr(opening, "now", lambda: datetime(2027, 1, 4, hour_utc, tzinfo=UTC))
+    replies, _ = await demo_replies("Where is order 4521?", "Could I speak with a real person?")
+    assert replies[-1].endswith(reply)
+
+
+@pytest.mark.slow
+def test_the_demo_shop_transfers_to_its_own_gateway():
+    agents = AgentDirectory(Settings(), sip=Address("::1", 5070))
+    assert agents.find("demo").place_named("counter").to == "sip:counter@[::1]:5070"
+    assert agents.find("counter").name == "counter"
 
 
 @pytest.mark.parametrize(

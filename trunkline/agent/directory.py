@@ -19,6 +19,7 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.variables import names_in
 from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
 from trunkline.media.audio import wav
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.files import nearest
@@ -39,9 +40,11 @@ _MOST_MUSIC_S = 300
 
 
 class AgentDirectory:
-    """All of a gateway's agents, by name and by number."""
+    """All of a gateway's agents, by name and by number. `sip` is the address that it has got."""
 
-    def __init__(self, settings: Settings, with_demo: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, with_demo: bool = True, sip: Address | None = None
+    ) -> None:
         self.demo = with_demo and not settings.agents
         self.numbers: dict[str, Persona] = {}
         self.declared: set[str] = set()
@@ -55,7 +58,7 @@ class AgentDirectory:
             from trunkline.agent.brains.llm import failover
 
             self.llms = failover.LlmPool(settings.llm)
-        agents = load_settings(_DEMO, environ={}).agents if self.demo else settings.agents
+        agents = _demo_agents(sip or settings.sip.listen) if self.demo else settings.agents
         self.personas: dict[str, Persona] = {}
         for name, described in agents.items():
             self.personas[name] = persona = self._build(name, described)
@@ -185,6 +188,14 @@ class AgentDirectory:
             if name in tools:
                 raise TrunklineError(f"{key}: the agent already has a tool {name}.")
             tools[name] = HttpTool(key, name, endpoint, self._http_client())
+
+
+def _demo_agents(sip: Address) -> dict[str, AgentSettings]:
+    """The shop transfers to its own gateway, and not to whatever else may have port 5060."""
+    agents = load_settings(_DEMO, environ={}).agents
+    places = agents["demo"].transfers
+    places["counter"] = places["counter"].model_copy(update={"to": f"sip:counter@{sip}"})
+    return agents
 
 
 def _check_intents(persona: Persona) -> None:

@@ -79,7 +79,7 @@ class Gateway:
         twilio = TwilioAcceptor(settings.twilio) if settings.twilio else None
         self._acceptors = [each for each in (twilio, self._audiosocket) if each]
         self._archive = Archive(settings.data.dir)
-        self.directory = AgentDirectory(settings)
+        self.directory = AgentDirectory(settings, sip=self.sip)
         self._analysts = _analysts_for(settings, self.directory)
         if tls := self._sockets.tls:
             log.info("SIP over TLS is on %s", Address.of(tls.getsockname()))

@@ -1,6 +1,6 @@
 """The demo shop's one tool."""
 
-from trunkline.agent.api import Agent
+from trunkline.agent.api import Agent, Call
 
 ORDERS = {
     "1234": "has shipped, and will arrive on Friday",
@@ -12,9 +12,10 @@ agent = Agent()
 
 
 @agent.tool
-def order_status(number: str) -> str:
+def order_status(call: Call, number: str) -> str:
     """Look up an order by its number."""
     spoken = " ".join(number)
     if number in ORDERS:
+        call.variables["subject"] = f"order {spoken}"
         return f"I found it. Order {spoken} {ORDERS[number]}."
     return f"Sorry. I cannot find order {spoken}. Please say the number again."
