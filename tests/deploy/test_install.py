@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
 from tests.support import servers
 
 STATIC = servers.ROOT / "trunkline/gateway/console/static"
+STARTER = servers.ROOT / "trunkline/cli/starter"
 
 
 def check(*command):
@@ -31,4 +33,6 @@ def test_a_wheel_and_a_git_url_both_answer_a_call_outside_the_checkout(tmp_path)
             assert gateway.get("/").content == (STATIC / "index.html").read_bytes()
             for file in STATIC.iterdir():
                 assert gateway.get(f"/static/{file.name}").content == file.read_bytes()
+        check(program, "init", line := tempfile.mkdtemp(dir=tmp_path))
+        check("diff", "--recursive", "--exclude=__*", STARTER, line)
         check(pip, "uninstall", "--yes", "trunkline")

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trunkline.cli import bench, doctor, servers, simulate
+from trunkline.cli import bench, doctor, init, servers, simulate
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 
@@ -14,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 for command in (servers.serve, servers.gateway, servers.worker):
     app.command()(command)
 for caller_command in (simulate.call, simulate.simulate, simulate.scenario):

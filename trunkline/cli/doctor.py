@@ -11,7 +11,7 @@ from typing import IO, Annotated
 
 import typer
 
-from trunkline.cli.options import Config, Sip, Worker
+from trunkline.cli.options import LocalConfig, Sip, Worker
 from trunkline.common import event_loop
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
@@ -29,7 +29,7 @@ def doctor(
     trunk: Annotated[
         str | None, typer.Argument(help="The trunk to check. Without it, all are.")
     ] = None,
-    config: Config = None,
+    config: LocalConfig = None,
     sip: Sip = None,
     call: Annotated[
         str | None, typer.Option(metavar="NUMBER", help="Also ring this number, and hang up.")

@@ -1,6 +1,9 @@
 """Shows and saves a command's results."""
 
 import json
+import shlex
+import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +12,14 @@ import typer
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.text import printable
+
+
+def own_name() -> str:
+    """How to run this program from the user's shell, which may not have its venv on PATH."""
+    program = Path(sys.executable).with_name("trunkline")
+    if shutil.which("trunkline") or not program.exists():
+        return "trunkline"
+    return shlex.quote(str(program))
 
 
 def require_folder(*paths: Path | None) -> None:

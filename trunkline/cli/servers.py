@@ -1,9 +1,6 @@
 """The commands that run servers: `serve`, `gateway` and `worker`."""
 
 import os
-import shlex
-import shutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +8,8 @@ from urllib.parse import quote
 
 import typer
 
-from trunkline.cli.options import Config, Data, Http, RandomWeights, Redis, Sip
+from trunkline.cli.options import Config, Data, Http, LocalConfig, RandomWeights, Redis, Sip
+from trunkline.cli.output import own_name
 from trunkline.cli.stopping import Stopping
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def serve(
-    config: Config = None,
+    config: LocalConfig = None,
     sip: Sip = None,
     http: Http = None,
     redis: Redis = None,
@@ -117,7 +115,7 @@ def _announce(gateway: "Gateway") -> None:
     words = "What are your opening hours?" if gateway.directory.demo else "Hello."
     how = (
         f"Dial {uri} from a softphone, or run:\n\n"
-        f'    {_command()} call {uri} --say "{words}" --record answer.wav'
+        f'    {own_name()} call {uri} --say "{words}" --record answer.wav'
         if gateway.sip.loopback
         else f"Dial {uri} from a trunk. Other callers are refused, also on this machine."
     )
@@ -125,11 +123,3 @@ def _announce(gateway: "Gateway") -> None:
         f"\nTrunkline is ready. Open http://{http}/ and press Call.\n\n{how}\n\n"
         f"Calls and their transcripts: http://{http}/v1/calls\n"
     )
-
-
-def _command() -> str:
-    """How to run this program from the user's shell, which may not have its venv on PATH."""
-    program = Path(sys.executable).with_name("trunkline")
-    if shutil.which("trunkline") or not program.exists():
-        return "trunkline"
-    return shlex.quote(str(program))
