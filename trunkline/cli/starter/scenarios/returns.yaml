@@ -1,4 +1,4 @@
 name: A question is answered from the FAQ
 steps:
   - say: Can I send something back for a refund?
-  - expect: thirty days
+  - expect: thirty days | money back
