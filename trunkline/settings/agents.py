@@ -1,5 +1,6 @@
 """The config file's keys for agents."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from trunkline.common.call_variables import as_defaults
 from trunkline.common.prose.languages import base_language, language_tag
 from trunkline.common.prose.sentences import speakable
 from trunkline.common.text import printable
@@ -112,12 +114,23 @@ class McpSettings(Section):
         return self
 
 
+def _service_url(text: str, example: str) -> str:
+    url = checked_url(text, "http", f"this must be a URL, such as {example}")
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("give credentials with token_env or headers_env, not in the URL")
+    return url
+
+
+def _lookup_url(text: str) -> str:
+    if re.search("[{}]", text):
+        raise ValueError("nothing is filled into this URL. The call's details are in the body")
+    return _service_url(text, "https://crm.example/caller")
+
+
 def _tool_url(text: str) -> str:
     if re.match(r"[^/]*//[^/?]*[{}]", text):
         raise ValueError("a parameter may be in the URL's path or query, but not in its host")
-    url = checked_url(text, "http", "this must be a URL, such as https://shop.example/orders/{id}")
-    if "@" in urlsplit(url).netloc:
-        raise ValueError("give credentials with token_env or headers_env, not in the URL")
+    url = _service_url(text, "https://shop.example/orders/{id}")
     if re.search("[{}]", PLACEHOLDER.sub("", url)):
         raise ValueError("a parameter's name goes in one pair of braces, as in /orders/{id}")
     return url
@@ -136,7 +149,22 @@ def _object_schema(given: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": fields, "required": required}
 
 
-class HttpToolSettings(Section):
+class ServiceSettings(Section):
+    """The headers for a team's own HTTP server."""
+
+    token_env: str | None = None
+    headers: HttpHeaders = {}
+    headers_env: HttpHeaders = {}
+
+
+class LookupSettings(ServiceSettings):
+    """`[agents.NAME.lookup]`: the server that is asked for a call's variables."""
+
+    url: Annotated[str, AfterValidator(_lookup_url)]
+    timeout_s: PositiveSeconds = Field(2, le=10)
+
+
+class HttpToolSettings(ServiceSettings):
     """`[agents.NAME.tools.TOOL]`: an HTTP endpoint. Its `parameters` become a JSON Schema."""
 
     url: Annotated[str, AfterValidator(_tool_url)]
@@ -145,9 +173,6 @@ class HttpToolSettings(Section):
         Literal["GET", "POST", "PUT", "PATCH", "DELETE"], BeforeValidator(lambda m: str(m).upper())
     ] = "GET"
     parameters: Annotated[JsonTable, AfterValidator(_object_schema)] = _object_schema({})
-    token_env: str | None = None
-    headers: HttpHeaders = {}
-    headers_env: HttpHeaders = {}
     timeout_s: PositiveSeconds = Field(10, le=30)
     filler: str = ""
 
@@ -178,6 +203,8 @@ class AgentSettings(Section):
     instructions: str | None = None
     llm: LlmOverrides | None = None
     greeting: str | None = None
+    variables: Annotated[dict[str, Any], AfterValidator(as_defaults)] = {}
+    lookup: LookupSettings | None = None
     fallback: str = "Sorry, I did not understand that."
     numbers: list[str] = []
     language: Annotated[str, AfterValidator(language_tag)] | None = None
@@ -216,14 +243,19 @@ class AgentSettings(Section):
     @pydantic.field_validator("timezone", mode="before")
     @classmethod
     def _is_a_zone(cls, given: object) -> object:
-        try:
-            return ZoneInfo(given.strip()) if isinstance(given, str) else given
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            names = sorted(available_timezones())
-            known = {key.lower(): name for name in names for key in (name, name.split("/")[-1])}
-            near = nearest(str(given).lower().replace(" ", "_"), known, 0.8)
-            hint = f"Try {known[near]!r}" if near else "Give an IANA name, such as America/Chicago"
-            raise ValueError(f"{given!r} is not a time zone. {hint}") from None
+        if given is None or isinstance(given, ZoneInfo):
+            return given
+        text = str(given).strip()
+        with contextlib.suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return ZoneInfo(text)
+        hint = 'Give an IANA name, such as "America/Chicago"'
+        names = sorted(available_timezones())
+        known = {key.lower(): name for name in names for key in (name, name.split("/")[-1])}
+        if re.search(r"\d", text):  # the nearest to GMT+1 is Etc/GMT+1, which is an hour behind
+            hint += ", which follows daylight saving time as an offset cannot"
+        elif near := nearest(text.lower().replace(" ", "_"), known, 0.8):
+            hint = f"Try {known[near]!r}"
+        raise ValueError(f"{given!r} is not a time zone. {hint}")
 
     @pydantic.field_validator("knowledge", mode="before")
     @classmethod
