@@ -30,7 +30,7 @@ QUICK, SLOW = voice_with(PASS_S), voice_with({1: 0.14})
 
 def test_capacity_allows_for_calls_that_speak_together_and_for_recognition():
     alone = capacity.estimate(QUICK, 0, 4096)
-    assert alone.streams == 425 and 0.82 < alone.calls * wire.SPEAKING_SHARE / alone.streams < 0.88
+    assert alone.streams == 386 and 0.82 < alone.calls * wire.SPEAKING_SHARE / alone.streams < 0.88
     assert capacity.estimate(QUICK, 0.0008, 4096).calls < 0.6 * alone.calls
     assert capacity.estimate(QUICK, 0.0005, 4096, shared=False) == alone
     assert capacity.estimate(QUICK, 0.01, 4096).calls == 50  # the recogniser is the limit
@@ -51,7 +51,7 @@ def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
     recognizer.max_batch, recognizer.transcribe = 6, transcribe
     repeat = functools.partial(timeit.repeat, timer=lambda: clock.now_s)
     monkeypatch.setattr(timeit, "repeat", repeat)
-    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 34  # 1.6 of 90 ms
+    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 41  # 1.6 of 90 ms
 
 
 def test_a_card_too_slow_for_real_time_is_refused_with_what_would_help(caplog):

@@ -33,6 +33,19 @@ def test_callers_are_recognised_in_batches_before_a_file_and_never_with_it():
     assert batches == [[1, 3], [4], [0]]
 
 
+@pytest.mark.parametrize(("wait_s", "due_s", "calls"), [(0.1, 0, 100), (1, 0, 95), (70, 60, 100)])
+def test_callers_who_wait_for_the_recogniser_shrink_the_room(monkeypatch, wait_s, due_s, calls):
+    room, clock = LiveCapacity(100, 100, adapts=True), iter([0, wait_s])
+    monkeypatch.setattr(
+        f"{RecognizerLoop.__module__}.time", SimpleNamespace(monotonic=clock.__next__)
+    )
+    loop = RecognizerLoop(ReplayRecognizer(), room)
+    loop.submit(lambda frame: loop.stop(), wire.Transcribe(0, 0, b"", due_s))
+    loop.run()
+    room.review(100)
+    assert (room.calls, room.streams) == (calls, 100)
+
+
 async def test_http_requests_leave_half_of_the_room_while_a_gateway_is_connected():
     voice = ReplayVoice()
     loop = VoiceLoop(voice, Scheduler(voice))

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 _MOST_CALLS = 4096
 _REQUESTS_AT_ONCE = 16
 _MOST_LISTENING = 0.5  # a recogniser that is busier than this keeps callers waiting
+_MOST_BATCHED = 0.6  # the same for one that batches: when busy, its batches are fuller than timed
 # What a turn costs beside one utterance and the speech that is heard. A pause in the caller's
 # words starts a recognition and a speculative reply, and a barge-in drops speech that was ready.
 _RECOGNITIONS, _SENTENCES, _DROPPED_S = 1.6, 3.0, 0.4
@@ -65,7 +66,8 @@ def measure(
     """Finds the capacity by timing. `shared` is whether the two models run on one device."""
     utterance_s = _utterance_s(recognizer) / threads if recognizer else 0.0
     listening = _RECOGNITIONS * utterance_s / wire.TURN_S
-    capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared)
+    busiest = _MOST_BATCHED if recognizer and recognizer.max_batch > 1 else _MOST_LISTENING
+    capacity = estimate(voice, listening, max_calls or _MOST_CALLS, shared, busiest)
     if capacity.calls:
         return capacity
     if max_calls is None:
@@ -79,15 +81,17 @@ def on_a_cpu(voice: Voice, recognizer: Recognizer | None, max_calls: int | None)
     return Capacity(max_calls, max_calls) if max_calls else measure(voice, recognizer, _MOST_CALLS)
 
 
-def estimate(voice: Voice, listening: float, most: int, shared: bool = True) -> Capacity:
+def estimate(
+    voice: Voice, listening: float, most: int, shared: bool = True, busiest: float = _MOST_LISTENING
+) -> Capacity:
     """The most calls that fit, if recognition takes `listening` of its device for each."""
     unheard_s = _DROPPED_S + _SENTENCES * voice.overhead_s
     found, p = Capacity(0, 0), min(wire.SPEAKING_SHARE + unheard_s / wire.TURN_S, 1)
     for calls in range(1, most + 1):
-        share = 1 - shared * min(calls * listening, _MOST_LISTENING)
+        share = 1 - shared * min(calls * listening, busiest)
         at_once = min(calls * p + 2 * math.sqrt(calls * p * (1 - p)), calls)  # 98% of the time
         streams = voice.streams(share)
-        if streams < at_once or (calls > 1 and calls * listening > _MOST_LISTENING):
+        if streams < at_once or (calls > 1 and calls * listening > busiest):
             break
         found = Capacity(calls, math.ceil(streams))
     return found

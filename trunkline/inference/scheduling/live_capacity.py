@@ -18,7 +18,7 @@ class LiveCapacity:
     """The calls that a worker takes, and the sentences that it makes at once.
 
     If it `adapts`, both shrink quickly while speech nearly runs dry, and grow back slowly. Replies
-    that must wait for a place shrink only the calls.
+    and utterances that must wait for a place shrink only the calls.
     """
 
     def __init__(self, calls: int, streams: int, adapts: bool = False) -> None:
@@ -34,7 +34,7 @@ class LiveCapacity:
         self._close += slack_s < _LEAST_SLACK_S
 
     def note_wait(self, wait_s: float) -> None:
-        """Takes how long a reply that cannot be started has been waiting."""
+        """Takes how long a reply or an utterance has been waiting to be started."""
         self._longest_wait_s = max(self._longest_wait_s, wait_s)
 
     def review(self, load: int) -> None:

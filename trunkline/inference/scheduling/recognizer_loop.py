@@ -10,6 +10,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.contracts import wire
 from trunkline.inference.gpu.devices import require_live_gpu
 from trunkline.inference.recognizers.interfaces import Recognizer, Utterance
+from trunkline.inference.scheduling.live_capacity import LiveCapacity
 from trunkline.inference.scheduling.voice_loop import Peer
 from trunkline.media.audio.pcm import from_bytes, to_float
 
@@ -41,8 +42,8 @@ class _Job:
 class RecognizerLoop:
     """Queues utterances from any thread, and transcribes them in batches where `run` is called."""
 
-    def __init__(self, recognizer: Recognizer) -> None:
-        self._recognizer = recognizer
+    def __init__(self, recognizer: Recognizer, room: LiveCapacity | None = None) -> None:
+        self._recognizer, self._room = recognizer, room
         self._jobs: list[_Job] = []
         self._changed = threading.Condition()
         self._running = True
@@ -83,7 +84,9 @@ class RecognizerLoop:
     def _transcribe(self, jobs: list[_Job]) -> None:
         answers: dict[Peer, list[wire.ToGateway]] = defaultdict(list)
         utterances = [job.utterance for job in jobs]
-        self.busy_since_s = time.monotonic()
+        self.busy_since_s = now_s = time.monotonic()
+        if self._room and not jobs[0].request.due_s:
+            self._room.note_wait(now_s - jobs[0].deadline_s)
         try:
             results = self._recognizer.transcribe(utterances)
         except Exception as error:  # these callers are told; the others go on

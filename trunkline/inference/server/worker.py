@@ -108,7 +108,8 @@ class Worker:
         phrase_bytes = int(settings.voice.phrase_cache_mb * 1e6)
         scheduler: Scheduler[Peer] = Scheduler(voice, room, phrase_bytes, settings.voice.seed)
         voice_loop = VoiceLoop(voice, scheduler)
-        recognizer_loop = RecognizerLoop(recognizer) if recognizer else None
+        watched = room if uses["recognizer"] else None
+        recognizer_loop = RecognizerLoop(recognizer, watched) if recognizer else None
         language = settings.recognizer.language
         offers = voice.speakers, voice.languages
         welcome = wire.Welcome(
