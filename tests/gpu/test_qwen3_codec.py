@@ -11,6 +11,7 @@ from trunkline.inference.voices.qwen3.codec import kernels, torch_ops, weights
 from trunkline.inference.voices.qwen3.codec.codec import Qwen3Codec
 from trunkline.inference.voices.qwen3.codec.decoder import Qwen3Decoder
 from trunkline.inference.voices.qwen3.codec.layers import CodecRows
+from trunkline.media.audio.resample import Resampler, design
 
 CUDA = torch.device("cuda")
 LEAST_DB = 40
@@ -55,6 +56,17 @@ def test_primed_streams_in_a_changing_batch_and_past_the_window():
     scores.append(snr_db(fresh, wanted[0, : 4 * 1920]))
     print(f"audio, worst of 9 streams: {min(scores):.1f} dB")
     assert all(score > LEAST_DB for score in scores)
+
+
+@pytest.mark.parametrize("streams", [1, 400])
+def test_narrowband_matches_the_hosts_resampler(streams):
+    fast, slots = decoders()[0], torch.arange(streams, dtype=torch.int32, device=CUDA)
+    state = torch.full((streams, fast.layers.state_size), torch.nan, device=CUDA).half()
+    audio = (torch.rand(3, streams, 1920, device=CUDA) - 0.5).half()
+    rows = [CodecRows(slots, torch.full_like(slots, step), state) for step in range(3)]
+    got = torch.cat(list(map(fast.narrow, audio, rows)), 1)[-1].float().cpu().numpy()
+    wanted = Resampler(24000, 8000).process(audio[:, -1].flatten().float().cpu().numpy())
+    assert snr_db(got[design(24000, 8000).delay :], wanted) > 60
 
 
 def test_a_pass_of_1024_whose_state_lies_past_32_bit_offsets():

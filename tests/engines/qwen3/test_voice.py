@@ -25,6 +25,8 @@ from trunkline.inference.voices.loader import load_voice
 from trunkline.inference.voices.qwen3 import cloning as cloning_module
 from trunkline.inference.voices.qwen3.config import DEFAULT_MODEL, FRAME_S
 from trunkline.inference.voices.qwen3.loader import load_qwen3
+from trunkline.media.audio.pcm import from_bytes, to_float
+from trunkline.media.audio.resample import Resampler, design
 
 
 @pytest.fixture
@@ -62,13 +64,27 @@ def test_every_code_of_every_frame_gets_a_random_number_of_its_own(voice):
 def test_a_benchmark_gets_its_length_of_prompt_and_of_audio(voice):
     scheduler = Scheduler(voice)
     request = wire.BenchmarkSpeak(1, 0, "Hello.", 24000, 10**9, prompt_tokens=40, frames=15)
-    stream = BenchmarkStream(request, voice.rate_hz, 0)
+    stream = BenchmarkStream(request, voice, 0)
     assert len(voice._prompter(stream.sentence()).rows) == 39  # it names no language
     scheduler.add("peer", stream)
     while voice.advance(scheduler.plan(0), scheduler.deliver):
         pass
     *pieces, last = scheduler.take_outbox()["peer"]
     assert sum(len(piece.pcm) for piece in pieces) == 2 * 15 * 2048 and last == wire.Done(1)
+
+
+def test_a_telephone_gets_the_same_speech_from_the_codec_as_other_rates_do_from_the_host(voice):
+    def heard(rate_hz):
+        request = wire.BenchmarkSpeak(
+            1, 0, "Hi.", rate_hz, 10**9, seed=3, prompt_tokens=20, frames=4
+        )
+        (scheduler := Scheduler(voice)).add("peer", BenchmarkStream(request, voice, 0))
+        while voice.advance(scheduler.plan(0), scheduler.deliver):
+            pass
+        return to_float(from_bytes(b"".join(m.pcm for m in scheduler.take_outbox()["peer"][:-1])))
+
+    wanted = Resampler(24000, 8000).process(heard(24000))
+    assert snr_db(heard(8000)[design(24000, 8000).delay :], wanted) > 40
 
 
 def test_random_weights_speak_for_the_usual_time(voice):

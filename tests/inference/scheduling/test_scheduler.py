@@ -107,6 +107,15 @@ def test_a_pass_takes_its_share_of_real_time_and_every_stream_that_would_stall()
     assert sizer.size([Due(0.05 if key < 150 else 0.5, key) for key in range(200)]) == 150
 
 
+def test_a_sentence_is_due_sooner_by_the_silence_that_must_be_made_before_it():
+    rig = Rig()
+    rig.voice.opening_s = 0.6
+    rig.speak(0, due_s=0.2)
+    rig.voice.advance(rig.scheduler.plan(0), rig.scheduler.deliver)
+    rig.speak(1, due_s=0.9)
+    assert rig.slacks() == [(0.3, 1), (0.54, 0)]
+
+
 def test_short_passes_are_spaced_out_unless_they_have_few_streams():
     sizer = BatchSizer(frame_s=0.08)
     assert sizer.is_short(0.008) and sizer.rest_s(400, 0.008) == pytest.approx(0.009)

@@ -25,6 +25,7 @@ class Voice:
 
     rate_hz, about, available, streams = 24_000, None, True, None
     speakers, languages, tries_other_speakers, overhead_s = None, None, False, 0
+    opening_s, offers_narrowband = 0, False
 
     def __init__(self, remote=True):
         self.mood, self.texts, self.now_s, self.heard = "well", {}, 10.0, []

@@ -7,7 +7,7 @@ import numpy as np
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.stream import Stream
 from trunkline.inference.voices.bad_audio import Blocks
-from trunkline.inference.voices.interfaces import Chunk, FixedLength, Sentence
+from trunkline.inference.voices.interfaces import Chunk, FixedLength, Sentence, Voice
 from trunkline.inference.voices.orpheus.opening_noise import QuietStart
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler
@@ -16,12 +16,13 @@ from trunkline.media.audio.resample import Resampler
 class BenchmarkStream(Stream):
     """A stream of one sentence of a fixed length, whose first frames are made near-silent."""
 
-    def __init__(self, request: wire.BenchmarkSpeak, voice_hz: int, now_s: float) -> None:
-        super().__init__(request, voice_hz, now_s)
+    def __init__(self, request: wire.BenchmarkSpeak, voice: Voice, now_s: float) -> None:
+        super().__init__(request, voice, now_s)
         while len(self.sentences) > 1:
             self.sentences.pop()
         self._length = FixedLength(request.prompt_tokens, request.frames)
-        self._start = QuietStart(request.silent_frames, self._seed)
+        self._start = QuietStart(request.silent_frames, self._seed, self._voice_hz)
+        self._opening_s = FixedLength(0, request.silent_frames).seconds
         self._finite = True
 
     def sentence(self) -> Sentence:

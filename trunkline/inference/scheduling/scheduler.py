@@ -55,7 +55,7 @@ class Scheduler(Generic[Peer]):
         return len(self._streams)
 
     def speak(self, peer: Peer, request: wire.Speak, now_s: float) -> None:
-        stream = Stream(request, self._voice.rate_hz, now_s, self._seed)
+        stream = Stream(request, self._voice, now_s, self._seed)
         stream.reseeds = self._reseeds.get(_phrase_key(request), 0)
         if request.fixed and self._phrases.maxsize:
             if pcm := self._phrases.get(_phrase_key(request)):
@@ -106,7 +106,7 @@ class Scheduler(Generic[Peer]):
                 break
             stream.key, self._by_key[key] = key, (peer, stream)
         going = self._by_key.items()
-        waiting = [Due(s.deadline_s - now_s, key) for key, (_, s) in going if s.made < s.credit]
+        waiting = [Due(s.slack_s(now_s), key) for key, (_, s) in going if s.made < s.credit]
         return sorted(waiting, key=attrgetter("slack_s"))
 
     def speech_s(self, key: int) -> float:

@@ -8,7 +8,7 @@ from trunkline.common.text import printable
 from trunkline.contracts import wire
 from trunkline.inference.scheduling.leading_silence import SilenceTrimmer
 from trunkline.inference.voices.bad_audio import AudioCheck, Blocks, Fault
-from trunkline.inference.voices.interfaces import Chunk, Sentence
+from trunkline.inference.voices.interfaces import NARROWBAND_HZ, Chunk, Sentence, Voice
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import Resampler
 
@@ -21,7 +21,7 @@ class Stream:
     """One `Speak` request, from its text to the audio messages that answer it."""
 
     def __init__(
-        self, request: wire.Speak, voice_hz: int, now_s: float, default_seed: int | None = None
+        self, request: wire.Speak, voice: Voice, now_s: float, default_seed: int | None = None
     ) -> None:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on
@@ -34,16 +34,23 @@ class Stream:
         seed = default_seed if request.seed is None else request.seed
         self._repeatable = seed is not None
         self._seed = secrets.randbits(32) if seed is None else seed
-        self._voice_hz = voice_hz
+        self._narrowband = voice.offers_narrowband and request.rate_hz == NARROWBAND_HZ
+        self._voice_hz = NARROWBAND_HZ if self._narrowband else voice.rate_hz
+        self._opening_s = voice.opening_s
         self._chars = self._sentence_start = 0
         self._unsent = bytearray()
         self._recording: bytearray | None = None
-        self._resampler = Resampler(voice_hz, request.rate_hz)
+        self._resampler = Resampler(self._voice_hz, request.rate_hz)
         self._next_sentence()
 
     @property
     def deadline_s(self) -> float:
         return self.origin_s + self.made / self.request.rate_hz
+
+    def slack_s(self, now_s: float) -> float:
+        """How long the voice can leave it. A sentence's opening silence must be made sooner."""
+        lead_s = self._opening_s if self.made == self._sentence_start else 0.0
+        return self.origin_s + self.made / self.request.rate_hz - lead_s - now_s
 
     @property
     def playing(self) -> bool:
@@ -63,7 +70,7 @@ class Stream:
         seed = (self._seed + self._chars + self.reseeds * _SEED_STEP) % 2**32
         text = printable(self.sentences[0]).strip()
         speaker, language = self.request.speaker, self.request.language
-        return Sentence(text, seed, None, speaker, self._repeatable, language)
+        return Sentence(text, seed, None, speaker, self._repeatable, language, self._narrowband)
 
     def record(self) -> None:
         self._recording = bytearray()

@@ -84,7 +84,7 @@ class VoiceLoop:
                 case wire.Playout():
                     self._scheduler.playout(peer, request, arrived_s)
                 case wire.BenchmarkSpeak():
-                    stream = BenchmarkStream(request, self._voice.rate_hz, arrived_s)
+                    stream = BenchmarkStream(request, self._voice, arrived_s)
                     self._scheduler.add(peer, stream)
                 case wire.Speak():
                     self._scheduler.speak(peer, request, arrived_s)

@@ -27,8 +27,9 @@ class CheckedVoice:
     ) -> None:
         self.rate_hz, self.about, self.streams = voice.rate_hz, voice.about, voice.streams
         self.speakers, self.tries_other_speakers = voice.speakers, voice.tries_other_speakers
-        self.languages = voice.languages
-        self.overhead_s, self.failing = voice.overhead_s, False
+        self.languages, self.offers_narrowband = voice.languages, voice.offers_narrowband
+        self.overhead_s, self.opening_s = voice.overhead_s, voice.opening_s
+        self.failing = False
         """Whether its own probe has failed, so that calls had better move if they can."""
         self._voice, self._remote, self._clock = voice, remote, clock
         self._unanswered: dict[int, float] = {}  # since when, the oldest first

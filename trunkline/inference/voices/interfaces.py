@@ -10,6 +10,7 @@ from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media.audio.pcm import Samples
 
 SILENT_RMS = 0.008  # Orpheus's opening noise reaches 0.006, and its speech 0.06
+NARROWBAND_HZ = 8000
 
 
 class FixedLength(NamedTuple):
@@ -33,6 +34,7 @@ class Sentence:
     speaker: str | None = None  # in place of the configured one
     repeatable: bool = False  # the seed was asked for, so the audio should be the same every time
     language: str | None = None  # without its region. Otherwise a voice goes by the text.
+    narrowband: bool = False  # at `NARROWBAND_HZ`, from a voice that offers it
 
     @property
     def longest_s(self) -> float:
@@ -73,6 +75,10 @@ class Voice(Protocol):
     """Those that a sentence may name. None is any."""
     overhead_s: float = 0.0
     """What each sentence costs beyond its speech, as so much more audio."""
+    opening_s: float = 0.0
+    """The part of that which is silence, made before a sentence's first sound."""
+    offers_narrowband: bool = False
+    """Whether it can resample for a telephone on its own device, which spares the host."""
 
     @property
     def available(self) -> bool:

@@ -33,6 +33,8 @@ class Filter:
 
     def apply(self, data: bytes | bytearray) -> Samples:
         """Filters all the whole blocks of these samples, the first `history` of which are old."""
+        if self.block_in == self.block_out:
+            return np.frombuffer(data, np.float32).copy()
         blocks = (len(data) // _SAMPLE_BYTES - self.history) // self.block_in
         strides = _SAMPLE_BYTES * self.block_in, _SAMPLE_BYTES
         windows = np.ndarray((blocks, len(self.matrix)), np.float32, data, strides=strides)

@@ -40,7 +40,7 @@ class Rig:
         fields = stream, 0, text, 24000, credit, 0, seed
         if frames:
             request = wire.BenchmarkSpeak(*fields, prompt_tokens=prompt, frames=frames)
-            self.scheduler.add("peer", BenchmarkStream(request, self.voice.rate_hz, 0))
+            self.scheduler.add("peer", BenchmarkStream(request, self.voice, 0))
         else:
             self.scheduler.speak("peer", wire.Speak(*fields), 0)
 

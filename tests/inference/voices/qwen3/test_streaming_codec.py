@@ -21,6 +21,7 @@ from trunkline.inference.voices.qwen3.codec.layers import (
     CodecRows,
     ConvNextBlock,
 )
+from trunkline.media.audio.resample import Resampler, design
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 SMALL = weights.DecoderShape(
@@ -76,7 +77,14 @@ def test_convolve(time, inputs, outputs, taps, dilation):
 
 @pytest.mark.parametrize(
     ("samples", "inputs", "outputs", "taps"),
-    [(10**5, 64, 256, 2), (10**5, 96, 96, 7), (10**5, 96, 96, 1), (1, 128, 48, 3), (1, 96, 1, 7)],
+    [
+        (10**5, 64, 256, 2),
+        (10**5, 96, 96, 7),
+        (10**5, 96, 96, 1),
+        (1, 128, 48, 3),
+        (1, 96, 1, 7),
+        (10**5, 48, 16, 5),
+    ],
 )
 def test_the_tiles_for_fp16(samples, inputs, outputs, taps):
     weight = (random(outputs, taps, inputs) / 20).half()
@@ -125,6 +133,21 @@ def test_the_whole_decoder_on_the_kernels():
 def codec():
     small = weights.random()._replace(shape=SMALL)
     return Qwen3Codec(Qwen3Decoder(small, torch_ops, torch.device("cpu"), torch.float32), 3)
+
+
+def test_narrowband_is_what_the_hosts_resampler_gives_but_for_its_lag(codec):
+    codec.start(1, 0)
+    codec.start(2, 0, narrowband=True)
+    heard = {1: [], 2: []}
+    for frame in random_frames(3):
+        codec.launch([2, 1], np.stack([frame, frame]))
+        for slot, samples, _ in codec.collect():
+            heard[slot].append(samples.copy())
+    wanted, lag = (
+        Resampler(24000, 8000).process(np.concatenate(heard[1])),
+        design(24000, 8000).delay,
+    )
+    assert lag < 32 and snr_db(np.concatenate(heard[2])[lag:], wanted) > 90
 
 
 def pieces(codec):

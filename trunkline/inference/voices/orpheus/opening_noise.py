@@ -20,8 +20,8 @@ def opening_noise(frames: int, seed: int) -> Samples:
 class QuietStart:
     """Puts that noise in place of one sentence's first frames."""
 
-    def __init__(self, frames: int, seed: int) -> None:
-        self._left = opening_noise(frames, seed % 16)
+    def __init__(self, frames: int, seed: int, rate_hz: int = 24_000) -> None:
+        self._left = opening_noise(frames, seed % 16)[:: round(24_000 / rate_hz)]
 
     def over(self, samples: Samples) -> Samples:
         if not len(self._left):

@@ -59,7 +59,7 @@ class OrpheusVoice(BatchedVoice[_Sequence]):
         imitates: bool = False,
     ) -> None:
         super().__init__(talker, codec, _WORK, about, imitates)
-        self.overhead_s = (USUAL_FRAMES + _END_FRAMES) * layout.FRAME_S
+        self.expect_silence(USUAL_FRAMES * layout.FRAME_S)
         self._openings: dict[str, tuple[SilentOpening, Prefix]] = {}  # by speaker
         self._tokenize, self._speaker = tokenize, speaker
 
@@ -71,7 +71,7 @@ class OrpheusVoice(BatchedVoice[_Sequence]):
 
     def expect_silence(self, seconds: float) -> None:
         """Notes how much silence is made for each sentence."""
-        self.overhead_s = seconds + _END_FRAMES * layout.FRAME_S
+        self.opening_s, self.overhead_s = seconds, seconds + _END_FRAMES * layout.FRAME_S
 
     def _begin(self, slot: int, key: int, sentence: Sentence) -> _Sequence | None:
         natural = sentence.length is None

@@ -69,14 +69,14 @@ def load_qwen3(settings: Settings) -> Qwen3Voice:
         stream_bytes=model.predictor.row_bytes,
     )
     # The makers decode a recording's codes before the new ones, and then cut its audio off.
-    start_codec = partial(codec.start, state=codec.prime(example.codes) if example else None)
+    primed = codec.prime(example.codes) if example else None
     params = SamplingParams(
         chosen.temperature, chosen.top_p, chosen.repetition_penalty, chosen.top_k
     )
     talker = Qwen3Talker(model, ops, params, limits)
     about |= {"dtype": f"{chosen.dtype} talker, {codec.dtype} codec", "sampling": str(params)}
     about |= describe(model.talker, limits)
-    voice = Qwen3Voice(config, talker, codec, start_codec, prompter, about, random)
+    voice = Qwen3Voice(config, talker, codec, primed, prompter, about, random)
     voice.speakers = frozenset((*config.speakers, *named_speakers(settings).values()))
     return voice
 

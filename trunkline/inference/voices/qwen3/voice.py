@@ -1,12 +1,12 @@
 """Qwen3-TTS on the built-in engine."""
 
 import math
-from collections.abc import Callable
 
 from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
-from trunkline.inference.voices.batched.interfaces import FrameCodec, Workload
+from trunkline.inference.voices.batched.interfaces import Workload
 from trunkline.inference.voices.batched.voice import BatchedVoice, SentenceState
 from trunkline.inference.voices.interfaces import Sentence
+from trunkline.inference.voices.qwen3.codec.codec import PrimedState, Qwen3Codec
 from trunkline.inference.voices.qwen3.codec.weights import RATE_HZ
 from trunkline.inference.voices.qwen3.config import FRAME_S, Qwen3Config
 from trunkline.inference.voices.qwen3.prompt import Prompter
@@ -20,17 +20,18 @@ _ROWS_PER_FRAME = 7  # prompt rows that cost as much as a frame, with its predic
 
 
 class Qwen3Voice(BatchedVoice[SentenceState]):
-    """The `Voice` for Qwen3-TTS. `start_codec(slot, seed)` gives a stream its first state."""
+    """The `Voice` for Qwen3-TTS. Its codec starts each stream from `primed`, or from silence."""
 
-    rate_hz = RATE_HZ
+    rate_hz, offers_narrowband = RATE_HZ, True
     _talker: Qwen3Talker
+    _codec: Qwen3Codec
 
     def __init__(
         self,
         config: Qwen3Config,
         talker: Qwen3Talker,
-        codec: FrameCodec,
-        start_codec: Callable[[int, int], None],
+        codec: Qwen3Codec,
+        primed: PrimedState | None,
         prompter: Prompter,
         about: dict[str, str],
         imitates: bool = False,
@@ -40,7 +41,7 @@ class Qwen3Voice(BatchedVoice[SentenceState]):
         super().__init__(talker, codec, work, about, imitates)
         self.overhead_s = (1 + rows / _ROWS_PER_FRAME) * FRAME_S  # the prompt, and the stop id
         self.languages = frozenset(config.languages)
-        self._start_codec, self._prompter = start_codec, prompter
+        self._primed, self._prompter = primed, prompter
 
     def _begin(self, slot: int, key: int, sentence: Sentence) -> SentenceState | None:
         if sentence.length:
@@ -50,6 +51,6 @@ class Qwen3Voice(BatchedVoice[SentenceState]):
         frames, may_stop = math.ceil(seconds / FRAME_S), not (sentence.length or self.imitates)
         if not self._talker.start(slot, self._prompter(sentence), frames, sentence.seed, may_stop):
             return None
-        self._start_codec(slot, sentence.seed)
+        self._codec.start(slot, sentence.seed, self._primed, sentence.narrowband)
         most = math.ceil(sentence.longest_s / FRAME_S) if may_stop else frames
         return SentenceState(key, most, may_stop)

@@ -60,7 +60,8 @@ class RemoteTalkerVoice(RemoteVoice[Frame]):
         """Times ever more streams at once, codec included, until they fall behind real time."""
         super().__init__(client.endpoint.name, {})
         self._client, self._codec, self._speaker = client, codec, speaker
-        self._random_weights, self.overhead_s = random_weights, USUAL_FRAMES * layout.FRAME_S
+        self._random_weights = random_weights
+        self.overhead_s = self.opening_s = USUAL_FRAMES * layout.FRAME_S
         self._free = list(range(slots, 0, -1))
         self._slots: dict[int, int] = {}  # by key
         self._keys: dict[int, int] = {}  # by slot

@@ -37,6 +37,11 @@ class Qwen3Decoder:
             x = self._upsample(x, upsampling, rows)
         return ops.convolve(x, layers.last, rows)[..., 0].clamp_(-1, 1)
 
+    def narrow(self, audio: Tensor, rows: CodecRows) -> Tensor:
+        """Resamples a step's result to 8 kHz. It lags by under 4 ms, which a stream's end loses."""
+        blocks = audio.view(len(audio), -1, self.layers.narrow.weight.shape[2])
+        return self._ops.convolve(blocks, self.layers.narrow, rows).flatten(1)
+
     def _transformer(self, x: Tensor, rows: CodecRows) -> Tensor:
         """Takes and returns [streams, hidden]."""
         ops, eps, residual = self._ops, self._shape.rms_norm_eps, torch.zeros_like(x)

@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from trunkline.inference.voices.interfaces import NARROWBAND_HZ
 from trunkline.inference.voices.qwen3.codec.layers import (
     CONVNEXT_TAPS,
     Carried,
@@ -12,7 +14,13 @@ from trunkline.inference.voices.qwen3.codec.layers import (
     UpsamplingBlock,
     WindowLayer,
 )
-from trunkline.inference.voices.qwen3.codec.weights import CODES_PER_FRAME, DecoderWeights, codebook
+from trunkline.inference.voices.qwen3.codec.weights import (
+    CODES_PER_FRAME,
+    RATE_HZ,
+    DecoderWeights,
+    codebook,
+)
+from trunkline.media.audio import resample
 
 _TAPS, _DILATIONS = 7, (1, 3, 9)
 _ALIGNMENT = 64  # values, so that each layer's state starts on a cache line
@@ -39,6 +47,15 @@ class FoldedLayers:
             for n, rate in enumerate(shape.upsample_rates)
         ]
         self.last = self._conv(f"decoder.{last + 2}", 1, width >> last, _TAPS, None)
+        self.narrow = self._narrow()
+
+    def _narrow(self) -> CausalConv:
+        """The host's resampling filter, as a convolution whose channels are a block's samples."""
+        f = resample.design(RATE_HZ, NARROWBAND_HZ)
+        matrix = functional.pad(torch.from_numpy(f.matrix.T), (-f.history % f.block_in, 0))
+        return self._causal(
+            matrix.view(f.block_out, -1, f.block_in), torch.zeros(f.block_out), None
+        )
 
     def _book(self, level: int) -> Tensor:
         """A codebook, after its quantizer's output projection."""
