@@ -1,4 +1,4 @@
-"""Listens to all of a process's calls at once, for speech and for DTMF tones."""
+"""Listens to all of a process's calls at once, for speech, DTMF tones and beeps."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from trunkline.media.audio import g711, resample
 from trunkline.media.audio.pcm import FRAME_S, Pcm, Samples, to_float, to_pcm
 from trunkline.media.channel import Channel
 from trunkline.media.detect import dtmf_tones, vad
+from trunkline.media.detect.beeps import BeepDetector
 from trunkline.media.detect.segmenter import Segmenter
 from trunkline.media.events import Sound, SpeechEnded
 
@@ -23,6 +24,11 @@ class DetectorState:
 
     def __init__(self, channel: Channel) -> None:
         self.channel, self.tones, self.segmenter = channel, dtmf_tones.ToneTracker(), Segmenter()
+        self.beeps: BeepDetector | None = None
+
+    def detect_beeps(self, wanted: bool) -> None:
+        """Starts or stops the `Beeped` events."""
+        self.beeps = (self.beeps or BeepDetector()) if wanted else None
 
 
 class Detectors:
@@ -61,6 +67,7 @@ class Detectors:
         wide = self._narrow @ self._upsampler
         for row, frame in already_wide.items():
             wide[row] = to_float(frame)
+        self._find_beeps(wide)
         self._find_dtmf(wide)
         self._find_speech(wide)
         for state, samples in zip(states, wide, strict=True) if self._tapped else ():
@@ -73,6 +80,13 @@ class Detectors:
         self._narrow = vad.rearranged(self._narrow, sources)
         self._wide = vad.rearranged(self._wide, sources)
         self._vad.rearrange(sources)
+
+    def _find_beeps(self, wide: Samples) -> None:
+        for row, state in enumerate(self._states):
+            if not (state.beeps and state.channel.now_s):  # which is zero until the answer
+                continue
+            if beep := state.beeps.feed(wide[row], state.channel.now_s):
+                state.channel.reports.append(beep)
 
     def _find_dtmf(self, wide: Samples) -> None:
         """Reports DTMF digits, and silences their tones in `wide`."""

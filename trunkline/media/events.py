@@ -43,6 +43,14 @@ class DtmfReceived(TimedEvent, frozen=True):
     key: str
 
 
+class Beeped(TimedEvent, frozen=True):
+    """The far end has played a beep, as a voicemail does. A line reports it only when asked to."""
+
+    start_s: float
+    end_s: float
+    pitch_hz: float
+
+
 class Played(TimedEvent, frozen=True):
     """By `at_s`, `samples` of the clip have gone out. After `ended`, no more will."""
 
@@ -57,4 +65,4 @@ class Sound(TimedEvent, frozen=True):
     pcm: bytes
 
 
-LineEvent = Sound | SpeechStarted | SpeechEnded | Flowing | DtmfReceived | Played
+LineEvent = Sound | SpeechStarted | SpeechEnded | Flowing | DtmfReceived | Beeped | Played

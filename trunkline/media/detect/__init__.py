@@ -1,1 +1,1 @@
-"""Finds speech and DTMF tones in audio."""
+"""Finds speech, DTMF tones and beeps in audio."""
