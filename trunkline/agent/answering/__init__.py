@@ -1,0 +1,1 @@
+"""Answering machine detection: who answered a call that we placed, and when to speak."""

@@ -1,0 +1,76 @@
+"""What a greeting's words say about who speaks them.
+
+All languages are tried, since a network's announcement need not be in the agent's.
+"""
+
+import functools
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from trunkline.agent.answering.actions import Answerer
+from trunkline.agent.answering.phrases import LANGUAGES
+
+_OFFER_WORDS = 8
+_HELLO_WORDS = 8
+
+
+@dataclass(frozen=True)
+class GreetingCues:
+    """What was found in a greeting."""
+
+    answerer: Answerer | None = None  # if the words leave no doubt
+    hints: int = 0  # of a voicemail
+    promises_beep: bool = False
+    asks: bool = False  # it ends in a question
+
+
+def find_cues(text: str) -> GreetingCues:
+    words = _plain(text)
+    words = _pattern("offers", rf"(?: \w+){{0,{_OFFER_WORDS}}}").sub("can i help", words)
+    hints, asks = len(set(_pattern("hints").findall(words))), text.rstrip().endswith("?")
+    return GreetingCues(_answerer(words), hints, _last("tone", words) >= 0, asks)
+
+
+def picks_up(text: str) -> bool:
+    """Whether these words, in the middle of our message, are someone's who has picked up."""
+    cues, words = find_cues(text), _plain(text)
+    hello = _last("hello", words) >= 0 and len(words.split()) <= _HELLO_WORDS
+    return cues.answerer == "person" or (hello and not cues.answerer and not cues.hints)
+
+
+def _answerer(words: str) -> Answerer | None:
+    """A voicemail offers keys too, and a menu may offer a voicemail or ask how it can help."""
+    live, tone, menu = _last("live", words), _last("tone", words), _last("menu", words)
+    voicemail, queue = _last("voicemail", words), _last("queue", words)
+    if _last("screening", words) > voicemail:
+        return "screening"
+    if _last("no_mailbox", words) > live:
+        return "no_mailbox" if menu < 0 or voicemail >= 0 else "menu"
+    if tone > live or (voicemail > max(live, queue) and not _is_an_option(words, voicemail)):
+        return "voicemail"
+    if menu >= 0 and not 0 <= queue < menu:  # a queue may offer a key to be called back
+        return "menu"
+    if queue > live:
+        return "queue"
+    return "person" if live >= 0 else None
+
+
+def _is_an_option(words: str, voicemail: int) -> bool:
+    """Whether the mention is one of a menu's, as in "for sales press 1, for voicemail press 2"."""
+    return bool(_pattern("menu").search(words, 0, voicemail))
+
+
+def _last(kind: str, words: str) -> int:
+    """Where the last phrase of that kind starts, or -1."""
+    return max((found.start() for found in _pattern(kind).finditer(words)), default=-1)
+
+
+@functools.cache
+def _pattern(kind: str, then: str = "") -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(getattr(each, kind) for each in LANGUAGES)})\b{then}")
+
+
+def _plain(text: str) -> str:
+    bare = re.sub("[\u0300-\u036f'\u2019]", "", unicodedata.normalize("NFKD", text.casefold()))
+    return " ".join(re.findall(r"\w+", bare))
