@@ -91,7 +91,7 @@ def test_a_silent_answerer_who_replies_is_a_person_and_is_not_greeted_again():
 
 
 def test_music_does_not_keep_us_waiting_for_ever():
-    call = Answered(*(says(n, n + 0.95, NOISE) for n in range(40)))
+    call = Answered(*(says(n, n + 0.9, NOISE) for n in range(40)))
     ((who, at_s),) = call.turns
     assert who == "silence" and at_s < 10
 
@@ -121,6 +121,26 @@ def test_a_monologue_is_a_machine(text):
 
 def test_a_long_greeting_that_ends_in_a_question_is_a_person():
     assert Answered(says(1, 10, f"{RAMBLE} Is it about the car?")).by == ["person"]
+
+
+def test_a_person_who_had_only_paused_hears_the_opening_from_its_start():
+    call = Answered(says(1, 1.6, "Pharmacy."), says(2.5, 3.5, "This is Ann."))
+    assert call.turns == [("person", 2.35), "cut", ("person", 4.25)] and call.by == ["person"]
+
+
+def test_a_monologue_is_a_machine_despite_a_long_pause():
+    assert Answered(says(1, 4, RAMBLE), says(5, 11, RAMBLE)).by == ["person", "machine"]
+
+
+def test_an_opening_is_not_restarted_for_ever():
+    call = Answered(*(says(1.5 * n, 1.5 * n + 0.5, "Hello?") for n in range(10)))
+    assert call.turns.count("cut") == 2 and call.by == ["person"]
+
+
+def test_a_hello_in_a_noisy_room_is_answered():
+    call = Answered(says(0.2, 0.8, "Hello?"), *(says(n, n + 0.9, NOISE) for n in range(1, 40)))
+    ((who, at_s),) = call.turns
+    assert who == "person" and at_s < 6
 
 
 def test_a_late_beep_corrects_a_person():

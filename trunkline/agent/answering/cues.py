@@ -13,6 +13,7 @@ from trunkline.agent.answering.phrases import LANGUAGES
 
 _OFFER_WORDS = 8
 _HELLO_WORDS = 8
+_OPTION_CHARS = 20  # between an option and its key
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ def find_cues(text: str) -> GreetingCues:
     words = _plain(text)
     words = _pattern("offers", rf"(?: \w+){{0,{_OFFER_WORDS}}}").sub("can i help", words)
     hints, asks = len(set(_pattern("hints").findall(words))), text.rstrip().endswith("?")
-    return GreetingCues(_answerer(words), hints, _last("tone", words) >= 0, asks)
+    if (answerer := _answerer(words)) == "queue" and asks:
+        answerer = "person"  # as in "Thanks for holding, what is your account number?"
+    return GreetingCues(answerer, hints, _last("tone", words) >= 0, asks)
 
 
 def picks_up(text: str) -> bool:
@@ -58,7 +61,8 @@ def _answerer(words: str) -> Answerer | None:
 
 def _is_an_option(words: str, voicemail: int) -> bool:
     """Whether the mention is one of a menu's, as in "for sales press 1, for voicemail press 2"."""
-    return bool(_pattern("menu").search(words, 0, voicemail))
+    keys = [found.start() - voicemail for found in _pattern("menu").finditer(words)]
+    return min(keys, default=0) < 0 and any(abs(at) < _OPTION_CHARS for at in keys)
 
 
 def _last(kind: str, words: str) -> int:

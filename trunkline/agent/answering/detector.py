@@ -30,7 +30,8 @@ _WORDS_S, _AWAITED_WORDS_S = (
 )  # that the recogniser gets, where its words may change what is done
 _NOISE_S, _LONGEST_S = 3.0, 90.0  # of sound without words, and of any greeting
 _WATCH_S, _WATCH_SILENCE_S, _MOST_WATCH_S = 4.0, 12.0, 30.0  # for a verdict to be corrected
-_MOST_RESTARTS = 2  # of a message
+_REPLY_S = 0.7  # nobody replies to us sooner
+_MOST_RESTARTS = 2  # of an opening, and of a message
 
 
 @dataclass
@@ -60,7 +61,8 @@ class AnswerDetector:
         self._began_s: float | None = 0.0  # None between a menu's announcements
         self._over_s: float | None = None  # while it is our turn
         self._recording = False  # our message followed a beep
-        self._restarts, self._noise_s = 0, 0.0
+        self._false_starts = self._restarts = 0
+        self._noise_s = 0.0
 
     def hear(self, now_s: float, event: events.LineEvent) -> list[AnswerAction]:
         if self.done:
@@ -69,6 +71,7 @@ class AnswerDetector:
         match event:
             case events.SpeechStarted(start_s=start_s):
                 self._speaking_since_s = start_s
+                actions += self._went_on(start_s)
             case events.SpeechEnded(end_s=end_s, pcm=pcm):
                 start_s = end_s if self._speaking_since_s is None else self._speaking_since_s
                 self._speaking_since_s = None
@@ -111,7 +114,8 @@ class AnswerDetector:
         if self.done or self._began_s is None:
             return None
         if self._over_s is None:
-            if self._noise_s >= _NOISE_S and not (self.answerer or self._text):
+            noisy = self._noise_s >= _NOISE_S and not self._behind_menu
+            if noisy and self._verdict in ("person", "silence"):
                 return self._began_s
             limit_s = self._began_s + _LONGEST_S
             return min(self._end_s, limit_s) if self._speaking_since_s is None else limit_s
@@ -124,6 +128,15 @@ class AnswerDetector:
             return self._over_s + _MOST_WATCH_S
         quiet_s = self._spoke_s + _WATCH_S if self._stretches else self._over_s + _WATCH_SILENCE_S
         return min(quiet_s, self._over_s + _MOST_WATCH_S)
+
+    def _went_on(self, start_s: float) -> list[AnswerAction]:
+        """Speech that starts as ours does is no reply: we took a pause for the greeting's end."""
+        if self._over_s is None or self._leaving_message or start_s > self._over_s + _REPLY_S:
+            return []
+        if self._false_starts >= _MOST_RESTARTS or self._noise_s >= _NOISE_S:
+            return []
+        self._over_s, self._false_starts = None, self._false_starts + 1
+        return [GreetingResumed()]
 
     def _drop_noise(self, request: int) -> None:
         noise = self._stretches.pop(request)

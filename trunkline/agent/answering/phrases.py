@@ -32,16 +32,17 @@ _ENGLISH = AnswerPhrases(
     live=r"how (?:can|may|could) (?:i|we) (?:help|assist|direct|be of)|(?:can|may) i help"
     r"|what can (?:i|we) (?:do|get|help)|whos (?:this|that|calling|there)"
     r"|who is (?:this|it|that|calling)|who am i|(?<!done )(?<!finished )speaking(?! to| with)"
-    r"|can you hear me|(?:anyone|anybody) there",
+    r"|can you hear me|(?:anyone|anybody) there"
+    r"|(?:holding|waiting|patience) (?:this|my name|youre through)",
     offers=r"would you like|(?:do|did) you want|(?:can|may|shall|should) i (?:take|put|ask)"
     r"|(?:i thought|i got|i just got|i heard|this is not|this isnt|its not)"
     r"(?=(?: \w+){0,4} (?:voice ?mail|machine))",
     hello=r"hello|im here",
     voicemail=rf"(?<!to )leave{_3} (?:message|name|number|details)|record your message"
     r"|voice ?mail|voice messag\w+|mail ?box|answering machine|answer ?phone|messaging service"
-    r"|(?:finished|done) recording",
+    r"|(?:finished|done) recording|this person is (?:not |un)available",
     tone=r"(?:after|at|following|for|hear) the (?:tone|signal|(?:b|bl|p|d)eep)",  # or misheard
-    no_mailbox=rf"(?:box|mailbox|mail|voicemail|memory){_4} (?:is|its)(?: currently)? full"
+    no_mailbox=rf"(?:box|mailbox|mail|voicemail|memory){_4}{_2} (?:is|its)(?: currently)? full"
     rf"|(?:not|hasnt|isnt){_2} (?:set ?up|activated|initiali[sz]ed){_2} (?:voice\w*|mail\w*|yet)"
     rf"|(?:mailbox|voicemail|mail box){_3} (?:not|hasnt|isnt){_2} (?:set ?up|activated)"
     rf"|(?:cannot|cant|not|unable to) (?:accept|receive)\w*{_2} (?:messages|calls)"
@@ -54,7 +55,8 @@ _ENGLISH = AnswerPhrases(
     r"(?:now |currently )?closed|(?:office|business|opening) hours|as soon as (?:i|we|possible)"
     r"|the (?:person|party|number|subscriber|customer) (?:you|youre|at)|to leave a message"
     r"|is on the phone|you know what to do|(?:send|shoot) me a|try (?:again|me) later",
-    menu=r"(?:press|dial) (?:\d+|one|two|three|four|five|six|seven|eight|nine|zero|star|pound|any)"
+    menu=r"(?:press|dial) (?!9 ?1 ?1|nine one|999|112)"
+    r"(?:\d+|one|two|three|four|five|six|seven|eight|nine|zero|star|pound|any)"
     r"|press the \w+ key|(?:please )?enter (?:your|the)|partys extension|following options"
     r"|main menu|in a few words|you can say|(?:virtual|automated|digital) (?:assistant|agent)",
     screening=r"screening (?:service|(?:my|their|this) calls?)|call (?:screening|assist\w*)"
@@ -65,7 +67,8 @@ _ENGLISH = AnswerPhrases(
     rf"|all(?: of)? our \w+{_2} (?:are|is)|(?:next|first) available"
     r"|(?:stay|remain) on the line|hold the line and|continue to hold|(?:hold|wait) (?:while|and)"
     r"|(?:hold|wait|waiting) time|caller number|in the queue|for your patience|for holding"
-    r"|calls? (?:may|might|will) be (?:recorded|monitored)|call volumes?|waiting to speak",
+    r"|calls? (?:may|might|will) be (?:recorded|monitored)|call volumes?|waiting to speak"
+    r"|(?:someone|agent|representative|advis[oe]r) will be with you",
 )
 
 _SPANISH = AnswerPhrases(
@@ -89,7 +92,8 @@ _SPANISH = AnswerPhrases(
     r"|siguientes opciones|menu principal|asistente virtual",
     screening=r"(?:diga|di|indique|indica|dices|grabas?) (?:su|tu) nombre|filtr\w+ de llamadas"
     r"|asistente de google",
-    queue=rf"su llamada (?:es{_2} (?:importante|primera)|sera atendida|(?:puede|podra) ser grabada)"
+    queue=rf"su llamada (?:es{_2} (?:importante|primera)|(?:puede|podra) ser grabada)"
+    r"|sera atendid[ao]"
     r"|todos nuestros|(?:permanezca|mantengase|continue) (?:en (?:la )?linea|a la espera)"
     r"|espere mientras|tiempo de espera|por su paciencia|(?:pronto|en breve) le atenderemos",
 )
