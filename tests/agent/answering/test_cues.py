@@ -42,6 +42,7 @@ SAID = {
         "The person you called has a voice mailbox that has not been set up yet.",
         "This customer hasn\u2019t set up their voicemail.",
         "The number you have dialed is not in service.",
+        "Your call cannot be completed as dialed.",
         "El buzón de voz está lleno.",
         "La boîte vocale de votre correspondant est pleine.",
         "Die Mailbox ist leider voll.",
@@ -81,6 +82,7 @@ SAID = {
     None: [
         "",
         "Hello?",
+        "Kindly say who is calling.",
         "Miller residence.",
         "Sorry, I'm not available, I'll call you back.",
         "Segreteria studenti, buongiorno.",

@@ -30,8 +30,9 @@ _2, _3, _4 = _within(2), _within(3), _within(4)
 
 _ENGLISH = AnswerPhrases(
     live=r"how (?:can|may|could) (?:i|we) (?:help|assist|direct|be of)|(?:can|may) i help"
-    r"|what can (?:i|we) (?:do|get|help)|whos (?:this|that|calling|there)"
-    r"|who is (?:this|it|that|calling)|who am i|(?<!done )(?<!finished )speaking(?! to| with)"
+    r"|what can (?:i|we) (?:do|get|help)"
+    r"|(?<!say )(?<!tell me )(?<!tell us )(?<!know )who(?:s| is) (?:this|it|that|calling|there)"
+    r"|who am i|(?<!done )(?<!finished )speaking(?! to| with)"
     r"|can you hear me|(?:anyone|anybody) there"
     r"|(?:holding|waiting|patience) (?:this|my name|youre through)",
     offers=r"would you like|(?:do|did) you want|(?:can|may|shall|should) i (?:take|put|ask)"
@@ -46,7 +47,8 @@ _ENGLISH = AnswerPhrases(
     rf"|(?:not|hasnt|isnt){_2} (?:set ?up|activated|initiali[sz]ed){_2} (?:voice\w*|mail\w*|yet)"
     rf"|(?:mailbox|voicemail|mail box){_3} (?:not|hasnt|isnt){_2} (?:set ?up|activated)"
     rf"|(?:cannot|cant|not|unable to) (?:accept|receive)\w*{_2} (?:messages|calls)"
-    r"|(?:not|no longer) in service|has been disconnected|(?:try|place) your call (?:again )?later",
+    r"|(?:not|no longer) in service|has been disconnected|(?:try|place) your call (?:again )?later"
+    r"|call (?:cannot|cant|could not) be completed|check the number and",
     hints=r"(?:youve|you have|you) reached|(?:not|isnt|nobody is|no one is) available|unavailable"
     rf"|(?:cant|cannot|unable to|not able to|to){_2} (?:take|answer|get to|come to) "
     r"(?:your call|the phone|my phone)|missed your call|(?:get|getting) back to you"
