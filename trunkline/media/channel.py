@@ -132,6 +132,23 @@ class Channel:
 
     def outbound(self, route: Route) -> bytes | None:
         """Makes this tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""
+        if (frame := self._next_frame(route)) is None:
+            return None
+        self.counts["rtp_sent"] += 1
+        packet = self.transmitter.packet(frame, route)
+        self.echo.sent(self.transmitter.frame)
+        return self._srtp.protect(packet) if self._srtp else packet
+
+    def outbound_packets(self, route: Route) -> list[bytes]:
+        """Takes the place of `outbound` where packets are longer or shorter than a tick."""
+        if (frame := self._next_frame(route)) is None:
+            return []
+        packets = self.transmitter.packets(frame, route)
+        self.counts["rtp_sent"] += len(packets)
+        self.echo.sent(self.transmitter.frame)
+        return [self._srtp.protect(each) for each in packets] if self._srtp else packets
+
+    def _next_frame(self, route: Route) -> Pcm | None:
         self._ticks += not route.early
         self.ticks_to_report -= 1
         if not route.sending:
@@ -145,10 +162,8 @@ class Channel:
             frame, progress = self.playout.pull()
             if progress:
                 self.report(progress)
-        self.counts["rtp_sent"] += 1
-        packet, self._sent = self.transmitter.packet(frame, route), frame
-        self.echo.sent(self.transmitter.frame)
-        return self._srtp.protect(packet) if self._srtp else packet
+        self._sent = frame
+        return frame
 
     def outbound_rtcp(self, now_s: float, last: bool = False) -> bytes | None:
         if self.ticks_to_report > 0 and not last:

@@ -53,6 +53,7 @@ class Route(MediaMessage, frozen=True):
     symmetric: bool | None = None  # None: only for a peer that is plainly behind a NAT
     early: bool = False  # before the answer: the peer is listened to, and gets silence
     keys_by_info: bool = False  # DTMF is sent in SIP INFO requests
+    ptime_ms: int = 20  # how much audio each of our packets holds
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,8 @@ from trunkline.media.audio import g711
 from trunkline.media.audio.pcm import Pcm, from_bytes
 
 WIDE_HZ = 16_000
+PTIME_MS = 20
+"""A packet's length unless the peer asks for another. It is also one tick."""
 _OPUS_BITS_PER_S = 24_000
 _NOTHING: Pcm = np.zeros(0, np.int16)
 
@@ -44,9 +46,15 @@ class Codec(Protocol):
         """Says how many samples `decode` will give."""
 
 
-def new_codec(name: str) -> Codec:
+def ptime_for(codec: str, ptime: int = PTIME_MS, maxptime: int = 120) -> int:
+    """The longest packet of the codec that is within both of a peer's wishes, or the shortest."""
+    lengths_ms = (10, 20, 40, 60) if codec == "opus" else range(10, 121, 10)
+    return max((ms for ms in lengths_ms if ms <= min(ptime, maxptime)), default=10)
+
+
+def new_codec(name: str, ptime_ms: int = PTIME_MS) -> Codec:
     """Makes a codec for one stream. G.722 and Opus keep state, so they cannot be shared."""
-    return _Linear() if name == "slin" else g711.LAWS.get(name) or _Ffmpeg(name)
+    return _Linear() if name == "slin" else g711.LAWS.get(name) or _Ffmpeg(name, ptime_ms)
 
 
 class _Linear:
@@ -61,7 +69,7 @@ class _Linear:
 
 
 class _Ffmpeg:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, ptime_ms: int) -> None:
         import av  # not above, since the control process needs only the formats
 
         self._av, self._opus, self._sent = av, name == "opus", 0
@@ -70,9 +78,11 @@ class _Ffmpeg:
             self._decoder = av.CodecContext.create("libopus", "r")
             self._encoder.bit_rate = _OPUS_BITS_PER_S
             self._encoder.options = {"application": "voip", "compression_level": "5"}
+            self._encoder.options["frame_duration"] = str(ptime_ms)
         else:
             self._encoder = av.AudioCodecContext.create("g722", "w")
             self._decoder = av.AudioCodecContext.create("g722", "r")
+            self._encoder.options = {"frame_size": str(WIDE_HZ * ptime_ms // 1000)}
         self._encoder.sample_rate = FORMATS[name].encode_hz
         self._decoder.sample_rate = FORMATS[name].decode_hz
         for context in (self._encoder, self._decoder):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from trunkline.common.network import Address
 from trunkline.media import control
+from trunkline.media.audio.codecs import PTIME_MS
 from trunkline.media.channel import Channel
 from trunkline.media.rtp import ports
 from trunkline.media.transports import MediaTransport
@@ -77,7 +78,10 @@ class UdpTransport(MediaTransport):
 
     def send(self, route: control.Route) -> None:
         channel = self.channel
-        if packet := channel.outbound(route):
+        usual = route.ptime_ms == PTIME_MS
+        for packet in (channel.outbound(route),) if usual else channel.outbound_packets(route):
+            if not packet:
+                break
             if (target := channel.latch.target) is not self._target:
                 self._target, self._address = target, target.for_socket(self._rtp)
             self._datagrams.unsent.append((self._rtp, packet, self._address, channel.counts))

@@ -177,3 +177,25 @@ def test_a_peer_behind_a_nat_is_given_our_address_toward_its_signalling(peer):
     for signalling, wanted in [("198.51.100.2", "198.51.100.1"), ("10.1.2.1", "10.0.0.7")]:
         text, _ = answer(Negotiator(Profile(), ours.get, signalling), peer.sdp(host="10.1.2.3"))
         assert f"c=IN IP4 {wanted}\r" in text
+
+
+@pytest.mark.parametrize(
+    ("formats", "lines", "ptime_ms"),
+    [
+        ("0", [], 20),
+        ("0", ["a=ptime:30"], 30),
+        ("0", ["a=ptime:40.0", "a=maxptime:150"], 40),
+        ("0", ["a=ptime:60", "a=maxptime:30"], 30),
+        ("0", ["a=maxptime:10"], 10),
+        ("0", ["a=maxptime:150"], 20),
+        ("0", ["a=ptime:5"], 10),
+        ("0", ["a=ptime:9999"], 120),
+        ("0", ["a=ptime:0", "a=maxptime:soon"], 20),
+        ("96", ["a=rtpmap:96 opus/48000/2", "a=ptime:30"], 20),
+    ],
+)
+def test_packets_are_as_long_as_an_offer_or_an_answer_asks(peer, formats, lines, ptime_ms):
+    ok = peer.confirmed(body=peer.sdp(formats, *lines))
+    assert f"a=ptime:{ptime_ms}\r\n".encode() in ok.body
+    peer.reply(peer.dial(), 200, peer.sdp(formats, *lines))
+    assert [event.route.ptime_ms for event in peer.events] == [ptime_ms] * 2

@@ -8,7 +8,7 @@ from trunkline.common.network import ANY_HOSTS, Address, as_ip, is_private
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.syntax import sdes, sdp
 from trunkline.gateway.sip.syntax.sdp import DTMF, NOISE, Encoding, MediaDescription, SdpError
-from trunkline.media.audio.codecs import FORMATS
+from trunkline.media.audio.codecs import FORMATS, PTIME_MS, ptime_for
 from trunkline.media.control import Route, SrtpKeys
 from trunkline.media.rtp.rtp_packet import COMFORT_NOISE
 
@@ -153,6 +153,7 @@ class Negotiator:
             keys=keys,
             keys_by_info=self._profile.dtmf == "info",
             symmetric=self._profile.symmetric_rtp,
+            ptime_ms=ptime_for(codec, **audio.packet_ms),
         )
         return self._route
 
@@ -162,6 +163,7 @@ class Negotiator:
         return self.signalling_host if mistaken else host
 
     def _describe(self, types: Types) -> bytes:
+        ptime = f"a=ptime:{self._route.ptime_ms if self._route else PTIME_MS}"  # many want a match
         lines = ["s=Trunkline", f"c={_connection(self._host)}", "t=0 0"]
         for index, section in enumerate(self._sections):
             if index != self._audio_at:
@@ -173,7 +175,7 @@ class Negotiator:
                 if name == DTMF:
                     lines.append(f"a=fmtp:{number} 0-15")
             lines += [crypto.line() for crypto in self._crypto]
-            lines += ["a=rtcp-mux"] * section.rtcp_mux + ["a=ptime:20", f"a={self._direction}"]
+            lines += ["a=rtcp-mux"] * section.rtcp_mux + [ptime, f"a={self._direction}"]
         self._version += lines != self._described  # only a change may raise it (8)
         self._described, self._origin_host = lines, self._origin_host or self._host
         origin = f"o=- {self._session_id} {self._version} {_connection(self._origin_host)}"

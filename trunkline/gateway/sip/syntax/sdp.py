@@ -17,6 +17,7 @@ _STATIC_TYPES = {0: ("PCMU", 8000), 8: ("PCMA", 8000), 9: ("G722", 8000), 13: (N
 _SPELLINGS = {name.upper(): name for name in ("opus", DTMF)}
 _RTPMAP = re.compile(r"([0-9]{1,3})\s+([^\s/]+)/([0-9]{1,6})\b", re.A)
 _RTCP = re.compile(r"([0-9]{1,5})(?:\s+IN\s+IP[46]\s+(\S+))?", re.A)
+_MILLISECONDS = re.compile(r"([1-9][0-9]{0,3})(?:\.[0-9]*)?")
 _MAX_SECTIONS, _MAX_LINES = 16, 1000
 
 
@@ -39,6 +40,7 @@ class MediaDescription:
     rtcp_port: int | None = None
     rtcp_host: str = ""
     rtcp_mux: bool = False
+    packet_ms: dict[str, int] = field(default_factory=dict)  # its ptime and maxptime
 
     def encodings(self) -> dict[int, Encoding]:
         """Its encodings by payload type, in order of preference."""
@@ -62,6 +64,7 @@ def parse(body: bytes) -> list[MediaDescription]:
                 current = MediaDescription(
                     words[0], port, words[2], words[3:], session.host, session.direction
                 )
+                current.packet_ms = dict(session.packet_ms)
                 sections.append(current)
             elif kind == "c":
                 current.host = _host(words[2])
@@ -94,3 +97,5 @@ def _note(media: MediaDescription, name: str, text: str) -> None:
         media.rtcp_port, media.rtcp_host = int(parts[1]), _host(parts[2] or "")
     elif name == "rtcp-mux":
         media.rtcp_mux = True
+    elif name in ("ptime", "maxptime") and (parts := _MILLISECONDS.fullmatch(text)):
+        media.packet_ms[name] = int(parts[1])
