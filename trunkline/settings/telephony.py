@@ -8,7 +8,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from trunkline.common.network import Address, split_host
-from trunkline.common.sip_headers import checked
+from trunkline.common.sip_headers import checked, checked_for_trunk
 from trunkline.settings.hours import Hours
 from trunkline.settings.value_types import (
     FilePath,
@@ -20,6 +20,8 @@ from trunkline.settings.value_types import (
     Seconds,
     Section,
 )
+
+IDENTITY_HEADERS = {"pai": "P-Asserted-Identity", "ppi": "P-Preferred-Identity"}
 
 
 def _host(text: str) -> str:
@@ -38,6 +40,12 @@ def _ip_host(text: str) -> str:
 def _pattern(text: str) -> str:
     if not re.fullmatch(r"\+?[\w*?#.\[\]!-]+", text, re.A):
         raise ValueError(f"{text!r} is not a pattern such as +1555* or 2??")
+    return text
+
+
+def _user(text: str) -> str:
+    if re.search(r"[@:<>\s]", text):
+        raise ValueError(f"{text!r} must be only the part of the address before the @")
     return text
 
 
@@ -113,11 +121,20 @@ class TrunkSettings(Section):
     max_calls: int | None = Field(None, ge=0)
     dial: list[Annotated[str, AfterValidator(_pattern)]] | None = None
     caller_id: Word | None = None
+    from_user: Annotated[Word, AfterValidator(_user)] | None = None
+    identity: Annotated[Literal["from", "pai", "ppi"], BeforeValidator(_lower)] | None = None
+    user_phone: bool = False
+    headers: Annotated[dict[str, str], AfterValidator(checked_for_trunk)] = {}
     country: str | None = Field(None, pattern="^[A-Za-z]{2}$")
     codecs: list[Codec] = Field(["PCMU", "PCMA", "G722", "opus"], min_length=1)
     srtp: bool | None = None
     symmetric_rtp: bool | None = None
     dtmf: Literal["auto", "info", "inband"] = "auto"
+
+    @property
+    def identity_header(self) -> str | None:
+        """The header that carries the caller ID, unless From does."""
+        return IDENTITY_HEADERS.get(self.identity or ("pai" if self.from_user else "from"))
 
     @pydantic.model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -129,6 +146,8 @@ class TrunkSettings(Section):
             raise ValueError("register and challenge need username and password_env")
         if not self.host and (self.proxy or self.registers):
             raise ValueError("proxy and register need a host")
+        if (name := self.identity_header) and name.lower() in map(str.lower, self.headers):
+            raise ValueError(f"headers cannot have {name}, in which identity puts the caller ID")
         return self
 
 

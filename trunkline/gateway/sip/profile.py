@@ -1,6 +1,6 @@
 """How the calls of one trunk are made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from trunkline.gateway.sip.digest import Credentials
@@ -19,3 +19,5 @@ class Profile:
     dtmf: str = "auto"
     owns: Callable[[str], bool] = field(default=lambda host: False)
     """Whether an address is the trunk's, and so may be shown a digest of its password."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """For each INVITE to the trunk. They may hold a secret, so agents are not given them."""

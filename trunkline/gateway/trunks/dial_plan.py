@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
-from urllib.parse import quote
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address, bracketed
@@ -11,7 +10,7 @@ from trunkline.gateway.sip.interfaces import DEFAULT_PORTS
 from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Session
 from trunkline.gateway.sip.syntax.fields import Uri
-from trunkline.gateway.trunks.trunk import Trunk
+from trunkline.gateway.trunks.trunk import Trunk, sip_uri
 from trunkline.settings.sections import Settings
 
 _USER = re.compile(r"\+?[\w*#.-]{1,64}", re.A)
@@ -82,7 +81,7 @@ class DialPlan:
             if not (named or (self.own.loopback and Address(uri.host, 0).loopback)):
                 raise ForbiddenError(f"no trunk has the host {uri.host}")
             host = "trunkline.invalid" if self.own.host in ANY_HOSTS else bracketed(self.own.host)
-            from_uri = _uri(caller_id or "trunkline", host)
+            from_uri = sip_uri(caller_id or "trunkline", host)
             return Invitation(uri.text, from_uri, target, headers=headers)
         if not able:
             wanted = f"the host {uri.host}" if uri else "a host"
@@ -108,8 +107,8 @@ class DialPlan:
         if uri:
             return uri.text
         if trunk and trunk.domain:
-            return _uri(user, str(trunk.domain))
-        return _uri(user, str(session.dialog.next_hop().target))
+            return trunk.uri(user, str(trunk.domain))
+        return sip_uri(user, str(session.dialog.next_hop().target))
 
 
 def plan_for(settings: Settings, own: Address) -> DialPlan:
@@ -140,11 +139,13 @@ def _through(
     settings, transport = trunk.settings, trunk.target.transport
     if asked and asked.scheme == "sips" and transport != "tls":
         raise ForbiddenError(f"a sips address needs TLS, which trunks.{trunk.name} does not use")
-    uri = _uri(user, str(trunk.domain)) + f";transport={transport}" * (transport != "udp")
-    caller = caller_id or settings.caller_id or (settings.username or "trunkline").partition("@")[0]
-    from_uri = _uri(trunk.international(caller), bracketed(trunk.domain.host))
-    return Invitation(uri, from_uri, trunk.target, trunk.profile, headers)
-
-
-def _uri(user: str, host: str) -> str:
-    return f"sip:{quote(user, safe='+*')}@{host}" if user else f"sip:{host}"
+    uri = trunk.uri(user, str(trunk.domain)) + f";transport={transport}" * (transport != "udp")
+    host, shown = bracketed(trunk.domain.host), caller_id or settings.caller_id
+    shown = shown and trunk.international(shown)
+    account = trunk.international((settings.username or "trunkline").partition("@")[0])
+    from_uri, name, identity = trunk.uri(settings.from_user or shown or account, host), "", {}
+    if shown and settings.identity_header:
+        identity[settings.identity_header] = f"<{trunk.uri(shown, host)}>"
+    elif shown and settings.from_user:
+        name = shown  # all the room that From has left
+    return Invitation(uri, from_uri, trunk.target, trunk.profile, headers, name, identity)

@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import re
+from urllib.parse import quote
 
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, ValidationResult
@@ -36,7 +37,7 @@ class Trunk:
             password = secret(f"trunks.{name}.password_env", settings.password_env)
             credentials = Credentials(settings.username, password)
         media = tuple(settings.codecs), settings.srtp, settings.symmetric_rtp, settings.dtmf
-        self.profile = Profile(name, credentials, *media, self.owns)
+        self.profile = Profile(name, credentials, *media, self.owns, settings.headers)
         self._country = settings.country and settings.country.upper()
         if self._country and self._country not in phonenumbers.SUPPORTED_REGIONS:
             raise TrunklineError(
@@ -88,6 +89,11 @@ class Trunk:
                 return phonenumbers.format_number(number, PhoneNumberFormat.E164)
         return user
 
+    def uri(self, user: str, host: str) -> str:
+        """The address of `user` at `host`, marked as a number if the trunk wants that."""
+        is_number = self.settings.user_phone and re.fullmatch(r"\+?[0-9*#]+", user)
+        return sip_uri(user, host) + ";user=phone" * bool(is_number)
+
     def summary(self) -> dict[str, object]:
         return {
             "name": self.name,
@@ -98,3 +104,7 @@ class Trunk:
             "registered": self.registration.registered if self.registration else None,
             "problem": self.problem or None,
         }
+
+
+def sip_uri(user: str, host: str) -> str:
+    return f"sip:{quote(user, safe='+*')}@{host}" if user else f"sip:{host}"

@@ -1,6 +1,7 @@
 """The calling side of a call, up to its final response."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -32,6 +33,15 @@ class Invitation:
     target: Target
     profile: Profile = field(default_factory=Profile)
     headers: Mapping[str, str] = field(default_factory=dict)
+    caller_name: str = ""
+    signalling: Mapping[str, str] = field(default_factory=dict)
+    """Headers that the gateway adds itself, such as the one with the caller ID."""
+
+    @property
+    def sender(self) -> str:
+        """The From header, without its tag."""
+        name = re.sub(r'["\\]', "", self.caller_name)
+        return f'"{name}" <{self.caller}>' if name else f"<{self.caller}>"
 
 
 @dataclass
@@ -51,7 +61,7 @@ class Outbound(Session):
 
     def __init__(self, stack: SessionOwner, invitation: Invitation) -> None:
         uri, target = invitation.uri, invitation.target
-        caller = f"<{invitation.caller}>;tag={messages.new_token()}"
+        caller = f"{invitation.sender};tag={messages.new_token()}"
         call_id = messages.new_token() + messages.new_token()
         flow = Hop(target.transport, Address(target.host, 0))  # until one is found
         self._opening = Dialog(call_id, caller, f"<{uri}>", uri, flow, secure=uri[:5] == "sips:")
@@ -95,7 +105,8 @@ class Outbound(Session):
         self._opening.flow, self._media.signalling_host = hop, hop.address.host
         self._first_host = hop.address.host
         self._forks.clear()
-        headers = {**self._invitation.headers, **self._asking(hop)}
+        given = self._invitation.headers, self._invitation.signalling, self.profile.headers
+        headers = messages.merged(*given, self._asking(hop))
         return self._opening.request("INVITE", self._via(hop), headers, self._media.offer())
 
     def _progress(self, response: Response) -> None:

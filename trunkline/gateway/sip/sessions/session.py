@@ -239,7 +239,8 @@ class Session:
         within, credentials = dialog or self.dialog, self.profile.credentials
 
         def build(hop: Hop) -> Request:
-            return within.request(method, self._via(hop), headers(hop), body)
+            trunks = self.profile.headers if method == "INVITE" and trusts(hop) else {}
+            return within.request(method, self._via(hop), {**trunks, **headers(hop)}, body)
 
         def trusts(hop: Hop) -> bool:
             return hop.address.host == self._first_host or self.profile.owns(hop.address.host)

@@ -171,6 +171,12 @@ def new_request(method: str, uri: str, headers: Mapping[str, str], body: bytes =
     return request
 
 
+def merged(*headers: Mapping[str, str]) -> dict[str, str]:
+    """Joins sets of headers. A later one replaces an earlier one of that name, in any case."""
+    by_name = {name.lower(): (name, value) for each in headers for name, value in each.items()}
+    return dict(by_name.values())
+
+
 def new_via(transport: str, own: Address, seed: str | None = None) -> str:
     return f"SIP/2.0/{transport.upper()} {own};branch=z9hG4bK{new_token(seed)};rport"
 
