@@ -123,6 +123,7 @@ class TrunkSettings(Section):
     caller_id: Word | None = None
     from_user: Annotated[Word, AfterValidator(_user)] | None = None
     identity: Annotated[Literal["from", "pai", "ppi"], BeforeValidator(_lower)] | None = None
+    trust_identity: bool | None = None
     user_phone: bool = False
     headers: Annotated[dict[str, str], AfterValidator(checked_for_trunk)] = {}
     country: str | None = Field(None, pattern="^[A-Za-z]{2}$")

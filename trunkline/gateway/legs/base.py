@@ -20,6 +20,8 @@ class Parties:
     caller: str
     callee: str
     headers: Mapping[str, str] = field(default_factory=dict)
+    asserted_caller: str | None = None
+    private: bool = False  # the caller has asked not to be identified
 
 
 class Ending(NamedTuple):

@@ -20,6 +20,7 @@ from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf
+from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.media import control
 from trunkline.media.audio.codecs import FORMATS
@@ -66,12 +67,10 @@ class SipLeg(Leg):
     def __init__(self, session: Inbound | Outbound, factory: SipLegFactory) -> None:
         self._plan, self._limits = factory.plan, factory.limits
         self._trunk = trunk = self._plan.trunks.get(session.profile.trunk)
-        numbers = [session.caller.user, session.dialled.user]
-        caller, callee = map(trunk.international, numbers) if trunk else numbers
         spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
-        super().__init__(Parties(caller, callee, session.headers), spec)
+        super().__init__(self._parties_of(session), spec)
         self.session, self.trunk_name = session, session.profile.trunk
-        self.far_end = session.far_end.user
+        self.far_end = session.far_end.shown
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
         session.listener, session.on_forgotten = self._signal, self._forgotten.set
@@ -82,6 +81,7 @@ class SipLeg(Leg):
         sip = self.session
         record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
         record.caller, record.callee = sip.caller.without_password, sip.callee.without_password
+        record.asserted_from = None if self.parties.private else self.parties.asserted_caller
         record.trunk = self.trunk_name or None
         if route := self.route:
             record.srtp = route.keys.suite if route.keys else None
@@ -105,6 +105,14 @@ class SipLeg(Leg):
         """Gives the reply to a BYE a moment to reach the ladder."""
         with contextlib.suppress(TimeoutError):
             await in_time(self._forgotten.wait(), _CLOSE_S)
+
+    def _parties_of(self, session: Inbound | Outbound) -> Parties:
+        def number(uri: Uri) -> str:
+            return self._trunk.international(uri.user) if self._trunk else uri.user
+
+        _, asserted, private = session.far_end
+        caller, callee = number(session.caller), number(session.dialled)
+        return Parties(caller, callee, session.headers, asserted and number(asserted), private)
 
     def _send_digit(self, digit: str) -> None:
         if self.session.profile.dtmf == "info":

@@ -42,6 +42,7 @@ class Record(msgspec.Struct, kw_only=True):
     direction: Literal["inbound", "outbound"] = "inbound"
     caller: str = msgspec.field(name="from")
     callee: str = msgspec.field(name="to")
+    asserted_from: str | None = None
     trunk: str | None = None
     agent: str
     gateway: str = ""

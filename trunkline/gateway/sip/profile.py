@@ -21,3 +21,8 @@ class Profile:
     """Whether an address is the trunk's, and so may be shown a digest of its password."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """For each INVITE to the trunk. They may hold a secret, so agents are not given them."""
+    trust_identity: bool | None = None  # None: from the addresses that it `owns`
+
+    def believes(self, host: str) -> bool:
+        """Whether an identity that `host` asserts is taken as true."""
+        return self.owns(host) if self.trust_identity is None else self.trust_identity

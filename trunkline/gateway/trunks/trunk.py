@@ -37,7 +37,9 @@ class Trunk:
             password = secret(f"trunks.{name}.password_env", settings.password_env)
             credentials = Credentials(settings.username, password)
         media = tuple(settings.codecs), settings.srtp, settings.symmetric_rtp, settings.dtmf
-        self.profile = Profile(name, credentials, *media, self.owns, settings.headers)
+        self.profile = Profile(
+            name, credentials, *media, self.owns, settings.headers, settings.trust_identity
+        )
         self._country = settings.country and settings.country.upper()
         if self._country and self._country not in phonenumbers.SUPPORTED_REGIONS:
             raise TrunklineError(

@@ -9,6 +9,7 @@ from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
 from trunkline.gateway.sip.syntax import bodies
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items, options
+from trunkline.gateway.sip.syntax.identity import ANONYMOUS, Identity
 from trunkline.gateway.sip.transactions import ServerTransaction
 from trunkline.media.control import Route
 
@@ -36,8 +37,9 @@ class Inbound(Session):
         )
         dialog.refresh_target(request)
         super().__init__(stack, dialog, profile)
-        self.caller, self.callee = keys.sender.uri, keys.recipient.uri
-        self.far_end = self.caller
+        self.far_end = Identity.of(request, profile.believes(invite.peer.address.host))
+        self.caller = ANONYMOUS if self.far_end.private else keys.sender.uri
+        self.callee = keys.recipient.uri
         offer = bodies.description(request)
         self.likely_codec = self._media.preview(offer) if offer else profile.codecs[0]
         self.request = request
@@ -56,10 +58,11 @@ class Inbound(Session):
 
     @property
     def headers(self) -> dict[str, str]:
-        """The INVITE's headers, without its credentials."""
+        """The INVITE's headers, without its credentials or a private caller's identity."""
         headers = self.request.headers
         names = (name for name in headers.keys() if not name.lower().endswith("authorization"))  # noqa: SIM118
-        return {printable(name): printable(", ".join(headers.getlist(name))) for name in names}
+        shown = {printable(name): printable(", ".join(headers.getlist(name))) for name in names}
+        return self.far_end.screen(shown)
 
     def ring(self) -> None:
         headers = {"Contact": self._contact(self._first.peer)}

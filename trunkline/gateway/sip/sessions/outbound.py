@@ -17,6 +17,7 @@ from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
 from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items, number, options
+from trunkline.gateway.sip.syntax.identity import Identity
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Unanswered
 from trunkline.media.control import Route
@@ -68,7 +69,7 @@ class Outbound(Session):
         super().__init__(stack, self._opening, invitation.profile)
         self.caller, self.callee = Uri.parse(invitation.caller), Uri.parse(uri)
         self.dialled, self.headers = self.callee, invitation.headers
-        self.far_end, self.likely_codec = self.callee, invitation.profile.codecs[0]
+        self.far_end, self.likely_codec = Identity(self.callee), invitation.profile.codecs[0]
         self.ringing = False
         self._invitation = invitation
         self._pracks = 0
