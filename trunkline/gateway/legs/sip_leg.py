@@ -13,6 +13,7 @@ from trunkline.common.tasks import in_time
 from trunkline.common.text import printable
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
+from trunkline.gateway.legs.dialling import Dialling, TrunkSlot
 from trunkline.gateway.media_pool.media_line import LineSpec
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.sip.network.transport import SipTransport
@@ -65,29 +66,30 @@ class SipLeg(Leg):
     kind = "sip"
 
     def __init__(self, session: Inbound | Outbound, factory: SipLegFactory) -> None:
-        self._plan, self._limits = factory.plan, factory.limits
-        self._trunk = trunk = self._plan.trunks.get(session.profile.trunk)
+        self._plan = factory.plan
+        self._slot = TrunkSlot(self._plan.trunks.get(session.profile.trunk), factory.limits)
         spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
         super().__init__(self._parties_of(session), spec)
-        self.session, self.trunk_name = session, session.profile.trunk
-        self.far_end = session.far_end.shown
+        self.session, self._first = session, session
+        self._note_far_end()
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
         session.listener, session.on_forgotten = self._signal, self._forgotten.set
-        if trunk:
-            trunk.calls += 1
 
     def describe(self, record: Record) -> None:
         sip = self.session
         record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
-        record.caller, record.callee = sip.caller.without_password, sip.callee.without_password
+        first = self._first
+        record.caller, record.callee = first.caller.without_password, first.callee.without_password
+        if sip.far_end.claimed not in (first.caller, first.callee) and not sip.far_end.private:
+            record.connected_to = sip.far_end.claimed.without_password
         record.asserted_from = None if self.parties.private else self.parties.asserted_caller
         record.trunk = self.trunk_name or None
         if route := self.route:
             record.srtp = route.keys.suite if route.keys else None
 
     async def reserve(self) -> bool:
-        return not self._trunk or await self._limits.take(self._trunk, self.over)
+        return await self._slot.reserve()
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         self.session.hang_up(reason, detail)
@@ -106,9 +108,12 @@ class SipLeg(Leg):
         with contextlib.suppress(TimeoutError):
             await in_time(self._forgotten.wait(), _CLOSE_S)
 
+    def _note_far_end(self) -> None:
+        self.trunk_name, self.far_end = self.session.profile.trunk, self.session.far_end.shown
+
     def _parties_of(self, session: Inbound | Outbound) -> Parties:
         def number(uri: Uri) -> str:
-            return self._trunk.international(uri.user) if self._trunk else uri.user
+            return self._slot.trunk.international(uri.user) if self._slot.trunk else uri.user
 
         _, asserted, private = session.far_end
         caller, callee = number(session.caller), number(session.dialled)
@@ -130,11 +135,11 @@ class SipLeg(Leg):
             return
         if self._look_up:
             self._look_up.cancel()
+        self._note_far_end()
         if isinstance(event, Connected):
             self._connect(event.route)
             return
-        if self._trunk:
-            self._trunk.calls -= 1
+        self._slot.release()
         reason = "caller_hangup" if event.reason == "remote_hangup" else event.reason
         self._ended(Ending(reason, event.detail))
 
@@ -180,7 +185,7 @@ class OutboundSipLeg(SipLeg):
 
     def __init__(self, session: Outbound, factory: SipLegFactory, ring_s: float) -> None:
         super().__init__(session, factory)
-        self._ring_s = ring_s
+        self._ring_s, self._dialling = ring_s, Dialling(session, self._slot, self._plan)
 
     @property
     def outcome(self) -> Outcome | None:
@@ -197,10 +202,4 @@ class OutboundSipLeg(SipLeg):
 
     async def connect(self) -> None:
         assert self.line
-        self.session.start(self.line.port)
-        try:
-            await in_time(self.settled.wait(), self._ring_s)
-        except TimeoutError:
-            ringing = self.session.ringing
-            reason, what = ("no_answer", "answer") if ringing else ("failed", "response")
-            self.hang_up(reason, f"no {what} within {self._ring_s:g} s")
+        await self._dialling.run(self.line.port, self._ring_s, self.settled)

@@ -43,6 +43,7 @@ class Record(msgspec.Struct, kw_only=True):
     caller: str = msgspec.field(name="from")
     callee: str = msgspec.field(name="to")
     asserted_from: str | None = None
+    connected_to: str | None = None
     trunk: str | None = None
     agent: str
     gateway: str = ""

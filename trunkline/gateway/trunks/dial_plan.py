@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address, bracketed
-from trunkline.gateway.sip.interfaces import DEFAULT_PORTS
+from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Target
 from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Session
 from trunkline.gateway.sip.syntax.fields import Uri
@@ -82,7 +83,7 @@ class DialPlan:
                 raise ForbiddenError(f"no trunk has the host {uri.host}")
             host = "trunkline.invalid" if self.own.host in ANY_HOSTS else bracketed(self.own.host)
             from_uri = sip_uri(caller_id or "trunkline", host)
-            return Invitation(uri.text, from_uri, target, headers=headers)
+            return Invitation(uri.text, from_uri, target, headers=headers, caller_id=caller_id)
         if not able:
             wanted = f"the host {uri.host}" if uri else "a host"
             raise ForbiddenError(f"no trunk has {wanted} to dial through")
@@ -95,6 +96,31 @@ class DialPlan:
                 f"{number} matches no pattern in {keys}, which lists what may be dialled"
             )
         return _through(best, best.international(user), caller_id, headers, uri)
+
+    def onward(self, uri: Uri, trunk_name: str, after: Invitation | None = None) -> Invitation:
+        """Routes a call to where a peer on that trunk sends us. `after` is a redirected call."""
+        if uri.scheme not in ("sip", "sips", "tel") or not _USER.fullmatch(uri.user or "-"):
+            raise BadAddressError(f"{uri.bare[:100]!r} is neither a number nor a SIP address")
+        caller_id, headers = (after.caller_id, after.headers) if after else (None, {})
+        trunk, user = self.trunks.get(trunk_name), _without_separators(uri.user)
+        if not (trunk and trunk.target and self._is_at(trunk, uri)):
+            to = _plain(uri) if uri.host else user
+            return self.invitation(to, caller_id=caller_id, headers=headers)
+        user = trunk.international(user)
+        as_before = after is not None and user == Uri.parse(after.uri).user
+        if not (as_before or trunk.may_dial(user, named=False)):
+            raise ForbiddenError(f"{user} matches no pattern in trunks.{trunk.name}.dial")
+        invitation = _through(trunk, user, caller_id, headers, uri)
+        if not uri.host or _leads_to(trunk, uri) or (_is_server(trunk, uri) and not as_before):
+            return invitation
+        return _beside(trunk, user, Target(trunk.target.transport, uri.host, uri.port), invitation)
+
+    def _is_at(self, trunk: Trunk, uri: Uri) -> bool:
+        """Whether the address is the trunk's own, and is not rather another trunk's."""
+        if not uri.host or _leads_to(trunk, uri):
+            return True
+        owned = _is_server(trunk, uri) or trunk.owns(uri.host)
+        return owned and not any(_leads_to(other, uri) for other in self.trunks.values())
 
     def refer_target(self, to: str, session: Session) -> str:
         """The URI for a REFER. Its receiver will dial it, so that trunk's patterns apply."""
@@ -132,6 +158,35 @@ def _leads_to(trunk: Trunk, uri: Uri | None) -> bool:
     return trunk.domain.host == uri.host and uri.port in (None, port)
 
 
+def _is_server(trunk: Trunk, uri: Uri) -> bool:
+    """Whether it names the server that the trunk's calls are sent to, by name or by address."""
+    assert trunk.target
+    port = trunk.target.port or DEFAULT_PORTS[trunk.target.transport]
+    return uri.host in (trunk.target.host, *trunk.hosts) and uri.port in (None, port)
+
+
+def _plain(uri: Uri) -> str:
+    """The address without the parameters that a peer adds for its own use."""
+    transport = uri.parameters.get("transport")
+    address = sip_uri(uri.user, str(Target("", uri.host, uri.port))).removeprefix("sip")
+    return uri.scheme + address + f";transport={transport}" * bool(transport)
+
+
+def _beside(trunk: Trunk, user: str, server: Target, invitation: Invitation) -> Invitation:
+    """Aims a call at another of the trunk's addresses, which is told nothing of the account."""
+    privacy = {name: v for name, v in trunk.profile.headers.items() if name.lower() == "privacy"}
+    return replace(
+        invitation,
+        uri=_request_uri(trunk, user, server),
+        target=invitation.target if trunk.settings.proxy else server,
+        profile=replace(trunk.profile, credentials=None, headers=privacy),
+    )
+
+
+def _request_uri(trunk: Trunk, user: str, host: Target) -> str:
+    return trunk.uri(user, str(host)) + f";transport={host.transport}" * (host.transport != "udp")
+
+
 def _through(
     trunk: Trunk, user: str, caller_id: str | None, headers: Mapping[str, str], asked: Uri | None
 ) -> Invitation:
@@ -139,7 +194,7 @@ def _through(
     settings, transport = trunk.settings, trunk.target.transport
     if asked and asked.scheme == "sips" and transport != "tls":
         raise ForbiddenError(f"a sips address needs TLS, which trunks.{trunk.name} does not use")
-    uri = trunk.uri(user, str(trunk.domain)) + f";transport={transport}" * (transport != "udp")
+    uri = _request_uri(trunk, user, trunk.domain)
     host, shown = bracketed(trunk.domain.host), caller_id or settings.caller_id
     shown = shown and trunk.international(shown)
     account = trunk.international((settings.username or "trunkline").partition("@")[0])
@@ -148,4 +203,6 @@ def _through(
         identity[settings.identity_header] = f"<{trunk.uri(shown, host)}>"
     elif shown and settings.from_user:
         name = shown  # all the room that From has left
-    return Invitation(uri, from_uri, trunk.target, trunk.profile, headers, name, identity)
+    return Invitation(
+        uri, from_uri, trunk.target, trunk.profile, headers, name, identity, caller_id
+    )

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -13,6 +13,7 @@ from trunkline.gateway.sip.interfaces import Hop, NextHop, Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.request_sender import RequestSender
 from trunkline.gateway.sip.sessions.dialog import Dialog
+from trunkline.gateway.sip.sessions.offer_answer import Negotiator
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
 from trunkline.gateway.sip.syntax import bodies, messages
@@ -37,6 +38,7 @@ class Invitation:
     caller_name: str = ""
     signalling: Mapping[str, str] = field(default_factory=dict)
     """Headers that the gateway adds itself, such as the one with the caller ID."""
+    caller_id: str | None = None  # as it was asked for, since each trunk words it differently
 
     @property
     def sender(self) -> str:
@@ -71,7 +73,9 @@ class Outbound(Session):
         self.dialled, self.headers = self.callee, invitation.headers
         self.far_end, self.likely_codec = Identity(self.callee), invitation.profile.codecs[0]
         self.ringing = False
-        self._invitation = invitation
+        self.on_refusal: Callable[[Response], bool] = lambda response: False
+        """Returns True to keep the session open, and must then see to `redirect` or `hang_up`."""
+        self.invitation = invitation
         self._pracks = 0
         self._forks: dict[str, _Fork] = {}
         self._sender: RequestSender | None = None
@@ -80,10 +84,20 @@ class Outbound(Session):
         if self.ended:
             return
         self._media.port, credentials = rtp_port, self.profile.credentials
-        to = NextHop(self._invitation.target)
+        to = NextHop(self.invitation.target)
         self._sender = RequestSender(self._stack, to, self._build, self._progress, credentials)
         self._sender.on_stray = self._stray
         self._sender.start()
+
+    def redirect(self, invitation: Invitation) -> None:
+        """Tries elsewhere after a refusal, with the same Call-ID and tag (8.1.3.4)."""
+        uri, port, opening = invitation.uri, self._media.port, self._opening
+        opening.local_party = f"{invitation.sender};tag={self.key[1]}"
+        opening.remote_party, opening.target, opening.secure = f"<{uri}>", uri, uri[:5] == "sips:"
+        self.invitation, self.profile = invitation, invitation.profile
+        self._media = Negotiator(self.profile, self._stack.network.own_host)
+        self.far_end = Identity(Uri.parse(uri))
+        self.start(port)
 
     def knows(self, remote_tag: str) -> bool:
         """Whether the tag is its peer's. Until the answer, whichever fork speaks is followed."""
@@ -106,7 +120,7 @@ class Outbound(Session):
         self._opening.flow, self._media.signalling_host = hop, hop.address.host
         self._first_host = hop.address.host
         self._forks.clear()
-        given = self._invitation.headers, self._invitation.signalling, self.profile.headers
+        given = self.invitation.headers, self.invitation.signalling, self.profile.headers
         headers = messages.merged(*given, self._asking(hop))
         return self._opening.request("INVITE", self._via(hop), headers, self._media.offer())
 
@@ -181,7 +195,11 @@ class Outbound(Session):
         super()._connect(route)
 
     def _fail(self, response: Response) -> None:
+        self._sender, self._route, self.dialog = None, None, self._opening
+        self._forks.clear()
         if not self.ended:
+            if self.on_refusal(response):
+                return
             unanswered = isinstance(response, Unanswered)
             refusal = Outcome.of(response.code, response.phrase)
             self._end(*(Outcome("failed", response.phrase) if unanswered else refusal))
