@@ -6,7 +6,7 @@ from typing import Any
 from trunkline.common.call_variables import as_texts
 from trunkline.common.errors import TrunklineError
 
-_SPARE_S = 50  # for the lookup and the greeting before, and the record to be saved after
+_SPARE_S = 110  # for the lookup, the greeting and the trunk's pace, and then for the record
 
 
 class DialError(TrunklineError):

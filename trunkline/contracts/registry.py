@@ -39,6 +39,10 @@ def trunk_key(name: str) -> str:
     return f"trunkline:v1:trunk:{name}"
 
 
+def pace_key(trunk: str) -> str:
+    return f"trunkline:v1:pace:{trunk}"
+
+
 def token_key(token_id: str) -> str:
     return f"trunkline:v1:token:{token_id}"
 

@@ -24,6 +24,7 @@ from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.mirror import Mirror
+from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
 from trunkline.gateway.fleet.redis_sync import RedisSync
@@ -134,7 +135,8 @@ class Gateway:
             # Calls
             media = await enter(media_processes(settings, self.sip.host))
             transport, stored = SipTransport(self._sockets), StoredSpeech()
-            sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
+            sip = SipLegFactory(self._plan, transport, limits, Pacer(redis, presence))
+            max_call_s = settings.sip.max_call_s
 
             def new_call(leg: Leg, persona: Persona, variables: Variables) -> PhoneCall:
                 speech = CallSpeech(pool, needs[persona.name])

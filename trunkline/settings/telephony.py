@@ -119,6 +119,7 @@ class TrunkSettings(Section):
     challenge: bool = False
     digest: Literal["MD5", "SHA-256"] = "MD5"
     max_calls: int | None = Field(None, ge=0)
+    calls_per_s: float | None = Field(None, ge=0.01, le=1000)
     dial: list[Annotated[str, AfterValidator(_pattern)]] | None = None
     caller_id: Word | None = None
     from_user: Annotated[Word, AfterValidator(_user)] | None = None

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from trunkline.common.network import Address
+from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.trunks.dial_plan import DialPlan
@@ -28,7 +29,9 @@ async def dial(peer, trunks):
             SimpleNamespace(agent=peer.agent),
         )
         transport.locator, limits = None, TrunkLimits(None, None, [])
-        leg = SipLegFactory(plan, transport, limits).outbound(plan.invitation("100"), 60)
+        leg = SipLegFactory(plan, transport, limits, Pacer(None, None)).outbound(
+            plan.invitation("100"), 60
+        )
         leg.line = SimpleNamespace(port=20000, send=lambda command: None)
         peer.calls.append(leg)
         tasks.append(asyncio.create_task(leg.connect()))

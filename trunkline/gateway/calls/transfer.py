@@ -123,7 +123,8 @@ class Transfers:
         try:
             referring = not warm and self._caller.refer(place.to, headers, place.ring_s, finish)
             if not referring:
-                human = self._sip.outbound(self._invitation(place, headers), place.ring_s)
+                invitation = self._invitation(place, headers)
+                human = self._sip.outbound(invitation, place.ring_s, urgent=True)
                 self.humans.append(human)
                 briefing = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
                 self._group.create_task(self._bridge(persona, human, briefing, finish))

@@ -5,11 +5,15 @@ import asyncio
 from sipmessage import Response
 
 from trunkline.common.tasks import first_of, in_time
+from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.trunks.dial_plan import DialPlan
 from trunkline.gateway.trunks.redirects import Redirects
 from trunkline.gateway.trunks.trunk import Trunk
+
+MAX_BACKLOG_S = 30
+_MAX_WAIT_S = 60  # other gateways take turns too
 
 
 class TrunkSlot:
@@ -36,6 +40,7 @@ class TrunkSlot:
     def release(self) -> None:
         if self.trunk and not self._released.is_set():
             self.trunk.calls -= 1
+            self.trunk.waiting.discard(self)
         self._released.set()
 
     def _count_on(self, trunk: Trunk | None) -> None:
@@ -45,23 +50,40 @@ class TrunkSlot:
 
 
 class Dialling:
-    """Gets an outbound session answered or ended. `slot` follows it from trunk to trunk."""
+    """Gets an outbound session answered or ended. `slot` follows it from trunk to trunk.
 
-    def __init__(self, session: Outbound, slot: TrunkSlot, plan: DialPlan) -> None:
+    It is `urgent` if someone is on the line, waiting for it.
+    """
+
+    def __init__(
+        self, session: Outbound, slot: TrunkSlot, plan: DialPlan, pacer: Pacer, urgent: bool
+    ) -> None:
         self._session, self._slot, self._plan = session, slot, plan
         self._redirects = Redirects(plan, session.invitation)
         self._next: asyncio.Queue[Invitation] = asyncio.Queue(1)
+        self._pacer, self._urgent = pacer, urgent
         session.on_refusal = self._refused
+        if slot.trunk and not urgent:
+            slot.trunk.waiting.add(slot)
 
     async def run(self, rtp_port: int, ring_s: float, settled: asyncio.Event) -> None:
         """Returns once `settled` is set by the session's listener, or it has been hung up."""
         session = self._session
+        try:
+            await in_time(first_of(settled.wait(), self._turn(self._urgent)), _MAX_WAIT_S)
+        except TimeoutError:
+            session.hang_up("failed", f"the trunk's calls_per_s gave no turn in {_MAX_WAIT_S} s")
         session.start(rtp_port)
         try:
             await in_time(first_of(settled.wait(), self._follow()), ring_s)
         except TimeoutError:
             reason, what = ("no_answer", "answer") if session.ringing else ("failed", "response")
             session.hang_up(reason, f"no {what} within {ring_s:g} s")
+
+    async def _turn(self, urgent: bool) -> None:
+        if trunk := self._slot.trunk:
+            await self._pacer.turn(trunk, urgent)
+            trunk.waiting.discard(self._slot)
 
     def _refused(self, response: Response) -> bool:
         if invitation := self._redirects.after(response):
@@ -78,4 +100,5 @@ class Dialling:
             name = invitation.profile.trunk
             if not await self._slot.move(self._plan.trunks.get(name)):
                 return self._session.hang_up("failed", f"the trunk {name} is at its max_calls")
+            await self._turn(urgent=True)  # its time to ring is running
             self._session.redirect(invitation)

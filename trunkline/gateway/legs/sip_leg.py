@@ -11,9 +11,10 @@ import msgspec
 from trunkline.common.network import as_ip
 from trunkline.common.tasks import in_time
 from trunkline.common.text import printable
+from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
-from trunkline.gateway.legs.dialling import Dialling, TrunkSlot
+from trunkline.gateway.legs.dialling import MAX_BACKLOG_S, Dialling, TrunkSlot
 from trunkline.gateway.media_pool.media_line import LineSpec
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.sip.network.transport import SipTransport
@@ -39,7 +40,7 @@ _ONE_WAY = {
 
 
 class TrunkFullError(Exception):
-    """A call cannot be placed, since its trunk is at its max_calls."""
+    """A call cannot be placed, since its trunk is at its max_calls or its calls_per_s."""
 
 
 class SipLegFactory(NamedTuple):
@@ -48,16 +49,23 @@ class SipLegFactory(NamedTuple):
     plan: DialPlan
     transport: SipTransport
     limits: TrunkLimits
+    pacer: Pacer
 
     def inbound(self, session: Inbound) -> "InboundSipLeg":
         return InboundSipLeg(session, self)
 
-    def outbound(self, invitation: Invitation, ring_s: float) -> "OutboundSipLeg":
+    def outbound(
+        self, invitation: Invitation, ring_s: float, urgent: bool = False
+    ) -> "OutboundSipLeg":
         """Makes a leg that dials when it is connected. It must be hung up even if it never is."""
         trunk = self.plan.trunks.get(invitation.profile.trunk)
         if trunk and not trunk.has_room:
             raise TrunkFullError(f"the trunk {trunk.name} is at its max_calls")
-        return OutboundSipLeg(self.transport.agent.dial(invitation), self, ring_s)
+        if trunk and trunk.backlog_s >= MAX_BACKLOG_S and not urgent:
+            raise TrunkFullError(
+                f"{len(trunk.waiting)} calls are waiting for trunks.{trunk.name}.calls_per_s"
+            )
+        return OutboundSipLeg(self.transport.agent.dial(invitation), self, ring_s, urgent)
 
 
 class SipLeg(Leg):
@@ -183,9 +191,12 @@ class OutboundSipLeg(SipLeg):
 
     session: Outbound
 
-    def __init__(self, session: Outbound, factory: SipLegFactory, ring_s: float) -> None:
+    def __init__(
+        self, session: Outbound, factory: SipLegFactory, ring_s: float, urgent: bool
+    ) -> None:
         super().__init__(session, factory)
-        self._ring_s, self._dialling = ring_s, Dialling(session, self._slot, self._plan)
+        self._ring_s = ring_s
+        self._dialling = Dialling(session, self._slot, self._plan, factory.pacer, urgent)
 
     @property
     def outcome(self) -> Outcome | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import math
 import re
 from urllib.parse import quote
 
@@ -24,6 +25,7 @@ class Trunk:
     def __init__(self, name: str, settings: TrunkSettings) -> None:
         self.name, self.settings = name, settings
         self.calls = self.calls_elsewhere = 0  # the second is only counted under a limit
+        self.waiting: set[object] = set()  # the calls here that have yet to be dialled
         self.hosts: dict[str, float] = {}  # its addresses, and when DNS last named each
         self.reachable: bool | None = None
         self.problem = ""
@@ -57,6 +59,11 @@ class Trunk:
     def has_room(self) -> bool:
         """Whether this gateway's own calls leave room under its limit."""
         return self.settings.max_calls is None or self.calls < self.settings.max_calls
+
+    @property
+    def backlog_s(self) -> float:
+        """How long the calls that wait here will take to dial, if no other gateway has any."""
+        return len(self.waiting) / (self.settings.calls_per_s or math.inf)
 
     @property
     def looks_full(self) -> bool:
