@@ -1,5 +1,6 @@
 """Places a call through a running gateway."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,6 +26,7 @@ async def dial(
     headers: Mapping[str, str] | None = None,
     variables: Mapping[str, object] | None = None,
     ring_s: float = 60,
+    idempotency_key: str | None = None,
     gateway: str = "http://127.0.0.1:8080",
     token: str | None = None,
 ) -> dict[str, Any]:
@@ -40,6 +42,8 @@ async def dial(
         headers: SIP headers to add: X- headers, User-to-User and Diversion, up to 2 kB in all.
         variables: Values for the agent's variables, which replace its defaults and its lookup's.
         ring_s: How long it may ring.
+        idempotency_key: Your own name for this call, of up to 255 ASCII characters. Dialling
+            again with it within a day rings nobody, and gives the first call's record.
         gateway: The URL of a running gateway's HTTP API.
         token: The API's token, if the gateway has one.
 
@@ -49,7 +53,7 @@ async def dial(
 
     Raises:
         DialError: No gateway answers, an argument or the token is wrong, the number may not be
-            dialled, or the trunk or the workers have no room.
+            dialled, the trunk or the workers have no room, or the key was used for another call.
     """
     import httpx
 
@@ -58,12 +62,17 @@ async def dial(
         given = {"headers": dict(headers or {}), "variables": as_texts(variables or {})}
     except ValueError as error:
         raise DialError(f"Cannot dial: {error}.") from None
+    sent = {"Authorization": f"Bearer {token}"} if token else {}
+    if idempotency_key is not None:
+        if not re.fullmatch(r"[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
+            raise DialError("Cannot dial: idempotency_key must be 1 to 255 ASCII characters.")
+        sent["Idempotency-Key"] = idempotency_key
     try:
         async with httpx.AsyncClient(timeout=ring_s + _SPARE_S, trust_env=False) as client:
             response = await client.post(
                 f"{gateway.rstrip('/')}/v1/calls",
                 json={**order, **given, "wait": True},
-                headers={"Authorization": f"Bearer {token}"} if token else {},
+                headers=sent,
             )
         answer: dict[str, Any] = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

@@ -7,10 +7,12 @@ import struct
 import threading
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 import trunkline
 from tests.fleet.parts import AGENT, Parts, linked
+from tests.support.servers import eventually_async
 from trunkline.gateway.sip.syntax import messages
 
 GAP_S = 0.25
@@ -61,3 +63,41 @@ async def test_calls_from_both_gateways_keep_to_one_pace(fleet):
     assert [call["outcome"] for call in await asyncio.gather(*calls)] == ["busy"] * 10
     times_s = fleet.rung("100")
     assert all(late - early > 3 * GAP_S for early, late in zip(times_s, times_s[4:], strict=False))
+
+
+def post(url, key, **body):
+    headers = {"Idempotency-Key": key}
+    return httpx.post(f"{url}/v1/calls", json=body, headers=headers, timeout=60, trust_env=False)
+
+
+async def test_retries_at_once_and_later_on_either_gateway_ring_once(fleet):
+    calls = (trunkline.dial("101", gateway=url, idempotency_key="a") for url in fleet.urls * 4)
+    ((call_id, outcome),) = {(call["id"], call["outcome"]) for call in await asyncio.gather(*calls)}
+    assert outcome == "busy"
+    for url in fleet.urls:
+        again = post(url, "a", to="101")
+        assert (again.status_code, again.json()["id"]) == (201, call_id)
+        assert again.headers["Idempotent-Replayed"] == "true"
+        with pytest.raises(trunkline.DialError, match="used for a different request"):
+            await trunkline.dial("102", gateway=url, idempotency_key="a")
+    assert (len(fleet.rung("101")), fleet.rung("102")) == (1, [])
+
+
+async def test_a_refused_request_leaves_its_key_free_and_a_bad_key_is_refused(fleet):
+    one, two = fleet.urls
+    assert post(one, "b", to="900").status_code == 403
+    assert post(two, "b", to="103", wait=True).json()["outcome"] == "busy"
+    assert [post(one, key, to="104").status_code for key in ("", "k" * 256)] == [422, 422]
+    with pytest.raises(trunkline.DialError, match="ASCII"):
+        await trunkline.dial("104", gateway=one, idempotency_key="é")
+
+
+async def test_without_redis_a_known_key_is_replayed_and_an_unknown_one_rings_nobody(fleet):
+    one, two = fleet.urls
+    call = post(one, "c", to="105", wait=True).json()
+    fleet.parts.redis.shutdown(nosave=True)
+    assert post(one, "c", to="105").json()["id"] == call["id"]
+    assert post(two, "c", to="105").status_code == 503
+    fleet.parts.start_redis()
+    await eventually_async(lambda: post(two, "d", to="106").status_code == 201)
+    assert len(fleet.rung("105")) == 1

@@ -43,6 +43,10 @@ def pace_key(trunk: str) -> str:
     return f"trunkline:v1:pace:{trunk}"
 
 
+def request_key(digest: str) -> str:
+    return f"trunkline:v1:request:{digest}"
+
+
 def token_key(token_id: str) -> str:
     return f"trunkline:v1:token:{token_id}"
 

@@ -23,6 +23,7 @@ from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.idempotency import IdempotencyKeys
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.peers import Peers
@@ -175,6 +176,7 @@ class Gateway:
                 metrics,
                 self.health,
                 claims,
+                IdempotencyKeys(redis, presence),
                 self._ice_servers,
                 self._audiosocket,
             )

@@ -12,12 +12,13 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from trunkline.agent.directory import AgentDirectory
 from trunkline.common.text import printable
 from trunkline.gateway import console
-from trunkline.gateway.api import call_routes, webrtc_routes
+from trunkline.gateway.api import call_routes, dial_route, webrtc_routes
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.health import Health
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.idempotency import IdempotencyKeys
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
@@ -49,6 +50,7 @@ def build_app(
     metrics: Metrics,
     health: Health,
     claims: TokenClaims,
+    keys: IdempotencyKeys,
     ice_servers: IceServers,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
@@ -58,7 +60,8 @@ def build_app(
     app.include_router(_health(switchboard, metrics, health, sip.transport.agent.dropped))
     for router in (
         _inventory(pool, sip.plan, switchboard.directory),
-        call_routes.routes(switchboard, sip, finder, peers, archive),
+        call_routes.routes(switchboard, finder, peers, archive),
+        dial_route.routes(switchboard, sip, finder, keys),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     # Asterisk runs as a user of its own, and a ticket reveals nothing.

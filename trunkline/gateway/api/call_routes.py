@@ -1,4 +1,4 @@
-"""The routes that list, show, place, transfer and end calls."""
+"""The routes that list, show, transfer and end calls."""
 
 import asyncio
 from typing import Annotated, Literal
@@ -10,40 +10,19 @@ from pydantic import Field
 from starlette.background import BackgroundTask
 
 from trunkline.agent.api import TransferError
-from trunkline.common.tasks import first_of
-from trunkline.gateway.api.helpers import (
-    Headers,
-    VariableValues,
-    as_json,
-    check_declared,
-    persona_named,
-)
+from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import HEADER, Peers
-from trunkline.gateway.legs.sip_leg import SipLegFactory, TrunkFullError
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_record import ID, Record
 from trunkline.gateway.records.recordings import find_recording
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
-_STATUS = {BadAddressError: 422, ForbiddenError: 403, TrunkFullError: 503}
+_STATUS = {BadAddressError: 422, ForbiddenError: 403}
 _HANG_UP_S, _TRANSFER_S = 15, 900
 _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 _CUT_SHORT = "The end of this recording was not saved. Add ?partial=true to get what there is."
-
-
-class DialRequest(pydantic.BaseModel, extra="forbid"):
-    """The body of POST /v1/calls."""
-
-    to: str = Field(max_length=400)
-    caller_id: str | None = Field(None, alias="from", max_length=100)
-    agent: str | None = None
-    trunk: str | None = None
-    headers: Headers = {}
-    variables: VariableValues = {}
-    ring_s: float = Field(60, gt=0, le=600)
-    wait: bool = False
 
 
 class TransferRequest(pydantic.BaseModel, extra="forbid"):
@@ -55,7 +34,7 @@ class TransferRequest(pydantic.BaseModel, extra="forbid"):
 
 
 def routes(
-    switchboard: Switchboard, sip: SipLegFactory, finder: CallFinder, peers: Peers, archive: Archive
+    switchboard: Switchboard, finder: CallFinder, peers: Peers, archive: Archive
 ) -> APIRouter:
     router = APIRouter(prefix="/calls")
 
@@ -122,28 +101,6 @@ def routes(
                 if file.status_code == 410:
                     raise HTTPException(410, _CUT_SHORT)
         raise HTTPException(404, "No gateway that is running has a recording of the call.")
-
-    @router.post("")
-    async def place(body: DialRequest) -> Response:
-        persona = persona_named(switchboard.directory, body.agent)
-        check_declared(switchboard.directory, body.variables)
-        if not switchboard.open:
-            raise HTTPException(503, "The gateway is stopping.")
-        try:
-            invitation = sip.plan.invitation(
-                body.to, trunk=body.trunk, caller_id=body.caller_id, headers=body.headers
-            )
-            call = switchboard.start(sip.outbound(invitation, body.ring_s), persona, body.variables)
-        except (BadAddressError, ForbiddenError, TrunkFullError) as error:
-            raise HTTPException(_STATUS[type(error)], f"Cannot dial: {error}.") from None
-        await first_of(call.published.wait(), call.saved.wait())
-        if not call.published.is_set():
-            raise HTTPException(503, f"Cannot dial: {call.record.end_reason}.")
-        if body.wait:
-            await call.leg.settled.wait()
-            if call.leg.over.is_set():
-                await call.saved.wait()
-        return as_json(call.record, 201)
 
     @router.post("/{call_id}/transfer")
     async def transfer(call_id: str, body: TransferRequest, alone: Alone) -> Response:

@@ -37,6 +37,7 @@ _PHRASES = {  # the others are HTTP's (21)
     422: "Session Interval Too Small",
     481: "Call/Transaction Does Not Exist",
     482: "Loop Detected",
+    486: "Busy Here",
     487: "Request Terminated",
     488: "Not Acceptable Here",
     489: "Bad Event",
@@ -44,6 +45,7 @@ _PHRASES = {  # the others are HTTP's (21)
     500: "Server Internal Error",
     504: "Server Time-out",
     513: "Message Too Large",
+    603: "Decline",
 }
 _REQUEST_LINE = re.compile(r"([\w.!%*+`'~-]+) (\S+) SIP/2\.0", re.I | re.A)
 _STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9]{2})(?: (.*))?")

@@ -1,0 +1,115 @@
+"""The route that places a call, once for each Idempotency-Key."""
+
+import asyncio
+import json
+from typing import Annotated
+
+import pydantic
+from fastapi import APIRouter, Header, HTTPException, Response
+from pydantic import Field
+
+from trunkline.common.tasks import first_of
+from trunkline.gateway.api.helpers import (
+    Headers,
+    VariableValues,
+    as_json,
+    check_declared,
+    persona_named,
+)
+from trunkline.gateway.calls.phone_call import PhoneCall
+from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.idempotency import (
+    IdempotencyKeys,
+    KeyBusyError,
+    KeyReusedError,
+    KeyUncheckedError,
+)
+from trunkline.gateway.legs.sip_leg import SipLegFactory, TrunkFullError
+from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
+
+_STATUS = {
+    BadAddressError: 422,
+    ForbiddenError: 403,
+    TrunkFullError: 503,
+    KeyReusedError: 422,
+    KeyBusyError: 409,
+    KeyUncheckedError: 503,
+}
+_POLL_S = 0.25
+_Key = Annotated[str | None, Header(alias="Idempotency-Key", pattern="^[ -~]{1,255}$")]
+
+
+class DialRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/calls."""
+
+    to: str = Field(max_length=400)
+    caller_id: str | None = Field(None, alias="from", max_length=100)
+    agent: str | None = None
+    trunk: str | None = None
+    headers: Headers = {}
+    variables: VariableValues = {}
+    ring_s: float = Field(60, gt=0, le=600)
+    wait: bool = False
+
+    def order(self) -> bytes:
+        """What is to be done, however its JSON was written and whether or not it is waited for."""
+        fields = self.model_dump(exclude={"wait"}) | {"ring_s": float(self.ring_s)}
+        return json.dumps(fields, sort_keys=True).encode()
+
+
+def routes(
+    switchboard: Switchboard, sip: SipLegFactory, finder: CallFinder, keys: IdempotencyKeys
+) -> APIRouter:
+    router = APIRouter()
+
+    async def start(body: DialRequest) -> PhoneCall:
+        """Returns once the call has a record. If this raises, nobody has been rung."""
+        persona = persona_named(switchboard.directory, body.agent)
+        check_declared(switchboard.directory, body.variables)
+        if not switchboard.open:
+            raise HTTPException(503, "The gateway is stopping.")
+        invitation = sip.plan.invitation(
+            body.to, trunk=body.trunk, caller_id=body.caller_id, headers=body.headers
+        )
+        call = switchboard.start(sip.outbound(invitation, body.ring_s), persona, body.variables)
+        await first_of(call.published.wait(), call.saved.wait())
+        if not call.published.is_set():
+            raise HTTPException(503, f"Cannot dial: {call.record.end_reason}.")
+        return call
+
+    async def start_under(key: str, body: DialRequest) -> PhoneCall:
+        try:
+            call = await start(body)
+        except Exception:
+            await keys.settle(key, None)
+            raise
+        await keys.settle(key, call.record.id)
+        return call
+
+    async def placed_before(call_id: str, wait: bool) -> Record:
+        while record := await finder.get(call_id, alone=False):
+            if not wait or record.state != "ringing":
+                return record
+            await asyncio.sleep(_POLL_S)
+        raise HTTPException(
+            409, f"This Idempotency-Key placed the call {call_id}, whose record cannot be found."
+        )
+
+    @router.post("/calls")
+    async def place(body: DialRequest, key: _Key = None) -> Response:
+        try:
+            if key and (call_id := await keys.claim(key, body.order())):
+                record = await placed_before(call_id, body.wait)
+                return as_json(record, 201, {"Idempotent-Replayed": "true"})
+            call = await (start_under(key, body) if key else start(body))
+        except tuple(_STATUS) as error:
+            raise HTTPException(_STATUS[type(error)], f"Cannot dial: {error}.") from None
+        if body.wait:
+            await call.leg.settled.wait()
+            if call.leg.over.is_set():
+                await call.saved.wait()
+        return as_json(call.record, 201)
+
+    return router
