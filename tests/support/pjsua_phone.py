@@ -32,6 +32,9 @@ class Call(pj.Call):
     def onCallTransferRequest(self, event):
         event.newCall = Call(self.phone)
 
+    def onCallReplaceRequest(self, event):
+        event.newCall = Call(self.phone)
+
 
 class Phone(pj.Account):
     """Its commands are about its newest call that has not ended."""
@@ -108,6 +111,17 @@ class Phone(pj.Account):
         order = _audio_only()
         order.opt.flag = pj.PJSUA_CALL_UNHOLD
         self._call.reinvite(order)
+
+    def join(self):
+        """An attended transfer: has the far end of its older call replace its newer one."""
+        *_, older, newer = self.calls
+        older.xferReplaces(newer, _audio_only())
+
+    def forward(self, uri):
+        order, contact = _audio_only(), pj.SipHeader()
+        order.statusCode, contact.hName, contact.hValue = 302, "Contact", f"<{uri}>"
+        order.txOption.headers.append(contact)
+        self._call.answer(order)
 
     def round_trips(self):
         """How many pjsua2 has worked out from the far end's RTCP reports."""

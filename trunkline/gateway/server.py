@@ -160,6 +160,7 @@ class Gateway:
             user_agent = transport.agent
             admission = TrunkAdmission(trunks, self.sip, user_agent.clock, board.count_ending)
             user_agent.admit, transport.connections.is_known = admission.admit, admission.knows
+            user_agent.may_replace = admission.may_replace
             user_agent.on_call, user_agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))

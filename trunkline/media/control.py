@@ -121,6 +121,10 @@ class StartRecording(MediaMessage, frozen=True):
     path: str
 
 
+class StopRecording(MediaMessage, frozen=True):
+    """Adds no more to the recording."""
+
+
 class MuteRecording(MediaMessage, frozen=True):
     """Keeps the far end out of the recording."""
 
@@ -245,7 +249,7 @@ class Closed(MediaMessage, frozen=True):
 
 
 _PlayoutCommand = Play | Pause | Flush | Loop
-_RecordingCommand = StartRecording | MuteRecording | SilenceRecording
+_RecordingCommand = StartRecording | StopRecording | MuteRecording | SilenceRecording
 _ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | SignalledDtmf
 _LifeCommand = Open | Route | Bridge | HangUp | Close
 Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand

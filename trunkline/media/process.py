@@ -174,6 +174,8 @@ class MediaProcess:
                 channel.playout.loop(pcm)
             case control.StartRecording(path):
                 channel.recorder = Recorder(self._writer, Path(path), channel.playout.rate_hz)
+            case control.StopRecording() if channel.recorder:
+                channel.recorder.stopped = True
             case control.MuteRecording(muted) if channel.recorder:
                 channel.recorder.muted = muted
             case control.SilenceRecording(from_s, until_s, both_sides) if channel.recorder:

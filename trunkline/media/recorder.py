@@ -56,7 +56,7 @@ class Recorder:
     """Records one call. The header is kept up to date, so the file plays even after a crash."""
 
     def __init__(self, writer: RecordingWriter, path: Path, rate_hz: int) -> None:
-        self.muted = False
+        self.muted = self.stopped = False
         self.finished = threading.Event()
         self._writer, self._path, self._rate_hz = writer, path, rate_hz
         self._left, self._right = FrameResampler(), FrameResampler()
@@ -67,6 +67,8 @@ class Recorder:
         self._failed = False
 
     def add(self, heard: Pcm, sent: Pcm) -> None:
+        if self.stopped:
+            return
         left = self._left.process(np.zeros_like(heard) if self.muted else heard, self._rate_hz)
         self._frames.append(frame := np.stack([left, self._right.process(sent, self._rate_hz)], 1))
         for side, until in enumerate(self._silent_until):

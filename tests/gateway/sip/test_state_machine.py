@@ -70,7 +70,7 @@ class Calls(RuleBasedStateMachine):
             self.clock.call_later(delay_s, lambda: self.agents[receiver].receive(data, source))
 
     def _take_transfer(self, refer, referrer, peer):
-        """Our own agent refuses a REFER, so this stands in for one that takes it."""
+        """A session alone refuses a REFER, so this stands in for one that takes it."""
         self._post(bytes(messages.response_to(refer, 202, phrase="Accepted")), peer, referrer)
         for number, status in enumerate(["100 Trying", self.transfer_status]):
             headers = {

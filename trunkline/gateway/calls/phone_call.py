@@ -22,6 +22,7 @@ from trunkline.gateway.legs.base import Ending, Leg
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
 from trunkline.gateway.sip.sessions.refer import GRACE_S
 from trunkline.gateway.workers.call_speech import CallSpeech
+from trunkline.media import control
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class PhoneCall:
         self._transfers, self._media, self._stored = transfers, media, stored.for_call(variables)
         self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
         self._conversation: Conversation | None = None
+        leg.on_new_party = self._meet_new_party
 
     def end(self, reason: str, detail: str = "") -> None:
         """Hangs up, unless the call has ended already. `run` then tears it down."""
@@ -170,6 +172,11 @@ class PhoneCall:
                 return
             line.announce(notice)
         line.send(self._writer.start_recording())
+
+    def _meet_new_party(self) -> None:
+        """The far end has put someone in its place, who has heard no recording notice."""
+        if self.leg.line and self.leg.line.announcement:
+            self.leg.line.send(control.StopRecording())
 
     async def _apologise(self, reason: str, conversation: Conversation, line: MediaLine) -> None:
         await line.announced()

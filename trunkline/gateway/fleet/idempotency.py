@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import MutableMapping
 from hashlib import sha256
 
 import msgspec
@@ -39,7 +40,7 @@ class IdempotencyKeys:
 
     def __init__(self, redis: Redis, presence: Presence) -> None:
         self._redis, self._presence = redis, presence
-        self._here = TTLCache[str, _Claim](_MAX_KEPT_HERE, _KEEP_S)  # which outlasts Redis
+        self._here: MutableMapping[str, _Claim] = TTLCache(_MAX_KEPT_HERE, _KEEP_S)
         self._lock = asyncio.Lock()  # so that a claim is here and in Redis, or in neither
 
     async def claim(self, key: str, request: bytes) -> str | None:

@@ -45,6 +45,7 @@ class Leg:
         self.had_early_media = False
         self.ending: Ending | None = None
         self.on_change: Callable[[], None] = lambda: None
+        self.on_new_party: Callable[[], None] = lambda: None  # the far end has transferred us
         self.settled, self.over = asyncio.Event(), asyncio.Event()  # settled: answered, or over
 
     def describe(self, record: Record) -> None:

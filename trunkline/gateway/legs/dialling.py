@@ -61,6 +61,8 @@ class Dialling:
         self._session, self._slot, self._plan = session, slot, plan
         self._redirects = Redirects(plan, session.invitation)
         self._next: asyncio.Queue[Invitation] = asyncio.Queue(1)
+        self.status = 503, "Service Unavailable"
+        """Why it was not answered, for a peer that has asked for the call."""
         self._pacer, self._urgent = pacer, urgent
         session.on_refusal = self._refused
         if slot.trunk and not urgent:
@@ -78,6 +80,7 @@ class Dialling:
             await in_time(first_of(settled.wait(), self._follow()), ring_s)
         except TimeoutError:
             reason, what = ("no_answer", "answer") if session.ringing else ("failed", "response")
+            self.status = 408, "Request Timeout"
             session.hang_up(reason, f"no {what} within {ring_s:g} s")
 
     async def _turn(self, urgent: bool) -> None:
@@ -86,6 +89,8 @@ class Dialling:
             trunk.waiting.discard(self._slot)
 
     def _refused(self, response: Response) -> bool:
+        if response.code >= 400:
+            self.status = response.code, response.phrase
         if invitation := self._redirects.after(response):
             self._next.put_nowait(invitation)
         elif response.code < 400 and (problem := self._redirects.problem):

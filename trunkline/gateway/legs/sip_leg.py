@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +16,8 @@ from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
 from trunkline.gateway.legs.dialling import MAX_BACKLOG_S, Dialling, TrunkSlot
-from trunkline.gateway.media_pool.media_line import LineSpec
+from trunkline.gateway.legs.peer_transfers import PeerTransfers, Successor
+from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPool
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.sip.network.transport import SipTransport
 from trunkline.gateway.sip.sessions.inbound import Inbound
@@ -23,6 +25,7 @@ from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf
 from trunkline.gateway.sip.syntax.fields import Uri
+from trunkline.gateway.sip.syntax.identity import ANONYMOUS
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.media import control
 from trunkline.media.audio.codecs import FORMATS
@@ -78,20 +81,25 @@ class SipLeg(Leg):
         self._slot = TrunkSlot(self._plan.trunks.get(session.profile.trunk), factory.limits)
         spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
         super().__init__(self._parties_of(session), spec)
-        self.session, self._first = session, session
-        self._note_far_end()
+        self._first = session
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
-        session.listener, session.on_forgotten = self._signal, self._forgotten.set
+        self._left: Ending | None = None  # how the session ended, while a successor is on its way
+        self._transfers = PeerTransfers(
+            factory.transport.agent, factory.plan, factory.limits, factory.pacer, self._transferred
+        )
+        self._use(session)
 
     def describe(self, record: Record) -> None:
         sip = self.session
         record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
         first = self._first
         record.caller, record.callee = first.caller.without_password, first.callee.without_password
-        if sip.far_end.claimed not in (first.caller, first.callee) and not sip.far_end.private:
-            record.connected_to = sip.far_end.claimed.without_password
-        record.asserted_from = None if self.parties.private else self.parties.asserted_caller
+        if sip is not first or sip.far_end.claimed not in (first.caller, first.callee):
+            now = ANONYMOUS if sip.far_end.private else sip.far_end.claimed
+            record.connected_to = now.without_password
+        if (asserted := first.far_end.asserted) and not first.far_end.private:
+            record.asserted_from = self._number(asserted)
         record.trunk = self.trunk_name or None
         if route := self.route:
             record.srtp = route.keys.suite if route.keys else None
@@ -101,6 +109,15 @@ class SipLeg(Leg):
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         self.session.hang_up(reason, detail)
+        if self._left:
+            self._finish(Ending(reason, detail))
+
+    @contextlib.asynccontextmanager
+    async def open_line(
+        self, media: MediaPool, beside: MediaLine | None = None
+    ) -> AsyncIterator[MediaLine]:
+        async with super().open_line(media, beside) as line, self._transfers.running(line.port):
+            yield line
 
     def refer(
         self, to: str, headers: Mapping[str, str], ring_s: float, done: Callable[[Outcome], None]
@@ -116,16 +133,49 @@ class SipLeg(Leg):
         with contextlib.suppress(TimeoutError):
             await in_time(self._forgotten.wait(), _CLOSE_S)
 
+    def _use(self, session: Inbound | Outbound) -> None:
+        self.session, self._left = session, None
+        self._forgotten.clear()
+        session.listener, session.on_forgotten = self._signal, self._forgotten.set
+        self._transfers.watch(session)
+        self._note_far_end()
+
+    def _transferred(self, successor: Successor | None) -> None:
+        """Moves the line to the far end's new session. The call itself goes on."""
+        if not successor:
+            return self._finish(self._left) if self._left else None
+        if successor.slot:
+            self._slot.release()
+            self._slot = successor.slot
+        self._use(successor.session)
+        self.parties = self._parties_with(successor.session)
+        if self.route:
+            self.on_new_party()
+        return self._signal(Connected(successor.route))
+
     def _note_far_end(self) -> None:
         self.trunk_name, self.far_end = self.session.profile.trunk, self.session.far_end.shown
 
     def _parties_of(self, session: Inbound | Outbound) -> Parties:
-        def number(uri: Uri) -> str:
-            return self._slot.trunk.international(uri.user) if self._slot.trunk else uri.user
-
         _, asserted, private = session.far_end
-        caller, callee = number(session.caller), number(session.dialled)
-        return Parties(caller, callee, session.headers, asserted and number(asserted), private)
+        caller, callee = self._number(session.caller), self._number(session.dialled)
+        vouched = self._number(asserted) if asserted else None
+        return Parties(caller, callee, session.headers, vouched, private)
+
+    def _parties_with(self, successor: Inbound | Outbound) -> Parties:
+        """The parties, with a new one in the far end's place."""
+        old, new = self.parties, self._parties_of(successor)
+        number = (
+            new.caller
+            if isinstance(successor, Inbound)
+            else self._number(successor.far_end.claimed)
+        )
+        if isinstance(self._first, Outbound):
+            return replace(old, callee=number)
+        return replace(new, caller=number, callee=old.callee, headers=old.headers)
+
+    def _number(self, uri: Uri) -> str:
+        return self._slot.trunk.international(uri.user) if self._slot.trunk else uri.user
 
     def _send_digit(self, digit: str) -> None:
         if self.session.profile.dtmf == "info":
@@ -147,9 +197,19 @@ class SipLeg(Leg):
         if isinstance(event, Connected):
             self._connect(event.route)
             return
-        self._slot.release()
         reason = "caller_hangup" if event.reason == "remote_hangup" else event.reason
-        self._ended(Ending(reason, event.detail))
+        if not self._transfers.candidate:
+            self._finish(Ending(reason, event.detail))
+            return
+        self._left = Ending(reason, event.detail)  # a blind transfer does not wait for the answer
+        if self.route:
+            self._routed(msgspec.structs.replace(self.route, sending=False, receiving=False))
+
+    def _finish(self, ending: Ending) -> None:
+        self._left = None
+        self._slot.release()
+        self._ended(ending)
+        self._transfers.cancel()
 
     def _connect(self, route: control.Route) -> None:
         if not as_ip(route.host):
@@ -168,19 +228,19 @@ class SipLeg(Leg):
 class InboundSipLeg(SipLeg):
     """The leg of a SIP call that came to us."""
 
-    session: Inbound
+    _first: Inbound
 
     def ring(self) -> None:
-        self.session.ring()
+        self._first.ring()
 
     async def connect(self) -> None:
         assert self.line
-        if route := self.session.answer(self.line.port):  # silence, until the ACK has come
+        if route := self._first.answer(self.line.port):  # silence, until the ACK has come
             self._connect(msgspec.structs.replace(route, early=True))
 
     def redirect(self, to: str) -> bool:
         try:
-            self.session.redirect(self._plan.refer_target(to, self.session), "overflow")
+            self._first.redirect(self._plan.refer_target(to, self._first), "overflow")
         except ForbiddenError as error:
             log.warning("Cannot send a call to its overflow: %s", error)
         return True
@@ -188,8 +248,6 @@ class InboundSipLeg(SipLeg):
 
 class OutboundSipLeg(SipLeg):
     """The leg of a SIP call that we place, which may ring for `ring_s`."""
-
-    session: Outbound
 
     def __init__(
         self, session: Outbound, factory: SipLegFactory, ring_s: float, urgent: bool

@@ -22,6 +22,7 @@ from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
 from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Uri, Via, items
 from trunkline.gateway.sip.syntax.messages import MatchKeys
+from trunkline.gateway.sip.syntax.replaces import Replaces
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Deliver, ServerTransaction
 
@@ -31,7 +32,7 @@ MAX_TRANSACTIONS = 40_000
 _USUAL_BYTES = 4096  # a larger request counts as several
 MAX_HALF_OPEN = 2000
 _FAILED_HOP_S = 120
-_KNOWN = {"REGISTER", "SUBSCRIBE", "MESSAGE", "REFER", "PUBLISH"}
+_KNOWN = {"REGISTER", "SUBSCRIBE", "MESSAGE", "PUBLISH"}
 _CALL_ID = re.compile(rb"\r\nCall-ID: ([^\r]*)")
 _Call = TypeVar("_Call", bound=Outbound)
 
@@ -50,6 +51,7 @@ class UserAgent:
         self.clock, self.network = clock, network
         self.admit: Callable[[Request, Hop], Profile | StatelessResponse] = lambda *_: Profile()
         self.on_call: Callable[[Inbound], None] = lambda session: session.refuse(404)
+        self.may_replace: Callable[[Session, Profile, Hop], bool] = lambda *_: False
         self.available: Callable[[], bool] = lambda: True
         self.dropped: Counter[str] = Counter()
         self.sessions: dict[str, list[Session]] = {}  # by Call-ID: we may be both ends
@@ -147,7 +149,7 @@ class UserAgent:
         # Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3).
         hop = (keys.via.parameters.get("branch"), keys.via.sent_by, keys.call_id, keys.sequence)
         key, invite = (hop, request.method), self._server.get((hop, "INVITE"))
-        session = self._session(keys)
+        session = self._session(keys.call_id, keys.recipient.tag, keys.sender.tag)
         if request.method == "ACK":
             if invite and invite.code >= 300:
                 invite.acknowledge()
@@ -165,9 +167,7 @@ class UserAgent:
                 invite.on_cancel()
         elif request.method == "INVITE" and not keys.recipient.tag:
             self._new_call(key, request, keys, peer, data)
-        elif reply := _fault(request, peer, session) or (
-            None if session else self._outside(request, keys)
-        ):
+        elif reply := _fault(request, peer) or (None if session else self._outside(request, keys)):
             self._reply(request, peer, reply)
         elif self._held >= MAX_TRANSACTIONS and not _ends(session, keys):
             self._overloaded(request, peer, "sip_overload")
@@ -178,7 +178,9 @@ class UserAgent:
         """The response to a request that belongs to no call."""
         if request.method == "OPTIONS" and not keys.recipient.tag:
             return StatelessResponse(200 if self.available() else 503, messages.CAPABILITIES)
-        return StatelessResponse(481)
+        return StatelessResponse(
+            403 if request.method == "REFER" and not keys.recipient.tag else 481
+        )
 
     def _new_call(
         self, key: Hashable, request: Request, keys: MatchKeys, peer: Hop, data: bytes
@@ -191,6 +193,8 @@ class UserAgent:
             return self._reply(request, peer, StatelessResponse(422, {"Min-SE": str(LEAST_S)}))
         if (earlier := self._new_calls.get(_call_key(keys))) and earlier.code < 300:
             return self._reply(request, peer, StatelessResponse(482))  # by a second path (8.2.2.2)
+        if isinstance(old := self._replaced(request, profile, peer), StatelessResponse):
+            return self._reply(request, peer, old)
         if len(self._half_open) >= MAX_HALF_OPEN:
             return self._overloaded(request, peer, "sip_half_open")
         if self._held >= 0.75 * MAX_TRANSACTIONS:  # the rest is for the calls under way
@@ -205,9 +209,30 @@ class UserAgent:
             return invite.respond(488, warning(error))
         self.sessions.setdefault(keys.call_id, []).append(session)
         self._half_open.add(session)
+        session.ladder = old.ladder if old else session.ladder
         session.ladder.note("in", data, peer)
         invite.respond(100)
-        return self.on_call(session)
+        return old.on_replace(session) if old else self.on_call(session)
+
+    def _replaced(
+        self, invite: Request, profile: Profile, peer: Hop
+    ) -> Session | StatelessResponse | None:
+        """The session whose place an INVITE is to take, or why it may not (RFC 3891, 3)."""
+        if not (headers := invite.headers.getlist("Replaces")):
+            return None
+        try:
+            named = Replaces.parse(",".join(headers))
+        except ValueError:
+            return StatelessResponse(400)
+        if not (old := self._session(named.call_id, named.to_tag, named.from_tag)):
+            return StatelessResponse(481)
+        if not self.may_replace(old, profile, peer):
+            return StatelessResponse(403)
+        if old.ended:
+            return StatelessResponse(603)
+        if old.confirmed and named.early_only:
+            return StatelessResponse(486)
+        return old if old.confirmed or isinstance(old, Outbound) else StatelessResponse(481)
 
     def _overloaded(self, request: Request, peer: Hop, counter: str) -> None:
         self.dropped[counter] += 1
@@ -234,16 +259,16 @@ class UserAgent:
         self._server[key] = ServerTransaction(request, keys, peer, self.clock, send, forget)
         return self._server[key]
 
-    def _session(self, keys: MatchKeys) -> Session | None:
-        for session in self.sessions.get(keys.call_id, ()):
-            if session.key[1] == keys.recipient.tag and session.knows(keys.sender.tag):
+    def _session(self, call_id: str, local_tag: str, remote_tag: str) -> Session | None:
+        for session in self.sessions.get(call_id, ()):
+            if session.key[1] == local_tag and session.knows(remote_tag):
                 return session
         return None
 
 
-def _fault(request: Request, peer: Hop, session: Session | None = None) -> StatelessResponse | None:
+def _fault(request: Request, peer: Hop) -> StatelessResponse | None:
     """The checks of 8.2.1 to 8.2.3."""
-    if request.method not in (session or Session).methods:
+    if request.method not in messages.METHODS:
         return StatelessResponse(405 if request.method in _KNOWN else 501, messages.CAPABILITIES)
     if request.method == "CANCEL":
         return StatelessResponse(481)

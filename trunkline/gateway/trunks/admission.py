@@ -11,6 +11,7 @@ from trunkline.common.rate_limit import TokenBucket
 from trunkline.gateway.sip import digest
 from trunkline.gateway.sip.interfaces import Clock, Hop
 from trunkline.gateway.sip.profile import Profile
+from trunkline.gateway.sip.sessions.session import Session
 from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.sip.user_agent import StatelessResponse
 from trunkline.gateway.trunks.trunk import Trunk
@@ -51,6 +52,14 @@ class TrunkAdmission:
         if guarded and (claim := self._digest.claim(request)):
             return self._verify(request, hop, guarded, claim["username"])
         return self._challenge(host, guarded) if usable[0].settings.challenge else usable[0].profile
+
+    def may_replace(self, old: Session, profile: Profile, hop: Hop) -> bool:
+        """Whether an admitted INVITE has proved that it is from the trunk of the call it names."""
+        if profile.trunk != old.profile.trunk:
+            return False
+        if trunk := next((each for each in self._trunks if each.name == profile.trunk), None):
+            return trunk.settings.challenge or trunk.owns(hop.address.host)
+        return self._bound.loopback
 
     def _verify(
         self, request: Request, hop: Hop, trunks: list[Trunk], username: str

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address, bracketed
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Target
-from trunkline.gateway.sip.sessions.outbound import Invitation
+from trunkline.gateway.sip.sessions.inbound import Inbound
+from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.session import Session
+from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.gateway.trunks.trunk import Trunk, sip_uri
 from trunkline.settings.sections import Settings
@@ -114,6 +116,18 @@ class DialPlan:
         if not uri.host or _leads_to(trunk, uri) or (_is_server(trunk, uri) and not as_before):
             return invitation
         return _beside(trunk, user, Target(trunk.target.transport, uri.host, uri.port), invitation)
+
+    def referred(self, refer: IncomingRefer, session: Inbound | Outbound) -> Invitation:
+        """Routes the call that a REFER asks for. A peer may send us only along its own trunk."""
+        if refer.target.parameters.get("method", "INVITE").upper() != "INVITE":
+            raise ForbiddenError("it asks for something other than a call")
+        invitation = self.onward(refer.target, session.profile.trunk)
+        if invitation.profile.trunk != session.profile.trunk:
+            raise ForbiddenError(f"{invitation.uri} is not on the trunk that asked for the call")
+        headers = {"Replaces": str(refer.replaces), "Require": "replaces"} if refer.replaces else {}
+        if refer.referred_by and not session.far_end.private:
+            headers["Referred-By"] = f"<{refer.referred_by}>"
+        return replace(invitation, headers=headers, referred=True)
 
     def _is_at(self, trunk: Trunk, uri: Uri) -> bool:
         """Whether the address is the trunk's own, and is not rather another trunk's."""

@@ -40,6 +40,8 @@ class Redirects:
         new = self._plan.onward(uri, before.profile.trunk, before)
         if any((new.uri, new.target) == (old.uri, old.target) for old in self._tried):
             raise ForbiddenError(f"{new.uri} has been tried already")
+        if self._tried[0].referred and new.profile.trunk != before.profile.trunk:
+            raise ForbiddenError(f"{new.uri} is not on the trunk that asked for the call")
         if before.target.transport == "tls" != new.target.transport or (
             before.profile.srtp and not new.profile.srtp
         ):

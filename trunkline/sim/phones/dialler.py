@@ -8,14 +8,14 @@ from sipmessage import Response
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address, bracketed, listen, local_host_toward
-from trunkline.gateway.sip.interfaces import Hop, Target
+from trunkline.gateway.sip.interfaces import Target
 from trunkline.gateway.sip.network.locator import Locator, NotFoundError
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
-from trunkline.gateway.sip.syntax import messages
+from trunkline.gateway.sip.sessions.session import SessionOwner
+from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax.fields import Uri
-from trunkline.gateway.sip.transactions import ServerTransaction
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.rtp import ports
 from trunkline.settings.telephony import SipSettings
@@ -30,8 +30,11 @@ class CallFailedError(TrunklineError):
 class Handset(Outbound):
     """An outbound SIP session that can also put the far end on hold, and accept a REFER."""
 
-    methods = (*messages.METHODS, "REFER")
     on_refer: Callable[[str], None] | None = None
+
+    def __init__(self, stack: SessionOwner, invitation: Invitation) -> None:
+        super().__init__(stack, invitation)
+        self.on_transfer = self._referred
 
     def hold(self, held: bool, done: Callable[[Response], None]) -> None:
         def progress(response: Response) -> None:
@@ -47,27 +50,13 @@ class Handset(Outbound):
         invite = self._request("INVITE", progress, self._asking, offer)
         invite.start()
 
-    def receive(self, transaction: ServerTransaction) -> None:
-        """Takes a request. To a REFER it reports an answer, though it calls nobody."""
-        if transaction.keys.method != "REFER" or self.ended:
-            return super().receive(transaction)
-        if not (self.on_refer and (place := transaction.request.headers.get("Refer-To"))):
-            return transaction.respond(400)
-
-        def headers(hop: Hop) -> dict[str, str]:
-            return {
-                "Event": f"refer;id={transaction.keys.sequence}",
-                "Subscription-State": "terminated;reason=noresource",
-                "Content-Type": "message/sipfrag",
-                "Contact": self._contact(hop),
-            }
-
-        transaction.respond(202, {"Contact": self._contact(transaction.peer)})
-        self._request("NOTIFY", lambda _: None, headers, b"SIP/2.0 200 OK\r\n").start()
-        return self.on_refer(place)
-
-    def _asking(self, hop: Hop) -> dict[str, str]:
-        return super()._asking(hop) | {"Allow": ", ".join(self.methods)}
+    def _referred(self, refer: IncomingRefer) -> None:
+        """Reports an answer, though it calls nobody."""
+        if not self.on_refer:
+            return refer.refuse(400)
+        refer.accept()
+        refer.report(200, "OK")
+        return self.on_refer(f"<{refer.target}>")
 
 
 class Dialler:

@@ -70,7 +70,7 @@ def test_other_infos_and_notifies_are_refused_and_the_call_goes_on(peer):
     assert peer.codes("INFO", 2, "<x/>", Content_Type="application/xml") == [415]
     assert peer.codes("NOTIFY", 3, Event="message-summary") == [489]
     assert peer.codes("NOTIFY", 4, Event="refer") == [481]
-    assert peer.codes("REFER", 5, Refer_To="<sip:+19005550100@127.0.0.9>") == [405]
+    assert peer.codes("REFER", 5, Refer_To="<sip:+19005550100@127.0.0.9>") == [403]
     assert not peer.calls[0].ended
 
 

@@ -39,6 +39,7 @@ class Invitation:
     signalling: Mapping[str, str] = field(default_factory=dict)
     """Headers that the gateway adds itself, such as the one with the caller ID."""
     caller_id: str | None = None  # as it was asked for, since each trunk words it differently
+    referred: bool = False  # a peer has asked for it, so it must stay on that peer's trunk
 
     @property
     def sender(self) -> str:

@@ -4,7 +4,7 @@ import random
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from sipmessage import Message, Request, Response
 
@@ -15,14 +15,18 @@ from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.request_sender import RequestSender, in_order
 from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.offer_answer import Negotiator
-from trunkline.gateway.sip.sessions.refer import Outcome, Referral, notify
+from trunkline.gateway.sip.sessions.refer import GRACE_S, Outcome, Referral, notify
 from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
+from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Party, options
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import TIMEOUT_S, Deliver, ServerTransaction, Stack
 from trunkline.media.control import Route
+
+if TYPE_CHECKING:
+    from trunkline.gateway.sip.sessions.inbound import Inbound
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,10 @@ class SessionOwner(Stack, Protocol):
 class Session:
     """One SIP call, in either direction. `listener` gets its events."""
 
-    methods: tuple[str, ...] = messages.METHODS
     _GLARE_WAIT_S: tuple[float, float]  # the two ends wait for different times (14.1)
 
     def __init__(self, stack: SessionOwner, dialog: Dialog, profile: Profile) -> None:
-        self.listener: Callable[[Event], None] = lambda event: None
-        self.on_forgotten: Callable[[], None] = lambda: None
+        self.detach()
         self.dialog, self.profile, self.ladder = dialog, profile, Ladder(stack.clock)
         self.key = (dialog.call_id, Party.parse(dialog.local_party).tag)
         self.ended = self.confirmed = False
@@ -78,6 +80,13 @@ class Session:
         self._offering = False  # an offer of ours awaits its answer
         self._takes_update = self._owes_bye = self._over = False
 
+    def detach(self) -> None:
+        """Leaves it with nobody to tell, as when it is new."""
+        self.listener: Callable[[Event], None] = lambda event: None
+        self.on_forgotten: Callable[[], None] = lambda: None
+        self.on_transfer: Callable[[IncomingRefer], None] = lambda refer: refer.refuse(403)
+        self.on_replace: Callable[[Inbound], None] = lambda successor: successor.refuse(403)
+
     def knows(self, remote_tag: str) -> bool:
         return Party.parse(self.dialog.remote_party).tag == remote_tag
 
@@ -86,6 +95,10 @@ class Session:
             self._owes_bye = True
             if self.confirmed:  # a BYE must wait for the first ACK, or for its timeout (15)
                 self._bye()
+
+    def hang_up_soon(self, reason: str) -> None:
+        """Gives a peer that has transferred us the time to hang up first (RFC 5589, 6.1)."""
+        self._stack.clock.call_later(GRACE_S, lambda: self.hang_up(reason))
 
     def refer(
         self, uri: str, headers: Mapping[str, str], limit_s: float, done: Callable[[Outcome], None]
@@ -129,6 +142,8 @@ class Session:
             return self._receive_change(transaction)
         if method == "INFO":
             return self._receive_info(transaction)
+        if method == "REFER":
+            return self._receive_refer(transaction)
         if method == "PRACK":
             return self._receive_prack(transaction)
         return transaction.respond(200, messages.CAPABILITIES)
@@ -159,6 +174,18 @@ class Session:
             transaction.respond(200)
             if notify(self._referrals, transaction.request):
                 self.hang_up("transferred")  # or the peer would keep us on hold for good
+
+    def _receive_refer(self, transaction: ServerTransaction) -> None:
+        def send(headers: Mapping[str, str], body: bytes, deliver: Deliver) -> None:
+            self._request("NOTIFY", deliver, lambda hop: headers, body).start()
+
+        if not self.confirmed or any(referral.pending for referral in self._referrals):
+            return transaction.respond(491)
+        try:
+            refer = IncomingRefer(transaction, self._contact(transaction.peer), send)
+        except ValueError:
+            return transaction.respond(400)
+        return self.on_transfer(refer)
 
     def _receive_info(self, transaction: ServerTransaction) -> None:
         request = transaction.request

@@ -16,8 +16,19 @@ from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import Hop
 from trunkline.gateway.sip.syntax.fields import Party, Uri, Via, items
 
-METHODS = ("INVITE", "ACK", "BYE", "CANCEL", "OPTIONS", "UPDATE", "PRACK", "INFO", "NOTIFY")
-EXTENSIONS = ("100rel", "timer")
+METHODS = (
+    "INVITE",
+    "ACK",
+    "BYE",
+    "CANCEL",
+    "OPTIONS",
+    "UPDATE",
+    "PRACK",
+    "INFO",
+    "NOTIFY",
+    "REFER",
+)
+EXTENSIONS = ("100rel", "timer", "replaces")
 CAPABILITIES = {
     "Allow": ", ".join(METHODS),
     "Supported": ", ".join(EXTENSIONS),
