@@ -41,30 +41,32 @@ def fit(
     largest: TalkerLimits,
     sentence_tokens: int,
     stream_bytes: int = 0,
+    codec_bytes: int = 0,
 ) -> tuple[TalkerLimits, Codec]:
     """Builds the codec for as many of `largest.streams` as fit, and gives the KV cache the rest.
 
-    A stream takes `sentence_tokens` of the cache, and `stream_bytes` of the talker's beside it.
+    A stream takes `sentence_tokens` of the cache, `stream_bytes` of the talker's beside it, and
+    about `codec_bytes` of the codec's.
     """
     on_cpu = settings.device == "cpu"
 
-    def limits_for(most: int) -> TalkerLimits:
+    def limits_for(most: int, other_bytes: int) -> TalkerLimits:
         if settings.cache_gb:
             cache_bytes = int(settings.cache_gb * 1e9)
         elif on_cpu:
             cache_bytes = _CPU_CACHE_BYTES
         else:
             free = max(devices.free_bytes(worker.memory_gb) - _TALKER_BYTES, 0)
-            most = min(most, free // (sentence_tokens * model.token_bytes + stream_bytes))
-            cache_bytes = free - most * stream_bytes
+            most = min(most, free // (sentence_tokens * model.token_bytes + other_bytes))
+            cache_bytes = free - most * other_bytes
         kept_back = largest.context + largest.page_size  # for the oldest stream and padding
         sentences = (cache_bytes // model.token_bytes - kept_back) // sentence_tokens
         return replace(largest, streams=max(min(most, sentences), 1), cache_bytes=cache_bytes)
 
     wanted = worker.max_calls or (_CPU_STREAMS if on_cpu else largest.streams)
-    limits = limits_for(min(wanted, largest.streams))
+    limits = limits_for(min(wanted, largest.streams), stream_bytes + codec_bytes)
     codec = build_codec(limits.streams)
-    limits = limits_for(limits.streams)  # less the codec's part
+    limits = limits_for(limits.streams, stream_bytes)  # the codec has taken its part
     if limits.cache_pages(model) * limits.page_size <= limits.context:
         raise TrunklineError(
             f"The KV cache of {limits.cache_bytes / 1e9:.2f} GB cannot hold one long sentence. "

@@ -28,6 +28,7 @@ from trunkline.settings.sections import Settings
 
 # A sentence is about 100 tokens, so pages are smaller than Orpheus's.
 LARGEST = TalkerLimits(streams=2048, cache_bytes=0, context=2048, prefill=2048, page_size=32)
+_CODEC_BYTES = 6 * 10**6  # for each stream: its state, and its part of the working memory
 _DEFAULT_SPEAKER = "ryan"
 
 
@@ -67,6 +68,7 @@ def load_qwen3(settings: Settings) -> Qwen3Voice:
         LARGEST,
         sentence_tokens=prompter.fixed_rows + USUAL_WORDS + USUAL_FRAMES + LARGEST.page_size,
         stream_bytes=model.predictor.row_bytes,
+        codec_bytes=_CODEC_BYTES,
     )
     # The makers decode a recording's codes before the new ones, and then cut its audio off.
     primed = codec.prime(example.codes) if example else None
