@@ -30,6 +30,13 @@ def test_a_language_that_is_not_expected_needs_more_evidence(others, length_s, c
     assert (spoken.language, bool(spoken.prompt)) == (written_in, written_in == "en")
 
 
+@pytest.mark.parametrize(
+    ("chances", "written_in"), [({"es": 0.68, "en": 0.15}, "es"), ({"es": 0.5, "en": 0.2}, "en")]
+)
+def test_less_will_do_where_another_model_has_found_no_sure_words(chances, written_in):
+    assert in_language_spoken(Query(sound(2), "en", detect="only"), chances).language == written_in
+
+
 def test_one_word_is_not_worth_detecting_and_one_language_only_in_doubt():
     assert [detection(sound(s), True) for s in (1, 1.5)] == ["never", "first"]
     assert [detection(sound(s), False) for s in (1.5, 2)] == ["never", "in_doubt"]

@@ -17,6 +17,7 @@ from trunkline.media.audio.pcm import Samples
 # The least length includes the 0.4 s of quiet that a gateway leaves around speech.
 _EXPECTED_S, _EXPECTED_CHANCE, _EXPECTED_ODDS = 1.3, 0.3, 5
 _FOREIGN_S, _FOREIGN_CHANCE, _FOREIGN_ODDS = 1.8, 0.45, 9
+_DOUBTED_CHANCE, _DOUBTED_ODDS = 0.35, 3  # where another model has found no sure words already
 TRANSLATED_LOGPROB, MADE_UP_LOGPROB = -0.3, -0.6
 """Below these, words may be a multilingual model's translation, or any model's invention."""
 _DOUBTFUL_LETTERS, _SETTLED_CHANCE = 10, 0.5
@@ -37,7 +38,9 @@ def in_language_spoken(query: Query, chances: Mapping[str, float]) -> Query:
     own = chances.get(query.language, 0)
     expected = {each: chances.get(each, 0) for each in (query.language, *query.other_languages)}
     language, chance = max(chances.items(), key=lambda pair: pair[1])
-    foreign = chance >= max(_FOREIGN_CHANCE, _FOREIGN_ODDS * sum(expected.values()))
+    doubted = query.detect == "only"
+    least, odds = (_DOUBTED_CHANCE, _DOUBTED_ODDS) if doubted else (_FOREIGN_CHANCE, _FOREIGN_ODDS)
+    foreign = chance >= max(least, odds * sum(expected.values()))
     if not (foreign and _length_s(query.samples) >= _FOREIGN_S):
         language, chance = max(expected.items(), key=lambda pair: pair[1])
         if chance < max(_EXPECTED_CHANCE, _EXPECTED_ODDS * own):
