@@ -42,3 +42,4 @@ class Turn(msgspec.Struct):
     cut_off: bool = False  # the brain's reply broke off, or reached its limit
     provisional: bool = False  # its digits are masked, until it is known if they start a card's
     passages: list[str] = []  # of the agent's knowledge, which this reply was made from
+    language: str | None = None  # its code, without a region

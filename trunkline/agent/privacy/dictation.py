@@ -60,7 +60,7 @@ class PieceFinder:
             if turn.role == "agent":
                 question = turn.text
                 continue
-            numbers, bare, keying = self._numbers(turn.text)
+            numbers, bare, keying = self._numbers(turn.text, turn.language)
             for number in numbers:
                 asked = place - talk_at > 1 and self._asks(question)
                 times_s = turn.start_s or 0, turn.end_s or 0
@@ -70,8 +70,8 @@ class PieceFinder:
         return pieces
 
 
-def _numbers_and_bareness(text: str) -> tuple[list[Number], bool, bool]:
-    numbers = [number for number in pieces_in(text) if cards.may_be_a_card(number, text)]
+def _numbers_and_bareness(text: str, language: str | None) -> tuple[list[Number], bool, bool]:
+    numbers = [number for number in pieces_in(text, language) if cards.may_be_a_card(number, text)]
     letters = sum(map(str.isalpha, replaced(text, dict.fromkeys(numbers, ""))))
     return numbers, not letters, text.replace(" ", "").isdigit()
 

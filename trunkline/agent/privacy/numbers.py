@@ -1,8 +1,10 @@
 """Finds where the numbers are in a text, in numerals or in words."""
 
+import bisect
 import re
 from typing import NamedTuple
 
+from trunkline.agent.privacy.number_words import worded_numbers
 from trunkline.agent.text.digits import NUMBER_WORDS, REPEATS, SOUND_ALIKES, longest_number
 
 _WORD = rf"\b(?:{'|'.join(sorted({*NUMBER_WORDS, *REPEATS}))})\b"
@@ -26,17 +28,33 @@ class Number(NamedTuple):
     digits: str
 
 
-def pieces_in(text: str) -> list[Number]:
+def pieces_in(text: str, language: str | None = None) -> list[Number]:
     """A comma parts "4521, 4522", but not "4, 5, 2, 1". The "one" of "one moment" is none."""
-    return _found(_PIECE, text)
+    return _found(_PIECE, text, language)
 
 
 def runs_in(text: str) -> list[Number]:
     """Only a word or a sign parts these."""
-    return _found(_RUN, text)
+    return _found(_RUN, text, None)
 
 
-def _found(pattern: re.Pattern[str], text: str) -> list[Number]:
+def _found(pattern: re.Pattern[str], text: str, language: str | None) -> list[Number]:
+    """Reads a copy that has numerals for other languages' words, and gives the places in `text`."""
+    if not (worded := worded_numbers(text, language)):
+        return _in_english(pattern, text)
+    ends, shifts = [0], [0]  # of each replacement in the copy, and how far `text` is then ahead
+    for each in worded:
+        shifts.append(shifts[-1] + each.end - each.start - len(each.text))
+        ends.append(each.end - shifts[-1])
+
+    def place(at: int) -> int:
+        return at + shifts[bisect.bisect_right(ends, at) - 1]
+
+    copy = replaced(text, {Number(each.start, each.end, ""): each.text for each in worded})
+    return [Number(place(n.start), place(n.end), n.digits) for n in _in_english(pattern, copy)]
+
+
+def _in_english(pattern: re.Pattern[str], text: str) -> list[Number]:
     numbers = []
     for found in pattern.finditer(text):
         if not re.search("[a-z]", found[0], re.I):
