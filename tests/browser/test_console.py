@@ -112,6 +112,21 @@ def test_variables_are_shown_as_text(gateway, page):
     expect(card(page, "Variables")).to_have_text("Variablesname<b>Ann</b>")
 
 
+def test_each_turn_shows_its_language_once_a_call_is_not_all_english(gateway, page):
+    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
+    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="active", **parties)
+    turns = [
+        {"role": "agent", "text": "Hi.", "tools": [], "language": each} for each in (None, "en")
+    ]
+    live = json.loads(call_record.encode(record)) | {"turns": turns}
+    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=live))
+    page.goto(f"{gateway.http}/#/calls/{record.id}")
+    expect(page.locator(".transcript p")).to_have_text(["Hi.", "Hi."])
+    turns.append({"role": "caller", "text": "Hola.", "tools": [], "language": "es"})
+    expect(page.locator(".transcript p")).to_have_text(["Hi.", "Hi. en", "Hola. es"])
+    expect(page.locator(".transcript [lang=es]")).to_have_count(1)
+
+
 def test_past_calls_are_paged_and_found_by_their_day_in_the_operators_time_zone(gateway, page):
     archive, noon_in_tokyo = Archive(gateway.data), datetime(2020, 3, 1, 3, tzinfo=UTC)
     for hour in range(120):

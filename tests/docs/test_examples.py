@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.support import servers
+from tests.support import servers, speech
 from tests.support.chat import chat_server, tool_call, words
 from trunkline.sim.phones.sip_phone import dial
 
@@ -118,6 +118,26 @@ async def test_an_faqs_answer_is_read_out_and_its_passage_is_in_the_record(tmp_p
             await press_after_each_prompt(phone, "300#")
             record = await newest_once_it_has_said(gateway, "green")
     assert [turn["passages"] for turn in record["turns"]] == [[], [], ["menu.md#300"]]
+
+
+@pytest.mark.heavy
+async def test_a_real_spanish_sentence_changes_the_language_and_one_word_does_not(tmp_path):
+    """A second English voice stands in for the Spanish one, to keep the downloads few."""
+    folder = shutil.copytree(example("languages"), tmp_path / "own")
+    config = folder / "pharmacy.toml"
+    config.write_text(config.read_text().replace("es_ES-davefx", "en_US-ljspeech"))
+    word, sentence = (speech.foreign_prompt("es", n) for n in ("auth-thankyou", "conf-kicked"))
+    with serving(config, tmp_path, env={}) as gateway:
+        async with dial(gateway.uri) as phone:
+            assert await phone.next_reply()
+            for pcm in (word, sentence, None, speech.prompt("conf-kicked")):
+                await (phone.press("1#") if pcm is None else phone.say(pcm))
+                assert await phone.next_reply()
+        turns = gateway.finished_call()["turns"]
+    assert " ".join(turn["language"] for turn in turns) == "en en en es es es es en en"
+    assert "conferencia" in turns[3]["text"] and "conference" in turns[7]["text"]
+    assert turns[4]["text"].startswith(("Lo siento", "Abrimos"))
+    assert turns[6]["text"].startswith("Abrimos") and turns[8]["text"].startswith("Sorry")
 
 
 async def test_a_bill_is_paid_by_dtmf_and_the_card_is_not_in_the_record(tmp_path):

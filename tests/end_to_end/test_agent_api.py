@@ -189,3 +189,14 @@ async def test_every_ending_gives_back_its_sockets_and_its_room(tmp_path):
             reasons == {"caller_hangup", "media_timeout", "caller_silent"} and sockets() == before
         )
         servers.eventually(lambda: gateway.get("/v1/workers").json()["workers"][0]["load"] == 0)
+
+
+def test_serve_has_its_worker_load_the_voices_that_only_a_python_agent_names(tmp_path):
+    languages = {"en": "", "es": "en_US-ljspeech-medium"}
+    source = f"import trunkline\nagent = trunkline.Agent(languages={languages})"
+    (tmp_path / "line.py").write_text(source)
+    (config := tmp_path / "line.toml").write_text('[agents.a]\npython = "line.py:agent"')
+    env = servers.REAL_MODELS | {"TRUNKLINE_RECOGNIZER_ENGINE": "replay"}
+    with servers.gateway(tmp_path, "--config", config, env=env) as gateway:
+        assert gateway.get("/readyz").status_code == 200
+        assert "has no voice" not in gateway.log.read_text()

@@ -1,6 +1,7 @@
 """A conversation on a clock that never waits, with a line, a worker and a brain that are scripted.
 
-A letter takes 1/15 s to say, and the caller's "audio" is the text that will be recognised.
+A letter takes 1/15 s to say, and the caller's "audio" is the text that will be recognised. The
+last mark in it such as "<es>" gives its language.
 """
 
 import asyncio
@@ -8,6 +9,7 @@ import contextlib
 import functools
 import inspect
 import math
+import re
 import selectors
 import time
 
@@ -175,8 +177,11 @@ class Rig:
         await asyncio.sleep(RECOGNITION_S)
         if b"!fail" in pcm:
             raise SpeechError("deaf")
-        text, *others = " ".join(pcm.decode().replace("~", "").split()).split("|")
-        return wire.Transcript(0, text, others, voiced=bool(pcm.strip()) and b"(" not in pcm)
+        text, *others = " ".join(re.sub(r"~|<\w\w>", "", pcm.decode()).split()).split("|")
+        chances = dict.fromkeys(re.findall(r"<(\w\w)>", pcm.decode())[-1:], 0.9)
+        heard = {"language": next(iter(chances), language), "language_chances": chances}
+        voiced = bool(pcm.strip()) and b"(" not in pcm
+        return wire.Transcript(0, text, others, voiced=voiced, **heard)
 
     async def transfer(self, persona, to, place, *order):
         self.orders.append(("".join(self.texts[-1:]), to, *order))

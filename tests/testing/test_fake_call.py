@@ -71,3 +71,10 @@ async def test_a_transfer_can_be_made_to_fail_and_nothing_is_asked_after_a_hang_
     assert failure.value.outcome == "busy" and not call.hung_up
     await call.hang_up()
     assert await call.ask("Anything else?") == "" and call.hung_up
+
+
+async def test_a_call_in_another_language_has_its_phrases_words_and_order_of_dates():
+    call = FakeCall(["cuatro dos", "Así es.", "3/4/1990"], language="es_es")
+    assert await call.collect_digits("¿Su número?", confirm=True) == "42"
+    assert await call.ask("¿Su fecha de nacimiento?", kind="date") == "1990-04-03"
+    assert (call.language, call.said[1]) == ("es-ES", "He anotado 4, 2. ¿Es correcto?")

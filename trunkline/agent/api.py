@@ -12,6 +12,7 @@ from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.call_variables import as_defaults
+from trunkline.common.prose.language_tables import voices_by_language
 from trunkline.common.sip_headers import checked
 from trunkline.media.events import DTMF_DIGITS
 
@@ -45,6 +46,9 @@ class CallDetails:
 
 class CallControls(Protocol):
     """All that a `Call` needs of its conversation. `Call` has checked the arguments."""
+
+    @property
+    def language(self) -> str: ...
 
     def transcript(self) -> list[Turn]: ...
 
@@ -108,6 +112,14 @@ class Call:
         `ValueError`.
         """
         return self._variables
+
+    @property
+    def language(self) -> str:
+        """The language that the agent speaks now, as its config has it: "es", or "es-MX".
+
+        Give `say` and `ask` their texts in it, since they are spoken in its voice.
+        """
+        return self._controls.language
 
     @property
     def transcript(self) -> list[tuple[str, str]]:
@@ -254,9 +266,12 @@ class Agent:
         greeting: What is said when the call is answered. The config's `greeting` replaces it.
         variables: The default of each variable, which is filled in wherever those two have
             `{{name}}`. The config's `variables` add to them, and replace those of the same name.
+        languages: The voice of each language in which it follows the caller, as in
+            `{"en": "en_US-john-medium", "es": "es_ES-davefx-medium"}`. A call starts in the first.
+            The config's `languages` or `language` replaces them.
 
     Raises:
-        ValueError: A variable's name or default is not valid.
+        ValueError: A variable's name or default, or a language, is not valid.
     """
 
     def __init__(
@@ -265,10 +280,12 @@ class Agent:
         *,
         greeting: str = "",
         variables: Mapping[str, object] | None = None,
+        languages: Mapping[str, str] | None = None,
     ) -> None:
         self.instructions = instructions
         self.greeting = greeting
         self.variables = as_defaults(variables or {})
+        self.languages = voices_by_language(languages or {})
         self.tools: dict[str, Tool] = {}
         """What `tool` has registered, by name."""
         self.hooks: dict[str, Tool] = {}

@@ -39,13 +39,17 @@ class Conversation(Protocol):
     failure: asyncio.Future[tuple[str, str]]
     """An end reason and its detail, once the conversation cannot go on."""
     handed_over: asyncio.Event
-    """Set whenever another agent gets the call."""
+    """Set whenever another agent gets the call, or its language changes."""
     dropped_s: float
     """The caller's audio that a duplex model was too slow to take."""
 
     @property
     def persona(self) -> Persona:
         """The agent that has the call now."""
+
+    @property
+    def language(self) -> str:
+        """The one of its languages that it speaks now."""
 
     @property
     def dtmf(self) -> str:

@@ -20,8 +20,11 @@ from trunkline.agent.tools.functions import Tool
 from trunkline.agent.variables import names_in
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
+from trunkline.common.prose.language_tables import language_name
+from trunkline.common.prose.languages import base_language
+from trunkline.common.prose.phrases import PHRASE_LANGUAGES
 from trunkline.media.audio import wav
-from trunkline.settings.agents import AgentSettings
+from trunkline.settings.agents import AgentSettings, Translation
 from trunkline.settings.files import nearest
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
@@ -64,8 +67,9 @@ class AgentDirectory:
             self.personas[name] = persona = self._build(name, described)
             self.declared.update(persona.variables)
             _warn_of_undeclared(persona)
+            _warn_of_english_phrases(persona)
             if not persona.settings.mcp:
-                _check_intents(persona)
+                _check_tools(persona)
             if not described.numbers:
                 self._default = self._default or persona
             for number in (name, *described.numbers):
@@ -110,11 +114,16 @@ class AgentDirectory:
                             raise TrunklineError(
                                 f"{key}: the agent already has a tool {tool.name}."
                             )
-                _check_intents(persona)
+                _check_tools(persona)
             yield
 
     def _build(self, name: str, described: AgentSettings) -> Persona:
         agent = _import_agent(name, described.python) if described.python else Agent()
+        languages = described.languages or ({} if described.language else agent.languages)
+        try:
+            described = described.with_languages(languages)
+        except ValueError as error:
+            raise TrunklineError(f"agents.{name}: {error}.") from None
         greeting = agent.greeting if described.greeting is None else described.greeting
         instructions = (
             agent.instructions if described.instructions is None else described.instructions
@@ -145,7 +154,6 @@ class AgentDirectory:
                 instructions,
                 tools,
                 described.headers,
-                described.language,
                 functools.partial(local_time, described.timezone),
                 knowledge,
             )
@@ -198,7 +206,22 @@ def _demo_agents(sip: Address) -> dict[str, AgentSettings]:
     return agents
 
 
-def _check_intents(persona: Persona) -> None:
+def _warn_of_english_phrases(persona: Persona) -> None:
+    settings = persona.settings
+    for place, code in enumerate(map(base_language, settings.languages)):
+        own = settings.translations.get(code, Translation()).phrases if place else settings.phrases
+        if code not in PHRASE_LANGUAGES and not own.model_fields_set:
+            key = f"translations.{code}.phrases" if place else "phrases"
+            words = "agents.%s: no phrases come in %s, so they are English. Set %s."
+            log.warning(words, persona.name, language_name(code), key)
+
+
+def _check_tools(persona: Persona) -> None:
+    """Checks the settings that name a tool."""
+    for code, translation in persona.settings.translations.items():
+        if stray := translation.tool_fillers.keys() - persona.tools.keys():
+            key = f"agents.{persona.name}.translations.{code}.tool_fillers"
+            raise TrunklineError(f"{key}: the agent has no tool {min(stray)!r}.")
     for key, intent in persona.settings.intents.items():
         check_tool(f"agents.{persona.name}.intents.{key}.tool", intent, persona.tools)
 
@@ -225,6 +248,8 @@ def _templates(persona: Persona) -> Iterator[tuple[str, str]]:
         yield f"intents.{name}.ask_number", intent.ask_number.prompt if intent.ask_number else ""
     yield from ((f"tools.{name}.filler", tool.filler) for name, tool in persona.tools.items())
     yield from ((f"mcp.{name}.filler", server.filler) for name, server in settings.mcp.items())
+    for code, translation in settings.translations.items():
+        yield f"translations.{code}", translation.model_dump_json()
 
 
 def _read_knowledge(folder: Path) -> "KnowledgeBase":

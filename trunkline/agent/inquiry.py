@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import regex
@@ -11,6 +11,7 @@ from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.text.values import AskKind, Kind, Wanted
 from trunkline.agent.tools.functions import UserFunction
 from trunkline.agent.variables import Variables
+from trunkline.agent.verbalization.spoken import puts_day_first
 from trunkline.settings.agents import PhraseSettings
 
 Accept = Callable[[str], object]
@@ -41,6 +42,12 @@ class Question:
         if self.accept is not None and not callable(self.accept):
             raise TypeError("accept must be a function that takes the value")
 
+    def in_language(self, language: str) -> "Question":
+        """The same, with a date's digits in that language's order."""
+        if self.wanted.kind == "date" and puts_day_first(language):
+            return replace(self, wanted=replace(self.wanted, day_first=True))
+        return self
+
 
 def checked_kind(kind: AskKind | None) -> Kind:
     if kind is not None and kind not in get_args(AskKind):
@@ -62,7 +69,10 @@ def compiled(pattern: str | re.Pattern[str] | None) -> regex.Pattern[str] | None
 
 
 class Inquiry:
-    """Runs one question's attempts. The redactor learns a secret before anything else sees it."""
+    """Runs one question's attempts. The redactor learns a secret before anything else sees it.
+
+    It is put in `language`. `answered_in` gives that of the latest answer, which may be another.
+    """
 
     def __init__(
         self,
@@ -71,7 +81,10 @@ class Inquiry:
         listen: Listen,
         redactor: Redactor,
         variables: Variables,
+        language: str = "en",
+        answered_in: Callable[[], str] | None = None,
     ) -> None:
+        self._language, self._answered_in = language, answered_in or (lambda: language)
         self._fill = variables.for_speech
         self._question, self._phrases, self._listen = question, phrases, listen
         self._heard = redactor.remember if question.secure else lambda value: None
@@ -95,8 +108,8 @@ class Inquiry:
     async def _choose(self, answer: Sequence[str], last: bool) -> tuple[str, bool]:
         """Returns a value, and whether it is the likeliest that fits."""
         wanted, secure = self._question.wanted, self._question.secure
-        values = wanted.values(answer)
-        as_heard = list(wanted.readings(answer[0]))[:1] if answer else []
+        values = wanted.values(answer, self._answered_in())
+        as_heard = list(wanted.readings(answer[0], self._answered_in()))[:1] if answer else []
         for value in {*values[:1], *as_heard}:
             self._heard(value)
         if last and not wanted.pattern:
@@ -112,15 +125,16 @@ class Inquiry:
         wanted, phrases = self._question.wanted, self._phrases
         if self._question.secure:
             asking = self._fill(phrases.confirm_secure)
-            again = wanted.values(await self._listen([asking], wanted))[:1]
+            again = wanted.values(await self._listen([asking], wanted), self._answered_in())[:1]
             for each in again:
                 self._heard(each)
             return again == [value], ()
-        read_back = wanted.read_back(value)
+        read_back = wanted.read_back(value, self._language)
         asking = self._fill(phrases.confirm, lambda text: text.replace("{value}", read_back))
         for _ in range(2):
             answer = await self._listen([asking], _YES_OR_NO)
-            verdict, given = _YES_OR_NO.values(answer[:1]), _restated(wanted, value, answer)
+            verdict = _YES_OR_NO.values(answer[:1], language := self._answered_in())
+            given = _restated(wanted, value, answer, language)
             if given and given != value:  # "no, it is 4 5 2 2"
                 return False, answer
             if verdict:  # the same value is no yes: "Did you say 4521?"
@@ -128,12 +142,13 @@ class Inquiry:
         return False, ()
 
 
-def _restated(wanted: Wanted, value: str, answer: Sequence[str]) -> str:
+def _restated(wanted: Wanted, value: str, answer: Sequence[str], language: str) -> str:
     """A whole value within an answer to "Is that right?". "Correct" is no spelling."""
     if not answer or wanted.kind in ("text", "yes_no"):
         return ""
     if wanted.kind == "spelling" and len(re.findall(r"(?<!')\b\w\b", answer[0])) < 2:
         return ""
-    agreed = _YES_OR_NO.values(answer[:1]) == ["yes"]
+    agreed = _YES_OR_NO.values(answer[:1], language) == ["yes"]
     least = len(value) if agreed else max(len(value) - 1, 2)
-    return next((given for given in wanted.values(answer[:1])[:1] if len(given) >= least), "")
+    values = wanted.values(answer[:1], language)
+    return next((given for given in values[:1] if len(given) >= least), "")

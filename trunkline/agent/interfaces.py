@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from trunkline.agent.privacy.card_masker import CardMasker
+from trunkline.agent.text.language_follower import has_words
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.errors import TrunklineError
+from trunkline.common.prose.languages import base_language
 from trunkline.contracts import wire
 from trunkline.media.events import LineEvent
 
@@ -131,6 +133,8 @@ class DuplexStream(Protocol):
 class DuplexSpeech(Protocol):
     """A worker's duplex model, as one call may use it."""
 
+    language: str  # of an agent that names none
+
     @property
     def hears(self) -> bool:
         """Whether there is a recogniser beside the model."""
@@ -159,10 +163,16 @@ class BrainContext:
     headers: Mapping[str, str] = field(default_factory=dict)
     hanging_up: Callable[[], bool] = lambda: False
     hook_results: list[ToolUse] = field(default_factory=list)  # of the start hooks
-    language: str = "en"  # of an agent that names none
+    language: str = "en"  # to answer in
+    languages: Sequence[str] = ("en",)  # all that the agent speaks
     cards: CardMasker = field(default_factory=CardMasker)  # for all that is sent to a model
     kept: dict[str, Any] = field(default_factory=dict)  # by each kind of brain, between its replies
     variables: Variables = field(default_factory=Variables)
+
+    def is_foreign(self, turn: Turn) -> bool:
+        """Whether it has words in a language that the agent does not speak."""
+        spoken = (None, *map(base_language, self.languages))
+        return turn.language not in spoken and has_words(turn.text)
 
 
 class Brain(Protocol):

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from trunkline.agent.api import TransferError
 from trunkline.agent.interfaces import Brain
 from trunkline.agent.tools.functions import Tool
-from trunkline.settings.agents import AgentSettings
+from trunkline.common.prose.languages import base_language
+from trunkline.settings.agents import AgentSettings, Translation
 from trunkline.settings.telephony import TransferSettings
 
 if TYPE_CHECKING:
@@ -28,6 +29,26 @@ class Persona:
     instructions: str = ""
     variables: dict[str, str] = field(default_factory=dict)  # their defaults
     lookup: "Lookup | None" = None
+    _by_language: dict[str, AgentSettings] = field(default_factory=dict, init=False)
+
+    def settings_in(self, language: str) -> AgentSettings:
+        """Its settings for one of its languages, with that one's voice and phrases."""
+        if language not in self._by_language:
+            self._by_language[language] = self.settings.in_language(language)
+        return self._by_language[language]
+
+    def greeting_in(self, language: str) -> str | None:
+        """Returns None for a further language into which it has not been translated."""
+        if self._is_first(language):
+            return self.greeting
+        return self._translation(language).greeting
+
+    def filler_in(self, language: str, tool: Tool) -> str:
+        """A tool's filler. For one that has not been translated, the language's own stands in."""
+        if self._is_first(language):
+            return tool.filler
+        usual = self.settings_in(language).phrases.fillers[:1] if tool.filler else []
+        return self._translation(language).tool_fillers.get(tool.name, "".join(usual))
 
     def place_named(self, name: str) -> TransferSettings:
         """Returns one of the agent's `transfers`, or raises `TransferError`."""
@@ -35,3 +56,9 @@ class Persona:
             known = ", ".join(places) or "none"
             raise TransferError("failed", f"{name!r} is not one of the agent's transfers: {known}")
         return places[name]
+
+    def _is_first(self, language: str) -> bool:
+        return language == self.settings.language_tags(language)[0]
+
+    def _translation(self, language: str) -> Translation:
+        return self.settings.translations.get(base_language(language)) or Translation()

@@ -85,14 +85,14 @@ async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Fi
 async def _llms(settings: Settings) -> Findings:
     from trunkline.agent.brains.llm.brain import LlmBrain
     from trunkline.agent.brains.llm.failover import LlmServers
-    from trunkline.agent.brains.llm.llm_doctor import examine
+    from trunkline.agent.brains.llm.llm_doctor import AgentToCheck, examine
     from trunkline.agent.directory import AgentDirectory
 
     directory = AgentDirectory(settings, with_demo=False)
-    agents: dict[LlmServers, dict[str, LlmBrain]] = {}
+    agents: dict[LlmServers, dict[str, AgentToCheck]] = {}
     for name, persona in directory.personas.items():
         if isinstance(brain := persona.brain, LlmBrain):
-            agents.setdefault(brain.servers, {})[name] = brain
+            agents.setdefault(brain.servers, {})[name] = brain, persona.variables
     if not agents and directory.llms and directory.llms.shared:
         agents[directory.llms.shared] = {}
     if not agents:

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.prose.languages import base_language
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.local_redis import local_redis
 from trunkline.gateway.server import Gateway
@@ -24,10 +26,21 @@ class AllInOne:
         self.gateway = Gateway(settings)
         self._config, self._redis_url = config, settings.redis.url
         self._overrides: dict[str, object] = {"worker.random_weights": random_weights or None}
+        self._overrides["worker.languages"] = json.dumps(self._python_languages(settings))
         if settings.worker.token_env or settings.redis.url:  # other gateways may use this worker
             self._overrides["worker.token_env"] = settings.worker.token_env
         else:
             self.gateway.worker_token = private_token()
+
+    def _python_languages(self, settings: Settings) -> dict[str, list[str]]:
+        """Adds those that only an `Agent` names to the worker's own, as it runs no user's code."""
+        voices = dict(settings.worker.languages)
+        for name, described in settings.agents.items():
+            joined = self.gateway.directory.personas[name].settings
+            for tag, voice in () if described.languages else joined.languages.items():
+                code = base_language(tag)
+                voices[code] = [*voices.get(code, []), voice]
+        return voices
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[Switchboard]:

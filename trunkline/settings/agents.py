@@ -1,6 +1,7 @@
 """The config file's keys for agents."""
 
 import contextlib
+import itertools
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,9 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from trunkline.common.call_variables import as_defaults
+from trunkline.common.prose.language_tables import by_base_language, voices_by_language
 from trunkline.common.prose.languages import base_language, language_tag
+from trunkline.common.prose.phrases import PHRASE_LANGUAGES, default_phrases
 from trunkline.common.prose.sentences import speakable
 from trunkline.common.text import printable
 from trunkline.contracts.wire import MAX_VOCABULARY_BYTES
@@ -85,6 +88,7 @@ class PhraseSettings(Section):
     closed: str = "Sorry, nobody is in right now. We open again {opens}."
     unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."
     out_of_time: str = "Sorry, our time is up. Please call again if you need more help."
+    other_language: str = "Sorry, I do not speak that language. Could you say it in English?"
 
     @pydantic.field_validator("confirm")
     @classmethod
@@ -92,6 +96,42 @@ class PhraseSettings(Section):
         if "{value}" not in text:
             raise ValueError("this needs {value} where the caller's answer is read back")
         return text
+
+
+def _with_words(entries: dict[str, str]) -> dict[str, str]:
+    for written, said in entries.items():
+        if not (speakable(written) and speakable(said)):
+            raise ValueError(
+                f'{written!r} = {said!r} needs a word on each side, as in Acme = "ack me"'
+            )
+    return {written: printable(said) for written, said in entries.items()}
+
+
+Pronunciations = Annotated[dict[str, str], AfterValidator(_with_words)]
+
+
+class IntentTranslation(Section):
+    """What an intent says in another language."""
+
+    reply: str = ""
+    ask_number: str = ""
+
+    def applied_to(self, intent: IntentSettings) -> IntentSettings:
+        asking = intent.ask_number and intent.ask_number.model_copy(
+            update={"prompt": self.ask_number}
+        )
+        return intent.model_copy(update={"reply": self.reply, "ask_number": asking})
+
+
+class Translation(Section):
+    """`[agents.NAME.translations.LANGUAGE]`: an agent's own texts in a further language."""
+
+    greeting: str | None = None
+    fallback: str | None = None
+    phrases: PhraseSettings = PhraseSettings()
+    pronounce: Pronunciations = {}
+    intents: dict[str, IntentTranslation] = {}
+    tool_fillers: dict[str, str] = {}
 
 
 class McpSettings(Section):
@@ -208,8 +248,10 @@ class AgentSettings(Section):
     fallback: str = "Sorry, I did not understand that."
     numbers: list[str] = []
     language: Annotated[str, AfterValidator(language_tag)] | None = None
+    languages: Annotated[dict[str, str], BeforeValidator(voices_by_language)] = {}
+    translations: Annotated[dict[str, Translation], BeforeValidator(by_base_language)] = {}
     timezone: ZoneInfo | None = None
-    pronounce: dict[str, str] = {}
+    pronounce: Pronunciations = {}
     voice: str | None = Field(None, min_length=1, max_length=64)
     duplex: bool = False
     record: bool = False
@@ -233,12 +275,41 @@ class AgentSettings(Section):
     @property
     def speaker(self) -> str | None:
         """The name to ask the worker's voice for. A duplex agent's `voice` is its model's."""
-        return None if self.duplex else self.voice
+        return None if self.duplex else self.languages.get(self.first_language or "") or self.voice
+
+    @property
+    def first_language(self) -> str | None:
+        """The language that it speaks, or starts in. None leaves that to the worker."""
+        return self.language or next(iter(self.languages), None)
 
     @property
     def base_language(self) -> str | None:
-        """`language` without its region, as a recogniser or a duplex model takes it."""
-        return self.language and base_language(self.language)
+        """That language without its region, as a recogniser or a duplex model takes it."""
+        return self.first_language and base_language(self.first_language)
+
+    def language_tags(self, usual: str) -> list[str]:
+        """All that it speaks. `usual` is the worker's language."""
+        return list(self.languages) or [self.language or usual]
+
+    def in_language(self, tag: str) -> "AgentSettings":
+        """A copy for one of its `language_tags`, with that language's voice and texts."""
+        code, texts = base_language(tag), dict(default_phrases(tag))
+        given = self.phrases.model_dump(exclude_unset=True)
+        given |= self.model_dump(include={"fallback"}, exclude_unset=True)
+        update: dict[str, object] = {"language": tag}
+        if self.languages and tag != self.first_language:
+            own = self.translations.get(code, Translation())
+            given = {key: text for key, text in given.items() if not text}  # these are turned off
+            given |= own.phrases.model_dump(exclude_unset=True)
+            given |= own.model_dump(include={"fallback"}, exclude_none=True)
+            intents = {key: each.applied_to(self.intents[key]) for key, each in own.intents.items()}
+            update["intents"] = self.intents | intents
+            update["pronounce"] = self.pronounce | own.pronounce
+        if code not in PHRASE_LANGUAGES:  # it must not ask for English
+            texts["other_language"] = given.get("fallback", texts["fallback"])
+        texts |= given
+        update["fallback"] = texts.pop("fallback")
+        return self.model_copy(update=update | {"phrases": self.phrases.model_copy(update=texts)})
 
     @pydantic.field_validator("timezone", mode="before")
     @classmethod
@@ -261,16 +332,6 @@ class AgentSettings(Section):
     @classmethod
     def _blank_is_none(cls, given: object) -> object:
         return None if given == "" else given  # rather than every file beside the config
-
-    @pydantic.field_validator("pronounce")
-    @classmethod
-    def _has_words(cls, entries: dict[str, str]) -> dict[str, str]:
-        for written, said in entries.items():
-            if not (speakable(written) and speakable(said)):
-                raise ValueError(
-                    f'{written!r} = {said!r} needs a word on each side, as in Acme = "ack me"'
-                )
-        return {written: printable(said) for written, said in entries.items()}
 
     @pydantic.field_validator("vocabulary")
     @classmethod
@@ -297,3 +358,42 @@ class AgentSettings(Section):
             if intent.hand_over is not None and intent.hand_over not in self.hand_overs:
                 raise ValueError(f"the intent {name} needs {intent.hand_over!r} in hand_overs")
         return self
+
+    @pydantic.model_validator(mode="after")
+    def _languages_fit(self) -> Self:
+        if self.languages or not self.python:  # whose `Agent` may yet give some
+            self.with_languages(self.languages)
+        return self
+
+    def with_languages(self, languages: dict[str, str]) -> Self:
+        """A copy with these, which may be its `Agent`'s. Raises ValueError if they do not fit."""
+        joined = self.model_copy(update={"languages": languages})
+        joined._require_no_rival_keys()
+        joined._require_translations()
+        return joined
+
+    def _require_no_rival_keys(self) -> None:
+        if self.languages and self.duplex:
+            raise ValueError("a duplex model chooses its own language. Remove languages")
+        if self.languages and self.language:
+            raise ValueError("a call starts in the first of languages. Remove language")
+        if self.languages and self.voice:
+            raise ValueError("languages gives each language its voice. Remove voice")
+
+    def _require_translations(self) -> None:
+        further = [base_language(tag) for tag in self.languages][1:]
+        if stray := self.translations.keys() - further:
+            raise ValueError(
+                f"translations.{min(stray)} needs {min(stray)!r} in languages, after the first. "
+                "The agent's own texts are in the first"
+            )
+        for code in further:
+            own = self.translations.get(code, Translation()).intents
+            if stray := own.keys() - self.intents.keys():
+                raise ValueError(f"translations.{code}.intents: there is no intent {min(stray)!r}")
+            for name, key in itertools.product(self.intents, IntentTranslation.model_fields):
+                if getattr(self.intents[name], key) and not getattr(own.get(name), key, ""):
+                    raise ValueError(
+                        f"the intent {name} needs its {key} in each of the languages. Set "
+                        f"translations.{code}.intents.{name}.{key}"
+                    )

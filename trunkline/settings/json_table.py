@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, JsonValue
 from trunkline.settings.files import MAX_DEPTH, TOO_DEEP
 
 
-def _json_table(given: object) -> object:
+def json_table(given: object) -> object:
     """Takes a table, or the JSON of one, as a variable gives it."""
     try:
         given = json.loads(given) if isinstance(given, str) else given
@@ -40,4 +40,4 @@ def _require_json(key: str, value: object, depth: int = 1) -> None:
         raise ValueError(f"{key} is a date or a time, which JSON does not have. Put it in quotes")
 
 
-JsonTable = Annotated[dict[str, JsonValue], BeforeValidator(_json_table)]
+JsonTable = Annotated[dict[str, JsonValue], BeforeValidator(json_table)]

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 import pydantic
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from trunkline.common.network import Address
+from trunkline.common.prose.language_tables import by_base_language
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.analysis import AnalysisSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
+from trunkline.settings.json_table import json_table
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
@@ -61,6 +63,9 @@ class WorkerSettings(Section):
     max_calls: int | None = Field(None, ge=1, le=4096)
     memory_gb: Positive | None = None
     random_weights: bool = False
+    languages: Annotated[
+        dict[str, list[str]], BeforeValidator(by_base_language), BeforeValidator(json_table)
+    ] = {}
 
 
 class FleetSettings(Section):

@@ -11,7 +11,8 @@ from trunkline.agent.text.endpointing import as_an_answer
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
-from trunkline.settings.agents import PhraseSettings
+from trunkline.common.prose.languages import base_language, language_tag
+from trunkline.settings.agents import AgentSettings
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class FakeCall(Call):
         callee: The number that was dialled.
         headers: The call's SIP headers.
         variables: The call's variables. It knows no agent, so give their defaults too.
+        language: The call's language, which is that of the answers and the phrases too.
         transfer_failure: An outcome such as "busy", with which every transfer fails.
     """
 
@@ -48,6 +50,7 @@ class FakeCall(Call):
         callee: str = "+15555550199",
         headers: Mapping[str, str] | None = None,
         variables: Mapping[str, object] | None = None,
+        language: str = "en",
         transfer_failure: str | None = None,
     ) -> None:
         self.said: list[str] = []
@@ -59,15 +62,20 @@ class FakeCall(Call):
         self.hung_up = False
         """Whether the agent has hung up, or has transferred the caller."""
         script = [answers] if isinstance(answers, str) else answers
-        controls = _ScriptedControls(self, deque(script), transfer_failure)
+        controls = _ScriptedControls(self, deque(script), language_tag(language), transfer_failure)
         details = CallDetails("fake", caller, callee, headers or {}, Variables(given=variables))
         super().__init__(details, controls)
 
 
 class _ScriptedControls:
     def __init__(
-        self, call: FakeCall, answers: deque[str | Sequence[str]], transfer_failure: str | None
+        self,
+        call: FakeCall,
+        answers: deque[str | Sequence[str]],
+        language: str,
+        transfer_failure: str | None,
     ) -> None:
+        self.language, self._phrases = language, AgentSettings().in_language(language).phrases
         self._call, self._answers, self._transfer_failure = call, answers, transfer_failure
         self._turns: list[Turn] = []
         self._redactor = Redactor()
@@ -97,10 +105,13 @@ class _ScriptedControls:
                 await self.say(text)
             return self._next_answer(wanted, question.secure)
 
+        question = question.in_language(self.language)
         if question.secure:
             self._redactor.begin_entry()
         try:
-            inquiry = Inquiry(question, PhraseSettings(), listen, self._redactor, Variables())
+            inquiry = Inquiry(
+                question, self._phrases, listen, self._redactor, Variables(), self.language
+            )
             return await inquiry.run()
         finally:
             self._redactor.end_entry()
@@ -127,8 +138,9 @@ class _ScriptedControls:
             given = [answer] if isinstance(answer, str) else answer
             if not any(given):
                 break
-            if hypotheses := list(filter(None, (as_an_answer(text, wanted) for text in given))):
+            worded = (as_an_answer(text, wanted, self.language) for text in given)
+            if hypotheses := list(filter(None, worded)):
                 text = HIDDEN if secure else self._redactor.redact(hypotheses[0])
-                self._turns.append(Turn("caller", text))
+                self._turns.append(Turn("caller", text, language=base_language(self.language)))
                 return hypotheses
         return ()

@@ -97,7 +97,7 @@ async def test_a_hand_over_changes_brain_and_voice_and_both_agents_see_the_end(g
         await rig.say("Gut.", then_s=3)
     await rig.conversation.run_end_hooks("caller_hangup")
     assert endings == [("caller_hangup", ("agent", "You said Gut."))] * 2
-    assert rig.languages == [None, "de"] and rig.spoken_in == {"en", "de"}
+    assert rig.languages == ["en", "de"] and rig.spoken_in == {"en", "de"}
 
 
 @instantly

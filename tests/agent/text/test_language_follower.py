@@ -40,7 +40,6 @@ def test_a_speculation_changes_nothing():
     assert follower.language == "en" and follower.candidates == ("en", "es")
 
 
-def test_with_one_language_another_is_foreign_and_is_not_followed():
+def test_with_one_language_another_is_not_followed():
     follower = LanguageFollower(["en-GB"])
     assert follower.follow(*turn("es")) == "en-GB" and follower.candidates == ()
-    assert [follower.is_foreign(HeardLanguage(code)) for code in ("es", "en", "")] == [1, 0, 0]

@@ -52,9 +52,9 @@ async def reply_to(agent, said):
         return " ".join(rig.texts[2:])
 
 
-def with_intent():
+def with_intent(**keys):
     intent = {"examples": ["1"], "reply": "One moment.", "transfer": "people"}
-    agent = persona(intents={"person": intent}, **KEYS)
+    agent = persona(intents={"person": intent}, **KEYS, **keys)
     return dataclasses.replace(agent, brain=IntentBrain(agent.settings, agent.tools))
 
 
@@ -68,10 +68,22 @@ async def test_an_intent_says_when_it_opens_and_is_put_through_once_it_has(netwo
 
 
 @instantly
+async def test_a_variable_may_be_named_opens():
+    closed = {"closed": "{{opens}} opens again {opens}."}
+    agent = dataclasses.replace(with_intent(phrases=closed), variables={"opens": "Acme"})
+    assert await reply_to(agent, "1") == "Acme opens again on Monday at 9 AM."
+
+
+@instantly
+async def test_it_says_when_it_opens_in_the_agents_language():
+    assert (await reply_to(with_intent(language="es"), "1")).endswith("abrir el lunes a las 9:00.")
+
+
+@instantly
 async def test_an_llm_is_told_when_it_opens(network):
     servers, requests = in_process(tool_call("transfer", '{"to": "people"}'), words("On Monday."))
     agent = persona(**KEYS)
-    brain = LlmBrain(servers, "Help.", agent.tools, [], None)
+    brain = LlmBrain(servers, "Help.", agent.tools)
     await reply_to(dataclasses.replace(agent, brain=brain), "A person, please.")
     told = requests[1]["messages"][-1]["content"]
     assert "closed (it opens on Monday, January 11, 2027 at 09:00 CST)" in told
@@ -106,7 +118,9 @@ async def test_nor_does_one_that_has_lost_its_worker(network):
         played.append(audio)
 
     played = []
-    conversation = SimpleNamespace(persona=persona(human="people", **KEYS), play_last=play_last)
+    conversation = SimpleNamespace(
+        persona=persona(human="people", **KEYS), play_last=play_last, language="en"
+    )
     await StoredSpeech().apologise("worker_lost", conversation, network.transfers, 8000)
     assert (len(played), network.outcomes, network.referred) == (1, ["closed"], [])
 

@@ -203,6 +203,7 @@ async def test_all_that_an_earlier_release_left_opens_whole(tmp_path, receiver):
         await until(lambda: not gateway.outbox.calls)
         lost, saved = msgspec.to_builtins(await gateway.store.newest("~", 9))
     assert holds(json.loads(json.dumps(saved)), ended)
+    assert {turn["language"] for turn in saved["turns"]} == {None}
     assert lost["end_reason"] == "gateway_lost" and holds(lost["sip"], live["sip"])
     assert [receiver.events[id_] for id_, _ in waiting] == [json.loads(b) for _, b in waiting]
     assert f"{live['id']}-lost" in receiver.events

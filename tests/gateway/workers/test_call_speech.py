@@ -39,7 +39,7 @@ class Link(WorkerLink):
 async def leased(speaker=None, **speakers):
     pool = WorkerPool(None)
     pool.links = {name: Link(name, has) for name, has in (speakers or dict.fromkeys("ab")).items()}
-    speech = CallSpeech(pool, Needs(CASCADE, speaker))
+    speech = CallSpeech(pool, Needs(CASCADE, tuple((speaker or "").split())))
     assert await speech.open() and (speaker or speech.worker == "a")
     async with background(speech.fail_over(lambda worker: None)):
         yield speech, *pool.links.values()
@@ -83,6 +83,17 @@ async def test_a_call_opens_and_moves_only_where_its_voice_is():
             link.note("lost")
             await asyncio.sleep(3)
         assert speech.closed.is_set()
+
+
+@instantly
+async def test_a_call_with_two_languages_needs_both_voices_whichever_it_speaks_in():
+    both = ["john", "dave"]
+    async with leased("john dave", a=["john"], b=both, c=["dave"], d=both) as (speech, *links):
+        with speech.speak("Hola.", 8000, 1, 0, False, speaker="dave", language="es") as stream:
+            assert [pcm async for pcm in stream] == [b"b"]
+        links[1].note("lost")
+        await asyncio.sleep(1)
+        assert speech.worker == "d"
 
 
 @instantly

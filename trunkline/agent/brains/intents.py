@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -27,7 +28,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.agents import AgentSettings, IntentSettings
+from trunkline.settings.agents import AgentSettings, IntentSettings, NumberQuestion
 
 if TYPE_CHECKING:
     from trunkline.agent.brains.knowledge.passages import Passage
@@ -48,39 +49,42 @@ class IntentBrain:
         tools: dict[str, Tool],
         knowledge: "KnowledgeBase | None" = None,
     ) -> None:
-        self._fallback, self._tools, self._knowledge = settings.fallback, tools, knowledge
-        self._settings, self._phrases = settings, settings.phrases
-        examples = [
-            (text, intent) for intent in settings.intents.values() for text in intent.examples
-        ]
-        self._intents = list(settings.intents.values())
-        self._menu = {_dtmf(text): intent for text, intent in examples if _dtmf(text)}
-        self._worded = [(text, intent) for text, intent in examples if not _dtmf(text)]
+        self._tools, self._knowledge, self._intents = tools, knowledge, settings.intents
+        self._settings_in = functools.cache(settings.in_language)
+        examples = [(text, name) for name, each in self._intents.items() for text in each.examples]
+        self._menu = {_dtmf(text): name for text, name in examples if _dtmf(text)}
+        self._worded = [(text, name) for text, name in examples if not _dtmf(text)]
         if self._worded:
             self._vectors = shared_embedder()([text for text, _ in self._worded])
 
     async def reply(
         self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
     ) -> AsyncGenerator[str, None]:
-        said = [turn.text for turn in history if turn.role == "caller"]
+        turns = [turn for turn in history if turn.role == "caller"]
+        said, heard_in = [turn.text for turn in turns], turns[-1].language or context.language
+        settings = self._settings_in(context.language)
         listens = bool(self._intents or self._knowledge)
-        if listens and endpointing.only_asks_for_time(said[-1]):
-            yield Fixed(self._phrases.take_your_time)
+        if listens and context.is_foreign(turns[-1]):
+            yield Reprompt(settings.phrases.other_language)
+            return
+        if listens and endpointing.only_asks_for_time(said[-1], heard_in):
+            yield Fixed(settings.phrases.take_your_time)
             return
         if self._worded or self._knowledge:
-            intent, number, entry = await asyncio.to_thread(self._understand, said)
+            name, number, entry = await asyncio.to_thread(self._understand, said, heard_in)
         else:
-            intent, number, entry = self._understand(said)  # no model runs
-        unheard = self._unheard_result(history, intent, context.variables)
+            name, number, entry = self._understand(said, heard_in)  # no model runs
+        intent = None if name is None else settings.intents[name]
+        unheard = self._unheard_result(history, intent, settings, context.variables)
         if unheard:
             yield unheard
         if entry:
             yield Sources([entry.name])
             yield Fixed(entry.text)
-        elif intent is None and listens and time_asked_s(said[-1]):
-            yield Fixed(self._phrases.take_your_time)
+        elif intent is None and listens and time_asked_s(said[-1], language=heard_in):
+            yield Fixed(settings.phrases.take_your_time)
         elif intent is None:
-            yield (Reprompt if listens else Fixed)("" if unheard else self._fallback)
+            yield (Reprompt if listens else Fixed)("" if unheard else settings.fallback)
         elif intent.ask_number and not number:
             yield Fixed(intent.ask_number.prompt)
         else:
@@ -94,22 +98,27 @@ class IntentBrain:
                     reply = _filled(intent, use.result, context.variables)
                 else:
                     yield use.result
-            if not closure(self._settings, intent.transfer):  # it would promise a person
+            if not closure(settings, intent.transfer):  # it would promise a person
                 yield reply
             if intent.hand_over:
                 await use_tool(builtin_tools.HAND_OVER, json.dumps({"to": intent.hand_over}))
             if intent.transfer:
                 order = {"to": intent.transfer, "summary": f"The caller said: {said[-1]}"}
                 if not (await use_tool(builtin_tools.TRANSFER, json.dumps(order))).ok:
-                    yield Fixed(failure_phrase(self._settings, intent.transfer))
+                    yield Fixed(failure_phrase(settings, intent.transfer))
             if intent.hang_up:
                 yield HANG_UP
 
     def _unheard_result(
-        self, history: Sequence[Turn], intent: IntentSettings | None, variables: Variables
+        self,
+        history: Sequence[Turn],
+        intent: IntentSettings | None,
+        settings: AgentSettings,
+        variables: Variables,
     ) -> str:
         """The result of a tool whose reply was interrupted before a word of it was heard."""
-        others = {e.tool: e for e in self._intents if not (intent and e.tool == intent.tool)}
+        intents = settings.intents.values()
+        others = {e.tool: e for e in intents if not (intent and e.tool == intent.tool)}
         heard = ""
         for turn in reversed([turn for turn in history if turn.role == "agent"]):
             if not turn.interrupted:
@@ -125,31 +134,36 @@ class IntentBrain:
                         return text
         return ""
 
-    def _understand(self, said: list[str]) -> "tuple[IntentSettings | None, str, Passage | None]":
-        """Finds an intent and its number, or else an entry of the FAQ."""
+    def _understand(
+        self, said: list[str], language: str
+    ) -> "tuple[str | None, str, Passage | None]":
+        """Finds an intent's name and its number, or else an entry of the FAQ."""
         nearest, similarity = self._match(said[-1])
-        intent, number = self._with_number(said, nearest)
-        if self._knowledge and similarity < _SURE and not (number and intent and intent.ask_number):
+        intent, number = self._with_number(said, nearest, language)
+        if self._knowledge and similarity < _SURE and not (number and self._question_of(intent)):
             match = self._knowledge.answer(said)
             if match and match.score > similarity + _HEAD_START:
                 return None, "", match.passage
         return intent, number, None
 
     def _with_number(
-        self, said: list[str], intent: IntentSettings | None
-    ) -> tuple[IntentSettings | None, str]:
+        self, said: list[str], intent: str | None, language: str
+    ) -> tuple[str | None, str]:
         """A number alone goes to the last intent that wanted one."""
-        number = _number(said[-1])
+        number = _number(said[-1], language)
         if len(number) == 1 and number in self._menu:
             return intent, ""  # the key that chose the intent is not its number
         if number and not intent:
             earlier = next((each for each, _ in map(self._match, said[-2:-5:-1]) if each), None)
-            intent = earlier if earlier and earlier.ask_number else None
-        if number and intent and intent.ask_number:
-            number = find_number(said[-1], intent.ask_number.count)
+            intent = earlier if self._question_of(earlier) else None
+        if number and (question := self._question_of(intent)):
+            number = find_number(said[-1], question.count, language)
         return intent, number
 
-    def _match(self, text: str) -> tuple[IntentSettings | None, float]:
+    def _question_of(self, intent: str | None) -> NumberQuestion | None:
+        return None if intent is None else self._intents[intent].ask_number
+
+    def _match(self, text: str) -> tuple[str | None, float]:
         """The intent that fits, and its similarity."""
         digits = _dtmf(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
         if digits in self._menu or not self._worded:
@@ -185,9 +199,9 @@ def _dtmf(text: str) -> str:
     return found[1] if found else ""
 
 
-def _number(text: str) -> str:
+def _number(text: str, language: str) -> str:
     """The "one" of "I ordered one last week" is no order number, but a "one" said alone is."""
-    number = find_number(text)
+    number = find_number(text, None, language)
     return number if len(number) > 1 or len(text.split()) == 1 else ""
 
 

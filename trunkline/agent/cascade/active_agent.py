@@ -1,19 +1,31 @@
-"""Which agent has a call, as tools hand it from one to another."""
+"""Which agent has a call and in which language, as tools hand it on and the caller speaks."""
 
 from collections.abc import Callable
 
+from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.persona import Persona
+from trunkline.agent.text.language_follower import LanguageFollower, has_words
 from trunkline.agent.tools.functions import ToolError
 from trunkline.agent.tools.running import RunningTools
+from trunkline.settings.agents import AgentSettings
 
 
 class ActiveAgent:
-    """The agent that has the call. `changed` is told of each, the first one too."""
+    """The agent that has the call. `changed` is told of each agent and language, the first too.
+
+    `usual_language` is that of an agent that names none.
+    """
 
     def __init__(
-        self, persona: Persona, tools: RunningTools, changed: Callable[[Persona], None]
+        self,
+        persona: Persona,
+        usual_language: str,
+        tools: RunningTools,
+        changed: Callable[["ActiveAgent"], None],
     ) -> None:
         self._tools, self._changed = tools, changed
+        self._usual_language, self._follower = usual_language, LanguageFollower([usual_language])
+        self._last_words: Said | None = None
         self._personas: list[Persona] = []
         self._next: Persona | None = persona
         self._greeted = False
@@ -22,6 +34,24 @@ class ActiveAgent:
     @property
     def persona(self) -> Persona:
         return self._personas[-1]
+
+    @property
+    def languages(self) -> list[str]:
+        return self.persona.settings.language_tags(self._usual_language)
+
+    @property
+    def language(self) -> str:
+        return self._follower.language
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        """The languages for a recogniser to choose among."""
+        return self._follower.candidates
+
+    @property
+    def settings(self) -> AgentSettings:
+        """The agent's, in the call's language."""
+        return self.persona.settings_in(self.language)
 
     @property
     def so_far(self) -> list[Persona]:
@@ -34,6 +64,17 @@ class ActiveAgent:
 
     def note_greeting(self) -> None:
         self._greeted = True
+
+    def language_after(self, said: Said) -> str:
+        """The language that `follow` would turn to."""
+        return self._follower.language_after(said.text, said.language)
+
+    def follow(self, said: Said) -> None:
+        """Takes a caller's turn that has ended, which may change the language."""
+        before = self.language
+        self._last_words = said if has_words(said.text) else self._last_words
+        if self._follower.follow(said.text, said.language) != before:
+            self._changed(self)
 
     def hand_over(self, name: str) -> None:
         """Gives the call to another agent, as soon as no tool is running."""
@@ -50,4 +91,12 @@ class ActiveAgent:
         if self._next and not self._tools:
             self._personas.append(self._next)
             self._next, self._greeted = None, False
-            self._changed(self.persona)
+            self._carry_language_over()
+            self._changed(self)
+
+    def _carry_language_over(self) -> None:
+        """The last words may be in a language that only the new agent speaks."""
+        before, self._follower = self.language, LanguageFollower(self.languages)
+        if said := self._last_words:
+            self._follower.turn_to(before)
+            self._follower.follow(said.text, said.language)

@@ -34,6 +34,7 @@ class Asker:
         self._line, self._listener, self._speaker = line, listener, speaker
         self._redactor, self._tools, self._lifecycle = redactor, tools, lifecycle
         self._answer: asyncio.Future[Sequence[str]] | None = None
+        self._answered_in = "en"
 
     @property
     def asking(self) -> bool:
@@ -44,14 +45,24 @@ class Asker:
     def awaits_answer(self) -> bool:
         return bool(self._answer and not self._answer.done())
 
-    def give_answer(self, hypotheses: Sequence[str] = ()) -> None:
+    def give_answer(self, hypotheses: Sequence[str] = (), language: str = "") -> None:
         """Ends the wait for an answer, if there is one. No hypotheses mean that none came."""
         if self._answer and not self._answer.done():
+            self._answered_in = language or self._answered_in
             self._answer.set_result(hypotheses)
 
-    async def ask(self, question: Question, phrases: PhraseSettings) -> str:
-        listen = functools.partial(self._listen, question)
-        inquiry = Inquiry(question, phrases, listen, self._redactor, self._speaker.variables)
+    async def ask(self, question: Question, phrases: PhraseSettings, language: str) -> str:
+        listen, self._answered_in = functools.partial(self._listen, question), language
+        variables = self._speaker.variables
+        inquiry = Inquiry(
+            question,
+            phrases,
+            listen,
+            self._redactor,
+            variables,
+            language,
+            lambda: self._answered_in,
+        )
         with self._secure_entry() if question.secure else contextlib.nullcontext():
             return await inquiry.run(await self._typed_ahead(question))
 
@@ -62,7 +73,7 @@ class Asker:
         with self._tools.with_caller(), self._expecting(question, question.wanted) as early:
             await first_of(self._lull(), asyncio.shield(early))
             answer = early.result() if early.done() else ()
-        return answer if answer and find_number(answer[0]) else ()
+        return answer if answer and find_number(answer[0], None, self._answered_in) else ()
 
     async def _listen(
         self, question: Question, texts: Sequence[str], wanted: Wanted

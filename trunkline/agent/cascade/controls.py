@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from trunkline.agent.api import TransferError
 from trunkline.agent.cascade.active_agent import ActiveAgent
@@ -18,7 +18,6 @@ from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.text.opening import failure_phrase
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import Turn
-from trunkline.agent.verbalization.spoken import puts_day_first
 from trunkline.common.tasks import in_time
 from trunkline.settings.telephony import TransferSettings
 
@@ -41,6 +40,10 @@ class CascadeControls:
     replying: Callable[[], bool]
     _one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
 
+    @property
+    def language(self) -> str:
+        return self.agent.language
+
     def transcript(self) -> list[Turn]:
         return self.history.redactor.cards.for_record(self.history.transcript, None)
 
@@ -62,13 +65,11 @@ class CascadeControls:
             return " ".join(filter(None, (clip.heard for clip in clips)))
 
     async def ask(self, question: Question) -> str:
-        language = self.agent.persona.settings.language
-        if question.wanted.kind == "date" and language and puts_day_first(language):
-            question = replace(question, wanted=replace(question.wanted, day_first=True))
+        question = question.in_language(self.language)
         with self.tools.with_caller():
             await self._one_at_a_time.acquire()
         try:  # the time that `accept` takes is the tool's own, with its limit and its fillers
-            return await self.asker.ask(question, self.agent.persona.settings.phrases)
+            return await self.asker.ask(question, self.agent.settings.phrases, self.language)
         finally:
             self._one_at_a_time.release()
 
@@ -109,7 +110,7 @@ class CascadeControls:
                     self.lifecycle.note_transfer()
                 except TransferError:
                     if not self.replying():  # it was interrupted, so nobody else will say so
-                        self.speaker.say(Fixed(failure_phrase(self.agent.persona.settings, to)))
+                        self.speaker.say(Fixed(failure_phrase(self.agent.settings, to)))
                     raise
                 finally:
                     self.listener.deafen(self.lifecycle.hanging_up)

@@ -27,6 +27,7 @@ from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.common.prose.languages import base_language
 from trunkline.common.tasks import background
 from trunkline.media import events
 from trunkline.settings.telephony import TransferSettings
@@ -70,7 +71,7 @@ class CascadeConversation:
         )
         speaker.variables = self._variables = details.variables
         self._variables.redactor = history.redactor
-        self._agent = agent = ActiveAgent(persona, tools, self._agent_changed)
+        self._agent = agent = ActiveAgent(persona, speech.language, tools, self._agent_changed)
         self._asker = asker = Asker(line, listener, speaker, history.redactor, tools, lifecycle)
         self._controls = CascadeControls(
             agent=agent,
@@ -90,7 +91,6 @@ class CascadeConversation:
                 details.id,
                 self.call.headers,
                 lambda: lifecycle.hanging_up,
-                language=speech.language,
                 cards=history.redactor.cards,
                 variables=details.variables,
             ),
@@ -112,6 +112,10 @@ class CascadeConversation:
     @property
     def persona(self) -> Persona:
         return self._agent.persona
+
+    @property
+    def language(self) -> str:
+        return self._agent.language
 
     @property
     def dtmf(self) -> str:
@@ -171,8 +175,8 @@ class CascadeConversation:
 
     async def play_last(self, text: str, pcm: bytes) -> None:
         self.close()
-        turn, history = Turn("agent", text, agent=self.persona.name), self._history
-        now_s = self._listener.now_s()
+        turn = Turn("agent", text, agent=self.persona.name, language=base_language(self.language))
+        history, now_s = self._history, self._listener.now_s()
         await play_stored(self._line, len(history.turns), pcm, turn, now_s, history.add)
 
     async def run_end_hooks(self, end_reason: str) -> None:
@@ -251,16 +255,18 @@ class CascadeConversation:
             case actions.Silence(count):
                 self._prompt(count)
             case actions.Missed():
-                self._reprompt(self.persona.settings.phrases.missed)
+                self._reprompt(self._agent.settings.phrases.missed)
         self._update_floor()
 
     def _take_turn(self, said: Said) -> None:
+        if not (self._asker.asking or self._history.redactor.secure_entry):
+            self._agent.follow(said)  # a tool's question is put in one language to its end
         self._history.add_caller_turn(said)
         if self._history.redactor.has_secret(said.text):
             self._guard.silence(said.start_s, said.end_s)
         self._meter.turn_ended(said, self._responder.speculating)
         if self._asker.awaits_answer:
-            self._asker.give_answer(said.hypotheses)
+            self._asker.give_answer(said.hypotheses, said.language.code)
         elif self._responder.speculating:
             self._responder.confirm()
         else:
@@ -276,7 +282,7 @@ class CascadeConversation:
         self._speaker.cut()
 
     def _prompt(self, silences: int) -> None:
-        phrases = self.persona.settings.phrases
+        phrases = self._agent.settings.phrases
         self._meter.clear()
         text = phrases.still_there if silences == 1 else phrases.giving_up
         self._speaker.say(Fixed(text), self._history.new_agent_turn())
@@ -300,7 +306,7 @@ class CascadeConversation:
     def _not_recognised(self, error: SpeechError) -> None:
         log.warning("Call %s: speech could not be recognised: %s", self.call.id, error)
         if not (self._responder.replying or self._speaker.busy or self._listener.turn_has_words):
-            self._reprompt(self.persona.settings.phrases.apology)
+            self._reprompt(self._agent.settings.phrases.apology)
 
     def _not_spoken(self, error: SpeechError, again: bool, turn: Turn) -> None:
         if again and not self.failure.done():
@@ -310,18 +316,18 @@ class CascadeConversation:
             self._speaker.forget_failure()
         elif not self.ending:
             self._responder.cancel()
-            self._speaker.say(Fixed(self.persona.settings.phrases.apology), turn)
+            self._speaker.say(Fixed(self._agent.settings.phrases.apology), turn)
 
     def _greeted(self, task: asyncio.Task[None]) -> None:
         if not self._speaker.busy:
             self.ready.set()
 
-    def _agent_changed(self, persona: Persona) -> None:
+    def _agent_changed(self, agent: ActiveAgent) -> None:
         self.handed_over.set()
-        self._variables.declare(persona.variables)
-        self._history.agent_changed(persona.name)
-        self._listener.configure(persona.settings)
-        self._speaker.configure(persona.settings)
+        self._variables.declare(agent.persona.variables)
+        self._history.agent_changed(agent.persona.name, agent.language)
+        self._listener.configure(agent.settings, agent.candidates)
+        self._speaker.configure(agent.settings)
 
     def _tool_finished(self) -> None:
         self._agent.complete_hand_over()

@@ -20,11 +20,14 @@ class Fillers:
     ) -> None:
         self._speaker, self._lifecycle, self._occupied = speaker, lifecycle, occupied
 
-    async def run(self, phrases: Sequence[str], start: asyncio.Event) -> None:
-        """Says the phrases in turn, from `start` until it is cancelled or the agent hangs up."""
+    async def run(self, phrases: Callable[[], Sequence[str]], start: asyncio.Event) -> None:
+        """Says the phrases in turn, from `start` until it is cancelled or the agent hangs up.
+
+        They are looked up each time, since a hand-over may change their language.
+        """
         speaker, first = self._speaker, self._speaker.added
         await start.wait()
-        for fillers, phrase in enumerate(itertools.cycle(phrases)):
+        for fillers in itertools.count():
             while True:
                 await speaker.quiet()
                 added = speaker.added
@@ -33,4 +36,5 @@ class Fillers:
                     return
                 if added == speaker.added and not self._occupied():
                     break
-            speaker.say(Fixed(phrase))
+            if choice := phrases():
+                speaker.say(Fixed(choice[fillers % len(choice)]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.transcript import Turn
+from trunkline.common.prose.languages import base_language
 
 _SAME_TURN_S = 3.0
 
@@ -16,6 +17,7 @@ class History:
         self.redactor = Redactor()
         self._keep = keep_dtmf
         self._agent: str | None = None
+        self._language: str | None = None
         self._turns: list[Turn] = []
         self._reprompts: list[Turn] = []
         self._new_dtmf: list[tuple[float, str]] = []
@@ -36,8 +38,8 @@ class History:
         again = [id(turn) in reprompts for turn in self.transcript if turn.role == "agent"]
         return [*reversed(again), False].index(False)
 
-    def agent_changed(self, name: str) -> None:
-        self._agent = name
+    def agent_changed(self, name: str, language: str) -> None:
+        self._agent, self._language = name, base_language(language)
 
     def add(self, turn: Turn) -> None:
         self._turns.append(turn)
@@ -62,7 +64,7 @@ class History:
 
     def add_caller_turn(self, said: Said) -> None:
         if self.redactor.secure_entry:
-            self.add(Turn("caller", HIDDEN, round(said.start_s, 3), round(said.end_s, 3)))
+            self.add(self._caller_turn(said, HIDDEN))
         else:
             self._turns = self.with_caller_turn(said)
         self._keep_dtmf()
@@ -70,10 +72,11 @@ class History:
     def with_caller_turn(self, said: Said) -> list[Turn]:
         """Returns the transcript as it would be. A turn that had no answer yet is joined to it."""
         turns, redact = self.transcript, self.redactor.redact
-        new = Turn("caller", redact(said.text), round(said.start_s, 3), round(said.end_s, 3))
+        new = self._caller_turn(said, redact(said.text))
         last = turns[-1] if turns and turns[-1].role == "caller" else None
         if last and last.text[-1] not in "#]" and said.start_s - (last.end_s or 0) < _SAME_TURN_S:
             turns.pop()
+            new.language = max(new, last, key=lambda turn: len(turn.text)).language
             new.text, new.start_s = redact(f"{last.text} {new.text}"), last.start_s
         return [*turns, new]
 
@@ -83,6 +86,10 @@ class History:
             self._new_dtmf.append((at_s, digit))
             if not self.redactor.used:
                 self._keep_dtmf()
+
+    def _caller_turn(self, said: Said, text: str) -> Turn:
+        times_s = round(said.start_s, 3), round(said.end_s, 3)
+        return Turn("caller", text, *times_s, language=said.language.code or self._language)
 
     def _keep_dtmf(self) -> None:
         pressed, self._new_dtmf = self._new_dtmf, []

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from trunkline.agent.cascade.turns.actions import Action, Recognise
 from trunkline.agent.cascade.turns.turn_taker import Expectation, Floor, TurnTaker
 from trunkline.agent.interfaces import Line, Speech, SpeechError
+from trunkline.agent.text.language_follower import HeardLanguage
 from trunkline.agent.text.questions import asked_for
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.verbalization.markdown import plain
@@ -41,6 +42,7 @@ class Listener:
         self._speech, self._spawn, self._act, self._failed = speech, spawn, act, failed
         self._origin_s = time.monotonic()  # when the line's clock read zero
         self._deaf = False
+        self._candidates: tuple[str, ...] = ()
         self._timer: asyncio.TimerHandle | None = None
         self._recognitions: dict[int, asyncio.Task[None]] = {}
         self._closed_turn = asyncio.Event()
@@ -54,14 +56,15 @@ class Listener:
     def turn_has_words(self) -> bool:
         return self._taker.has_words
 
-    def configure(self, settings: AgentSettings) -> None:
-        """Listens for an agent of these settings from now on."""
-        self._settings = settings
-        language = settings.language or self._speech.language
+    def configure(self, settings: AgentSettings, candidates: tuple[str, ...]) -> None:
+        """Listens for an agent of these settings from now on, and for those other languages."""
+        self._settings, self._candidates = settings, candidates
+        self._taker.language = language = settings.language or self._speech.language
         self._taker.questions.known = {
             plain(split_sentences(asking.prompt, language)[-1]): Wanted("digits", asking.count)
             for intent in settings.intents.values()
-            if (asking := intent.ask_number) and (asking.count or not asked_for(asking.prompt))
+            if (asking := intent.ask_number)
+            and (asking.count or not asked_for(asking.prompt, language))
         }
         self._taker.expect(Expectation(settings.silence_s))
 
@@ -134,7 +137,8 @@ class Listener:
 
     async def _recognise(self, order: Recognise) -> None:
         wanted, settings, failure = self._taker.wanted, self._settings, None
-        hint = wire.Hint(wanted.expected if wanted else None, tuple(settings.vocabulary))
+        expected = wanted.expected if wanted else None
+        hint = wire.Hint(expected, tuple(settings.vocabulary), self._candidates)
         try:
             heard = await self._speech.transcribe(
                 order.pcm, language=settings.base_language, hint=hint
@@ -143,6 +147,11 @@ class Listener:
             heard, failure = wire.Transcript(0, "", voiced=self._taker.has_words), error
         del self._recognitions[order.request]
         hypotheses = heard.text, *heard.alternatives
-        self._do(self._taker.recognised(self.now_s(), order.request, hypotheses, heard.voiced))
+        spoken = HeardLanguage(
+            heard.language or settings.base_language or "", heard.language_chances
+        )
+        self._do(
+            self._taker.recognised(self.now_s(), order.request, hypotheses, heard.voiced, spoken)
+        )
         if failure:
             self._failed(failure)

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trunkline.agent.cascade.active_agent import ActiveAgent
@@ -55,7 +55,7 @@ class Responder:
     """Runs one reply at a time.
 
     A speculative reply starts before the caller's turn has surely ended. It may think and be
-    voiced, but it runs no tool and ends no call until it is confirmed.
+    voiced, but it runs no tool, ends no call and changes no language until it is confirmed.
     """
 
     agent: ActiveAgent
@@ -128,9 +128,10 @@ class Responder:
 
     async def _run(self, reply: _Reply) -> None:
         answers = reply.speculated or any(turn.role == "caller" for turn in self.history.turns)
-        phrases = (
-            self.agent.persona.settings.phrases.fillers if answers else ()
-        )  # else the phone rings
+
+        def phrases() -> list[str]:
+            return self.agent.settings.phrases.fillers if answers else []  # else the phone rings
+
         async with background(self.fillers.run(phrases, reply.confirmed)):
             await self.tools.done()  # so that the history holds what was done, and what was heard
             await self.speaker.cut_clips_ended()
@@ -144,14 +145,18 @@ class Responder:
                     break
             else:
                 log.warning("Call %s: the agents keep handing it on", self.context.call_id)
-                await self._escalation.apologise(self.agent.persona.settings)
+                await self._escalation.apologise(self.agent.settings)
         self._unheard.reply_finished()
 
     async def _greet(self, persona: Persona) -> bool:
         """Returns whether the caller's last words are still to be answered."""
         added = self.speaker.added
         self.agent.note_greeting()
-        self.speaker.say(Fixed(persona.greeting))
+        if (greeting := persona.greeting_in(self.agent.language)) is not None:
+            self.speaker.say(Fixed(greeting))
+        else:
+            first = persona.settings_in(self.agent.languages[0])
+            self.speaker.say(Fixed(persona.greeting), settings=first)
         if hook := persona.hooks.get("start"):
             self.context.hook_results.append(result := ToolUse("", ""))
             await self.run_tool(hook, result)
@@ -163,8 +168,10 @@ class Responder:
     async def _think(self, reply: _Reply, persona: Persona) -> None:
         said = None if reply.confirmed.is_set() else reply.speculated
         turns = self.history.with_caller_turn(said) if said else self.history.transcript
-        parts = persona.brain.reply(turns, self.context, functools.partial(self._use_tool, reply))
-        reprompted = False
+        language = self.agent.language_after(said) if said else self.agent.language
+        context = replace(self.context, language=language, languages=self.agent.languages)
+        parts = persona.brain.reply(turns, context, functools.partial(self._use_tool, reply))
+        settings, reprompted = persona.settings_in(language), False
         try:
             async with contextlib.aclosing(parts):
                 async for text in parts:
@@ -180,10 +187,10 @@ class Responder:
                     if isinstance(text, Sources):
                         (turn or self.history.agent_turn()).passages = text.names
                         continue
-                    reprompt = isinstance(text, Reprompt) or is_reprompt(text)
+                    reprompt = isinstance(text, Reprompt) or is_reprompt(text, language)
                     if reprompt and not (reprompted or self.may_reprompt):
                         return await self._give_up(reply)
-                    if clips := self.speaker.say(text, turn):
+                    if clips := self.speaker.say(text, turn, settings):
                         self._unheard.said(clips[0])
                         reply.announcement = clips[-1]
                         if reprompt:
@@ -195,11 +202,11 @@ class Responder:
             await self._until_confirmed(reply)
             unforeseen = not isinstance(error, BrainError)
             log.warning("Call %s: %s", self.context.call_id, error, exc_info=unforeseen)
-            await self._escalation.apologise(persona.settings)
+            await self._escalation.apologise(settings)
 
     async def _give_up(self, reply: _Reply) -> None:
         await self._until_confirmed(reply)
-        await self._escalation.give_up(self.agent.persona.settings)
+        await self._escalation.give_up(self.agent.settings)
 
     async def _use_tool(self, reply: _Reply, name: str, arguments: str) -> ToolUse:
         await self._until_confirmed(reply)
@@ -212,7 +219,7 @@ class Responder:
             use.result, use.ok = earlier.result, True
         else:
             if not reply.announcement:
-                self.speaker.say(Fixed(tool.filler))
+                self.speaker.say(Fixed(persona.filler_in(self.agent.language, tool)))
             await self.run_tool(tool, use)
             if reply.announcement and reply.announcement.over.is_set():
                 reply.announcement = None

@@ -25,6 +25,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.verbalization.spoken import say_as
+from trunkline.common.prose.languages import base_language
 from trunkline.common.prose.sentences import (
     TYPICAL_WEIGHT_PER_S,
     speakable,
@@ -124,16 +125,23 @@ class Speaker:
         """Speaks as an agent of these settings from the next sentence on."""
         self._settings = settings
 
-    def say(self, text: str, turn: Turn | None = None) -> list[Clip]:
-        """Queues the text's sentences, as part of `turn` or of the one that is under way."""
+    def say(
+        self, text: str, turn: Turn | None = None, settings: AgentSettings | None = None
+    ) -> list[Clip]:
+        """Queues the text's sentences, as part of `turn` or of the one that is under way.
+
+        `settings` are for text in another language than the call's.
+        """
         if isinstance(text, Fixed) and self.variables.held_by(text):
             text = self.variables.for_speech(text)  # and so it is no longer `Fixed`
         text, turn = self._history.redactor.redact(text), turn or self._history.agent_turn()
-        voice, language = self._settings.speaker, self._settings.language or self._speech.language
+        settings = settings or self._settings
+        voice, language = settings.speaker, settings.first_language or self._speech.language
         sentences = filter(speakable, map(plain, split_sentences(printable(text), language)))
-        fixed, pronounce = isinstance(text, Fixed), self._settings.pronounce
+        fixed, pronounce = isinstance(text, Fixed), settings.pronounce
         clips = [Clip(s, turn, fixed, voice, language, pronounce) for s in sentences]
         if clips:
+            turn.language = turn.language or base_language(language)
             self._meter.worded()
         self._waiting.extend(clips)
         self.added += len(clips)

@@ -79,6 +79,10 @@ class DuplexConversation:
         self._transferring = asyncio.Lock()
 
     @property
+    def language(self) -> str:
+        return self.persona.settings.language or self._speech.language
+
+    @property
     def dtmf(self) -> str:
         return self._guard.dtmf
 
@@ -256,7 +260,7 @@ class DuplexConversation:
             heard = await self._speech.transcribe(
                 speech.pcm, language=settings.base_language, hint=hint
             )
-            turn.text = heard.text
+            turn.text, turn.language = heard.text, heard.language or None
         del self._unworded[number]
         self._changed()
 

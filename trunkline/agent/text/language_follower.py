@@ -36,9 +36,9 @@ class LanguageFollower:
         """For the recogniser's `Hint.languages`."""
         return tuple(sorted(self._tags)) if len(self._tags) > 1 else ()
 
-    def is_foreign(self, heard: HeardLanguage) -> bool:
-        """Whether it is a language that the agent does not speak."""
-        return bool(heard.code) and heard.code not in self._tags
+    def turn_to(self, language: str) -> None:
+        """Goes on in this language, if it is one of its own in any region."""
+        self.language = self._tags.get(base_language(language), self.language)
 
     def language_after(self, text: str, heard: HeardLanguage) -> str:
         """The language in which to answer this turn. Nothing changes, as a speculation needs."""
@@ -59,9 +59,14 @@ class LanguageFollower:
     def follow(self, text: str, heard: HeardLanguage) -> str:
         """Takes a turn that has ended, and returns the call's language from now on."""
         self.language = self.language_after(text, heard)
-        if heard.chances and _size(text)[0]:
+        if heard.chances and has_words(text):
             self._leaning = heard.code
         return self.language
+
+
+def has_words(text: str) -> bool:
+    """Whether it has anything that belongs to a language."""
+    return bool(_size(text)[0])
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Whether one of an agent's places is closed, and the words for when it opens."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -60,9 +61,8 @@ def closure(settings: AgentSettings, name: str | None) -> Closure | None:
 def failure_phrase(settings: AgentSettings, name: str | None) -> str:
     """What the agent says when it could not put the caller through to a place."""
     if closed := closure(settings, name):
-        return settings.phrases.closed.replace(
-            "{opens}", closed.in_words(settings.language or "en")
-        )
+        when = closed.in_words(settings.first_language or "en")
+        return re.sub(r"(?<!\{)\{opens\}", when, settings.phrases.closed)  # not a {{variable}}
     return settings.phrases.transfer_failed
 
 

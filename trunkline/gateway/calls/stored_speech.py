@@ -15,6 +15,7 @@ from trunkline.agent.verbalization.spoken import say_as
 from trunkline.common.text import printable
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.media.audio.chime import chime
+from trunkline.settings.agents import AgentSettings
 
 _DUE_S = 5  # so that an apology holds up nobody's reply
 _MOST_S = 60
@@ -41,14 +42,17 @@ class StoredSpeech:
 
     async def recording_notice(self, persona: Persona, speech: Speech, rate_hz: int) -> bytes:
         """Returns no audio if it cannot be spoken."""
-        text = persona.settings.phrases.recording_notice
-        return await self._spoken(persona, text, speech, rate_hz, due_s=0)
+        settings = persona.settings_in(persona.settings.first_language or speech.language)
+        text = settings.phrases.recording_notice
+        return await self._spoken(persona.name, settings, text, speech, rate_hz, due_s=0)
 
     async def prepare_apologies(self, persona: Persona, speech: Speech, rate_hz: int) -> None:
-        settings, phrases = persona.settings, persona.settings.phrases
-        human = [phrases.apology_human] if settings.human else []
-        for text in (*human, phrases.unavailable, *[phrases.out_of_time] * settings.duplex):
-            await self._spoken(persona, text, speech, rate_hz, _DUE_S)
+        """In each of its languages, since a call may lose its worker just as it turns to one."""
+        for settings in map(persona.settings_in, persona.settings.language_tags(speech.language)):
+            phrases = settings.phrases
+            human = [phrases.apology_human] if settings.human else []
+            for text in (*human, phrases.unavailable, *[phrases.out_of_time] * settings.duplex):
+                await self._spoken(persona.name, settings, text, speech, rate_hz, _DUE_S)
 
     async def apologise(
         self, reason: str, agent: Conversation, transfers: Transfers, rate_hz: int
@@ -65,7 +69,7 @@ class StoredSpeech:
             await agent.play_last(*self._own.get((persona.name, text, rate_hz), (words, audio)))
 
         persona = agent.persona
-        phrases = persona.settings.phrases
+        phrases = persona.settings_in(agent.language).phrases
         if human := persona.settings.human:
             if not closure(persona.settings, human):
                 await say(phrases.apology_human)
@@ -74,27 +78,32 @@ class StoredSpeech:
             await say(phrases.out_of_time if reason == "max_length" else phrases.unavailable)
 
     async def _spoken(
-        self, persona: Persona, text: str, speech: Speech, rate_hz: int, due_s: float
+        self,
+        agent: str,
+        settings: AgentSettings,
+        text: str,
+        speech: Speech,
+        rate_hz: int,
+        due_s: float,
     ) -> bytes:
-        key = persona.name, text, rate_hz
+        key = agent, text, rate_hz
         if self._variables.held_by(text):
             words = self._variables.for_speech(text)
-            if pcm := await _synthesise(persona, words, speech, rate_hz, due_s, fixed=False):
+            if pcm := await _synthesise(settings, words, speech, rate_hz, due_s, fixed=False):
                 self._own[key] = words, pcm
             return pcm or b""
         async with self._making[key]:
             if key not in self._audio:
-                pcm = await _synthesise(persona, text, speech, rate_hz, due_s, fixed=True)
+                pcm = await _synthesise(settings, text, speech, rate_hz, due_s, fixed=True)
                 if pcm is not None:
                     self._audio[key] = pcm
         return self._audio.get(key, b"")
 
 
 async def _synthesise(
-    persona: Persona, text: str, speech: Speech, rate_hz: int, due_s: float, fixed: bool
+    settings: AgentSettings, text: str, speech: Speech, rate_hz: int, due_s: float, fixed: bool
 ) -> bytes | None:
     """Returns None if the voice fails."""
-    settings = persona.settings
     with contextlib.suppress(SpeechError, TimeoutError):
         language = settings.language or speech.language
         words = say_as(plain(printable(text)), language, settings.pronounce)

@@ -36,7 +36,8 @@ class Switchboard:
         self.directory, self._pool, self._sip, self._new_call = directory, pool, sip, new_call
         self._tasks: set[asyncio.Task[None]] = set()
         for persona in directory.personas.values():
-            spoken.load(persona.settings.language or "en")
+            for language in persona.settings.language_tags("en"):
+                spoken.load(language)
 
     @property
     def status(self) -> str:

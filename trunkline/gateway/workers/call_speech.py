@@ -14,7 +14,7 @@ from trunkline.gateway.workers.lease import (
     WorkerLease,
     WorkerSpeechStream,
 )
-from trunkline.gateway.workers.needs import DUPLEX, Needs
+from trunkline.gateway.workers.needs import DUPLEX, Needs, Speakers
 from trunkline.gateway.workers.worker_pool import WorkerPool
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class CallSpeech:
         self.language = ""
         self.closed = asyncio.Event()
         self._pool, self._needs, self._duplex = pool, needs, needs.roles == DUPLEX
-        self._speaker = needs.speaker  # of the latest sentence, since a hand-over may change it
+        self._speakers = needs.speakers  # until a hand-over brings another voice
         self._assigning, self._changed_voice = asyncio.Lock(), asyncio.Event()
         self._roles: dict[str, WorkerLease] = {}
         self._held: list[WorkerLease] = []
@@ -57,7 +57,7 @@ class CallSpeech:
 
     async def open(self) -> bool:
         for role in self._needs.roles:
-            if not await self._assign(role, self._speaker, insist=True):
+            if not await self._assign(role, self._speakers, insist=True):
                 self._give_up()
                 return False
         if self._duplex:
@@ -106,21 +106,23 @@ class CallSpeech:
     ) -> Iterator[SpeechStream]:
         """Speaks on a worker that has this voice. After a hand-over, that may take a move."""
 
+        speakers = self._speakers if speaker in self._speakers else (speaker,)
+
         def begin() -> WorkerSpeechStream:
-            lease, self._speaker = self._lease("speak"), speaker
+            lease, self._speakers = self._lease("speak"), speakers
             request = lease.speak(text, rate_hz, credit, due_s, fixed, None, speaker, language)
             return stack.enter_context(request)
 
         async def move_and_begin() -> WorkerSpeechStream:
-            if not await self._assign("speak", speaker, insist=True):
+            if not await self._assign("speak", speakers, insist=True):
                 raise SpeechError(f"no worker with room has the voice {speaker!r}")
-            if self._speaker != speaker:  # or another request has seen to it
+            if self._speakers != speakers:  # or another request has seen to it
                 log.info("The call has moved to worker %s for the voice %s", self.worker, speaker)
             self._changed_voice.set()
             return begin()
 
         with contextlib.ExitStack() as stack:
-            has_it = self._lease("speak").link.serves("speak", speaker)
+            has_it = self._lease("speak").link.serves("speak", speakers)
             yield begin() if has_it else DeferredSpeechStream(move_and_begin)
 
     def converse(
@@ -142,8 +144,9 @@ class CallSpeech:
         return self._roles[role]
 
     def _give_up(self) -> None:
-        if self._pool.lacks(self._speaker):
-            log.warning("A call cannot be served: no worker has the voice %r", self._speaker)
+        if self._pool.lacks(self._speakers):
+            voices = " and ".join(map(repr, filter(None, self._speakers)))
+            log.warning("A call cannot be served: no worker has the voice %s", voices)
         self.close()
 
     async def _move(self) -> bool:
@@ -151,7 +154,7 @@ class CallSpeech:
         settled = now_s < self._settled_until_s
         for role, old in list(self._roles.items()):
             trouble = old.link.trouble if settled else old.link.degraded
-            if trouble and await self._assign(role, self._speaker, False, trouble == "slow"):
+            if trouble and await self._assign(role, self._speakers, False, trouble == "slow"):
                 troubles[old.link.welcome.worker] = trouble, self._roles[role].link.welcome.worker
                 if trouble == "slow":
                     self._settled_until_s = now_s + _SETTLE_S
@@ -160,12 +163,12 @@ class CallSpeech:
         return bool(troubles)
 
     async def _assign(
-        self, role: str, speaker: str | None, insist: bool, skip_slow: bool = False
+        self, role: str, speakers: Speakers, insist: bool, skip_slow: bool = False
     ) -> bool:
         async with self._assigning:
             fit = (h for h in self._held if not (h.link.degraded if skip_slow else h.link.trouble))
-            lease = next((each for each in fit if each.link.serves(role, speaker)), None)
-            if not lease and (lease := await self._pool.lease(role, insist, skip_slow, speaker)):
+            lease = next((each for each in fit if each.link.serves(role, speakers)), None)
+            if not lease and (lease := await self._pool.lease(role, insist, skip_slow, speakers)):
                 self._held.append(lease)
             if lease:
                 self._roles[role] = lease

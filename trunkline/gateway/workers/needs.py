@@ -5,14 +5,20 @@ from typing import NamedTuple
 from trunkline.settings.agents import AgentSettings
 
 CASCADE, DUPLEX = ("speak", "transcribe"), ("duplex",)
+Speakers = tuple[str | None, ...]
+"""The names of voices. None is any worker's default."""
 
 
 class Needs(NamedTuple):
-    """The roles that workers must fill for a call, and the voice that it is spoken in."""
+    """The roles that workers must fill for a call, and the voices that it is spoken in."""
 
     roles: tuple[str, ...] = CASCADE
-    speaker: str | None = None  # None is any worker's default
+    speakers: Speakers = (None,)
+    setting: str = "voice"  # that names them
 
     @classmethod
     def of(cls, agent: AgentSettings) -> "Needs":
-        return cls(DUPLEX if agent.duplex else CASCADE, agent.speaker)
+        if agent.languages:
+            speakers = dict.fromkeys(voice or None for voice in agent.languages.values())
+            return cls(CASCADE, tuple(speakers), "languages")
+        return cls(DUPLEX if agent.duplex else CASCADE, (agent.speaker,))

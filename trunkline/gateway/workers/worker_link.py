@@ -15,6 +15,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, in_time
 from trunkline.contracts import wire
 from trunkline.gateway.workers.cushion import Cushion
+from trunkline.gateway.workers.needs import Speakers
 
 Inbox = asyncio.Queue[wire.Leased | wire.StreamEvent | None]
 """None says that the wait is in vain. Its size is bounded by the credit that was given."""
@@ -68,10 +69,10 @@ class WorkerLink:
     def room(self) -> int:
         return 0 if self.trouble else max(self.capacity - self.load, 0)
 
-    def serves(self, role: str, speaker: str | None = None) -> bool:
-        """Whether it can fill a role for a call that is spoken in this voice."""
-        welcome = self.welcome
-        return role in welcome.capabilities and (role != "speak" or welcome.has_speaker(speaker))
+    def serves(self, role: str, speakers: Speakers = ()) -> bool:
+        """Whether it can fill a role for a call that is spoken in these voices."""
+        has_them = role != "speak" or all(map(self.welcome.has_speaker, speakers))
+        return role in self.welcome.capabilities and has_them
 
     def send(self, message: wire.ToWorker) -> None:
         if self.trouble != "lost":

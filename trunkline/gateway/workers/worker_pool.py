@@ -12,7 +12,7 @@ from trunkline.common.errors import listed
 from trunkline.common.tasks import still_wanted
 from trunkline.contracts import registry
 from trunkline.gateway.workers.lease import WorkerLease
-from trunkline.gateway.workers.needs import Needs
+from trunkline.gateway.workers.needs import Needs, Speakers
 from trunkline.gateway.workers.worker_link import WorkerLink, WorkerLostError, link_to
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ class WorkerPool:
         self.moves = 0
         self._redis, self._token, self._agents = redis, token, agents
 
-    def able(self, role: str, speaker: str | None = None) -> list[WorkerLink]:
+    def able(self, role: str, speakers: Speakers = ()) -> list[WorkerLink]:
         """The healthy workers for a role, with the most room first."""
-        links = (link for link in self.links.values() if link.serves(role, speaker))
+        links = (link for link in self.links.values() if link.serves(role, speakers))
         healthy = (link for link in links if not link.trouble)
         return sorted(healthy, key=lambda link: (link.heartbeat.slow, -link.room))
 
@@ -57,16 +57,16 @@ class WorkerPool:
     def status_of(self, agent: str) -> str:
         """Either "ready", or what a call to this agent would lack."""
         needs = self._agents[agent]
-        if self.lacks(needs.speaker):
+        if self.lacks(needs.speakers):
             return "no_voice"
         return "ready" if self._has_room_for(needs) else self.shortage_for(needs)
 
-    def lacks(self, speaker: str | None) -> bool:
-        """Whether there are healthy workers that speak, but none in this voice."""
-        return bool(self.able("speak")) and not self.able("speak", speaker)
+    def lacks(self, speakers: Speakers) -> bool:
+        """Whether there are healthy workers that speak, but none in all of these voices."""
+        return bool(self.able("speak")) and not self.able("speak", speakers)
 
     async def lease(
-        self, role: str, insist: bool, skip_slow: bool = False, speaker: str | None = None
+        self, role: str, insist: bool, skip_slow: bool = False, speakers: Speakers = ()
     ) -> WorkerLease | None:
         """Leases room for a role. `skip_slow` passes over workers that are slow.
 
@@ -74,7 +74,7 @@ class WorkerPool:
         """
         for wait_s in (0, _TEARDOWN_S) if insist else (0,):
             await asyncio.sleep(wait_s)
-            for link in self.able(role, speaker):
+            for link in self.able(role, speakers):
                 fit = (insist or link.room) and not (skip_slow and link.degraded)
                 if fit and (lease := await WorkerLease.on(link, role == "duplex")):
                     return lease
@@ -105,21 +105,23 @@ class WorkerPool:
                 await asyncio.sleep(registry.REFRESH_S)
 
     def _staffed(self, needs: Needs) -> bool:
-        return all(self.able(role, needs.speaker) for role in needs.roles)
+        return all(self.able(role, needs.speakers) for role in needs.roles)
 
     def _has_room_for(self, needs: Needs) -> bool:
         def free(role: str) -> bool:
-            links = (link for link in self.able(role, needs.speaker) if link.room)
+            links = (link for link in self.able(role, needs.speakers) if link.room)
             return any(role != "duplex" or link.heartbeat.duplex_room for link in links)
 
         return all(map(free, needs.roles))
 
     def _warn_of_voices(self, link: WorkerLink) -> None:
-        for agent, (_, speaker) in self._agents.items():
-            if speaker and link.serves("speak") and not link.serves("speak", speaker):
+        for agent, (_, speakers, key) in self._agents.items():
+            for speaker in filter(None, speakers):
+                if not link.serves("speak") or link.welcome.has_speaker(speaker):
+                    continue
                 known = listed(link.welcome.speakers or (), speaker) or "only its default"
                 log.warning(
-                    f"agents.{agent}.voice: worker {link.welcome.worker} has no voice {speaker!r}, "
+                    f"agents.{agent}.{key}: worker {link.welcome.worker} has no voice {speaker!r}, "
                     f"so it will not speak for this agent. It has {known}. Correct the name, or "
                     "give the worker this gateway's [agents]."
                 )

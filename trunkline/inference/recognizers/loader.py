@@ -1,5 +1,6 @@
 """Loads the recogniser that the settings name. Whisper is imported only when chosen."""
 
+from trunkline.common.prose.languages import base_language
 from trunkline.inference.gpu.devices import free_bytes
 from trunkline.inference.recognizers.checked import CheckedRecognizer
 from trunkline.inference.recognizers.interfaces import Recognizer, RecognizerModel
@@ -59,5 +60,8 @@ def _second_model(settings: RecognizerSettings) -> str:
 def _languages(settings: Settings) -> dict[str, str]:
     """The languages that a model must know, by the setting that names each."""
     agents = settings.agents.items()
-    named = {f"agents.{name}.language": a.base_language for name, a in agents if a.base_language}
-    return {"recognizer.language": settings.recognizer.language} | named
+    named = {f"agents.{name}.language": a.language for name, a in agents if a.language}
+    named |= {f"agents.{name}.languages.{tag}": tag for name, a in agents for tag in a.languages}
+    named |= {f"worker.languages.{code}": code for code in settings.worker.languages}
+    codes = {setting: base_language(tag) for setting, tag in named.items()}
+    return {"recognizer.language": settings.recognizer.language} | codes

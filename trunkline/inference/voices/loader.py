@@ -42,7 +42,8 @@ def load_voice(settings: Settings, listen: Listen | None = None) -> Voice:
         case "f5":
             if key := next(iter(speakers), ""):
                 raise TrunklineError(
-                    f"{key}: F5-TTS has one voice, that of voice.reference. Remove it."
+                    f"{key}: F5-TTS has one voice, that of voice.reference. Remove it, or in "
+                    'languages give "".'
                 )
             return _load_f5(settings)
         case "openai":

@@ -12,7 +12,7 @@ from tests.agent.brains.llm.shop import FALLBACK, Chat
 from tests.support import servers
 from tests.support.chat import chat_server, finish, in_process, refusal, tool_call, words
 from tests.support.rig import instantly
-from trunkline.agent.brains.llm.brain import ON_THE_PHONE
+from trunkline.agent.brains.llm.brain import ON_THE_PHONE, LlmBrain
 from trunkline.agent.brains.llm.failover import LlmServers
 from trunkline.agent.brains.llm.history.messages import ANSWERED
 from trunkline.agent.brains.llm.llm_doctor import examine
@@ -28,6 +28,14 @@ def good(request):
 async def report(script, **settings):
     found = examine(in_process(script, **settings)[0], {})
     return [(title.split(":")[0], *finding) async for title, finding in found]
+
+
+@instantly
+async def test_an_agents_instructions_are_sent_with_its_variables_defaults():
+    llm, requests = in_process(good)
+    agents = {"a": (LlmBrain(llm, "The caller is {{name}}.", {}), {"name": "Ann"})}
+    assert [finding[:2] async for _, finding in examine(llm, agents)][-1] == ("ok", "agent")
+    assert requests[-1]["messages"][0]["content"].startswith("The caller is Ann.")
 
 
 @instantly

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from trunkline.agent import builtin_tools
 from trunkline.agent.brains.llm import tool_specs
 from trunkline.agent.brains.llm.errors import CutOffError, LlmError
 from trunkline.agent.brains.llm.exchange import Exchange
@@ -15,11 +16,12 @@ from trunkline.agent.brains.llm.failover import LlmServers
 from trunkline.agent.brains.llm.history.memory import LlmMemory
 from trunkline.agent.brains.llm.request import ChatRequest
 from trunkline.agent.brains.llm.server import LlmServer
-from trunkline.agent.brains.system_prompt import system_prompt
+from trunkline.agent.brains.system_prompt import language_note, system_prompt
 from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, Sources, UseTool
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.agent.verbalization.markdown import plain
+from trunkline.common.prose.language_tables import language_name
 
 if TYPE_CHECKING:
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
@@ -55,7 +57,6 @@ class LlmBrain:
     instructions: str
     tools: dict[str, Tool]
     headers: Sequence[str] = ()
-    language: str | None = None
     local_time: Callable[[], str] = lambda: ""
     knowledge: "KnowledgeBase | None" = None
     observe: Callable[[Exchange], None] = lambda exchange: None
@@ -66,7 +67,10 @@ class LlmBrain:
         place = max((n for n, turn in enumerate(history, 1) if turn.role == "caller"), default=0)
         turns = [*history[:place], *(turn for turn in history[place:] if turn.tools)]
         reply = _Reply(context, context.kept.setdefault("llm", LlmMemory()), turns, place)
-        reply.memory.note_time(place - 1, self.local_time())
+        reply.memory.times.note(place - 1, self.local_time())
+        if place:
+            told = bool(reply.memory.languages.before(place - 1))
+            reply.memory.languages.note(place - 1, language_note(turns[place - 1], context, told))
         reply.memory.passages.clear()
         if self.knowledge and place:
             said = [turn.text for turn in turns if turn.role == "caller"]
@@ -119,8 +123,10 @@ class LlmBrain:
         system = system_prompt(f"{self.instructions}\n\n{ON_THE_PHONE}", context, self.headers)
         if context.cards.known or any(turn.provisional for turn in turns):
             system += f"\n\n{_OF_MASKS}"
+        if len(context.languages) > 1 and builtin_tools.TRANSFER in self.tools:
+            system += f"\n\nWrite a transfer's summary in {language_name(context.languages[0])}."
         request = ChatRequest(server, system, offered, turns, reply.memory)
-        language = self.language or context.language
+        language = context.language
         while True:
             reply.exchange = exchange = Exchange(server, offered, language, self.servers.timeout_s)
             reply.memory.answers[reply.place] = answer = exchange.completion

@@ -13,10 +13,13 @@ from trunkline.agent.brains.llm.server import LlmServer
 from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError
 from trunkline.agent.tools.functions import FunctionTool
 from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.variables import Variables
 from trunkline.common.text import in_ms
 
 Finding = tuple[str, str, str]
 """A verdict, its subject, and the words."""
+AgentToCheck = tuple[LlmBrain, Mapping[str, str]]
+"""An agent's brain, and the defaults of its variables."""
 
 _INSTRUCTIONS = "You answer for a shop. Look orders up with order_status, and never guess."
 _GREETING = "Hello, this is the shop. How can I help?"
@@ -54,7 +57,7 @@ def order_status(order_id: str) -> str:
 
 
 async def examine(
-    servers: LlmServers, agents: Mapping[str, LlmBrain]
+    servers: LlmServers, agents: Mapping[str, AgentToCheck]
 ) -> AsyncIterator[tuple[str, Finding]]:
     """Checks each of `servers` by itself, and that it takes the tools of its `agents`."""
     for server in servers.all:
@@ -64,7 +67,7 @@ async def examine(
 
 
 async def _examine(
-    server: LlmServer, alone: LlmServers, agents: Mapping[str, LlmBrain]
+    server: LlmServer, alone: LlmServers, agents: Mapping[str, AgentToCheck]
 ) -> AsyncIterator[Finding]:
     tools = {"order_status": FunctionTool(order_status, "", BrainContext)}
     call, subject = _Call(LlmBrain(alone, _INSTRUCTIONS, dict(tools)), runs_tools=True), "reply"
@@ -82,8 +85,9 @@ async def _examine(
             mend = _NO_REASONING.format(key=server.key)
             yield "note", "delay", f"The model reasons before it answers. {mend}"
         subject = "agent"
-        for name, brain in agents.items():
-            call = _Call(dataclasses.replace(brain, servers=alone), runs_tools=False, name=name)
+        for name, (brain, defaults) in agents.items():
+            own = dataclasses.replace(brain, servers=alone)
+            call = _Call(own, runs_tools=False, name=name, defaults=defaults)
             await call.say("Hello, who am I speaking to?")
             yield "ok", subject, f"{name}: its instructions and tools are taken."
     except BrainError as error:
@@ -93,13 +97,20 @@ async def _examine(
 class _Call:
     """A call in writing. Without `runs_tools`, each tool is said to be unavailable."""
 
-    def __init__(self, brain: LlmBrain, runs_tools: bool, name: str = "") -> None:
+    def __init__(
+        self,
+        brain: LlmBrain,
+        runs_tools: bool,
+        name: str = "",
+        defaults: Mapping[str, str] | None = None,
+    ) -> None:
         self.name = f"{name}: " if name else ""
         self.turns = [Turn("agent", _GREETING)]
         self.exchanges: list[Exchange] = []
         self.delays_s: list[float] = []
         self._brain = dataclasses.replace(brain, observe=self.exchanges.append)
-        self._context, self._runs_tools = BrainContext("doctor"), runs_tools
+        self._context = BrainContext("doctor", variables=Variables(defaults))
+        self._runs_tools = runs_tools
 
     async def say(self, words: str) -> Turn:
         history, started_s = [*self.turns, Turn("caller", words)], time.monotonic()

@@ -52,12 +52,15 @@ function tool(use) {
 
 function transcript(call, seek) {
   if (!call.turns.length) return el("p", { class: "faint" }, "Nothing was said.");
+  const languages = new Set(call.turns.map((turn) => turn.language).filter(Boolean));
+  const showsLanguage = languages.size > 1 || !languages.has("en");
   const item = (turn) => {
     const time = turn.start_s == null ? "" : clock(turn.start_s);
     const stamp = seek && time
       ? el("button", { class: "stamp", "aria-label": `Play from ${time}`, onclick: () => seek(turn.start_s) }, time)
       : el("span", { class: "stamp" }, time);
-    const text = el("p", { dir: "auto" }, turn.text, " ", turn.interrupted && badge("interrupted", "warn"),
+    const text = el("p", { dir: "auto", lang: turn.language }, turn.text, " ",
+      showsLanguage && !!turn.language && badge(turn.language), turn.interrupted && badge("interrupted", "warn"),
       turn.cut_off && badge("cut off", "bad"));
     const name = el("b", {}, turn.role === "agent" ? "Agent" : "Caller");
     return el("li", { class: turn.role }, stamp, name, el("div", {}, turn.tools.map(tool), text));

@@ -15,6 +15,22 @@ class Window:
 
 
 @dataclass
+class Changes:
+    """A text at each caller's turn where it had changed, by that turn's number."""
+
+    at: dict[int, str] = field(default_factory=dict)
+
+    def note(self, place: int, text: str) -> None:
+        """Earlier turns keep their texts, so that each request starts as the last one did."""
+        self.at = {number: told for number, told in self.at.items() if number < place}
+        if self.before(place) != text:
+            self.at[place] = text
+
+    def before(self, place: int) -> str:
+        return next((told for number, told in reversed(self.at.items()) if number < place), "")
+
+
+@dataclass
 class LlmMemory:
     """The models' own messages, by their place in the transcript, and each model's window."""
 
@@ -23,16 +39,9 @@ class LlmMemory:
     rounds: dict[int, Completion] = field(default_factory=dict)
     """Those with tool calls, by the number of the call's tool uses that came before each."""
     windows: dict[tuple[str, str], Window] = field(default_factory=dict)
-    times: dict[int, str] = field(default_factory=dict)
-    """The local time at each caller's turn where it had changed, by that turn's number."""
+    times: Changes = field(default_factory=Changes)
+    """The local time."""
+    languages: Changes = field(default_factory=Changes)
+    """The note on which language to answer in."""
     passages: dict[int, str] = field(default_factory=dict)
     """What the knowledge has on the caller's latest turn, by that turn's number."""
-
-    def note_time(self, place: int, time: str) -> None:
-        """Earlier turns keep their times, so that each request starts as the last one did."""
-        self.times = {at: told for at, told in self.times.items() if at < place}
-        if self.time_before(place) != time:
-            self.times[place] = time
-
-    def time_before(self, place: int) -> str:
-        return next((told for at, told in reversed(self.times.items()) if at < place), "")

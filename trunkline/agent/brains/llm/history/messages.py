@@ -48,12 +48,14 @@ class MessageWriter:
         number = told = sum(len(turn.tools) for turn in turns[:first])
         answer = None
         self._user(self._window.notes)
-        self._tell_time(memory.time_before(first))
+        self._tell_time(memory.times.before(first))
+        self._user(memory.languages.before(first))
         for place, turn in enumerate(turns[first:], first):
             answer = memory.answers.get(place, answer)
             if turn.role == "caller":
-                self._tell_time(memory.times.get(place))
+                self._tell_time(memory.times.at.get(place))
                 self._tell_passages(memory.passages.get(place))
+                self._user(memory.languages.at.get(place, ""))
                 self._user(turn.text)
                 continue
             words = turn.text.split()

@@ -54,20 +54,22 @@ def _notes(turns: Sequence[Turn], room: float) -> str:
 def _ranked_notes(turns: Sequence[Turn]) -> Iterator[tuple[int, str]]:
     """First come the caller's values, then the tools' and the agent's, then other words."""
     questions: list[str] = []
+    asked = False
     for place, turn in enumerate(turns):
+        language = turn.language or "en"
         if turn.role == "caller":
-            asked = any(asked_for(each) or _ASKS_WHO_OR_WHEN.search(each) for each in questions)
             lead = f"Asked “{' '.join(questions)[-_NOTE_CHARS:]}”, the" if questions else "The"
-            first = asked or place < 2 or _has_value(turn.text)
+            first = asked or place < 2 or _has_value(turn.text, language)
             yield 0 if first else 2, f"[{lead} caller said: {turn.text[: 2 * _NOTE_CHARS]}]"
-            questions = []
+            questions, asked = [], False
             continue
         yield from ((1, tool_note(use, _NOTE_CHARS)) for use in turn.tools)
-        sentences = [sentence.strip() for sentence in split_sentences(without_tags(turn.text))]
-        questions = [each for each in sentences if each.endswith("?") or asked_for(each)]
-        if told := [each for each in sentences if each not in questions and _has_value(each)]:
+        sentences = [each.strip() for each in split_sentences(without_tags(turn.text), language)]
+        questions = [each for each in sentences if each.endswith("?") or asked_for(each, language)]
+        asked = any(asked_for(q, language) or _ASKS_WHO_OR_WHEN.search(q) for q in questions)
+        if told := [s for s in sentences if s not in questions and _has_value(s, language)]:
             yield 1, f"[You said: {' '.join(told)[: 2 * _NOTE_CHARS]}]"
 
 
-def _has_value(text: str) -> bool:
-    return len(find_number(text)) > 1 or bool(_VALUE.search(text))
+def _has_value(text: str, language: str) -> bool:
+    return len(find_number(text, None, language)) > 1 or bool(_VALUE.search(text))
