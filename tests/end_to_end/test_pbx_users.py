@@ -5,7 +5,7 @@ import wave
 
 import pytest
 
-from tests.support import namespace
+from tests.support import namespace, servers
 from tests.support.baresip import baresip
 from tests.support.pjsua import pjsua
 from tests.support.softphone import AGENT_HZ
@@ -24,15 +24,28 @@ user_phone = true
 headers = {{ X-Account = "acme" }}
 
 [agents.recorded]
+python = "noting.py:agent"
 greeting = "Hello, how can I help you today?"
 record = true
 phrases.recording_notice = "We record."
 """
 
 
+NOTING = """
+from trunkline import Agent, Call
+
+agent = Agent()
+
+@agent.on_end
+def note(call: Call) -> None:
+    print("The caller was", call.caller, flush=True)
+"""
+
+
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
-    with namespace.gateway(tmp_path_factory.mktemp("pbx"), CONFIG) as gateway:
+    (folder := tmp_path_factory.mktemp("pbx")).joinpath("noting.py").write_text(NOTING)
+    with namespace.gateway(folder, CONFIG) as gateway:
         yield gateway
 
 
@@ -113,6 +126,7 @@ def test_baresip_transfers_blind_with_long_packets_and_the_recording_stops(gatew
         answer(customer)
         user.wait_for("terminated")
         record = assert_the_agent_has(gateway, customer)
+    servers.eventually(lambda: "The caller was 201\n" in gateway.log.read_text())
     assert "a=ptime:40" in namespace.messages(record, "out", "SIP/2.0 200")[0]
     with wave.open(str(next(gateway.data.rglob(f"{record['id']}.wav")))) as file:
         recorded_s = file.getnframes() / file.getframerate()

@@ -78,3 +78,8 @@ async def test_a_call_in_another_language_has_its_phrases_words_and_order_of_dat
     assert await call.collect_digits("¿Su número?", confirm=True) == "42"
     assert await call.ask("¿Su fecha de nacimiento?", kind="date") == "1990-04-03"
     assert (call.language, call.said[1]) == ("es-ES", "He anotado 4, 2. ¿Es correcto?")
+
+
+def test_a_private_call_has_only_the_asserted_number():
+    call = FakeCall(asserted_caller="+15555550123", private=True)
+    assert (call.caller, call.asserted_caller, call.private) == ("anonymous", "+15555550123", True)

@@ -33,15 +33,17 @@ class TransferError(ToolError):
         """When a place that is closed next opens, in the agent's time zone."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallDetails:
-    """What is known of a call from its start."""
+    """What is known of a call from its start. Its parties change if the far end transfers it."""
 
     id: str
     caller: str
     callee: str
     headers: Mapping[str, str] = field(default_factory=dict)
     variables: Variables = field(default_factory=Variables)
+    asserted_caller: str | None = None
+    private: bool = False
 
 
 class CallControls(Protocol):
@@ -94,15 +96,31 @@ class Call:
     def __init__(self, details: CallDetails, controls: CallControls) -> None:
         self.id = details.id
         """The id of the call's record, as in the HTTP API and the events."""
-        self.caller = details.caller
-        """The number or user name that the call is from."""
-        self.callee = details.callee
-        """The number or name that was dialled."""
         self.headers: Mapping[str, str] = _Headers(details.headers)
         """The SIP headers that the call came with. Names match in any case."""
         self.end_reason: str | None = None
         """Why the call ended, such as "caller_hangup". It is None until the end hook runs."""
-        self._controls, self._variables = controls, details.variables
+        self._details, self._controls, self._variables = details, controls, details.variables
+
+    @property
+    def caller(self) -> str:
+        """The number or user name that the call is from, or "anonymous" if it is `private`."""
+        return self._details.caller
+
+    @property
+    def callee(self) -> str:
+        """The number or name that was dialled."""
+        return self._details.callee
+
+    @property
+    def asserted_caller(self) -> str | None:
+        """The caller's number as a trusted trunk asserts it, even if the call is `private`."""
+        return self._details.asserted_caller
+
+    @property
+    def private(self) -> bool:
+        """Whether the caller has withheld their number. Do not say it then, or pass it on."""
+        return self._details.private
 
     @property
     def variables(self) -> MutableMapping[str, str]:

@@ -36,6 +36,8 @@ class FakeCall(Call):
             silence. A list in place of a text holds a recogniser's hypotheses, likeliest first.
         caller: The number that the call is from.
         callee: The number that was dialled.
+        asserted_caller: The number that a trunk vouches for.
+        private: Whether the caller has withheld their number. `caller` is then "anonymous".
         headers: The call's SIP headers.
         variables: The call's variables. It knows no agent, so give their defaults too.
         language: The call's language, which is that of the answers and the phrases too.
@@ -48,6 +50,8 @@ class FakeCall(Call):
         *,
         caller: str = "+15555550100",
         callee: str = "+15555550199",
+        asserted_caller: str | None = None,
+        private: bool = False,
         headers: Mapping[str, str] | None = None,
         variables: Mapping[str, object] | None = None,
         language: str = "en",
@@ -63,7 +67,9 @@ class FakeCall(Call):
         """Whether the agent has hung up, or has transferred the caller."""
         script = [answers] if isinstance(answers, str) else answers
         controls = _ScriptedControls(self, deque(script), language_tag(language), transfer_failure)
+        caller = "anonymous" if private else caller
         details = CallDetails("fake", caller, callee, headers or {}, Variables(given=variables))
+        details.asserted_caller, details.private = asserted_caller, private
         super().__init__(details, controls)
 
 

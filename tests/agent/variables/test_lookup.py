@@ -48,7 +48,7 @@ async def test_the_server_is_told_of_the_call_and_only_declared_fields_are_taken
     assert found == {"name": "Zoë", "owes": "12.50", "vip": "true", "plan": "gold"}
     numbers = {"call_id": "7", "caller": "+1555", "callee": "200", "direction": "inbound"}
     rest = {"agent": "a", "headers": {"X-Id": "é\ud800"}, "variables": {"name": "there"}}
-    assert crm.questions == [numbers | rest]
+    assert crm.questions == [numbers | rest | {"asserted_caller": ""}]
     sent = [crm.headers[0][name] for name in ("authorization", "x-team", "content-type")]
     assert sent == [f"Bearer {TOKEN}", "support", "application/json"]
     assert caplog.messages == []

@@ -62,7 +62,10 @@ def json_arguments(text: str) -> dict[str, Any]:
 def call_facts(call: object) -> dict[str, str]:
     """What a tool in another program is told of its `Call`, out of the LLM's reach."""
     attributes = {"call_id": "id", "caller": "caller", "callee": "callee"}
-    return {name: printable(getattr(call, each, "")) for name, each in attributes.items()}
+    facts = {name: getattr(call, each, "") for name, each in attributes.items()}
+    asserted = None if getattr(call, "private", False) else getattr(call, "asserted_caller", None)
+    facts["asserted_caller"] = asserted or ""
+    return {name: printable(value) for name, value in facts.items()}
 
 
 class Tool:

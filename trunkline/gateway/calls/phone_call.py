@@ -52,6 +52,8 @@ class PhoneCall:
         self._transfers, self._media, self._stored = transfers, media, stored.for_call(variables)
         self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
         self._conversation: Conversation | None = None
+        self._details = CallDetails(self.record.id, "", "", leg.parties.headers, variables)
+        self._note_parties()
         leg.on_new_party = self._meet_new_party
 
     def end(self, reason: str, detail: str = "") -> None:
@@ -87,10 +89,7 @@ class PhoneCall:
         leg, speech, writer, transfers = self.leg, self._speech, self._writer, self._transfers
         writer.note_worker(speech.worker)
         await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
-        call_id, parties = self.record.id, leg.parties
-        details = CallDetails(
-            call_id, parties.caller, parties.callee, parties.headers, self._variables
-        )
+        call_id, details = self.record.id, self._details
         async with self._open_line(look_up=details) as line:
             self._conversation = conversation = new_conversation(
                 line, speech, transfers, self._persona, details, writer.publish
@@ -173,9 +172,15 @@ class PhoneCall:
             line.announce(notice)
         line.send(self._writer.start_recording())
 
+    def _note_parties(self) -> None:
+        details, parties = self._details, self.leg.parties
+        details.caller, details.callee = parties.caller, parties.callee
+        details.asserted_caller, details.private = parties.asserted_caller, parties.private
+
     def _meet_new_party(self) -> None:
         """The far end has put someone in its place, who has heard no recording notice."""
-        if self.leg.line and self.leg.line.announcement:
+        self._note_parties()
+        if self.leg.route and self.leg.line and self.leg.line.announcement:
             self.leg.line.send(control.StopRecording())
 
     async def _apologise(self, reason: str, conversation: Conversation, line: MediaLine) -> None:

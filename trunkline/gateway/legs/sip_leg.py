@@ -149,12 +149,12 @@ class SipLeg(Leg):
             self._slot = successor.slot
         self._use(successor.session)
         self.parties = self._parties_with(successor.session)
-        if self.route:
-            self.on_new_party()
+        self.on_new_party()
         return self._signal(Connected(successor.route))
 
     def _note_far_end(self) -> None:
-        self.trunk_name, self.far_end = self.session.profile.trunk, self.session.far_end.shown
+        self.trunk_name, shown = self.session.profile.trunk, self.session.far_end.shown
+        self.far_end = self._slot.trunk.international(shown) if self._slot.trunk else shown
 
     def _parties_of(self, session: Inbound | Outbound) -> Parties:
         _, asserted, private = session.far_end
