@@ -201,7 +201,7 @@ async def _call(trunk: Trunk, transport: SipTransport, plan: DialPlan, number: s
         fix = f"{_password_fix(trunk)} A carrier may also refuse a caller_id that is not yours."
     elif event.detail[:3] in ("415", "488", "606") or event.reason == "no_common_codec":
         fix = f"It refuses our audio. Check codecs ({', '.join(trunk.profile.codecs)}) and srtp."
-    elif event.reason in ("busy", "no_answer"):
+    elif event.reason in ("busy", "no_answer") or event.detail[:3] in ("300", "301", "302"):
         return Finding("note", "call", f"The trunk took the call, which got {event.detail}.")
     else:
         fix = "Check the number, and the form in which the trunk wants it."
