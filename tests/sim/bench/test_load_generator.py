@@ -106,6 +106,21 @@ async def test_callers_come_and_go_and_one_who_is_refused_tries_again(monkeypatc
     line.cancel()
 
 
+async def test_callers_leave_one_after_another_when_the_level_is_over(monkeypatch):
+    monkeypatch.setattr(load_generator, "_SETTLE_S", 0)
+    monkeypatch.setattr(load_generator, "gc", Mock())
+    left_s = []
+
+    def connect(stack, number):
+        stack.callback(lambda: left_s.append(time.monotonic()))
+        (caller := RtpCaller(Mock(**{"recvmsg.side_effect": OSError}), SCRIPT, 0)).settled.set()
+        return caller
+
+    async with load_generator.generate_load(5, connect, join_s=0, call_s=(60, 60)):
+        pass
+    assert len(left_s) == 5 and left_s[-1] - left_s[0] > 2 / load_generator.CALLS_PER_S
+
+
 def test_lateness_is_that_of_the_packets_that_were_late():
     late_s = np.array(converse(35, late_ticks={5, 700, 900}).lateness_s(from_s=1))
     assert late_s[late_s > 1e-6] == pytest.approx([0.015, 0.015])

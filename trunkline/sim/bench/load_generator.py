@@ -274,6 +274,7 @@ async def generate_load(
                 await in_time(answers, ANSWER_S)
             await asyncio.sleep(_SETTLE_S)
             yield generator
-            for line in lines:
+            for line in lines:  # in turn: all at once would hold up the speech of the last
                 line.cancel()
+                await asyncio.sleep(1 / CALLS_PER_S)
     await asyncio.sleep(1 + len(numbers) / CALLS_PER_S / 4)  # for the far end to clear them
