@@ -27,8 +27,9 @@ def test_room_that_is_not_there_is_given_up_and_comes_back_with_the_slack(caplog
     assert (room.calls, room.streams) == (500, 300)
 
 
-def test_replies_that_wait_for_a_place_lower_only_the_calls():
+def test_replies_that_wait_for_a_place_lower_only_the_calls(caplog):
     assert second(LiveCapacity(500, 300, adapts=True), 500, wait_s=0.4) == (475, 300)
+    assert "Callers wait" in caplog.text and "nearly late" not in caplog.text
 
 
 @pytest.mark.parametrize("signs", [{"close": 3}, {"wait_s": 0.1}])

@@ -51,7 +51,8 @@ class LiveCapacity:
         self.calls = math.ceil(self._calls_scale * calls)
         self.streams = math.ceil(self._streams_scale * streams)
         if was_whole and self._calls_scale < 1:
-            log.warning("Speech is nearly late with %d calls, so fewer are taken for now", load)
+            sign = "Speech is nearly late" if short else "Callers wait for the voice or recogniser"
+            log.warning("%s with %d calls, so fewer are taken for now", sign, load)
 
 
 def _corrected(scale: float, lower: bool, least: float) -> float:
