@@ -12,6 +12,7 @@ from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.call_variables import as_defaults
+from trunkline.common.prose.language_tables import voices_by_language
 from trunkline.common.sip_headers import checked
 from trunkline.media.events import DTMF_DIGITS
 
@@ -32,19 +33,24 @@ class TransferError(ToolError):
         """When a place that is closed next opens, in the agent's time zone."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallDetails:
-    """What is known of a call from its start."""
+    """What is known of a call from its start. Its parties change if the far end transfers it."""
 
     id: str
     caller: str
     callee: str
     headers: Mapping[str, str] = field(default_factory=dict)
     variables: Variables = field(default_factory=Variables)
+    asserted_caller: str | None = None
+    private: bool = False
 
 
 class CallControls(Protocol):
     """All that a `Call` needs of its conversation. `Call` has checked the arguments."""
+
+    @property
+    def language(self) -> str: ...
 
     def transcript(self) -> list[Turn]: ...
 
@@ -90,15 +96,31 @@ class Call:
     def __init__(self, details: CallDetails, controls: CallControls) -> None:
         self.id = details.id
         """The id of the call's record, as in the HTTP API and the events."""
-        self.caller = details.caller
-        """The number or user name that the call is from."""
-        self.callee = details.callee
-        """The number or name that was dialled."""
         self.headers: Mapping[str, str] = _Headers(details.headers)
         """The SIP headers that the call came with. Names match in any case."""
         self.end_reason: str | None = None
         """Why the call ended, such as "caller_hangup". It is None until the end hook runs."""
-        self._controls, self._variables = controls, details.variables
+        self._details, self._controls, self._variables = details, controls, details.variables
+
+    @property
+    def caller(self) -> str:
+        """The number or user name that the call is from, or "anonymous" if it is `private`."""
+        return self._details.caller
+
+    @property
+    def callee(self) -> str:
+        """The number or name that was dialled."""
+        return self._details.callee
+
+    @property
+    def asserted_caller(self) -> str | None:
+        """The caller's number as a trusted trunk asserts it, even if the call is `private`."""
+        return self._details.asserted_caller
+
+    @property
+    def private(self) -> bool:
+        """Whether the caller has withheld their number. Do not say it then, or pass it on."""
+        return self._details.private
 
     @property
     def variables(self) -> MutableMapping[str, str]:
@@ -108,6 +130,14 @@ class Call:
         `ValueError`.
         """
         return self._variables
+
+    @property
+    def language(self) -> str:
+        """The language that the agent speaks now, as its config has it: "es", or "es-MX".
+
+        Give `say` and `ask` their texts in it, since they are spoken in its voice.
+        """
+        return self._controls.language
 
     @property
     def transcript(self) -> list[tuple[str, str]]:
@@ -254,9 +284,12 @@ class Agent:
         greeting: What is said when the call is answered. The config's `greeting` replaces it.
         variables: The default of each variable, which is filled in wherever those two have
             `{{name}}`. The config's `variables` add to them, and replace those of the same name.
+        languages: The voice of each language in which it follows the caller, as in
+            `{"en": "en_US-john-medium", "es": "es_ES-davefx-medium"}`. A call starts in the first.
+            The config's `languages` or `language` replaces them.
 
     Raises:
-        ValueError: A variable's name or default is not valid.
+        ValueError: A variable's name or default, or a language, is not valid.
     """
 
     def __init__(
@@ -265,10 +298,12 @@ class Agent:
         *,
         greeting: str = "",
         variables: Mapping[str, object] | None = None,
+        languages: Mapping[str, str] | None = None,
     ) -> None:
         self.instructions = instructions
         self.greeting = greeting
         self.variables = as_defaults(variables or {})
+        self.languages = voices_by_language(languages or {})
         self.tools: dict[str, Tool] = {}
         """What `tool` has registered, by name."""
         self.hooks: dict[str, Tool] = {}

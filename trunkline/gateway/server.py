@@ -23,7 +23,9 @@ from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.idempotency import IdempotencyKeys
 from trunkline.gateway.fleet.mirror import Mirror
+from trunkline.gateway.fleet.pacing import Pacer
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
 from trunkline.gateway.fleet.redis_sync import RedisSync
@@ -134,7 +136,8 @@ class Gateway:
             # Calls
             media = await enter(media_processes(settings, self.sip.host))
             transport, stored = SipTransport(self._sockets), StoredSpeech()
-            sip, max_call_s = SipLegFactory(self._plan, transport, limits), settings.sip.max_call_s
+            sip = SipLegFactory(self._plan, transport, limits, Pacer(redis, presence))
+            max_call_s = settings.sip.max_call_s
 
             def new_call(leg: Leg, persona: Persona, variables: Variables) -> PhoneCall:
                 speech = CallSpeech(pool, needs[persona.name])
@@ -157,6 +160,7 @@ class Gateway:
             user_agent = transport.agent
             admission = TrunkAdmission(trunks, self.sip, user_agent.clock, board.count_ending)
             user_agent.admit, transport.connections.is_known = admission.admit, admission.knows
+            user_agent.may_replace = admission.may_replace
             user_agent.on_call, user_agent.available = board.take_sip, board.available
             await enter(transport.running())
             await enter(monitoring(trunks, transport))
@@ -173,6 +177,7 @@ class Gateway:
                 metrics,
                 self.health,
                 claims,
+                IdempotencyKeys(redis, presence),
                 self._ice_servers,
                 self._audiosocket,
             )

@@ -53,6 +53,7 @@ class Route(MediaMessage, frozen=True):
     symmetric: bool | None = None  # None: only for a peer that is plainly behind a NAT
     early: bool = False  # before the answer: the peer is listened to, and gets silence
     keys_by_info: bool = False  # DTMF is sent in SIP INFO requests
+    ptime_ms: int = 20  # how much audio each of our packets holds
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -118,6 +119,10 @@ class StartRecording(MediaMessage, frozen=True):
     """Records the channel to a stereo WAV file."""
 
     path: str
+
+
+class StopRecording(MediaMessage, frozen=True):
+    """Adds no more to the recording."""
 
 
 class MuteRecording(MediaMessage, frozen=True):
@@ -244,7 +249,7 @@ class Closed(MediaMessage, frozen=True):
 
 
 _PlayoutCommand = Play | Pause | Flush | Loop
-_RecordingCommand = StartRecording | MuteRecording | SilenceRecording
+_RecordingCommand = StartRecording | StopRecording | MuteRecording | SilenceRecording
 _ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | SignalledDtmf
 _LifeCommand = Open | Route | Bridge | HangUp | Close
 Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand

@@ -2,7 +2,9 @@
 
 import contextlib
 import fnmatch
+import math
 import re
+from urllib.parse import quote
 
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, ValidationResult
@@ -23,6 +25,7 @@ class Trunk:
     def __init__(self, name: str, settings: TrunkSettings) -> None:
         self.name, self.settings = name, settings
         self.calls = self.calls_elsewhere = 0  # the second is only counted under a limit
+        self.waiting: set[object] = set()  # the calls here that have yet to be dialled
         self.hosts: dict[str, float] = {}  # its addresses, and when DNS last named each
         self.reachable: bool | None = None
         self.problem = ""
@@ -36,7 +39,9 @@ class Trunk:
             password = secret(f"trunks.{name}.password_env", settings.password_env)
             credentials = Credentials(settings.username, password)
         media = tuple(settings.codecs), settings.srtp, settings.symmetric_rtp, settings.dtmf
-        self.profile = Profile(name, credentials, *media, self.owns)
+        self.profile = Profile(
+            name, credentials, *media, self.owns, settings.headers, settings.trust_identity
+        )
         self._country = settings.country and settings.country.upper()
         if self._country and self._country not in phonenumbers.SUPPORTED_REGIONS:
             raise TrunklineError(
@@ -54,6 +59,11 @@ class Trunk:
     def has_room(self) -> bool:
         """Whether this gateway's own calls leave room under its limit."""
         return self.settings.max_calls is None or self.calls < self.settings.max_calls
+
+    @property
+    def backlog_s(self) -> float:
+        """How long the calls that wait here will take to dial, if no other gateway has any."""
+        return len(self.waiting) / (self.settings.calls_per_s or math.inf)
 
     @property
     def looks_full(self) -> bool:
@@ -88,6 +98,11 @@ class Trunk:
                 return phonenumbers.format_number(number, PhoneNumberFormat.E164)
         return user
 
+    def uri(self, user: str, host: str) -> str:
+        """The address of `user` at `host`, marked as a number if the trunk wants that."""
+        is_number = self.settings.user_phone and re.fullmatch(r"\+?[0-9*#]+", user)
+        return sip_uri(user, host) + ";user=phone" * bool(is_number)
+
     def summary(self) -> dict[str, object]:
         return {
             "name": self.name,
@@ -98,3 +113,7 @@ class Trunk:
             "registered": self.registration.registered if self.registration else None,
             "problem": self.problem or None,
         }
+
+
+def sip_uri(user: str, host: str) -> str:
+    return f"sip:{quote(user, safe='+*')}@{host}" if user else f"sip:{host}"

@@ -1,7 +1,8 @@
 """The calling side of a call, up to its final response."""
 
 import contextlib
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import msgspec
@@ -12,10 +13,12 @@ from trunkline.gateway.sip.interfaces import Hop, NextHop, Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.request_sender import RequestSender
 from trunkline.gateway.sip.sessions.dialog import Dialog
+from trunkline.gateway.sip.sessions.offer_answer import Negotiator
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
 from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items, number, options
+from trunkline.gateway.sip.syntax.identity import Identity
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import ClientTransaction, Unanswered
 from trunkline.media.control import Route
@@ -32,6 +35,17 @@ class Invitation:
     target: Target
     profile: Profile = field(default_factory=Profile)
     headers: Mapping[str, str] = field(default_factory=dict)
+    caller_name: str = ""
+    signalling: Mapping[str, str] = field(default_factory=dict)
+    """Headers that the gateway adds itself, such as the one with the caller ID."""
+    caller_id: str | None = None  # as it was asked for, since each trunk words it differently
+    referred: bool = False  # a peer has asked for it, so it must stay on that peer's trunk
+
+    @property
+    def sender(self) -> str:
+        """The From header, without its tag."""
+        name = re.sub(r'["\\]', "", self.caller_name)
+        return f'"{name}" <{self.caller}>' if name else f"<{self.caller}>"
 
 
 @dataclass
@@ -51,16 +65,18 @@ class Outbound(Session):
 
     def __init__(self, stack: SessionOwner, invitation: Invitation) -> None:
         uri, target = invitation.uri, invitation.target
-        caller = f"<{invitation.caller}>;tag={messages.new_token()}"
+        caller = f"{invitation.sender};tag={messages.new_token()}"
         call_id = messages.new_token() + messages.new_token()
         flow = Hop(target.transport, Address(target.host, 0))  # until one is found
         self._opening = Dialog(call_id, caller, f"<{uri}>", uri, flow, secure=uri[:5] == "sips:")
         super().__init__(stack, self._opening, invitation.profile)
         self.caller, self.callee = Uri.parse(invitation.caller), Uri.parse(uri)
         self.dialled, self.headers = self.callee, invitation.headers
-        self.far_end, self.likely_codec = self.callee, invitation.profile.codecs[0]
+        self.far_end, self.likely_codec = Identity(self.callee), invitation.profile.codecs[0]
         self.ringing = False
-        self._invitation = invitation
+        self.on_refusal: Callable[[Response], bool] = lambda response: False
+        """Returns True to keep the session open, and must then see to `redirect` or `hang_up`."""
+        self.invitation = invitation
         self._pracks = 0
         self._forks: dict[str, _Fork] = {}
         self._sender: RequestSender | None = None
@@ -69,10 +85,20 @@ class Outbound(Session):
         if self.ended:
             return
         self._media.port, credentials = rtp_port, self.profile.credentials
-        to = NextHop(self._invitation.target)
+        to = NextHop(self.invitation.target)
         self._sender = RequestSender(self._stack, to, self._build, self._progress, credentials)
         self._sender.on_stray = self._stray
         self._sender.start()
+
+    def redirect(self, invitation: Invitation) -> None:
+        """Tries elsewhere after a refusal, with the same Call-ID and tag (8.1.3.4)."""
+        uri, port, opening = invitation.uri, self._media.port, self._opening
+        opening.local_party = f"{invitation.sender};tag={self.key[1]}"
+        opening.remote_party, opening.target, opening.secure = f"<{uri}>", uri, uri[:5] == "sips:"
+        self.invitation, self.profile = invitation, invitation.profile
+        self._media = Negotiator(self.profile, self._stack.network.own_host)
+        self.far_end = Identity(Uri.parse(uri))
+        self.start(port)
 
     def knows(self, remote_tag: str) -> bool:
         """Whether the tag is its peer's. Until the answer, whichever fork speaks is followed."""
@@ -95,7 +121,8 @@ class Outbound(Session):
         self._opening.flow, self._media.signalling_host = hop, hop.address.host
         self._first_host = hop.address.host
         self._forks.clear()
-        headers = {**self._invitation.headers, **self._asking(hop)}
+        given = self.invitation.headers, self.invitation.signalling, self.profile.headers
+        headers = messages.merged(*given, self._asking(hop))
         return self._opening.request("INVITE", self._via(hop), headers, self._media.offer())
 
     def _progress(self, response: Response) -> None:
@@ -169,7 +196,11 @@ class Outbound(Session):
         super()._connect(route)
 
     def _fail(self, response: Response) -> None:
+        self._sender, self._route, self.dialog = None, None, self._opening
+        self._forks.clear()
         if not self.ended:
+            if self.on_refusal(response):
+                return
             unanswered = isinstance(response, Unanswered)
             refusal = Outcome.of(response.code, response.phrase)
             self._end(*(Outcome("failed", response.phrase) if unanswered else refusal))

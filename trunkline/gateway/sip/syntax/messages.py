@@ -16,8 +16,19 @@ from trunkline.common.text import printable
 from trunkline.gateway.sip.interfaces import Hop
 from trunkline.gateway.sip.syntax.fields import Party, Uri, Via, items
 
-METHODS = ("INVITE", "ACK", "BYE", "CANCEL", "OPTIONS", "UPDATE", "PRACK", "INFO", "NOTIFY")
-EXTENSIONS = ("100rel", "timer")
+METHODS = (
+    "INVITE",
+    "ACK",
+    "BYE",
+    "CANCEL",
+    "OPTIONS",
+    "UPDATE",
+    "PRACK",
+    "INFO",
+    "NOTIFY",
+    "REFER",
+)
+EXTENSIONS = ("100rel", "timer", "replaces")
 CAPABILITIES = {
     "Allow": ", ".join(METHODS),
     "Supported": ", ".join(EXTENSIONS),
@@ -37,6 +48,7 @@ _PHRASES = {  # the others are HTTP's (21)
     422: "Session Interval Too Small",
     481: "Call/Transaction Does Not Exist",
     482: "Loop Detected",
+    486: "Busy Here",
     487: "Request Terminated",
     488: "Not Acceptable Here",
     489: "Bad Event",
@@ -44,6 +56,7 @@ _PHRASES = {  # the others are HTTP's (21)
     500: "Server Internal Error",
     504: "Server Time-out",
     513: "Message Too Large",
+    603: "Decline",
 }
 _REQUEST_LINE = re.compile(r"([\w.!%*+`'~-]+) (\S+) SIP/2\.0", re.I | re.A)
 _STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9]{2})(?: (.*))?")
@@ -169,6 +182,12 @@ def new_request(method: str, uri: str, headers: Mapping[str, str], body: bytes =
     request = Request(method, cast(URI, uri))
     _finish(request, {**headers, "Max-Forwards": "70", "User-Agent": "Trunkline"}, body)
     return request
+
+
+def merged(*headers: Mapping[str, str]) -> dict[str, str]:
+    """Joins sets of headers. A later one replaces an earlier one of that name, in any case."""
+    by_name = {name.lower(): (name, value) for each in headers for name, value in each.items()}
+    return dict(by_name.values())
 
 
 def new_via(transport: str, own: Address, seed: str | None = None) -> str:
