@@ -175,6 +175,19 @@ HOLDING, NOT_SENDING = route(sending=False), route(receiving=False)
 STRANGER = Address("127.0.0.9", 4000)
 
 
+@pytest.mark.parametrize(("hung_up", "stalls"), [(False, 1), (True, 0)])
+def test_speech_that_runs_dry_after_the_hang_up_is_no_stall(hung_up, stalls):
+    channel = Channel(8000, 300)
+    channel.connect(TALKING)
+    channel.playout.add(1, to_pcm(tone(400, 0.2)).tobytes(), last=False)
+    channel.outbound(channel.route)
+    if hung_up:
+        channel.hang_up()
+    for _ in range(20):
+        channel.outbound(channel.route)
+    assert channel.playout.stalls == stalls
+
+
 def one_way(*stretches):
     """Runs a channel through (route or None for the hang-up, seconds, what happens meanwhile)."""
     channel, sequence = Channel(8000, 300), itertools.count()

@@ -77,6 +77,7 @@ class Channel:
     def hang_up(self) -> None:
         """Notes the call's end. Under overload, `close` follows seconds later."""
         self._one_way.set_talking(False)
+        self.playout.listened_to = False
 
     def receive(self, data: bytes, source: Address, at_s: float) -> None:
         if (run := self._run) and (packet := run.follow(data, source)):

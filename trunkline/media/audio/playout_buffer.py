@@ -42,6 +42,7 @@ class PlayoutBuffer:
 
     def __init__(self, rate_hz: int) -> None:
         self.stalls = 0
+        self.listened_to = True  # after a hang-up, speech that is cancelled runs dry by no fault
         self.rate_hz = rate_hz
         self._frame = round(FRAME_S * rate_hz)
         self._ramp = np.linspace(0, 1, round(_FADE_S * rate_hz), dtype=np.float32)
@@ -141,7 +142,7 @@ class PlayoutBuffer:
             self._last_sample = int(frame[size - 1])
         if size < self._frame:
             if self._clips:
-                self.stalls, clip = self.stalls + 1, self._clips[0]
+                self.stalls, clip = self.stalls + self.listened_to, self._clips[0]
                 clip.cushion_s = clip.wait_s = max(clip.cushion_s, CUSHION_S)
             self._flowing = False
             frame = self._fade_out(frame, size)
