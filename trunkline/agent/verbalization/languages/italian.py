@@ -90,6 +90,9 @@ class Italian(Grammar):
             Rule(r"\bal (?=(?:anno|ora|settimana|notte|persona|domenica)\b)", _agreeing_al),
         ]
 
+    def cardinal(self, number: int) -> str:
+        return _respelled(super().cardinal(number))
+
     def count(self, number: int, noun: str, before: str = "") -> str:
         if number != 1:
             return re.sub("uno(?= mili)", "un", self.cardinal(number))
@@ -98,7 +101,7 @@ class Italian(Grammar):
         return "uno" if re.match("s[^aeiou]|z|gn|ps|x", noun) else "un"
 
     def ordinal(self, number: int, suffix: str = "", noun: str = "", before: str = "") -> str:
-        words = super().ordinal(number)
+        words = _respelled(super().ordinal(number))
         return f"{words[:-1]}a" if suffix == "ª" else words
 
     def time(self, hour: int, minute: int, half: str, before: str) -> str:
@@ -109,6 +112,11 @@ class Italian(Grammar):
 
     def of_millions(self, noun: str) -> str:
         return f"di {noun}"
+
+
+def _respelled(words: str) -> str:
+    """num2words drops the "i" of "diciotto" from 118 on."""
+    return words.replace("dicott", "diciott")
 
 
 def _start_of_range(g: Italian, m: re.Match[str]) -> str | None:
