@@ -26,6 +26,9 @@ def redacted(text):
         "It expires in 2027. Call 555-123-4567. The area code is 123.",
         "Your card ends in 1234.",
         '{"total": 411.11, "zipCode": 123} It is $11,111.',
+        "El código postal es 2027. El código de área es 123. Son 123 euros. Caduca en 2027.",
+        "Le code postal est 2027. Il codice postale è 2027. O código do país é 123.",
+        "Ich habe 123 Artikel. Der Fehlercode ist 123. Ho 123 punti. C'est 123 rue Haute.",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -45,6 +48,12 @@ def test_ordinary_text_is_left_alone(text):
         f"Ref 77{'<' + CARD + '>'}9, 3 items",
         "Was it <four " + "one " * 12 + "two three four>? Then pay 20 dollars.",
         "It starts <4111 1111>, and room <771204> is yours.",
+        "Su clave es <123>. La contraseña: <2027>. Ha marcado <123>. ¿Es <123>? <123> es correcto",
+        "Votre mot de passe est <123>. Vous avez saisi <123> et validé. C'est <123>.",
+        "Der Sicherheitscode lautet <123>. Sie haben <123> eingegeben. Ist <123> richtig?",
+        "Ihr Passwort ist <2027>. Die Kartenprüfnummer ist <123>. Ich habe <123> verstanden.",
+        "Le cifre sono <123>. Ha digitato <123>. Allora <123> è corretto. Ho capito <123>.",
+        "A senha é <123>. Você digitou <123>. Então <123> está correto. Os dígitos são <123>.",
     ],
 )
 def test_only_the_secret_goes(text):

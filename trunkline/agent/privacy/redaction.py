@@ -11,32 +11,12 @@ from trunkline.agent.privacy.numbers import (
     replaced,
     runs_in,
 )
+from trunkline.agent.privacy.secret_words import COUNTS_OR_NAMES, JUDGED, NAMED, REPEATED
 
 HIDDEN = "[secure entry]"
 _SHORTEST = 3  # fewer digits are in any text by chance
 _TELLING = 5  # and so many are not
 _LONG = 8
-
-_OTHER_CODES = "zip", "area", "post", "postal", "error", "status", "country"
-_NAMED = re.compile(
-    "".join(f"(?<!{word})(?<!{word}.)" for word in _OTHER_CODES) + r"(?:(?<![a-z])|(?-i:(?=[A-Z])))"
-    r"(?:code|cv[vc]2?|csc|cid|pin|pass(?:code|word)|secret|otp|security.number|digits|expiry|exp"
-    r"|c[oó]digo|codice|cryptogramme|prüfnummer|geheimzahl)(?:\W{1,5}(?:[^\W\d]+ ){0,3})?\W{0,3}$",
-    re.I,
-)
-_REPEATED = re.compile(
-    r"(?:^|[.!?\n(]|\w+Error:|\[secure entry\]|\b(?:entered|keyed|typed|pressed|said|heard|gave"
-    r"|got|have|with|received|value|input|answer"
-    r"|(?:it|that) (?:is|was)|(?:is|was) (?:it|that)|it's|that's))"
-    r"[^\w$€£#]{0,5}$",
-    re.I,
-)
-_JUDGED = re.compile(
-    r",? (?:is |was )?(?:not )?(?:correct|right|wrong|(?:in)?valid|accepted)\b", re.I
-)
-_COUNTS_OR_NAMES = re.compile(
-    r"[.,:/-]\d|%|[ -](?!(?:is|was|and|as|for|on|again|ok)\b)[^\W\d]", re.I
-)
 
 
 class Redactor:
@@ -91,10 +71,8 @@ class Redactor:
         if "." in written and len(written) == len(digits) + 1:
             return False
         read_out = len(re.split(r"[ ,.-]+", written)) == len(digits)
-        by_itself = _REPEATED.search(before) and not _COUNTS_OR_NAMES.match(text, number.end)
-        return read_out or bool(
-            by_itself or _NAMED.search(before) or _JUDGED.match(text, number.end)
-        )
+        by_itself = REPEATED.search(before) and not COUNTS_OR_NAMES.match(text, number.end)
+        return read_out or bool(by_itself or NAMED.search(before) or JUDGED.match(text, number.end))
 
 
 def _numerals_in(text: str) -> list[Number]:
