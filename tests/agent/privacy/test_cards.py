@@ -13,7 +13,7 @@ from tests.support.chat import in_process, tool_call, words
 from tests.support.rig import calling, instantly, script
 from trunkline import Agent, Call
 from trunkline.agent.privacy.card_masker import CardMasker
-from trunkline.agent.transcript import Turn
+from trunkline.agent.transcript import ToolUse, Turn
 
 CARD, MASKED = "4556737586899855", "************9855"
 GROUPS = re.findall("....", CARD)
@@ -216,3 +216,17 @@ async def test_a_card_is_masked_in_a_traceback_and_for_the_person_who_takes_over
         await call.press(f"{CARD}#", then_s=2)
     assert call.orders[0][2:] == (f"Card {MASKED}", None, {"X-Card": MASKED})
     assert f"ValueError: {MASKED}" in caplog.text
+
+
+def test_stars_do_not_confirm_a_callers_guess_at_a_card_that_a_program_gave():
+    card, guesses = "4556737586899855", "Is it 73758, or 73759?"
+    (masker := CardMasker()).text(f"Their card is {card}.")  # as instructions do
+    turns = [
+        Turn("agent", "Found.", tools=[ToolUse("account", "{}", f"{card}, or 86899 for short")]),
+        Turn("caller", guesses),
+        Turn("agent", guesses, tools=[ToolUse("check", guesses, guesses)]),
+        Turn("agent", "It is 4556 7375 86"),  # cut off
+    ]
+    for shown in (masker.for_record(turns, None), masker.for_model(turns)):
+        assert shown[0].tools[0].result == "************9855, or ***** for short"
+        assert shown[1:3] == turns[1:3] and shown[3].text == "It is **********"

@@ -46,6 +46,7 @@ class CardMasker:
         self._unfinished: Dictated | None = None
         self._finder = dictation.PieceFinder()
         self._cards_in = functools.lru_cache(4096)(written_cards)
+        self._digits_in = functools.lru_cache(4096)(_digits_in)
         self._masked = functools.lru_cache(4096)(_with_masks)
 
     @property
@@ -100,13 +101,13 @@ class CardMasker:
         written = [self._learn_from(*_programs_texts(turn)) for turn in turns]
         if not (known := self.known) and not edits:
             return list(turns)
-        return [
-            replace(
-                self._masked_turn(turn, edits[place], (*known, *written[place]), echoed.get(place)),
-                provisional=place >= first_provisional,
-            )
-            for place, turn in enumerate(turns)
-        ]
+        shown, guesses = [], ""
+        for place, turn in enumerate(turns):
+            guesses += self._digits_in(turn.text) if turn.role == "caller" else ""
+            cards = (*known, *written[place])
+            turn = self._masked_turn(turn, edits[place], cards, echoed.get(place), guesses)
+            shown.append(replace(turn, provisional=place >= first_provisional))
+        return shown
 
     def _read(self, turns: Sequence[Turn]) -> None:
         if (pieces := self._finder.pieces(turns)) != self._pieces:
@@ -115,10 +116,20 @@ class CardMasker:
             self._unfinished = dictation.begun_card(pieces[after:])
 
     def _masked_turn(
-        self, turn: Turn, edits: dict[Number, str], cards: tuple[str, ...], echoed: str | None
+        self,
+        turn: Turn,
+        edits: dict[Number, str],
+        cards: tuple[str, ...],
+        echoed: str | None,
+        guesses: str,
     ) -> Turn:
+        """`guesses` has all digits that the caller has said. Stars would confirm the right ones to
+        a browser's visitor or an LLM, so these are starred only as parts of the caller's own cards.
+        """
+        own = tuple(each.card for each in self._dictated)
+
         def mask(text: str) -> str:
-            text = self._masked(text, cards)
+            text = self._masked(self._masked(text, cards, guesses), own)
             return _starred(text, [echoed], 3) if echoed and turn.role == "agent" else text
 
         tools = [replace(u, arguments=mask(u.arguments), result=mask(u.result)) for u in turn.tools]
@@ -146,17 +157,21 @@ class CardMasker:
             at += len(piece.number.digits)
 
 
-def _with_masks(text: str, cards: tuple[str, ...]) -> str:
+def _digits_in(text: str) -> str:
+    return "".join(number.digits for number in runs_in(text))
+
+
+def _with_masks(text: str, cards: tuple[str, ...], spared: str = "") -> str:
     if not cards or not (numbers := runs_in(text)):
         return text
     everything = "".join(number.digits for number in numbers)
     for card in dict.fromkeys(cards):
         if card in everything:
             text = re.sub(in_any_spacing(card), masked(card), text)
-    return _starred(text, cards[-_MOST_WRITTEN:], _TELLING)
+    return _starred(text, cards[-_MOST_WRITTEN:], _TELLING, spared)
 
 
-def _starred(text: str, cards: Sequence[str], fewest: int) -> str:
+def _starred(text: str, cards: Sequence[str], fewest: int, spared: str = "") -> str:
     """Hides each number that is a part of one of the cards, or has one in it in words."""
     edits = {}
     for number in runs_in(text):
@@ -165,7 +180,7 @@ def _starred(text: str, cards: Sequence[str], fewest: int) -> str:
         if len(number.digits) < fewest or is_an_amount(number, text):
             continue
         for card in cards:
-            if number.digits in card:
+            if number.digits in card and number.digits not in spared:
                 edits[number] = "*" * len(number.digits)
             if card in number.digits and len(card) > 12:
                 edits[number] = number.digits.replace(card, masked(card))
