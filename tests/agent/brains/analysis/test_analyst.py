@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.chat import BREAK, in_process, refusal, words
 from tests.support.rig import instantly
-from trunkline.agent.brains.analysis.analyst import Analyst, _llm_of
+from trunkline.agent.brains.analysis.analyst import Analyst, Analysts, _llm_of
 from trunkline.agent.brains.analysis.asking import JsonAsker
 from trunkline.agent.brains.analysis.form import Form
 from trunkline.agent.brains.llm.errors import LlmError
@@ -201,3 +201,13 @@ def test_the_analysis_llm_builds_on_the_agents_and_a_key_stays_with_its_server(k
     settings = Settings(llm=shared, agents={"a": {"llm": own}}, analysis={"llm": keys})
     llm, _ = _llm_of("a", settings)
     assert (llm.url, llm.model, llm.api_key_env, llm.max_tokens) == (*used, None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"), [({}, "English"), ({"languages": {"de-AT": "", "en": ""}}, "German")]
+)
+async def test_summaries_are_in_the_agents_first_language_whichever_was_spoken(keys, name):
+    llm = {"url": "http://127.0.0.1:9/v1", "model": "m"}
+    analysts = Analysts(Settings(agents={"a": {"analysis": {}, **keys}}, llm=llm), None)
+    await analysts.aclose()
+    assert f"sentences in {name}" in analysts.by_agent["a"]._form.in_words

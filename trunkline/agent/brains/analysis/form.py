@@ -8,11 +8,12 @@ import pydantic
 from pydantic import Field, TypeAdapter
 
 from trunkline.agent.brains.llm.completion import Json
+from trunkline.common.prose.language_tables import language_name
 from trunkline.common.text import printable
 from trunkline.settings.analysis import AnalysisField, AnalysisFields
 
 SUMMARY = "summary"
-_SUMMARY = AnalysisField(description="Two or three sentences: what the caller wanted, and the end.")
+_SUMMARY = "Two or three sentences in {}: what the caller wanted, and the end."
 _END_OF_REASONING = re.compile(r"</think(?:ing)?>|\[/THINK\]", re.I)
 _OBJECT_START = re.compile(r'\{\s*"')
 _MOST_STARTS = 50  # each may cost a pass over the text, on the event loop
@@ -38,8 +39,9 @@ class Findings(NamedTuple):
 class Form:
     """The summary and an agent's own fields. Any of those may be null, for "not known"."""
 
-    def __init__(self, fields: AnalysisFields) -> None:
-        self._fields = {SUMMARY: _SUMMARY} | fields
+    def __init__(self, fields: AnalysisFields, language: str = "en") -> None:
+        summary = AnalysisField(description=_SUMMARY.format(language_name(language)))
+        self._fields = {SUMMARY: summary} | fields
 
     @property
     def schema(self) -> Json:
