@@ -119,7 +119,8 @@ def main(scratch: Path, covid_source: Path, xquad_source: Path) -> None:
     prose = KnowledgeBase.of_folder(write(scratch / "en", articles))
     accuracy("XQuAD", prose, asked)
     spanish, preguntas = xquad(xquad_source, "es")
-    accuracy("XQuAD in Spanish", KnowledgeBase.of_folder(write(scratch / "es", spanish)), preguntas)
+    in_spanish = KnowledgeBase.of_folder(write(scratch / "es", spanish), "es")
+    accuracy("XQuAD in Spanish", in_spanish, preguntas)
     copies = range(10_000 // (len(entries.passages) + len(prose.passages)) + 1)
     both = [*faq.items(), *articles.items()]
     many = {f"{copy}-{name}": text for copy in copies for name, text in both}

@@ -136,7 +136,7 @@ async def test_a_real_spanish_sentence_changes_the_language_and_one_word_does_no
         turns = gateway.finished_call()["turns"]
     assert " ".join(turn["language"] for turn in turns) == "en en en es es es es en en"
     assert "conferencia" in turns[3]["text"] and "conference" in turns[7]["text"]
-    assert turns[4]["text"].startswith(("Lo siento", "Abrimos"))
+    assert turns[2]["text"].startswith("Sorry") and turns[4]["text"].startswith("Lo siento")
     assert turns[6]["text"].startswith("Abrimos") and turns[8]["text"].startswith("Sorry")
 
 

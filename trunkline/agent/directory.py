@@ -55,6 +55,7 @@ class AgentDirectory:
         self._default: Persona | None = None
         self._read_music = functools.cache(_read_music)  # agents share a file, of up to 14 MB
         self._read_knowledge = functools.cache(_read_knowledge)
+        self._usual_language = settings.recognizer.language
         self._http: httpx2.AsyncClient | None = None
         self.llms: LlmPool | None = None
         if settings.llm or any(agent.llm for agent in settings.agents.values()):
@@ -135,12 +136,9 @@ class AgentDirectory:
             )
         tools = builtin | agent.tools
         self._add_http_tools(name, described, tools)
-        try:
-            knowledge = self._read_knowledge(described.knowledge) if described.knowledge else None
-        except TrunklineError as error:
-            raise TrunklineError(f"agents.{name}.knowledge: {error}") from None
+        knowledge = self._knowledge_of(name, described)
         if described.intents or described.duplex or not instructions:
-            brain: Brain = IntentBrain(described, tools, knowledge)
+            brain: Brain = IntentBrain(described, tools, knowledge, self._usual_language)
         elif not (self.llms and (servers := self.llms.servers_for(name, described.llm))):
             raise TrunklineError(
                 f"agents.{name} has instructions, which need an LLM. Add an [llm] table with its "
@@ -174,6 +172,16 @@ class AgentDirectory:
             agent.variables | described.variables,
             self._lookup_of(name, described),
         )
+
+    def _knowledge_of(self, agent: str, described: AgentSettings) -> "dict[str, KnowledgeBase]":
+        """Its folder, indexed for each of its languages."""
+        if not described.knowledge:
+            return {}
+        codes = map(base_language, described.language_tags(self._usual_language))
+        try:
+            return {code: self._read_knowledge(described.knowledge, code) for code in codes}
+        except TrunklineError as error:
+            raise TrunklineError(f"agents.{agent}.knowledge: {error}") from None
 
     def _lookup_of(self, agent: str, described: AgentSettings) -> "Lookup | None":
         if not described.lookup:
@@ -252,10 +260,10 @@ def _templates(persona: Persona) -> Iterator[tuple[str, str]]:
         yield f"translations.{code}", translation.model_dump_json()
 
 
-def _read_knowledge(folder: Path) -> "KnowledgeBase":
+def _read_knowledge(folder: Path, language: str) -> "KnowledgeBase":
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
 
-    return KnowledgeBase.of_folder(folder)
+    return KnowledgeBase.of_folder(folder, language)
 
 
 def _read_music(path: Path | None) -> dict[int, bytes]:

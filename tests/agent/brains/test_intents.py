@@ -1,11 +1,15 @@
+import json
+
 import numpy as np
 import pytest
 
 from trunkline.agent.brains.embedder import shared_embedder
 from trunkline.agent.brains.intents import IntentBrain
+from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.interfaces import BrainContext
-from trunkline.agent.transcript import Turn
+from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.settings.agents import AgentSettings
+from trunkline.settings.sections import Settings
 
 MENU = {
     "sales": {"examples": ["1"], "reply": "Sales."},
@@ -43,3 +47,57 @@ def test_examples_are_embedded_in_small_batches_and_each_as_if_alone(monkeypatch
     np.testing.assert_allclose(embedder(texts)[48:53], alone, atol=1e-5)
     tokens = [rows * length for rows, length in shapes]
     assert max(tokens) <= 256 and sum(tokens) < 1200 and len(shapes) < 10
+
+
+SHOP = {
+    "hours": ["When are you open?", "¿A qué hora abren?", "¿Cuál es su horario?"],
+    "order": ["Where is my order?", "¿Dónde está mi pedido?", "Wo ist meine Bestellung?"],
+    "person": ["Quiero hablar con una persona", "Je veux parler à quelqu'un"],
+    "bye": ["Goodbye", "Adiós", "Au revoir", "Auf Wiederhören"],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "usual"),
+    [({"language": "es-MX"}, "en"), ({"languages": {"en": "", "es": ""}}, "en"), ({}, "es")],
+)
+async def test_other_languages_are_matched_by_meaning_and_a_courtesy_is_no_intent(keys, usual):
+    intents = {name: {"examples": texts, "reply": name} for name, texts in SHOP.items()}
+    if "languages" in keys:
+        keys = keys | {"translations": {"es": {"intents": {n: {"reply": "-"} for n in SHOP}}}}
+    agents = {"a": {"fallback": "No.", "intents": intents, **keys}}
+    brain = AgentDirectory(Settings(agents=agents, recognizer={"language": usual})).find("a").brain
+    expected = {
+        "¿Cuándo cierran?": "hours",
+        "What time do you close?": "hours",
+        "Quiero saber el estado de mi pedido.": "order",
+        "Wo bleibt mein Paket?": "order",
+        "Quiero hablar con un agente.": "person",
+        "Adiós.": "bye",
+    }
+    unrelated = "Gracias.|Muchas gracias.|Bonjour.|Sí.|¿Cuánto cuesta?|¿Cuál es su nombre?"
+    expected |= dict.fromkeys(unrelated.split("|"), "No.")
+    for said, reply in expected.items():
+        parts = brain.reply([Turn("caller", said)], BrainContext(), None)
+        assert (said, [part async for part in parts]) == (said, [reply])
+
+
+@pytest.mark.slow
+def test_the_multilingual_model_gives_the_vector_that_transformers_does():
+    vector = shared_embedder("es")(["¿a qué hora abren?"])[0]
+    np.testing.assert_allclose(vector[:4], [0.04584, -0.05809, 0.00886, 0.00592], atol=3e-4)
+
+
+@pytest.mark.parametrize(("language", "summary"), [("en-GB", "The caller said: 0"), ("de", "0")])
+async def test_a_briefing_has_english_words_only_for_an_english_voice(language, summary):
+    async def use_tool(name, arguments):
+        orders.append(json.loads(arguments))
+        return ToolUse(name, arguments, ok=True)
+
+    orders, intents = [], {"person": {"examples": ["0"], "transfer": "desk"}}
+    settings = AgentSettings(intents=intents, transfers={"desk": {"to": "sip:desk@127.0.0.1"}})
+    context = BrainContext(language=language, languages=[language])
+    async for _ in IntentBrain(settings, {}).reply([Turn("caller", "0")], context, use_tool):
+        pass
+    assert orders == [{"to": "desk", "summary": summary}]

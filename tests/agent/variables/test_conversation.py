@@ -137,7 +137,7 @@ def knowledge(monkeypatch):
 
     monkeypatch.setattr(asyncio, "to_thread", at_once)
     match = SimpleNamespace(passage=ENTRY, score=1)
-    return SimpleNamespace(search=lambda said: [ENTRY], answer=lambda said: match)
+    return {"en": SimpleNamespace(search=lambda said: [ENTRY], answer=lambda said: match)}
 
 
 @instantly

@@ -2,15 +2,18 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trunkline.agent.brains.bert import Bert
 from trunkline.common import downloads
+from trunkline.common.prose.languages import base_language
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-_WEIGHTS = "onnx/model.onnx"
+_ENGLISH = "Xenova/all-MiniLM-L6-v2"
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _DIMENSIONS, _MAX_TOKENS = 384, 128
 _BATCH_TOKENS = 256  # ONNX Runtime never gives back the memory of its largest batch
 
@@ -18,11 +21,14 @@ _BATCH_TOKENS = 256  # ONNX Runtime never gives back the memory of its largest b
 class Embedder:
     """A small sentence-embedding model, on one CPU thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: str) -> None:
         from tokenizers import Tokenizer
 
-        folder = downloads.fetch(MODEL, ["tokenizer.json", _WEIGHTS], "intents and knowledge")
-        self._session = downloads.open_onnx(folder / _WEIGHTS, threads=1)
+        self.model = model
+        weights = "onnx/model.onnx" if model == _ENGLISH else "model.safetensors"
+        folder = downloads.fetch(model, ["tokenizer.json", weights], "intents and knowledge")
+        path = folder / weights
+        self._encode = _from_onnx(path) if model == _ENGLISH else Bert(path, layers=12, heads=12)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
@@ -35,10 +41,19 @@ class Embedder:
         return vectors
 
     def _embed(self, ids: NDArray[np.int64]) -> NDArray[np.float32]:
+        sums = self._encode(ids).sum(1)
+        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
+
+
+def _from_onnx(path: Path) -> Callable[[NDArray[np.int64]], NDArray[np.float32]]:
+    session = downloads.open_onnx(path, threads=1)
+
+    def encode(ids: NDArray[np.int64]) -> NDArray[np.float32]:
         mask = np.ones_like(ids)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        sums = self._session.run(None, inputs)[0].sum(1)
-        return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), np.float32)
+        return np.asarray(session.run(None, inputs)[0])
+
+    return encode
 
 
 def _batches(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
@@ -51,4 +66,9 @@ def _batches(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
         yield from (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-shared_embedder = functools.cache(Embedder)
+_shared = functools.cache(Embedder)
+
+
+def shared_embedder(*languages: str) -> Embedder:
+    """The model for texts in these languages. The English one is smaller, and better at English."""
+    return _shared(_ENGLISH if set(map(base_language, languages)) <= {"en"} else _MULTILINGUAL)

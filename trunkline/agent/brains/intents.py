@@ -5,11 +5,11 @@ import contextlib
 import functools
 import json
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from trunkline.agent import builtin_tools
-from trunkline.agent.brains.embedder import shared_embedder
+from trunkline.agent.brains.examples import ExampleMatcher
 from trunkline.agent.interfaces import (
     HANG_UP,
     BrainContext,
@@ -28,13 +28,14 @@ from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.common.errors import TrunklineError
+from trunkline.common.prose.language_tables import for_language
+from trunkline.common.prose.languages import base_language
 from trunkline.settings.agents import AgentSettings, IntentSettings, NumberQuestion
 
 if TYPE_CHECKING:
     from trunkline.agent.brains.knowledge.passages import Passage
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
 
-_LEAST_SIMILARITY = 0.5
 _SURE, _HEAD_START = 0.8, 0.15  # an intent's, over an FAQ's entry
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[]["{\d])')  # perhaps cut short
 _FIELD = re.compile(r"(?<!\{)\{([\w.-]+)\}")
@@ -47,15 +48,16 @@ class IntentBrain:
         self,
         settings: AgentSettings,
         tools: dict[str, Tool],
-        knowledge: "KnowledgeBase | None" = None,
+        knowledge: "Mapping[str, KnowledgeBase] | None" = None,  # by language
+        usual_language: str = "en",
     ) -> None:
-        self._tools, self._knowledge, self._intents = tools, knowledge, settings.intents
+        self._tools, self._knowledge, self._intents = tools, knowledge or {}, settings.intents
         self._settings_in = functools.cache(settings.in_language)
         examples = [(text, name) for name, each in self._intents.items() for text in each.examples]
         self._menu = {_dtmf(text): name for text, name in examples if _dtmf(text)}
-        self._worded = [(text, name) for text, name in examples if not _dtmf(text)]
-        if self._worded:
-            self._vectors = shared_embedder()([text for text, _ in self._worded])
+        worded = [(text, name) for text, name in examples if not _dtmf(text)]
+        languages = settings.language_tags(usual_language)
+        self._worded = ExampleMatcher(worded, languages) if worded else None
 
     async def reply(
         self, history: Sequence[Turn], context: BrainContext, use_tool: UseTool
@@ -103,7 +105,8 @@ class IntentBrain:
             if intent.hand_over:
                 await use_tool(builtin_tools.HAND_OVER, json.dumps({"to": intent.hand_over}))
             if intent.transfer:
-                order = {"to": intent.transfer, "summary": f"The caller said: {said[-1]}"}
+                lead = "The caller said: " if base_language(context.languages[0]) == "en" else ""
+                order = {"to": intent.transfer, "summary": lead + said[-1]}
                 if not (await use_tool(builtin_tools.TRANSFER, json.dumps(order))).ok:
                     yield Fixed(failure_phrase(settings, intent.transfer))
             if intent.hang_up:
@@ -141,7 +144,7 @@ class IntentBrain:
         nearest, similarity = self._match(said[-1])
         intent, number = self._with_number(said, nearest, language)
         if self._knowledge and similarity < _SURE and not (number and self._question_of(intent)):
-            match = self._knowledge.answer(said)
+            match = for_language(self._knowledge, language).answer(said)
             if match and match.score > similarity + _HEAD_START:
                 return None, "", match.passage
         return intent, number, None
@@ -168,10 +171,7 @@ class IntentBrain:
         digits = _dtmf(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
         if digits in self._menu or not self._worded:
             return self._menu.get(digits), float(digits in self._menu)
-        similarity = self._vectors @ shared_embedder()([text])[0]
-        _, nearest = self._worded[similarity.argmax()]
-        best = float(similarity.max())
-        return (nearest, best) if best >= _LEAST_SIMILARITY else (None, 0)
+        return self._worded.nearest(text)
 
 
 def _filled(intent: IntentSettings, result: str, variables: Variables) -> str:

@@ -1,6 +1,7 @@
 """Checks the tables that users key by language, and names a language for an LLM."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 from babel import Locale
 
@@ -8,6 +9,8 @@ from trunkline.common.prose.languages import base_language, language_tag
 
 _LONGEST_VOICE = 64
 _EXAMPLE = '{ en = "en_US-john-medium", es = "es_ES-davefx-medium" }'
+
+_Value = TypeVar("_Value")
 
 
 def language_name(tag: str) -> str:
@@ -40,3 +43,8 @@ def by_base_language(given: object) -> object:
             raise ValueError(f"{code} is there twice. A recogniser cannot tell regions apart")
         table[code] = value
     return table
+
+
+def for_language(table: Mapping[str, _Value], tag: str) -> _Value:
+    """The entry for a language, in any region, or else the first."""
+    return table.get(base_language(tag), next(iter(table.values())))

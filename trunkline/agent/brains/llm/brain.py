@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -21,7 +21,7 @@ from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, Source
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
 from trunkline.agent.verbalization.markdown import plain
-from trunkline.common.prose.language_tables import language_name
+from trunkline.common.prose.language_tables import for_language, language_name
 
 if TYPE_CHECKING:
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
@@ -58,7 +58,7 @@ class LlmBrain:
     tools: dict[str, Tool]
     headers: Sequence[str] = ()
     local_time: Callable[[], str] = lambda: ""
-    knowledge: "KnowledgeBase | None" = None
+    knowledge: "Mapping[str, KnowledgeBase] | None" = None  # by language
     observe: Callable[[Exchange], None] = lambda exchange: None
 
     async def reply(
@@ -74,7 +74,8 @@ class LlmBrain:
         reply.memory.passages.clear()
         if self.knowledge and place:
             said = [turn.text for turn in turns if turn.role == "caller"]
-            found = await asyncio.to_thread(self.knowledge.search, said)
+            knowledge = for_language(self.knowledge, turns[place - 1].language or context.language)
+            found = await asyncio.to_thread(knowledge.search, said)
             texts = (f"{passage.heading}\n{passage.text}".strip() for passage in found)
             reply.memory.passages[place - 1] = context.variables.for_model("\n\n".join(texts))
             yield Sources([passage.name for passage in found])
