@@ -62,7 +62,7 @@ def _script(replies):
 
 
 @contextlib.asynccontextmanager
-async def chat_server(*replies):
+async def chat_server(*replies, port=0):
     """Serves on loopback. Each request is noted with its `key`, `url`, `headers` and `peer`."""
     app, requests, script = FastAPI(), [], _script(replies)
 
@@ -78,7 +78,7 @@ async def chat_server(*replies):
             return Response(reply.content, reply.status_code, reply.headers)
         return StreamingResponse(_stream(reply), media_type="text/event-stream")
 
-    sock = listen(Address("127.0.0.1", 0), socket.SOCK_STREAM, "", "")
+    sock = listen(Address("127.0.0.1", port), socket.SOCK_STREAM, "", "")
     async with serve_http(app, sock):
         yield f"http://127.0.0.1:{sock.getsockname()[1]}/v1", requests
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, TypeVar, overload
 
+from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.text.values import AskKind, Wanted
 from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
@@ -44,6 +45,9 @@ class CallDetails:
     variables: Variables = field(default_factory=Variables)
     asserted_caller: str | None = None
     private: bool = False
+    outbound: bool = False
+    answered_by: AnsweredBy | None = None
+    at_menu: bool = False  # or at a phone's call screening, with no person yet
 
 
 class CallControls(Protocol):
@@ -121,6 +125,11 @@ class Call:
     def private(self) -> bool:
         """Whether the caller has withheld their number. Do not say it then, or pass it on."""
         return self._details.private
+
+    @property
+    def answered_by(self) -> AnsweredBy | None:
+        """On an outbound call, once it is known: "person", "machine", "menu" or "unknown"."""
+        return self._details.answered_by
 
     @property
     def variables(self) -> MutableMapping[str, str]:
@@ -282,7 +291,9 @@ class Agent:
     Args:
         instructions: The LLM's system prompt. The config's `instructions` replace it.
         greeting: What is said when the call is answered. The config's `greeting` replaces it.
-        variables: The default of each variable, which is filled in wherever those two have
+        voicemail: What is said to a machine that answers an outbound call. True is the greeting,
+            and False hangs up at once. The config's `voicemail` replaces it.
+        variables: The default of each variable, which is filled in wherever those three have
             `{{name}}`. The config's `variables` add to them, and replace those of the same name.
         languages: The voice of each language in which it follows the caller, as in
             `{"en": "en_US-john-medium", "es": "es_ES-davefx-medium"}`. A call starts in the first.
@@ -297,11 +308,13 @@ class Agent:
         instructions: str = "",
         *,
         greeting: str = "",
+        voicemail: str | bool = True,
         variables: Mapping[str, object] | None = None,
         languages: Mapping[str, str] | None = None,
     ) -> None:
         self.instructions = instructions
         self.greeting = greeting
+        self.voicemail = voicemail
         self.variables = as_defaults(variables or {})
         self.languages = voices_by_language(languages or {})
         self.tools: dict[str, Tool] = {}

@@ -1,5 +1,6 @@
 """The tools that a brain gets from the config: each can go only where that names."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from trunkline.settings.agents import AgentSettings
 from trunkline.settings.telephony import TransferSettings
 
 TRANSFER, HAND_OVER = "transfer", "hand_over"
+PRESS_KEYS = "press_keys"
 
 
 def offered(settings: AgentSettings) -> dict[str, Tool]:
@@ -21,6 +23,24 @@ def offered(settings: AgentSettings) -> dict[str, Tool]:
     for tool in tools:
         tool.repeatable = True
     return {tool.name: tool for tool in tools}
+
+
+def on_call(tools: dict[str, Tool], outbound: bool) -> dict[str, Tool]:
+    """An agent's tools, and on a call that it has placed the one for menus."""
+    return {PRESS_KEYS: _key_presser(), **tools} if outbound else tools
+
+
+@functools.cache
+def _key_presser() -> Tool:
+    async def press_keys(
+        call: Call, keys: Annotated[str, Field(pattern="^[0-9*#]{1,32}$", description="As in 1#")]
+    ) -> None:
+        """Press keys on the phone, to choose in an automated menu or to dial an extension."""
+        await call.send_dtmf(keys)
+
+    tool = FunctionTool(press_keys, "", Call)
+    tool.repeatable = True
+    return tool
 
 
 def transfer(places: Mapping[str, TransferSettings]) -> Tool:

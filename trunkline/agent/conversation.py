@@ -74,6 +74,15 @@ class Conversation(Protocol):
     ) -> None:
         """Stops the agent and transfers the caller, for an operator. Raises `TransferError`."""
 
+    def answer_menu(self, text: str, now_s: float, screening: bool) -> None:
+        """Drops the greeting, and answers what a menu or a phone's call screening has said."""
+
+    def greet_again(self) -> bool:
+        """Greets a person who has come after a machine or a menu, and says if it will speak."""
+
+    def add_turn(self, turn: Turn) -> None:
+        """Puts into the transcript what was said while it did not have the line."""
+
     async def tools_done(self) -> None:
         """Returns when no tool is running."""
 

@@ -171,6 +171,7 @@ class AgentDirectory:
             instructions,
             agent.variables | described.variables,
             self._lookup_of(name, described),
+            agent.voicemail if described.voicemail is None else described.voicemail,
         )
 
     def _knowledge_of(self, agent: str, described: AgentSettings) -> "dict[str, KnowledgeBase]":
@@ -249,6 +250,7 @@ def _templates(persona: Persona) -> Iterator[tuple[str, str]]:
     settings = persona.settings
     yield from (("instructions", persona.instructions), ("greeting", persona.greeting))
     yield "fallback", settings.fallback
+    yield "voicemail", str(persona.voicemail)
     for name, phrase in settings.phrases:
         yield f"phrases.{name}", "\n".join(phrase) if isinstance(phrase, list) else phrase
     for name, intent in settings.intents.items():

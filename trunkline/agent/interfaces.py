@@ -168,6 +168,8 @@ class BrainContext:
     cards: CardMasker = field(default_factory=CardMasker)  # for all that is sent to a model
     kept: dict[str, Any] = field(default_factory=dict)  # by each kind of brain, between its replies
     variables: Variables = field(default_factory=Variables)
+    outbound: bool = False
+    at_menu: Callable[[], bool] = lambda: False  # or at a phone's call screening
 
     def is_foreign(self, turn: Turn) -> bool:
         """Whether it has words in a language that the agent does not speak."""

@@ -29,6 +29,7 @@ class Persona:
     instructions: str = ""
     variables: dict[str, str] = field(default_factory=dict)  # their defaults
     lookup: "Lookup | None" = None
+    voicemail: str | bool = True  # which is the greeting
     _by_language: dict[str, AgentSettings] = field(default_factory=dict, init=False)
 
     def settings_in(self, language: str) -> AgentSettings:
@@ -42,6 +43,18 @@ class Persona:
         if self._is_first(language):
             return self.greeting
         return self._translation(language).greeting
+
+    def voicemail_in(self, language: str) -> tuple[str, str]:
+        """The message for a machine, "" for none, and the language that it could be had in."""
+        if self.voicemail is False:
+            return "", language
+        if not self._is_first(language):
+            own = self._translation(language)
+            usual = own.greeting if self.voicemail is True else None
+            if (text := usual if own.voicemail is None else own.voicemail) is not None:
+                return text.strip(), language
+        text = self.greeting if self.voicemail is True else self.voicemail
+        return text.strip(), self.settings.language_tags(language)[0]
 
     def filler_in(self, language: str, tool: Tool) -> str:
         """A tool's filler. For one that has not been translated, the language's own stands in."""

@@ -151,6 +151,12 @@ class IgnoreBelow(MediaMessage, frozen=True):
     level_db: float
 
 
+class DetectBeeps(MediaMessage, frozen=True):
+    """Starts or stops the `Beeped` events."""
+
+    wanted: bool
+
+
 class Bridge(MediaMessage, frozen=True):
     """Joins two channels, so that they hear each other and nothing else."""
 
@@ -250,7 +256,7 @@ class Closed(MediaMessage, frozen=True):
 
 _PlayoutCommand = Play | Pause | Flush | Loop
 _RecordingCommand = StartRecording | StopRecording | MuteRecording | SilenceRecording
-_ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | SignalledDtmf
+_ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | DetectBeeps | SignalledDtmf
 _LifeCommand = Open | Route | Bridge | HangUp | Close
 Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
 _ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | Closed

@@ -184,6 +184,8 @@ class MediaProcess:
                 self._detectors.tap(channel, tapped)
             case control.IgnoreBelow(level_db):
                 call.detection.segmenter.faintest_db = level_db
+            case control.DetectBeeps(wanted):
+                call.detection.detect_beeps(wanted)
             case control.Bridge(other) if other in self._calls:
                 channel.bridged = self._calls[other].channel
                 channel.bridged.bridged = channel

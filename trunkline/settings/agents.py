@@ -127,6 +127,7 @@ class Translation(Section):
     """`[agents.NAME.translations.LANGUAGE]`: an agent's own texts in a further language."""
 
     greeting: str | None = None
+    voicemail: str | None = None
     fallback: str | None = None
     phrases: PhraseSettings = PhraseSettings()
     pronounce: Pronunciations = {}
@@ -236,6 +237,15 @@ class HttpToolSettings(ServiceSettings):
         return self
 
 
+def _message_or_switch(given: object) -> object:
+    """An environment variable gives "false" as text, which nobody wants said."""
+    if isinstance(given, str):
+        return {"true": True, "false": False}.get(given.strip().lower(), given)
+    if not isinstance(given, bool | None):
+        raise ValueError("this must be the message in quotes, or false to leave none")
+    return given
+
+
 class AgentSettings(Section):
     """`[agents.NAME]`: one agent."""
 
@@ -243,6 +253,7 @@ class AgentSettings(Section):
     instructions: str | None = None
     llm: LlmOverrides | None = None
     greeting: str | None = None
+    voicemail: Annotated[str | bool | None, BeforeValidator(_message_or_switch)] = None
     variables: Annotated[dict[str, Any], AfterValidator(as_defaults)] = {}
     lookup: LookupSettings | None = None
     fallback: str = "Sorry, I did not understand that."

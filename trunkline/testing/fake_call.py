@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
@@ -38,6 +39,7 @@ class FakeCall(Call):
         callee: The number that was dialled.
         asserted_caller: The number that a trunk vouches for.
         private: Whether the caller has withheld their number. `caller` is then "anonymous".
+        answered_by: Who has answered, for an outbound call.
         headers: The call's SIP headers.
         variables: The call's variables. It knows no agent, so give their defaults too.
         language: The call's language, which is that of the answers and the phrases too.
@@ -52,6 +54,7 @@ class FakeCall(Call):
         callee: str = "+15555550199",
         asserted_caller: str | None = None,
         private: bool = False,
+        answered_by: AnsweredBy | None = None,
         headers: Mapping[str, str] | None = None,
         variables: Mapping[str, object] | None = None,
         language: str = "en",
@@ -70,6 +73,7 @@ class FakeCall(Call):
         caller = "anonymous" if private else caller
         details = CallDetails("fake", caller, callee, headers or {}, Variables(given=variables))
         details.asserted_caller, details.private = asserted_caller, private
+        details.answered_by = answered_by
         super().__init__(details, controls)
 
 

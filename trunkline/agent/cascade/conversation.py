@@ -93,6 +93,8 @@ class CascadeConversation:
                 lambda: lifecycle.hanging_up,
                 cards=history.redactor.cards,
                 variables=details.variables,
+                outbound=details.outbound,
+                at_menu=lambda: details.at_menu,
             ),
             history=history,
             speaker=speaker,
@@ -166,6 +168,26 @@ class CascadeConversation:
         if failures:
             raise failures[0]
 
+    def answer_menu(self, text: str, now_s: float, screening: bool) -> None:
+        """To a screening's question, an agent without an LLM has no answer but its greeting."""
+        self._lifecycle.answered.set()
+        self._stop_speaking()
+        persona, start_s = self.persona, max((t.end_s or 0 for t in self._history.turns), default=0)
+        said = Said(text, start_s, now_s, now_s, now_s)
+        if screening and (persona.settings.intents or not persona.instructions):
+            self._history.add_caller_turn(said)
+            self._responder.say_greeting()
+        else:
+            self._act(actions.TurnEnded(said))
+
+    def greet_again(self) -> bool:
+        self._stop_speaking()
+        return bool(self._responder.say_greeting())
+
+    def add_turn(self, turn: Turn) -> None:
+        self._history.add(turn)
+        self._changed()
+
     def close(self) -> None:
         self._lifecycle.end()
         self._speaker.cut()
@@ -238,10 +260,8 @@ class CascadeConversation:
         match action:
             case actions.PausePlayout(paused):
                 self._speaker.pause(paused)
-            case actions.BargeIn() if asking:
-                self._speaker.cut()
             case actions.BargeIn():
-                self._interrupt()
+                self._stop_speaking()
             case actions.Speculate(said) if self._agent.has_greeted and not (
                 self._tools or asking or responder.replying
             ):
@@ -272,6 +292,13 @@ class CascadeConversation:
         else:
             self._responder.reply()
         self._changed()
+
+    def _stop_speaking(self) -> None:
+        """A tool that has asked something still waits for its answer."""
+        if self._asker.asking:
+            self._speaker.cut()
+        else:
+            self._interrupt()
 
     def _interrupt(self) -> None:
         if self._responder.replying:

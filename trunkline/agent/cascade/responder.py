@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from trunkline.agent import builtin_tools
 from trunkline.agent.cascade.active_agent import ActiveAgent
 from trunkline.agent.cascade.escalation import Escalation, RunTool
 from trunkline.agent.cascade.fillers import Fillers
@@ -102,6 +103,13 @@ class Responder:
         self.history.add(self._reply.early_turn)
         self._reply.confirmed.set()
 
+    def say_greeting(self) -> list[Clip]:
+        persona = self.agent.persona
+        if (greeting := persona.greeting_in(self.agent.language)) is not None:
+            return self.speaker.say(Fixed(greeting))
+        first = persona.settings_in(self.agent.languages[0])
+        return self.speaker.say(Fixed(persona.greeting), settings=first)
+
     def give_up(self) -> None:
         """Asks no brain: the caller cannot be understood."""
         self._start(self._give_up)
@@ -152,11 +160,7 @@ class Responder:
         """Returns whether the caller's last words are still to be answered."""
         added = self.speaker.added
         self.agent.note_greeting()
-        if (greeting := persona.greeting_in(self.agent.language)) is not None:
-            self.speaker.say(Fixed(greeting))
-        else:
-            first = persona.settings_in(self.agent.languages[0])
-            self.speaker.say(Fixed(persona.greeting), settings=first)
+        self.say_greeting()
         if hook := persona.hooks.get("start"):
             self.context.hook_results.append(result := ToolUse("", ""))
             await self.run_tool(hook, result)
@@ -213,7 +217,7 @@ class Responder:
         persona = self.agent.persona
         self.history.agent_turn().tools.append(use := ToolUse(name, arguments, "No result."))
         earlier = self._unheard.note(use, reply)
-        if not (tool := persona.tools.get(name)):
+        if not (tool := builtin_tools.on_call(persona.tools, self.context.outbound).get(name)):
             use.result = "There is no such tool."
         elif earlier and not tool.repeatable:
             use.result, use.ok = earlier.result, True

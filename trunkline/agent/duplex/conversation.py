@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NoReturn
 
+from trunkline.agent import builtin_tools
 from trunkline.agent.api import Call, CallDetails, TransferError
-from trunkline.agent.brains.system_prompt import local_time, system_prompt
+from trunkline.agent.brains.system_prompt import MAY_MEET_A_MENU, local_time, system_prompt
 from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
 from trunkline.agent.duplex.playback import Playback
 from trunkline.agent.duplex.turn_feed import TurnFeed
@@ -57,7 +58,8 @@ class DuplexConversation:
         self.ready, self.handed_over, self.dropped_s = self._lifecycle.ready, asyncio.Event(), 0.0
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
         self.persona, self._call, self._redactor = persona, Call(details, self), Redactor()
-        self._variables = details.variables
+        self._variables, self._outbound = details.variables, details.outbound
+        self._offered = builtin_tools.on_call(persona.tools, details.outbound)
         self._variables.redactor = self._redactor
         self._guard = CardGuard(
             self._redactor.cards,
@@ -124,6 +126,16 @@ class DuplexConversation:
     async def tools_done(self) -> None:
         await self._tools.done()
 
+    def answer_menu(self, text: str, now_s: float, screening: bool) -> None:
+        """Its model takes no text, and hears a menu for itself."""
+
+    def greet_again(self) -> bool:
+        return False
+
+    def add_turn(self, turn: Turn) -> None:
+        self._turns.append(turn)
+        self._changed()
+
     def close(self) -> None:
         self._lifecycle.end()
         while not self._line.events.empty():
@@ -152,13 +164,15 @@ class DuplexConversation:
         instructions = system_prompt(persona.instructions, context, persona.settings.headers)
         if zone := persona.settings.timezone:
             instructions += f"\n\nThe local time at the start of this call is {local_time(zone)}."
+        if self._outbound:
+            instructions += f"\n\n{MAY_MEET_A_MENU}"
         order = wire.Converse(
             0,
             0,
             instructions.lstrip(),
             self._line.rate_hz,
             self._variables.for_model(persona.greeting),
-            [wire.ToolSpec(t.name, t.description, t.schema) for t in persona.tools.values()],
+            [wire.ToolSpec(t.name, t.description, t.schema) for t in self._offered.values()],
             persona.settings.voice,
             persona.settings.base_language,
         )
@@ -267,7 +281,7 @@ class DuplexConversation:
     async def _use(self, wanted: wire.ToolCall) -> None:
         use = ToolUse(wanted.name, wanted.arguments, "There is no such tool.")
         self._playback.turn().tools.append(use)
-        if tool := self.persona.tools.get(wanted.name):
+        if tool := self._offered.get(wanted.name):
             use.result = "No result."
             await tool.run(use, self._call, self._redactor)
         if self._stream:

@@ -135,7 +135,7 @@ class FunctionTool(Tool):
 
     async def _result(self, arguments: str, call: object) -> object:
         try:
-            values = dict(self._arguments.model_validate_json(arguments))
+            values = dict(iter(self._arguments.model_validate_json(arguments)))
         except pydantic.ValidationError as invalid:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
             raise ToolError(f"Wrong arguments. {'; '.join(problems)}") from None

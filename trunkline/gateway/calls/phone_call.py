@@ -15,6 +15,7 @@ from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.calls.answers.pickup import Pickup
 from trunkline.gateway.calls.record_writer import RecordWriter
 from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.transfer import Transfers
@@ -53,6 +54,7 @@ class PhoneCall:
         self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
         self._conversation: Conversation | None = None
         self._details = CallDetails(self.record.id, "", "", leg.parties.headers, variables)
+        self._details.outbound, self._notice = self.record.direction == "outbound", b""
         self._note_parties()
         leg.on_new_party = self._meet_new_party
 
@@ -91,11 +93,14 @@ class PhoneCall:
         await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
         call_id, details = self.record.id, self._details
         async with self._open_line(look_up=details) as line:
+            persona, pickup = self._persona, self._pickup(line)
             self._conversation = conversation = new_conversation(
-                line, speech, transfers, self._persona, details, writer.publish
+                pickup.line if pickup else line, speech, transfers, persona, details, writer.publish
             )
             writer.follow(conversation)
-            work = self._connect(conversation, line), self._transcribe_early_media(line)
+            work = [self._connect(conversation, line), self._transcribe_early_media(line)]
+            if pickup:
+                work.append(pickup.run(conversation, lambda why: self.end("agent_hangup", why)))
             async with background(*work, speech.fail_over(writer.note_worker)) as group:
                 talk = group.create_task(conversation.run())
                 await first_of(asyncio.shield(talk), leg.over.wait(), self._stranded(conversation))
@@ -109,6 +114,12 @@ class PhoneCall:
             if not transfers.bridged:
                 ordinary = Ending(conversation.end_reason)
                 self.end(*(fault if fault and not transfers.succeeded else ordinary))
+
+    def _pickup(self, line: MediaLine) -> Pickup | None:
+        if not self._details.outbound:
+            return None
+        parts = self._speech, self._stored, self._persona, self._details, self._writer
+        return Pickup(line, *parts, self._notice)
 
     async def _overflow(self, reason: str) -> None:
         """Sends a call for which there is no room to the agent's overflow, or refuses it."""
@@ -169,7 +180,9 @@ class PhoneCall:
             if not notice:
                 log.warning("Call %s is not recorded: its notice cannot be spoken.", self.record.id)
                 return
-            line.announce(notice)
+            self._notice = notice
+            if not self._details.outbound:  # where it waits for their greeting
+                line.announce(notice)
         line.send(self._writer.start_recording())
 
     def _note_parties(self) -> None:
@@ -180,7 +193,7 @@ class PhoneCall:
     def _meet_new_party(self) -> None:
         """The far end has put someone in its place, who has heard no recording notice."""
         self._note_parties()
-        if self.leg.route and self.leg.line and self.leg.line.announcement:
+        if self.leg.route and self.leg.line and self._notice:
             self.leg.line.send(control.StopRecording())
 
     async def _apologise(self, reason: str, conversation: Conversation, line: MediaLine) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.variables import Variables
 from trunkline.common.text import printable
@@ -51,6 +52,13 @@ class RecordWriter:
 
     def note_early_media(self, text: str) -> None:
         self.record.early_media = f"{self.record.early_media} {text}".strip()[:2000]
+
+    def note_answered_by(self, answered_by: AnsweredBy) -> None:
+        self.record.answered_by = answered_by
+        self.publish()
+
+    def note_notice_heard(self) -> None:
+        self.record.recording_notice_heard = True
 
     def note_transfer(self, attempts: list[call_record.TransferAttempt]) -> None:
         self.record.transfers = attempts

@@ -12,6 +12,7 @@ from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization.markdown import plain
 from trunkline.agent.verbalization.spoken import say_as
+from trunkline.common.prose.sentences import speakable, split_sentences
 from trunkline.common.text import printable
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.media.audio.chime import chime
@@ -45,6 +46,19 @@ class StoredSpeech:
         settings = persona.settings_in(persona.settings.first_language or speech.language)
         text = settings.phrases.recording_notice
         return await self._spoken(persona.name, settings, text, speech, rate_hz, due_s=0)
+
+    async def voicemail(
+        self, persona: Persona, language: str, speech: Speech, rate_hz: int
+    ) -> tuple[str, bytes]:
+        """The message for a machine, and its audio: none unless all of it can be spoken."""
+        text, language = persona.voicemail_in(language)
+        settings = persona.settings_in(language)
+        parts = [
+            await self._spoken(persona.name, settings, sentence, speech, rate_hz, due_s=0)
+            for sentence in split_sentences(text, language)
+            if speakable(self._variables.for_speech(sentence))
+        ]
+        return self._variables.for_speech(text), b"".join(parts) if all(parts) else b""
 
     async def prepare_apologies(self, persona: Persona, speech: Speech, rate_hz: int) -> None:
         """In each of its languages, since a call may lose its worker just as it turns to one."""

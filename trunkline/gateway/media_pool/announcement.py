@@ -13,7 +13,7 @@ from trunkline.media.events import (
 )
 
 CLIP = 2**30 - 1  # beyond any of a conversation's own
-_BRIEF_S = 1.5  # such as "Hello?", which must not cost the caller the greeting
+BRIEF_S = 1.5  # such as "Hello?", which must not cost the caller the greeting
 
 
 class Announcement:
@@ -41,9 +41,7 @@ class Announcement:
                 return [*self._events, Flowing(event.at_s, self._flowing)]
             case Flowing():
                 self._flowing = event.flowing
-            case SpeechEnded() if (
-                start := self._speech
-            ) and event.end_s - start.start_s < _BRIEF_S:
+            case SpeechEnded() if (start := self._speech) and event.end_s - start.start_s < BRIEF_S:
                 self._events.remove(start)
                 self._speech = None
             case SpeechStarted():

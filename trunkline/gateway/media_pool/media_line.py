@@ -50,6 +50,7 @@ class MediaLine:
         self.port, self.answer = 0, ""
         self.last_report = control.Closed()
         self.on_relay: Callable[[str], None] = lambda key: None
+        self.on_event: Callable[[LineEvent], None] = self.deliver
         self.fault = control.Broken("")
         self.reached: asyncio.Future[control.Reached] = asyncio.get_running_loop().create_future()
         self.early_speech: asyncio.Queue[bytes] = asyncio.Queue(_MAX_ANNOUNCEMENTS)
@@ -101,8 +102,8 @@ class MediaLine:
                     self.receive(event)
                 while opening.over.is_set() and opening.commands:
                     self.send(opening.commands.pop(0))
-            case TimedEvent() if not self.events.full():
-                self.events.put_nowait(report)
+            case TimedEvent():
+                self.on_event(report)
             case control.Opened():
                 self.port, self.answer = report.port, report.answer
                 self.opened.set()
@@ -119,8 +120,13 @@ class MediaLine:
             case control.Broken() if not self.broken.is_set():
                 self.fault = report
                 self.broken.set()
-            case TimedEvent():
-                self.receive(control.Broken("media_lost"))
+
+    def deliver(self, event: LineEvent) -> None:
+        """Queues an event for the conversation. One that is too far behind loses the line."""
+        if self.events.full():
+            self.receive(control.Broken("media_lost"))
+        else:
+            self.events.put_nowait(event)
 
     def _send_playout(self, command: control.Command) -> None:
         if self.announcement and not self.announcement.over.is_set():

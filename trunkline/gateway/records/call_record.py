@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.transcript import Turn
 from trunkline.common.text import printable
 from trunkline.gateway.sip.ladder import LadderEntry
@@ -56,6 +57,7 @@ class Record(msgspec.Struct, kw_only=True):
     answered_at: datetime | None = None
     ended_at: datetime | None = None
     outcome: str | None = None
+    answered_by: AnsweredBy | None = None
     end_reason: str | None = None
     end_detail: str = ""
     early_media: str = ""
@@ -81,6 +83,8 @@ class Record(msgspec.Struct, kw_only=True):
 
     def mark_ended(self) -> None:
         self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
+        if self.outcome == "answered":
+            self.answered_by = self.answered_by or "unknown"
 
     def is_in(self, state: str | None) -> bool:
         """Whether it is in `state`: "live", "ended", or None for either."""

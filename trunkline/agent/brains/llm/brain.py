@@ -16,7 +16,7 @@ from trunkline.agent.brains.llm.failover import LlmServers
 from trunkline.agent.brains.llm.history.memory import LlmMemory
 from trunkline.agent.brains.llm.request import ChatRequest
 from trunkline.agent.brains.llm.server import LlmServer
-from trunkline.agent.brains.system_prompt import language_note, system_prompt
+from trunkline.agent.brains.system_prompt import AT_A_MENU, language_note, system_prompt
 from trunkline.agent.interfaces import CUT_OFF, BrainContext, BrainError, Sources, UseTool
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import ToolUse, Turn
@@ -91,6 +91,8 @@ class LlmBrain:
             uses = [await use_tool(name, arguments) for name, arguments in asked.wanted]
             if asked.said and context.hanging_up() and all(map(_tells_nothing, uses)):
                 return  # that was the goodbye
+            if context.outbound and all(u.ok and u.name == builtin_tools.PRESS_KEYS for u in uses):
+                return  # it is the menu's turn
             turns.append(Turn("agent", plain(asked.said), tools=uses))
         raise BrainError(f"the LLM still wanted tools after {_MAX_TOOL_ROUNDS} rounds")
 
@@ -119,13 +121,16 @@ class LlmBrain:
                 return
 
     async def _ask(self, server: LlmServer, reply: _Reply) -> AsyncGenerator[str, None]:
-        context, offered = reply.context, tool_specs.by_wire_name(self.tools)
+        context = reply.context
+        offered = tool_specs.by_wire_name(builtin_tools.on_call(self.tools, context.outbound))
         turns = context.cards.for_model(reply.turns)
         system = system_prompt(f"{self.instructions}\n\n{ON_THE_PHONE}", context, self.headers)
         if context.cards.known or any(turn.provisional for turn in turns):
             system += f"\n\n{_OF_MASKS}"
         if len(context.languages) > 1 and builtin_tools.TRANSFER in self.tools:
             system += f"\n\nWrite a transfer's summary in {language_name(context.languages[0])}."
+        if context.at_menu():
+            system += f"\n\n{AT_A_MENU}"
         request = ChatRequest(server, system, offered, turns, reply.memory)
         language = context.language
         while True:
@@ -142,7 +147,7 @@ class LlmBrain:
                 if answer.said or not request.mend(error):
                     raise
         request.taken()
-        if not (answer.said or answer.wanted or context.hanging_up()):
+        if not (answer.said or answer.wanted or context.hanging_up() or context.at_menu()):
             raise LlmError("the LLM's reply was empty")
 
 

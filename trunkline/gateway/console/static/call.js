@@ -20,6 +20,7 @@ function summary(call) {
     ["Line", [LINES[call.line] ?? call.line, call.direction === "outbound" && "outbound", call.trunk].filter(Boolean).join(" · ")],
     ["From", call.from],
     ["To", call.to],
+    ["Answered by", call.answered_by],
     ["Keys", call.dtmf],
     ["Ending", call.end_detail],
     ["Before the answer", call.early_media],
