@@ -1,12 +1,15 @@
-"""Outbound calls that Asterisk's prompts answer, heard by the real recogniser."""
+"""Outbound calls and warm transfers, answered by Asterisk's prompts, with the real recogniser."""
 
 import asyncio
 import contextlib
 
+import numpy as np
 import pytest
 
 from tests.support import chat, servers
 from tests.support.callee import Callee, hung_up_on, prompts, sounds
+from tests.support.softphone import AGENT_HZ
+from trunkline.sim.phones.sip_phone import dial
 
 pytestmark = pytest.mark.heavy
 
@@ -32,15 +35,26 @@ voicemail = false
 instructions = "Ask for the manager."
 greeting = "{GREETING}"
 llm = {{ url = "http://127.0.0.1:LLM_PORT/v1", model = "m" }}
+
+[agents.desk]
+greeting = "Hello."
+intents.plain = {{ examples = ["1#"], transfer = "plain" }}
+intents.keyed = {{ examples = ["2#"], transfer = "keyed" }}
+intents.hasty = {{ examples = ["3#"], transfer = "hasty" }}
+transfers.plain = {{ to = "sip:people@127.0.0.1:SIP_PORT", warm = true }}
+transfers.keyed = {{ to = "sip:people@127.0.0.1:SIP_PORT", accept_key = "1" }}
+transfers.hasty = {{ to = "sip:people@127.0.0.1:SIP_PORT", accept_key = "1", ring_s = 3 }}
 """
 
 
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("answers"), servers.free_port()
-    (config := folder / "answers.toml").write_text(CONFIG.replace("LLM_PORT", str(port)))
+    text = CONFIG.replace("LLM_PORT", str(port))
+    text = text.replace("SIP_PORT", str(sip_port := servers.free_sip_port()))
+    (config := folder / "answers.toml").write_text(text)
     with servers.gateway(folder, "--config", config) as gateway:
-        gateway.llm_port = port
+        gateway.llm_port, gateway.people_port = port, sip_port
         yield gateway
 
 
@@ -112,3 +126,64 @@ async def test_an_llm_is_told_of_a_menu_and_presses_a_key_and_the_person_is_gree
     assert "press" in request["messages"][-1]["content"].lower()
     assert record["answered_by"] == "menu"
     assert said(record)[-1].endswith(GREETING)
+
+
+@contextlib.asynccontextmanager
+async def transferred(gateway, keys):
+    """Yields the caller, the phone that has answered the transfer, and a wait for its outcome."""
+
+    def attempt():
+        (call,) = gateway.calls()[:1]
+        (made,) = gateway.get(f"/v1/calls/{call['id']}").json()["transfers"]
+        return made["outcome"] and (made["outcome"], made["detail"])
+
+    async with (
+        dial("sip:desk@{}:{}".format(*gateway.sip)) as caller,
+        Callee(gateway.people_port).answering(caller.press(keys)) as (phone, _),
+    ):
+        yield (
+            caller,
+            phone,
+            lambda wait=True: (
+                servers.eventually_async(attempt) if wait else asyncio.to_thread(attempt)
+            ),
+        )
+
+
+async def test_a_transfer_to_a_voicemail_returns_the_caller_to_the_agent(gateway):
+    async with transferred(gateway, "1#") as (caller, phone, outcome):
+        await phone.say(prompts(0.3, "vm-intro", "beep"))
+        assert await outcome() == ("machine", "a voicemail answered")
+        assert not caller.ended
+    assert sounds(phone) == []
+
+
+async def test_the_summary_waits_out_a_queue_and_the_caller_hears_that_we_are_trying(gateway):
+    async with transferred(gateway, "1#") as (caller, phone, outcome):
+        await phone.say(prompts(0.3, "queue-youarenext", 7, "hello"))
+        assert (sounds(phone), await outcome(wait=False)) == ([], None)
+        assert await outcome() == ("answered", "")
+    assert sounds(phone)
+    held = [f.pcm for f in caller.heard if f.audible and f.at_s > phone.answered_s + 10]
+    assert sum(abs(loudest_hz(pcm) - AGENT_HZ) < 40 for pcm in held) > 25
+
+
+async def test_the_summary_is_repeated_until_the_right_key_is_pressed(gateway):
+    async with transferred(gateway, "2#") as (_, phone, outcome):
+        await phone.say(prompts(0.2, "hello"))
+        await phone.press("2")
+        await servers.eventually_async(lambda: len(sounds(phone, quiet_s=1.5)) == 2)
+        assert await outcome(wait=False) is None
+        await phone.press("1")
+        assert await outcome() == ("answered", "")
+
+
+async def test_without_the_key_the_agent_is_told_why(gateway):
+    async with transferred(gateway, "3#") as (caller, phone, outcome):
+        assert await outcome() == ("no_answer", "nobody pressed 1 to accept the call within 3 s")
+        await hung_up_on(phone)
+        assert not caller.ended
+
+
+def loudest_hz(frame):
+    return np.abs(np.fft.rfft(frame, 8000)).argmax()

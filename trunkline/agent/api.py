@@ -29,7 +29,7 @@ class TransferError(ToolError):
     def __init__(self, outcome: str, detail: str = "", opens_at: datetime | None = None) -> None:
         super().__init__(f"The transfer failed: {outcome}" + f" ({detail})" * bool(detail) + ".")
         self.outcome = outcome
-        """busy, no_answer, rejected, closed, unconfirmed or failed."""
+        """busy, no_answer, rejected, machine, closed, unconfirmed or failed."""
         self.opens_at = opens_at
         """When a place that is closed next opens, in the agent's time zone."""
 

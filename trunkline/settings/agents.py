@@ -85,6 +85,8 @@ class PhraseSettings(Section):
         "Sorry, something went wrong on my side. I will put you through to a person."
     )
     transfer_failed: str = "Sorry, I could not reach anyone."
+    still_trying: str = "I am still trying to reach someone. Please stay on the line."
+    press_to_accept: str = "Press {key} to take the call."
     closed: str = "Sorry, nobody is in right now. We open again {opens}."
     unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."
     out_of_time: str = "Sorry, our time is up. Please call again if you need more help."

@@ -153,12 +153,20 @@ class TrunkSettings(Section):
         return self
 
 
+def _one_key(given: object) -> str:
+    if not re.fullmatch("[0-9*#]", key := str(given).strip()):
+        raise ValueError('this must be one key of a phone: "0" to "9", "*" or "#"')
+    return key
+
+
 class TransferSettings(Section):
     """`[agents.NAME.transfers.PLACE]`: a place that an agent may transfer to."""
 
     to: Word
     description: str = ""
     warm: bool = False
+    accept_key: Annotated[str, BeforeValidator(_one_key)] | None = None
+    detect_machines: bool = True
     ring_s: Seconds = Field(30, gt=0, le=600)
     trunk: str | None = None
     show_caller: bool = False
@@ -169,3 +177,15 @@ class TransferSettings(Section):
     @classmethod
     def _may_be_the_address_alone(cls, value: Any) -> Any:
         return {"to": str(value)} if isinstance(value, str | int) else value
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _a_key_makes_it_warm(cls, value: Any) -> Any:
+        keyed = isinstance(value, dict) and value.get("accept_key") is not None
+        return {"warm": True} | value if keyed else value
+
+    @pydantic.model_validator(mode="after")
+    def _a_key_is_not_cold(self) -> Self:
+        if self.accept_key and not self.warm:
+            raise ValueError("accept_key needs a warm transfer. Remove warm = false")
+        return self

@@ -30,6 +30,8 @@ _PHRASES: dict[str, Phrases] = {
             "Sorry, something went wrong on my side. I will put you through to a person."
         ),
         "transfer_failed": "Sorry, I could not reach anyone.",
+        "still_trying": "I am still trying to reach someone. Please stay on the line.",
+        "press_to_accept": "Press {key} to take the call.",
         "closed": "Sorry, nobody is in right now. We open again {opens}.",
         "unavailable": "Sorry, we have a technical problem. Please call again in a few minutes.",
         "out_of_time": "Sorry, our time is up. Please call again if you need more help.",
@@ -53,6 +55,8 @@ _PHRASES: dict[str, Phrases] = {
         "apology": "Disculpe, he tenido un problema. ¿Puede repetirlo?",
         "apology_human": "Disculpe, he tenido un problema. Le comunico con una persona.",
         "transfer_failed": "Lo siento, no he podido contactar con nadie.",
+        "still_trying": "Sigo intentando contactar con alguien. Por favor, no cuelgue.",
+        "press_to_accept": "Pulse {key} para atender la llamada.",
         "closed": "Lo siento, ahora mismo no hay nadie disponible. Volvemos a abrir {opens}.",
         "unavailable": (
             "Lo sentimos, tenemos un problema técnico. Por favor, vuelva a llamar en unos minutos."
@@ -82,6 +86,8 @@ _PHRASES: dict[str, Phrases] = {
         "apology": "Excusez-moi, j'ai rencontré un problème. Pouvez-vous répéter ?",
         "apology_human": "Excusez-moi, j'ai rencontré un problème. Je vous passe un conseiller.",
         "transfer_failed": "Je regrette, je n'ai pu joindre personne.",
+        "still_trying": "J'essaie toujours de joindre quelqu'un. Merci de rester en ligne.",
+        "press_to_accept": "Appuyez sur {key} pour prendre l'appel.",
         "closed": "Je regrette, personne n'est disponible pour le moment. Nous rouvrons {opens}.",
         "unavailable": (
             "Nous rencontrons un problème technique. Merci de rappeler dans quelques minutes."
@@ -115,6 +121,8 @@ _PHRASES: dict[str, Phrases] = {
             "Entschuldigung, bei mir ist ein Fehler aufgetreten. Ich verbinde Sie mit unserem Team."
         ),
         "transfer_failed": "Ich konnte leider niemanden erreichen.",
+        "still_trying": "Ich versuche weiter, jemanden zu erreichen. Bitte bleiben Sie dran.",
+        "press_to_accept": "Drücken Sie die Taste {key}, um das Gespräch anzunehmen.",
         "closed": "Im Moment ist leider niemand da. Sie erreichen uns wieder {opens}.",
         "unavailable": (
             "Wir haben leider eine technische Störung. Bitte rufen Sie in einigen Minuten erneut "
@@ -145,6 +153,8 @@ _PHRASES: dict[str, Phrases] = {
         "apology": "Mi scusi, ho avuto un problema. Può ripetere?",
         "apology_human": "Mi scusi, ho avuto un problema. Le passo un operatore.",
         "transfer_failed": "Mi dispiace, non ho trovato nessuno disponibile.",
+        "still_trying": "Sto ancora cercando qualcuno. La prego di restare in linea.",
+        "press_to_accept": "Prema {key} per accettare la chiamata.",
         "closed": "Mi dispiace, al momento non c'è nessuno. Riapriamo {opens}.",
         "unavailable": (
             "Ci scusi, abbiamo un problema tecnico. La preghiamo di richiamare tra qualche minuto."
@@ -174,6 +184,8 @@ _PHRASES: dict[str, Phrases] = {
         "apology": "Desculpe, tive um problema. Pode repetir?",
         "apology_human": "Desculpe, tive um problema. Vou transferir a chamada para uma pessoa.",
         "transfer_failed": "Desculpe, não consegui falar com ninguém.",
+        "still_trying": "Continuo a tentar falar com alguém. Por favor, aguarde na linha.",
+        "press_to_accept": "Pressione {key} para atender a chamada.",
         "closed": "Desculpe, não há ninguém disponível neste momento. Voltamos a atender {opens}.",
         "unavailable": (
             "Desculpe, estamos com um problema técnico. Por favor, volte a ligar daqui a alguns "
@@ -193,6 +205,14 @@ _SIGN_NAMES = {
     "it": "chiocciola, punto, trattino basso, trattino, più, spazio, apostrofo",
     "pt": "arroba, ponto, underscore, hífen, mais, espaço, apóstrofo",
 }
+_STAR_AND_HASH = {
+    "en": ("star", "the pound key"),
+    "es": ("asterisco", "almohadilla"),
+    "fr": ("étoile", "dièse"),
+    "de": ("Stern", "Raute"),
+    "it": ("asterisco", "cancelletto"),
+    "pt": ("asterisco", "cardinal"),
+}
 
 PHRASE_LANGUAGES = frozenset(_PHRASES)
 
@@ -206,3 +226,9 @@ def sign_names(language: str) -> dict[str, str]:
     """What the signs in a value are called when it is read back."""
     names = _SIGN_NAMES.get(base_language(language), _SIGN_NAMES["en"])
     return dict(zip(_SIGNS, names.split(", "), strict=True))
+
+
+def key_name(key: str, language: str) -> str:
+    """What a phone's key is called. A digit is left for the voice to read."""
+    star, pound = _STAR_AND_HASH.get(base_language(language), _STAR_AND_HASH["en"])
+    return {"*": star, "#": pound}.get(key, key)

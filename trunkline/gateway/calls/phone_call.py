@@ -56,7 +56,7 @@ class PhoneCall:
         self._details = CallDetails(self.record.id, "", "", leg.parties.headers, variables)
         self._details.outbound, self._notice = self.record.direction == "outbound", b""
         self._note_parties()
-        leg.on_new_party = self._meet_new_party
+        leg.on_new_party, transfers.still_trying = self._meet_new_party, self._still_trying
 
     def end(self, reason: str, detail: str = "") -> None:
         """Hangs up, unless the call has ended already. `run` then tears it down."""
@@ -195,6 +195,12 @@ class PhoneCall:
         self._note_parties()
         if self.leg.route and self.leg.line and self._notice:
             self.leg.line.send(control.StopRecording())
+
+    async def _still_trying(self, persona: Persona, rate_hz: int) -> bytes:
+        if not self._conversation:  # an overflow, which has no worker to speak
+            return b""
+        language = self._conversation.language
+        return await self._stored.still_trying(persona, language, self._speech, rate_hz)
 
     async def _apologise(self, reason: str, conversation: Conversation, line: MediaLine) -> None:
         await line.announced()

@@ -47,6 +47,15 @@ class StoredSpeech:
         text = settings.phrases.recording_notice
         return await self._spoken(persona.name, settings, text, speech, rate_hz, due_s=0)
 
+    async def still_trying(
+        self, persona: Persona, language: str, speech: Speech, rate_hz: int
+    ) -> bytes:
+        """Returns no audio if it is turned off, or cannot be spoken."""
+        settings = persona.settings_in(language)
+        if not (text := settings.phrases.still_trying.strip()):
+            return b""
+        return await self._spoken(persona.name, settings, text, speech, rate_hz, due_s=0)
+
     async def voicemail(
         self, persona: Persona, language: str, speech: Speech, rate_hz: int
     ) -> tuple[str, bytes]:

@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import functools
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 from trunkline.agent.api import TransferError
-from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
-from trunkline.common.tasks import background, first_of, in_time
+from trunkline.common.tasks import background, first_of
 from trunkline.common.text import printable
+from trunkline.gateway.calls.answers.briefing import Briefing
+from trunkline.gateway.calls.hold import reassure
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import OutboundSipLeg, SipLegFactory, TrunkFullError
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
@@ -21,12 +23,10 @@ from trunkline.gateway.trunks.dial_plan import ForbiddenError
 from trunkline.gateway.workers.call_speech import CallSpeech
 from trunkline.media import control
 from trunkline.media.audio.chime import chime
-from trunkline.media.events import Played
 from trunkline.settings.telephony import TransferSettings
 
 _NO_SUMMARY = "A caller is being put through to you."
-_MAX_SUMMARY_CHARS, _MAX_SUMMARY_S = 1000, 90
-_PICK_UP_S = 0.5  # the phone is still on its way to an ear
+_MAX_SUMMARY_CHARS = 1000
 _Finish = Callable[[Outcome], None]
 
 
@@ -45,6 +45,8 @@ class Transfers:
         self.bridged = self._referring = False
         self._caller, self._speech, self._sip, self._media = caller, speech, sip, media
         self._changed = changed
+        self.still_trying: Callable[[Persona, int], Awaitable[bytes]] = _no_words
+        """Gives the words for a caller on hold, as audio at a rate."""
         self._attempts: list[TransferAttempt] = []
         self._result: asyncio.Future[Outcome] | None = None
 
@@ -126,8 +128,8 @@ class Transfers:
                 invitation = self._invitation(place, headers)
                 human = self._sip.outbound(invitation, place.ring_s, urgent=True)
                 self.humans.append(human)
-                briefing = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
-                self._group.create_task(self._bridge(persona, human, briefing, finish))
+                summary = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
+                self._group.create_task(self._bridge(persona, human, place, summary, finish))
         except (ForbiddenError, TrunkFullError) as error:
             finish(Outcome("failed", str(error)))
         self._referring = referring
@@ -156,17 +158,26 @@ class Transfers:
         )
 
     async def _bridge(
-        self, persona: Persona, human: OutboundSipLeg, briefing: str, finish: _Finish
+        self,
+        persona: Persona,
+        human: OutboundSipLeg,
+        place: TransferSettings,
+        summary: str,
+        finish: _Finish,
     ) -> None:
+        """Without a `summary` it stands in for a cold transfer, and bridges whatever answers."""
         caller, outcome = self._caller, Outcome("cancelled", "the caller hung up")
         assert caller.line
         try:
             if not await human.reserve():
                 outcome = Outcome("failed", "the trunk is at its max_calls")
                 return
-            rate_hz = caller.line.rate_hz
-            caller.line.send(control.Loop(persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)))
+            caller.line.send(control.Loop(_music(persona, caller.line.rate_hz)))
             async with human.open_line(self._media, beside=caller.line) as line:
+                speech, spoken = self._speech, summary if self._speech.speaks else ""
+                briefing = (
+                    Briefing(line, speech, persona.settings, place, spoken) if summary else None
+                )
                 try:
                     await first_of(
                         self._put_through(persona, human, line, briefing, finish),
@@ -193,33 +204,34 @@ class Transfers:
         persona: Persona,
         human: OutboundSipLeg,
         line: MediaLine,
-        briefing: str,
+        briefing: Briefing | None,
         finish: _Finish,
     ) -> None:
         """Dials, briefs and bridges. Once they are bridged, it does not return."""
-        await human.connect()
-        if not human.route:
+        held = self._caller.line
+        assert held
+        words = functools.partial(self.still_trying, persona, held.rate_hz)
+        async with (
+            background(reassure(held, _music(persona, held.rate_hz), words)),
+            briefing.listening() if briefing else contextlib.nullcontext(),
+        ):
+            await human.connect()
+            if not human.route:
+                return
+            outcome = await briefing.outcome() if briefing else Outcome("answered")
+        if outcome.name != "answered":
+            held.send(control.Loop(b""))
+            finish(outcome)
             return
-        if briefing and self._speech.speaks:
-            await self._brief(persona, line, briefing)
-        assert self._caller.line
-        line.bridge(self._caller.line)
+        line.bridge(held)
         self.bridged = True
-        finish(Outcome("answered"))
+        finish(outcome)
         await asyncio.Future()
 
-    async def _brief(self, persona: Persona, line: MediaLine, briefing: str) -> None:
-        speaker = Speaker(line, self._speech)
-        speaker.configure(persona.settings)
 
-        async def follow() -> None:
-            while True:
-                if isinstance(event := await line.events.get(), Played):
-                    speaker.played(event)
+def _music(persona: Persona, rate_hz: int) -> bytes:
+    return persona.hold_music.get(rate_hz) or chime(rate_hz, 2.5)
 
-        async with background(follow(), speaker.run()):
-            await asyncio.sleep(_PICK_UP_S)
-            speaker.say(briefing)
-            with contextlib.suppress(TimeoutError):
-                await in_time(speaker.quiet(), _MAX_SUMMARY_S)
-            speaker.cut()
+
+async def _no_words(persona: Persona, rate_hz: int) -> bytes:
+    return b""
