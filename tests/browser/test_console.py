@@ -102,6 +102,15 @@ def test_an_analysis_appears_when_it_is_done_and_stays_text(gateway, page):
     expect(card(page, "Analysis")).to_have_text("Analysis<b>Late</b>resolvedNotopicNot known")
 
 
+def test_who_answered_is_shown(gateway, page):
+    at, parties = datetime.now(UTC), {"caller": "shop", "callee": "Ann", "agent": "desk"}
+    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)
+    shown = json.loads(call_record.encode(record)) | {"answered_by": "machine"}
+    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=shown))
+    page.goto(f"{gateway.http}/#/calls/{record.id}")
+    expect(page.locator("body")).to_contain_text("Answered bymachine")
+
+
 def test_variables_are_shown_as_text(gateway, page):
     at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
     record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)

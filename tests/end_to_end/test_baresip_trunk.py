@@ -60,6 +60,7 @@ def test_an_outbound_call_is_answered_with_g722_and_gets_its_bye(gateway, tmp_pa
         phone.wait_for("Incoming call")
         phone.command("accept")
         phone.hears(AGENT_HZ)
+        gateway.has_opened()
         gateway.converse(phone)
         record = gateway.request("DELETE", f"/v1/calls/{call['id']}")
         phone.wait_for("terminated")

@@ -87,6 +87,7 @@ def test_a_forwarded_call_reaches_the_other_phone_without_the_trunks_headers(gat
         answer(customer)
         assert "X-Account" not in customer.received("INVITE")
         customer.hears(AGENT_HZ)
+        gateway.has_opened()
         assert assert_the_agent_has(gateway, customer)["outcome"] == "answered"
 
 

@@ -165,6 +165,7 @@ def test_an_outbound_call_is_answered_over_tls_with_srtp(gateway, authority, tmp
         assert "X-Campaign: spring" in phone.received("INVITE sip:100@")
         phone.answer()
         phone.hears(AGENT_HZ)
+        gateway.has_opened()
         gateway.converse(phone)
         record = gateway.request("DELETE", f"/v1/calls/{call['id']}")
         phone.wait_for(stage="DISCONNECTED")

@@ -10,6 +10,7 @@ import pytest
 from openai.types.realtime import RealtimeClientEvent, RealtimeServerEvent
 
 from tests.support import servers
+from tests.support.callee import Callee, hung_up_on, prompts, sounds
 from tests.support.duplex import config, scripted, serving
 from tests.support.signals import tone
 from trunkline.media.audio.pcm import from_bytes, to_pcm
@@ -126,6 +127,22 @@ async def test_a_reply_is_truncated_at_what_was_heard_and_tools_are_run(tmp_path
         ("agent", "Goodbye now.", False),
     ]
     assert record["end_reason"] == "agent_hangup" and record["turns"][2]["tools"][0]["ok"]
+
+
+async def test_a_model_is_kept_from_a_machine_which_gets_the_message_after_its_beep(tmp_path):
+    async with shop(tmp_path) as (model, gateway):
+        callee = Callee()
+        async with callee.answering(asyncio.to_thread(gateway.dial, callee.uri)) as (phone, call):
+            await model.expect("response.create")
+            await model.say("a", "Hello.", 1)
+            await phone.say(prompts(0.3, "vm-nobodyavail", "beep"))
+            await hung_up_on(phone)
+        record = await asyncio.to_thread(gateway.call_when, call, servers.ended)
+    (message,) = sounds(phone)
+    assert message.start_s > phone.spoke_until_s
+    assert (record["answered_by"], record["end_detail"]) == ("machine", "a message was left")
+    assert "press_keys" in [tool["name"] for tool in model.session["tools"]]
+    assert model.audio and not any(model.audio)
 
 
 async def test_a_transfer_waits_for_its_words_and_no_failure_hangs_a_call(tmp_path):

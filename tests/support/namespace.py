@@ -119,6 +119,10 @@ class Gateway:
         """Waits until the newest call has a turn that ends so. Keys may join unanswered speech."""
         self.call_when(lambda call: any(turn["text"].endswith(text) for turn in call["turns"]))
 
+    def has_opened(self):
+        """Waits for the question that ends an outbound call's opening, which nothing interrupts."""
+        self.hears("?")
+
     def hears_speech(self, phone):
         """The phone speaks, and that becomes one more turn."""
 

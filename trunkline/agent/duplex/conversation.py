@@ -232,6 +232,12 @@ class DuplexConversation:
             event = await self._line.events.get()
             self._playback.note(event)
             match event:
+                case events.Flowing(flowing=True):
+                    self._lifecycle.answered.set()
+                case events.Sound() if (
+                    self._playback.clocked and not self._lifecycle.answered.is_set()
+                ):
+                    pass  # it would start to greet, and its speech cannot be kept for later
                 case events.Sound(pcm=pcm) if self._stream and not self._feed:
                     self._stream.hear(bytes(len(pcm)) if self._playback.away else pcm)
                 case events.Played():

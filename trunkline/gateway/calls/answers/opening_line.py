@@ -41,11 +41,13 @@ class OpeningLine:
         self._unplayed: set[int] = set()  # since it last began
         self._kept: list[SpeechStarted | SpeechEnded | DtmfReceived] = []
         self._flowing = self._mid_speech = self._greets = self._notice_over = False
-        self._now_s = 0.0
+        self._now_s, self._opened_with = 0.0, b""
 
     @property
-    def held_audio(self) -> bytes:
-        """The agent's speech that is waiting, if all of it has come."""
+    def opening_audio(self) -> bytes:
+        """The agent's first speech, if all of it has come."""
+        if self._opened_with:
+            return self._opened_with
         whole = self._complete >= self._sizes.keys()
         return b"".join(part.pcm for part in self._audio) if whole else b""
 
@@ -126,7 +128,7 @@ class OpeningLine:
                 self._tell(event)
             case Flowing() if self.stage == "opening":
                 self._tell(event)
-            case Sound() if self.stage == "opening":
+            case Sound():  # on which a duplex model makes its greeting
                 self._tell(Sound(event.at_s, bytes(len(event.pcm))))
             case SpeechStarted() | SpeechEnded() | DtmfReceived():
                 self._kept = [*self._kept[-_MOST_KEPT:], event]
@@ -162,7 +164,7 @@ class OpeningLine:
 
     def _open(self) -> None:
         """Passes on what was said meanwhile, but for brief sounds well before the opening's end."""
-        self.stage, self._notice = "open", b""
+        self.stage, self._notice, self._opened_with = "open", b"", self.opening_audio
         self._audio, self._sizes, self._told = [], Counter(), {}
         passed: list[LineEvent] = []
         for event in self._kept:

@@ -133,7 +133,7 @@ class Pickup:
             return hang_up("no message was left")
         text, pcm = await asyncio.shield(self._message())
         if not pcm and persona.settings.duplex and persona.voicemail is True:
-            pcm = self.line.held_audio  # its greeting, as the model has spoken it
+            pcm = self.line.opening_audio  # its greeting, as the model has spoken it
         if not pcm:
             log.warning("Call %s leaves no message, since it cannot be spoken.", self._details.id)
             return hang_up("the message could not be spoken")
