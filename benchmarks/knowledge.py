@@ -93,11 +93,11 @@ def reading_out(base: KnowledgeBase, own: Questions, others: Questions) -> None:
     print(f"  of {len(others)} questions on other subjects, {answered} got an entry")
 
 
-def speed(folder: Path, questions: list[str]) -> None:
+def speed(folder: Path, questions: list[str], language: str = "en") -> None:
     """The folder's texts have all been embedded before."""
     started_s = time.perf_counter()
     with mock.patch.object(Embedder, "__call__", side_effect=AssertionError("embedded again")):
-        base = KnowledgeBase.of_folder(folder)
+        base = KnowledgeBase.of_folder(folder, language)
     print(f"{len(base.passages)} passages: a restart takes {time.perf_counter() - started_s:.1f} s")
     pairs = list(itertools.pairwise(dict.fromkeys(questions)))
     for title, turns in (("a turn", pairs[:300]), ("with its topic uncached", pairs[301::3])):
@@ -125,6 +125,9 @@ def main(scratch: Path, covid_source: Path, xquad_source: Path) -> None:
     both = [*faq.items(), *articles.items()]
     many = {f"{copy}-{name}": text for copy in copies for name, text in both}
     speed(write(scratch / "many", many), [text for text, _ in asked])
+    copies = range(10_000 // len(in_spanish.passages) + 1)
+    many = {f"{copy}-{name}": text for copy in copies for name, text in spanish.items()}
+    speed(write(scratch / "muchos", many), [text for text, _ in preguntas], "es")
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def _download(model: str, name: str, setting: str) -> Path:
 def open_onnx(path: Path, threads: int, part: bytes | None = None) -> Any:
     """Opens an ONNX Runtime session whose threads sleep when idle, and which reports to nobody.
 
-    `part` is a model that was cut out of the file's.
+    `part` is a model that was cut out of the file's, or built from it.
     """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, at import
     import onnxruntime

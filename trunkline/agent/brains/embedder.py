@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trunkline.agent.brains.bert import Bert
 from trunkline.common import downloads
 from trunkline.common.prose.languages import base_language
 
@@ -28,7 +27,7 @@ class Embedder:
         weights = "onnx/model.onnx" if model == _ENGLISH else "model.safetensors"
         folder = downloads.fetch(model, ["tokenizer.json", weights], "intents and knowledge")
         path = folder / weights
-        self._encode = _from_onnx(path) if model == _ENGLISH else Bert(path, layers=12, heads=12)
+        self._encode = _from_onnx(path) if model == _ENGLISH else _from_checkpoint(path)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
@@ -54,6 +53,12 @@ def _from_onnx(path: Path) -> Callable[[NDArray[np.int64]], NDArray[np.float32]]
         return np.asarray(session.run(None, inputs)[0])
 
     return encode
+
+
+def _from_checkpoint(path: Path) -> Callable[[NDArray[np.int64]], NDArray[np.float32]]:
+    from trunkline.agent.brains.bert import Bert  # onnx is slow to import
+
+    return Bert(path, layers=12, heads=12)
 
 
 def _batches(tokens: Sequence[Sequence[int]]) -> Iterator[list[int]]:
