@@ -19,7 +19,7 @@ from trunkline.media.transports import jsep
 from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
-PATHS = build_app(Access(None), *[mock.MagicMock()] * 11, None).openapi()["paths"]
+PATHS = build_app(Access(None), *[mock.MagicMock()] * 12, None).openapi()["paths"]
 PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer"}
 
