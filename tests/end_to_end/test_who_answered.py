@@ -132,6 +132,10 @@ async def test_an_llm_is_told_of_a_menu_and_presses_a_key_and_the_person_is_gree
 async def transferred(gateway, keys):
     """Yields the caller, the phone that has answered the transfer, and a wait for its outcome."""
 
+    async def ask():
+        await caller.next_reply(quiet_s=0.2)  # a key that comes before the ACK is not taken
+        await caller.press(keys)
+
     def attempt():
         (call,) = gateway.calls()[:1]
         (made,) = gateway.get(f"/v1/calls/{call['id']}").json()["transfers"]
@@ -139,7 +143,7 @@ async def transferred(gateway, keys):
 
     async with (
         dial("sip:desk@{}:{}".format(*gateway.sip)) as caller,
-        Callee(gateway.people_port).answering(caller.press(keys)) as (phone, _),
+        Callee(gateway.people_port).answering(ask()) as (phone, _),
     ):
         yield (
             caller,
