@@ -31,6 +31,7 @@ _PHRASES: dict[str, Phrases] = {
         ),
         "transfer_failed": "Sorry, I could not reach anyone.",
         "still_trying": "I am still trying to reach someone. Please stay on the line.",
+        "no_summary": "A caller is being put through to you.",
         "press_to_accept": "Press {key} to take the call.",
         "closed": "Sorry, nobody is in right now. We open again {opens}.",
         "unavailable": "Sorry, we have a technical problem. Please call again in a few minutes.",
@@ -56,6 +57,7 @@ _PHRASES: dict[str, Phrases] = {
         "apology_human": "Disculpe, he tenido un problema. Le comunico con una persona.",
         "transfer_failed": "Lo siento, no he podido contactar con nadie.",
         "still_trying": "Sigo intentando contactar con alguien. Por favor, no cuelgue.",
+        "no_summary": "Le pasamos una llamada.",
         "press_to_accept": "Pulse {key} para atender la llamada.",
         "closed": "Lo siento, ahora mismo no hay nadie disponible. Volvemos a abrir {opens}.",
         "unavailable": (
@@ -87,6 +89,7 @@ _PHRASES: dict[str, Phrases] = {
         "apology_human": "Excusez-moi, j'ai rencontré un problème. Je vous passe un conseiller.",
         "transfer_failed": "Je regrette, je n'ai pu joindre personne.",
         "still_trying": "J'essaie toujours de joindre quelqu'un. Merci de rester en ligne.",
+        "no_summary": "Un appel vous est transféré.",
         "press_to_accept": "Appuyez sur {key} pour prendre l'appel.",
         "closed": "Je regrette, personne n'est disponible pour le moment. Nous rouvrons {opens}.",
         "unavailable": (
@@ -122,6 +125,7 @@ _PHRASES: dict[str, Phrases] = {
         ),
         "transfer_failed": "Ich konnte leider niemanden erreichen.",
         "still_trying": "Ich versuche weiter, jemanden zu erreichen. Bitte bleiben Sie dran.",
+        "no_summary": "Ein Anruf wird zu Ihnen durchgestellt.",
         "press_to_accept": "Drücken Sie die Taste {key}, um das Gespräch anzunehmen.",
         "closed": "Im Moment ist leider niemand da. Sie erreichen uns wieder {opens}.",
         "unavailable": (
@@ -154,6 +158,7 @@ _PHRASES: dict[str, Phrases] = {
         "apology_human": "Mi scusi, ho avuto un problema. Le passo un operatore.",
         "transfer_failed": "Mi dispiace, non ho trovato nessuno disponibile.",
         "still_trying": "Sto ancora cercando qualcuno. La prego di restare in linea.",
+        "no_summary": "Le passiamo una chiamata.",
         "press_to_accept": "Prema {key} per accettare la chiamata.",
         "closed": "Mi dispiace, al momento non c'è nessuno. Riapriamo {opens}.",
         "unavailable": (
@@ -185,6 +190,7 @@ _PHRASES: dict[str, Phrases] = {
         "apology_human": "Desculpe, tive um problema. Vou transferir a chamada para uma pessoa.",
         "transfer_failed": "Desculpe, não consegui falar com ninguém.",
         "still_trying": "Continuo a tentar falar com alguém. Por favor, aguarde na linha.",
+        "no_summary": "Uma chamada está sendo transferida para você.",
         "press_to_accept": "Pressione {key} para atender a chamada.",
         "closed": "Desculpe, não há ninguém disponível neste momento. Voltamos a atender {opens}.",
         "unavailable": (

@@ -25,7 +25,6 @@ from trunkline.media import control
 from trunkline.media.audio.chime import chime
 from trunkline.settings.telephony import TransferSettings
 
-_NO_SUMMARY = "A caller is being put through to you."
 _MAX_SUMMARY_CHARS = 1000
 _Finish = Callable[[Outcome], None]
 
@@ -128,7 +127,9 @@ class Transfers:
                 invitation = self._invitation(place, headers)
                 human = self._sip.outbound(invitation, place.ring_s, urgent=True)
                 self.humans.append(human)
-                summary = summary[:_MAX_SUMMARY_CHARS].strip() or _NO_SUMMARY if warm else ""
+                language = persona.settings.language_tags(self._speech.language)[0]
+                usual = persona.settings.in_language(language).phrases.no_summary
+                summary = summary[:_MAX_SUMMARY_CHARS].strip() or usual if warm else ""
                 self._group.create_task(self._bridge(persona, human, place, summary, finish))
         except (ForbiddenError, TrunkFullError) as error:
             finish(Outcome("failed", str(error)))
