@@ -9,7 +9,7 @@ RUN python3 -m venv /opt/trunkline \
     && /opt/trunkline/bin/pip install --no-cache-dir /src \
     && /opt/trunkline/bin/python -c "import shutil; from trunkline.media.detect import vad; \
 shutil.copyfile(vad.fetch_model(), '/opt/trunkline/vad.safetensors')" \
-    && /opt/trunkline/bin/pip uninstall --yes piper-tts onnx ctranslate2 fakeredis pip
+    && /opt/trunkline/bin/pip uninstall --yes piper-tts ctranslate2 fakeredis pip
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/trunkline trunkline
