@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.servers import ROOT
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.agents import ServiceSettings
 from trunkline.settings.llm import LlmSettings
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
+from trunkline.settings.services import ServiceSettings
 from trunkline.settings.value_types import Section
 
 SERVED = "[voice]\nengine = 'orpheus'\ntalker = 'llama.cpp'\nurl = 'http://x'\n"

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.servers import ROOT
 from trunkline.common.errors import TrunklineError
+from trunkline.settings.formats.toml_file import TomlFile
 from trunkline.settings.loading import load_settings
-from trunkline.settings.toml_file import TomlFile
 
 AWKWARD = """\
 # [not.a] = "table

@@ -25,7 +25,7 @@ from trunkline.common.prose.languages import base_language
 from trunkline.common.prose.phrases import PHRASE_LANGUAGES
 from trunkline.media.audio import wav
 from trunkline.settings.agents import AgentSettings, Translation
-from trunkline.settings.files import nearest
+from trunkline.settings.formats.files import nearest
 from trunkline.settings.loading import load_settings
 from trunkline.settings.sections import Settings
 

@@ -13,7 +13,7 @@ from trunkline.agent.api import CallDetails
 from trunkline.agent.tools.functions import call_facts
 from trunkline.agent.tools.http_endpoints import secret_headers
 from trunkline.common.call_variables import as_text
-from trunkline.settings.agents import LookupSettings
+from trunkline.settings.services import LookupSettings
 
 log = logging.getLogger(__name__)
 

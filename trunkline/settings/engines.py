@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, Field
 
-from trunkline.settings.json_table import JsonTable
+from trunkline.settings.formats.json_table import JsonTable
 from trunkline.settings.value_types import FilePath, Model, Positive, Section, checked_url
 
 # These ignore the other keys, so that a variable can turn off the model of any profile.

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pydantic
 from pydantic import AfterValidator, Field
 
-from trunkline.settings.json_table import JsonTable
+from trunkline.settings.formats.json_table import JsonTable
 from trunkline.settings.value_types import PositiveSeconds, Section, checked_url
 
 _OWN_FIELDS = {"messages", "model", "n", "stream", "tools"}

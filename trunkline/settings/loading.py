@@ -16,9 +16,9 @@ import pydantic
 
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.files import nearest
+from trunkline.settings.formats.files import nearest
+from trunkline.settings.formats.toml_file import TomlFile
 from trunkline.settings.sections import Settings
-from trunkline.settings.toml_file import TomlFile
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from trunkline.common.prose.language_tables import by_base_language
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.analysis import AnalysisSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
-from trunkline.settings.json_table import json_table
+from trunkline.settings.formats.json_table import json_table
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings

@@ -19,8 +19,8 @@ from jsonschema.validators import extend, validator_for
 from trunkline.agent.tools.functions import Tool, ToolError, call_facts, json_arguments
 from trunkline.common.errors import TrunklineError
 from trunkline.common.logs import without_secrets
-from trunkline.settings.agents import PLACEHOLDER, HttpToolSettings, ServiceSettings
 from trunkline.settings.loading import token
+from trunkline.settings.services import PLACEHOLDER, HttpToolSettings, ServiceSettings
 
 log = logging.getLogger(__name__)
 

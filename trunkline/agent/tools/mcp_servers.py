@@ -16,8 +16,8 @@ from mcp.client.streamable_http import streamable_http_client
 from trunkline.agent.tools.functions import Tool, ToolError, call_facts, json_arguments
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, first_of, in_time
-from trunkline.settings.agents import McpSettings
 from trunkline.settings.loading import secret
+from trunkline.settings.services import McpSettings
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.common.call_variables import as_texts
 from trunkline.common.sip_headers import checked
-from trunkline.settings.files import nearest
+from trunkline.settings.formats.files import nearest
 
 Headers = Annotated[dict[str, str], AfterValidator(checked)]
 VariableValues = Annotated[dict[str, Any], AfterValidator(as_texts)]

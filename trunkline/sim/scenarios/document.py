@@ -10,7 +10,7 @@ import yaml
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.text import printable
-from trunkline.settings.files import MAX_DEPTH, TOO_DEEP, nearest, read_text
+from trunkline.settings.formats.files import MAX_DEPTH, TOO_DEEP, nearest, read_text
 
 T = TypeVar("T")
 _TAB_INDENT = re.compile(r"[ \xa0-]*\t\s*[^\s#]")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, JsonValue
 
-from trunkline.settings.files import MAX_DEPTH, TOO_DEEP
+from trunkline.settings.formats.files import MAX_DEPTH, TOO_DEEP
 
 
 def json_table(given: object) -> object:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.files import MAX_DEPTH, TOO_DEEP, read_text
+from trunkline.settings.formats.files import MAX_DEPTH, TOO_DEEP, read_text
 
 Location = tuple[int | str, ...]
 

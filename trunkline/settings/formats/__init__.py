@@ -1,0 +1,1 @@
+"""Reads the text formats that users write, within limits."""
