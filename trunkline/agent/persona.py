@@ -54,7 +54,7 @@ class Persona:
             if (text := usual if own.voicemail is None else own.voicemail) is not None:
                 return text.strip(), language
         text = self.greeting if self.voicemail is True else self.voicemail
-        return text.strip(), self.settings.language_tags(language)[0]
+        return text.strip(), self.settings.starting_language(language)
 
     def filler_in(self, language: str, tool: Tool) -> str:
         """A tool's filler. For one that has not been translated, the language's own stands in."""
@@ -71,7 +71,7 @@ class Persona:
         return places[name]
 
     def _is_first(self, language: str) -> bool:
-        return language == self.settings.language_tags(language)[0]
+        return language == self.settings.starting_language(language)
 
     def _translation(self, language: str) -> Translation:
         return self.settings.translations.get(base_language(language)) or Translation()

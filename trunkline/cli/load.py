@@ -62,7 +62,7 @@ async def calls(
         else:
             gateways = await _start(stack, options, given, scripted, levels)
             agent = next(iter(given.agents.values()), AgentSettings())
-            phrases = agent.in_language(agent.first_language or given.recognizer.language).phrases
+            phrases = agent.in_language(agent.starting_language(given.recognizer.language)).phrases
             (worker,) = (await ask(f"{gateways[0].http}/v1/workers")).json()["workers"]
             uris = [gateway.uri for gateway in gateways]
             bench = CallsBench(uris, script, gateways, phrases, worker["capacity"])

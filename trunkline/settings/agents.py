@@ -196,6 +196,10 @@ class AgentSettings(Section):
         """All that it speaks. `usual` is the worker's language."""
         return list(self.languages) or [self.language or usual]
 
+    def starting_language(self, usual: str) -> str:
+        """`first_language`, or else `usual`, which is the worker's."""
+        return self.first_language or usual
+
     def in_language(self, tag: str) -> "AgentSettings":
         """A copy for one of its `language_tags`, with that language's voice and texts."""
         code, texts = base_language(tag), dict(default_phrases(tag))

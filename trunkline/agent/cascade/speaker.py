@@ -136,7 +136,7 @@ class Speaker:
             text = self.variables.for_speech(text)  # and so it is no longer `Fixed`
         text, turn = self._history.redactor.redact(text), turn or self._history.agent_turn()
         settings = settings or self._settings
-        voice, language = settings.speaker, settings.first_language or self._speech.language
+        voice, language = settings.speaker, settings.starting_language(self._speech.language)
         sentences = filter(speakable, map(plain, split_sentences(printable(text), language)))
         fixed, pronounce = isinstance(text, Fixed), settings.pronounce
         clips = [Clip(s, turn, fixed, voice, language, pronounce) for s in sentences]

@@ -61,7 +61,7 @@ def closure(settings: AgentSettings, name: str | None) -> Closure | None:
 def failure_phrase(settings: AgentSettings, name: str | None) -> str:
     """What the agent says when it could not put the caller through to a place."""
     if closed := closure(settings, name):
-        when = closed.in_words(settings.first_language or "en")
+        when = closed.in_words(settings.starting_language("en"))
         return re.sub(r"(?<!\{)\{opens\}", when, settings.phrases.closed)  # not a {{variable}}
     return settings.phrases.transfer_failed
 

@@ -43,7 +43,7 @@ class StoredSpeech:
 
     async def recording_notice(self, persona: Persona, speech: Speech, rate_hz: int) -> bytes:
         """Returns no audio if it cannot be spoken."""
-        settings = persona.settings_in(persona.settings.first_language or speech.language)
+        settings = persona.settings_in(persona.settings.starting_language(speech.language))
         text = settings.phrases.recording_notice
         return await self._spoken(persona.name, settings, text, speech, rate_hz, due_s=0)
 

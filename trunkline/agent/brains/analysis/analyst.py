@@ -83,7 +83,7 @@ class Analysts:
                 continue
             if (own := agent.analysis.get(SUMMARY)) and (own.choices or own.type != "string"):
                 raise TrunklineError(f"agents.{name}.analysis.summary takes only a description.")
-            language = agent.first_language or settings.recognizer.language
+            language = agent.starting_language(settings.recognizer.language)
             form, askers = Form(agent.analysis, language), []
             for server in LlmServers(self._client, *_llm_of(name, settings)).all:
                 traffic = live.traffic[server.host] if live and options.give_way else Traffic()

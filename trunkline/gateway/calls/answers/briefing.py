@@ -39,7 +39,7 @@ class Briefing:
         self._watch = AnswerWatch(line, speech, settings, awaits_words=True)
         self._texts = [summary] if summary else []
         if summary and place.accept_key:
-            language = settings.language_tags(speech.language)[0]
+            language = settings.starting_language(speech.language)
             phrase = settings.in_language(language).phrases.press_to_accept
             self._texts.append(phrase.replace("{key}", key_name(place.accept_key, language)))
         self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
