@@ -8,7 +8,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.gateway.workers.needs import Needs
 from trunkline.inference.recognizers import loader
 from trunkline.inference.voices import speakers
-from trunkline.settings.agents import AgentSettings
+from trunkline.settings.agents import AgentSettings, PhraseSettings
 from trunkline.settings.loading import load_settings
 
 SUPPORT_LINE = """
@@ -133,3 +133,9 @@ def test_a_language_without_phrases_is_warned_of_and_does_not_ask_for_english(lo
     agent = AgentDirectory(load(f"[agents.a]\n{keys}")).personas["a"]
     assert "no phrases come in Dutch, so they are English. Set translations.nl" in caplog.text
     assert agent.settings_in("nl").phrases.other_language == "Wat zegt u?"
+
+
+def test_a_briefing_cannot_be_left_without_words():
+    """An empty summary would make a warm transfer bridge whatever answers."""
+    with pytest.raises(ValueError, match="no_summary"):
+        PhraseSettings(no_summary="")

@@ -79,7 +79,7 @@ class PhraseSettings(Section):
     )
     transfer_failed: str = "Sorry, I could not reach anyone."
     still_trying: str = "I am still trying to reach someone. Please stay on the line."
-    no_summary: str = "A caller is being put through to you."
+    no_summary: str = Field("A caller is being put through to you.", min_length=1)
     press_to_accept: str = "Press {key} to take the call."
     closed: str = "Sorry, nobody is in right now. We open again {opens}."
     unavailable: str = "Sorry, we have a technical problem. Please call again in a few minutes."

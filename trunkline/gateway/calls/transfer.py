@@ -128,7 +128,7 @@ class Transfers:
                 human = self._sip.outbound(invitation, place.ring_s, urgent=True)
                 self.humans.append(human)
                 language = persona.settings.starting_language(self._speech.language)
-                usual = persona.settings.in_language(language).phrases.no_summary
+                usual = persona.settings_in(language).phrases.no_summary
                 summary = summary[:_MAX_SUMMARY_CHARS].strip() or usual if warm else ""
                 self._group.create_task(self._bridge(persona, human, place, summary, finish))
         except (ForbiddenError, TrunkFullError) as error:
