@@ -12,8 +12,9 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from trunkline.agent.directory import AgentDirectory
 from trunkline.common.text import printable
 from trunkline.gateway import console
-from trunkline.gateway.api import call_routes, dial_route, webrtc_routes
+from trunkline.gateway.api import call_routes, control_routes, dial_route, webrtc_routes
 from trunkline.gateway.api.auth import Access
+from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.health import Health
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
@@ -58,9 +59,11 @@ def build_app(
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
     app.include_router(_health(switchboard, metrics, health, sip.transport.agent.dropped))
+    lookup = CallLookup(finder, peers)
     for router in (
         _inventory(pool, sip.plan, switchboard.directory),
-        call_routes.routes(switchboard, finder, peers, archive),
+        call_routes.routes(lookup, archive),
+        control_routes.routes(switchboard, lookup),
         dial_route.routes(switchboard, sip, finder, keys),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])

@@ -1,64 +1,26 @@
-"""The routes that list, show, transfer and end calls."""
+"""The routes that list and show calls."""
 
 import asyncio
 from typing import Annotated, Literal
 
-import pydantic
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from pydantic import Field
 from starlette.background import BackgroundTask
 
-from trunkline.agent.api import TransferError
+from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.helpers import as_json
-from trunkline.gateway.calls.switchboard import Switchboard
-from trunkline.gateway.fleet.call_finder import CallFinder
-from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.records.archive import Archive
-from trunkline.gateway.records.call_record import ID, Record
+from trunkline.gateway.records.call_record import ID
 from trunkline.gateway.records.recordings import find_recording
-from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
-_STATUS = {BadAddressError: 422, ForbiddenError: 403}
-_HANG_UP_S, _TRANSFER_S = 15, 900
 _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 _CUT_SHORT = "The end of this recording was not saved. Add ?partial=true to get what there is."
 
 
-class TransferRequest(pydantic.BaseModel, extra="forbid"):
-    """The body of POST /v1/calls/ID/transfer."""
-
-    to: str = Field(max_length=400)
-    warm: bool | None = None
-    summary: str = Field("", max_length=1000)
-
-
-def routes(
-    switchboard: Switchboard, finder: CallFinder, peers: Peers, archive: Archive
-) -> APIRouter:
+def routes(lookup: CallLookup, archive: Archive) -> APIRouter:
     router = APIRouter(prefix="/calls")
-
-    async def from_a_peer(request: Request) -> bool:
-        if request.headers.get(HEADER, peers.name) != peers.name:
-            raise HTTPException(421, "This is another gateway.")
-        return HEADER in request.headers
-
-    Alone = Annotated[bool, Depends(from_a_peer)]
-
-    async def found(call_id: str, alone: bool) -> Record:
-        if not (record := await finder.get(call_id, alone)):
-            raise HTTPException(404, "There is no call with this id.")
-        return record
-
-    async def relay(record: Record, method: str, tail: str, wait_s: int, body: object) -> Response:
-        path = f"/v1/calls/{record.id}{tail}"
-        if answer := await peers.ask(record.gateway, method, path, wait_s=wait_s, json=body):
-            return Response(answer.content, answer.status_code, media_type="application/json")
-        raise HTTPException(
-            502,
-            f"The gateway {record.gateway} has this call, and cannot be reached. Check that it "
-            "runs, its http.listen and http.advertise, and that all gateways have the same token.",
-        )
+    finder, peers = lookup.finder, lookup.peers
+    Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
     @router.get("")
     async def calls(
@@ -72,13 +34,13 @@ def routes(
 
     @router.get("/{call_id}")
     async def call(call_id: str, alone: Alone) -> Response:
-        return as_json(await found(call_id, alone))
+        return as_json(await lookup.record(call_id, alone))
 
     @router.get("/{call_id}/recording")
     async def recording(
         call_id: str, request: Request, alone: Alone, partial: bool = False
     ) -> Response:
-        record = await found(call_id, alone)
+        record = await lookup.record(call_id, alone)
         if record.recorded and record.state != "ended":
             raise HTTPException(409, "The call is still being recorded.")
         if here := await asyncio.to_thread(find_recording, archive.recording(record.id)):
@@ -101,29 +63,5 @@ def routes(
                 if file.status_code == 410:
                     raise HTTPException(410, _CUT_SHORT)
         raise HTTPException(404, "No gateway that is running has a recording of the call.")
-
-    @router.post("/{call_id}/transfer")
-    async def transfer(call_id: str, body: TransferRequest, alone: Alone) -> Response:
-        call = switchboard.calls.get(call_id)
-        if not call and (record := await found(call_id, alone)).state != "ended":
-            return await relay(record, "POST", "/transfer", _TRANSFER_S, body.model_dump())
-        if not call or call.leg.ending:
-            raise HTTPException(409, "The call has ended.")
-        try:
-            await call.transfer(body.to, body.summary, body.warm)
-        except (BadAddressError, ForbiddenError) as error:
-            raise HTTPException(_STATUS[type(error)], f"Cannot transfer: {error}.") from None
-        except TransferError as error:
-            raise HTTPException(409, str(error)) from None
-        return as_json(call.record)
-
-    @router.delete("/{call_id}")
-    async def hang_up(call_id: str, alone: Alone) -> Response:
-        if call := switchboard.calls.get(call_id):
-            call.end("api_hangup")
-            await call.saved.wait()
-        if (record := await found(call_id, alone)).state != "ended":
-            return await relay(record, "DELETE", "", _HANG_UP_S, {})
-        return as_json(record)
 
     return router
