@@ -20,7 +20,7 @@ _POLICY = (
 
 
 def routes() -> APIRouter:
-    folder, router = resources.files(__name__) / "static", APIRouter()
+    folder, router = resources.files(__name__) / "static", APIRouter(include_in_schema=False)
     names = (file.name for file in folder.iterdir() if PurePath(file.name).suffix in _TYPES)
     files = {name: (folder / name).read_bytes() for name in names}
 
