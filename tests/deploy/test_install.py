@@ -31,8 +31,9 @@ def test_a_wheel_and_a_git_url_both_answer_a_call_outside_the_checkout(tmp_path)
             check(program, "call", gateway.uri, "--say", "Where is my order?")
             assert gateway.finished_call()["turns"][-1]["text"] == "What is your order number?"
             assert gateway.get("/").content == (STATIC / "index.html").read_bytes()
-            for file in STATIC.iterdir():
-                assert gateway.get(f"/static/{file.name}").content == file.read_bytes()
+            for file in STATIC.rglob("*.*"):
+                served = gateway.get(f"/static/{file.relative_to(STATIC)}")
+                assert served.content == file.read_bytes()
         check(program, "init", line := tempfile.mkdtemp(dir=tmp_path))
         check("diff", "--recursive", "--exclude=__*", STARTER, line)
         check(pip, "uninstall", "--yes", "trunkline")

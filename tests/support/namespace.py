@@ -85,7 +85,7 @@ def namespace():
 class Gateway:
     def __init__(self, network, served, token=None):
         self.network, self.log, self._sip_port = network, served.log, served.sip[1]
-        self.http, self.data = served.http, served.data
+        self.http, self.data, self.process = served.http, served.data, served.process
         self._headers = {"Content-Type": "application/json"}
         self._headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._http_port = urlsplit(served.http).port
