@@ -1,8 +1,7 @@
 """Serves the console and the softphone. They are plain files: all their data comes from the API."""
 
 import hashlib
-from importlib import resources
-from pathlib import PurePath
+from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -12,19 +11,20 @@ _TYPES = {
     ".css": "text/css",
     ".svg": "image/svg+xml",
 }
+_STATIC = Path(__file__).with_name("static")
 _POLICY = (
-    "default-src 'self'; media-src blob:; object-src 'none'; base-uri 'none'; "
+    "default-src 'self'; object-src 'none'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 """The last part makes a browser refuse any text that is used as markup."""
 
 
 def routes() -> APIRouter:
-    folder, router = resources.files(__name__) / "static", APIRouter(include_in_schema=False)
-    names = (file.name for file in folder.iterdir() if PurePath(file.name).suffix in _TYPES)
-    files = {name: (folder / name).read_bytes() for name in names}
+    router = APIRouter(include_in_schema=False)
+    found = (file for file in _STATIC.rglob("*") if file.suffix in _TYPES)
+    files = {file.relative_to(_STATIC).as_posix(): file.read_bytes() for file in found}
 
-    @router.get("/static/{name}")
+    @router.get("/static/{name:path}")
     async def serve(name: str, request: Request) -> Response:
         if name not in files:
             raise HTTPException(404, "There is no such file.")
@@ -32,7 +32,7 @@ def routes() -> APIRouter:
         headers = {"ETag": tag, "Cache-Control": "no-cache", "Content-Security-Policy": _POLICY}
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304, headers=headers)
-        return Response(files[name], headers=headers, media_type=_TYPES[PurePath(name).suffix])
+        return Response(files[name], headers=headers, media_type=_TYPES[Path(name).suffix])
 
     @router.get("/")
     async def page(request: Request) -> Response:

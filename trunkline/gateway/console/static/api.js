@@ -1,5 +1,8 @@
 // The gateway's API. The token is kept for this tab only, and never in a cookie or a URL.
 
+const LIMIT_S = 20;
+
+// `status` is 0 if no answer came. The message is the gateway's, and is written for programmers.
 export class ApiError extends Error {
   constructor(message, status) {
     super(message);
@@ -12,18 +15,21 @@ export const token = {
   set: (value) => sessionStorage.setItem("token", value),
 };
 
-export async function send(path, { method = "GET", body, signal } = {}) {
+// `limitS` is the longest wait for the whole answer, and `read` takes the body from the response.
+export async function api(path, { method = "GET", body, signal, limitS = LIMIT_S, read = json } = {}) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   if (body) headers["Content-Type"] = "application/json";
-  const response = await fetch(`v1/${path}`, { method, headers, signal, body: JSON.stringify(body) }).catch(
-    (error) => {
-      throw signal?.aborted ? error : new ApiError("The gateway does not answer.", 0);
-    },
-  );
-  if (response.ok) return response;
+  const stop = AbortSignal.any([signal, AbortSignal.timeout(1000 * limitS)].filter(Boolean));
+  let response;
+  try {
+    response = await fetch(`v1/${path}`, { method, headers, signal: stop, body: JSON.stringify(body) });
+    if (response.ok) return await read(response);
+  } catch (error) {
+    throw signal?.aborted ? error : new ApiError("The gateway is not answering.", 0);
+  }
   const { detail } = await response.json().catch(() => ({}));
   const known = typeof detail === "string";
   throw new ApiError(known ? detail : `The gateway answered ${response.status}.`, response.status);
 }
 
-export const api = async (path, options) => (await send(path, options)).json();
+const json = (response) => (response.status === 204 ? null : response.json());

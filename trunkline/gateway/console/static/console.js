@@ -1,22 +1,27 @@
-// Picks the page by the address's fragment, keeps it fresh, and asks for the token when needed.
+// Shows the page that the address's fragment names, and asks for the token when it is needed.
 import { api, token } from "./api.js";
-import { callPage } from "./call.js";
-import { card, el } from "./dom.js";
-import { callsPage, livePage } from "./lists.js";
+import { callPage } from "./call/page.js";
+import { el } from "./common/dom.js";
+import { problemBox } from "./common/problems.js";
+import { keepFresh } from "./common/refresher.js";
+import { livePage } from "./pages/live.js";
+import { overviewPage } from "./pages/overview.js";
+import { searchPage } from "./pages/search.js";
+import { signInForm } from "./pages/sign_in.js";
 
-const REFRESH_MS = 1000;
 const $ = (selector) => document.querySelector(selector);
 const phone = $("trunkline-phone");
+const problem = problemBox($("#problem"));
 let visit = new AbortController();
 
 // A page is a title, a node, and a `refresh` that returns true while it wants to be called again.
-function choose(signal) {
-  const [path, query] = location.hash.slice(1).split("?");
-  const [, name, id] = path.split("/");
-  const cursor = new URLSearchParams(query).get("cursor");
-  if (name === "live") return livePage(cursor, signal);
-  if (name === "calls") return id ? callPage(id, signal) : callsPage(cursor, signal);
-  return { title: "Phone", node: "", refresh: showPhone };
+// It may have `causes`, its own words for HTTP statuses.
+function choose({ pathname, searchParams }, signal) {
+  const [, name, id] = pathname.split("/");
+  if (name === "live") return livePage(searchParams, signal);
+  if (name === "calls") return id ? callPage(id, signal) : searchPage(searchParams, signal);
+  if (name === "overview") return overviewPage(searchParams, signal);
+  return { title: "Phone", node: el("div"), refresh: showPhone };
 }
 
 async function showPhone() {
@@ -29,49 +34,28 @@ async function open() {
   visit.abort();
   $("dialog")?.close();
   const { signal } = (visit = new AbortController());
-  const page = choose(signal);
+  const place = new URL(`https://console.invalid/${location.hash.slice(2)}`);
+  const [page, focused] = [choose(place, signal), document.activeElement.id];
   document.title = `${page.title} · Trunkline`;
-  const section = `#/${location.hash.split(/[/?]/)[1] ?? ""}`;
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === section ? "page" : null;
+  for (const link of document.querySelectorAll("header nav a")) {
+    link.ariaCurrent = link.hash === `#/${place.pathname.split("/")[1]}` ? "page" : null;
   }
-  $("#phone").hidden = Boolean(page.node);
+  $("#phone").hidden = page.refresh !== showPhone;
   $("#page").replaceChildren(page.node);
   $("#sign-out").hidden = !token.get();
-  complain("");
-  for (let again = true, first = true; again && !signal.aborted; first = false) {
-    try {
-      if (first || !document.hidden) again = await page.refresh();
-      if (!signal.aborted) complain("");
-    } catch (error) {
-      if (signal.aborted) return;
-      if (error.status === 401) return signIn();
-      complain(error.message);
-      again = error.status === 0 || error.status >= 500;
-    }
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-  }
+  document.getElementById(focused)?.focus(); // a form's field, which has been made anew
+  problem.clear();
+  await keepFresh(page, problem, signal).catch(signIn);
 }
 
 function signIn() {
-  const field = el("input", { type: "password", autocomplete: "current-password", required: "", pattern: "[ -~]+" });
-  const submit = (event) => {
-    event.preventDefault();
-    token.set(field.value.trim());
-    open();
-  };
-  const form = el("form", { onsubmit: submit }, el("label", {}, "Token", field), el("button", { class: "main" }, "Sign in"));
-  const hint = el("p", { class: "faint" }, "It is the value of the variable that http.token_env names.");
-  complain(token.get() && "That is not this gateway's token.");
+  if (token.get()) problem.show("That is not this gateway's token.");
+  else problem.clear();
   token.set("");
+  $("dialog")?.close();
   $("#phone").hidden = $("#sign-out").hidden = true;
-  $("#page").replaceChildren(el("div", { class: "narrow" }, card("This gateway needs its token", hint, form)));
-  field.focus();
-}
-
-function complain(text) {
-  if ($("#problem").textContent !== text) $("#problem").textContent = text;
-  $("#problem").hidden = !text;
+  $("#page").replaceChildren(signInForm(open));
+  $("#page input").focus();
 }
 
 phone.getToken = token.get;

@@ -1,5 +1,5 @@
 // A call's SIP messages as arrows between its parties. Each opens to show its text.
-import { el } from "./dom.js";
+import { el } from "../common/dom.js";
 
 function name(message) {
   const first = message.split("\n", 1)[0];

@@ -1,5 +1,7 @@
 // Builds elements. Whatever is not a node becomes text, so no data is ever read as markup.
 
+const LONG_CHARS = 18;
+
 export function el(tag, properties = {}, ...children) {
   const node = document.createElement(tag);
   for (const [name, value] of Object.entries(properties)) {
@@ -7,7 +9,7 @@ export function el(tag, properties = {}, ...children) {
     else if (name.startsWith("on")) node[name] = value;
     else if (value !== false && value != null) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter((child) => child !== false && child != null));
+  node.append(...children.flat(Infinity).filter((child) => child !== false && child != null));
   return node;
 }
 
@@ -21,8 +23,27 @@ export function badge(text, kind = "") {
 
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null && value !== "");
-  const pair = ([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value));
+  const pair = ([name, value]) => el("div", {}, el("dt", {}, name), el("dd", { class: value.length > LONG_CHARS && "long" }, value));
   return el("dl", {}, known.map(pair));
+}
+
+// A place whose `show` draws it again only when `data` has changed. A button with the focus keeps it.
+export function slot(properties = {}) {
+  const node = el("div", properties);
+  let shown;
+  function show(data, draw) {
+    if (shown === (shown = JSON.stringify(data ?? null))) return;
+    keepingFocus(node, () => node.replaceChildren(draw() || ""));
+  }
+  return { node, show };
+}
+
+// Runs `redraw`, and gives the focus to the control that has taken the focused one's place.
+export function keepingFocus(node, redraw) {
+  const controls = () => [...node.querySelectorAll("a, button, summary")];
+  const index = controls().indexOf(document.activeElement);
+  redraw();
+  if (index >= 0 && !node.contains(document.activeElement)) controls()[index]?.focus({ preventScroll: true });
 }
 
 // A table whose `show` replaces only the cells that have changed, so that focus stays put.
@@ -40,7 +61,7 @@ export function table(headings, empty) {
       const fresh = el("tr", {}, cells.map((cell, n) => el("td", { "data-label": headings[n] }, cell)));
       const row = rows.get(key) ?? fresh;
       [...fresh.children].forEach((cell, n) => {
-        if (!cell.isEqualNode(row.children[n])) row.children[n].replaceWith(cell);
+        if (!cell.isEqualNode(row.children[n])) keepingFocus(row, () => row.children[n].replaceWith(cell));
       });
       rows.set(key, row);
       if (body.children[index] !== row) body.insertBefore(row, body.children[index] ?? null);

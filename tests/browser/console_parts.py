@@ -1,0 +1,40 @@
+"""What the console's tests share: past calls in a real gateway's data folder, and page checks."""
+
+import wave
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Archive
+
+
+def store(gateway, at=None, length_s=60, recording_s=0, **fields):
+    """Saves an answered call that has ended. `fields` are as in a record's JSON."""
+    at = at or datetime.now(UTC) - timedelta(days=400)
+    usual = {"id": call_record.new_id(at), "from": "Ann", "to": "shop", "agent": "desk"}
+    usual |= {"started_at": at, "answered_at": at, "ended_at": at + timedelta(seconds=length_s)}
+    usual |= {"state": "ended", "end_reason": "caller_hangup", "recorded": bool(recording_s)}
+    record, archive = msgspec.convert(usual | fields, call_record.Record), Archive(gateway.data)
+    archive.save(record.id, call_record.encode(record))
+    if recording_s:
+        with wave.open(str(archive.recording(record.id)), "wb") as file:
+            file.setparams((2, 2, 8000, 0, "NONE", ""))
+            file.writeframes(bytes(4 * 8000 * recording_s))
+    return record.id
+
+
+def sign_in(page, token):
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+
+
+def sticking_out(page):
+    """The elements that reach past the window's edge, or whose content is cut off in the header."""
+    return page.evaluate(
+        """() => [...document.querySelectorAll("body *")].filter((node) => {
+          const { left, right, width } = node.getBoundingClientRect();
+          const cramped = node.closest("header") && node.scrollWidth > node.clientWidth + 1;
+          return width && (left < 0 || right > innerWidth || cramped);
+        }).map((node) => node.outerHTML.slice(0, 80))"""
+    )

@@ -1,0 +1,84 @@
+"""The console of a gateway with a token, when things go wrong or are large."""
+
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.console_parts import sign_in, sticking_out, store
+from tests.support import servers
+from tests.support.browser import button, call, card, fetch, link
+
+TOKEN = "the-supervisors-own-token"
+VOICE_AT = "127.0.0.7:8081"
+
+
+@pytest.fixture(scope="module")
+def voice(network, tmp_path_factory):
+    """A real worker, as the server of the gateway's voice."""
+    log = tmp_path_factory.mktemp("voice") / "worker.log"
+    command = [*network.enter, *servers.TRUNKLINE, "worker", "--config", servers.LOADTEST]
+    with servers.process([*command, "--http", VOICE_AT], log, stop=signal.SIGINT) as child:
+        servers.printed(child, log, "ready at")
+        yield child
+
+
+@pytest.fixture(scope="module")
+def guarded(serve, voice):
+    engine = {"ENGINE": "openai", "URL": f"http://{VOICE_AT}/v1", "MODEL": "tts-1", "NAME": "alloy"}
+    env = {f"TRUNKLINE_VOICE_{key}": value for key, value in engine.items()}
+    with serve("", token=TOKEN, env=env) as gateway:
+        yield gateway
+
+
+def visit(page, gateway, place):
+    page.goto(f"{gateway.http}/#/{place}")
+    sign_in(page, TOKEN)
+
+
+def test_a_hung_gateway_is_reported_until_it_answers_again(guarded, page):
+    visit(page, guarded, "live")
+    expect(card(page, "Workers")).to_contain_text("0 of ")
+    guarded.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.get_by_role("alert")).to_contain_text("The gateway is not answering")
+        expect(page.get_by_role("alert")).to_contain_text("What you see is from")
+    finally:
+        guarded.process.send_signal(signal.SIGCONT)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_long_recording_plays_without_being_downloaded_or_showing_the_token(guarded, page):
+    turns = [{"role": "caller", "text": "Goodbye.", "start_s": 3500, "end_s": 3501}]
+    call_id = store(guarded, length_s=3600, recording_s=3600, turns=turns)
+    urls, received = [], []
+    (devtools := page.context.new_cdp_session(page)).send("Network.enable")
+    devtools.on("Network.dataReceived", lambda event: received.append(event["dataLength"]))
+    page.on("request", lambda request: urls.append(request.url))
+    visit(page, guarded, f"calls/{call_id}")
+    button(page, "Play from 58:20").click()
+    page.locator("audio").evaluate("audio => new Promise((done) => (audio.ontimeupdate = done))")
+    servers.eventually(lambda: page.locator("audio").evaluate("audio => audio.currentTime > 3500"))
+    assert 0 < sum(received) < 3600 * 32000 / 2
+    assert not [url for url in urls if TOKEN in url]
+
+
+def test_the_header_fits_a_phone_when_signed_in_and_in_a_call(guarded, page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    visit(page, guarded, "")
+    call(page)
+    link(page, "Live").click()
+    expect(link(page, "browser")).to_be_visible()
+    assert sticking_out(page) == []
+    assert len({each.bounding_box()["y"] for each in page.locator("header nav a").all()}) == 1
+    assert len({each.bounding_box()["height"] for each in page.locator("header nav a").all()}) == 1
+
+
+def test_a_worker_whose_voice_fails_is_shown_as_failing_with_the_cause(guarded, voice, page):
+    """Last, since the voice does not come back."""
+    visit(page, guarded, "live")
+    worker = card(page, "Workers").locator("tbody tr")
+    expect(worker.locator(".badge.good")).to_be_visible()
+    voice.kill()
+    expect(worker.locator(".badge.bad")).to_have_text("Failing")
+    expect(worker).to_contain_text(VOICE_AT)
