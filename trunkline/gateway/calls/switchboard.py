@@ -33,7 +33,7 @@ class Switchboard:
         self.calls: dict[str, PhoneCall] = {}
         self.endings: Counter[str] = Counter()
         self.open = True
-        self.directory, self._pool, self._sip, self._new_call = directory, pool, sip, new_call
+        self.directory, self._pool, self.sip, self._new_call = directory, pool, sip, new_call
         self._tasks: set[asyncio.Task[None]] = set()
         for persona in directory.personas.values():
             for language in persona.settings.language_tags("en"):
@@ -56,7 +56,7 @@ class Switchboard:
         self.endings[reason] += 1
 
     def take_sip(self, session: Inbound) -> None:
-        trunk, numbers = self._sip.plan.trunks.get(session.profile.trunk), session.numbers
+        trunk, numbers = self.sip.plan.trunks.get(session.profile.trunk), session.numbers
         if trunk:
             numbers = [each for n in numbers for each in (trunk.international(n), n)]
         if not self.open:
@@ -67,7 +67,7 @@ class Switchboard:
             self.count_ending("trunk_full")
             session.refuse(503)
         else:
-            self.start(self._sip.inbound(session), persona)
+            self.start(self.sip.inbound(session), persona)
 
     async def take_stream(self, leg: Leg) -> None:
         """Serves a call that came on a socket, and returns when it has ended."""
@@ -94,7 +94,7 @@ class Switchboard:
         """Takes no more calls, and returns when the last has ended."""
         self.open, count = False, len(self.calls)
         log.info("Stopping once %d calls have ended. Another signal ends them now.", count)
-        for trunk in self._sip.plan.trunks.values():
+        for trunk in self.sip.plan.trunks.values():
             if trunk.registration:
                 trunk.registration.stop(lambda: None)
         await until_empty(self._tasks)
