@@ -10,6 +10,7 @@ from trunkline.agent.api import TransferError
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
 _STATUS = {BadAddressError: 422, ForbiddenError: 403}
@@ -24,7 +25,9 @@ class TransferRequest(pydantic.BaseModel, extra="forbid"):
     summary: str = Field("", max_length=1000)
 
 
-def routes(switchboard: Switchboard, lookup: CallLookup) -> APIRouter:
+def routes(
+    switchboard: Switchboard, lookup: CallLookup, servers: IceServers | None = None
+) -> APIRouter:
     router = APIRouter(prefix="/calls")
     Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
