@@ -18,6 +18,7 @@ from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.health import Health
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.console import recording_keys
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.idempotency import IdempotencyKeys
 from trunkline.gateway.fleet.peers import Peers
@@ -62,8 +63,9 @@ def build_app(
     lookup = CallLookup(finder, peers)
     for router in (
         _inventory(pool, sip.plan, switchboard.directory),
+        recording_keys.routes(access.recording_keys),
         call_routes.routes(lookup, archive),
-        control_routes.routes(switchboard, lookup),
+        control_routes.routes(switchboard, lookup, ice_servers),
         dial_route.routes(switchboard, sip, finder, keys),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])

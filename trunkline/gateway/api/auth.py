@@ -10,6 +10,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
 from trunkline.common.network import Address, split_host
 from trunkline.gateway.api.socket_owner import owner_of, owners_are_known
+from trunkline.gateway.console.recording_keys import RecordingKeys
 from trunkline.settings.loading import token
 from trunkline.settings.sections import Settings
 
@@ -24,6 +25,7 @@ class Access:
 
     def __init__(self, token: str | None, checks_user: bool = False) -> None:
         self.token, self._checks_user = token, checks_user
+        self.recording_keys = RecordingKeys(token)
 
     @classmethod
     def of(cls, settings: Settings) -> "Access":
@@ -42,6 +44,8 @@ class Access:
         return cls(None, checks_user=known)
 
     async def __call__(self, request: Request) -> None:
+        if self.token and self.recording_keys.opens(request):
+            return
         await self.any_user(request)
         if self._checks_user and not _from_this_user(request):
             detail = "Only the user who runs the gateway needs no token. Set http.token_env."
