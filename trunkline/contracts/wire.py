@@ -284,6 +284,7 @@ class Heartbeat(Message, frozen=True):
     slow: bool = False  # a model is overdue, and may have hung
     capacity: int | None = None  # in place of its `Welcome`'s
     bad_audio: dict[str, int] = {}  # how many sentences have gone wrong, by the fault
+    problem: str = ""  # the cause of its state, in words
 
 
 ToDuplex = Audio | ToolResult | Heard | CallerTurn

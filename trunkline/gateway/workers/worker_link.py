@@ -58,6 +58,13 @@ class WorkerLink:
         return self.trouble or ("slow" if self.heartbeat.slow else None)
 
     @property
+    def problem(self) -> str:
+        """What is wrong with it, in words."""
+        if self.trouble == "quiet":
+            return "Its heartbeats have stopped: a model may be stuck, or the network down."
+        return self.heartbeat.problem
+
+    @property
     def load(self) -> int:
         return self.heartbeat.other_load + self.leases
 

@@ -30,6 +30,7 @@ class WorkerPool:
         self.adverts: dict[str, registry.Advert] = {}  # by URL
         self.links: dict[str, WorkerLink] = {}  # by URL
         self.moves = 0
+        self._losses: dict[str, str] = {}  # why a listed worker has no link, by URL
         self._redis, self._token, self._agents = redis, token, agents
 
     def able(self, role: str, speakers: Speakers = ()) -> list[WorkerLink]:
@@ -85,12 +86,13 @@ class WorkerPool:
         for url, advert in self.adverts.items():
             workers[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
             workers[url] |= {"capabilities": advert.capabilities, "about": advert.about}
-            workers[url] |= {"connected": False, "state": "lost"}
+            workers[url] |= {"connected": False, "state": "lost", "problem": self._losses.get(url)}
         for url, link in self.links.items():
             welcome = link.welcome
             workers[url] = {"id": welcome.worker, "load": link.load, "capacity": link.capacity}
             workers[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
             workers[url] |= {"connected": True, "state": link.trouble or "ready"}
+            workers[url] |= {"problem": link.problem or None}
         return [{"url": url, **worker} for url, worker in workers.items()]
 
     async def run(self) -> None:
@@ -127,19 +129,21 @@ class WorkerPool:
                 )
 
     async def _keep_link(self, url: str) -> None:
-        logged = ""
         while advert := self.adverts.get(url):
             try:
                 async with link_to(url, self._token) as link:
                     log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
                     self._warn_of_voices(link)
-                    self.links[url], logged = link, ""
+                    self.links[url] = link
+                    self._losses.pop(url, None)
                     try:
                         await asyncio.Future()
                     finally:
                         del self.links[url]
             except WorkerLostError as error:
-                if logged != (logged := str(error)):
+                if self._losses.get(url) != str(error):
+                    self._losses[url] = str(error)
                     level = logging.INFO if error.stopped else logging.WARNING
                     log.log(level, "Worker %s at %s: %s", advert.id, url, error)
             await asyncio.sleep(_RETRY_S)
+        self._losses.pop(url, None)

@@ -40,6 +40,10 @@ class VoiceLoop:
         return isinstance(self._voice, CheckedVoice) and self._voice.failing
 
     @property
+    def problem(self) -> str:
+        return self._voice.problem if isinstance(self._voice, CheckedVoice) else ""
+
+    @property
     def overdue(self) -> bool:
         """Whether this pass has taken far longer than its whole sentence should."""
         since_s, first = self.busy_since_s, self._waiting[:1]

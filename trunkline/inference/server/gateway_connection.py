@@ -99,6 +99,7 @@ class GatewayConnection:
                     services.slow,
                     services.room.calls,
                     services.voice_loop.bad_audio,
+                    services.problem,
                 )
                 self._frames.put_nowait(wire.encode([beat]))
             await asyncio.sleep(wire.HEARTBEAT_S)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from trunkline.common.logs import without_secrets
+from trunkline.common.text import printable
 from trunkline.contracts import wire
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.inference.scheduling.live_capacity import LiveCapacity
@@ -13,6 +15,7 @@ from trunkline.inference.scheduling.voice_loop import VoiceLoop
 
 _FOR_GOOD_S = 60
 _SLOW_BATCH_S = 3
+_MOST_CAUSE_CHARS = 300
 
 
 @dataclass
@@ -51,6 +54,17 @@ class WorkerServices:
         if self.voice_loop.failing:
             return "failing"
         return "stopping" if self.draining else "ready"
+
+    @property
+    def problem(self) -> str:
+        """Why its state is "failing" or "no_model". A voice's server may have quoted its key."""
+        voice, faults = self.voice_loop, []
+        if voice.failing or not voice.available:
+            cause = printable(without_secrets(voice.problem))[:_MOST_CAUSE_CHARS].rstrip(".")
+            faults.append(f"The voice fails: {cause or 'it does not answer'}.")
+        if self.recognizer_loop and not self.recognizer_loop.available:
+            faults.append("The recogniser does not answer.")
+        return " ".join(faults)
 
     @property
     def load(self) -> int:
