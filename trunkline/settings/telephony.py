@@ -49,6 +49,13 @@ def _user(text: str) -> str:
     return text
 
 
+def _caller_id(text: str) -> str:
+    user = re.sub(r"(?i)^tel:", "", text.strip())
+    if re.search(r"[@:<>]", user):
+        raise ValueError(f'{text!r} must be the number alone, such as "+15555550199"')
+    return re.sub(r"[\s().-]", "", user) if re.fullmatch(r"[0-9+\s().-]+", user) else user
+
+
 def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
@@ -121,7 +128,7 @@ class TrunkSettings(Section):
     max_calls: int | None = Field(None, ge=0)
     calls_per_s: float | None = Field(None, ge=0.01, le=1000)
     dial: list[Annotated[str, AfterValidator(_pattern)]] | None = None
-    caller_id: Word | None = None
+    caller_id: Annotated[Word, AfterValidator(_caller_id)] | None = None
     from_user: Annotated[Word, AfterValidator(_user)] | None = None
     identity: Annotated[Literal["from", "pai", "ppi"], BeforeValidator(_lower)] | None = None
     trust_identity: bool | None = None

@@ -99,8 +99,13 @@ class DialPlan:
             )
         return _through(best, best.international(user), caller_id, headers, uri)
 
-    def onward(self, uri: Uri, trunk_name: str, after: Invitation | None = None) -> Invitation:
-        """Routes a call to where a peer on that trunk sends us. `after` is a redirected call."""
+    def onward(
+        self, uri: Uri, trunk_name: str, after: Invitation | None = None, replaces: bool = False
+    ) -> Invitation:
+        """Routes a call to where a peer on that trunk sends us. `after` is a redirected call.
+
+        One that `replaces` another may be to a Contact, which has any name (RFC 5589, 7.3).
+        """
         if uri.scheme not in ("sip", "sips", "tel") or not _USER.fullmatch(uri.user or "-"):
             raise BadAddressError(f"{uri.bare[:100]!r} is neither a number nor a SIP address")
         caller_id, headers = (after.caller_id, after.headers) if after else (None, {})
@@ -110,7 +115,8 @@ class DialPlan:
             return self.invitation(to, caller_id=caller_id, headers=headers)
         user = trunk.international(user)
         as_before = after is not None and user == Uri.parse(after.uri).user
-        if not (as_before or trunk.may_dial(user, named=False)):
+        is_contact = replaces and trunk.settings.dial and (not user or user[0].isalpha())
+        if not (as_before or is_contact or trunk.may_dial(user, named=False)):
             raise ForbiddenError(f"{user} matches no pattern in trunks.{trunk.name}.dial")
         invitation = _through(trunk, user, caller_id, headers, uri)
         if not uri.host or _leads_to(trunk, uri) or (_is_server(trunk, uri) and not as_before):
@@ -121,7 +127,7 @@ class DialPlan:
         """Routes the call that a REFER asks for. A peer may send us only along its own trunk."""
         if refer.target.parameters.get("method", "INVITE").upper() != "INVITE":
             raise ForbiddenError("it asks for something other than a call")
-        invitation = self.onward(refer.target, session.profile.trunk)
+        invitation = self.onward(refer.target, session.profile.trunk, replaces=bool(refer.replaces))
         if invitation.profile.trunk != session.profile.trunk:
             raise ForbiddenError(f"{invitation.uri} is not on the trunk that asked for the call")
         headers = {"Replaces": str(refer.replaces), "Require": "replaces"} if refer.replaces else {}
