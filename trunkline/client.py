@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from trunkline.common.call_variables import as_texts
 from trunkline.common.errors import TrunklineError
+from trunkline.common.tls import client_context, refusal
 
 _SPARE_S = 110  # for the lookup, the greeting and the trunk's pace, and then for the record
 
@@ -29,6 +31,7 @@ async def dial(
     idempotency_key: str | None = None,
     gateway: str = "http://127.0.0.1:8080",
     token: str | None = None,
+    tls_ca: str | Path | None = None,
 ) -> dict[str, Any]:
     """Has an agent call someone, and waits until the call is answered or has failed.
 
@@ -46,6 +49,8 @@ async def dial(
             again with it within a day rings nobody, and gives the first call's record.
         gateway: The URL of a running gateway's HTTP API.
         token: The API's token, if the gateway has one.
+        tls_ca: A PEM file with the authority of an https:// gateway's certificate, if that is not
+            a public one.
 
     Returns:
         The call's record. Its "outcome" is "answered", "busy", "no_answer", "rejected",
@@ -68,7 +73,13 @@ async def dial(
             raise DialError("Cannot dial: idempotency_key must be 1 to 255 ASCII characters.")
         sent["Idempotency-Key"] = idempotency_key
     try:
-        async with httpx.AsyncClient(timeout=ring_s + _SPARE_S, trust_env=False) as client:
+        tls = client_context("tls_ca", Path(tls_ca)) if tls_ca else None
+    except TrunklineError as error:
+        raise DialError(f"Cannot dial: {error}") from None
+    try:
+        async with httpx.AsyncClient(
+            timeout=ring_s + _SPARE_S, trust_env=False, verify=tls or True
+        ) as client:
             response = await client.post(
                 f"{gateway.rstrip('/')}/v1/calls",
                 json={**order, **given, "wait": True},
@@ -76,6 +87,11 @@ async def dial(
             )
         answer: dict[str, Any] = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        if cause := refusal(error):
+            raise DialError(
+                f"The certificate of {gateway} is refused: {cause}. Name a private authority in "
+                "tls_ca."
+            ) from None
         raise DialError(
             f"No gateway answers at {gateway}: {error or type(error).__name__}"
         ) from None

@@ -146,6 +146,7 @@ async def _run(
     counts: list[int] | None,
     json_file: Path | None,
 ) -> None:
+    from trunkline.common.tls import client_context
     from trunkline.contracts.wire import PATH
     from trunkline.gateway.subprocesses import local_worker, private_token
     from trunkline.gateway.workers.worker_link import link_to
@@ -154,8 +155,9 @@ async def _run(
         raise typer.BadParameter("A running --worker has its own config and weights.")
     if target.url and not target.url.endswith(PATH):
         raise typer.BadParameter(f"--worker takes the URL that it printed: ws://HOST:PORT{PATH}.")
-    variable = load_settings(target.config).worker.token_env
-    secret = token("worker.token_env", variable) if target.url else private_token()
+    keys = load_settings(target.config).worker
+    secret = token("worker.token_env", keys.token_env) if target.url else private_token()
+    tls = client_context("worker.tls_ca", keys.tls_ca)
     sheet = Sheet(json_file)
     async with contextlib.AsyncExitStack() as stack:
         url, started_s = target.url, time.monotonic()
@@ -163,7 +165,7 @@ async def _run(
             overrides = {**target.overrides, "worker.random_weights": target.random_weights or None}
             url = (await stack.enter_async_context(local_worker(target.config, overrides))).url
             method = {"start-up": f"{time.monotonic() - started_s:.0f} s", **method}
-        link = await stack.enter_async_context(link_to(url, secret))
+        link = await stack.enter_async_context(link_to(url, secret, tls))
         sheet.describe(link.welcome.about | method)
         gc.freeze()
         for count in counts or [link.welcome.capacity]:

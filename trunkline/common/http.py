@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hmac
 import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from trunkline.common.network import ANY_HOSTS, Address
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
+
+_LAST_REQUESTS_S = 2
 
 
 def bears(authorization: str, token: str) -> bool:
@@ -32,7 +35,11 @@ def reachable_at(sock: socket.socket) -> Address:
 
 @contextlib.asynccontextmanager
 async def serve_http(
-    app: "FastAPI", sock: socket.socket, max_frame_bytes: int = 2**20, keep_alive_s: int = 5
+    app: "FastAPI",
+    sock: socket.socket,
+    max_frame_bytes: int = 2**20,
+    keep_alive_s: int = 5,
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     import uvicorn
 
@@ -52,12 +59,21 @@ async def serve_http(
             ws_per_message_deflate=False,
             ws_ping_interval=None,
             timeout_keep_alive=keep_alive_s,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=_LAST_REQUESTS_S,
+            ssl_context_factory=(lambda *_: tls) if tls else None,
         )
     )
+
+    def cut_off() -> None:
+        """Frees the requests whose clients have stopped reading, before uvicorn cancels them."""
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+
     serving = asyncio.create_task(server.serve([sock]))
     try:
         yield
     finally:
         server.should_exit = True
+        timer = asyncio.get_running_loop().call_later(_LAST_REQUESTS_S - 0.2, cut_off)
         await serving
+        timer.cancel()

@@ -103,7 +103,8 @@ class Gateway:
             await enter(self.directory.running())
             personas = self.directory.personas
             needs = {name: Needs.of(each.settings) for name, each in personas.items()}
-            self.pool = pool = WorkerPool(redis, self.worker_token, needs)
+            self.pool = pool = WorkerPool(redis, self.worker_token)
+            pool.agents = needs
 
             # Records, and what the fleet shares of them
             trunks = list(self._plan.trunks.values())

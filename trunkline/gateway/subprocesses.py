@@ -8,6 +8,7 @@ import os
 import secrets
 import signal
 import socket
+import ssl
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -26,6 +27,7 @@ from trunkline.settings.loading import variable_for
 _STOP_S, _POLL_S = 10, 0.05
 _PR_SET_PDEATHSIG = 1
 _TOKEN_VARIABLE = "TRUNKLINE_PRIVATE_TOKEN"
+_NO_TLS = {f"{t}.tls_{key}": "" for t in ("http", "worker") for key in ("certificate", "key")}
 
 
 class LocalWorker(NamedTuple):
@@ -47,8 +49,8 @@ def worker_socket() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0), backlog=1024)
 
 
-def worker_url(sock: socket.socket) -> str:
-    return f"ws://{Address.of(sock.getsockname())}{wire.PATH}"
+def worker_url(sock: socket.socket, tls: bool = False) -> str:
+    return f"{'wss' if tls else 'ws'}://{Address.of(sock.getsockname())}{wire.PATH}"
 
 
 @contextlib.asynccontextmanager
@@ -69,22 +71,42 @@ async def worker_on(
     config: Path | None,
     overrides: Mapping[str, object],
     log: IO[str] | None = None,
+    *,
+    text: str | None = None,
+    tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[Process]:
-    """Runs a worker on a listening socket, and yields it once it answers."""
+    """Runs a worker on a listening socket, and yields it once it answers.
+
+    `text` stands in for the file's. `tls` verifies the certificate that `overrides` names.
+    """
     address = Address.of(sock.getsockname())
     overrides = {"redis.url": "", "worker.advertise": "", **overrides, "worker.listen": address}
-    async with own_command("worker", config, overrides, log, DEVNULL, sock) as process:
-        await first_of(process.wait(), _until_healthy(address))
+    async with contextlib.AsyncExitStack() as stack:
+        fds = {"listen": sock.fileno()}
+        if text is not None:
+            fds["config"] = stack.enter_context(memory_file(text)).fileno()
+        command = own_command("worker", config, overrides, log, DEVNULL, fds)
+        process = await stack.enter_async_context(command)
+        await first_of(process.wait(), _until_healthy(address, tls))
         if process.returncode is not None:
             raise failure("worker", log)
         yield process
 
 
-async def _until_healthy(address: Address) -> None:
-    async with httpx.AsyncClient(timeout=None, trust_env=False) as client:
+def memory_file(text: str = "") -> IO[str]:
+    """A file for a child to inherit, which needs no room on a disk."""
+    file = os.fdopen(os.memfd_create("trunkline"), "w+", encoding="utf-8", errors="replace")
+    file.write(text)
+    file.seek(0)
+    return file
+
+
+async def _until_healthy(address: Address, tls: ssl.SSLContext | None) -> None:
+    url = f"{'https' if tls else 'http'}://{address}/healthz"
+    async with httpx.AsyncClient(timeout=None, trust_env=False, verify=tls or True) as client:
         while True:
             with contextlib.suppress(httpx.HTTPError):
-                (await client.get(f"http://{address}/healthz")).raise_for_status()
+                (await client.get(url)).raise_for_status()
                 return
             await asyncio.sleep(_POLL_S)
 
@@ -95,17 +117,20 @@ def own_command(
     overrides: Mapping[str, object],
     log: IO[str] | None = None,
     stdout: int = PIPE,
-    sock: socket.socket | None = None,
+    fds: Mapping[str, int] = {},
 ) -> contextlib.AbstractAsyncContextManager[Process]:
-    """Runs a Trunkline command. Settings go in its environment, which other users cannot read."""
-    overrides = {"worker.token_env": _TOKEN_VARIABLE, **overrides}
+    """Runs a Trunkline command. Settings go in its environment, which other users cannot read.
+
+    It is reached over loopback, so it has no TLS unless `overrides` names a certificate.
+    """
+    overrides = {"worker.token_env": _TOKEN_VARIABLE, **_NO_TLS, **overrides}
     variables = {variable_for(k): str(value) for k, value in overrides.items() if value is not None}
     variables[_TOKEN_VARIABLE] = private_token()
-    fds = [sock.fileno()] if sock else []
     options = ["--config", str(config)] if config else []
-    options += [f"--listen-fd={fd}" for fd in fds]
+    options += [f"--{use}-fd={fd}" for use, fd in fds.items()]
     command = [sys.executable, "-Pm", "trunkline", name, *options]
-    return child(command, stdout, variables, log, fds, signal.SIGINT)  # SIGTERM would drain it
+    stop = signal.SIGINT  # SIGTERM would drain it
+    return child(command, stdout, variables, log, list(fds.values()), stop)
 
 
 def failure(name: str, log: IO[str] | None) -> TrunklineError:

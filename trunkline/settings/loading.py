@@ -10,13 +10,13 @@ import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, NamedTuple, get_args, get_origin
 
 import pydantic
 
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
-from trunkline.settings.formats.files import nearest
+from trunkline.settings.formats.files import nearest, read_text
 from trunkline.settings.formats.toml_file import TomlFile
 from trunkline.settings.sections import Settings
 
@@ -26,13 +26,30 @@ _BRIEF = reprlib.Repr()  # a wrong value may be a thousand intents
 _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 1, 200, 200
 
 
+class ConfigSource(NamedTuple):
+    """Where a server's settings come from, at its start and at each reload."""
+
+    path: Path | None
+    flags: Mapping[str, object] = {}
+
+    def read(self) -> str:
+        return read_text(self.path, "config file") if self.path else ""
+
+    def load(self, text: str | None = None) -> Settings:
+        return load_settings(self.path, self.flags, text=text)
+
+
 def load_settings(
     path: Path | None = None,
     flags: Mapping[str, object] | None = None,
     environ: Mapping[str, str] = os.environ,
+    text: str | None = None,
 ) -> Settings:
-    """Reads the file, then lays `TRUNKLINE_*` variables over it, then `flags` ("sip.listen")."""
-    file = TomlFile(path, "config file")
+    """Reads the file, then lays `TRUNKLINE_*` variables over it, then `flags` ("sip.listen").
+
+    `text` is what the file held, if it has been read already.
+    """
+    file = TomlFile(path, "config file", text)
     tree = file.tree
     overrides = _from_environment(environ)
     for key, value in (flags or {}).items():

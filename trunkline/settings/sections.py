@@ -17,6 +17,7 @@ from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
 from trunkline.settings.value_types import (
     FilePath,
+    FilePathOrNone,
     HostPort,
     HostPortOrNone,
     Positive,
@@ -33,7 +34,21 @@ def _webhook_url(text: str) -> str:
     return checked_url(text, "http", "this must be a URL, such as https://crm.example/hooks/calls")
 
 
-class HttpSettings(Section):
+class TlsSettings(Section):
+    """The keys for a server's certificate, and for the authorities that its clients trust."""
+
+    tls_certificate: FilePathOrNone = None
+    tls_key: FilePathOrNone = None
+    tls_ca: FilePathOrNone = None
+
+    @pydantic.model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        return self
+
+
+class HttpSettings(TlsSettings):
     """`[http]`: a gateway's HTTP API and console."""
 
     listen: HostPort = Address("127.0.0.1", 8080)
@@ -54,7 +69,7 @@ class DataSettings(Section):
     keep_days: Positive | None = Field(None, le=36_500)
 
 
-class WorkerSettings(Section):
+class WorkerSettings(TlsSettings):
     """`[worker]`: a worker's address and limits."""
 
     listen: HostPort = Address("127.0.0.1", 8081)
@@ -72,6 +87,12 @@ class FleetSettings(Section):
     """`[fleet]`: how a server leaves its fleet."""
 
     drain_s: Seconds = Field(600, ge=0, le=86_400)
+
+
+class ReloadSettings(Section):
+    """`[reload]`: how a running gateway loads this file again."""
+
+    import_s: PositiveSeconds = 30
 
 
 class LogSettings(Section):
@@ -97,6 +118,7 @@ class Settings(Section):
     redis: RedisSettings = RedisSettings()
     data: DataSettings = DataSettings()
     fleet: FleetSettings = FleetSettings()
+    reload: ReloadSettings = ReloadSettings()
     log: LogSettings = LogSettings()
     media: MediaSettings = MediaSettings()
     webrtc: WebRtcSettings = WebRtcSettings()

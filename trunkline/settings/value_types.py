@@ -83,6 +83,9 @@ HostPortOrNone = Annotated[
     HostPort | None, BeforeValidator(lambda text: None if text == "" else text)
 ]
 FilePath = Annotated[Path, AfterValidator(_beside_file)]
+FilePathOrNone = Annotated[
+    FilePath | None, BeforeValidator(lambda text: None if text == "" else text)
+]
 Model = Annotated[str, Field(min_length=1), AfterValidator(_hub_id_or_folder)]
 Port = Annotated[int, Field(ge=1024, le=65535)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal
 
@@ -143,12 +144,15 @@ class WorkerLink:
 
 
 @contextlib.asynccontextmanager
-async def link_to(url: str, token: str | None = None) -> AsyncIterator[WorkerLink]:
+async def link_to(
+    url: str, token: str | None = None, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[WorkerLink]:
     """Connects to a worker. Losing it ends the block with `WorkerLostError`."""
     with _losing():
         socket = await connect(
             url,
             additional_headers={"Authorization": f"Bearer {token}"} if token else None,
+            ssl=(tls or True) if url.startswith("wss:") else None,
             compression=None,
             proxy=None,
             max_size=wire.MAX_FRAME_BYTES,
@@ -185,6 +189,11 @@ def _losing() -> Iterator[None]:
         yield
     except TimeoutError:
         raise WorkerLostError("The worker has stopped answering.") from None
+    except ssl.SSLCertVerificationError as error:
+        raise WorkerLostError(
+            f"The worker's certificate is refused: {error.verify_message.rstrip('.')}. It must be "
+            "in date, name worker.advertise, and come from an authority in worker.tls_ca."
+        ) from None
     except ConnectionClosed as closed:
         if closed.rcvd and closed.rcvd.code == CloseCode.SERVICE_RESTART:
             raise WorkerLostError("The worker was stopped.", stopped=True) from None

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import ssl
 from collections.abc import Mapping
 
 from redis.asyncio import Redis
@@ -25,13 +26,15 @@ class WorkerPool:
     """The workers. Redis says only where they are: their health is learnt from the links."""
 
     def __init__(
-        self, redis: Redis, token: str | None = None, agents: Mapping[str, Needs] = {}
+        self, redis: Redis, token: str | None = None, tls: ssl.SSLContext | None = None
     ) -> None:
         self.adverts: dict[str, registry.Advert] = {}  # by URL
         self.links: dict[str, WorkerLink] = {}  # by URL
+        self.agents: Mapping[str, Needs] = {}
+        self.own_tls: dict[str, ssl.SSLContext] = {}  # for a worker that is our child, by URL
         self.moves = 0
         self._losses: dict[str, str] = {}  # why a listed worker has no link, by URL
-        self._redis, self._token, self._agents = redis, token, agents
+        self._redis, self._token, self._tls = redis, token, tls
 
     def able(self, role: str, speakers: Speakers = ()) -> list[WorkerLink]:
         """The healthy workers for a role, with the most room first."""
@@ -41,10 +44,10 @@ class WorkerPool:
 
     def has_workers(self) -> bool:
         """Whether at least one of the agents has all the workers that it needs."""
-        return any(map(self._staffed, self._agents.values()))
+        return any(map(self._staffed, self.agents.values()))
 
     def has_room(self) -> bool:
-        return any(map(self._has_room_for, self._agents.values()))
+        return any(map(self._has_room_for, self.agents.values()))
 
     @property
     def shortage(self) -> str:
@@ -57,7 +60,7 @@ class WorkerPool:
 
     def status_of(self, agent: str) -> str:
         """Either "ready", or what a call to this agent would lack."""
-        needs = self._agents[agent]
+        needs = self.agents[agent]
         if self.lacks(needs.speakers):
             return "no_voice"
         return "ready" if self._has_room_for(needs) else self.shortage_for(needs)
@@ -117,7 +120,7 @@ class WorkerPool:
         return all(map(free, needs.roles))
 
     def _warn_of_voices(self, link: WorkerLink) -> None:
-        for agent, (_, speakers, key) in self._agents.items():
+        for agent, (_, speakers, key, _) in self.agents.items():
             for speaker in filter(None, speakers):
                 if not link.serves("speak") or link.welcome.has_speaker(speaker):
                     continue
@@ -131,7 +134,7 @@ class WorkerPool:
     async def _keep_link(self, url: str) -> None:
         while advert := self.adverts.get(url):
             try:
-                async with link_to(url, self._token) as link:
+                async with link_to(url, self._token, self.own_tls.get(url, self._tls)) as link:
                     log.info("Worker %s has room for %d calls", link.welcome.worker, link.room)
                     self._warn_of_voices(link)
                     self.links[url] = link

@@ -7,6 +7,7 @@ import logging
 import platform
 import secrets
 import socket
+import ssl
 import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
@@ -20,6 +21,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears, reachable_at, serve_http
 from trunkline.common.network import listen
 from trunkline.common.tasks import background, still_wanted
+from trunkline.common.tls import ServerTls, server_context
 from trunkline.contracts import registry, wire
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.inference.gpu import devices, prerequisites
@@ -61,6 +63,8 @@ class Worker:
                 "token is needed. Put a long random one in an environment variable, and name that "
                 "variable in worker.token_env, here and on the gateways."
             )
+        context = self._certificate()
+        self._tls = context and ServerTls(context)
         able: dict[str, str] = {
             "speak": settings.voice.engine,
             "transcribe": settings.recognizer.engine,
@@ -128,7 +132,9 @@ class Worker:
     @contextlib.asynccontextmanager
     async def serving(self, sock: socket.socket) -> AsyncIterator[str]:
         """Serves on `sock` for the length of the block, and yields the URL for gateways."""
-        url = f"ws://{self._settings.worker.advertise or reachable_at(sock)}{wire.PATH}"
+        tls = self._tls.context if self._tls else None
+        address = self._settings.worker.advertise or reachable_at(sock)
+        url = f"{'wss' if tls else 'ws'}://{address}{wire.PATH}"
         threads: list[VoiceLoop | RecognizerLoop] = [self._services.voice_loop]
         if recognizer_loop := self._services.recognizer_loop:
             threads += [recognizer_loop] * capacity.recognizer_threads(self._settings)
@@ -141,7 +147,7 @@ class Worker:
             if self._settings.redis.url:  # first: an answer to /healthz means that it has started
                 redis = await registry.connect(self._settings.redis.url)
                 stack.push_async_callback(redis.aclose)
-            http = serve_http(self._app(), sock, wire.MAX_FRAME_BYTES, _KEEP_ALIVE_S)
+            http = serve_http(self._app(), sock, wire.MAX_FRAME_BYTES, _KEEP_ALIVE_S, tls)
             await stack.enter_async_context(http)
             if redis:
                 await stack.enter_async_context(background(self._advertise(redis, url)))
@@ -153,6 +159,23 @@ class Worker:
         log.info("Stopping once %d calls have moved or ended", self._services.load)
         while self._services.leases:
             await asyncio.sleep(0.1)
+
+    async def reload(self) -> None:
+        """Reads its certificate again. All else that a worker has needs a restart."""
+        try:
+            context = await asyncio.to_thread(self._certificate)
+        except TrunklineError as error:
+            log.error("The worker keeps the certificate that it has. %s", error)
+            return
+        if self._tls and context:
+            self._tls.latest = context
+            log.info("The worker has read its certificate again")
+        else:
+            log.info("The worker has no certificate to read again. Other changes need a restart.")
+
+    def _certificate(self) -> ssl.SSLContext | None:
+        keys = self._settings.worker
+        return keys.tls_certificate and server_context("worker", keys.tls_certificate, keys.tls_key)
 
     async def _review(self) -> None:
         while True:

@@ -37,10 +37,15 @@ _HINTS = {
 
 
 class TomlFile:
-    """A file's `tree` of values, and its keys' lines. Without a path, it is empty."""
+    """A file's `tree` of values, and its keys' lines. Without a path, it is empty.
 
-    def __init__(self, path: Path | None, what: str) -> None:
-        self._path, self._text = path, read_text(path, what) if path else ""
+    `text` is what the file held, if it has been read already.
+    """
+
+    def __init__(self, path: Path | None, what: str, text: str | None = None) -> None:
+        if text is None:
+            text = read_text(path, what) if path else ""
+        self._path, self._text = path, text
         self._lines: dict[Location, int] = {}
         for location, token, line in _locate(self._text):  # first: nesting exhausts `tomllib`
             if len(location) > MAX_DEPTH:

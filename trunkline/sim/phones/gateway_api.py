@@ -2,22 +2,29 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 import httpx
 
+from trunkline.common.tls import client_context, refusal
 from trunkline.sim.phones.dialler import CallFailedError
 
-_TOKEN = "TRUNKLINE_API_TOKEN"
+_TOKEN, _CA = "TRUNKLINE_API_TOKEN", "TRUNKLINE_HTTP_TLS_CA"
 _LIMIT_S = 60
 
 
 async def ask(url: str, body: object = None) -> httpx.Response:
     headers = {"Authorization": f"Bearer {os.environ[_TOKEN]}"} if os.environ.get(_TOKEN) else {}
     method = "POST" if body else "GET"
+    tls = client_context(_CA, Path(os.environ[_CA])) if os.environ.get(_CA) else True
     try:
-        async with httpx.AsyncClient(timeout=_LIMIT_S, trust_env=False) as client:
+        async with httpx.AsyncClient(timeout=_LIMIT_S, trust_env=False, verify=tls) as client:
             response = await client.request(method, url, json=body, headers=headers)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        if cause := refusal(error):
+            raise CallFailedError(
+                f"The certificate of {url} is refused: {cause}. Name a private authority in {_CA}."
+            ) from None
         raise CallFailedError(f"No gateway answers at {url}: {str(error) or 'timed out'}") from None
     if response.is_success and "text/" not in response.headers.get("content-type", "text/"):
         return response
