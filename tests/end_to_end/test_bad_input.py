@@ -92,10 +92,8 @@ async def test_broken_sip_and_stray_rtp_are_counted_and_the_call_does_not_notice
 
     record = loadtest.finished_call()
     assert loadtest.get("/healthz").json()["dropped"]["sip_malformed"] == before + 50
-    assert (record["media"]["rtp_stray"], record["media"]["rtp_malformed"], record["dtmf"]) == (
-        50,
-        50,
-        "",
-    )
+    assert (record["media"]["rtp_malformed"], record["dtmf"]) == (50, "")
+    # The phone's own first packets count too, if they reach a busy media process before the route.
+    assert 50 <= record["media"]["rtp_stray"] < 100
     assert [turn["text"] for turn in record["turns"]] == ["Hello, how can I help you today?"]
     assert set(np.diff([heard.packet.sequence for heard in phone.heard])) == {1}
