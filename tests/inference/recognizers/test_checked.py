@@ -1,5 +1,7 @@
 """What is believed of a model that writes what it is told to, for real speech and for noise."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -53,6 +55,47 @@ def test_noise_is_never_decoded_and_its_neighbours_in_a_batch_keep_their_places(
         Recognition([]),
         Recognition(["Two."], True, "en"),
     ]
+
+
+class Polyglot:
+    """Writes Spanish for the longer sounds, if it may detect the language."""
+
+    max_batch, available = 8, True
+
+    def __init__(self):
+        self.about, self.decoding = {}, threading.Event()
+
+    def decode(self, queries):
+        self.decoding.set()
+        return [self._one(query) for query in queries]
+
+    def _one(self, query):
+        if query.detect == "never":
+            return Decoded(["The hat is red."])
+        if len(query.samples) > 40_000:
+            return Decoded(["El sombrero es rojo."], language="es", chances={"es": 0.99})
+        return Decoded(["The hat is red."], chances={"en": 0.99})
+
+
+class Chances:
+    def __init__(self, chances, once=None):
+        self._chances, self._once = chances, once
+
+    def best_chances(self, sounds, enough):
+        assert self._once is None or self._once.wait(30), "the model waited for the verdict"
+        return self._chances
+
+
+def test_decoding_while_the_sound_is_judged_changes_no_result():
+    short, long = np.tile(NOISE, 2), np.tile(NOISE, 3)
+    sounds, chances = [short, long] * 3 + [NOISE[:0]], [0.1, 0.1, 0.7, 0.7, 0.9, 0.9, 0]
+    utterances = [Utterance(each, "en", Hint(languages=("en", "es"))) for each in sounds]
+    in_turn = CheckedRecognizer(Polyglot(), Chances(chances), "en").transcribe(utterances)
+    assert [each.language for each in in_turn] == ["", "", "en", "en", "en", "es", ""]
+
+    model = Polyglot()
+    at_once = CheckedRecognizer(model, Chances(chances, model.decoding), "en", overlap=True)
+    assert at_once.transcribe(utterances) == in_turn
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ everything. So whether anyone spoke is judged from the sound, by the voice activ
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -39,6 +40,9 @@ class CheckedRecognizer:
 
     A `second` model makes that try, and also hears a value of which the first is unsure, and
     words that may stand for another language's, which an English-only model cannot tell.
+
+    With `overlap`, the model decodes each sound while another thread judges it. That suits a GPU,
+    which would stand idle meanwhile. On a CPU it would only add the cost of decoding noise.
     """
 
     def __init__(
@@ -47,11 +51,13 @@ class CheckedRecognizer:
         vad: Silero,
         language: str,
         second: RecognizerModel | None = None,
+        overlap: bool = False,
     ) -> None:
         self.max_batch, self.about = model.max_batch, dict(model.about)
         if second:
             self.about["second recognizer"] = second.about["recognizer"]
         self._model, self._second, self._vad, self._language = model, second, vad, language
+        self._vad_thread = ThreadPoolExecutor(1, "recognizer-vad") if overlap else None
 
     @property
     def available(self) -> bool:
@@ -59,15 +65,19 @@ class CheckedRecognizer:
 
     def transcribe(self, utterances: Sequence[Utterance]) -> list[Recognition]:
         queries = [self._query(each) for each in utterances]
-        sounds = [query.samples[: 0 if query.output_tokens else None] for query in queries]
-        speech = self._vad.best_chances(sounds, _CLEAR_SPEECH)
+        speech, early = self._judge(queries)
         clear = [chance >= _CLEAR_SPEECH for chance in speech]
         asked = {
             row: query if clear[row] else replace(query, detect="never")  # noise has no language
             for row, query in enumerate(queries)
             if query.output_tokens or speech[row] >= _MAYBE_SPEECH
         }
-        results = _decode(self._model, asked)
+        results = {
+            row: early[row] if clear[row] else replace(early[row], chances={})
+            for row in asked
+            if row in early and (clear[row] or not early[row].language)
+        }
+        results |= _decode(self._model, {row: asked[row] for row in asked if row not in results})
         asked = {row: query for row, query in asked.items() if not query.output_tokens}
         voiced = {row: asked[row] for row in asked if clear[row]}
         results |= self._in_other_languages(voiced, results)
@@ -76,6 +86,15 @@ class CheckedRecognizer:
         return [
             _recognition(results.get(row), queries[row], each) for row, each in enumerate(clear)
         ]
+
+    def _judge(self, queries: list[Query]) -> tuple[list[float], _ByRow[Decoded]]:
+        """Returns each sound's chance of being speech, and what was decoded meanwhile."""
+        sounds = [query.samples[: 0 if query.output_tokens else None] for query in queries]
+        if not self._vad_thread:
+            return self._vad.best_chances(sounds, _CLEAR_SPEECH), {}
+        chances = self._vad_thread.submit(self._vad.best_chances, sounds, _CLEAR_SPEECH)
+        early = _decode(self._model, {row: q for row, q in enumerate(queries) if len(q.samples)})
+        return chances.result(), early
 
     def _query(self, utterance: Utterance) -> Query:
         """Adds the prompt, and raises a quiet caller to a level at which both models are surer."""

@@ -28,7 +28,8 @@ def load_recognizer(settings: Settings) -> Recognizer | None:
 
         second = Ct2Whisper(name, "recognizer.second_model", _languages(settings))
     vad_model = Silero(settings.media.vad_model or vad.fetch_model())
-    return CheckedRecognizer(model, vad_model, settings.recognizer.language, second)
+    on_gpu = (settings.recognizer.engine, settings.recognizer.device) == ("whisper", "cuda")
+    return CheckedRecognizer(model, vad_model, settings.recognizer.language, second, on_gpu)
 
 
 def _load_model(settings: Settings) -> RecognizerModel:
