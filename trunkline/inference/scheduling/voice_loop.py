@@ -40,6 +40,11 @@ class VoiceLoop:
         return isinstance(self._voice, CheckedVoice) and self._voice.failing
 
     @property
+    def problem(self) -> str:
+        """Why the voice last failed, if it says."""
+        return self._voice.cause if isinstance(self._voice, CheckedVoice) else ""
+
+    @property
     def overdue(self) -> bool:
         """Whether this pass has taken far longer than its whole sentence should."""
         since_s, first = self.busy_since_s, self._waiting[:1]

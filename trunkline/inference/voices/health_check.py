@@ -31,6 +31,7 @@ class CheckedVoice:
         self.overhead_s, self.opening_s = voice.overhead_s, voice.opening_s
         self.failing = False
         """Whether its own probe has failed, so that calls had better move if they can."""
+        self.cause = ""  # of the latest failure
         self._voice, self._remote, self._clock = voice, remote, clock
         self._unanswered: dict[int, float] = {}  # since when, the oldest first
         self._doubted_s: float | None = None
@@ -88,6 +89,7 @@ class CheckedVoice:
         if chunk.key == _KEY and chunk.last:
             self._probing, self._next_probe_s = False, now_s + self._backoff_s() * bool(chunk.error)
         if chunk.error:
+            self.cause = chunk.error
             self._broken = True
             self._doubted_s = now_s if self._doubted_s is None else self._doubted_s
             if chunk.key == _KEY and not self.failing:
