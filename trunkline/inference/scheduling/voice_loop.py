@@ -41,7 +41,8 @@ class VoiceLoop:
 
     @property
     def problem(self) -> str:
-        return self._voice.problem if isinstance(self._voice, CheckedVoice) else ""
+        """Why the voice last failed, if it says."""
+        return self._voice.cause if isinstance(self._voice, CheckedVoice) else ""
 
     @property
     def overdue(self) -> bool:
