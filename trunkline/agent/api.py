@@ -29,9 +29,14 @@ class TransferError(ToolError):
     def __init__(self, outcome: str, detail: str = "", opens_at: datetime | None = None) -> None:
         super().__init__(f"The transfer failed: {outcome}" + f" ({detail})" * bool(detail) + ".")
         self.outcome = outcome
-        """busy, no_answer, rejected, machine, closed, unconfirmed or failed."""
+        """busy, no_answer, rejected, machine, closed, unconfirmed, in_progress or failed."""
         self.opens_at = opens_at
         """When a place that is closed next opens, in the agent's time zone."""
+
+    @classmethod
+    def in_progress(cls) -> "TransferError":
+        """The refusal of a second transfer, which leaves the first as it is."""
+        return cls("in_progress", "another transfer is under way, so wait for its outcome")
 
 
 @dataclass

@@ -1,10 +1,14 @@
 """How far the agent's side of a call has come, from ringing to its end."""
 
 import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from trunkline.agent.api import TransferError
 
 
 class Lifecycle:
-    """The stages of a conversation. Each is reached once, and never left."""
+    """The stages of a conversation. Each but a transfer is reached once, and never left."""
 
     def __init__(self) -> None:
         self.ready = asyncio.Event()
@@ -12,7 +16,7 @@ class Lifecycle:
         self.answered = asyncio.Event()
         self._hang_up = asyncio.Event()
         self._end_reason = "agent_hangup"
-        self._transferred = self._over = False
+        self._transferring = self._transferred = self._over = False
 
     @property
     def hanging_up(self) -> bool:
@@ -41,6 +45,21 @@ class Lifecycle:
         if not self.hanging_up:
             self._end_reason = reason
             self._hang_up.set()
+
+    def refuse_second_transfer(self) -> None:
+        """Raises `TransferError` while a transfer is under way."""
+        if self._transferring:
+            raise TransferError.in_progress()
+
+    @contextlib.contextmanager
+    def transferring(self) -> Iterator[None]:
+        """Spans a transfer from the request on. Another one meanwhile raises `TransferError`."""
+        self.refuse_second_transfer()
+        self._transferring = True
+        try:
+            yield
+        finally:
+            self._transferring = False
 
     def note_transfer(self) -> None:
         self._transferred = True

@@ -12,6 +12,25 @@ class ToolUse(msgspec.Struct):
     arguments: str  # JSON, as the brain wrote it
     result: str = ""
     ok: bool = False
+    duration_s: float | None = None  # None while it runs, and if it was not run
+
+
+class LlmRequest(msgspec.Struct):
+    """One request to an LLM's server. Its tokens are as the server counted them, or None."""
+
+    model: str
+    server: str
+    turn: int | None = None  # the caller's turn that it answers, as an index of the transcript
+    start_s: float | None = None
+    first_token_s: float | None = None  # this and the duration count from its start
+    duration_s: float | None = None
+    outcome: Literal["done", "failed", "cancelled"] | None = None
+    error: str = ""
+    discarded: bool = False  # it was speculative, and the caller's turn went on
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None  # among the input
+    reasoning_tokens: int | None = None
 
 
 class Delay(msgspec.Struct):
@@ -43,3 +62,5 @@ class Turn(msgspec.Struct):
     provisional: bool = False  # its digits are masked, until it is known if they start a card's
     passages: list[str] = []  # of the agent's knowledge, which this reply was made from
     language: str | None = None  # its code, without a region
+    answer_delay_s: float | None = None  # as `delay_s`, but past any fillers and tools
+    source: Literal["api"] | None = None  # of words that are not the agent's own

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
-from trunkline.agent.transcript import Turn
+from trunkline.agent.transcript import LlmRequest, Turn
 from trunkline.common.prose.languages import base_language
 
 _SAME_TURN_S = 3.0
@@ -15,6 +15,7 @@ class History:
 
     def __init__(self, keep_dtmf: Callable[[float, str], None] = lambda at_s, digit: None) -> None:
         self.redactor = Redactor()
+        self.llm_requests: list[LlmRequest] = []
         self._keep = keep_dtmf
         self._agent: str | None = None
         self._language: str | None = None
@@ -51,7 +52,7 @@ class History:
     def agent_turn(self) -> Turn:
         """Returns the agent's turn that is under way, and starts one if none is."""
         last = self._turns[-1] if self._turns else None
-        under_way = last and last.role == "agent" and last.agent == self._agent
+        under_way = last and last.role == "agent" and last.agent == self._agent and not last.source
         return last if last and under_way and not last.interrupted else self.new_agent_turn()
 
     def note_reprompt(self, turn: Turn) -> None:

@@ -64,6 +64,10 @@ class RecordWriter:
         self.record.transfers = attempts
         self.publish()
 
+    def note_steps_in(self, steps: list[call_record.StepIn]) -> None:
+        self.record.steps_in = steps
+        self.publish()
+
     def refresh(self) -> call_record.Record:
         if (line := self._leg.line) and line.announcement:
             self.record.recording_notice_heard = line.announcement.heard

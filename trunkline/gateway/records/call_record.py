@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from trunkline.agent.answering.actions import AnsweredBy
-from trunkline.agent.transcript import Turn
+from trunkline.agent.transcript import LlmRequest, Turn
 from trunkline.common.text import printable
 from trunkline.gateway.sip.ladder import LadderEntry
 from trunkline.media.control import Quality
@@ -18,6 +18,9 @@ FORMAT = 1
 LOST = "gateway_lost"
 ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
 LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
+Initiator = Literal["agent", "operator", "gateway"]
+Actor = Literal["caller", "callee", "new_party", "transfer_target", "agent", "operator", "gateway"]
+TransferStage = Literal["referring", "dialling", "briefing", "bridged"]
 
 
 class TransferAttempt(msgspec.Struct):
@@ -29,6 +32,25 @@ class TransferAttempt(msgspec.Struct):
     started_at: datetime
     outcome: str | None = None
     detail: str = ""
+    by: Initiator | None = None
+    stage: TransferStage | None = None  # the last that it has reached
+    ended_at: datetime | None = None  # when the outcome came
+
+
+class FarEndTransfer(msgspec.Struct):
+    """The far end has put someone else in its place, and the call has gone on."""
+
+    to: str
+    at: datetime
+
+
+class StepIn(msgspec.Struct):
+    """One time that a supervisor or a program listened, took the call over, or had text said."""
+
+    kind: Literal["listen", "take_over", "say"]
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: str | None = None
 
 
 class Record(msgspec.Struct, kw_only=True):
@@ -56,10 +78,12 @@ class Record(msgspec.Struct, kw_only=True):
     started_at: datetime
     answered_at: datetime | None = None
     ended_at: datetime | None = None
+    alive_at: datetime | None = None  # its gateway's last sign of life; None in older records
     outcome: str | None = None
     answered_by: AnsweredBy | None = None
     end_reason: str | None = None
     end_detail: str = ""
+    ended_by: Actor | None = None
     early_media: str = ""
     recorded: bool = False
     recording_notice_heard: bool = False
@@ -68,6 +92,9 @@ class Record(msgspec.Struct, kw_only=True):
     variables: dict[str, str] = {}
     turns: list[Turn] = []
     transfers: list[TransferAttempt] = []
+    far_end_transfers: list[FarEndTransfer] = []
+    steps_in: list[StepIn] = []
+    llm_requests: list[LlmRequest] = []
     analysis: dict[str, str | bool | int | float | None] | None = None
     analysis_state: Literal["pending", "done", "failed"] | None = None
     analysis_error: str = ""
@@ -79,9 +106,28 @@ class Record(msgspec.Struct, kw_only=True):
     @property
     def last_known_at(self) -> datetime:
         heard_s = max((turn.end_s or 0 for turn in self.turns), default=0)
-        return (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
+        heard_at = (self.answered_at or self.started_at) + timedelta(seconds=heard_s)
+        return max(heard_at, self.alive_at or heard_at)
+
+    @property
+    def answer_delays_s(self) -> list[float]:
+        """Each reply's time to its answer. Older records know it only where no tool ran."""
+        if self.alive_at:
+            delays = [turn.answer_delay_s for turn in self.turns]
+        else:
+            delays = [turn.delay_s for turn in self.turns if not turn.tools]
+        return [delay_s for delay_s in delays if delay_s is not None]
 
     def mark_ended(self) -> None:
+        """Closes all that is still open, as it is when a gateway has been killed."""
+        ended_at = self.ended_at or self.last_known_at
+        for attempt in self.transfers:
+            if attempt.outcome is None:
+                attempt.outcome, attempt.ended_at = "unconfirmed", ended_at
+                attempt.detail = "the call ended before an outcome was known"
+        for step in self.steps_in:
+            if step.ended_at is None:
+                step.outcome, step.ended_at = step.outcome or "call_ended", ended_at
         self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
         if self.outcome == "answered":
             self.answered_by = self.answered_by or "unknown"
