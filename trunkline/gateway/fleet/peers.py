@@ -1,13 +1,16 @@
 """Asks other gateways over HTTP for what only they have: their calls, records and recordings."""
 
 import asyncio
-import contextlib
+import logging
+import ssl
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx
 
 from trunkline.gateway.fleet.presence import Presence
+
+log = logging.getLogger(__name__)
 
 HEADER = "X-Trunkline-Gateway"
 """Names the gateway that a request is meant for, which then answers for itself alone."""
@@ -18,10 +21,13 @@ _UNREACHED = (401, 403, 421)
 class Peers:
     """An HTTP client for the fleet's other gateways."""
 
-    def __init__(self, presence: Presence, token: str | None) -> None:
+    def __init__(
+        self, presence: Presence, token: str | None, tls: ssl.SSLContext | bool = True
+    ) -> None:
         self.name, self._presence = presence.name, presence
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.AsyncClient(headers=headers, trust_env=False)
+        self._client = httpx.AsyncClient(headers=headers, trust_env=False, verify=tls)
+        self._distrusted: set[str] = set()
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +50,7 @@ class Peers:
         """Sends a request to one gateway. Returns None if that cannot be reached."""
         if not (url := self._presence.peers.get(name)):
             return None
-        with contextlib.suppress(httpx.HTTPError, httpx.InvalidURL):
+        try:
             limits = httpx.Timeout(wait_s, connect=_ANSWER_S)
             request = self._client.build_request(
                 method, url + path, headers={**headers, HEADER: name}, timeout=limits, **content
@@ -53,6 +59,11 @@ class Peers:
             if response.status_code not in _UNREACHED:
                 return response
             await response.aclose()
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error) and name not in self._distrusted:
+                self._distrusted.add(name)
+                mend = "Check http.tls_ca, and that its certificate names its http.advertise."
+                log.warning("Gateway %s at %s: %s. %s", name, url, error, mend)
         return None
 
     async def ask_all(

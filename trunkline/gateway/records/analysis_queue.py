@@ -6,7 +6,7 @@ that folder gets it together with the call's undelivered events.
 
 import asyncio
 import contextlib
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from trunkline.common.private_files import create_private
@@ -22,13 +22,15 @@ class AnalysisQueue:
     def __init__(self, folder: Path, agents: Container[str] = ()) -> None:
         self.calls: set[str] = set()
         self.ready: asyncio.Queue[str] = asyncio.Queue()  # has each of `calls` at most once
-        self._folder, self._agents = folder, agents
+        self.agents_of: Callable[[str], Container[str]] = lambda call_id: agents
+        self._folder = folder
         self._again: set[str] = set()
 
     def agent_for(self, record: Record) -> str | None:
         """The first agent on the call that wants an analysis, if anything was said."""
         names = [record.agent, *(turn.agent for turn in record.turns)] if record.turns else []
-        return next((name for name in names if name and name in self._agents), None)
+        agents = self.agents_of(record.id)
+        return next((name for name in names if name and name in agents), None)
 
     async def keep(self, call_id: str) -> None:
         """Makes a call's file, or raises OSError."""

@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_S, _LOOK_S = 5, 2
 _PURGE_S = 3600
+_FRESH_COPIES = timedelta(seconds=10)  # are at most so far apart
 
 
 class CallStore:
@@ -36,7 +37,7 @@ class CallStore:
         self.analyses = analyses or AnalysisQueue(Path())  # which takes no call
         self.live: dict[str, Record] = {}
         self.unsaved: set[str] = set()
-        self.followers: list[Callable[[CallEvent], None]] = [each.add for each in outboxes]
+        self.followers: list[Callable[[CallEvent], None]] = []
         self._trackers: dict[str, EventTracker] = {}
         self._dirty_sets: list[set[str]] = []
 
@@ -49,8 +50,7 @@ class CallStore:
         self.live[record.id] = record
         self._mark_dirty(record.id)
         for event in self._trackers.setdefault(record.id, EventTracker()).new_events(record):
-            for follow in self.followers:
-                follow(event)
+            self._emit(event)
 
     async def finish(self, record: Record) -> None:
         """Archives a record. One that the disk will not take stays live, and is tried again."""
@@ -85,9 +85,8 @@ class CallStore:
 
     async def announce_analysis(self, record: Record) -> None:
         """Returns once the event is on the disk, or raises OSError."""
-        event = analysed(record)
+        self._emit(analysed(record))
         for outbox in self.outboxes:
-            outbox.add(event)
             await outbox.save(record.id)
 
     async def check_recording(self, record: Record) -> None:
@@ -152,6 +151,12 @@ class CallStore:
                 log.warning("Cannot delete old records: %s", error)
             await asyncio.sleep(min(_PURGE_S, max(days * 86_400 / 10, 1)))
 
+    def _emit(self, event: CallEvent) -> None:
+        for outbox in self.outboxes:
+            outbox.add(event)
+        for follow in self.followers:
+            follow(event)
+
     def _mark_dirty(self, call_id: str) -> None:
         for dirty in self._dirty_sets:
             dirty.add(call_id)
@@ -160,4 +165,5 @@ class CallStore:
 def _outranks(copy: Record, known: Record) -> bool:
     """Whether a copy says more than a record that was itself finished from a copy."""
     has_its_end = copy.end_reason not in (None, LOST)
-    return known.end_reason == LOST and (has_its_end or len(copy.turns) > len(known.turns))
+    later = copy.last_known_at - known.last_known_at > _FRESH_COPIES
+    return known.end_reason == LOST and (has_its_end or later or len(copy.turns) > len(known.turns))

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -50,12 +50,13 @@ class Outbox:
         self.unsaved: set[str] = set()  # calls whose files are out of date
         self.changed: set[str] = set()  # the same, for their copies in Redis
         self.spilled: set[str] = set()  # calls whose earliest events are only in their files
-        self._folder, self._wanted = folder, settings.events
+        self.wants: Callable[[CallEvent], bool] = lambda event: event.type in settings.events
+        self._folder = folder
         self._files: set[str] = set()
         self._bytes, self._disk = 0, asyncio.Lock()
 
     def add(self, event: CallEvent) -> None:
-        if event.type in self._wanted:
+        if self.wants(event):
             self.restore([WaitingEvent(event.id, encode(event), time.time())])
 
     def restore(self, events: Iterable[WaitingEvent]) -> None:
