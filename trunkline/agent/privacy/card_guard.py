@@ -49,6 +49,14 @@ class CardGuard:
             self._keyed.append(last := Turn("caller", start_s=at_s))
         last.text, last.end_s = last.text + digit, at_s
 
+    def forget_dtmf(self, count: int) -> None:
+        """Takes back the last `count` digits, which have turned out to start a secure entry."""
+        for _ in range(count):
+            last = self._keyed[-1]
+            last.text = last.text[:-1]
+            if not last.text:
+                self._keyed.pop()
+
     def changed(self) -> None:
         self._silence_in(self._turns(), self._masker.for_record(self._turns(), None))
         self._silence_in(self._keyed, self._masked_dtmf(None))

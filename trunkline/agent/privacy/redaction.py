@@ -1,6 +1,7 @@
 """Remembers what a caller entered securely, so that it can be kept out of every text."""
 
 import re
+from collections.abc import Callable
 
 from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.privacy.numbers import (
@@ -22,7 +23,7 @@ _LONG = 8
 class Redactor:
     """Hides one call's secure entries in any text, however they are spaced or worded."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_entry: Callable[[], None] = lambda: None) -> None:
         self.secure_entry = False
         """True during secure entry, when the caller's words and DTMF are not stored."""
         self.used = False
@@ -30,9 +31,11 @@ class Redactor:
         self.cards = CardMasker()
         """For the card numbers that come outside one."""
         self._secrets: set[str] = set()
+        self._on_entry = on_entry
 
     def begin_entry(self) -> None:
         self.secure_entry = self.used = True
+        self._on_entry()
 
     def end_entry(self) -> None:
         self.secure_entry = False
