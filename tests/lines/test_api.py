@@ -21,7 +21,7 @@ from trunkline.media.transports.webrtc import WebRtcTransport
 TOKEN = "the-api-token"
 PATHS = build_app(Access(None), *[mock.MagicMock()] * 12, None).openapi()["paths"]
 PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
-FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer"}
+FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
 
 
 @pytest.fixture(scope="module")

@@ -55,9 +55,10 @@ class Tokens:
         claims = msgspec.structs.asdict(grant) | {"variables": sealed}
         return jwt.encode(claims, self._key, _ALGORITHM)
 
-    def read(self, token: str) -> Grant | None:
+    def read(self, token: str, leeway_s: float = 0) -> Grant | None:
+        """Its claims, unless it is not ours or expired more than `leeway_s` ago."""
         try:
-            claims = jwt.decode(token, self._key, [_ALGORITHM])
+            claims = jwt.decode(token, self._key, [_ALGORITHM], leeway=leeway_s)
             if "variables" in claims:
                 claims["variables"] = msgspec.json.decode(self._cipher.decrypt(claims["variables"]))
             return msgspec.convert(claims, Grant)

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import weakref
 from collections.abc import Callable
 
 import msgspec
+from cachetools import TTLCache
 
 from trunkline.gateway.legs.base import Ending, Leg, Parties
 from trunkline.gateway.media_pool.media_line import LineSpec
@@ -15,6 +17,7 @@ from trunkline.media.audio.codecs import WIDE_HZ
 log = logging.getLogger(__name__)
 
 _SHOW_S = 0.2
+_MOST_EARLY, _EARLY_S = 10_000, 60  # hang-ups that wait for their offer
 _ICE_ADVICE = (
     "If the browser is on another machine or the gateway in a container, set webrtc.advertise to "
     "the address that browsers can reach, and let UDP in to media.first_port and up. A browser "
@@ -23,7 +26,7 @@ _ICE_ADVICE = (
 
 
 class WebRtcLeg(Leg):
-    """The leg of a browser's call, which is sent the transcript as it grows."""
+    """The leg of a browser's call, which is sent the transcript and the DTMF as they grow."""
 
     kind = "webrtc"
 
@@ -32,6 +35,7 @@ class WebRtcLeg(Leg):
         self._path = ""
         self._refresh: Callable[[], Record] | None = None
         self._shown: list[dict[str, object]] = []
+        self._shown_dtmf = ""
 
     def describe(self, record: Record) -> None:
         record.ice = self._path or None
@@ -48,14 +52,30 @@ class WebRtcLeg(Leg):
         await self.settled.wait()
         self._send(type="answered", id=refresh().id)
         while True:
-            self._show_turns()
+            self._show_changes()
             await asyncio.sleep(_SHOW_S)
 
-    def _show_turns(self) -> None:
+    def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
+        gave_up = reason == "caller_hangup" and not self.route
+        super().hang_up("cancelled" if gave_up else reason, detail)
+
+    def _show_changes(self) -> None:
+        if self._refresh:
+            record = self._refresh()
+            self._show_turns(record)
+            self._show_dtmf(record)
+
+    def _show_dtmf(self, record: Record) -> None:
+        """The browser shows these and not its own presses: it cannot know which are secret."""
+        if record.dtmf != self._shown_dtmf:
+            self._shown_dtmf = record.dtmf
+            self._send(type="dtmf", digits=record.dtmf)
+
+    def _show_turns(self, record: Record) -> None:
         """Sends the turns that have changed. Tools and the other parties stay private."""
         turns: list[dict[str, object]] = [
             {"role": t.role, "text": t.text, "delay_s": t.delay_s, "interrupted": t.interrupted}
-            for t in (self._refresh().turns if self._refresh else [])
+            for t in record.turns
             if t.text
         ]
         for index, turn in enumerate(turns):
@@ -68,8 +88,29 @@ class WebRtcLeg(Leg):
             self.line.send(control.Tell(msgspec.json.encode(message).decode()))
 
     def _ended(self, ending: Ending) -> None:
-        self._show_turns()
+        self._show_changes()
         self._send(type="ended", reason=ending.reason)
         if ending.reason == "ice_failed":
             log.warning("A browser could not connect: %s. %s.", ending.detail, _ICE_ADVICE)
         super()._ended(ending)
+
+
+class Offers:
+    """Browsers' legs by their offers' keys. A hang-up may overtake its offer, so it is kept."""
+
+    def __init__(self) -> None:
+        self._legs: weakref.WeakValueDictionary[str, WebRtcLeg] = weakref.WeakValueDictionary()
+        self._early = TTLCache[str, bool](_MOST_EARLY, _EARLY_S)
+
+    def add(self, key: str, leg: WebRtcLeg) -> None:
+        self._legs[key] = leg
+        if key in self._early:
+            leg.hang_up("cancelled")
+
+    def hang_up(self, key: str) -> bool:
+        """Says whether the offer has come to this gateway."""
+        if leg := self._legs.get(key):
+            leg.hang_up("caller_hangup")
+        else:
+            self._early[key] = True
+        return leg is not None
