@@ -5,6 +5,7 @@ import errno
 import functools
 import itertools
 import logging
+import secrets
 import socket
 import struct
 import time
@@ -25,7 +26,9 @@ class Ports:
 
     def __init__(self, first: int, last: int) -> None:
         self._evens = range(first + first % 2, last, 2)
-        self._next = itertools.cycle(self._evens)  # so a new call gets no packets of the last one
+        # So that a new call gets no packets of the last one, nor of one from before a restart.
+        start = secrets.randbelow(len(self._evens) or 1)
+        self._next = itertools.islice(itertools.cycle(self._evens), start, None)
 
     def open(self, host: str, count: int) -> list[socket.socket]:
         """Binds `count` sockets from an even port up. The list is empty if it cannot."""
