@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.persona import Persona
@@ -31,6 +31,37 @@ class Telephony(Protocol):
         """Returns once the digits have been sent."""
 
 
+class SteeringError(Exception):
+    """What a supervisor or a program has asked of a call cannot be done now. Its text says why."""
+
+
+class Spoken(NamedTuple):
+    """What the caller heard of a text."""
+
+    heard: str
+    interrupted: bool
+
+
+class Steerable(Protocol):
+    """What a conversation does for someone who steps in. It may refuse, with `SteeringError`."""
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the agent is hanging up, or has left the call."""
+
+    def in_a_lull(self) -> bool:
+        """Whether text could be said now, without talking over anybody."""
+
+    async def interject(self, text: str) -> Spoken:
+        """Says the text as a turn of the agent's, and returns when it is over."""
+
+    def step_aside(self) -> None:
+        """Stops the agent's speech, its reply and its tools, for a supervisor."""
+
+    def resume(self) -> bool:
+        """Has the agent go on after that, and says if it will tell the caller so."""
+
+
 class Conversation(Protocol):
     """An agent's side of one call, from the greeting to the goodbye."""
 
@@ -42,6 +73,9 @@ class Conversation(Protocol):
     """Set whenever another agent gets the call, or its language changes."""
     dropped_s: float
     """The caller's audio that a duplex model was too slow to take."""
+
+    @property
+    def steering(self) -> Steerable: ...
 
     @property
     def persona(self) -> Persona:

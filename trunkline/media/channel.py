@@ -1,5 +1,6 @@
 """One call's RTP and RTCP, both ways, without the sockets."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,18 +25,36 @@ from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
 
 _REPORT_TICKS = round(5 / FRAME_S)
+_AFTER_SECURE_ENTRY_S = 1.0  # in which its last key or word may still sound
+_AFTER_TONE_S = 0.1
 
 
-class Channel:
+class BridgeEnd:
+    """What a channel can be bridged to: another channel, or a supervisor's monitor."""
+
+    def __init__(self) -> None:
+        self.bridged: BridgeEnd | None = None
+
+    def voice(self) -> Pcm:
+        """This tick's frame for the other end."""
+        raise NotImplementedError
+
+    def relay_dtmf(self, digit: str, way: DtmfWay) -> None:
+        """Takes a digit from the other end."""
+
+
+class Channel(BridgeEnd):
     """One call's media. Each tick, `outbound` is called, then `inbound`. Arrivals are Unix time."""
 
     def __init__(self, rate_hz: int, timeout_s: float, hold_timeout_s: float = 1800) -> None:
+        super().__init__()
         self.route: Route | None = None
         self.reports: list[Report] = []
         self.on_played: Callable[[Played], None] = self.reports.append
         self.playout = PlayoutBuffer(rate_hz)
         self.transmitter = Transmitter()
-        self.bridged: Channel | None = None
+        self.private_until_s = 0.0
+        """The line's time before which no monitor may hear the far end."""
         self.echo = EchoCanceller()
         self.recorder: Recorder | None = None
         self.latch, self.rtcp_latch = Latch(), Latch()
@@ -45,7 +64,7 @@ class Channel:
         self._srtp: Srtp | None = None
         self._dtmf_events, self._presses = DtmfEventReader(), DtmfDeduplicator()
         self._silence: Pcm = np.zeros(round(FRAME_S * rate_hz), np.int16)
-        self._heard = self._sent = self._silence
+        self.heard = self.sent = self._silence
         self._flowing = False
         self._run: rtp_packet.Run | None = None
         self._ticks = self._quiet_ticks = 0
@@ -57,6 +76,40 @@ class Channel:
     def now_s(self) -> float:
         """The line's time, which starts with the answer."""
         return self._ticks * FRAME_S
+
+    @property
+    def quiet_s(self) -> float:
+        """The time since the far end's last packet."""
+        return self._quiet_ticks * FRAME_S
+
+    def bridge(self, other: BridgeEnd | None) -> None:
+        """Joins this channel to `other`, in place of what it was joined to."""
+        if self.bridged:
+            self.bridged.bridged, self.echo = None, EchoCanceller()
+        self.bridged = other
+        if other:
+            other.bridged = self
+
+    def voice(self) -> Pcm:
+        return self._receiver.with_noise(self.heard)
+
+    def relay_dtmf(self, digit: str, way: DtmfWay) -> None:
+        """Tones cross a bridge as audio anyway."""
+        if self.route and self.route.keys_by_info:
+            self.reports.append(control.Relay(digit))
+        elif way != "tone":
+            self.transmitter.press(digit)
+
+    def mute(self, muted: bool) -> None:
+        """Keeps the far end from the recording and the monitors, for a secure entry."""
+        self.private_until_s = math.inf if muted else self.now_s + _AFTER_SECURE_ENTRY_S
+        if self.recorder:
+            self.recorder.muted = muted
+
+    def hide_tone(self) -> None:
+        """Keeps a DTMF tone from the monitors, since it may be a secure entry's, typed ahead."""
+        if self.now_s:
+            self.private_until_s = max(self.private_until_s, self.now_s + _AFTER_TONE_S)
 
     def connect(self, route: Route) -> None:
         talking = route.sending and route.receiving and not route.early
@@ -153,17 +206,17 @@ class Channel:
         self._ticks += not route.early
         self.ticks_to_report -= 1
         if not route.sending:
-            self._sent = self._silence
+            self.sent = self._silence
             self.transmitter.skip(route)
             return None
         frame = self._silence
         if other := self.bridged:
-            frame = other._receiver.with_noise(other._heard)
+            frame = other.voice()
         elif not (route.early or self.transmitter.pending_dtmf):
             frame, progress = self.playout.pull()
             if progress:
                 self.report(progress)
-        self._sent = frame
+        self.sent = frame
         return frame
 
     def outbound_rtcp(self, now_s: float, last: bool = False) -> bytes | None:
@@ -179,20 +232,18 @@ class Channel:
         self._quiet_ticks += 1
         if self._quiet_ticks == self._timeout_ticks[self._one_way.talking]:
             self.reports.append(control.Broken("media_timeout"))
-        self._heard = self._receiver.pull()
+        self.heard = self._receiver.pull()
         if self.recorder and not route.early:
-            self.recorder.add(self._heard, self._sent)
-        return self._heard if self.bridged else self.echo.clean(self._heard)
+            self.recorder.add(self.heard, self.sent)
+        return self.heard if self.bridged else self.echo.clean(self.heard)
 
     def receive_dtmf(self, digit: str, way: DtmfWay) -> None:
-        """Reports a digit, or passes it over a bridge, which tones cross as audio anyway."""
+        """Reports a digit, or passes it over a bridge."""
         if self.route and not self.route.early and self._presses.is_new(digit, way, self.now_s):
-            if not self.bridged:
+            if self.bridged:
+                self.bridged.relay_dtmf(digit, way)
+            else:
                 self.reports.append(DtmfReceived(self.now_s, digit))
-            elif self.bridged.route and self.bridged.route.keys_by_info:
-                self.bridged.reports.append(control.Relay(digit))
-            elif way != "tone":
-                self.bridged.transmitter.press(digit)
 
     def report(self, progress: Sequence[Progress]) -> None:
         for step in progress:
@@ -202,8 +253,7 @@ class Channel:
         self.report(self.playout.flush())
         if self.recorder:
             self.recorder.close()
-        if self.bridged:
-            self.bridged.bridged = None
+        self.bridge(None)
         one_way = self._one_way.finish(self._reporter.unheard)
         counts = {**+self.counts, "playout_stalls": self.playout.stalls}
         self.reports.append(control.Closed(counts, self._reporter.quality, one_way))

@@ -126,7 +126,7 @@ class StopRecording(MediaMessage, frozen=True):
 
 
 class MuteRecording(MediaMessage, frozen=True):
-    """Keeps the far end out of the recording."""
+    """Keeps the far end out of the recording, and from any monitor."""
 
     muted: bool
 
@@ -161,6 +161,25 @@ class Bridge(MediaMessage, frozen=True):
     """Joins two channels, so that they hear each other and nothing else."""
 
     other: int
+
+
+class StartMonitor(MediaMessage, frozen=True):
+    """Joins a call's channel, or a supervisor's, to the socket that was handed over just before."""
+
+    name: str
+    supervisor: bool
+
+
+class StopMonitor(MediaMessage, frozen=True):
+    """Parts a call's channel from one of its monitors."""
+
+    name: str
+
+
+class TakeOver(MediaMessage, frozen=True):
+    """Bridges a call's channel to the monitor of that name. None ends that."""
+
+    name: str | None
 
 
 class Play(MediaMessage, frozen=True):
@@ -236,6 +255,10 @@ class Relay(MediaMessage, frozen=True):
     digit: str
 
 
+class SupervisorLost(MediaMessage, frozen=True):
+    """Reports that no audio comes from the monitor that has taken the call over."""
+
+
 class Quality(msgspec.Struct, frozen=True):
     """Loss and delay, as we saw them and as the peer reports. It is part of a call's record."""
 
@@ -258,8 +281,9 @@ _PlayoutCommand = Play | Pause | Flush | Loop
 _RecordingCommand = StartRecording | StopRecording | MuteRecording | SilenceRecording
 _ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | DetectBeeps | SignalledDtmf
 _LifeCommand = Open | Route | Bridge | HangUp | Close
-Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand
-_ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | Closed
+_MonitorCommand = StartMonitor | StopMonitor | TakeOver
+Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand | _MonitorCommand
+_ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | SupervisorLost | Closed
 Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode

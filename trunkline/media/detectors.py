@@ -26,6 +26,11 @@ class DetectorState:
         self.channel, self.tones, self.segmenter = channel, dtmf_tones.ToneTracker(), Segmenter()
         self.beeps: BeepDetector | None = None
 
+    def resume(self) -> None:
+        """Starts afresh at the line's time, after a bridge during which nothing was detected."""
+        before, self.segmenter = self.segmenter, Segmenter(self.channel.now_s)
+        self.segmenter.faintest_db, self.tones = before.faintest_db, dtmf_tones.ToneTracker()
+
     def detect_beeps(self, wanted: bool) -> None:
         """Starts or stops the `Beeped` events."""
         self.beeps = (self.beeps or BeepDetector()) if wanted else None
@@ -99,6 +104,7 @@ class Detectors:
                 state.channel.receive_dtmf(digit, "tone")  # and not the echo of our own
             if found[1] >= 0:
                 wide[row] = 0
+                state.channel.hide_tone()
 
     def _find_speech(self, wide: Samples) -> None:
         for row, window, chance, skipped in self._vad.feed(wide):

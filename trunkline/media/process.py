@@ -32,6 +32,7 @@ from trunkline.media.recorder import Recorder, RecordingWriter
 from trunkline.media.rtp import ports
 from trunkline.media.transports import MediaTransport
 from trunkline.media.transports.audiosocket import AudioSocketTransport
+from trunkline.media.transports.monitor import CallEnd, MonitorEnd, SupervisorEnd
 from trunkline.media.transports.twilio import TwilioTransport
 from trunkline.media.transports.udp import Datagrams, UdpTransport
 
@@ -78,6 +79,7 @@ class MediaProcess:
         self._ports = ports.Ports(options.first_port, options.last_port)
         self._selector, self._datagrams = selectors.DefaultSelector(), Datagrams()
         self._calls: dict[int, _Call] = {}
+        self._monitors: dict[tuple[int, str | None], MonitorEnd] = {}  # by channel and name
         self._unread, self._unsent = bytearray(), bytearray()
         self._reports: list[tuple[int, control.Report]] = [(0, control.Ready())]
         self._writer = RecordingWriter()
@@ -107,6 +109,8 @@ class MediaProcess:
             self._lateness_s, self._stalls_reported = [], stalls
 
     def _send(self) -> None:
+        for monitor in self._monitors.values():
+            monitor.receive()
         for call in self._calls.values():
             if route := call.channel.route:
                 call.transport.send(route)
@@ -121,6 +125,8 @@ class MediaProcess:
                 log.exception("What came on %s could not be handled", key.fileobj)
         calls = self._calls.values()
         self._detectors.listen([(c.detection, route) for c in calls if (route := c.channel.route)])
+        for monitor in self._monitors.values():
+            monitor.send()
         self._report()
 
     def _stop(self) -> None:
@@ -150,6 +156,8 @@ class MediaProcess:
     def _apply(self, number: int, command: control.Command) -> None:
         if isinstance(command, control.Open):
             self._open(number, command)
+        elif isinstance(command, control.StartMonitor):
+            self._start_monitor(number, command)
         if not (call := self._calls.get(number)):
             return
         channel = call.channel
@@ -176,8 +184,8 @@ class MediaProcess:
                 channel.recorder = Recorder(self._writer, Path(path), channel.playout.rate_hz)
             case control.StopRecording() if channel.recorder:
                 channel.recorder.stopped = True
-            case control.MuteRecording(muted) if channel.recorder:
-                channel.recorder.muted = muted
+            case control.MuteRecording(muted):
+                channel.mute(muted)
             case control.SilenceRecording(from_s, until_s, both_sides) if channel.recorder:
                 channel.recorder.silence(from_s, until_s, both_sides)
             case control.Tap(tapped):
@@ -187,8 +195,12 @@ class MediaProcess:
             case control.DetectBeeps(wanted):
                 call.detection.detect_beeps(wanted)
             case control.Bridge(other) if other in self._calls:
-                channel.bridged = self._calls[other].channel
-                channel.bridged.bridged = channel
+                channel.bridge(self._calls[other].channel)
+            case control.TakeOver(name):
+                channel.bridge(self._monitors.get((number, name)))
+                call.detection.resume()
+            case control.StopMonitor(name) if (number, name) in self._monitors:
+                self._monitors.pop((number, name)).close()
             case control.HangUp():
                 channel.hang_up()
             case control.Close():
@@ -204,18 +216,32 @@ class MediaProcess:
 
     def _new_transport(self, channel: Channel, order: control.Order) -> MediaTransport:
         if isinstance(order, control.StreamSocket):
-            if not (handed := socket.recv_fds(self._handed, 1, 1)[1]):
+            if not (sock := self._take_socket()):
                 raise OpenError("no_rtp_port", "too many files are open")
             kind = TwilioTransport if order.kind == "twilio" else AudioSocketTransport
-            transport = kind(channel, socket.socket(fileno=handed[0]), self._selector)
+            transport = kind(channel, sock, self._selector)
             transport.feed(order.received)
             return transport
         if not (pair := self._ports.open(self._options.host, 2)):
             raise OpenError("no_rtp_port")
         return UdpTransport(channel, pair, self._datagrams)
 
+    def _start_monitor(self, number: int, command: control.StartMonitor) -> None:
+        """Takes the socket even if the channel has gone, or the next command would get it."""
+        if (sock := self._take_socket()) and (call := self._calls.get(number)):
+            kind = SupervisorEnd if command.supervisor else CallEnd
+            self._monitors[number, command.name] = kind(call.channel, sock)
+        elif sock:
+            sock.close()
+
+    def _take_socket(self) -> socket.socket | None:
+        handed = socket.recv_fds(self._handed, 1, 1)[1]
+        return socket.socket(fileno=handed[0]) if handed else None
+
     def _close(self, number: int) -> None:
         call = self._calls.pop(number)
+        for key in [key for key in self._monitors if key[0] == number]:
+            self._monitors.pop(key).close()
         self._stalls_reported -= call.channel.playout.stalls
         self._detectors.tap(call.channel, False)
         call.transport.close()

@@ -16,6 +16,7 @@ from trunkline.agent.cascade.latency import LatencyMeter
 from trunkline.agent.cascade.listener import Listener
 from trunkline.agent.cascade.responder import Responder
 from trunkline.agent.cascade.speaker import Speaker
+from trunkline.agent.cascade.step_in import CascadeStepIn
 from trunkline.agent.cascade.turns import actions
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.cascade.turns.turn_taker import Floor
@@ -108,6 +109,18 @@ class CascadeConversation:
             spawn=self._spawn,
             finished=self._update_floor,
         )
+        self.steering = CascadeStepIn(
+            agent=agent,
+            history=history,
+            listener=listener,
+            speaker=speaker,
+            asker=asker,
+            responder=self._responder,
+            tools=tools,
+            lifecycle=lifecycle,
+            interrupt=self._interrupt,
+            flowing=lambda: self._flowing,
+        )
         self.ready, self.dropped_s = lifecycle.ready, 0.0
         self.failure: asyncio.Future[tuple[str, str]] = asyncio.get_running_loop().create_future()
 
@@ -142,6 +155,7 @@ class CascadeConversation:
             try:
                 self._responder.reply().add_done_callback(self._greeted)
                 await self._lifecycle.until_hang_up()
+                await self.steering.with_agent.wait()  # a tool's thread may outlast a take-over
                 await self._finish_speaking()
             finally:
                 self._lifecycle.end()
@@ -254,8 +268,8 @@ class CascadeConversation:
                 self._update_floor()
 
     def _act(self, action: actions.Action) -> None:
-        if self.ending:
-            return  # the goodbye is heard in full
+        if self.ending or not self.steering.with_agent.is_set():
+            return  # the goodbye is heard in full, and a supervisor is not talked over
         asking, responder = self._asker.asking, self._responder
         match action:
             case actions.PausePlayout(paused):
@@ -369,7 +383,7 @@ class CascadeConversation:
     def _tell_floor(self) -> None:
         self._floor_stale = False
         floor: Floor = "listening"
-        if not self._flowing:
+        if not (self._flowing and self.steering.with_agent.is_set()):
             floor = "away"
         elif self._speaker.busy and not self._responder.speculating:
             floor = "speaking" if self._speaker.under_way else "thinking"

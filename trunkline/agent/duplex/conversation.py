@@ -13,6 +13,7 @@ from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.brains.system_prompt import MAY_MEET_A_MENU, local_time, system_prompt
 from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
 from trunkline.agent.duplex.playback import Playback
+from trunkline.agent.duplex.step_in import DuplexStepIn
 from trunkline.agent.duplex.turn_feed import TurnFeed
 from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import (
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 _GOODBYE_S, _LONGEST_GOODBYE_S = 2.0, 20.0
 _NOTICE_S = 1.0  # in which the server notices speech that we have
 _WORDS_S = 10  # how long a caller's turn may wait for its text
+_TAKEN_OVER = "No result: a human supervisor has taken the call over."
 
 
 class DuplexConversation:
@@ -74,6 +76,7 @@ class DuplexConversation:
         self._playback = Playback(line, persona.name, self._turns)
         self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
         self._tools = RunningTools(lambda work: self._group.create_task(work))
+        self.steering = DuplexStepIn(self._playback, self._tools, self._lifecycle)
         self._stream: DuplexStream | None = None
         self._feed: TurnFeed | None = None
         self._transcribes = self._has_news = False
@@ -212,6 +215,8 @@ class DuplexConversation:
                     now_s = self._playback.now_s
                     lately = now_s - self._speech_start_s < _NOTICE_S
                     self._caller_turn(number, self._speech_start_s if lately else now_s)
+            case wire.ToolCall() if self.steering.taken_over and self._stream:
+                self._stream.result(message.id, _TAKEN_OVER)
             case wire.ToolCall():
                 self._tools.start(self._use(message))
             case wire.Dropped(seconds=seconds):
@@ -289,7 +294,12 @@ class DuplexConversation:
         self._playback.turn().tools.append(use)
         if tool := self._offered.get(wanted.name):
             use.result = "No result."
-            await tool.run(use, self._call, self._redactor)
+            try:
+                await tool.run(use, self._call, self._redactor)
+            except asyncio.CancelledError:
+                if self.steering.taken_over and self._stream:  # or the model would wait for ever
+                    self._stream.result(wanted.id, _TAKEN_OVER)
+                raise
         if self._stream:
             self._stream.result(wanted.id, self._redactor.for_others(use.result))
         self._changed()
@@ -335,7 +345,7 @@ class DuplexConversation:
                 summary = self._redactor.for_others(summary)
                 await self._telephony.transfer(self.persona, name, place, summary, warm, headers)
             except BaseException:
-                self._playback.away = False
+                self._playback.away = self.steering.taken_over
                 raise
             self._lifecycle.note_transfer()
 

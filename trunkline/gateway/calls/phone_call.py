@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator
 
-from trunkline.agent.api import CallDetails, TransferError
+from trunkline.agent.api import CallDetails
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import SpeechError
@@ -17,6 +17,7 @@ from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.calls.answers.pickup import Pickup
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.steering import Steering
 from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.legs.base import Ending, Leg
@@ -52,6 +53,7 @@ class PhoneCall:
         self._persona, self._speech, self._writer = persona, speech, writer
         self._transfers, self._media, self._stored = transfers, media, stored.for_call(variables)
         self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
+        self.steering = Steering(leg, writer, transfers, media)
         self._conversation: Conversation | None = None
         self._details = CallDetails(self.record.id, "", "", leg.parties.headers, variables)
         self._details.outbound, self._notice = self.record.direction == "outbound", b""
@@ -61,14 +63,6 @@ class PhoneCall:
     def end(self, reason: str, detail: str = "") -> None:
         """Hangs up, unless the call has ended already. `run` then tears it down."""
         self.leg.hang_up(reason, detail)
-
-    async def transfer(self, to: str, summary: str, warm: bool | None) -> None:
-        """Transfers the caller for an operator, to a named place or an address."""
-        if not (self._conversation and self.leg.route):
-            raise TransferError("failed", "the call has not been answered yet")
-        place = self._transfers.place_for(self._conversation.persona, to)
-        self._transfers.check_open(self._conversation.persona, to, warm)  # the agent talks on
-        await self._conversation.force_transfer(to, place, summary, warm)
 
     async def run(self) -> None:
         logs.call_id.set(self.record.id)
@@ -98,6 +92,7 @@ class PhoneCall:
                 pickup.line if pickup else line, speech, transfers, persona, details, writer.publish
             )
             writer.follow(conversation)
+            self.steering.follow(conversation, pickup)
             work = [self._connect(conversation, line), self._transcribe_early_media(line)]
             if pickup:
                 work.append(pickup.run(conversation, lambda why: self.end("agent_hangup", why)))
@@ -154,6 +149,7 @@ class PhoneCall:
                 await first_of(self._start_recording(line), leg.over.wait())
             async with (
                 self._transfers.running(),
+                self.steering.running(),
                 background(self._watch(line), leg.show(writer.refresh)),
             ):
                 writer.publish()
@@ -245,6 +241,7 @@ class PhoneCall:
     async def _stranded(self, conversation: Conversation) -> None:
         """Returns when the agent cannot go on, unless the call is on its way out as it is."""
         await first_of(self._speech.closed.wait(), asyncio.shield(conversation.failure))
+        await self.steering.settled()
         await self._transfers.settled()
         if self._transfers.succeeded or conversation.ending:
             await asyncio.Future()

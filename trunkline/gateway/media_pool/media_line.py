@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -50,6 +50,7 @@ class MediaLine:
         self.port, self.answer = 0, ""
         self.last_report = control.Closed()
         self.on_relay: Callable[[str], None] = lambda key: None
+        self.on_supervisor_lost: Callable[[], None] = lambda: None
         self.on_event: Callable[[LineEvent], None] = self.deliver
         self.fault = control.Broken("")
         self.reached: asyncio.Future[control.Reached] = asyncio.get_running_loop().create_future()
@@ -64,6 +65,22 @@ class MediaLine:
 
     def bridge(self, other: "MediaLine") -> None:
         self.send(control.Bridge(other._number))
+
+    @contextlib.contextmanager
+    def monitored_by(self, supervisor: "MediaLine", name: str) -> Iterator[None]:
+        """Lets a line in any process hear this one. Their audio goes straight between the two."""
+        try:
+            try:
+                ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+                with ours, theirs:
+                    for line, end in ((self, ours), (supervisor, theirs)):
+                        line.child.hand_over(end)
+                        line.send(control.StartMonitor(name, line is supervisor))
+            except OSError as error:
+                raise NoLineError("no_rtp_port", str(error)) from None
+            yield
+        finally:
+            self.send(control.StopMonitor(name))
 
     def announce(self, pcm: bytes) -> None:
         """Plays this first, and in full."""
@@ -114,6 +131,8 @@ class MediaLine:
                     self.early_speech.put_nowait(pcm)
             case control.Relay(key):
                 self.on_relay(key)
+            case control.SupervisorLost():
+                self.on_supervisor_lost()
             case control.Closed():
                 self.last_report = report
                 self.closed.set()

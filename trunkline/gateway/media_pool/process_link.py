@@ -35,7 +35,7 @@ class ProcessLink:
         self._unsent.append((number, command))
 
     def hand_over(self, sock: socket.socket) -> None:
-        """Passes a socket to the process, for the next `Open` of a stream."""
+        """Passes a socket to the process, for the next `Open` of a stream or `StartMonitor`."""
         socket.send_fds(self._sockets, [b"."], [sock.fileno()])
 
     async def ready(self) -> None:

@@ -25,14 +25,14 @@ _AUDIBLE = 10 ** (-44 / 20)
 class Segmenter:
     """Finds where one call's speech starts and ends. Below `faintest_db` is talk in the room."""
 
-    def __init__(self) -> None:
+    def __init__(self, now_s: float = 0.0) -> None:
         self.faintest_db = -math.inf
         self._recent_db: deque[float] = deque(maxlen=_ROOM_WINDOWS)
         self._peak_db = -math.inf  # of the stretch
         self._windows: deque[Samples] = deque()
         self._spoken = 0  # windows since the stretch began
         self._run = 0  # consecutive windows that disagree with that
-        self._now_s = 0.0
+        self._now_s = now_s
 
     def feed(
         self, window: Samples, chance: float, at_s: float, echo: bool = False, skipped: int = 0
