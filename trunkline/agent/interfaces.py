@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from trunkline.agent.privacy.card_masker import CardMasker
 from trunkline.agent.text.language_follower import has_words
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.errors import TrunklineError
 from trunkline.common.prose.languages import base_language
@@ -170,6 +170,7 @@ class BrainContext:
     variables: Variables = field(default_factory=Variables)
     outbound: bool = False
     at_menu: Callable[[], bool] = lambda: False  # or at a phone's call screening
+    note_request: Callable[[LlmRequest], None] = lambda request: None  # as it starts
 
     def is_foreign(self, turn: Turn) -> bool:
         """Whether it has words in a language that the agent does not speak."""

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from trunkline.agent.tools.blocking import blocks
+from trunkline.agent.transcript import Turn
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
@@ -21,6 +22,7 @@ from trunkline.gateway.workers.worker_pool import WorkerPool
 from trunkline.media import control
 
 _DELAYS_S = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 1, 1.25, 1.5, 2, 3, 5, 10)
+_ANSWERS_S = (*_DELAYS_S[3:-1], 7.5, 10, 15, 20, 30, 60)
 _LATENESS_S = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1)
 _STAGES = ("total", "wait", "recognition", "brain", "voice", "playout")
 _RESULTS = ("delivered", "failed", "expired", "dropped")
@@ -50,6 +52,12 @@ class Metrics(Collector):
             registry=registry,
         )
         self._delays = [delays.labels(stage) for stage in _STAGES]
+        self._answers = Histogram(
+            "trunkline_answer_delay_seconds",
+            "From the end of a caller's turn to the real answer, past any fillers and tools",
+            buckets=_ANSWERS_S,
+            registry=registry,
+        )
         self._lateness = Histogram(
             "trunkline_clock_lateness_seconds",
             "How late each 20 ms tick of a media process began",
@@ -92,7 +100,13 @@ class Metrics(Collector):
         if event.record.end_reason == call_record.LOST:
             if event.type == "call.ended":
                 self._switchboard.count_ending(call_record.LOST)
-        elif event.type == "call.turn" and (turn := event.record.turns[event.number]).delay:
+        elif event.type == "call.turn":
+            self._observe_turn(event.record.turns[event.number])
+
+    def _observe_turn(self, turn: Turn) -> None:
+        if turn.answer_delay_s is not None:
+            self._answers.observe(turn.answer_delay_s)
+        if turn.delay:
             parts = turn.delay_s or 0, *msgspec.structs.astuple(turn.delay)
             for histogram, seconds in zip(self._delays, parts, strict=True):
                 histogram.observe(seconds)

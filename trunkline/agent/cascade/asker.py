@@ -85,6 +85,7 @@ class Asker:
             with self._expecting(question, wanted) as answer:
                 for text in texts:
                     self._speaker.say(text)
+                self._speaker.answer.settle()
                 self._lifecycle.ready.set()
                 return await answer
 

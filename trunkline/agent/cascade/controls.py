@@ -60,6 +60,7 @@ class CascadeControls:
         with self.tools.with_caller():
             await self.listener.caller_done()
             clips = self.speaker.say(text)
+            self.speaker.answer.set_aside()
             for clip in clips:
                 await clip.over.wait()
             return " ".join(filter(None, (clip.heard for clip in clips)))
@@ -82,7 +83,9 @@ class CascadeControls:
     async def transfer(
         self, to: str, summary: str, warm: bool | None, headers: Mapping[str, str]
     ) -> None:
-        await self.put_through(to, self.agent.persona.place_named(to), summary, warm, headers)
+        place = self.agent.persona.place_named(to)
+        self.speaker.answer.settle()
+        await self.put_through(to, place, summary, warm, headers)
 
     async def put_through(
         self,
@@ -94,7 +97,8 @@ class CascadeControls:
     ) -> None:
         """Transfers the caller to any place. They are not listened to meanwhile."""
         redact = self.history.redactor.for_others
-        with self.tools.with_caller():
+        with self.lifecycle.transferring(), self.tools.with_caller():
+            self.speaker.answer.close()
             async with self._one_at_a_time:
                 if self.lifecycle.caller_gone:
                     raise TransferError("failed", "the caller has gone")
@@ -108,8 +112,9 @@ class CascadeControls:
                         self.agent.persona, to, place, redact(summary), warm, headers
                     )
                     self.lifecycle.note_transfer()
-                except TransferError:
-                    if not self.replying():  # it was interrupted, so nobody else will say so
+                except TransferError as error:
+                    # A reply that was interrupted will not say so itself.
+                    if not self.replying() and error.outcome != "in_progress":
                         self.speaker.say(Fixed(failure_phrase(self.agent.settings, to)))
                     raise
                 finally:

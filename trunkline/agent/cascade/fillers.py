@@ -37,4 +37,4 @@ class Fillers:
                 if added == speaker.added and not self._occupied():
                     break
             if choice := phrases():
-                speaker.say(Fixed(choice[fillers % len(choice)]))
+                speaker.say(Fixed(choice[fillers % len(choice)]), filler=True)

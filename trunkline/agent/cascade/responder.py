@@ -30,7 +30,7 @@ from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.questions import is_reprompt
 from trunkline.agent.tools.running import RunningTools
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.tasks import Spawn, background
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ class _Reply:
     speculated: Said | None = None
     confirmed: asyncio.Event = field(default_factory=asyncio.Event)
     announcement: Clip | None = None  # its last sentence, until a tool has outlasted it
+    requests: list[LlmRequest] = field(default_factory=list)
     task: asyncio.Task[None] = field(init=False)
 
 
@@ -102,6 +103,8 @@ class Responder:
         assert self._reply
         self.history.add(self._reply.early_turn)
         self._reply.confirmed.set()
+        for request in self._reply.requests:
+            request.discarded = False
 
     def say_greeting(self) -> list[Clip]:
         persona = self.agent.persona
@@ -155,6 +158,7 @@ class Responder:
                 log.warning("Call %s: the agents keep handing it on", self.context.call_id)
                 await self._escalation.apologise(self.agent.settings)
         self._unheard.reply_finished()
+        self.meter.answer.settle()
 
     async def _greet(self, persona: Persona) -> bool:
         """Returns whether the caller's last words are still to be answered."""
@@ -173,7 +177,12 @@ class Responder:
         said = None if reply.confirmed.is_set() else reply.speculated
         turns = self.history.with_caller_turn(said) if said else self.history.transcript
         language = self.agent.language_after(said) if said else self.agent.language
-        context = replace(self.context, language=language, languages=self.agent.languages)
+        context = replace(
+            self.context,
+            language=language,
+            languages=self.agent.languages,
+            note_request=functools.partial(self._note_request, reply),
+        )
         parts = persona.brain.reply(turns, context, functools.partial(self._use_tool, reply))
         settings, reprompted = persona.settings_in(language), False
         try:
@@ -208,6 +217,15 @@ class Responder:
             log.warning("Call %s: %s", self.context.call_id, error, exc_info=unforeseen)
             await self._escalation.apologise(settings)
 
+    def _note_request(self, reply: _Reply, request: LlmRequest) -> None:
+        """That of a speculative reply counts as discarded, until the reply is confirmed."""
+        said = None if reply.confirmed.is_set() else reply.speculated
+        turns = self.history.with_caller_turn(said) if said else self.history.transcript
+        request.turn = max((n for n, t in enumerate(turns) if t.role == "caller"), default=None)
+        request.start_s, request.discarded = round(self.meter.now_s(), 3), bool(said)
+        reply.requests.append(request)
+        self.history.llm_requests.append(request)
+
     async def _give_up(self, reply: _Reply) -> None:
         await self._until_confirmed(reply)
         await self._escalation.give_up(self.agent.settings)
@@ -217,13 +235,14 @@ class Responder:
         persona = self.agent.persona
         self.history.agent_turn().tools.append(use := ToolUse(name, arguments, "No result."))
         earlier = self._unheard.note(use, reply)
+        self.meter.answer.set_aside()
         if not (tool := builtin_tools.on_call(persona.tools, self.context.outbound).get(name)):
             use.result = "There is no such tool."
         elif earlier and not tool.repeatable:
             use.result, use.ok = earlier.result, True
         else:
             if not reply.announcement:
-                self.speaker.say(Fixed(persona.filler_in(self.agent.language, tool)))
+                self.speaker.say(Fixed(persona.filler_in(self.agent.language, tool)), filler=True)
             await self.run_tool(tool, use)
             if reply.announcement and reply.announcement.over.is_set():
                 reply.announcement = None

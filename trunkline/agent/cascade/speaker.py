@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from trunkline.agent.cascade.history import History
-from trunkline.agent.cascade.latency import LatencyMeter
+from trunkline.agent.cascade.latency import AnswerTimer, LatencyMeter
 from trunkline.agent.interfaces import (
     MOST_MOVES,
     Fixed,
@@ -121,16 +121,25 @@ class Speaker:
             clip.turn.start_s is not None for clip in (*self._clips.values(), *self._waiting)
         )
 
+    @property
+    def answer(self) -> AnswerTimer:
+        return self._meter.answer
+
     def configure(self, settings: AgentSettings) -> None:
         """Speaks as an agent of these settings from the next sentence on."""
         self._settings = settings
 
     def say(
-        self, text: str, turn: Turn | None = None, settings: AgentSettings | None = None
+        self,
+        text: str,
+        turn: Turn | None = None,
+        settings: AgentSettings | None = None,
+        *,
+        filler: bool = False,
     ) -> list[Clip]:
         """Queues the text's sentences, as part of `turn` or of the one that is under way.
 
-        `settings` are for text in another language than the call's.
+        `settings` are for text in another language than the call's. A `filler` answers nothing.
         """
         if isinstance(text, Fixed) and self.variables.held_by(text):
             text = self.variables.for_speech(text)  # and so it is no longer `Fixed`
@@ -143,6 +152,8 @@ class Speaker:
         if clips:
             turn.language = turn.language or base_language(language)
             self._meter.worded()
+            if not (filler or turn.source):
+                self.answer.worded(clips[0])
         self._waiting.extend(clips)
         self.added += len(clips)
         self._notify()
@@ -196,8 +207,10 @@ class Speaker:
             start_s = event.at_s - (clip.played - lead) / self._line.rate_hz
             if turn.start_s is None:
                 turn.start_s = round(start_s, 3)
-                self._meter.played(turn, start_s)
+                if not turn.source:
+                    self._meter.played(turn, start_s)
             if clip.said_before is None:
+                self.answer.heard(clip, start_s)
                 clip.said_before, self.sentence = turn.text, clip.text
             clip.heard = max(clip.heard if clip.starts[-1] else "", self._heard(clip), key=len)
             turn.text, turn.end_s = f"{clip.said_before} {clip.heard}".strip(), round(event.at_s, 3)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import logging
 import threading
+import time
 import traceback
 import typing
 from collections.abc import Callable, Iterator
@@ -81,8 +82,8 @@ class Tool:
         return list(self.schema.get("properties", ()))
 
     async def run(self, use: ToolUse, call: object, redactor: Redactor | None = None) -> None:
-        """Runs the tool, and writes the result into `use`. It never raises."""
-        redactor = redactor or Redactor()
+        """Runs the tool, and writes the result and its duration into `use`. It never raises."""
+        redactor, started_s = redactor or Redactor(), time.monotonic()
         try:
             async with asyncio.timeout(TIME_LIMIT_S) as limit:
                 _limit.set(limit)
@@ -101,6 +102,8 @@ class Tool:
                 "The tool %s failed\n%s", self.name, redactor.for_others(traceback.format_exc())
             )
             text = f"The tool failed with {type(error).__name__}."  # its text may hold secrets
+        finally:
+            use.duration_s = round(time.monotonic() - started_s, 3)
         use.result = redactor.redact(printable(text[: 2 * _MOST_CHARS]))[:_MOST_CHARS]
 
     async def _result(self, arguments: str, call: object) -> object:

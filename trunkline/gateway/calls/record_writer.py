@@ -10,8 +10,21 @@ from trunkline.common.text import printable
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLeg
 from trunkline.gateway.records import call_record
+from trunkline.gateway.records.call_record import Actor
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.media import control
+
+_ALIVE_S = 2  # the most that a killed gateway's call lacks of its length, but for the writing
+_OF_THE_GATEWAY = (
+    *("agent_not_ready", "error", "max_length", "media_lost", "model_failed"),
+    *("no_room", "no_worker", "shutdown", "worker_lost"),
+)
+_ACTORS: dict[str, Actor] = {
+    **dict.fromkeys(("agent_hangup", "caller_silent", "not_understood"), "agent"),
+    **dict.fromkeys(("busy", "rejected"), "callee"),
+    **dict.fromkeys(_OF_THE_GATEWAY, "gateway"),
+    "api_hangup": "operator",
+}
 
 
 class RecordWriter:
@@ -28,10 +41,13 @@ class RecordWriter:
             agent=agent,
             gateway=gateway,
             started_at=started_at,
+            alive_at=started_at,
         )
         self.published = asyncio.Event()
         self._leg, self._store, self._variables = leg, store, variables
         self._conversation: Conversation | None = None
+        self._parties = leg.parties
+        self._next_beat: asyncio.TimerHandle | None = None
         self._started_s = asyncio.get_running_loop().time()
         leg.describe(self.record)
         leg.on_change = self._leg_changed
@@ -61,8 +77,9 @@ class RecordWriter:
         self.record.recording_notice_heard = True
 
     def note_transfer(self, attempts: list[call_record.TransferAttempt]) -> None:
-        self.record.transfers = attempts
-        self.publish()
+        if self.record.state != "ended":  # a REFER's outcome may come after the record is saved
+            self.record.transfers = attempts
+            self.publish()
 
     def note_steps_in(self, steps: list[call_record.StepIn]) -> None:
         self.record.steps_in = steps
@@ -73,14 +90,21 @@ class RecordWriter:
             self.record.recording_notice_heard = line.announcement.heard
         if self._conversation:
             self.record.turns = self._conversation.transcript()
+            self.record.llm_requests = self._conversation.llm_requests
             self.record.dtmf = self._conversation.dtmf
             self.record.dropped_s = round(self._conversation.dropped_s, 2)
         self.record.variables = self._variables.for_record()  # after the turns, which reveal cards
         return self.record
 
     def publish(self) -> None:
+        """Stores the record, and again while nothing happens, to show how long the call lasted."""
+        self.record.alive_at = call_record.now()
         self._store.update(self.refresh())
         self.published.set()
+        if self._next_beat:
+            self._next_beat.cancel()
+        if not self._leg.ending:
+            self._next_beat = asyncio.get_running_loop().call_later(_ALIVE_S, self.publish)
 
     def note_end(self, transferred: bool) -> str:
         """Returns the end reason. Hanging up after a transfer is part of the transfer."""
@@ -92,16 +116,36 @@ class RecordWriter:
         """Adds the line's last report and the SIP of any transfers, and saves the record."""
         record = self.refresh()
         record.media, record.quality = media.counts, media.quality
-        record.one_way_audio = media.one_way
+        record.one_way_audio, record.ended_by = media.one_way, self._ended_by(humans)
+        if self._next_beat:
+            self._next_beat.cancel()
         for human in humans:
             record.sip = human.session.ladder.joined(record.sip, self._started_s)
         await self._store.check_recording(record)
         record.mark_ended()
         await self._store.finish(record)
 
+    def _ended_by(self, humans: Sequence[SipLeg]) -> Actor | None:
+        """Reads the leg's own reason, since the record's is `transferred` whoever hung up."""
+        record, reason = self.record, self._leg.ending.reason if self._leg.ending else "error"
+        last = record.transfers[-1] if record.transfers else None
+        if last and last.stage == "bridged" and reason == "transferred":
+            theirs = humans[-1].ending
+            return "transfer_target" if theirs and theirs.reason == "caller_hangup" else None
+        if last and last.stage != "bridged" and record.end_reason == "transferred":
+            return last.by
+        if reason not in ("caller_hangup", "cancelled"):
+            return _ACTORS.get(reason)
+        if record.far_end_transfers:
+            return "new_party"
+        return "callee" if record.direction == "outbound" else "caller"
+
     def _leg_changed(self) -> None:
         record, leg = self.record, self._leg
         leg.describe(record)
+        if leg.parties is not self._parties:  # the far end has put someone in its place
+            self._parties, to = leg.parties, record.connected_to or ""
+            record.far_end_transfers.append(call_record.FarEndTransfer(to, call_record.now()))
         if leg.ending:
             record.ended_at, record.end_reason = call_record.now(), leg.ending.reason
             record.end_detail = printable(leg.ending.detail[:300])

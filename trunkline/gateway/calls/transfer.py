@@ -16,10 +16,10 @@ from trunkline.gateway.calls.hold import reassure
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import OutboundSipLeg, SipLegFactory, TrunkFullError
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
-from trunkline.gateway.records.call_record import TransferAttempt, now
+from trunkline.gateway.records.call_record import Initiator, TransferAttempt, TransferStage, now
 from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.refer import Outcome
-from trunkline.gateway.trunks.dial_plan import ForbiddenError
+from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 from trunkline.gateway.workers.call_speech import CallSpeech
 from trunkline.media import control
 from trunkline.media.audio.chime import chime
@@ -27,6 +27,10 @@ from trunkline.settings.telephony import TransferSettings
 
 _MAX_SUMMARY_CHARS = 1000
 _Finish = Callable[[Outcome], None]
+
+
+class _OperatorsPlace(TransferSettings):
+    """A place that an operator has asked for. It comes back through the conversation."""
 
 
 class Transfers:
@@ -73,23 +77,29 @@ class Transfers:
     async def send_named(self, persona: Persona, name: str) -> None:
         """Transfers a caller whom the agent cannot serve. Failing leaves them with us."""
         with contextlib.suppress(TransferError):
-            await self.transfer(persona, name, persona.settings.transfers[name], "", None, {})
+            place = persona.settings.transfers[name]
+            await self._attempt(persona, name, place, "", None, {}, "gateway")
 
     def place_for(self, persona: Persona, to: str) -> TransferSettings:
-        """The agent's place of that name, or else the address, if it may be dialled."""
-        if place := persona.settings.transfers.get(to):
-            return place
-        self._sip.plan.invitation(to)
-        return TransferSettings(to=to)
+        """For an operator: the agent's place of that name, or an address that may be dialled."""
+        if not (place := persona.settings.transfers.get(to)):
+            self._sip.plan.invitation(to)
+            place = TransferSettings(to=to)
+        return _OperatorsPlace.model_construct(**dict(place))
 
-    def check_open(self, persona: Persona, name: str, warm: bool | None) -> None:
-        """Notes an attempt and raises `TransferError`, if that place is outside its hours."""
+    def check_open(
+        self, persona: Persona, name: str, warm: bool | None, by: Initiator = "operator"
+    ) -> None:
+        """Raises `TransferError` if no transfer can start. A closed place counts as an attempt."""
+        if self._result and not self._result.done():
+            raise TransferError.in_progress()
+        if self.succeeded:
+            raise TransferError("failed", "the call has been transferred already")
         if closed := closure(persona.settings, name):
             place = persona.settings.transfers[name]
             warm = place.warm if warm is None else warm
-            attempt = TransferAttempt(
-                printable(name), place.to, warm, now(), "closed", closed.detail
-            )
+            attempt = TransferAttempt(printable(name), place.to, warm, at := now(), by=by)
+            attempt.outcome, attempt.detail, attempt.ended_at = "closed", closed.detail, at
             self._attempts.append(attempt)
             self._changed(self._attempts)
             raise TransferError("closed", closed.detail, closed.opens_at)
@@ -106,19 +116,32 @@ class Transfers:
         warm: bool | None,
         headers: Mapping[str, str],
     ) -> None:
+        by: Initiator = "operator" if isinstance(place, _OperatorsPlace) else "agent"
+        await self._attempt(persona, name, place, summary, warm, headers, by)
+
+    async def _attempt(
+        self,
+        persona: Persona,
+        name: str,
+        place: TransferSettings,
+        summary: str,
+        warm: bool | None,
+        headers: Mapping[str, str],
+        by: Initiator,
+    ) -> None:
         """Hands the caller over. A cold transfer that cannot be a REFER is an unbriefed bridge."""
-        self.check_open(persona, name, warm)
+        self.check_open(persona, name, warm, by)
         warm, referring = place.warm if warm is None else warm, False
-        attempt = TransferAttempt(printable(name), printable(place.to), warm, now())
+        attempt = TransferAttempt(printable(name), printable(place.to), warm, now(), by=by)
         self._attempts.append(attempt)
-        self._changed(self._attempts)
         result: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         self._result = result
 
         def finish(outcome: Outcome) -> None:
-            if attempt.outcome is None:
-                attempt.outcome, attempt.detail = outcome
+            if not result.done():
+                (attempt.outcome, attempt.detail), attempt.ended_at = outcome, now()
                 result.set_result(outcome)
+                self._changed(self._attempts)
 
         headers = {**place.headers, **headers}
         try:
@@ -131,7 +154,8 @@ class Transfers:
                 usual = persona.settings_in(language).phrases.no_summary
                 summary = summary[:_MAX_SUMMARY_CHARS].strip() or usual if warm else ""
                 self._group.create_task(self._bridge(persona, human, place, summary, finish))
-        except (ForbiddenError, TrunkFullError) as error:
+            self._reach("referring" if referring else "dialling")
+        except (BadAddressError, ForbiddenError, TrunkFullError) as error:
             finish(Outcome("failed", str(error)))
         self._referring = referring
         try:
@@ -140,12 +164,23 @@ class Transfers:
             if referring:  # a REFER cannot be taken back
                 result.add_done_callback(self._leave_if_answered)
             elif not result.done():
-                finish(Outcome("cancelled"))
+                finish(self._cancelled())
                 self.humans[-1].hang_up()
             raise
-        self._changed(self._attempts)
         if outcome.name != "answered":
             raise TransferError(*outcome)
+
+    def _reach(self, stage: TransferStage) -> None:
+        self._attempts[-1].stage = stage
+        self._changed(self._attempts)
+
+    def _cancelled(self) -> Outcome:
+        """Says who has stopped an attempt from our side."""
+        if not (ending := self._caller.ending):
+            return Outcome("cancelled", "it was called off, and the call went on")
+        far_end = "the person called" if isinstance(self._caller, OutboundSipLeg) else "the caller"
+        words = {"caller_hangup": f"{far_end} hung up", "api_hangup": "an operator ended the call"}
+        return Outcome("cancelled", words.get(ending.reason, f"the call ended: {ending.reason}"))
 
     def _leave_if_answered(self, result: asyncio.Future[Outcome]) -> None:
         if result.result().name == "answered":
@@ -167,7 +202,7 @@ class Transfers:
         finish: _Finish,
     ) -> None:
         """Without a `summary` it stands in for a cold transfer, and bridges whatever answers."""
-        caller, outcome = self._caller, Outcome("cancelled", "the caller hung up")
+        caller, outcome = self._caller, None
         assert caller.line
         try:
             if not await human.reserve():
@@ -187,18 +222,18 @@ class Transfers:
                         line.broken.wait(),
                     )
                 finally:
-                    human.hang_up()
+                    human.hang_up(line.fault.reason or "local_hangup", line.fault.detail)
             if not caller.over.is_set():
-                hung_up = Outcome("rejected", "they hung up")
-                outcome = hung_up if human.route else human.outcome or outcome
+                outcome = _outcome_of(human)
         except NoLineError:
             outcome = Outcome("failed", "no RTP port is free")
         finally:
             human.hang_up()
             caller.line.send(control.Loop(b""))
-            finish(outcome)
+            finish(outcome or self._cancelled())
         if self.bridged:
-            caller.hang_up("transferred")
+            lost = outcome.detail if outcome and outcome.name == "failed" else ""
+            caller.hang_up("transferred", lost)
 
     async def _put_through(
         self,
@@ -219,6 +254,8 @@ class Transfers:
             await human.connect()
             if not human.route:
                 return
+            if briefing:
+                self._reach("briefing")
             outcome = await briefing.outcome() if briefing else Outcome("answered")
         if outcome.name != "answered":
             held.send(control.Loop(b""))
@@ -226,8 +263,18 @@ class Transfers:
             return
         line.bridge(held)
         self.bridged = True
+        self._reach("bridged")
         finish(outcome)
         await asyncio.Future()
+
+
+def _outcome_of(human: OutboundSipLeg) -> Outcome | None:
+    """What it means for an attempt that the person's leg has ended."""
+    if not (human.route and human.ending):
+        return human.outcome
+    if human.ending.reason == "caller_hangup":
+        return Outcome("rejected", "the transfer's target hung up")
+    return Outcome("failed", f"the line to the transfer's target was lost: {human.ending.reason}")
 
 
 def _music(persona: Persona, rate_hz: int) -> bytes:

@@ -65,14 +65,15 @@ def analysed(record: Record) -> CallEvent:
 
 def encode(event: CallEvent) -> str:
     record, data = event.record, dict[str, object]()
-    data["call"] = call = msgspec.to_builtins(msgspec.structs.replace(record, sip=[], turns=[]))
-    del call["sip"], call["turns"]
+    short = msgspec.structs.replace(record, sip=[], turns=[], llm_requests=[])
+    data["call"] = call = msgspec.to_builtins(short)
+    del call["sip"], call["turns"], call["llm_requests"]
     match event.type:
         case "call.turn":
             data |= {"index": event.number, "turn": record.turns[event.number]}
         case "call.transferred":
             data["transfer"] = record.transfers[event.number]
         case "call.ended" | "call.analysed":
-            call["turns"] = record.turns
+            call |= {"turns": record.turns, "llm_requests": record.llm_requests}
     body = {"id": event.id, "type": event.type, "timestamp": event.at, "data": data}
     return call_record.encode(body).decode()

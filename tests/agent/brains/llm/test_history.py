@@ -191,7 +191,7 @@ async def test_another_complaint_of_length_shortens_nothing(error):
     servers, requests = in_process(lambda r: error, retries=0)
     (chat := Chat(servers)).turns = [Turn(role, "So it is.") for role in ("caller", "agent")] * 50
     await chat.say()
-    assert len(requests) == 1
+    assert all(request["messages"] == requests[0]["messages"] for request in requests)
 
 
 @instantly

@@ -137,6 +137,7 @@ class LlmBrain:
             reply.exchange = exchange = Exchange(server, offered, language, self.servers.timeout_s)
             reply.memory.answers[reply.place] = answer = exchange.completion
             self.observe(exchange)
+            context.note_request(exchange.meter.request)
             try:
                 async with contextlib.aclosing(exchange.run(request.body)) as pieces:
                     async for piece in pieces:
@@ -148,7 +149,8 @@ class LlmBrain:
                     raise
         request.taken()
         if not (answer.said or answer.wanted or context.hanging_up() or context.at_menu()):
-            raise LlmError("the LLM's reply was empty")
+            exchange.meter.note_failure(empty := LlmError("the LLM's reply was empty"))
+            raise empty
 
 
 def _tells_nothing(use: ToolUse) -> bool:

@@ -10,7 +10,9 @@ from trunkline.agent.brains.llm.errors import CutOffError, LlmError
 from trunkline.agent.brains.llm.reply.reply_text import ReplyText, substance
 from trunkline.agent.brains.llm.reply.text_calls import Calls, calls_in
 from trunkline.agent.brains.llm.server import DONE, Choice, LlmServer
+from trunkline.agent.brains.llm.usage import RequestMeter
 from trunkline.agent.tools.functions import Tool
+from trunkline.agent.transcript import LlmRequest
 from trunkline.common.tasks import in_time, still_wanted
 from trunkline.common.text import printable
 
@@ -30,6 +32,7 @@ class Exchange:
         self, server: LlmServer, offered: Mapping[str, Tool], language: str, timeout_s: float
     ) -> None:
         self.completion = Completion(server.author)
+        self.meter = RequestMeter(LlmRequest(server.settings.model, server.name))
         self.text = ReplyText(tuple(offered), language, server.thinks_unopened)
         self._server, self._offered, self._timeout_s = server, offered, timeout_s
         self._finish, self._chars = "", 0
@@ -41,15 +44,16 @@ class Exchange:
 
     async def run(self, request: Json) -> AsyncGenerator[str, None]:
         """Yields what is to be spoken, or raises `LlmError`."""
-        async with contextlib.aclosing(self._read(request)) as pieces:
-            async for piece in pieces:
-                self.completion.said += printable(piece if piece[-1].isspace() else f"{piece} ")
-                yield piece
-        if self.completion.said or self.text.closed_late:
-            self._server.thinks_unopened = self.text.closed_late
-        for name, arguments in self.completion.calls or self._written_calls():
-            own_name = self._offered[name].name if name in self._offered else printable(name)
-            self.completion.wanted.append((own_name, printable(arguments)))
+        with self.meter.running():
+            async with contextlib.aclosing(self._read(request)) as pieces:
+                async for piece in pieces:
+                    self.completion.said += printable(piece if piece[-1].isspace() else f"{piece} ")
+                    yield piece
+            if self.completion.said or self.text.closed_late:
+                self._server.thinks_unopened = self.text.closed_late
+            for name, arguments in self.completion.calls or self._written_calls():
+                own_name = self._offered[name].name if name in self._offered else printable(name)
+                self.completion.wanted.append((own_name, printable(arguments)))
 
     def _written_calls(self) -> Calls:
         """Beside a question to the caller, a call in the text is only a proposal."""
@@ -63,7 +67,8 @@ class Exchange:
 
     async def _read(self, request: Json) -> AsyncGenerator[str, None]:
         text, progress, moved_s, whole = self.text, 0, time.monotonic(), False
-        async with contextlib.aclosing(_Stream(self._server.stream(request))) as stream:
+        choices = self._server.stream(request, self.meter)
+        async with contextlib.aclosing(_Stream(choices)) as stream:
             while not stream.ended:
                 short_wait = whole or text.may_be_finished
                 limit_s = min(PAUSE_S, self._timeout_s) if short_wait else self._timeout_s
@@ -75,7 +80,7 @@ class Exchange:
                     raise
                 if choice:
                     self._take(choice)
-                elif whole:  # the rest of the stream is read only so that its connection is kept
+                elif whole:  # the rest of the stream is read for its usage and its connection
                     break
                 elif not (short_wait or stream.ended):
                     what = "only reasoned" if self.reasoned else "said nothing"
@@ -91,6 +96,7 @@ class Exchange:
                     for piece in text.rest():
                         yield piece
                 if not whole and (self._finish or stream.ended):
+                    await stream.skip_rest(time.monotonic() + PAUSE_S)  # the usage comes last
                     raise self._cut_off()
 
     def _take(self, choice: Choice) -> None:
@@ -158,6 +164,11 @@ class _Stream:
             raise item
         self.ended = item is None
         return item
+
+    async def skip_rest(self, deadline_s: float) -> None:
+        with contextlib.suppress(LlmError):
+            while not self.ended and await self.next(deadline_s):
+                pass
 
     async def aclose(self) -> None:
         self._reader.cancel()

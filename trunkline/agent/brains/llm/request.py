@@ -17,6 +17,7 @@ from trunkline.agent.transcript import Turn
 _CHARS_A_TOKEN, _REPLY_TOKENS = 3, 256
 _LEAST_CHARS, _LONG_CHARS = 300, 2000  # of history
 _SHRINK = 0.8
+_WITH_USAGE: Json = {"stream_options": {"include_usage": True}}
 
 
 class ChatRequest:
@@ -32,7 +33,7 @@ class ChatRequest:
     ) -> None:
         self._server, self._offered, self._turns, self._memory = server, offered, turns, memory
         self._system, self._tools = {"role": "system", "content": system}, tool_specs.specs(offered)
-        self._dialect = server.dialect
+        self._dialect, self._asks_usage = server.dialect, server.takes_stream_options is not False
         self._window = window = copy.copy(memory.windows.get(server.author, Window()))
         if tokens := server.settings.context_tokens:
             room = (tokens - (server.settings.max_tokens or _REPLY_TOKENS)) * _CHARS_A_TOKEN
@@ -41,14 +42,18 @@ class ChatRequest:
         self.body = self._write()
 
     def taken(self) -> None:
-        self._server.dialect = self._dialect
+        self._server.dialect, self._server.takes_stream_options = self._dialect, self._asks_usage
         self._memory.windows[self._server.author] = self._window
 
     def mend(self, error: LlmError) -> bool:
         """Changes the request as `error` asks. Returns whether there was anything to change."""
         failed, chars = self.body, _chars(self.body["messages"][1:])
         if isinstance(error, StatusError) and error.status in (400, 422):
-            self._dialect = self._dialect.after_refusal(failed, error.body)
+            before, self._dialect = self._dialect, self._dialect.after_refusal(failed, error.body)
+            # Not every server that refuses the field names it.
+            unexplained = self._dialect == before and not error.too_long
+            if unexplained and (not self._server.takes_stream_options or _names_usage(error)):
+                self._asks_usage = False
             self.body = self._write()
         if self._is_out_of_room(error, chars):
             while self.body == failed and (chars := int(chars * _SHRINK)) >= _LEAST_CHARS:
@@ -68,11 +73,16 @@ class ChatRequest:
         if (chars := _chars(messages)) > self._window.most_chars:
             shorten(self._window, self._turns, chars)
             messages = self._messages()
-        return self._dialect.applied(self._server.request([self._system, *messages], self._tools))
+        request = self._server.request([self._system, *messages], self._tools)
+        return self._dialect.applied(_WITH_USAGE | request if self._asks_usage else request)
 
     def _messages(self) -> list[Json]:
         writer = MessageWriter(self._memory, self._server.author, self._offered, self._window)
         return writer.write(self._turns)
+
+
+def _names_usage(error: StatusError) -> bool:
+    return "stream_options" in error.body or "include_usage" in error.body
 
 
 def _chars(items: list[Json]) -> int:

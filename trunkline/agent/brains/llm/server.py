@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import AsyncGenerator
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
@@ -13,6 +14,7 @@ from trunkline.agent.brains.llm.completion import Json
 from trunkline.agent.brains.llm.dialect import Dialect
 from trunkline.agent.brains.llm.errors import LlmError, StatusError
 from trunkline.agent.brains.llm.traffic import Traffic
+from trunkline.agent.brains.llm.usage import RequestMeter
 from trunkline.common.logs import without_secrets
 from trunkline.settings.llm import EndpointSettings
 from trunkline.settings.loading import token
@@ -34,6 +36,7 @@ class Choice(msgspec.Struct):
 class _Event(msgspec.Struct):
     choices: list[Choice] | None = None
     error: Json | str | None = None
+    usage: Any = None  # of any shape, since it must not cost a reply
 
 
 class LlmServer:
@@ -44,6 +47,8 @@ class LlmServer:
         self.avoided_until_s = self.barred_until_s = 0.0
         self.thinks_unopened = False
         """Whether its last reply began in reasoning that had no opening tag."""
+        self.takes_stream_options: bool | None = None
+        """Whether it lets us ask for the usage. That is unknown until it has taken a request."""
         url = urlsplit(settings.url)
         base = url.path.rstrip("/").removesuffix("/chat/completions")
         self._client, self._url = client, url._replace(path=f"{base}/chat/completions").geturl()
@@ -70,7 +75,9 @@ class LlmServer:
         unwanted = () if tools else ("tools", *_FOR_TOOLS)
         return {k: v for k, v in (request | settings.extra_body).items() if k not in unwanted}
 
-    async def stream(self, request: Json) -> AsyncGenerator[Choice, None]:
+    async def stream(
+        self, request: Json, meter: RequestMeter | None = None
+    ) -> AsyncGenerator[Choice, None]:
         try:
             async with (
                 self.traffic.request() as note_token,
@@ -85,10 +92,12 @@ class LlmServer:
                 async for event in httpx2.EventSource(response, _MOST_EVENT_BYTES):
                     if response.num_bytes_downloaded > _MOST_BYTES:
                         raise LlmError(f"the LLM at {self.name} failed: its reply has no end")
-                    if choice := self._choice(event.data.strip()):
+                    if choice := self._choice(event.data.strip(), meter):
                         # Some servers send the role at once, to a request that is still queued.
                         if any(v for k, v in (choice.delta or {}).items() if k != "role"):
                             note_token()
+                            if meter:
+                                meter.note_token()
                         yield choice
         except (httpx2.HTTPError, httpx2.InvalidURL, msgspec.MsgspecError) as error:
             cause = str(error)[:300] or type(error).__name__
@@ -103,10 +112,12 @@ class LlmServer:
             return await self._client.send(request, stream=True, follow_redirects=follows)
         return await self._client.send(request, stream=True, follow_redirects=follows)
 
-    def _choice(self, data: str) -> Choice | None:
+    def _choice(self, data: str, meter: RequestMeter | None) -> Choice | None:
         if data in ("", "[DONE]"):
             return Choice(finish_reason=DONE) if data else None
         event = _decode(data)
+        if meter and event.usage and isinstance(event.usage, dict):
+            meter.note_usage(event.usage)
         if event.error:
             raise StatusError(self.name, 500, str(event.error), {})
         return event.choices[0] if event.choices else None
