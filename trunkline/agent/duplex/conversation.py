@@ -281,12 +281,15 @@ class DuplexConversation:
     async def _recognise(self, number: int, speech: events.SpeechEnded) -> None:
         turn, settings = self._unworded[number], self.persona.settings
         hint = wire.Hint(vocabulary=tuple(settings.vocabulary))
-        with contextlib.suppress(SpeechError):
+        try:
             heard = await self._speech.transcribe(
                 speech.pcm, language=settings.base_language, hint=hint
             )
             turn.text, turn.language = heard.text, heard.language or None
-        del self._unworded[number]
+        except SpeechError:
+            pass
+        finally:  # a take-over cancels this too
+            del self._unworded[number]
         self._changed()
 
     async def _use(self, wanted: wire.ToolCall) -> None:
