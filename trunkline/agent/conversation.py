@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.persona import Persona
-from trunkline.agent.transcript import Turn
+from trunkline.agent.transcript import LlmRequest, Turn
 from trunkline.settings.telephony import TransferSettings
 
 FAR_END_BUFFER_S = 0.3  # a phone drops what is still in its jitter buffer when the call ends
@@ -88,6 +88,10 @@ class Conversation(Protocol):
     @property
     def dtmf(self) -> str:
         """The digits that the caller has pressed, without secure entries and card numbers."""
+
+    @property
+    def llm_requests(self) -> list[LlmRequest]:
+        """Every request that its brains have made, whether or not the reply was spoken."""
 
     @property
     def ending(self) -> bool:

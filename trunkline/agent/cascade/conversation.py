@@ -27,7 +27,7 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.tools.running import RunningTools
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.prose.languages import base_language
 from trunkline.common.tasks import background
 from trunkline.media import events
@@ -137,6 +137,10 @@ class CascadeConversation:
         return self._guard.dtmf
 
     @property
+    def llm_requests(self) -> list[LlmRequest]:
+        return self._history.llm_requests
+
+    @property
     def ending(self) -> bool:
         return self._lifecycle.hanging_up
 
@@ -166,6 +170,7 @@ class CascadeConversation:
     async def force_transfer(
         self, name: str, place: TransferSettings, summary: str, warm: bool | None
     ) -> None:
+        self._lifecycle.refuse_second_transfer()
         failures = [TransferError("cancelled", "the call has ended")]
 
         async def attempt() -> None:

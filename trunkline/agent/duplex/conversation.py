@@ -30,7 +30,7 @@ from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.tools.functions import ToolError, untimed
 from trunkline.agent.tools.running import RunningTools
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
@@ -81,7 +81,6 @@ class DuplexConversation:
         self._feed: TurnFeed | None = None
         self._transcribes = self._has_news = False
         self._speech_start_s = 0.0
-        self._transferring = asyncio.Lock()
 
     @property
     def language(self) -> str:
@@ -106,6 +105,10 @@ class DuplexConversation:
             self._turns,
         )
         return [turn for turn in known if turn.text or turn.tools]
+
+    @property
+    def llm_requests(self) -> list[LlmRequest]:
+        return []
 
     @property
     def ending(self) -> bool:
@@ -295,6 +298,8 @@ class DuplexConversation:
     async def _use(self, wanted: wire.ToolCall) -> None:
         use = ToolUse(wanted.name, wanted.arguments, "There is no such tool.")
         self._playback.turn().tools.append(use)
+        if wanted.name not in ("hang_up", builtin_tools.TRANSFER):
+            self._playback.await_tool()
         if tool := self._offered.get(wanted.name):
             use.result = "No result."
             try:
@@ -339,7 +344,7 @@ class DuplexConversation:
         warm: bool | None,
         headers: Mapping[str, str],
     ) -> None:
-        async with self._transferring:
+        with self._lifecycle.transferring():
             if self._lifecycle.over or self._playback.away:
                 raise TransferError("failed", "the caller has gone")
             self._playback.leave()

@@ -42,6 +42,8 @@ class Playback:
         self._ended = -1  # the newest reply that is over
         self._clip, self._made, self._chunk, self._queued = 0, 0, 0, 0  # of the endless stream
         self._ends_s = 0.0
+        self._timed: tuple[Turn, float] | None = None  # a reply's first turn, and when it was due
+        self._aside: Turn | None = None  # which announced a tool, and is no answer
 
     @property
     def now_s(self) -> float:
@@ -90,6 +92,12 @@ class Playback:
         self._line.flush()
         self.audible_until_s = self._ends_s = min(self.audible_until_s, time.monotonic())
 
+    def await_tool(self) -> None:
+        """What the model has said so far was no answer: that follows the tool's result."""
+        self._aside = self.turn()
+        if self._timed and self.asked_s is None:
+            self._timed[0].answer_delay_s = None
+
     def leave(self) -> None:
         """The caller is being transferred, and hears no more of the model."""
         self.cut()
@@ -126,7 +134,10 @@ class Playback:
             turn.start_s = round(start_s, 3)
             if self.asked_s is not None and start_s >= self.asked_s:
                 turn.delay_s = round(start_s - self.asked_s, 3)
+                self._timed = turn, self.asked_s
             self.asked_s = None
+            if self._timed and self._timed[0].answer_delay_s is None and turn is not self._aside:
+                self._timed[0].answer_delay_s = round(start_s - self._timed[1], 3)
 
     def _stream(self, pcm: bytes) -> None:
         """After a pause of the model's, what it catches up with must not stay as delay."""
