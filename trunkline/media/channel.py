@@ -27,6 +27,7 @@ from trunkline.media.transmitter import Transmitter
 _REPORT_TICKS = round(5 / FRAME_S)
 _AFTER_SECURE_ENTRY_S = 1.0  # in which its last key or word may still sound
 _AFTER_TONE_S = 0.1
+_MOST_EARLY_KEYS = 64
 
 
 class BridgeEnd:
@@ -66,6 +67,7 @@ class Channel(BridgeEnd):
         self._silence: Pcm = np.zeros(round(FRAME_S * rate_hz), np.int16)
         self.heard = self.sent = self._silence
         self._flowing = False
+        self._early_keys: list[str] = []
         self._run: rtp_packet.Run | None = None
         self._ticks = self._quiet_ticks = 0
         self._timeout_ticks = [round(each_s / FRAME_S) for each_s in (hold_timeout_s, timeout_s)]
@@ -126,6 +128,9 @@ class Channel(BridgeEnd):
         self.rtcp_latch.aim(Address(route.rtcp_host or route.host, route.rtcp_port), route)
         self._receiver.rename(route.audio_types)
         self._srtp = Srtp(route.keys, self._srtp) if route.keys else None
+        if not route.early:
+            self.reports += [DtmfReceived(self.now_s, digit) for digit in self._early_keys]
+            self._early_keys.clear()
 
     def hang_up(self) -> None:
         """Notes the call's end. Under overload, `close` follows seconds later."""
@@ -239,7 +244,10 @@ class Channel(BridgeEnd):
 
     def receive_dtmf(self, digit: str, way: DtmfWay) -> None:
         """Reports a digit, or passes it over a bridge."""
-        if self.route and not self.route.early and self._presses.is_new(digit, way, self.now_s):
+        if self.route and self.route.early and self.route.answered:
+            if len(self._early_keys) < _MOST_EARLY_KEYS and self._presses.is_new(digit, way, 0):
+                self._early_keys.append(digit)
+        elif self.route and not self.route.early and self._presses.is_new(digit, way, self.now_s):
             if self.bridged:
                 self.bridged.relay_dtmf(digit, way)
             else:

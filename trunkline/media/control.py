@@ -54,6 +54,7 @@ class Route(MediaMessage, frozen=True):
     early: bool = False  # before the answer: the peer is listened to, and gets silence
     keys_by_info: bool = False  # DTMF is sent in SIP INFO requests
     ptime_ms: int = 20  # how much audio each of our packets holds
+    answered: bool = False  # early only since the ACK has yet to come, so the peer's keys are kept
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
