@@ -13,10 +13,15 @@ _SAME_TURN_S = 3.0
 class History:
     """The turns of one call. Speech fills in an agent's turn as it is played."""
 
-    def __init__(self, keep_dtmf: Callable[[float, str], None] = lambda at_s, digit: None) -> None:
-        self.redactor = Redactor()
+    def __init__(
+        self,
+        keep_dtmf: Callable[[float, str], None] = lambda at_s, digit: None,
+        forget_dtmf: Callable[[int], None] = lambda count: None,
+    ) -> None:
+        self.redactor = Redactor(self._withdraw_dtmf)
         self.llm_requests: list[LlmRequest] = []
-        self._keep = keep_dtmf
+        self._keep, self._forget = keep_dtmf, forget_dtmf
+        self._kept_of_open_turn = 0  # DTMF digits
         self._agent: str | None = None
         self._language: str | None = None
         self._turns: list[Turn] = []
@@ -69,6 +74,7 @@ class History:
         else:
             self._turns = self.with_caller_turn(said)
         self._keep_dtmf()
+        self._kept_of_open_turn = 0
 
     def with_caller_turn(self, said: Said) -> list[Turn]:
         """Returns the transcript as it would be. A turn that had no answer yet is joined to it."""
@@ -97,3 +103,9 @@ class History:
         if not self.redactor.has_secret("".join(digit for _, digit in pressed)):
             for at_s, digit in pressed:
                 self._keep(at_s, digit)
+                self._kept_of_open_turn += 1
+
+    def _withdraw_dtmf(self) -> None:
+        """Digits of a turn that is open when secure entry begins are the start of the secret."""
+        self._forget(self._kept_of_open_turn)
+        self._new_dtmf, self._kept_of_open_turn = [], 0
