@@ -1,7 +1,6 @@
 """Runs a conversation with a duplex model, which listens, decides when to speak, and speaks."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
 import time

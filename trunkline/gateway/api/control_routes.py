@@ -66,9 +66,7 @@ class ListenAnswer(pydantic.BaseModel):
     type: Literal["answer"] = "answer"
 
 
-def routes(
-    switchboard: Switchboard, lookup: CallLookup, servers: IceServers | None = None
-) -> APIRouter:
+def routes(switchboard: Switchboard, lookup: CallLookup, servers: IceServers) -> APIRouter:
     router = APIRouter(prefix="/calls")
     Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
@@ -118,7 +116,6 @@ def routes(
         """Lets a browser hear both sides of the call, until it closes its connection."""
         if isinstance(found := await steering_of(call_id, alone), Record):
             return await lookup.relay(found, "POST", "/listeners", _OFFER_S, body.model_dump())
-        assert servers
         with _refusals():
             browser = await found.listen(servers.for_offer(body.sdp))
         match browser.leg.ending:

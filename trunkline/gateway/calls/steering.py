@@ -175,7 +175,7 @@ class Steering:
             raise SteeringError("The call had no pause for the text, or is on hold.") from None
 
     async def _lull(self) -> None:
-        while not self._agent().steering.in_a_lull():  # noqa: ASYNC110 (no one event says so)
+        while not self._agent().steering.in_a_lull():
             await asyncio.sleep(_LOOK_S)
 
     async def _listen(self, browser: ListeningBrowser) -> None:
