@@ -24,6 +24,12 @@ def store(gateway, at=None, length_s=60, recording_s=0, **fields):
     return record.id
 
 
+def show(page, gateway, **fields):
+    """Opens the page of a stored call."""
+    page.goto(f"{gateway.http}/#/calls/{(call_id := store(gateway, **fields))}")
+    return call_id
+
+
 def sign_in(page, token):
     page.get_by_label("Token").fill(token)
     page.keyboard.press("Enter")

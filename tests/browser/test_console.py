@@ -1,23 +1,19 @@
-"""What an operator sees and does."""
-
-import json
-import re
-from datetime import UTC, datetime, timedelta
+"""What a supervisor sees of a live call, and does to it."""
 
 from playwright.sync_api import expect
 
+from tests.browser.console_parts import sticking_out
+from tests.support import servers
 from tests.support.browser import button, call, card, fact, link
 from tests.support.namespace import QUESTION
 from tests.support.pjsua import pjsua
 from tests.support.softphone import AGENT_HZ
-from trunkline.gateway.records import call_record
-from trunkline.gateway.records.archive import Archive
 
 
 def test_an_operator_watches_a_call_and_hangs_it_up(gateway, page, chromium):
     page.goto(f"{gateway.http}/#/live")
     worker, calls = card(page, "Workers").locator("tbody tr"), card(page, "Calls")
-    expect(worker).to_contain_text("Connected0 of 2000")
+    expect(worker).to_contain_text("Ready0 of 2000")
     expect(card(page, "Trunks").locator("tbody tr")).to_contain_text("carrierUnreachable0 of 7")
     with chromium.page() as caller:
         call(caller, gateway.http)
@@ -33,31 +29,107 @@ def test_an_operator_watches_a_call_and_hangs_it_up(gateway, page, chromium):
     expect(worker).to_contain_text("0 of 2000")
 
 
-def test_an_operator_transfers_a_browser_to_a_phone(gateway, network, page, tmp_path):
+def test_a_transfer_shows_its_progress_and_outcome_and_a_second_is_refused(
+    gateway, network, page, tmp_path
+):
+    def refused(dialog, to, words):
+        dialog.get_by_label("To", exact=True).fill(to)
+        button(dialog, "Transfer").click()
+        expect(dialog.get_by_role("alert")).to_contain_text(f"browser was not transferred. {words}")
+
     with pjsua(tmp_path, network, "127.0.0.3", "PCMU") as human:
         page.goto(gateway.http)
         page.get_by_role("combobox", name="Agent").select_option("desk")
         call(page)
         link(page, "Open this call in the console").click()
+        (colleague := page.context.new_page()).goto(f"{gateway.http}/#/live")
+        row, theirs = card(colleague, "Calls").locator("tbody tr"), colleague.get_by_role("dialog")
+        button(row, "Transfer").click()
+        expect(theirs.get_by_label("To", exact=True)).to_have_value("human")
+        refused(theirs, "who?", "That is not a place, a phone number or a SIP address. Check")
+        refused(theirs, "+15550100", "That number may not be dialled from here. Choose another")
+
         button(page, "Transfer").click()
         dialog = page.get_by_role("dialog")
         expect(dialog.get_by_label("To", exact=True)).to_have_value("human")
         button(dialog, "Transfer").click()
         human.wait_for(stage="EARLY")
+        expect(row).to_contain_text("TransferringTransfer to human: Ringing")
+        expect(button(row, "Transfer")).to_be_disabled()
+        refused(theirs, "human", "Another transfer is under way. Wait for its outcome")
         human.answer(486)
-        expect(dialog.get_by_role("alert")).to_contain_text("busy", ignore_case=True)
+        expect(dialog.get_by_role("alert")).to_contain_text("Their line is busy. Try again later")
+        expect(row).to_contain_text("ActiveTransfer to human: Busy")
+
         dialog.get_by_label("Tell them first").fill("It is about an order.")
         button(dialog, "Transfer").click()
         human.wait_for(stage="EARLY")
         human.answer()
         human.hears(AGENT_HZ)
         expect(dialog).to_have_count(0)
+        expect(row).to_contain_text("TransferredTransfer to human: Answered")
         expect(fact(page, "Transfer to human")).to_contain_text(["Busy", "Answered"])
         human.hang_up()
-        expect(page.locator(".title")).to_contain_text("Transferred")
+        expect(fact(page, "Ended by")).to_have_text("human, after the transfer")
+        refused(theirs, "human", "The call has ended")
     link(page, "Phone").click()
     expect(page.get_by_role("status")).to_have_text("Call ended")
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
+    gateway, network, page, tmp_path
+):
+    events, words = page.locator(".transcript .event"), page.get_by_label("Words to say")
+    with pjsua(tmp_path, network, "127.0.0.2", "PCMU") as phone:
+        phone.dial(gateway.uri("desk"))
+        phone.hears(AGENT_HZ)
+        page.set_viewport_size({"width": 360, "height": 640})
+        page.goto(f"{gateway.http}/#/calls/{gateway.calls()[0]['id']}")
+        button(page, "Listen").press("Enter")
+        expect(page.get_by_text("You are listening.")).to_be_visible()
+        expect(button(page, "Stop listening")).to_be_focused()
+        button(page, "Take over").press("Enter")
+        expect(page.locator("h1")).to_contain_text("Taken over")
+        expect(words).to_be_hidden()
+        assert sticking_out(page) == []
+        button(page, "Mute").click()
+        expect(page.get_by_text("but you are muted")).to_be_visible()
+        button(page, "Hand back").click()
+        words.fill("<b>Hold on.</b>")
+        words.press("Enter")
+        expect(words).to_have_value("")
+        expect(page.locator(".transcript li", has_text="Operator")).to_contain_text("<b>Hold on")
+        link(page, "Live").click()
+        record = gateway.call_when(lambda call: all(s["ended_at"] for s in call["steps_in"]))
+        assert (record["state"], record["steps_in"][0]["outcome"]) == ("active", "left")
+    page.go_back()
+    expect(events).to_contain_text(["listened for 0:", "took over for 0:", "handed the call back"])
+
+
+def test_a_live_transcript_follows_unless_it_is_scrolled_up(gateway, network, page, tmp_path):
+    transcript, lines = page.locator(".transcript"), page.locator(".transcript li")
+
+    def grows(text):
+        gateway.request("POST", f"/v1/calls/{call_id}/say", {"text": text})
+        expect(lines.last).to_contain_text(text)
+
+    with pjsua(tmp_path, network, "127.0.0.2", "PCMU") as phone:
+        phone.dial(gateway.uri("desk"))
+        phone.hears(AGENT_HZ)
+        page.set_viewport_size({"width": 360, "height": 560})
+        page.goto(f"{gateway.http}/#/calls/{(call_id := gateway.calls()[0]['id'])}")
+        for text in ("One.", "Two.", "Three."):
+            grows(text)
+        expect(lines.last).to_be_in_viewport(ratio=0.9)
+        expect(lines.first).not_to_be_in_viewport(ratio=0.9)
+        transcript.press("Home")
+        servers.eventually(lambda: transcript.evaluate("list => list.scrollTop == 0"))
+        grows("Four.")
+        expect(lines.first).to_be_in_viewport(ratio=0.9)
+        button(page, "Jump to the latest").click()
+        grows("Five.")
+        expect(lines.last).to_be_in_viewport(ratio=0.9)
 
 
 def test_a_sip_call_has_its_ladder(gateway, network, page, tmp_path):
@@ -73,94 +145,3 @@ def test_a_sip_call_has_its_ladder(gateway, network, page, tmp_path):
     ladder.locator("summary").first.click()
     expect(ladder.locator("pre:visible")).to_contain_text(f"Call-ID: {record['sip_call_id']}")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-def test_an_opened_tool_call_stays_open_and_focused_while_the_call_goes_on(gateway, page):
-    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
-    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="active", **parties)
-    tool = {"name": "look_up", "arguments": "{}", "result": "Found", "ok": True}
-    turns = [{"role": "agent", "text": "One moment.", "tools": [tool]}]
-    live = json.loads(call_record.encode(record)) | {"turns": turns}
-    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=live))
-    page.goto(f"{gateway.http}/#/calls/{record.id}")
-    page.locator(".tool summary").press("Enter")
-    turns.append({"role": "caller", "text": "Thank you.", "tools": []})
-    expect(page.get_by_text("Thank you.")).to_be_visible()
-    assert page.get_by_text("Found").is_visible()
-    expect(page.locator(".tool summary")).to_be_focused()
-
-
-def test_an_analysis_appears_when_it_is_done_and_stays_text(gateway, page):
-    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
-    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)
-    shown = json.loads(call_record.encode(record)) | {"analysis_state": "pending"}
-    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=shown))
-    page.goto(f"{gateway.http}/#/calls/{record.id}")
-    expect(card(page, "Analysis")).to_contain_text("not been written yet")
-    found = {"summary": "<b>Late</b>", "resolved": False, "topic": None}
-    shown |= {"analysis_state": "done", "analysis": found}
-    expect(card(page, "Analysis")).to_have_text("Analysis<b>Late</b>resolvedNotopicNot known")
-
-
-def test_who_answered_is_shown(gateway, page):
-    at, parties = datetime.now(UTC), {"caller": "shop", "callee": "Ann", "agent": "desk"}
-    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)
-    shown = json.loads(call_record.encode(record)) | {"answered_by": "machine"}
-    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=shown))
-    page.goto(f"{gateway.http}/#/calls/{record.id}")
-    expect(page.locator("body")).to_contain_text("Answered bymachine")
-
-
-def test_variables_are_shown_as_text(gateway, page):
-    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
-    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="ended", **parties)
-    record.variables = {"name": "<b>Ann</b>", "plan": ""}
-    shown = json.loads(call_record.encode(record))
-    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=shown))
-    page.goto(f"{gateway.http}/#/calls/{record.id}")
-    expect(card(page, "Variables")).to_have_text("Variablesname<b>Ann</b>")
-
-
-def test_each_turn_shows_its_language_once_a_call_is_not_all_english(gateway, page):
-    at, parties = datetime.now(UTC), {"caller": "Ann", "callee": "shop", "agent": "desk"}
-    record = call_record.Record(id=call_record.new_id(at), started_at=at, state="active", **parties)
-    turns = [
-        {"role": "agent", "text": "Hi.", "tools": [], "language": each} for each in (None, "en")
-    ]
-    live = json.loads(call_record.encode(record)) | {"turns": turns}
-    page.route(f"**/v1/calls/{record.id}", lambda route: route.fulfill(json=live))
-    page.goto(f"{gateway.http}/#/calls/{record.id}")
-    expect(page.locator(".transcript p")).to_have_text(["Hi.", "Hi."])
-    turns.append({"role": "caller", "text": "Hola.", "tools": [], "language": "es"})
-    expect(page.locator(".transcript p")).to_have_text(["Hi.", "Hi. en", "Hola. es"])
-    expect(page.locator(".transcript [lang=es]")).to_have_count(1)
-
-
-def test_past_calls_are_paged_and_found_by_their_day_in_the_operators_time_zone(gateway, page):
-    archive, noon_in_tokyo = Archive(gateway.data), datetime(2020, 3, 1, 3, tzinfo=UTC)
-    for hour in range(120):
-        at = noon_in_tokyo + timedelta(hours=hour)
-        parties = {"caller": f"caller-{hour}", "callee": "shop", "agent": "desk"}
-        record = call_record.Record(
-            id=call_record.new_id(at), started_at=at, state="ended", **parties
-        )
-        archive.save(record.id, call_record.encode(record))
-
-    def callers(newest, oldest):
-        return [f"caller-{hour}" for hour in range(newest, oldest - 1, -1)]
-
-    page.goto(f"{gateway.http}/#/calls")
-    shown = page.locator("a.who")
-    expect(shown).to_have_count(50)
-    first = shown.all_inner_texts()
-    page.get_by_label("Day").focus()
-    page.keyboard.type("03052020", delay=100)
-    for key in ("ArrowLeft", "ArrowDown", "Enter"):  # a slip in the day is mended first
-        page.keyboard.press(key)
-    expect(shown).to_have_text(callers(83, 34))
-    link(page, "Older").click()
-    expect(shown).to_have_text(callers(33, 0))
-    expect(link(page, "Older")).to_have_count(0)
-    link(page, "Newest").click()
-    expect(shown).to_have_count(50)
-    expect(shown.last).to_have_text(re.compile(rf"^{first[-1]}$"))

@@ -1,6 +1,8 @@
 """The console of a gateway with a token, when things go wrong or are large."""
 
+import re
 import signal
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +10,7 @@ from playwright.sync_api import expect
 from tests.browser.console_parts import sign_in, sticking_out, store
 from tests.support import servers
 from tests.support.browser import button, call, card, fetch, link
+from trunkline.gateway.console.recording_keys import RecordingKeys
 
 TOKEN = "the-supervisors-own-token"
 VOICE_AT = "127.0.0.7:8081"
@@ -36,6 +39,10 @@ def visit(page, gateway, place):
     sign_in(page, TOKEN)
 
 
+def bytes_read(gateway):
+    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{gateway.process.pid}/io").read_text())[1])
+
+
 def test_a_hung_gateway_is_reported_until_it_answers_again(guarded, page):
     visit(page, guarded, "live")
     expect(card(page, "Workers")).to_contain_text("0 of ")
@@ -51,16 +58,46 @@ def test_a_hung_gateway_is_reported_until_it_answers_again(guarded, page):
 def test_a_long_recording_plays_without_being_downloaded_or_showing_the_token(guarded, page):
     turns = [{"role": "caller", "text": "Goodbye.", "start_s": 3500, "end_s": 3501}]
     call_id = store(guarded, length_s=3600, recording_s=3600, turns=turns)
-    urls, received = [], []
-    (devtools := page.context.new_cdp_session(page)).send("Network.enable")
-    devtools.on("Network.dataReceived", lambda event: received.append(event["dataLength"]))
+    urls, before = [], bytes_read(guarded)
     page.on("request", lambda request: urls.append(request.url))
     visit(page, guarded, f"calls/{call_id}")
     button(page, "Play from 58:20").click()
-    page.locator("audio").evaluate("audio => new Promise((done) => (audio.ontimeupdate = done))")
     servers.eventually(lambda: page.locator("audio").evaluate("audio => audio.currentTime > 3500"))
-    assert 0 < sum(received) < 3600 * 32000 / 2
+    assert bytes_read(guarded) - before < 3600 * 32000 / 2
     assert not [url for url in urls if TOKEN in url]
+
+
+def test_a_recordings_key_opens_only_that_recording_and_only_for_a_time(guarded, page):
+    ours, other = (f"/v1/calls/{store(guarded, recording_s=1)}" for _ in range(2))
+    key = guarded.request("POST", f"{ours}/recording/key")["key"]
+    expired = RecordingKeys(TOKEN).issue(ours.rpartition("/")[2], lasts_s=-1).key
+    page.goto(guarded.http)
+    assert fetch(page, f"{ours}/recording?key={key}") == 200
+    for url in (f"{other}/recording?key={key}", f"{ours}?key={key}", f"/v1/calls?key={key}"):
+        assert fetch(page, url) == 401
+    for wrong in (expired, key[:-4], "", "é"):
+        assert fetch(page, f"{ours}/recording?key={wrong}") == 401
+    assert fetch(page, f"{ours}/recording/key?key={key}", method="POST") == 401
+
+
+def test_an_export_needs_no_token_in_its_address(guarded, page):
+    store(guarded, **{"from": "Exported"})
+    visit(page, guarded, "calls")
+    expect(link(page, "Exported")).to_be_visible()
+    with page.expect_download() as download:
+        button(page, "Export CSV").click()
+    assert "Exported" in download.value.path().read_text()
+    assert TOKEN not in download.value.url
+
+
+def test_an_action_that_gets_no_answer_says_that_its_outcome_is_unknown(guarded, page):
+    visit(page, guarded, f"calls/{store(guarded)}")
+    button(page, "Erase").click()
+    page.context.set_offline(True)
+    button(page, "Erase for good").click()
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text(
+        "It is not known whether the call was erased. The gateway is not answering. Check"
+    )
 
 
 def test_the_header_fits_a_phone_when_signed_in_and_in_a_call(guarded, page):

@@ -15,6 +15,12 @@ function stages(turn) {
   return fillerS > SAME_S ? [...timed, ["filler", fillerS]] : timed;
 }
 
+// A filler's delay must not pass for the answer's. Records without `alive_at` timed only the first sound.
+function whyUntimed(call, turn) {
+  if (turn.answer_delay_s != null) return null;
+  return call.alive_at ? "No answer was heard" : turn.tools.length > 0 && "The answer was not timed";
+}
+
 // The LLM requests and tools between the caller's turn before this one, and the caller's next.
 function work(call, index) {
   const asked = call.turns.findLastIndex((turn, at) => at < index && turn.role === "caller");
@@ -36,11 +42,13 @@ export function waterfall(call) {
       el("i", { class: stage, title: `${name(stage)}: ${ms(s)}`, style: { width: `${(100 * s) / longest}%` } }, s > longest / 7 ? duration(s) : ""),
     );
     const label = parts.map(([stage, s]) => `${name(stage)} ${ms(s)}`).join(", ");
-    const note = joined(parts.length > STAGES.length && `First sound after ${duration(turn.delay_s)}`, ...work(call, index));
+    const missing = whyUntimed(call, turn);
+    const firstSound = (missing || parts.length > STAGES.length) && `First sound after ${duration(turn.delay_s)}`;
+    const note = joined(firstSound, missing, ...work(call, index));
     return el("li", {},
       el("span", { class: "clipped", dir: "auto" }, turn.text),
       el("span", { class: "bars", role: "img", "aria-label": label }, bars),
-      el("b", {}, duration(total(turn))),
+      el("b", {}, duration(missing ? null : total(turn))),
       !!note && el("span", { class: "note" }, note));
   }
   const legend = [...STAGES, "filler"].map((stage) => el("span", {}, el("i", { class: stage }), name(stage)));
