@@ -1,136 +1,22 @@
-// The softphone: one custom element, for the console and for other sites' pages.
+// The softphone's view: one custom element, for the console and for other sites' pages.
+// It is a classic script, so that a plain tag embeds it and the element exists right after that tag.
 (() => {
   "use strict";
   const script = document.currentScript;
   const gateway = new URL(".", script.src);
-  const CONNECT_MS = 12000;
+  const DOUBLE_CLICK_MS = 500;
   const SLOW_S = 1.5;
   const KEYS = "123456789*0#";
   const KEY_NAMES = { "*": "star", "#": "hash" };
+  const NOT_LOADED = { message: "The phone could not be loaded. Check your connection, and reload the page." };
 
-  const MICROPHONE = {
-    NotAllowedError:
-      "The microphone is blocked. Allow it for this page, beside the address bar, and call again.",
-    NotFoundError: "No microphone was found. Connect one, and call again.",
-    NotReadableError: "The microphone cannot be opened. Another program may be using it.",
-  };
-  const NEEDS_HTTPS =
-    "Browsers allow the microphone only over HTTPS, or on localhost. Open this page with https://.";
-  const NO_PATH =
-    "No audio path to the gateway was found (ICE failed). A firewall may be blocking UDP, or the " +
-    "gateway may need its public address or a TURN server.";
-  const ENDINGS = {
-    agent_hangup: "The agent hung up",
-    api_hangup: "An operator ended the call",
-    caller_silent: "The agent could not hear you",
-    max_length: "The call reached its time limit",
-    shutdown: "The gateway was stopped",
-  };
-
-  class Problem extends Error {}
+  const loading = import(new URL("static/softphone-connection.js", gateway)).catch(() => null);
 
   function el(tag, attributes, ...children) {
     const node = document.createElement(tag);
     for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
     node.append(...children);
     return node;
-  }
-
-  // One call's WebRTC. It reports to `on`, and knows nothing of the page.
-  class Connection {
-    constructor(on) {
-      this.on = on;
-      this.closed = false;
-    }
-
-    async open(getToken, agent) {
-      this.microphone = await microphone();
-      if (this.closed) return this.close();
-      this.on.stream("you", this.microphone);
-      this.on.status("Calling…");
-      const token = await getToken();
-      const config = await request("config", token);
-      if (this.closed) return;
-      const peer = (this.peer = new RTCPeerConnection({ ...config, bundlePolicy: "max-bundle" }));
-      this.sender = peer.addTrack(this.microphone.getAudioTracks()[0], this.microphone);
-      const data = peer.createDataChannel("transcript");
-      data.onmessage = (event) => this.closed || this.on.message(JSON.parse(event.data));
-      data.onclose = () => this.closed || this.on.lost();
-      peer.ontrack = (event) => this.on.stream("agent", new MediaStream([event.track]));
-      peer.onconnectionstatechange = () => {
-        if (peer.connectionState === "connected") clearTimeout(this.timer);
-        if (peer.connectionState === "failed") this.on.lost();
-      };
-      await peer.setLocalDescription();
-      const relayOnly = config.iceTransportPolicy === "relay";
-      await gathered(peer, relayOnly ? 8000 : config.iceServers.length ? 2500 : 250, relayOnly);
-      if (this.closed) return;
-      const offer = { sdp: peer.localDescription.sdp, type: "offer", agent };
-      const answer = await request("offer", token, offer);
-      if (this.closed) return;
-      this.timer = setTimeout(() => this.on.lost(), CONNECT_MS);
-      await peer.setRemoteDescription(answer);
-    }
-
-    mute(muted) {
-      for (const track of this.microphone.getTracks()) track.enabled = !muted;
-    }
-
-    press(key) {
-      const dtmf = this.sender.dtmf;
-      dtmf.insertDTMF(dtmf.toneBuffer + key, 100, 70);
-    }
-
-    close() {
-      this.closed = true;
-      clearTimeout(this.timer);
-      this.peer?.close();
-      for (const track of this.microphone?.getTracks() ?? []) track.stop();
-    }
-  }
-
-  async function microphone() {
-    if (!window.isSecureContext) throw new Problem(NEEDS_HTTPS);
-    try {
-      return await navigator.mediaDevices.getUserMedia({ audio: { echoCancellation: true } });
-    } catch (error) {
-      throw new Problem(MICROPHONE[error.name] ?? `The microphone failed: ${error.message}`);
-    }
-  }
-
-  // A slow server is not waited for, unless its relay is the only way.
-  function gathered(peer, limitMs, oneIsEnough) {
-    return new Promise((resolve) => {
-      setTimeout(resolve, limitMs);
-      if (oneIsEnough) peer.onicecandidate = resolve;
-      peer.onicegatheringstatechange = () => peer.iceGatheringState === "complete" && resolve();
-      peer.onicegatheringstatechange();
-    });
-  }
-
-  async function request(route, token, body) {
-    const headers = token ? { Authorization: `Bearer ${token}` } : {};
-    const options = body
-      ? {
-          method: "POST",
-          body: JSON.stringify(body),
-          headers: { ...headers, "Content-Type": "application/json" },
-        }
-      : { headers };
-    const response = await fetch(new URL(`v1/webrtc/${route}`, gateway), options).catch(() => {
-      throw new Problem("The gateway cannot be reached.");
-    });
-    const answer = await response.json().catch(() => ({}));
-    if (response.ok) return answer;
-    const known = typeof answer.detail === "string";
-    throw new Problem(known ? answer.detail : `The gateway answered ${response.status}.`);
-  }
-
-  async function tokenFrom(url) {
-    const response = await fetch(url, { method: "POST" }).catch(() => null);
-    const answer = response?.ok ? await response.json().catch(() => null) : null;
-    if (answer?.token) return answer.token;
-    throw new Problem("This site gave no token for the call.");
   }
 
   class Phone extends HTMLElement {
@@ -149,8 +35,10 @@
       this.chooser = el("label", { hidden: "" }, "Agent", this.choice);
       this.callButton = el("button", { class: "call" }, "Call");
       this.muteButton = el("button", { "aria-pressed": "false" }, "Mute");
+      this.reconnectButton = el("button", { hidden: "" }, "Reconnect");
+      this.digits = el("p", { class: "digits", role: "log", "aria-label": "Keys pressed" });
       this.keys = [...KEYS].map((key) => el("button", { "aria-label": KEY_NAMES[key] ?? key }, key));
-      this.problem = el("p", { class: "problem", role: "alert", hidden: "" });
+      this.problem = el("div", { class: "problem", role: "alert", hidden: "" });
       this.turns = el("ol", { "aria-label": "Transcript", "aria-live": "polite", tabindex: "0" });
       new ResizeObserver(() => (this.turns.scrollTop = this.turns.scrollHeight)).observe(this.turns);
       this.audio = new Audio();
@@ -163,27 +51,34 @@
         this.chooser,
         el("div", { class: "actions" }, this.callButton, this.muteButton),
         this.problem,
+        this.reconnectButton,
         el("div", { class: "meters", "aria-hidden": "true" }, this.meters.you.node, this.meters.agent.node),
       );
-      const keypad = el("div", { class: "keypad", role: "group", "aria-label": "Keypad" }, ...this.keys);
+      const keypad = el("div", { class: "keypad", role: "group", "aria-label": "Keypad" }, this.digits, ...this.keys);
       const body = el("section", { "aria-label": "Phone", hidden: "" }, controls, keypad, this.turns);
       sheet.onload = sheet.onerror = () => (body.hidden = false);
       this.attachShadow({ mode: "open" }).append(sheet, body);
 
-      this.callButton.onclick = () => (this.connection ? this.end("Call ended") : this.call());
+      this.callButton.onclick = (event) => {
+        if (event.detail > 1 || this.callButton.ariaDisabled) return;
+        if (this.state === "idle") this.call();
+        else this.hangUp();
+      };
+      this.callButton.onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
+      this.reconnectButton.onclick = () => this.connection.reconnectMicrophone();
       this.muteButton.onclick = () => this.mute(!this.muted);
       for (const button of this.keys) button.onclick = () => this.press(button.textContent);
       body.onkeydown = (event) => {
         const plain = !(event.ctrlKey || event.metaKey || event.altKey || event.repeat);
         if (plain && KEYS.includes(event.key)) this.press(event.key);
       };
-      addEventListener("pagehide", () => this.connection && this.end("Call ended"));
+      addEventListener("pagehide", () => this.hangUp());
       this.show("idle");
-      if (!window.isSecureContext) this.complain(NEEDS_HTTPS);
+      loading.then((module) => this.complain(module ? module.obstacle() : NOT_LOADED));
     }
 
     disconnectedCallback() {
-      if (this.connection) this.end("Call ended");
+      this.hangUp();
     }
 
     set agents(names) {
@@ -192,32 +87,45 @@
     }
 
     async call() {
-      const connection = (this.connection = new Connection({
-        status: (text) => (this.status.textContent = text),
+      this.complain(null);
+      this.turns.replaceChildren();
+      this.digits.textContent = this.clock.textContent = "";
+      this.status.textContent = "Waiting for the microphone…";
+      const context = (this.context = new AudioContext());
+      this.show("calling");
+      const module = await loading;
+      if (context !== this.context) return; // it was cancelled meanwhile
+      if (!module) return this.end("Call failed", NOT_LOADED);
+      const on = {
+        calling: () => (this.status.textContent = "Calling…"),
         stream: (who, stream) => this.listen(who, stream),
         message: (message) => this.receive(message),
-        lost: () => this.end("Call failed", this.state === "live" ? "The connection was lost." : NO_PATH),
-      }));
-      this.complain("");
-      this.turns.replaceChildren();
-      this.status.textContent = "Waiting for the microphone…";
-      this.clock.textContent = "";
-      this.context = new AudioContext();
-      this.show("calling");
-      this.draw(connection);
-      try {
-        await connection.open(this.getToken, this.choice.value || undefined);
-      } catch (error) {
-        const text = error instanceof Problem ? error.message : `The call failed: ${error.message}`;
-        if (!connection.closed) this.end("Call failed", text);
-      }
+        warning: (problem) => this.complain(problem),
+        ended: (status, problem) => this.end(status, problem),
+      };
+      this.connection = new module.Connection(on, context);
+      this.draw(context);
+      await this.connection.open((expired) => this.token(expired), this.choice.value || undefined);
     }
 
-    end(status, problem = "") {
+    // When the gateway has refused a token, the page may answer `token-expired` with a new one.
+    async token(expired) {
+      let renewed;
+      const detail = { renew: (token) => (renewed = token) };
+      if (expired) this.dispatchEvent(new CustomEvent("token-expired", { bubbles: true, detail }));
+      return renewed ?? this.getToken(expired);
+    }
+
+    hangUp() {
+      if (this.connection) this.connection.hangUp();
+      else if (this.state !== "idle") this.end("Call cancelled");
+    }
+
+    end(status, problem) {
       this.mute(false);
-      this.connection.close();
       this.context.close();
-      this.connection = this.audio.srcObject = null;
+      this.connection = this.context = this.audio.srcObject = null;
+      for (const meter of Object.values(this.meters)) meter.analyser = null;
       this.status.textContent = status;
       this.complain(problem);
       const focused = this.shadowRoot.activeElement;
@@ -233,10 +141,8 @@
         this.dispatchEvent(new CustomEvent("answered", { detail: { id: message.id } }));
       } else if (message.type === "turn") {
         this.showTurn(message);
-      } else if (message.type === "ended") {
-        const usual = ENDINGS[message.reason] ?? /hangup|transferred/.test(message.reason);
-        const fault = usual ? "" : `The gateway ended the call: ${message.reason.replaceAll("_", " ")}.`;
-        this.end(ENDINGS[message.reason] ?? "Call ended", fault);
+      } else if (message.type === "dtmf") {
+        this.digits.textContent = message.digits;
       }
     }
 
@@ -264,10 +170,9 @@
       }
     }
 
-    draw(connection) {
+    draw(context) {
       const samples = new Float32Array(1024);
       for (const meter of Object.values(this.meters)) {
-        if (connection.closed) meter.analyser = null;
         meter.analyser?.getFloatTimeDomainData(samples);
         const power = meter.analyser ? samples.reduce((sum, x) => sum + x * x, 0) / samples.length : 0;
         const level = Math.max(0, Math.min(1, 1 + (10 * Math.log10(power) + 10) / 50));
@@ -277,7 +182,7 @@
         const s = Math.floor((performance.now() - this.answeredAt) / 1000);
         this.clock.textContent = `${Math.floor(s / 60)}:${String(s % 60).padStart(2, "0")}`;
       }
-      if (!connection.closed) setTimeout(() => this.draw(connection), 60);
+      if (context === this.context) setTimeout(() => this.draw(context), 60);
     }
 
     mute(muted) {
@@ -291,12 +196,25 @@
       this.keys[KEYS.indexOf(key)].animate({ opacity: [0.3, 1] }, 250);
     }
 
-    complain(text) {
-      this.problem.textContent = text;
-      this.problem.hidden = !text;
+    complain(problem) {
+      const { message = "", detail } = problem ?? {};
+      const more = detail ? el("details", {}, el("summary", {}, "Details"), detail) : "";
+      this.problem.replaceChildren(message, more);
+      this.problem.hidden = !problem;
+      const lost = this.connection?.microphoneLost;
+      if (!lost && this.reconnectButton.matches(":focus")) this.callButton.focus();
+      this.reconnectButton.hidden = !lost;
+    }
+
+    // A press that comes just after Call and Hang up have changed places was meant for the other one.
+    settle() {
+      clearTimeout(this.settling);
+      this.callButton.ariaDisabled = "true";
+      this.settling = setTimeout(() => (this.callButton.ariaDisabled = null), DOUBLE_CLICK_MS);
     }
 
     show(state) {
+      if (this.state && state !== "live") this.settle();
       this.state = this.status.dataset.state = state;
       this.toggleAttribute("data-in-call", state !== "idle");
       this.callButton.textContent = state === "idle" ? "Call" : "Hang up";
@@ -306,11 +224,18 @@
     }
   }
 
+  async function tokenFrom(url) {
+    const response = await fetch(url, { method: "POST" });
+    const answer = response.ok ? await response.json() : {};
+    if (!answer.token) throw new Error(`${url} answered ${response.status}, with no token.`);
+    return answer.token;
+  }
+
   if (!customElements.get("trunkline-phone")) customElements.define("trunkline-phone", Phone);
-  const { token, tokenUrl } = script.dataset;
-  if (token || tokenUrl) {
+  const tag = script.dataset; // read at each call, since the page may change it
+  if (tag.token || tag.tokenUrl) {
     const phone = document.createElement("trunkline-phone");
-    phone.getToken = async () => token || tokenFrom(tokenUrl);
+    phone.getToken = (expired) => (tag.tokenUrl && (expired || !tag.token) ? tokenFrom(tag.tokenUrl) : tag.token);
     if (document.body?.contains(script)) script.after(phone);
     else if (document.body) document.body.append(phone);
     else addEventListener("DOMContentLoaded", () => document.body.append(phone));

@@ -1,0 +1,186 @@
+// One call's microphone and WebRTC. It reports to `on`, and knows nothing of the page.
+import { Problem, ending } from "./softphone-problems.js";
+import { Signalling } from "./softphone-signalling.js";
+
+const CONNECT_MS = 12000; // the gateway gives up after 8 s
+const ANSWER_MS = 35000; // and after 20 s on the greeting, which follows any lookup
+const RECOVER_MS = 10000;
+const NO_PATH =
+  "ICE failed. A firewall may be blocking UDP, or the gateway may need its public address or a TURN server.";
+
+// Why this page cannot call at all, if it cannot.
+export function obstacle() {
+  if (!window.isSecureContext) {
+    return new Problem("insecure", "Browsers allow the microphone only over HTTPS, or on localhost.");
+  }
+  return window.RTCPeerConnection && navigator.mediaDevices ? null : new Problem("unsupported");
+}
+
+export class Connection {
+  #on;
+  #context;
+  #signalling;
+  #microphone;
+  #peer;
+  #sender;
+  #timer;
+  #warnings = { network: null, microphone: null };
+  #muted = false;
+  #answered = false;
+  #closed = false;
+
+  // `on` has calling(), stream(who, stream), message(message), warning(problem) and ended(status, problem).
+  constructor(on, context) {
+    this.#on = on;
+    this.#context = context;
+  }
+
+  async open(getToken, agent) {
+    try {
+      if (obstacle()) throw obstacle();
+      await this.#openMicrophone();
+      if (this.#closed) return;
+      this.#on.calling();
+      this.#signalling = new Signalling(getToken);
+      const config = await this.#signalling.config();
+      if (this.#closed) return;
+      const sdp = await this.#describe(config);
+      const answer = await this.#signalling.offer(sdp, agent);
+      if (this.#closed) return;
+      this.#failAfter(CONNECT_MS, new Problem("noPath", NO_PATH));
+      await this.#peer.setRemoteDescription(answer);
+    } catch (error) {
+      this.#fail(Problem.from(error));
+    }
+  }
+
+  async reconnectMicrophone() {
+    try {
+      await this.#openMicrophone();
+    } catch (error) {
+      this.#warn("microphone", Problem.from(error));
+    }
+  }
+
+  get microphoneLost() {
+    return this.#microphone?.readyState === "ended";
+  }
+
+  mute(muted) {
+    this.#muted = muted;
+    this.#microphone.enabled = !muted;
+  }
+
+  press(key) {
+    const dtmf = this.#sender.dtmf;
+    dtmf.insertDTMF(dtmf.toneBuffer + key, 100, 70);
+  }
+
+  hangUp() {
+    this.#end(this.#answered ? "Call ended" : "Call cancelled");
+  }
+
+  async #openMicrophone() {
+    const stream = await navigator.mediaDevices.getUserMedia({ audio: { echoCancellation: true } }).catch((error) => {
+      throw Problem.ofMicrophone(error);
+    });
+    const [track] = stream.getAudioTracks();
+    if (this.#closed) return track.stop();
+    this.#microphone?.stop();
+    this.#microphone = track;
+    track.enabled = !this.#muted;
+    track.onmute = track.onunmute = () => this.#warn("microphone", track.muted ? new Problem("micMuted") : null);
+    track.onended = () => {
+      this.#warn("microphone", new Problem("micLost"));
+      this.#sender?.replaceTrack(this.#voice());
+    };
+    track.onmute();
+    this.#on.stream("you", stream);
+    await this.#sender?.replaceTrack(track);
+  }
+
+  // Without a microphone, silence is sent. An ended track sends nothing, and the gateway would hang up.
+  #voice() {
+    if (!this.microphoneLost) return this.#microphone;
+    const silence = new ConstantSourceNode(this.#context, { offset: 0 });
+    silence.start();
+    return silence.connect(this.#context.createMediaStreamDestination()).stream.getAudioTracks()[0];
+  }
+
+  // Makes the peer connection, and returns its offer.
+  async #describe(config) {
+    const peer = (this.#peer = new RTCPeerConnection({ ...config, bundlePolicy: "max-bundle" }));
+    this.#sender = peer.addTrack(this.#voice(), new MediaStream());
+    const data = peer.createDataChannel("transcript");
+    data.onmessage = (event) => this.#closed || this.#receive(JSON.parse(event.data));
+    data.onclose = () => this.#lose();
+    peer.ontrack = (event) => this.#closed || this.#on.stream("agent", new MediaStream([event.track]));
+    peer.onconnectionstatechange = () => this.#follow(peer.connectionState);
+    await peer.setLocalDescription();
+    const relayOnly = config.iceTransportPolicy === "relay";
+    await gathered(peer, relayOnly ? 8000 : config.iceServers.length ? 2500 : 250, relayOnly);
+    return peer.localDescription.sdp;
+  }
+
+  #follow(state) {
+    if (state === "failed") this.#lose();
+    if (state === "disconnected" && this.#answered) {
+      this.#warn("network", new Problem("unsteady"));
+      this.#failAfter(RECOVER_MS, new Problem("lost"));
+    }
+    if (state === "connected") {
+      this.#warn("network", null);
+      if (this.#answered) clearTimeout(this.#timer);
+      else this.#failAfter(ANSWER_MS, new Problem("noAnswer", "The audio connected, but no agent answered."));
+    }
+  }
+
+  #receive(message) {
+    if (message.type === "answered") {
+      this.#answered = true;
+      clearTimeout(this.#timer);
+    }
+    if (message.type === "ended") this.#end(...ending(message.reason));
+    else this.#on.message(message);
+  }
+
+  #warn(source, problem) {
+    this.#warnings[source] = problem;
+    if (!this.#closed) this.#on.warning(this.#warnings.network ?? this.#warnings.microphone);
+  }
+
+  #failAfter(limitMs, problem) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#fail(problem), limitMs);
+  }
+
+  #lose() {
+    this.#fail(this.#answered ? new Problem("lost") : new Problem("noPath", NO_PATH));
+  }
+
+  #fail(problem) {
+    this.#end("Call failed", problem);
+  }
+
+  async #end(status, problem) {
+    if (this.#closed) return;
+    this.#closed = true;
+    clearTimeout(this.#timer);
+    this.#microphone?.stop();
+    this.#on.ended(status, problem);
+    // A connected call is ended by closing it, and a failure of ICE is the gateway's to record. In
+    // any other case the gateway is told first, or it would take the broken handshake for a fault.
+    if (!this.#answered && problem?.kind !== "noPath") await this.#signalling?.hangUp();
+    this.#peer?.close();
+  }
+}
+
+// A slow server is not waited for, unless its relay is the only way.
+export function gathered(peer, limitMs, oneIsEnough) {
+  return new Promise((resolve) => {
+    setTimeout(resolve, limitMs);
+    if (oneIsEnough) peer.onicecandidate = resolve;
+    peer.onicegatheringstatechange = () => peer.iceGatheringState === "complete" && resolve();
+    peer.onicegatheringstatechange();
+  });
+}
