@@ -72,6 +72,8 @@ def assert_the_agent_has(gateway, customer):
     record = gateway.finished_call()
     assert (record["end_reason"], record["codec"]) == ("caller_hangup", "PCMA")
     assert CUSTOMER in record["connected_to"]
+    assert [each["to"] for each in record["far_end_transfers"]] == [record["connected_to"]]
+    assert (record["ended_by"], record["transfers"]) == ("new_party", [])
     return record
 
 

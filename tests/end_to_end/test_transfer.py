@@ -1,6 +1,7 @@
 """Callers are handed to a human, and both are real phones."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -43,6 +44,7 @@ intents.cold = {{ examples = ["1#"], transfer = "cold" }}
 intents.warm = {{ examples = ["2#"], transfer = "warm" }}
 intents.baresip = {{ examples = ["3#"], transfer = "baresip" }}
 transfers.baresip = {{ to = "sip:baresip@127.0.0.1", warm = true }}
+transfers.keyed = {{ to = "sip:human@{HUMAN}", accept_key = "1", ring_s = 120 }}
 
 [agents.hasty]
 python = "hasty.py:agent"
@@ -111,6 +113,7 @@ def test_a_cold_transfer_comes_back_from_a_busy_phone_and_then_goes_through(gate
         caller.received("BYE")
         talk(caller, human)
     assert (record["end_reason"], outcomes(record)) == ("transferred", ["busy", "answered"])
+    assert (record["ended_by"], record["transfers"][1]["stage"]) == ("agent", "referring")
 
 
 def test_baresip_follows_a_cold_transfer(gateway, tmp_path):
@@ -145,6 +148,7 @@ def test_a_warm_transfer_holds_briefs_and_bridges_two_wideband_codecs(gateway, t
         human.command("hangup")
         caller.wait_for(stage="DISCONNECTED")
         record = gateway.finished_call()
+    assert record["ended_by"] == "transfer_target"
     assert (record["end_reason"], outcomes(record)) == ("transferred", ["answered"])
 
 
@@ -170,6 +174,7 @@ def test_a_warm_transfer_comes_back_from_a_busy_phone_and_then_passes_keys(gatew
         caller.hang_up()
         human.wait_for(stage="DISCONNECTED")
         record = gateway.finished_call()
+    assert record["ended_by"] == "caller"
     assert (record["end_reason"], outcomes(record)) == ("transferred", ["busy", "answered"])
 
 
@@ -187,3 +192,27 @@ def test_a_tool_that_gives_up_a_warm_transfer_stops_the_ringing_and_the_music(ga
         gateway.hears("I gave up.")
         caller.hang_up()
         assert outcomes(gateway.finished_call()) == ["cancelled"]
+
+
+def test_an_operator_sees_a_transfers_progress_and_is_named_for_ending_it(gateway, tmp_path):
+    def reaches(stage):
+        return gateway.call_when(lambda call: [t["stage"] for t in call["transfers"]] == [stage])
+
+    with (
+        pjsua(tmp_path / "human", gateway.network, HUMAN, "PCMU") as human,
+        pjsua_calling(tmp_path, gateway, "PCMU"),
+        ThreadPoolExecutor() as pool,
+    ):
+        path, order = f"/v1/calls/{gateway.calls()[0]['id']}", {"to": "keyed"}
+        first = pool.submit(gateway.request, "POST", f"{path}/transfer", order)
+        reaches("dialling")
+        with pytest.raises(AssertionError, match="another transfer is under way"):
+            gateway.request("POST", f"{path}/transfer", order)
+        human.wait_for(stage="EARLY")
+        human.answer()
+        reaches("briefing")
+        record = gateway.request("DELETE", path)
+        assert "cancelled" in str(first.exception())
+    (attempt,) = record["transfers"]
+    assert (record["ended_by"], attempt["by"]) == ("operator", "operator")
+    assert (attempt["outcome"], attempt["detail"]) == ("cancelled", "an operator ended the call")

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+from datetime import UTC, datetime, timedelta
 import subprocess
 
 import psutil
@@ -11,6 +12,7 @@ import trustme
 from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
+from trunkline.gateway.records import call_record
 from trunkline.media.audio import wav
 from trunkline.sim.phones.sip_phone import dial
 
@@ -38,6 +40,11 @@ async def converse(phone):
     assert await phone.next_reply(quiet_s=0.3)
 
 
+def last_alive(gateway):
+    (journal,) = gateway.data.glob("live/*/*.json")
+    return call_record.decode(journal.read_bytes()).alive_at
+
+
 async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
     with serve(tmp_path) as gateway:
         async with dial(gateway.uri) as phone:
@@ -46,9 +53,12 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
             await eventually_async(
                 lambda: any("open" in f.read_text() for f in gateway.data.glob("live/*/*.json"))
             )
+            spoken_at = datetime.now(UTC)
+            await eventually_async(lambda: last_alive(gateway) > spoken_at + timedelta(seconds=3))
             gateway.process.kill()
     with serve(tmp_path) as gateway:
         (record,) = gateway.calls()
+        assert datetime.fromisoformat(record["ended_at"]) > spoken_at + timedelta(seconds=3)
         assert (record["end_reason"], record["turns"]) == ("gateway_lost", call["turns"])
         (file := tmp_path / "got.wav").write_bytes(
             gateway.get(f"/v1/calls/{call['id']}/recording").content
@@ -105,6 +115,7 @@ async def test_metrics_follow_a_call(tmp_path):
         delays = {"total": reply["delay_s"], "voice": reply["delay"]["voice_s"]}
         for stage, seconds in delays.items():
             assert metric(gateway, "trunkline_reply_delay_seconds_sum", stage=stage) == seconds
+        assert metric(gateway, "trunkline_answer_delay_seconds_sum") == reply["answer_delay_s"]
 
         def very_late():
             name = "trunkline_clock_lateness_seconds_bucket"

@@ -36,6 +36,13 @@ def finish(reason):
     return f"data: {json.dumps({'choices': [{'delta': {}, 'finish_reason': reason}]})}\n\n"
 
 
+def usage(prompt, completion, reason="stop", late_s=0):
+    """The end of a stream whose usage has been asked for."""
+    counts = {"prompt_tokens": prompt, "completion_tokens": completion}
+    last = f"data: {json.dumps({'choices': [], 'usage': counts})}\n\n"
+    return [finish(reason), late_s, last, DONE]
+
+
 def refusal(message, status=400, **headers):
     return httpx2.Response(status, json={"error": {"message": message}}, headers=headers)
 
