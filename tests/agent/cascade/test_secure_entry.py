@@ -81,6 +81,30 @@ async def test_digits_that_come_before_the_prompt_are_the_answer():
     assert got == [CARD] and "4111" not in kept(rig)
 
 
+@pytest.mark.parametrize("entries", [1, 2])
+@instantly
+async def test_digits_keyed_just_before_it_begins_are_not_kept_but_a_menus_key_is(entries):
+    begin, got = asyncio.Event(), []
+
+    async def steps(call):
+        for _ in range(entries):
+            await call.collect_digits("Which account?", count=1)
+            await begin.wait()
+            begin.clear()
+            got.append(await call.collect_digits(count=6, secure=True))
+
+    async with calling(None, script(steps, []), after_s=3) as rig:
+        for pin in ("975310", "864209")[:entries]:
+            await rig.press("2", then_s=2)
+            await rig.press(pin[:3], then_s=0.1)
+            begin.set()
+            await asyncio.sleep(0.1)
+            assert set(rig.conversation.dtmf) == {"2"}
+            await rig.press(pin[3:], then_s=4)
+            assert got[-1] == pin
+    assert rig.conversation.dtmf == "2" * entries
+
+
 @pytest.mark.parametrize("again", [CARD, CARD[:9]])
 @instantly
 async def test_a_secret_that_is_keyed_afterwards_is_not_kept_but_a_menus_key_is(again):

@@ -53,7 +53,10 @@ class CascadeConversation:
         self._flowing = self._floor_stale = False
         self._quiet_s = 0.0
         self._lifecycle = lifecycle = Lifecycle()
-        self._history = history = History(lambda at_s, digit: self._guard.add_dtmf(at_s, digit))
+        self._history = history = History(
+            lambda at_s, digit: self._guard.add_dtmf(at_s, digit),
+            lambda count: self._guard.forget_dtmf(count),
+        )
         self._guard: CardGuard = CardGuard(
             history.redactor.cards,
             lambda: history.transcript,
