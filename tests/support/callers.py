@@ -27,6 +27,7 @@ from trunkline.common.tasks import background
 from trunkline.media.audio.g711 import LAWS
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.phones.sip_phone import dial
+from trunkline.sim.phones.timed_audio import track
 
 HUM_HZ = 375  # the replay voice's
 SID = "MZ" + "0" * 32
@@ -148,7 +149,7 @@ class Sip(Caller):
         self.say, self.press = self._phone.say, self._phone.press
 
     def heard_s(self, hertz=HUM_HZ):
-        return seconds_of(hertz, self._phone.recording)
+        return seconds_of(hertz, track(self._phone.heard[:]))  # it grows in another thread
 
     async def hang_up(self):
         self._phone.session.hang_up()
@@ -193,11 +194,11 @@ class WebRtc(Caller):
         self._start(self._listen(self._peer.getReceivers()[0].track))
         await until(lambda: self._peer.connectionState == "connected")
 
-    async def _listen(self, track):
+    async def _listen(self, speaker):
         resampler = av.AudioResampler("s16", "mono", 8000)
         with contextlib.suppress(MediaStreamError):
             while True:
-                self._heard += [f.to_ndarray()[0] for f in resampler.resample(await track.recv())]
+                self._heard += [f.to_ndarray()[0] for f in resampler.resample(await speaker.recv())]
 
     async def press(self, keys):
         """RFC 4733, as a browser sends it. aiortc has no sender for that."""

@@ -162,7 +162,7 @@ class CascadeConversation:
             try:
                 self._responder.reply().add_done_callback(self._greeted)
                 await self._lifecycle.until_hang_up()
-                await self.steering.with_agent.wait()  # a tool's thread may outlast a take-over
+                await self.steering.with_agent.wait()  # a tool may outlast its cancellation
                 await self._finish_speaking()
             finally:
                 self._lifecycle.end()

@@ -59,7 +59,7 @@ class Steering:
         """Owns the tasks, so that none outlives the line or writes to a finished record."""
         assert self._leg.line
         self._leg.line.on_supervisor_lost = lambda: self._hand_back("lost")
-        self._tasks = tasks = set()
+        self._tasks = tasks = set[asyncio.Task[Any]]()
         try:
             yield
         finally:
