@@ -59,7 +59,7 @@ class Steering:
         """Owns the tasks, so that none outlives the line or writes to a finished record."""
         assert self._leg.line
         self._leg.line.on_supervisor_lost = lambda: self._hand_back("lost")
-        self._tasks = tasks = set()
+        self._tasks = tasks = set[asyncio.Task[Any]]()
         try:
             yield
         finally:
@@ -175,7 +175,7 @@ class Steering:
             raise SteeringError("The call had no pause for the text, or is on hold.") from None
 
     async def _lull(self) -> None:
-        while not self._agent().steering.in_a_lull():  # noqa: ASYNC110 (no one event says so)
+        while not self._agent().steering.in_a_lull():
             await asyncio.sleep(_LOOK_S)
 
     async def _listen(self, browser: ListeningBrowser) -> None:
