@@ -71,7 +71,7 @@ def build_app(
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     # Asterisk runs as a user of its own, and a ticket reveals nothing.
     app.include_router(_tickets(audiosocket), prefix="/v1", dependencies=[Depends(access.any_user)])
-    app.include_router(webrtc_routes.routes(switchboard, access, claims, ice_servers, media))
+    app.include_router(webrtc_routes.routes(switchboard, access, claims, ice_servers, media, peers))
     app.include_router(console.routes())
     return app
 
