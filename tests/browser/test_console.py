@@ -90,7 +90,7 @@ def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
         expect(page.get_by_text("You are listening.")).to_be_visible()
         expect(button(page, "Stop listening")).to_be_focused()
         button(page, "Take over").press("Enter")
-        expect(page.locator("h1")).to_contain_text("Taken over")
+        expect(page.locator("#page h1")).to_contain_text("Taken over")
         expect(words).to_be_hidden()
         assert sticking_out(page) == []
         button(page, "Mute").click()
