@@ -204,6 +204,7 @@ def test_storing_an_analysis_does_not_undo_another_gateways_change(tmp_path, pur
             theirs.save(call.id, call_record.encode(fuller))
 
     def read_just_before_it(call_id):
+        del ours.read
         record = theirs.read(call_id)
         other.start()
         other.join(0.2)

@@ -1,36 +1,67 @@
-"""The routes that list and show calls."""
+"""The routes that show a call and erase it, with those that search for calls."""
 
 import asyncio
-from typing import Annotated, Literal
+from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from starlette.background import BackgroundTask
 
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.helpers import as_json
+from trunkline.gateway.api.search.routes import routes as search_routes
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_record import ID
 from trunkline.gateway.records.recordings import find_recording
 
 _OF_A_FILE = ("content-length", "content-range", "accept-ranges")
 _CUT_SHORT = "The end of this recording was not saved. Add ?partial=true to get what there is."
+_MAY_BE_ELSEWHERE = (
+    "Nothing was erased: the call was not found, but these gateways cannot be reached: {}. "
+    "Try again when they are back."
+)
+_UNFINISHED = (
+    "The call is no longer shown, but some of it is still on the disk: {}. The gateway keeps "
+    "trying. Mend that, and ask again."
+)
+_KEY = "From POST /v1/calls/{id}/recording/key. It stands in for the API's token."
+
+
+class Erasure(msgspec.Struct):
+    """The answer to an erasure. What is `unreachable` erases the call when it is back."""
+
+    id: str
+    unreachable: list[str]
 
 
 def routes(lookup: CallLookup, archive: Archive) -> APIRouter:
-    router = APIRouter(prefix="/calls")
-    finder, peers = lookup.finder, lookup.peers
+    router = APIRouter()
+    router.include_router(search_routes(lookup))
+    router.include_router(_one_call(lookup, archive), prefix="/calls")
+    return router
+
+
+def _one_call(lookup: CallLookup, archive: Archive) -> APIRouter:
+    router, finder, peers = APIRouter(), lookup.finder, lookup.peers
     Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
-    @router.get("")
-    async def calls(
-        alone: Alone,
-        cursor: Annotated[str | None, Query(pattern=f"^{ID.pattern}$")] = None,
-        limit: Annotated[int, Query(ge=1, le=500)] = 50,
-        state: Literal["live", "ended"] | None = None,
-        brief: bool = False,
-    ) -> Response:
-        return as_json(await finder.page(cursor, limit, state, brief, alone))
+    @router.post("/{call_id}/erase")
+    async def erase(call_id: str, alone: Alone) -> Response:
+        record, silent = await finder.locate(call_id, alone)
+        if record and record.state != "ended":
+            raise HTTPException(409, "The call is still under way. Hang up first, then erase it.")
+        if not (record or alone or finder.is_erased(call_id)) and silent:
+            raise HTTPException(502, _MAY_BE_ELSEWHERE.format(", ".join(silent)))
+        if not (ID.fullmatch(call_id) and (record or alone or finder.is_erased(call_id))):
+            raise HTTPException(404, "No gateway that is running has a call with this id.")
+        try:
+            unreachable = await finder.erase(call_id, alone)
+        except OSError as error:
+            raise HTTPException(503, _UNFINISHED.format(error.strerror or error)) from None
+        if not (record or alone or unreachable):
+            raise HTTPException(404, "The call has already been erased.")
+        return as_json(Erasure(call_id, unreachable), 202 if unreachable else 200)
 
     @router.get("/{call_id}")
     async def call(call_id: str, alone: Alone) -> Response:
@@ -38,7 +69,11 @@ def routes(lookup: CallLookup, archive: Archive) -> APIRouter:
 
     @router.get("/{call_id}/recording")
     async def recording(
-        call_id: str, request: Request, alone: Alone, partial: bool = False
+        call_id: str,
+        request: Request,
+        alone: Alone,
+        partial: bool = False,
+        key: Annotated[str | None, Query(description=_KEY)] = None,  # the guard checks it
     ) -> Response:
         record = await lookup.record(call_id, alone)
         if record.recorded and record.state != "ended":
@@ -53,7 +88,7 @@ def routes(lookup: CallLookup, archive: Archive) -> APIRouter:
             route = f"/v1/calls/{record.id}/recording?partial={partial}"
             file = await peers.ask(name, "GET", route, headers=part if wanted else {}, stream=True)
             if file and file.is_success:
-                headers = {key: file.headers[key] for key in _OF_A_FILE if key in file.headers}
+                headers = {each: file.headers[each] for each in _OF_A_FILE if each in file.headers}
                 closing = BackgroundTask(file.aclose)
                 return StreamingResponse(
                     file.aiter_raw(), file.status_code, headers, "audio/wav", closing

@@ -1,24 +1,48 @@
-"""Finds calls wherever they are: here, in Redis, or on another gateway's disk."""
+"""Finds and erases calls wherever they are: here, in Redis, or on another gateway's disk."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterable
+import itertools
+from collections.abc import AsyncIterator, Iterable
+from typing import TypeVar
 
 import msgspec
+from redis.exceptions import RedisError
 
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Found
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.erasure.marks import mark_of
+from trunkline.gateway.records.search.query import CallQuery
+from trunkline.gateway.records.search.summary import CallSummary
+
+_SUMMARIES_AT_ONCE, _IDS_AT_ONCE = 2000, 100
+_SEARCH_S, _ERASE_S = 5, 120
 
 
 class Page(msgspec.Struct, omit_defaults=True):
-    """One page of GET /v1/calls."""
+    """One page of GET /v1/calls. While `indexing`, older calls may be missing from a search."""
 
     calls: list[Record]
     next: str | None
     unreachable: list[str] = []
+    indexing: bool = False
+
+
+class SummaryPage(msgspec.Struct):
+    """The same for an overview."""
+
+    calls: list[CallSummary]
+    next: str | None
+    unreachable: list[str] = []
+    indexing: bool = False
+
+
+_AnyPage = TypeVar("_AnyPage", Page, SummaryPage)
 
 
 class CallFinder:
@@ -28,46 +52,128 @@ class CallFinder:
         self._store, self._presence, self._mirror, self._peers = store, presence, mirror, peers
 
     async def get(self, call_id: str, alone: bool) -> Record | None:
+        return (await self.locate(call_id, alone))[0]
+
+    async def locate(self, call_id: str, alone: bool) -> tuple[Record | None, list[str]]:
+        """Also names the gateways that were asked for the call, and did not answer."""
         found = [record] if (record := await self._store.get(call_id)) else []
-        if alone or not call_record.ID.fullmatch(call_id) or any(map(_first_hand, found)):
-            return record
+        nowhere = not call_record.ID.fullmatch(call_id) or self.is_erased(call_id)
+        if alone or nowhere or any(map(_first_hand, found)):
+            return record, []
         found += await self._mirror.get(call_id) if self._presence.connected else []
         owners = [each.gateway for each in found if _first_hand(each)]  # a copy is a little old
-        for answer in (await self._peers.ask_all(f"/v1/calls/{call_id}", owners)).values():
+        answers = await self._peers.ask_all(f"/v1/calls/{call_id}", owners)
+        for answer in answers.values():
             with contextlib.suppress(msgspec.DecodeError):
                 found += [call_record.decode(answer.content)] if answer else []
-        return _best(found).get(call_id)
+        return _best(found).get(call_id), [name for name in answers if not answers[name]]
+
+    def is_erased(self, call_id: str) -> bool:
+        return call_id in self._store.erased
 
     async def page(
-        self, cursor: str | None, limit: int, state: str | None, brief: bool, alone: bool
+        self, query: CallQuery, cursor: str | None, limit: int, brief: bool, alone: bool
     ) -> Page:
-        """Lists the calls before `cursor`, newest first. `state` is "live" or "ended"."""
-        found = await self._store.newest(cursor or "~", limit + 1, state)
-        more, unreachable, mirrored = False, [], self._presence.connected
-        if not alone and mirrored and state != "ended":
-            found += await self._mirror.newest(cursor or "~", 2 * limit + 1)
-        if not (alone or (mirrored and state == "live")):
-            query = {"cursor": cursor, "limit": limit, "state": state, "brief": brief}
-            params = {key: value for key, value in query.items() if value}
-            for name, answer in (await self._peers.ask_all("/v1/calls", params=params)).items():
-                try:
-                    theirs = msgspec.json.decode(answer.content if answer else b"", type=Page)
-                except msgspec.DecodeError:
-                    unreachable.append(name)
-                else:
-                    found, more = found + theirs.calls, more or bool(theirs.next)
-        best = _best(found)
-        ids = sorted((id_ for id_, record in best.items() if record.is_in(state)), reverse=True)
-        calls = [best[id_] for id_ in ids[:limit]]
+        """Lists the calls before `cursor` that match, newest first."""
+        before, mirrored = cursor or "~", self._presence.connected and not alone
+        calls = await self._store.newest(before, limit + 1, query)
+        indexing = self._store.archive.indexing and not query.is_listing and query.state != "live"
+        page = Page(calls, None, [], indexing)
+        if mirrored and query.state != "ended":
+            page.calls += await self._mirror.newest(before, limit + 1, query)
+        asks = not (alone or (mirrored and query.state == "live"))
+        # An earlier release would ignore the filters, so it is asked where it answers 404.
+        path = "/v1/calls" if query.is_listing else "/v1/fleet/calls"
+        await self._merge(page, query, limit, path if asks else None, cursor=cursor, brief=brief)
         if brief:
-            calls = [msgspec.structs.replace(r, sip=[], turns=r.turns[-1:]) for r in calls]
-        return Page(calls, calls[-1].id if calls and (more or ids[limit:]) else None, unreachable)
+            page.calls = await asyncio.to_thread(lambda: [_brief(r, query) for r in page.calls])
+        return page
+
+    async def summaries(self, query: CallQuery, cursor: str | None, alone: bool) -> SummaryPage:
+        calls = await self._store.summaries(cursor or "~", _SUMMARIES_AT_ONCE + 1, query)
+        page = SummaryPage(calls, None, [], self._store.archive.indexing and not query.is_listing)
+        path = None if alone else "/v1/fleet/summaries"
+        await self._merge(page, query, _SUMMARIES_AT_ONCE, path, cursor=cursor)
+        return page
+
+    async def all_summaries(self, query: CallQuery) -> AsyncIterator[SummaryPage]:
+        yield (page := await self.summaries(query, None, alone=False))
+        while page.next:
+            yield (page := await self.summaries(query, page.next, alone=False))
+
+    async def first_hand(self, ids: Iterable[str]) -> list[str]:
+        """Those of the calls that this gateway has, as their own gateways wrote them."""
+        return [id_ for id_ in ids if (r := await self._store.get(id_)) and _first_hand(r)]
+
+    async def erase(self, call_id: str, alone: bool) -> list[str]:
+        """Returns what has yet to erase it: gateways, or "redis". Raises OSError for our disk."""
+        self._store.refuse([mark_of(call_id)])
+        missed = []
+        try:
+            await self._mirror.erasures.exchange()
+        except RedisError:
+            missed.append("redis")
+        path = f"/v1/calls/{call_id}/erase"
+        asking = asyncio.ensure_future(
+            asyncio.sleep(0, {})
+            if alone
+            else self._peers.ask_all(path, method="POST", wait_s=_ERASE_S)
+        )
+        try:
+            await self._store.sweep()
+        finally:
+            answers = await asking
+        away = {name for name, answer in answers.items() if not (answer and answer.is_success)}
+        return missed + sorted(away.union(self._presence.dead))
+
+    async def _merge(
+        self, page: _AnyPage, query: CallQuery, limit: int, path: str | None, **paging: object
+    ) -> None:
+        """Adds the other gateways' calls to ours, keeps each call once, and cuts the page."""
+        more = False
+        if path:
+            extras = [(k, str(v)) for k, v in (paging | {"limit": limit}).items() if v]
+            params = query.parameters() + extras
+            wait = {} if query.is_listing else {"wait_s": _SEARCH_S}
+            for name, answer in (await self._peers.ask_all(path, params=params, **wait)).items():
+                try:
+                    theirs = msgspec.json.decode(answer.content if answer else b"", type=type(page))
+                except msgspec.DecodeError:
+                    page.unreachable.append(name)
+                else:
+                    page.calls += theirs.calls
+                    page.indexing |= theirs.indexing
+                    more |= bool(theirs.next)
+        best = _best(page.calls)
+        ids = sorted(best, reverse=True)
+        page.next = ids[:limit][-1] if ids and (more or ids[limit:]) else None
+        lost = [id_ for id_ in ids[:limit] if not _first_hand(best[id_])]
+        outranked = await self._held_first_hand(lost) if path and self._peers.names else set()
+        page.calls = [best[i] for i in ids[:limit] if not (i in outranked or self.is_erased(i))]
+
+    async def _held_first_hand(self, ids: list[str]) -> set[str]:
+        """A lost call's copy may match a search that the call's own record does not."""
+        held = set(await self.first_hand(ids))
+        remaining = iter(ids)
+        while some := list(itertools.islice(remaining, _IDS_AT_ONCE)):
+            answers = await self._peers.ask_all("/v1/fleet/first-hand", params={"id": some})
+            for answer in answers.values():
+                held.update(answer.json() if answer and answer.is_success else ())
+        return held
 
 
-def _first_hand(record: Record) -> bool:
+def _brief(record: Record, query: CallQuery) -> Record:
+    turns = record.turns[query.best_turn(record) :][:1]
+    return msgspec.structs.replace(record, sip=[], llm_requests=[], turns=turns)
+
+
+def _first_hand(call: Record | CallSummary) -> bool:
     """Whether its own gateway wrote it. One cut off from Redis looks dead, but its calls go on."""
-    return record.end_reason != call_record.LOST
+    return call.end_reason != call_record.LOST
 
 
-def _best(found: Iterable[Record]) -> dict[str, Record]:
-    return {r.id: r for r in sorted(found, key=lambda r: (_first_hand(r), r.state == "ended"))}
+def _best(found: Iterable[Found]) -> dict[str, Found]:
+    def rank(call: Found) -> tuple[bool, bool]:
+        return _first_hand(call), isinstance(call, Record) and call.state == "ended"
+
+    return {call.id: call for call in sorted(found, key=rank)}

@@ -1,5 +1,6 @@
 """Copies live calls to Redis, for every gateway to show, and to finish if theirs is killed."""
 
+import asyncio
 import contextlib
 import logging
 
@@ -8,13 +9,15 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from trunkline.contracts import registry
+from trunkline.gateway.fleet.erasures import SharedErasures
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.search.query import CallQuery
 
 log = logging.getLogger(__name__)
 
-_CLAIM_S = 5
+_CLAIM_S, _AT_ONCE = 5, 100
 
 
 class Mirror:
@@ -24,12 +27,16 @@ class Mirror:
         self._redis, self._store, self._name = redis, store, name
         self._ours = registry.gateway_key(name, "calls")
         self._dirty = store.new_dirty_set()
+        self.erasures = SharedErasures(redis, store)
 
     async def rebuild(self) -> None:
+        self.erasures.forget_shared()
+        await self.erasures.exchange()  # before any event of theirs is written or delivered
         self._dirty.update(self._store.live)
         self._dirty.update(map(registry.text, await self._redis.smembers(self._ours)))
 
     async def write(self) -> None:
+        await self.erasures.exchange()
         if not (dirty := self._dirty.copy()):
             return
         self._dirty.clear()
@@ -69,17 +76,24 @@ class Mirror:
             return await self._fetch([call_id])
         return []
 
-    async def newest(self, before: str, limit: int) -> list[Record]:
-        """Lists other gateways' calls. A copy of one of ours may be out of date, so is left out."""
+    async def newest(self, before: str, limit: int, query: CallQuery) -> list[Record]:
+        """Finds other gateways' calls. A copy of one of ours may be out of date, so is left out."""
+        found: list[Record] = []
+        matches = query.matcher()
         with contextlib.suppress(RedisError):
-            ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-", 0, limit)
+            ids = await self._redis.zrevrangebylex(registry.CALLS, f"({before}", "-")
             others = [i for i in map(registry.text, ids) if i not in self._store.live]
-            return [each for each in await self._fetch(others) if each.gateway != self._name]
-        return []
+            while others and len(found) < limit:
+                copies = [
+                    r for r in await self._fetch(others[:_AT_ONCE]) if r.gateway != self._name
+                ]
+                found += await asyncio.to_thread(list, filter(matches, copies))
+                del others[:_AT_ONCE]
+        return found[:limit]
 
     async def _fetch(self, ids: list[str]) -> list[Record]:
         found = []
         for value in await self._redis.mget(map(registry.call_key, ids)) if ids else []:
             with contextlib.suppress(msgspec.DecodeError):
                 found += [call_record.decode(value)] if value else []
-        return found
+        return [record for record in found if record.id not in self._store.erased]

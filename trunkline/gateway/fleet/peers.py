@@ -67,8 +67,8 @@ class Peers:
         return None
 
     async def ask_all(
-        self, path: str, only: Sequence[str] = (), **content: Any
+        self, path: str, only: Sequence[str] = (), method: str = "GET", **content: Any
     ) -> dict[str, httpx.Response | None]:
         names = only or self.names
-        answers = await asyncio.gather(*(self.ask(n, "GET", path, **content) for n in names))
+        answers = await asyncio.gather(*(self.ask(n, method, path, **content) for n in names))
         return dict(zip(names, answers, strict=True))

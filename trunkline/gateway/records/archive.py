@@ -1,13 +1,14 @@
-"""Finished calls on disk: a JSON file each, any recording, and an index of their ids."""
+"""Finished calls on disk: a JSON file each, any recording, and an index to search them by."""
 
 import contextlib
+import heapq
 import itertools
 import logging
-import os
-import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -16,41 +17,56 @@ from trunkline.common.private_files import make_private, write_private
 from trunkline.gateway.records import data_folder
 from trunkline.gateway.records.call_record import ID, Record, decode, encode, new_id
 from trunkline.gateway.records.data_folder import CALL_FILE, DAY
+from trunkline.gateway.records.erasure.marks import ErasedCalls, mark_of
+from trunkline.gateway.records.search.index import (
+    CallIndex,
+    IndexFaultError,
+    is_writable,
+    open_index,
+)
+from trunkline.gateway.records.search.indexer import Indexer
+from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
+from trunkline.gateway.records.search.summary import CallSummary
 
 log = logging.getLogger(__name__)
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID"
+Found = TypeVar("Found", Record, CallSummary)
+_SEARCH_WAIT_S, _WRITE_WAIT_S = 0.5, 60
 
 
 class Archive:
-    """The folder of finished calls, whose files outrank its index. Its methods block."""
+    """The folder of finished calls, whose files outrank its index. Its methods block.
+
+    `indexing` is true if the last search may have missed calls that are not yet in the index.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._calls, self._index_path = folder / "calls", folder / "index.sqlite"
-        self._caught_up = False
-        self._unindexed: set[str] = set()
+        self.erased, self.indexing = ErasedCalls(folder / "erased"), False
+        self._indexer = Indexer(self._calls, self._index_path, self._read_to_index)
         try:
             data_folder.make_folder(self._calls)
             for day in data_folder.folders_in(self._calls, DAY):
                 _make_day_private(day)
-            with self._index():
+            self.erased.load(at_start=True)
+            with open_index(self._index_path):
                 pass
+        except IndexFaultError as error:
+            self._judge_index(error)
         except OSError as error:
             raise TrunklineError(
                 f"Cannot keep call records in {folder}: {error.strerror}. "
                 "Choose another folder with --data."
             ) from None
-        except sqlite3.Error as error:
-            self._judge_index(error)
 
     def save(self, call_id: str, data: bytes) -> None:
         data_folder.make_folder(self._calls)
         path = self._path(call_id)
         with _changing(path.parent) if path.exists() else contextlib.nullcontext():
             _write(path, data)
-        self._unindexed.add(call_id)
-        with contextlib.suppress(OSError, sqlite3.Error), self._index():
-            pass  # if it fails, the next use of the index adds this call
+        if call_id in self.erased:  # checked last, as the erasure may have come meanwhile
+            path.unlink(missing_ok=True)
+        self._indexer.note(call_id)
 
     def replace(self, old: Record, new: Record) -> bool:
         """Saves `new`, unless `old` has been deleted or replaced since it was read."""
@@ -58,6 +74,7 @@ class Archive:
         with _changing(path.parent):
             if unchanged := self.read(old.id) == old:
                 _write(path, encode(new))
+        self._indexer.note(old.id)
         return unchanged
 
     def recording(self, call_id: str) -> Path:
@@ -71,8 +88,8 @@ class Archive:
             return None
 
     def read(self, call_id: str) -> Record | None:
-        """Returns None for a record that is gone or damaged. Other faults raise OSError."""
-        if not ID.fullmatch(call_id):
+        """Returns None for a record that is gone, erased or damaged. Other faults raise."""
+        if not ID.fullmatch(call_id) or call_id in self.erased:
             return None
         try:
             return decode(self._path(call_id).read_bytes())
@@ -82,34 +99,95 @@ class Archive:
             log.warning("Cannot read %s: %s", self._path(call_id), error)
             return None
 
-    def newest(self, before: str, limit: int) -> list[Record]:
-        def read(ids: Iterable[str]) -> list[Record]:
-            return list(itertools.islice(filter(None, map(self.get, ids)), limit))
+    def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> list[Record]:
+        """The last calls that match, of those with an id below `before`."""
 
-        try:
-            with self._index() as index:
-                query = "SELECT id FROM calls WHERE id < ? ORDER BY id DESC"
-                return read(call_id for (call_id,) in index.execute(query, (before,)))
-        except (OSError, sqlite3.Error):  # on a full disk it cannot even be read
-            days = reversed(self._days())
-            files = (path for day in days for path in sorted(day.glob("*.json"), reverse=True))
-            return read(path.stem for path in files if path.stem < before)
+        def search(index: CallIndex) -> Iterator[Record]:
+            return filter(None, map(self.get, index.ids(query, before)))
+
+        return self._find(query, before, limit, search, lambda record: record)
+
+    def summaries(self, before: str, limit: int, query: CallQuery) -> list[CallSummary]:
+        """The same calls as `newest` gives, without reading their files."""
+
+        def search(index: CallIndex) -> Iterator[CallSummary]:
+            return (each for each in index.summaries(query, before) if each.id not in self.erased)
+
+        return self._find(query, before, limit, search, CallSummary.of)
+
+    def catch_up(self) -> bool:
+        """Brings the index a step nearer to the files. Returns whether there is more to do."""
+        return self._indexer.step(_SEARCH_WAIT_S)
 
     def purge(self, oldest: datetime) -> int:
         """Deletes the calls that began before then, and returns how many."""
-        first, count = new_id(oldest)[:18], 0
-        for day in (day for day in self._days() if day.name <= first[:8]):
+        first = new_id(oldest)[:18]
+        count = self._delete(lambda day: day <= first[:8], lambda call_id: call_id < first)
+        for day in (day for day in self._days() if day.name < first[:8]):
+            with contextlib.suppress(OSError):  # it has a file that is not ours
+                day.rmdir()
+        return count
+
+    def erase(self, marks: Iterable[str]) -> None:
+        """Deletes all that is here of the calls with these marks, which are in `erased`."""
+        self._delete({mark[:8] for mark in marks}.__contains__, self.erased.__contains__)
+
+    def _delete(self, on_day: Callable[[str], bool], goes: Callable[[str], bool]) -> int:
+        count = 0
+        for day in (day for day in self._days() if on_day(day.name)):
             with _changing(day):
                 for path in day.iterdir():
-                    if CALL_FILE.fullmatch(path.name) and path.name < first:
+                    if CALL_FILE.fullmatch(path.name) and goes(path.name.partition(".")[0]):
                         path.unlink(missing_ok=True)
                         count += path.suffix == ".json"
-            if day.name < first[:8]:
-                with contextlib.suppress(OSError):  # it has a file that is not ours
-                    day.rmdir()
-        with self._index() as index:
-            index.execute("DELETE FROM calls WHERE id < ?", (first,))
+        with open_index(self._index_path, _WRITE_WAIT_S) as index:
+            with index.writing():
+                for name in list(filter(on_day, index.days())):
+                    index.remove(sorted(filter(goes, index.stamps(name))))
+            index.scrub()
         return count
+
+    def _find(
+        self,
+        query: CallQuery,
+        before: str,
+        limit: int,
+        search: Callable[[CallIndex], Iterator[Found]],
+        shape: Callable[[Record], Found],
+    ) -> list[Found]:
+        """Reads the files themselves for whatever the index cannot say."""
+
+        def from_files(ids: Iterable[str]) -> Iterator[Found]:
+            records = filter(None, map(self.get, (id_ for id_ in ids if id_ < before)))
+            return map(shape, filter(query.matcher(), records))
+
+        with contextlib.suppress(OSError):  # on a full disk it cannot even be read
+            changed = set(self._indexer.changed.copy())
+            with self._index_to_search() as index:
+                if index.complete or not query.is_listing:
+                    indexed = (each for each in search(index) if each.id not in changed)
+                    both = indexed, from_files(sorted(changed, reverse=True))
+                    found = heapq.merge(*both, key=attrgetter("id"), reverse=True)
+                    return list(itertools.islice(found, limit))
+        days = (day for day in reversed(self._days()) if day.name <= before[:8])
+        ids = (id_ for day in days for id_ in sorted(_ids_in(day), reverse=True))
+        return list(itertools.islice(from_files(ids), limit))
+
+    @contextlib.contextmanager
+    def _index_to_search(self) -> Iterator[CallIndex]:
+        """One step is all that a new index needs in a small archive, so that is taken first."""
+        with open_index(self._index_path) as index:
+            if not index.complete:
+                with contextlib.suppress(OSError):
+                    self.catch_up()
+                index.refresh()
+            self.indexing = not index.complete
+            yield index
+
+    def _read_to_index(self, call_id: str) -> Record | None:
+        if call_id in self.erased:  # it has been copied back
+            self.erased.add([mark_of(call_id)])
+        return self.read(call_id)
 
     def _path(self, call_id: str) -> Path:
         return self._calls / call_id[:8] / f"{call_id}.json"
@@ -117,47 +195,22 @@ class Archive:
     def _days(self) -> list[Path]:
         return sorted(self._calls.glob("[0-9]" * 8 + "/"))
 
-    def _judge_index(self, error: sqlite3.Error) -> None:
+    def _judge_index(self, error: IndexFaultError) -> None:
         """Raises TrunklineError, unless the index only lacks room, which calls do not wait for."""
-        path, code = self._index_path, error.sqlite_errorcode & 0xFF
-        allowed = path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
-        no_inode = code == sqlite3.SQLITE_CANTOPEN and allowed
-        if no_inode or code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        path = self._index_path
+        if error.passing:
             log.warning(
                 "Cannot use %s for now: %s. Is its disk out of room or inodes?", path, error
             )
             return
         mend = "If it is damaged, delete it: it is rebuilt from the records."
-        if not allowed:
+        if not is_writable(path):
             mend = "Check that it is a file, and that this user can write to it and its folder."
         raise TrunklineError(f"Cannot use {path}: {error}. {mend}") from None
 
-    @contextlib.contextmanager
-    def _index(self) -> Iterator[sqlite3.Connection]:
-        """Opens the index and brings it up to date. It is made again if it has been deleted."""
-        with contextlib.suppress(FileExistsError):  # closing it would drop other threads' locks
-            os.close(os.open(self._index_path, os.O_CREAT | os.O_EXCL, 0o600))
-        make_private(self._index_path)  # SQLite gives its other files the same mode
-        with contextlib.closing(sqlite3.connect(self._index_path)) as index:
-            index.execute("PRAGMA journal_mode=WAL")
-            index.execute(_SCHEMA)
-            newest = index.execute("SELECT max(id) FROM calls").fetchone()[0] or ""
-            saved = self._unindexed.copy()
-            ids = () if newest and self._caught_up else self._ids_since(newest)
-            with index:
-                rows = ((call_id,) for call_id in itertools.chain(ids, saved))
-                index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", rows)
-            self._unindexed -= saved
-            self._caught_up = True
-            with index:
-                yield index
 
-    def _ids_since(self, newest: str) -> Iterator[str]:
-        """A crash can leave the last files out of the index, and a new one lacks them all."""
-        days = self._days()
-        first = sum(day.name < newest[:8] for day in days) - 1
-        for day in days[max(first, 0) :]:
-            yield from (path.stem for path in day.glob("*.json") if ID.fullmatch(path.stem))
+def _ids_in(day: Path) -> Iterator[str]:
+    return (path.stem for path in day.glob("*.json"))
 
 
 @contextlib.contextmanager

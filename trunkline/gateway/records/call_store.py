@@ -2,25 +2,29 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
-import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from trunkline.common.tasks import in_thread
+from trunkline.common.tasks import background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.analysis_queue import AnalysisQueue
-from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.archive import Archive, Found
 from trunkline.gateway.records.call_events import CallEvent, EventTracker, analysed
 from trunkline.gateway.records.call_record import LOST, Record
+from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.recordings import find_recording
+from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
+from trunkline.gateway.records.search.summary import CallSummary
 
 log = logging.getLogger(__name__)
 
 _RETRY_S, _LOOK_S = 5, 2
 _PURGE_S = 3600
+_INDEX_S, _INDEX_PAUSE_S = 1, 0.02
 _FRESH_COPIES = timedelta(seconds=10)  # are at most so far apart
 
 
@@ -40,6 +44,10 @@ class CallStore:
         self.followers: list[Callable[[CallEvent], None]] = []
         self._trackers: dict[str, EventTracker] = {}
         self._dirty_sets: list[set[str]] = []
+        self.erased = archive.erased
+        self.erasers: list[Callable[[], Awaitable[None]]] = []  # of other copies on the disk
+        self._erasing = asyncio.Lock()
+        self.refuse(())
 
     def new_dirty_set(self) -> set[str]:
         """Returns a set that gets the id of every call that changes, or leaves `live`."""
@@ -54,6 +62,9 @@ class CallStore:
 
     async def finish(self, record: Record) -> None:
         """Archives a record. One that the disk will not take stays live, and is tried again."""
+        if record.id in self.erased:
+            self._discard(record.id)
+            return
         if to_analyse := bool(self.analyses.agent_for(record)):
             record.analysis_state = "pending"
         self.update(record)
@@ -70,12 +81,42 @@ class CallStore:
                 )
             self.unsaved.add(record.id)
         else:
-            self.unsaved.discard(record.id)
-            self.live.pop(record.id, None)
-            self._trackers.pop(record.id, None)
-            self._mark_dirty(record.id)
+            self._let_go(record.id)
             if to_analyse:
                 self.analyses.add(record.id)
+        if record.id in self.erased:
+            self._discard(record.id)
+
+    def refuse(self, marks: Iterable[str]) -> None:
+        """Drops the calls with those marks from memory, for good. `sweep` clears the disk."""
+        self.erased.add(marks)
+        for outbox in self.outboxes:
+            outbox.erase(self.erased)
+        for call_id, record in list(self.live.items()):
+            if record.state == "ended" and call_id in self.erased:
+                self._let_go(call_id)
+
+    async def sweep(self) -> None:
+        """Returns once nothing of an erased call is on the disk, or raises OSError.
+
+        Erasures that come during one sweep share the next.
+        """
+        async with self._erasing:
+            if not (marks := self.erased.pending.copy()):
+                return
+            self.erased.pending -= marks
+            self.refuse(())
+            try:
+                try:
+                    await in_thread(self.erased.keep, marks)
+                finally:  # a disk that takes no mark may still let go of files
+                    for erase in self.erasers:
+                        await erase()
+                    await in_thread(self.archive.erase, marks)
+                await in_thread(self.erased.settle, marks)
+            except BaseException:
+                self.erased.pending |= marks
+                raise
 
     async def replace(self, old: Record, new: Record) -> bool:
         """Changes an archived record, unless it has gone or been replaced. May raise OSError."""
@@ -103,6 +144,9 @@ class CallStore:
 
     async def adopt(self, record: Record) -> None:
         """Finishes a call whose gateway has died."""
+        if record.id in self.erased:
+            self._discard(record.id)
+            return
         known = await self.get(record.id)
         if not call_record.ID.fullmatch(record.id) or (known and not _outranks(record, known)):
             self._mark_dirty(record.id)
@@ -123,16 +167,32 @@ class CallStore:
         """Like `get`, but raises OSError for a record that cannot be read just now."""
         return self.live.get(call_id) or await asyncio.to_thread(self.archive.read, call_id)
 
-    async def newest(self, before: str, limit: int, state: str | None = None) -> list[Record]:
-        found = {id_: r for id_, r in self.live.items() if id_ < before and r.is_in(state)}
-        if state != "live":
-            found |= {r.id: r for r in await asyncio.to_thread(self.archive.newest, before, limit)}
-        return [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
+    async def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> list[Record]:
+        """The last calls that match, live or ended, of those with an id below `before`."""
+        live = await self._live_matches(before, limit, query)
+        if query.state == "live":
+            return live
+        return _last(
+            await asyncio.to_thread(self.archive.newest, before, limit, query), live, limit
+        )
+
+    async def summaries(self, before: str, limit: int, query: CallQuery) -> list[CallSummary]:
+        live = [CallSummary.of(each) for each in await self._live_matches(before, limit, query)]
+        archived = await asyncio.to_thread(self.archive.summaries, before, limit, query)
+        return _last(archived, live, limit)
+
+    async def _live_matches(self, before: str, limit: int, query: CallQuery) -> list[Record]:
+        """It comes before the archive's search, so that a call that ends meanwhile is in one."""
+        live = [self.live[id_] for id_ in sorted(self.live, reverse=True) if id_ < before]
+        matches = itertools.islice(filter(query.matcher(), live), limit)
+        return list(matches) if query.is_listing else await asyncio.to_thread(list, matches)
 
     async def keep_saving(self) -> None:
-        while True:
-            await asyncio.sleep(_RETRY_S)
-            await self.save_refused()
+        """Does all that is left to do on the disk: refused records, erasures and the index."""
+        async with background(self._keep_tidying()):
+            while True:
+                await asyncio.sleep(_RETRY_S)
+                await self.save_refused()
 
     async def save_refused(self) -> None:
         for call_id in sorted(self.unsaved):
@@ -147,11 +207,38 @@ class CallStore:
                 oldest = call_record.now() - timedelta(days=days)
                 if count := await asyncio.to_thread(self.archive.purge, oldest):
                     log.info("Deleted the records of %d calls, as data.keep_days says", count)
-            except (OSError, sqlite3.Error) as error:
+            except OSError as error:
                 log.warning("Cannot delete old records: %s", error)
             await asyncio.sleep(min(_PURGE_S, max(days * 86_400 / 10, 1)))
 
+    async def _keep_tidying(self) -> None:
+        """Finishes erasures, and catches the index up, with pauses in which calls are saved."""
+        more, failing = True, False
+        while True:
+            await asyncio.sleep(_RETRY_S if failing else _INDEX_PAUSE_S if more else _INDEX_S)
+            try:
+                await in_thread(self.erased.load)
+                await self.sweep()
+                more, failing = await in_thread(self.archive.catch_up), False
+            except OSError as error:
+                if self.erased.pending and not failing:
+                    log.error("Cannot finish erasing calls, will keep trying: %s", error)
+                failing = True
+
+    def _discard(self, call_id: str) -> None:
+        """An erased call has turned up again, and may have left files."""
+        self._let_go(call_id)
+        self.refuse([mark_of(call_id)])
+
+    def _let_go(self, call_id: str) -> None:
+        self.unsaved.discard(call_id)
+        self.live.pop(call_id, None)
+        self._trackers.pop(call_id, None)
+        self._mark_dirty(call_id)
+
     def _emit(self, event: CallEvent) -> None:
+        if event.record.id in self.erased:
+            return
         for outbox in self.outboxes:
             outbox.add(event)
         for follow in self.followers:
@@ -160,6 +247,11 @@ class CallStore:
     def _mark_dirty(self, call_id: str) -> None:
         for dirty in self._dirty_sets:
             dirty.add(call_id)
+
+
+def _last(archived: list[Found], live: list[Found], limit: int) -> list[Found]:
+    found = {each.id: each for each in (*live, *archived)}
+    return [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
 
 
 def _outranks(copy: Record, known: Record) -> bool:

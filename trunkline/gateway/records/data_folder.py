@@ -18,8 +18,9 @@ JOURNAL_FILE = re.compile(
     rf"reserve|({ID.pattern}|events)\.(json|draft)|{ID.pattern}\.[\w.~%-]*\.(events|draft)"
     rf"|{ID.pattern}\.analysis"
 )
-_TOP = re.compile(rf"calls|live|index\.sqlite(-wal|-shm)?|{ID_PREFIX}[0-9a-f]{{16}}")
-_INSIDE = {"calls": DAY, "live": GATEWAY}
+MARK_FILE = re.compile(r"[0-9]{8}-[0-9a-f]{32}(\.pending)?")
+_TOP = re.compile(rf"calls|live|erased|index\.sqlite(-wal|-shm)?|{ID_PREFIX}[0-9a-f]{{16}}")
+_INSIDE = {"calls": DAY, "live": GATEWAY, "erased": MARK_FILE}
 
 
 def make_folder(folder: Path) -> None:

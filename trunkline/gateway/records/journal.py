@@ -17,6 +17,7 @@ from trunkline.common.tasks import background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.data_folder import locked, make_folder
+from trunkline.gateway.records.erasure.leftovers import remove_leftovers
 from trunkline.gateway.records.recovery import Recovery, remove
 from trunkline.gateway.records.rescue import Rescue, Rescued
 
@@ -35,6 +36,8 @@ class Journal:
         self._locks = contextlib.ExitStack()
         self._descriptor: int | None = None
         self._refusal: OSError | None = None
+        self._writing = asyncio.Lock()
+        store.erasers.append(self._erase)
 
     @property
     def disk_works(self) -> bool:
@@ -74,7 +77,20 @@ class Journal:
             await in_thread(stack.enter_context, locked(self._folder.parent))
             await self._recovery.take_over()
 
+    async def _erase(self) -> None:
+        """Comes after any write that began before the erasure."""
+        async with self._writing:
+            for outbox in self._store.outboxes:
+                with contextlib.suppress(OSError):  # the next write reports it
+                    await outbox.save_all()
+            with contextlib.suppress(FileNotFoundError):
+                await in_thread(remove_leftovers, self._folder.parents[1], self._store.erased)
+
     async def _write(self) -> None:
+        async with self._writing:
+            await self._write_changes()
+
+    async def _write_changes(self) -> None:
         """Writes all that has changed. What the disk refuses is rescued meanwhile."""
         store, refusal = self._store, None
         try:

@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -53,17 +53,28 @@ class Outbox:
         self.wants: Callable[[CallEvent], bool] = lambda event: event.type in settings.events
         self._folder = folder
         self._files: set[str] = set()
+        self._erased: Container[str] = ()
         self._bytes, self._disk = 0, asyncio.Lock()
 
     def add(self, event: CallEvent) -> None:
         if self.wants(event):
             self.restore([WaitingEvent(event.id, encode(event), time.time())])
 
+    def erase(self, erased: Container[str]) -> None:
+        """Drops the events of those calls, now and whenever more come. `save` deletes the files."""
+        self._erased = erased
+        for call_id in [call_id for call_id in self.calls if call_id in erased]:
+            self._change(call_id, [])
+            self.spilled.discard(call_id)
+            del self.calls[call_id]
+
     def restore(self, events: Iterable[WaitingEvent]) -> None:
         """Queues events behind their calls' others, unless they are waiting already."""
         for event in events:
             if not (call := ID.match(event.id)):
                 self.give_up([event.id], "dropped", "it names no call")
+            elif call[0] in self._erased:
+                continue
             elif self._bytes > _MOST_BYTES:
                 self.give_up([event.id], "dropped", "the disk and the memory for events are full")
             else:
@@ -83,17 +94,20 @@ class Outbox:
                     self._open(call_id)
                     self._files.add(call_id)
                     self.spilled.add(call_id)
+                    if call_id in self._erased:
+                        self.erase(self._erased)
                     return
         self.restore(decode_events(await in_thread(path.read_bytes)))
 
     async def waiting(self, call_id: str) -> list[WaitingEvent]:
         """Returns a call's events. With none left the call is forgotten, until it has another."""
         await self._in_memory(call_id)
-        return self.calls[call_id] or self.calls.pop(call_id)
+        return self.calls.get(call_id) or self.calls.pop(call_id, [])
 
     async def remove(self, call_id: str, ids: list[str]) -> None:
         await self._in_memory(call_id)
-        self._change(call_id, [each for each in self.calls[call_id] if each.id not in ids])
+        if call_id in self.calls:  # or else it has been erased
+            self._change(call_id, [each for each in self.calls[call_id] if each.id not in ids])
 
     def give_up(self, ids: list[str], result: str, cause: str) -> None:
         log.error("Webhook %s: gave up on %s, as %s", self.name, ", ".join(ids), cause)
@@ -138,7 +152,10 @@ class Outbox:
         try:
             earlier = decode_events(await in_thread(self._path(call_id).read_bytes))
         except (FileNotFoundError, msgspec.DecodeError, UnicodeError) as error:
-            cause = f"their file is gone or damaged: {error}"
+            earlier, cause = None, f"their file is gone or damaged: {error}"
+        if call_id not in self.spilled:  # it has been erased meanwhile
+            return
+        if earlier is None:
             self.give_up([f"the events of call {call_id}"], "dropped", cause)
             self._change(call_id, self.calls[call_id])
         else:

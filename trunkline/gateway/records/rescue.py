@@ -5,6 +5,7 @@ A rescue file is a series of items, each compressed and after its length. A leng
 
 import contextlib
 import hashlib
+import io
 import itertools
 import os
 import re
@@ -12,6 +13,7 @@ import secrets
 import shutil
 import tempfile
 import zlib
+from collections.abc import Container
 from pathlib import Path
 
 import msgspec
@@ -123,8 +125,25 @@ def _write_items(path: Path, items: list[Rescued]) -> int:
             file.seek(ends[-1] if ends else 0)
             with contextlib.suppress(OSError):
                 file.write(_END)
+        _clear_rest(file)
         os.fsync(file.fileno())
     return count
+
+
+def _clear_rest(file: io.FileIO) -> None:
+    """Overwrites what is left of earlier items, which would outlast their calls' erasure."""
+    with contextlib.suppress(OSError):
+        start = file.tell()
+        length = len(file.readall().rstrip(b"\0"))
+        os.pwrite(file.fileno(), bytes(length), start)
+
+
+def remove_items(path: Path, calls: Container[str]) -> None:
+    """Takes those calls out of a rescue file. If its gateway runs, that writes it again soon."""
+    items, _ = read_items(path)
+    kept = [item for item in items if item.call_id not in calls]
+    if kept != items and _write_items(path, kept) < len(kept):
+        raise OSError(f"cannot write to {path}")
 
 
 def read_items(path: Path) -> tuple[list[Rescued], bool]:

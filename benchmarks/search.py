@@ -1,0 +1,152 @@
+"""Times search, overview, export and erasure over HTTP, on a gateway with 200,000 stored calls.
+
+The gateway starts on an index of ids alone, as an earlier release leaves it, so this also times
+the upgrade. Give another number of calls as the argument.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import psutil
+
+from trunkline.agent.transcript import Turn
+from trunkline.gateway.records import call_record
+from trunkline.gateway.subprocesses import own_command
+
+CONFIG = Path(__file__).parents[1] / "config" / "loadtest.toml"
+FIRST = datetime(2026, 1, 1, tzinfo=UTC)
+WORDS = [f"w{rank}" for rank in range(20_000)]
+ZIPF = list(itertools.accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
+GREETING = "Thank you for calling Acme, how can I help you with your order today?"
+RUNS = 9
+
+
+def new_call(number: int, rng: random.Random) -> call_record.Record:
+    """Ten turns and about 100 words. Even calls say "tea", and odd ones "coffee"."""
+    at = FIRST + timedelta(seconds=150 * number + rng.random())
+    turns = [Turn("agent", GREETING), Turn("caller", "coffee" if number % 2 else "tea")]
+    for _ in range(4):
+        asked, told = (" ".join(rng.choices(WORDS, cum_weights=ZIPF, k=k)) for k in (8, 14))
+        turns += [Turn("caller", asked), Turn("agent", told, delay_s=rng.uniform(0.3, 2))]
+    if number == 0:
+        turns.append(Turn("caller", "zeppelin"))
+    return call_record.Record(
+        id=call_record.new_id(at),
+        state="ended",
+        caller=f"sip:+1555{number % 50_000:07}@carrier.example",
+        callee="sip:+442079460123@acme.example",
+        agent=("sales", "support")[number % 2],
+        started_at=at,
+        answered_at=at,
+        end_reason=rng.choices(["caller_hangup", "agent_hangup", "transferred"], [6, 3, 1])[0],
+        turns=turns,
+        analysis={"resolved": rng.random() < 0.7, "topic": rng.choice(["order", "return"])},
+    )
+
+
+def store(folder: Path, count: int) -> list[str]:
+    ids, rng = [], random.Random(0)
+    for record in (new_call(number, rng) for number in range(count)):
+        (day := folder / "calls" / record.id[:8]).mkdir(0o700, parents=True, exist_ok=True)
+        (day / f"{record.id}.json").write_bytes(call_record.encode(record))
+        ids.append(record.id)
+    with contextlib.closing(sqlite3.connect(folder / "index.sqlite")) as index, index:
+        index.execute("CREATE TABLE calls (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        index.executemany("INSERT INTO calls VALUES (?)", zip(ids))
+    return ids
+
+
+def searches(ids: list[str]) -> dict[str, tuple[dict[str, str], int]]:
+    """Each with the number of calls that it must find."""
+    common = {"q": "thank you", "to": "020 7946 0123", "agent": "sales", "transferred": "false"}
+    return {
+        "no filter": ({}, 50),
+        "no filter, last page": ({"cursor": ids[50]}, 50),
+        "a number in national form": ({"from": "(555) 000-0007"}, len(ids[7::50_000])),
+        "a word in the oldest call only": ({"q": "zeppelin"}, 1),
+        "a word in every call": ({"q": "thank"}, 50),
+        "the same, last page": ({"q": "thank", "cursor": ids[50]}, 50),
+        "the same, first day": ({"q": "thank", "until": "2026-01-01"}, 50),
+        "four common filters": (common, 50),
+        "two common words that never meet": ({"q": "tea coffee"}, 0),
+        "the same and 13 that are in every call": ({"q": f"{GREETING} tea coffee"}, 0),
+        "four common filters that never meet": (common | {"q": "coffee"}, 0),
+        "a delay that no call has": ({"min_delay_s": "3"}, 0),
+        "the same, with four common filters": (common | {"min_delay_s": "3"}, 0),
+        "the same, with 13 words of every call": ({"q": GREETING, "min_delay_s": "3"}, 0),
+    }
+
+
+async def timed(client: httpx.AsyncClient, path: str, **query: str) -> tuple[float, httpx.Response]:
+    start_s = time.perf_counter()
+    response = (await client.get(path, params=query)).raise_for_status()
+    return time.perf_counter() - start_s, response
+
+
+async def upgrade(client: httpx.AsyncClient) -> None:
+    """/readyz does nothing but wait for the event loop, as a call's next step would."""
+    start_s, waits_s = time.perf_counter(), []
+    while "indexing" in (await client.get("/v1/calls?q=zeppelin")).json():
+        for _ in range(20):
+            asked_s = time.perf_counter()
+            await client.get("/readyz")
+            waits_s.append(time.perf_counter() - asked_s)
+            await asyncio.sleep(0.1)
+    print(f"indexed in {time.perf_counter() - start_s:.0f} s")
+    if waits_s:
+        median_s, most_s = statistics.median(waits_s), max(waits_s)
+        print(f"/readyz meanwhile: median {median_s * 1000:.0f} ms, most {most_s * 1000:.0f} ms")
+
+
+async def export(client: httpx.AsyncClient, gateway: psutil.Process) -> None:
+    start_s, size, before = time.perf_counter(), 0, gateway.memory_info().rss
+    most = before
+    async with client.stream("GET", "/v1/calls?format=csv") as response:
+        async for chunk in response.raise_for_status().aiter_bytes():
+            size, most = size + len(chunk), max(most, gateway.memory_info().rss)
+    took_s, grown = time.perf_counter() - start_s, most - before
+    print(f"export: {size / 1e6:.0f} MB in {took_s:.0f} s; memory grew by {grown / 1e6:.0f} MB")
+
+
+async def measure(folder: Path, ids: list[str]) -> None:
+    places = {"sip.listen": "127.0.0.1:0", "http.listen": "127.0.0.1:0", "data.dir": str(folder)}
+    start_s = time.perf_counter()
+    async with own_command("serve", CONFIG, places) as process:
+        assert process.stdout
+        url = (await process.stdout.readuntil(b"/v1/calls\n")).split()[-1].decode()
+        print(f"{len(ids)} calls: ready in {time.perf_counter() - start_s:.1f} s")
+        base = url.removesuffix("/v1/calls")
+        async with httpx.AsyncClient(base_url=base, trust_env=False, timeout=600) as client:
+            await upgrade(client)
+            for name, (query, count) in searches(ids).items():
+                runs = [await timed(client, "/v1/calls", **query) for _ in range(RUNS)]
+                assert len(runs[0][1].json()["calls"]) == count, name
+                times_ms = [took_s * 1000 for took_s, _ in runs]
+                print(
+                    f"{name}: median {statistics.median(times_ms):.0f} ms, most {max(times_ms):.0f}"
+                )
+            for name, query in (("a week", {"until": "2026-01-07"}), ("all", {})):
+                took_s, response = await timed(client, "/v1/overview", **query)
+                print(f"overview of {name}, {response.json()['total']['calls']}: {took_s:.2f} s")
+            await export(client, psutil.Process(process.pid))
+            start_s = time.perf_counter()
+            (await client.post(f"/v1/calls/{ids[0]}/erase")).raise_for_status()
+            took_s, index = time.perf_counter() - start_s, (folder / "index.sqlite").read_bytes()
+            assert b"zeppelin" not in index
+            print(f"erasure: {took_s:.1f} s, with an index of {len(index) / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as data:
+        stored = store(Path(data), int(sys.argv[1]) if sys.argv[1:] else 200_000)
+        asyncio.run(measure(Path(data), stored))

@@ -1,0 +1,111 @@
+import contextlib
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import msgspec
+import pytest
+
+from tests.gateway.records.parts import RELEASE
+from tests.gateway.records.search.parts import api, call, files_with, ids, stored
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.search import indexer
+from trunkline.gateway.records.search.query import CallQuery
+
+KILLED_HALFWAY = """
+import itertools, os, pathlib, signal, sys
+from trunkline.gateway.records.archive import Archive
+archive, reads = Archive(pathlib.Path(sys.argv[1])), itertools.count()
+read = archive.read
+archive.read = lambda id_: read(id_) if next(reads) < 250 else os.kill(os.getpid(), signal.SIGKILL)
+while archive.catch_up():
+    pass
+"""
+
+
+def write(folder, record):
+    (day := folder / "calls" / record.id[:8]).mkdir(exist_ok=True)
+    (day / f"{record.id}.json").write_bytes(call_record.encode(record))
+
+
+def caught_up(folder):
+    archive = Archive(folder)
+    while archive.catch_up():
+        pass
+    return archive
+
+
+@pytest.fixture
+def released(tmp_path):
+    """The release's folder, with 500 more calls as it would have stored them. Gives all ids."""
+    shutil.copytree(RELEASE / "data", tmp_path, dirs_exist_ok=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as index, index:
+        for record in map(call, range(500)):
+            write(tmp_path, record)
+            index.execute("INSERT INTO calls VALUES (?)", (record.id,))
+        return [id_ for (id_,) in index.execute("SELECT id FROM calls ORDER BY id DESC")]
+
+
+def test_an_earlier_releases_calls_are_found_by_every_filter(tmp_path):
+    shutil.copytree(RELEASE / "data", tmp_path, dirs_exist_ok=True)
+    query = CallQuery(q="hello there", caller="caller", agent="desk", end_reason="caller_hangup")
+    assert ids(Archive(tmp_path).newest("~", 9, query)) == ["20261231-084036129-c9879862"]
+
+
+def test_the_upgrade_reads_no_record_at_the_start_and_survives_a_kill(tmp_path, released):
+    killed = subprocess.run([sys.executable, "-c", KILLED_HALFWAY, tmp_path])
+    assert killed.returncode == -signal.SIGKILL
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as index:
+        done = "SELECT count(*) FROM entries"
+        assert index.execute(done).fetchone() == (200,)
+        Archive(tmp_path)
+        assert index.execute(done).fetchone() == (200,)
+    archive = caught_up(tmp_path)
+    assert ids(archive.newest("~", 999, CallQuery(q="hello"))) == released and not archive.indexing
+
+
+async def test_during_the_upgrade_lists_are_whole_and_searches_say_they_are_not(
+    tmp_path, released, monkeypatch
+):
+    monkeypatch.setattr(indexer, "_READ_AT_ONCE", 5)
+    async with api(store := CallStore(Archive(tmp_path))) as client:
+        listed = (await client.get("/calls?limit=500")).json()
+        assert ids(listed["calls"]) == released[:500] and "indexing" not in listed
+        await store.finish(new := call(9999))
+        found = (await client.get("/calls?q=hello")).json()
+        assert found["indexing"] and ids(found["calls"][:3]) == [new.id, *released[:2]]
+        assert (await client.get("/overview?agent=c")).json()["indexing"]
+        assert (await client.get("/calls?q=hello&format=csv")).status_code == 503
+        assert new.id in (await client.get("/calls?q=hello&format=csv&partial=true")).text
+
+
+def test_a_start_finds_what_changed_behind_the_indexs_back(tmp_path):
+    stored(tmp_path, changed := call(0, "before"), deleted := call(50, "zeppelin"))
+    write(tmp_path, msgspec.structs.replace(changed, analysis={"ok": True}))
+    write(tmp_path, copied := call(-99))
+    shutil.rmtree(tmp_path / "calls" / deleted.id[:8])
+    archive = caught_up(tmp_path)
+    assert ids(archive.summaries("~", 9, CallQuery())) == [changed.id, copied.id]
+    assert ids(archive.newest("~", 9, CallQuery(analysis=("ok:true",)))) == [changed.id]
+
+
+def test_a_call_is_saved_and_found_while_another_holds_the_index(tmp_path):
+    archive = stored(tmp_path, first := call(0))
+    archive.catch_up()
+    with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        archive.save((second := call(1)).id, call_record.encode(second))
+        archive.replace(first, analysed := msgspec.structs.replace(first, analysis={"ok": True}))
+        assert archive.newest("~", 9, CallQuery(q="hello")) == [second, analysed]
+        assert archive.newest("~", 9, CallQuery(analysis=("ok",))) == [analysed]
+
+
+def test_a_purge_leaves_no_word_in_the_index(tmp_path):
+    archive = stored(tmp_path, call(0, "zeppelin"), kept := call(50))
+    assert "index.sqlite" in files_with(tmp_path, "zeppelin")
+    archive.purge(kept.started_at)
+    assert files_with(tmp_path, "zeppelin") == []

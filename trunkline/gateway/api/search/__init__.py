@@ -1,0 +1,1 @@
+"""The routes that search, export and count calls."""

@@ -1,0 +1,91 @@
+"""The routes that list, search, export and count calls."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+
+from trunkline.gateway.api.call_lookup import CallLookup
+from trunkline.gateway.api.helpers import as_json
+from trunkline.gateway.api.search.parameters import (
+    CallFilters,
+    ListingParameters,
+    SummaryParameters,
+)
+from trunkline.gateway.fleet.call_finder import CallFinder, Page
+from trunkline.gateway.records.search.export import CsvExport
+from trunkline.gateway.records.search.overview import OverviewBuilder
+from trunkline.gateway.records.search.query import CallQuery
+
+_EXPORTED_AT_ONCE = 200
+
+
+def routes(lookup: CallLookup) -> APIRouter:
+    """Those under /fleet are for other gateways."""
+    router, finder = APIRouter(), lookup.finder
+    Alone = Annotated[bool, Depends(lookup.from_a_peer)]
+
+    @router.get("/calls")
+    @router.get("/fleet/calls", include_in_schema=False)
+    async def calls(
+        request: Request, given: Annotated[ListingParameters, Query()], alone: Alone
+    ) -> Response:
+        query = given.query(request, given.state)
+        if given.format == "csv":
+            most = given.limit if "limit" in request.query_params else None
+            return await _export(finder, query, given, most)
+        return as_json(await finder.page(query, given.cursor, given.limit, given.brief, alone))
+
+    @router.get("/overview")
+    async def overview(request: Request, given: Annotated[CallFilters, Query()]) -> Response:
+        query = given.query(request, "ended")
+        builder, unreachable, indexing = OverviewBuilder(query, given.zone), set[str](), False
+        async for page in finder.all_summaries(query):
+            await asyncio.to_thread(builder.add, page.calls)
+            unreachable, indexing = unreachable.union(page.unreachable), indexing or page.indexing
+        figures = await asyncio.to_thread(builder.overview)
+        figures.unreachable, figures.indexing = sorted(unreachable), indexing
+        return as_json(figures)
+
+    @router.get("/fleet/summaries", include_in_schema=False)
+    async def summaries(
+        request: Request, given: Annotated[SummaryParameters, Query()], alone: Alone
+    ) -> Response:
+        return as_json(await finder.summaries(given.query(request, "ended"), given.cursor, alone))
+
+    @router.get("/fleet/first-hand", include_in_schema=False)
+    async def first_hand(ids: Annotated[list[str], Query(alias="id")], _: Alone) -> Response:
+        return as_json(await finder.first_hand(ids))
+
+    return router
+
+
+async def _export(
+    finder: CallFinder, query: CallQuery, given: ListingParameters, most: int | None
+) -> Response:
+    """A file cannot say that calls are missing from it, so it is refused or broken off instead."""
+
+    async def page_after(cursor: str | None) -> Page:
+        return await finder.page(query, cursor, most or _EXPORTED_AT_ONCE, False, alone=False)
+
+    def gap_in(page: Page) -> str | None:
+        if page.unreachable and not given.partial:
+            return f"These gateways cannot be reached: {', '.join(page.unreachable)}."
+        return "Older calls are still being indexed." if page.indexing > given.partial else None
+
+    async def chunks(page: Page) -> AsyncIterator[bytes]:
+        export = CsvExport(given.zone, page.calls)
+        yield export.header()
+        while True:
+            yield await asyncio.to_thread(export.rows, page.calls)
+            if most or not page.next:
+                return
+            if gap := gap_in(page := await page_after(page.next)):
+                raise ConnectionAbortedError(f"An export was broken off. {gap}")
+
+    if gap := gap_in(first := await page_after(given.cursor)):
+        raise HTTPException(503, f"{gap} Try again, or add partial=true to export what there is.")
+    headers = {"Content-Disposition": 'attachment; filename="calls.csv"'}
+    return StreamingResponse(chunks(first), headers=headers, media_type="text/csv")

@@ -1,0 +1,1 @@
+"""Remembers which calls have been erased, and removes what is left of them."""

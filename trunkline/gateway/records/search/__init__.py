@@ -1,0 +1,1 @@
+"""Finds, counts and exports calls. Only `index` knows of SQLite."""

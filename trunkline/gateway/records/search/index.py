@@ -1,0 +1,211 @@
+"""The SQLite index of finished calls. It holds nothing that their files do not. It blocks.
+
+Every filter but time and delay is a term in one full-text table, whose rows are in the order of
+time. So any mix of filters is an intersection of sorted lists, which can begin at any page and
+stops when that is full.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import msgspec
+
+from trunkline.common.private_files import make_private
+from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.records.search.query import CallQuery, terms_of
+from trunkline.gateway.records.search.summary import CallSummary
+from trunkline.gateway.records.search.words import Choice
+
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+DROP TABLE IF EXISTS calls;  -- version 0 had only this list of ids
+CREATE TABLE IF NOT EXISTS entries (
+    key INTEGER PRIMARY KEY, slowest_s REAL, started_us INTEGER, id TEXT, stamp INTEGER
+);
+CREATE TABLE IF NOT EXISTS summaries (key INTEGER PRIMARY KEY, summary BLOB);
+CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5(
+    text, tokenize=ascii, detail=none, columnsize=0
+);
+CREATE TABLE IF NOT EXISTS state AS SELECT random() AS identity, 0 AS complete, 0 AS removals;
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_SLOTS = 2**15  # a key is the id's millisecond, and then a slot
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SUMMARY = msgspec.json.Decoder(CallSummary)
+
+
+class IndexFaultError(OSError):
+    """The index cannot be used. `passing` says that it is only busy, or short of room."""
+
+    def __init__(self, message: str, passing: bool) -> None:
+        super().__init__(message)
+        self.passing = passing
+
+
+class CallIndex:
+    """One connection, for one thread."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._sql = connection.execute
+        self._connection = connection
+        self._sql("PRAGMA journal_mode=WAL")
+        self._sql("PRAGMA synchronous=NORMAL")
+        if self._sql("PRAGMA user_version").fetchone()[0] < _VERSION:
+            connection.executescript(_SCHEMA)
+        self.refresh()
+
+    def refresh(self) -> None:
+        state = self._sql("SELECT identity, complete FROM state").fetchone()
+        self.identity: int = state[0]  # which differs once the file has been made again
+        self.complete = bool(state[1])  # whether all files have been read into it at some time
+
+    def ids(self, query: CallQuery, before: str) -> Iterator[str]:
+        return (row[1] for row in self._search(query, before, "NULL"))
+
+    def summaries(self, query: CallQuery, before: str) -> Iterator[CallSummary]:
+        column = "(SELECT summary FROM summaries WHERE summaries.key = entries.key)"
+        return (_SUMMARY.decode(row[2]) for row in self._search(query, before, column))
+
+    def stamps(self, day: str) -> dict[str, int]:
+        """A day's calls, each with the stamp that it was put with."""
+        first = _key(f"{day}-000000000")
+        wanted = first, first + 86_400_000 * _SLOTS - 1, f"{day}-%"
+        sql = "SELECT id, stamp FROM entries WHERE key BETWEEN ? AND ? AND id LIKE ?"
+        return dict(self._sql(sql, wanted))
+
+    def days(self) -> Iterator[str]:
+        """The days that have calls, newest first."""
+        sql, below = "SELECT id FROM entries WHERE key < ? ORDER BY key DESC LIMIT 1", 2**63 - 1
+        while row := self._sql(sql, (below,)).fetchone():
+            yield row[0][:8]
+            below = _key(f"{row[0][:8]}-000000000") if _key(row[0]) else 0
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction, during which no other thread or gateway writes."""
+        self._sql("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    def put(self, record: Record, stamp: int) -> None:
+        """It is fastest with calls in the order of their ids."""
+        self._delete(record.id)
+        first, summary = _key(record.id), CallSummary.of(record)
+        sql = "SELECT coalesce(max(key) + 1, ?1) FROM entries WHERE key BETWEEN ?1 AND ?2"
+        key = self._sql(sql, (first, first + _SLOTS - 1)).fetchone()[0]
+        entry = key, max(summary.delays_s, default=None), _us(record.started_at), record.id, stamp
+        self._sql("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", entry)
+        self._sql("INSERT INTO summaries VALUES (?, ?)", (key, msgspec.json.encode(summary)))
+        text = " ".join(map(_token, terms_of(record)))
+        self._sql("INSERT INTO terms (rowid, text) VALUES (?, ?)", (key, text))
+
+    def remove(self, ids: Iterable[str]) -> None:
+        """Their words stay in the file until `scrub`."""
+        if sum(map(self._delete, ids)):
+            self._sql("UPDATE state SET removals = removals + 1")
+
+    def mark_complete(self) -> None:
+        self._sql("UPDATE state SET complete = 1")
+
+    def scrub(self) -> None:
+        """Writes the whole file again, if calls have been removed, so that no byte of them stays.
+
+        A deleted row's words remain in full-text segments, in unused parts of pages, and in the
+        write-ahead log. Merging the segments is not enough: it may keep a word to say it is gone.
+        """
+        if not (removals := self._sql("SELECT removals FROM state").fetchone()[0]):
+            return
+        self._sql("INSERT INTO terms (terms) VALUES ('rebuild')")
+        self._sql("VACUUM")
+        if self._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise IndexFaultError("another program is reading the index", passing=True)
+        self._sql("UPDATE state SET removals = 0 WHERE removals = ?", (removals,))
+
+    def _delete(self, call_id: str) -> bool:
+        sql, first = "SELECT key FROM entries WHERE key BETWEEN ? AND ? AND id = ?", _key(call_id)
+        if row := self._sql(sql, (first, first + _SLOTS - 1, call_id)).fetchone():
+            for table in ("entries", "summaries", "terms"):
+                self._sql(f"DELETE FROM {table} WHERE rowid = ?", row)
+        return bool(row)
+
+    def _search(
+        self, query: CallQuery, before: str, column: str
+    ) -> Iterator[tuple[int, str, bytes]]:
+        if not all(choices := query.choices()):
+            return
+        source, key = "entries", "key"
+        if choices:
+            source, key = "terms CROSS JOIN entries ON key = terms.rowid", "terms.rowid"
+        since, until = query.since and _us(query.since), query.until and _us(query.until)
+        ends = [_key(before) or None, None if until is None else until // 1000 * _SLOTS]
+        tests = {
+            "terms MATCH ?": _expression(choices) or None,
+            f"{key} >= ?": None if since is None else since // 1000 * _SLOTS,
+            f"{key} < ?": min((end + _SLOTS for end in ends if end is not None), default=None),
+            "slowest_s >= ?": query.min_delay_s,
+            "started_us >= ?": since,
+            "started_us < ?": until,
+            "id < ?": before,
+        }
+        tests = {test: value for test, value in tests.items() if value is not None}
+        sql = f"SELECT key, id, {column} FROM {source} WHERE {' AND '.join(tests)}"
+        rows = self._sql(f"{sql} ORDER BY {key} DESC", list(tests.values()))
+        for _, same_millisecond in itertools.groupby(rows, lambda row: row[0] // _SLOTS):
+            yield from sorted(same_millisecond, key=lambda row: row[1], reverse=True)
+
+
+@contextlib.contextmanager
+def open_index(path: Path, wait_s: float = 5) -> Iterator[CallIndex]:
+    """Opens the index, or makes an empty one. All its faults are an OSError."""
+    with contextlib.suppress(FileExistsError):  # closing it would drop other threads' locks
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    make_private(path)  # SQLite gives its other files the same mode
+    try:
+        with contextlib.closing(sqlite3.connect(path, wait_s, isolation_level=None)) as connection:
+            yield CallIndex(connection)
+    except sqlite3.Error as error:
+        code = error.sqlite_errorcode & 0xFF
+        no_inode = code == sqlite3.SQLITE_CANTOPEN and is_writable(path)
+        passing = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
+        raise IndexFaultError(str(error), no_inode or code in passing) from None
+
+
+def is_writable(path: Path) -> bool:
+    return path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
+
+
+def _expression(choices: list[Choice]) -> str:
+    """Tokens have no quotes or other ASCII punctuation, so no user's text becomes syntax."""
+
+    def all_of(terms: list[str]) -> str:
+        return " AND ".join(f'"{_token(term)}"' for term in terms)
+
+    return " AND ".join(f"({' OR '.join(map(all_of, choice))})" for choice in choices)
+
+
+def _token(term: str) -> str:
+    """A word stays as it is. Other terms may hold any character, so their digests stand in."""
+    if ":" not in term:
+        return term
+    return "§" + hashlib.blake2b(term.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _us(at: datetime) -> int:
+    return (at.replace(tzinfo=at.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def _key(call_id: str) -> int:
+    """The first key of an id's millisecond, or 0 if it names no time."""
+    try:
+        at = datetime.fromisoformat(f"{call_id[:8]}T{call_id[9:15]}.{call_id[15:18]}Z")
+    except ValueError:
+        return 0
+    return _us(at) // 1000 * _SLOTS
