@@ -64,7 +64,9 @@
         if (this.state === "idle") this.call();
         else this.hangUp();
       };
-      this.callButton.onkeydown = (event) => event.repeat && event.key === "Enter" && event.preventDefault();
+      this.callButton.onkeydown = (event) => {
+        if (event.repeat && event.key === "Enter") event.preventDefault();
+      };
       this.reconnectButton.onclick = () => this.connection.reconnectMicrophone();
       this.muteButton.onclick = () => this.mute(!this.muted);
       for (const button of this.keys) button.onclick = () => this.press(button.textContent);
