@@ -12,6 +12,7 @@ from tests.agent.brains.llm.shop import Chat
 from tests.engines.gguf_file import write_gguf
 from tests.engines.test_llama_cpp import KEY, PROGRAM, llama_server
 from trunkline.agent.brains.llm.failover import LlmServers
+from trunkline.agent.interfaces import BrainContext
 from trunkline.agent.transcript import Turn
 from trunkline.settings.llm import LlmSettings
 
@@ -80,3 +81,19 @@ async def test_a_call_goes_on_past_a_real_servers_context(model):
             chat.turns = [Turn(role, f"This is the {role}.") for role in ("caller", "agent")] * 100
             assert [await chat.say() for _ in range(3)] == [["Fine."]] * 3
     assert "exceeds the available context" in model.with_suffix(".log").read_text()
+
+
+async def test_a_real_server_counts_the_tokens_of_a_whole_reply_and_of_a_cut_one(model):
+    with with_template(model, "google-gemma-2-2b-it") as url:
+        async with httpx2.AsyncClient(timeout=None) as client:
+            noted = []
+            for limit in (50, 2):
+                keys = {"extra_body": {"grammar": 'root ::= "Fine."'}, "extra_headers": HEADERS}
+                described = LlmSettings(url=url, model="m", max_tokens=limit, timeout_s=60, **keys)
+                chat = Chat(LlmServers(client, described), tools={})
+                chat.context = BrainContext(note_request=noted.append)
+                await chat.say()
+    whole, cut = noted
+    assert (whole.outcome, cut.outcome, cut.output_tokens) == ("done", "failed", 2)
+    assert whole.input_tokens == cut.input_tokens > 10 and whole.output_tokens > 2
+    assert whole.first_token_s <= whole.duration_s

@@ -164,7 +164,8 @@ async def test_a_body_without_end_is_cut_off(open_shop, piece, timeout_s, told):
 
     async with open_shop(f"{ORDER}timeout_s = {timeout_s}") as shop:
         shop.answer = lambda: StreamingResponse(endless())
-        assert (await shop.use(id="1")).result == told
+        used = await shop.use(id="1")
+        assert used.result == told and used.duration_s is not None
 
 
 async def test_a_server_that_is_down_fails_the_tool(tmp_path):

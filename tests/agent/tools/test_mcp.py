@@ -67,6 +67,7 @@ def directory(folder, keys):
 
 async def use(found, name, arguments="{}", call=None):
     await found.find("a").tools[name].run(used := ToolUse(name, arguments), call)
+    assert used.duration_s is not None
     return used
 
 
