@@ -109,7 +109,7 @@ class Supervisor(callers.WebRtc):
 
 @contextlib.contextmanager
 def whistling(caller):
-    task = asyncio.create_task(caller.say(to_pcm(tone(CALLER_HZ, 120, level=0.2))))
+    task = asyncio.create_task(caller.say(to_pcm(tone(CALLER_HZ, 120, level=0.6))))
     try:
         yield
     finally:
@@ -191,13 +191,14 @@ async def test_nothing_of_a_secure_entry_reaches_a_listener(home, other):
 
     async with callers.Sip(home) as caller, Supervisor(other, caller) as supervisor:
         await caller.is_greeted()
-        await caller.press("1#")
-        await caller.record_when(lambda call: said(call)[-1] == "Your PIN?")
+        await caller.say(keys("1#"))
+        await caller.record_when(lambda call: said(call)[-1].endswith("Your PIN?"))
         assert refused(await supervisor.take_over(), 409, "secure entry")
         assert refused(await say(other, caller, "Hello."), 409, "secure entry")
         await caller.say(np.concatenate([to_pcm(tone(CALLER_HZ, 0.5)), keys("5959")]))
         await caller.record_when(lambda call: said(call)[-1].endswith("Paid."))
-        assert [supervisor.heard_s(hertz) for hertz in (CALLER_HZ, 770, 852, 1336, 1477)] == [0] * 5
+        pitches_hz = CALLER_HZ, 697, 770, 852, 941, 1209, 1336, 1477
+        assert supervisor.heard_s() and not any(map(supervisor.heard_s, pitches_hz))
         with whistling(caller):
             await hears_more(supervisor, CALLER_HZ)
 
