@@ -41,6 +41,7 @@ def test_a_transfer_shows_its_progress_and_outcome_and_a_second_is_refused(
         page.goto(gateway.http)
         page.get_by_role("combobox", name="Agent").select_option("desk")
         call(page)
+        button(page, "Mute").click()  # or the agent gives up on understanding
         link(page, "Open this call in the console").click()
         (colleague := page.context.new_page()).goto(f"{gateway.http}/#/live")
         row, theirs = card(colleague, "Calls").locator("tbody tr"), colleague.get_by_role("dialog")

@@ -60,5 +60,5 @@ export function network(call) {
   const them = farRole(call).toLowerCase();
   const oneWay = { nothing_received: `nothing came from the ${them}`, nothing_delivered: `ours did not reach the ${them}` };
   const warning = call.one_way_audio && el("p", { class: "problem" }, `One-way audio: ${oneWay[call.one_way_audio]}.`);
-  return card("Network", warning, facts(measured));
+  return measured.some(([, value]) => value) && card("Network", warning, facts(measured));
 }

@@ -28,7 +28,7 @@ async function failure(error, id, what, otherwise) {
 }
 
 function sayForm(id, problem) {
-  const text = el("input", { required: "", maxlength: 1000, autocomplete: "off", "aria-label": "Words to say", placeholder: "Words for the agent to say" });
+  const text = el("input", { required: "", maxlength: 1000, autocomplete: "off", "aria-label": "Words to say", placeholder: "Words to say to them" });
   const say = el("button", {}, "Say");
   const unable = "The agent cannot say them while secret digits are being entered, or with this kind of voice. Wait, or take over.";
 

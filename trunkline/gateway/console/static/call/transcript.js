@@ -3,8 +3,8 @@ import { badge, el, keepingFocus } from "../common/dom.js";
 import { farRole } from "../common/endings.js";
 import { clock, duration } from "../common/format.js";
 import { events } from "./events.js";
+import { following } from "./following.js";
 
-const AT_END_PX = 24;
 const SLOW_S = 2;
 
 function tool(use, live) {
@@ -50,27 +50,22 @@ function items(call, seek) {
 }
 
 export function transcript() {
-  const list = el("ol", { class: "transcript", tabindex: 0, "aria-label": "What was said" });
+  const list = el("ol", { class: "transcript" });
   const nothing = el("p", { class: "faint" });
-  const atEnd = () => list.scrollHeight - list.scrollTop - list.clientHeight <= AT_END_PX;
-  const toEnd = () => (list.scrollTop = list.scrollHeight);
-  const latest = el("button", { class: "latest", hidden: "", onclick: () => (toEnd(), list.focus()) }, "Jump to the latest");
-  let [shown, live] = [[], false];
-  list.onscroll = () => (latest.hidden = !live || atEnd());
+  const node = el("div", { class: "talk" }, list, nothing);
+  let [shown, follower] = [[], null];
 
   // Only lines that have changed are replaced, so that a selection or an opened tool stays.
   function show(call, seek) {
-    const following = (live || call.state !== "ended") && atEnd();
-    const fresh = items(call, seek);
-    live = call.state !== "ended";
+    const [fresh, live] = [items(call, seek), call.state !== "ended"];
+    if (live && !follower) node.append((follower = following(list, "What was said")).button);
     keepingFocus(list, () => {
-      for (const { node } of shown.slice(fresh.length)) node.remove();
+      for (const gone of shown.slice(fresh.length)) gone.node.remove();
       shown = fresh.map((item, index) => update(shown[index], item));
     });
     [list.hidden, nothing.hidden] = [!shown.length, shown.length > 0];
     nothing.textContent = live ? "Nothing has been said yet." : "Nothing was said.";
-    if (following) toEnd();
-    list.onscroll();
+    follower?.keepUp();
   }
 
   function update(old, item) {
@@ -86,7 +81,7 @@ export function transcript() {
   function highlight(seconds) {
     const current = shown.findLast(({ startS }) => startS != null && startS <= seconds + 0.25)?.node;
     if (current && !current.ariaCurrent) current.scrollIntoView({ block: "nearest" });
-    for (const { node } of shown) node.ariaCurrent = node === current ? "true" : null;
+    for (const item of shown) item.node.ariaCurrent = item.node === current ? "true" : null;
   }
-  return { node: el("div", { class: "talk" }, list, nothing, latest), show, highlight };
+  return { node, show, highlight };
 }

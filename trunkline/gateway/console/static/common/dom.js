@@ -28,8 +28,8 @@ export function facts(pairs) {
 }
 
 // A place whose `show` draws it again only when `data` has changed. A button with the focus keeps it.
-export function slot(properties = {}) {
-  const node = el("div", properties);
+export function slot() {
+  const node = el("div");
   let shown;
   function show(data, draw) {
     if (shown === (shown = JSON.stringify(data ?? null))) return;
