@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEBIAN := redis-server sip-tester baresip-core kamailio kamailio-tls-modules dnsmasq-base iproute2 \
-	chromium coturn asterisk-core-sounds-en asterisk-core-sounds-en-wav python3-venv \
+	chromium firefox-esr pulseaudio pulseaudio-utils coturn python3-venv \
+	asterisk-core-sounds-en asterisk-core-sounds-en-wav \
 	asterisk-core-sounds-es-wav asterisk-core-sounds-fr-wav
 
 LOCK := requirements.lock

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support import namespace, speech
 from tests.support.browser import Chromium
+from tests.support.firefox import Firefox
 
 CONFIG = f"""
 record = true
@@ -40,8 +41,8 @@ def launch(network, tmp_path_factory):
     """By default the caller says a word every three seconds."""
     chatter = np.concatenate([speech.prompt("auth-thankyou"), speech.pause(2)])
     with sync_playwright() as playwright:
-        yield lambda microphone=chatter: contextlib.closing(
-            Chromium(playwright, tmp_path_factory.mktemp("chromium"), network, microphone)
+        yield lambda microphone=chatter, kind=Chromium: contextlib.closing(
+            kind(playwright, tmp_path_factory.mktemp("browser"), network, microphone)
         )
 
 
@@ -51,9 +52,21 @@ def chromium(launch):
         yield chromium
 
 
+@pytest.fixture(scope="module")
+def firefox(launch):
+    with launch(kind=Firefox) as firefox:
+        yield firefox
+
+
 @pytest.fixture
-def page(chromium):
-    with chromium.page() as page:
+def browser(request):
+    """Chromium, unless the test is marked `IN_BOTH`."""
+    return request.getfixturevalue(getattr(request, "param", "chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    with browser.page() as page:
         yield page
 
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import coturn, servers
-from tests.support.browser import button, call, fact, level, replies
+from tests.support.browser import IN_BOTH, button, call, fact, level, replies
 from tests.support.namespace import LAN
 
 RELAYED = f"""
@@ -15,6 +15,13 @@ RELAYED = f"""
 ice_servers = ["{coturn.URL}"]
 relay_only = true
 turn_secret_env = "TURN_SECRET"
+"""
+KEEP_OFFER = """
+const send = fetch;
+window.fetch = (url, options) => {
+  if (String(url).endsWith("/offer")) window.offer = options.body;
+  return send(url, options);
+};
 """
 
 
@@ -33,6 +40,7 @@ def ending_within_10_s(gateway):
     return record["end_reason"]
 
 
+@IN_BOTH
 def test_a_closed_tab_frees_its_call_within_10_s(gateway, page):
     call(page, gateway.http)
     page.close()
@@ -61,15 +69,17 @@ def test_an_offer_with_only_local_names_connects(gateway, page):
     assert hidden[0] > 0
 
 
+@IN_BOTH
 def test_a_call_passes_through_a_relay(relayed, network, page, tmp_path):
+    page.add_init_script(KEEP_OFFER)
     with coturn.coturn(tmp_path, network, "sesame") as log:
-        answer = call(page, relayed.http)
+        call(page, relayed.http)
         expect(replies(page).first).to_be_visible()
         servers.eventually(lambda: level(page, "Agent") > 0.3)
         button(page, "Hang up").click()
         assert relayed.finished_call()["ice"] == "relay"
         servers.eventually(lambda: coturn.packets_each_way(log) > 50)  # a second of audio
-    assert set(re.findall(r" typ (\w+)", answer.request.post_data)) == {"relay"}
+    assert set(re.findall(r" typ (\w+)", page.evaluate("offer"))) == {"relay"}
 
 
 def test_a_failure_of_ice_is_explained_in_the_page_the_console_and_the_log(relayed, page):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import servers
-from tests.support.browser import POST, button, call, fetch, link, replies, site
+from tests.support.browser import IN_BOTH, POST, button, call, fetch, link, replies, site
 from tests.support.namespace import LAN
 
 TOKEN = "the-operators-own-token"
@@ -58,6 +58,7 @@ def test_without_the_token_its_own_page_neither_calls_nor_reads(public, page, ho
         assert fetch(page, f"/v1/{path}", **POST, body="{}") == 401
 
 
+@IN_BOTH
 def test_an_operator_signs_in_calls_the_advertised_address_and_signs_out(public, page):
     page.goto(public.http)
     sign_in(page, "a-guess")
@@ -80,6 +81,7 @@ def test_a_page_without_https_says_that_it_needs_it(public, page):
     expect(page.get_by_role("alert")).to_contain_text("only over HTTPS")
 
 
+@IN_BOTH
 def test_a_site_embeds_the_phone_with_one_tag_and_its_own_back_end(public, network, page):
     tag = f'<script src="{public.http}/softphone.js" data-token-url="/token"></script>'
     with site(network, tag, lambda: call_token(public, **{"from": "Ann"})) as url:

@@ -9,7 +9,7 @@ import soundfile
 from playwright.sync_api import expect
 
 from tests.support import servers
-from tests.support.browser import button, call, level, replies
+from tests.support.browser import IN_BOTH, button, call, level, replies
 
 
 def tab_to(page, target):
@@ -20,6 +20,7 @@ def tab_to(page, target):
     pytest.fail(f"Tab never reaches {target}")
 
 
+@IN_BOTH
 def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gateway, page):
     page.goto(gateway.http)
     tab_to(page, page.get_by_role("combobox", name="Agent"))
@@ -42,6 +43,7 @@ def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gatewa
     expect(button(page, "Call")).to_be_focused()
 
 
+@IN_BOTH
 def test_the_meters_follow_each_voice_and_mute_silences_the_caller_but_keeps_the_call(
     gateway, page
 ):

@@ -81,7 +81,7 @@ async def test_while_redis_hangs_a_gateway_counts_its_own_calls_and_claims_them_
     assert not await take(two)
 
 
-async def test_a_token_in_a_call_on_one_gateway_is_refused_on_another(tmp_path):
+async def test_a_token_in_a_call_on_one_gateway_is_refused_on_another_which_can_cancel_it(tmp_path):
     def claimed():
         return parts.redis.keys(registry.token_key("*"))
 
@@ -101,5 +101,10 @@ async def test_a_token_in_a_call_on_one_gateway_is_refused_on_another(tmp_path):
             parts.redis.delete(*claimed())
             await eventually_async(claimed)
         await eventually_async(lambda: not claimed())
+        offer, key = await (caller := WebRtc(two, None)).offer(), {"key": "k" * 16}
+        await caller.hang_up()
+        answer = await two.ask("POST", "/v1/webrtc/offer", token, json=offer | key)
+        await one.ask("POST", "/v1/webrtc/hangup", token, json=key)
+        assert two.client.get(answer.headers["Location"]).json()["end_reason"] == "cancelled"
         async with WebRtc(two, token=token):
             pass

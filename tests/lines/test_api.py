@@ -118,6 +118,32 @@ async def test_a_call_token_expires_and_another_gateways_is_no_good(guarded, gat
             await WebRtc(guarded, token=token).__aenter__()
 
 
+async def test_a_hang_up_that_overtakes_its_offer_cancels_it_and_frees_the_token(guarded):
+    token, key = call_token(guarded), {"key": "overtaken-" * 2}
+    offer = await (caller := WebRtc(guarded, None)).offer()
+    await caller.hang_up()
+    assert (await guarded.ask("POST", "/v1/webrtc/hangup", token, json=key)).status_code == 204
+    response = await guarded.ask("POST", "/v1/webrtc/offer", token, json=offer | key)
+    assert response.status_code == 410
+    async with WebRtc(guarded, None, token=token) as caller:
+        await guarded.ask("POST", "/v1/webrtc/hangup", token, json={"key": "another-calls-key"})
+        await caller.is_greeted()
+
+
+async def test_a_token_that_has_just_expired_still_hangs_up_but_a_strangers_does_not(
+    guarded, gateway
+):
+    async def status(token, key):
+        response = await guarded.ask("POST", "/v1/webrtc/hangup", token, json={"key": key})
+        return response.status_code
+
+    headers = {"Authorization": f"Bearer {(brief := call_token(guarded, ttl_s=1))}"}
+    await until(lambda: guarded.client.get("/v1/webrtc/config", headers=headers).is_error)
+    assert await status(brief, "k" * 16) == 204
+    assert await status(call_token(gateway), "k" * 16) == 401
+    assert [await status(brief, key) for key in ("short", "k" * 65, "k" * 16 + "\n")] == [422] * 3
+
+
 @pytest.mark.parametrize(
     ("pattern", "replacement"),
     [

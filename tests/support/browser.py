@@ -1,4 +1,4 @@
-"""Chromium, always inside a namespace, with a file as its microphone."""
+"""A browser, always inside a namespace, and what tests do on its pages."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import requirements
@@ -15,18 +16,52 @@ from trunkline.media.audio import wav
 POST = {"method": "POST", "headers": {"Content-Type": "application/json"}}
 WAIT_MS = 60_000
 expect.set_options(timeout=WAIT_MS)
+IN_BOTH = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 
 
-class Chromium:
+class Browser:
+    """A subclass launches `_browser` with the program from `_wrapper`, and has `_new_context`."""
+
+    _killed = False
+
+    def _wrapper(self, folder, network, name):
+        """A script that runs the program inside the namespace."""
+        self._pid, path = folder / f"{name}.pid", folder / name
+        inside = shlex.join([*network.enter, requirements.program(name)])
+        note_pid = f"echo $$ >{shlex.quote(str(self._pid))}"
+        path.write_text(f'#!/bin/sh\n{note_pid}\nexec {inside} "$@"')
+        path.chmod(0o755)
+        return path
+
+    def close(self):
+        self._browser.close()
+
+    @contextlib.contextmanager
+    def page(self):
+        """A tab that may use the microphone, and whose scripts must not throw."""
+        errors = []
+        context = self._new_context(locale="en-US", timezone_id="Asia/Tokyo")
+        context.set_default_timeout(WAIT_MS)
+        context.on("weberror", lambda event: errors.append(event.error))
+        try:
+            yield context.new_page()
+        finally:
+            if not self._killed:
+                context.close()
+        assert not errors, [error.message for error in errors]
+
+    def kill(self):
+        """All of its processes, which Playwright has made a group."""
+        self._killed = True
+        os.killpg(int(self._pid.read_text()), signal.SIGKILL)
+
+
+class Chromium(Browser):
     """`microphone` is at 8 kHz. It starts anew with each call, and repeats."""
 
     def __init__(self, playwright, folder, network, microphone):
-        program = requirements.program("chromium")
+        wrapper = self._wrapper(folder, network, "chromium")
         wav.write(sound := folder / "microphone.wav", microphone, 8000)
-        self._pid, wrapper = folder / "chromium.pid", folder / "chromium"
-        inside = shlex.join([*network.enter, program])
-        wrapper.write_text(f'#!/bin/sh\necho $$ >{shlex.quote(str(self._pid))}\nexec {inside} "$@"')
-        wrapper.chmod(0o755)
         flags = [
             "--use-fake-device-for-media-stream",
             f"--use-file-for-fake-audio-capture={sound}",
@@ -36,27 +71,18 @@ class Chromium:
             "--host-resolver-rules=MAP *.test 127.0.0.1",
         ]
         self._browser = playwright.chromium.launch(executable_path=wrapper, args=flags)
-        self.close, self._killed = self._browser.close, False
 
     @contextlib.contextmanager
-    def page(self):
-        """A tab that may use the microphone, and whose scripts must not throw."""
-        errors = []
-        options = {"permissions": ["microphone"], "locale": "en-US", "timezone_id": "Asia/Tokyo"}
-        context = self._browser.new_context(**options, reduced_motion="reduce")
-        context.set_default_timeout(WAIT_MS)
-        context.on("weberror", lambda event: errors.append(event.error))
-        try:
-            yield context.new_page()
-        finally:
-            if not self._killed:
-                context.close()
-        assert not errors
+    def without_microphone(self, page):
+        """Takes the permission away, which ends the page's track."""
+        page.context.clear_permissions()
+        yield
+        page.context.grant_permissions(["microphone"])
 
-    def kill(self):
-        """All of its processes, which Playwright has made a group."""
-        self._killed = True
-        os.killpg(int(self._pid.read_text()), signal.SIGKILL)
+    def _new_context(self, **options):
+        return self._browser.new_context(
+            **options, permissions=["microphone"], reduced_motion="reduce"
+        )
 
 
 def button(within, name):
@@ -79,10 +105,14 @@ def call(page, url=None):
     """Presses Call, and returns the gateway's response to the offer once they are connected."""
     if url:
         page.goto(url)
-    with page.expect_response(lambda r: r.url.endswith("/offer") and r.request.post_data) as offer:
+    with page.expect_response(_is_the_answer) as offer:
         button(page, "Call").click()
     expect(page.get_by_role("status")).to_have_text("Connected")
     return offer.value
+
+
+def _is_the_answer(response):
+    return response.url.endswith("/offer") and response.request.method == "POST"
 
 
 def fetch(page, url, **options):

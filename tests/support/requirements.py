@@ -18,6 +18,8 @@ _DEBIAN = {
     "ip": "iproute2",
     "kamcmd": "kamailio",
     "nsenter": "util-linux",
+    "pactl": "pulseaudio-utils",
+    "paplay": "pulseaudio-utils",
     "sipp": "sip-tester",
     "turnserver": "coturn",
     "unshare": "util-linux",
