@@ -124,7 +124,7 @@ class Gateway:
     def __init__(self, child, log, data):
         self.process, self.log, self.data = child, log, data
         self.uri, host, port, self.http = printed(
-            child, log, r"Dial (sip:\S+@(\S+):(\d+)) .*(http://\S+)/v1/calls\n"
+            child, log, r"Dial (sip:\S+@(\S+):(\d+)) .*(https?://\S+)/v1/calls\n"
         ).groups()
         self.sip = (host.strip("[]"), int(port))
 

@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 
 _DEMO = Path(__file__).with_name("demo") / "shop.toml"
 _MOST_MUSIC_S = 300
+MODULE_PREFIX = "_agent_"
 
 
 class AgentDirectory:
@@ -119,7 +120,7 @@ class AgentDirectory:
             yield
 
     def _build(self, name: str, described: AgentSettings) -> Persona:
-        agent = _import_agent(name, described.python) if described.python else Agent()
+        agent = import_agent(name, described.python) if described.python else Agent()
         languages = described.languages or ({} if described.language else agent.languages)
         try:
             described = described.with_languages(languages)
@@ -272,27 +273,37 @@ def _read_music(path: Path | None) -> dict[int, bytes]:
     return {hz: wav.read(path, hz, _MOST_MUSIC_S).tobytes() for hz in (8000, 16_000) if path}
 
 
-def _import_agent(name: str, target: str) -> Agent:
+def import_agent(name: str, target: str) -> Agent:
+    """Imports the FILE:NAME of an agent's `python`, unless that file has been imported."""
     file, _, variable = target.rpartition(":")
     path, setting = Path(file), f"agents.{name}.python"
-    module_name = f"_agent_{path.stem}_{abs(hash(file)):x}"
+    module_name = f"{MODULE_PREFIX}{path.stem}_{abs(hash(file)):x}"
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, path)
         if not (path.is_file() and spec and spec.loader):
             raise TrunklineError(f"{setting}: there is no Python file {path}.")
-        sys.path.append(str(path.parent))  # so that it can import the files beside it
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # so that it can import the files beside it
         sys.modules[module_name] = importlib.util.module_from_spec(spec)
         try:
             spec.loader.exec_module(sys.modules[module_name])
-        except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            line = "".join(
-                [f", line {frame.lineno}" for frame in frames if frame.filename == file][-1:]
-            )
-            raise TrunklineError(
-                f"{setting}: {path}{line}: {type(error).__name__}: {error}"
-            ) from None
+        except (Exception, SystemExit) as error:
+            del sys.modules[module_name]
+            place = place_in(path, traceback.extract_tb(error.__traceback__))
+            raise TrunklineError(f"{setting}: {place}: {type(error).__name__}: {error}") from None
     agent = getattr(sys.modules[module_name], variable, None)
     if not isinstance(agent, Agent):
         raise TrunklineError(f"{setting}: {path} has no Agent named {variable!r}.")
     return agent
+
+
+def place_in(path: Path, frames: traceback.StackSummary) -> str:
+    """The line that an import of `path` had reached, in that file or in one beside it."""
+    files = [(Path(frame.filename), frame.lineno) for frame in frames]
+    start = next((n for n, (file, _) in enumerate(files) if file == path), len(files))
+    theirs = [
+        f"{file}, line {line}"
+        for file, line in files[start:]
+        if file.is_relative_to(path.parent) and "site-packages" not in file.parts
+    ]
+    return theirs[-1] if theirs else str(path)

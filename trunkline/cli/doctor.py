@@ -1,4 +1,4 @@
-"""The `doctor` command, which checks trunks, speech engines and LLMs."""
+"""The `doctor` command, which checks the config, trunks, speech engines and LLMs."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,9 @@ import typer
 from trunkline.cli.options import LocalConfig, Sip, Worker
 from trunkline.common import event_loop
 from trunkline.common.errors import TrunklineError
+from trunkline.common.logs import without_secrets
 from trunkline.common.tasks import background
+from trunkline.common.tls import client_context
 from trunkline.settings.loading import load_settings, token, variable_for
 from trunkline.settings.sections import Settings
 
@@ -41,18 +43,29 @@ def doctor(
     llm: Annotated[
         bool, typer.Option("--llm", help="Make one call's requests to each LLM server.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only load the config and its agents, as a reload does.")
+    ] = False,
 ) -> None:
-    """Check the trunks, speech engines or LLMs, and say what is wrong and how to mend it."""
+    """Check the config, trunks, engines or LLMs, and say what is wrong and how to mend it."""
     settings = load_settings(config, {"sip.listen": sip})
-    if sum(map(bool, (engines or worker, trunk or call, llm))) > 1:
-        raise typer.BadParameter("Check either trunks or engines or LLMs.")
-    if llm:
+    chosen = sum(map(bool, (check, engines or (worker and not check), trunk or call, llm)))
+    if chosen > 1:
+        raise typer.BadParameter("Check either the config or trunks or engines or LLMs.")
+    if check and not config:
+        raise TrunklineError("There is no config to check. Give --config FILE.")
+    count = 0
+    if check or (config and not chosen):
+        count = event_loop.run(_show(_config(settings, str(config), worker)))
+    if check:
+        findings = None
+    elif llm:
         findings = _llms(settings)
     elif engines or worker or not (settings.trunks or trunk or call):
         findings = _engines(settings, config, worker)
     else:
         findings = _trunks(settings, trunk, call)
-    count = event_loop.run(_show(findings))
+    count += event_loop.run(_show(findings)) if findings else 0
     typer.echo(f"Checks that failed: {count}." if count else "No check failed.")
     raise typer.Exit(1 if count else 0)
 
@@ -65,6 +78,27 @@ async def _show(findings: Findings) -> int:
             typer.echo("".join(letter for letter in line if letter.isprintable()))
         count, last = count + (verdict == "FAIL"), heading
     return count
+
+
+async def _config(settings: Settings, heading: str, url: str | None) -> Findings:
+    """Takes a file that names no Redis for one that `serve` runs, with a worker of its own."""
+    from trunkline.gateway.reloading.loader import Loader
+    from trunkline.gateway.workers.worker_link import link_to
+
+    loader = Loader(settings.sip.listen, not settings.redis.url, with_demo=False)
+    try:
+        async with loader.loading(settings, settings) as (generation, tls):
+            if url:
+                secret = token("worker.token_env", settings.worker.token_env)
+                async with link_to(url, secret, tls.of_workers) as link:
+                    workers = [link.welcome]
+                generation.check_workers(workers)
+            await generation.aclose()
+    except TrunklineError as error:
+        yield heading, ("FAIL", "config", without_secrets(" ".join(str(error).split())))
+        return
+    counts = ", ".join(f"{t} {len(getattr(settings, t))}" for t in ("agents", "trunks", "webhooks"))
+    yield heading, ("ok", "config", f"It loads: {counts}.")
 
 
 async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:
@@ -124,7 +158,8 @@ async def _engines(settings: Settings, config: Path | None, url: str | None) -> 
                 return
         _forget_engines(settings)
         reference = await enter(own_speech())
-        async for finding in examine(await enter(link_to(url, secret)), reference):
+        tls = client_context("worker.tls_ca", settings.worker.tls_ca)
+        async for finding in examine(await enter(link_to(url, secret, tls)), reference):
             yield finding
 
 

@@ -68,9 +68,11 @@ def trust(context: ssl.SSLContext, setting: str, authorities: Path) -> None:
 
 def refusal(error: BaseException | None) -> str | None:
     """Why a server's certificate was refused, if that is what a client library's error means."""
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
+    while error:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return error.verify_message.rstrip(".")
         error = error.__cause__ or error.__context__
-    return error.verify_message.rstrip(".") if error else None
+    return None
 
 
 def _check_certificate(setting: str, path: Path) -> None:

@@ -55,6 +55,11 @@ def events_key(webhook: str) -> str:
     return f"trunkline:v1:events:{webhook}"
 
 
+def events_channel(redis: Redis) -> str:
+    """A channel, unlike a key, is shared by all of a server's databases."""
+    return f"trunkline:v1:events@{redis.connection_pool.connection_kwargs.get('db') or 0}"
+
+
 class Advert(msgspec.Struct, frozen=True):
     """A worker's entry in Redis. It is only a hint: the worker itself grants each lease."""
 

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import json
+import os
+import signal
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
-from functools import partial
-from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.prose.languages import base_language
@@ -14,6 +15,7 @@ from trunkline.gateway.local_redis import local_redis
 from trunkline.gateway.server import Gateway
 from trunkline.gateway.subprocesses import private_token, worker_on, worker_socket, worker_url
 from trunkline.gateway.supervisor import Supervisor
+from trunkline.settings.loading import ConfigSource
 from trunkline.settings.sections import Settings
 
 _WORKER_JOIN_S, _POLL_S = 10, 0.05
@@ -22,11 +24,16 @@ _WORKER_JOIN_S, _POLL_S = 10, 0.05
 class AllInOne:
     """A gateway with a worker and, unless the settings name one, a Redis."""
 
-    def __init__(self, settings: Settings, config: Path | None, random_weights: bool) -> None:
-        self.gateway = Gateway(settings)
-        self._config, self._redis_url = config, settings.redis.url
+    def __init__(
+        self, source: ConfigSource, text: str, settings: Settings, random_weights: bool
+    ) -> None:
+        """A restarted worker gets the `text` of `settings`, whatever is in the file by then."""
+        self.gateway = Gateway(source, settings, own_worker=True)
+        self._config, self._text, self._redis_url = source.path, text, settings.redis.url
         self._overrides: dict[str, object] = {"worker.random_weights": random_weights or None}
         self._overrides["worker.languages"] = json.dumps(self._python_languages(settings))
+        self._overrides["worker.tls_certificate"] = settings.worker.tls_certificate
+        self._overrides["worker.tls_key"] = settings.worker.tls_key
         if settings.worker.token_env or settings.redis.url:  # other gateways may use this worker
             self._overrides["worker.token_env"] = settings.worker.token_env
         else:
@@ -36,7 +43,7 @@ class AllInOne:
         """Adds those that only an `Agent` names to the worker's own, as it runs no user's code."""
         voices = dict(settings.worker.languages)
         for name, described in settings.agents.items():
-            joined = self.gateway.directory.personas[name].settings
+            joined = self.gateway.generations.current.directory.personas[name].settings
             for tag, voice in () if described.languages else joined.languages.items():
                 code = base_language(tag)
                 voices[code] = [*voices.get(code, []), voice]
@@ -62,13 +69,25 @@ class AllInOne:
     @contextlib.asynccontextmanager
     async def _own_worker(self, redis_url: str) -> AsyncIterator[None]:
         gateway, overrides = self.gateway, self._overrides | {"redis.url": redis_url}
+        tls = gateway.tls.of_own_worker
 
         async def is_linked() -> bool:
             """A link is lost when heartbeats stop. Without Redis, a sound worker is not found."""
-            return worker_url(sock) in gateway.pool.links or not gateway.presence.connected
+            return url in gateway.pool.links or not gateway.presence.connected
+
+        def start() -> contextlib.AbstractAsyncContextManager[Process]:
+            gateway.tls.trust_additions()  # it reads its certificate anew
+            return worker_on(sock, self._config, overrides, text=self._text, tls=tls)
+
+        def renew() -> None:
+            with contextlib.suppress(ProcessLookupError):
+                if worker.up:
+                    os.kill(worker.pid, signal.SIGHUP)
 
         with worker_socket() as sock:
-            start = partial(worker_on, sock, self._config, overrides)
+            url = worker_url(sock, bool(tls))
+            if tls:
+                gateway.pool.own_tls[url], gateway.on_renewal = tls, renew
             worker = Supervisor("The worker", start, is_linked)
             # Loading models can take minutes, so only a restart that has failed counts.
             gateway.health.watch("worker", lambda: not worker.failing, vital=True)

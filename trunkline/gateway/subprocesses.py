@@ -145,7 +145,7 @@ async def child(
     command: list[str],
     stdout: int,
     variables: Mapping[str, str],
-    stderr: IO[str] | None = None,
+    stderr: IO[str] | int | None = None,
     pass_fds: Sequence[int] = (),
     stop: signal.Signals = signal.SIGTERM,
 ) -> AsyncIterator[Process]:

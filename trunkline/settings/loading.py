@@ -10,7 +10,7 @@ import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import pydantic
 
@@ -26,17 +26,17 @@ _BRIEF = reprlib.Repr()  # a wrong value may be a thousand intents
 _BRIEF.maxlevel, _BRIEF.maxstring, _BRIEF.maxother = 1, 200, 200
 
 
-class ConfigSource(NamedTuple):
+class ConfigSource:
     """Where a server's settings come from, at its start and at each reload."""
 
-    path: Path | None
-    flags: Mapping[str, object] = {}
+    def __init__(self, path: Path | None, flags: Mapping[str, object]) -> None:
+        self.path, self._flags, self._environ = path, flags, dict(os.environ)
 
     def read(self) -> str:
         return read_text(self.path, "config file") if self.path else ""
 
     def load(self, text: str | None = None) -> Settings:
-        return load_settings(self.path, self.flags, text=text)
+        return load_settings(self.path, self._flags, self._environ, text)
 
 
 def load_settings(

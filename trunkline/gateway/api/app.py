@@ -9,10 +9,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from trunkline.agent.directory import AgentDirectory
 from trunkline.common.text import printable
 from trunkline.gateway import console
-from trunkline.gateway.api import call_routes, control_routes, dial_route, webrtc_routes
+from trunkline.gateway.api import (
+    call_routes,
+    control_routes,
+    dial_route,
+    operation_routes,
+    webrtc_routes,
+)
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.health import Health
@@ -20,6 +25,7 @@ from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.console import recording_keys
 from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.event_feed import EventFeed
 from trunkline.gateway.fleet.idempotency import IdempotencyKeys
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.token_claims import TokenClaims
@@ -30,7 +36,6 @@ from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.media_pool.media_line import MediaPool
 from trunkline.gateway.metrics import Metrics
 from trunkline.gateway.records.archive import Archive
-from trunkline.gateway.trunks.dial_plan import DialPlan
 from trunkline.gateway.workers.worker_pool import WorkerPool
 
 _MAX_BODY_BYTES = 2**17
@@ -54,6 +59,8 @@ def build_app(
     claims: TokenClaims,
     keys: IdempotencyKeys,
     ice_servers: IceServers,
+    reload: Callable[[], Awaitable[operation_routes.ReloadReport]],
+    feed: EventFeed,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
@@ -62,7 +69,8 @@ def build_app(
     app.include_router(_health(switchboard, metrics, health, sip.transport.agent.dropped))
     lookup = CallLookup(finder, peers)
     for router in (
-        _inventory(pool, sip.plan, switchboard.directory),
+        _inventory(pool, switchboard),
+        operation_routes.routes(reload, feed),
         recording_keys.routes(access.recording_keys),
         call_routes.routes(lookup, archive),
         control_routes.routes(switchboard, lookup, ice_servers),
@@ -123,7 +131,7 @@ def _health(
     return router
 
 
-def _inventory(pool: WorkerPool, plan: DialPlan, directory: AgentDirectory) -> APIRouter:
+def _inventory(pool: WorkerPool, switchboard: Switchboard) -> APIRouter:
     router = APIRouter()
 
     @router.get("/workers")
@@ -132,14 +140,14 @@ def _inventory(pool: WorkerPool, plan: DialPlan, directory: AgentDirectory) -> A
 
     @router.get("/trunks")
     async def trunks() -> Response:
-        return as_json({"trunks": [t.summary() for t in plan.trunks.values()]})
+        return as_json({"trunks": [t.summary() for t in switchboard.sip.plan.trunks.values()]})
 
     @router.get("/agents")
     async def agents() -> Response:
         listed = [
             {"name": name, "numbers": p.settings.numbers, "transfers": list(p.settings.transfers)}
             | {"status": pool.status_of(name)}
-            for name, p in directory.personas.items()
+            for name, p in switchboard.directory.personas.items()
         ]
         return as_json({"agents": listed})
 

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 
 import msgspec
 
-from trunkline.agent.brains.analysis.analyst import Analysts
+from trunkline.agent.brains.analysis.analyst import Analyst, Analysts
 from trunkline.agent.brains.llm.errors import LlmError, StatusError
 from trunkline.common import logs
 from trunkline.common.tasks import background, still_wanted
@@ -28,6 +28,9 @@ class AnalysisRunner:
     def __init__(self, store: CallStore, analysts: Analysts, settings: AnalysisSettings) -> None:
         self._store, self._queue = store, store.analyses
         self._analysts, self._settings = analysts, settings
+        self.analysts_for: Callable[[str, bool], Mapping[str, Analyst]]
+        """The analysts for a call, given whether its last try has failed."""
+        self.analysts_for = lambda call_id, failed: analysts.by_agent
         self._failures: Counter[str] = Counter()  # in a row, by call
         self._unsaved: dict[str, tuple[Record, Record]] = {}  # before and after the analysis
 
@@ -80,7 +83,8 @@ class AnalysisRunner:
         try:
             if not (agent := self._queue.agent_for(record)):
                 raise LlmError("its agent has no analysis in the config", retryable=False)
-            findings = await self._analysts.by_agent[agent].analyse(record.turns, _ending(record))
+            analyst = self.analysts_for(record.id, bool(self._failures[record.id]))[agent]
+            findings = await analyst.analyse(record.turns, _ending(record))
         except LlmError as error:
             age = now() - (record.ended_at or record.started_at)
             in_time = age.total_seconds() < self._settings.retry_s or not self._failures[record.id]

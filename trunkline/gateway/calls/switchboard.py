@@ -9,7 +9,6 @@ from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
-from trunkline.agent.verbalization import spoken
 from trunkline.common.tasks import until_empty
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.legs.base import Leg
@@ -21,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Switchboard:
-    """A gateway's live calls, and the count of how calls have ended or been refused."""
+    """A gateway's live calls, and the count of how calls have ended or been refused.
+
+    A reload replaces `directory` and `sip`.
+    """
 
     def __init__(
         self,
@@ -35,9 +37,6 @@ class Switchboard:
         self.open = True
         self.directory, self._pool, self.sip, self._new_call = directory, pool, sip, new_call
         self._tasks: set[asyncio.Task[None]] = set()
-        for persona in directory.personas.values():
-            for language in persona.settings.language_tags("en"):
-                spoken.load(language)
 
     @property
     def status(self) -> str:
@@ -82,6 +81,7 @@ class Switchboard:
             del self.calls[call.record.id]
             self.count_ending(call.record.end_reason or "error")
 
+        persona = self.directory.personas.get(persona.name, persona)  # if reloaded since
         call = self._new_call(leg, persona, Variables(persona.variables, variables))
         if not self.open:
             call.end("shutdown")

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import secrets
+from collections import defaultdict
+from collections.abc import Iterable
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
@@ -17,48 +19,60 @@ _WAIT_S = 0.5
 class TrunkLimits:
     """Each trunk's `max_calls` across the fleet. It alone writes a trunk's `calls_elsewhere`."""
 
-    def __init__(self, redis: Redis, presence: Presence, trunks: list[Trunk]) -> None:
+    def __init__(self, redis: Redis, presence: Presence, trunks: Iterable[Trunk]) -> None:
         self._redis, self._presence = redis, presence
-        self._slots = {t: dict[str, asyncio.Event]() for t in trunks if t.settings.max_calls}
+        self._slots = defaultdict[str, dict[str, asyncio.Event]](dict)  # by the trunk's name
         self._lock = asyncio.Lock()
+        self.follow(trunks)
+
+    def follow(self, trunks: Iterable[Trunk]) -> None:
+        """Takes the trunks of a new config. Calls under way count against their new limits."""
+        self._limited = {trunk.name: trunk for trunk in trunks if trunk.settings.max_calls}
 
     async def take(self, trunk: Trunk, over: asyncio.Event) -> bool:
         """Takes a slot until `over` is set. Without Redis, the others' last known calls count."""
+        slot, held = secrets.token_hex(8), self._slots[trunk.name]
+        trunk = self._limited.get(trunk.name, trunk)
         if not (most := trunk.settings.max_calls):
+            held[slot] = over  # a reload may bring a limit
             return True
-        slot = secrets.token_hex(8)
         with contextlib.suppress(RedisError, TimeoutError):
             if self._presence.connected:
                 async with asyncio.timeout(_WAIT_S), self._lock:
                     if await self._count(trunk, [slot]) > most:
                         await self._redis.zrem(registry.trunk_key(trunk.name), slot)
                         return False
-                    self._slots[trunk][slot] = over
+                    held[slot] = over
                     return True
-        if fits := len(self._live(trunk)) + trunk.calls_elsewhere < most:
-            self._slots[trunk][slot] = over
+        if fits := len(self._live(trunk.name)) + trunk.calls_elsewhere < most:
+            held[slot] = over
         return fits
 
     async def write(self, renew: bool) -> None:
-        for trunk, held in self._slots.items():
-            if renew or len(self._live(trunk)) < len(held):
+        for name in self._slots.keys() - self._limited.keys():
+            self._forget_ended(name)
+        for name, trunk in self._limited.items():
+            if renew or len(self._live(name)) < len(self._slots[name]):
                 async with self._lock:
-                    await self._count(trunk, self._live(trunk))
+                    await self._count(trunk, self._live(name))
 
     def forget_ended(self) -> None:
         """Drops ended calls' slots while Redis is away, where they expire on their own."""
-        for trunk, held in self._slots.items():
-            for slot in held.keys() - self._live(trunk):
-                del held[slot]
+        for name in self._slots:
+            self._forget_ended(name)
 
-    def _live(self, trunk: Trunk) -> list[str]:
-        return [slot for slot, over in self._slots[trunk].items() if not over.is_set()]
+    def _forget_ended(self, name: str) -> None:
+        for slot in self._slots[name].keys() - self._live(name):
+            del self._slots[name][slot]
+
+    def _live(self, name: str) -> list[str]:
+        return [slot for slot, over in self._slots[name].items() if not over.is_set()]
 
     async def _count(self, trunk: Trunk, slots: list[str]) -> int:
         """Writes `slots`, frees those of calls that have ended, and counts all, as one step."""
         key, now_s = registry.trunk_key(trunk.name), self._presence.now_s()
-        pipe, held = self._redis.pipeline(), self._slots[trunk]
-        if ended := held.keys() - self._live(trunk):
+        pipe, held = self._redis.pipeline(), self._slots[trunk.name]
+        if ended := held.keys() - self._live(trunk.name):
             pipe.zrem(key, *ended)
         if slots:
             pipe.zadd(key, dict.fromkeys(slots, now_s + ALIVE_S))

@@ -9,7 +9,7 @@ import contextlib
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -48,16 +48,28 @@ class Webhook:
         self._signer = standardwebhooks.Webhook(key)
         self._failures: Counter[str] = Counter()  # in a row, by call
         self._failing = False
+        self._retries: dict[str, asyncio.TimerHandle] = {}  # by call
+        self.endpoint_for: Callable[[str, bool], Webhook] = lambda call_id, failed: self
+        """Whose URL and secret a call's event gets, given whether its last try has failed."""
 
     @contextlib.asynccontextmanager
     async def delivering(self, outbox: Outbox) -> AsyncIterator[None]:
         """Delivers during the block, and gives the last calls' events a moment after it."""
+        self._outbox = outbox
         senders = (self._keep_sending(outbox) for _ in range(_AT_ONCE))
         async with httpx.AsyncClient(timeout=None) as self._client, background(*senders):
             try:
                 yield
             finally:
                 await self._let_finish(outbox)
+
+    def retry_now(self) -> None:
+        for call_id in list(self._retries):
+            self._retry(call_id)
+
+    def _retry(self, call_id: str) -> None:
+        self._retries.pop(call_id).cancel()
+        self._outbox.ready.put_nowait(call_id)
 
     async def _let_finish(self, outbox: Outbox) -> None:
         with contextlib.suppress(TimeoutError):
@@ -75,7 +87,8 @@ class Webhook:
                 await outbox.save(call_id)
             pause_s = min(_FIRST_PAUSE_S * 2 ** min(self._failures[call_id], 20), _LONGEST_PAUSE_S)
             self._failures[call_id] += 1
-            asyncio.get_running_loop().call_later(pause_s, outbox.ready.put_nowait, call_id)
+            loop = asyncio.get_running_loop()
+            self._retries[call_id] = loop.call_later(pause_s, self._retry, call_id)
 
     async def _send(self, outbox: Outbox, call_id: str) -> bool:
         """Posts a call's events in order. Returns False if one is to be tried again."""
@@ -83,12 +96,13 @@ class Webhook:
             done = [events[0].id]
             if done[0].endswith("-started"):
                 await asyncio.sleep(min(events[0].made_s + _COPIED_S - time.time(), _COPIED_S))
-            if fault := await self._post(events[0].id, events[0].body.encode()):
+            to = self.endpoint_for(call_id, bool(self._failures[call_id]))
+            if fault := await self._post(to, events[0].id, events[0].body.encode()):
                 if not self._failing:
                     log.warning("Webhook %s fails, and will be retried: %s", self.name, fault.words)
                 self._failing = True
                 outbox.results["failed"] += 1
-                if events[0].made_s > (oldest_s := time.time() - self.settings.retry_s):
+                if events[0].made_s > (oldest_s := time.time() - to.settings.retry_s):
                     return False
                 if not fault.answered:  # or it may take the later ones, which get a try each
                     done = [each.id for each in events if each.made_s <= oldest_s]
@@ -100,18 +114,18 @@ class Webhook:
             await outbox.remove(call_id, done)
         return True
 
-    async def _post(self, event_id: str, body: bytes) -> _Fault | None:
+    async def _post(self, to: "Webhook", event_id: str, body: bytes) -> _Fault | None:
         at = datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "webhook-id": event_id,
             "webhook-timestamp": str(int(at.timestamp())),
-            "webhook-signature": self._signer.sign(event_id, at, body.decode()),
+            "webhook-signature": to._signer.sign(event_id, at, body.decode()),
         }
         try:
             async with (
                 asyncio.timeout(_ANSWER_S),
-                self._client.stream("POST", self.settings.url, content=body, headers=headers) as r,
+                self._client.stream("POST", to.settings.url, content=body, headers=headers) as r,
             ):
                 async for _ in r.aiter_raw():  # a connection is reused only if it was read out
                     if r.num_bytes_downloaded > 2**16:

@@ -28,18 +28,18 @@ class TrunkAdmission:
     def __init__(
         self, trunks: Sequence[Trunk], bound: Address, clock: Clock, refused: Callable[[str], None]
     ) -> None:
-        self._trunks, self._bound, self._clock, self._refused = trunks, bound, clock, refused
+        self.trunks, self._bound, self._clock, self._refused = trunks, bound, clock, refused
         self._digest = digest.DigestServer(clock.time)
         self._failures = LRUCache[str, TokenBucket](_MAX_HOSTS)  # wrong passwords, by host
         self._log_room = TokenBucket(0.2, 10)
 
     def knows(self, host: str) -> bool:
         """Whether the address alone vouches for a peer."""
-        return self._bound.loopback or any(trunk.owns(host) for trunk in self._trunks)
+        return self._bound.loopback or any(trunk.owns(host) for trunk in self.trunks)
 
     def admit(self, request: Request, hop: Hop) -> Profile | StatelessResponse:
         host = hop.address.host
-        near = {t: rank for t in self._trunks if (rank := t.closeness(host)) is not None}
+        near = {t: rank for t in self.trunks if (rank := t.closeness(host)) is not None}
         if not near:
             cause = "no trunk has that address in its allow list or as its host"
             return Profile() if self._bound.loopback else self._refuse(hop, "no_trunk", cause)
@@ -57,7 +57,7 @@ class TrunkAdmission:
         """Whether an admitted INVITE has proved that it is from the trunk of the call it names."""
         if profile.trunk != old.profile.trunk:
             return False
-        if trunk := next((each for each in self._trunks if each.name == profile.trunk), None):
+        if trunk := next((each for each in self.trunks if each.name == profile.trunk), None):
             return trunk.settings.challenge or trunk.owns(hop.address.host)
         return self._bound.loopback
 

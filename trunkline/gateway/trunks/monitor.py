@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 from sipmessage import Request, Response
 
@@ -27,36 +27,94 @@ _REMEMBER_S = 3600  # DNS may name only a few of a carrier's addresses at a time
 _UNREGISTER_S = 2
 
 
-@contextlib.asynccontextmanager
-async def monitoring(trunks: Sequence[Trunk], transport: SipTransport) -> AsyncIterator[None]:
-    trunks = [trunk for trunk in trunks if trunk.target]
-    await asyncio.gather(*(_look_up(trunk, transport) for trunk in trunks))
-    registrations = []
-    for trunk in trunks:
-        if trunk.registers:
-            trunk.registration = new_registration(trunk, transport, _reporter(trunk))
-            registrations.append(trunk.registration)
-            trunk.registration.refresh()
+class TrunkMonitor:
+    """Looks after a set of trunks, which a reload may change."""
 
-    def lost(hop: Hop) -> None:
-        for registration in registrations:
+    def __init__(self, transport: SipTransport) -> None:
+        self._transport = transport
+        self._trunks: Mapping[str, Trunk] = {}
+        self._latest: dict[str, Trunk] = {}  # of each name that there has been
+        self._watches: dict[str, asyncio.Task[None]] = {}
+        transport.connections.on_lost = self._lost
+        transport.more_flows = lambda: {each.flow for each in self._registrations() if each.flow}
+
+    @contextlib.asynccontextmanager
+    async def running(self, trunks: Mapping[str, Trunk]) -> AsyncIterator[None]:
+        try:
+            async with background() as self._group:
+                self.follow(await self.prepare(trunks))
+                yield
+                for watch in self._watches.values():
+                    watch.cancel()
+        finally:
+            await _unregister(self._registrations())
+
+    async def prepare(self, trunks: Mapping[str, Trunk]) -> dict[str, Trunk]:
+        """Returns the trunks for `follow`: ours if unchanged, and the others with addresses."""
+        same = {
+            name: ours
+            for name, ours in self._trunks.items()
+            if name in trunks and trunks[name].settings == ours.settings
+        }
+        new = (trunk for name, trunk in trunks.items() if trunk.target and name not in same)
+        await asyncio.gather(*(_look_up(trunk, self._transport) for trunk in new))
+        return {**trunks, **same}
+
+    def follow(self, trunks: Mapping[str, Trunk]) -> None:
+        before, self._trunks, leaving = self._trunks, trunks, []
+        for name, old in before.items():
+            if (new := trunks.get(name)) is not old:
+                if watch := self._watches.pop(name, None):
+                    watch.cancel()
+                if not (new and new.take_account_of(old)) and old.registration:
+                    leaving.append(old.registration)
+        left = self._group.create_task(_unregister(leaving))
+        for name, new in trunks.items():
+            if new is not before.get(name):
+                new.count_with(self._latest.get(name, new))
+                self._latest[name] = new
+                if new.registers and not new.registration:
+                    new.registration = new_registration(new, self._transport, self._reporter(name))
+                if new.target:
+                    self._watches[name] = self._group.create_task(self._watch(new, left))
+
+    async def _watch(self, trunk: Trunk, left: asyncio.Task[None]) -> None:
+        await asyncio.wait([left])  # the old binding may have the same Contact as the new
+        if trunk.registration and not trunk.registration.registered:
+            trunk.registration.refresh()
+        pinging = [_keep_pinging(trunk, self._transport)] if trunk.settings.ping_s else []
+        async with background(*pinging):
+            await _keep_addresses(trunk, self._transport)
+
+    def _registrations(self) -> list[Registration]:
+        return [trunk.registration for trunk in self._trunks.values() if trunk.registration]
+
+    def _lost(self, hop: Hop) -> None:
+        for registration in self._registrations():
             registration.flow_lost(hop)
 
-    transport.connections.on_lost = lost
-    transport.more_flows = lambda: {each.flow for each in registrations if each.flow}
-    work = [_keep_addresses(trunk, transport) for trunk in trunks]
-    work += [_keep_pinging(trunk, transport) for trunk in trunks if trunk.settings.ping_s]
-    try:
-        async with background(*work):
-            yield
-    finally:
-        gone = [asyncio.Event() for _ in registrations]
-        for registration, event in zip(registrations, gone, strict=True):
-            registration.stop(event.set)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_UNREGISTER_S):
-                for event in gone:
-                    await event.wait()
+    def _reporter(self, name: str) -> Callable[[Response], None]:
+        registered = False
+
+        def report(response: Response) -> None:
+            nonlocal registered
+            was, registered = registered, response.code < 300
+            if registered and not was:
+                log.info("Trunk %s is registered", name)
+            what = "" if isinstance(response, Unanswered) else "cannot register: "
+            _note(self._latest[name], "" if registered else what + describe(response))
+
+        return report
+
+
+async def _unregister(registrations: Sequence[Registration]) -> None:
+    gone = [asyncio.Event() for _ in registrations]
+    for registration, event in zip(registrations, gone, strict=True):
+        registration.stop(event.set)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_UNREGISTER_S):
+            for event in gone:
+                await event.wait()
 
 
 def new_registration(
@@ -138,20 +196,6 @@ async def _keep_pinging(trunk: Trunk, transport: SipTransport) -> None:
             else:
                 _note(trunk, "")
         await asyncio.sleep(trunk.settings.ping_s)
-
-
-def _reporter(trunk: Trunk) -> Callable[[Response], None]:
-    registered = False
-
-    def report(response: Response) -> None:
-        nonlocal registered
-        was, registered = registered, response.code < 300
-        if registered and not was:
-            log.info("Trunk %s is registered", trunk.name)
-        what = "" if isinstance(response, Unanswered) else "cannot register: "
-        _note(trunk, "" if registered else what + describe(response))
-
-    return report
 
 
 def _note(trunk: Trunk, problem: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import math
 import re
+from dataclasses import dataclass
 from urllib.parse import quote
 
 import phonenumbers
@@ -18,13 +19,20 @@ from trunkline.gateway.sip.registration import Registration
 from trunkline.settings.loading import secret
 from trunkline.settings.telephony import TrunkSettings
 
+_ACCOUNT = {"host", "proxy", "transport", "username", "password_env"}
+
+
+@dataclass
+class _Count:
+    calls: int = 0
+
 
 class Trunk:
     """A carrier or PBX. Its legs count its calls, and the monitor notes its health."""
 
     def __init__(self, name: str, settings: TrunkSettings) -> None:
         self.name, self.settings = name, settings
-        self.calls = self.calls_elsewhere = 0  # the second is only counted under a limit
+        self._count, self.calls_elsewhere = _Count(), 0  # the second only under a limit
         self.waiting: set[object] = set()  # the calls here that have yet to be dialled
         self.hosts: dict[str, float] = {}  # its addresses, and when DNS last named each
         self.reachable: bool | None = None
@@ -47,6 +55,30 @@ class Trunk:
             raise TrunklineError(
                 f"trunks.{name}.country: {self._country} is not a country code such as US or GB."
             )
+
+    @property
+    def calls(self) -> int:
+        return self._count.calls
+
+    @calls.setter
+    def calls(self, count: int) -> None:
+        self._count.calls = count
+
+    def count_with(self, former: "Trunk") -> None:
+        """Shares the count of the trunk that it replaces, on which calls may still be under way."""
+        self._count, self.waiting = former._count, former.waiting
+        self.calls_elsewhere = former.calls_elsewhere
+
+    def take_account_of(self, former: "Trunk") -> bool:
+        """Takes over the registration of the trunk that it replaces, if nothing in that changes."""
+        ours, theirs = (each.settings.model_dump(include=_ACCOUNT) for each in (self, former))
+        if (ours, self.registers) != (theirs, former.registers):
+            return False
+        self.registration, self.hosts = former.registration, former.hosts | self.hosts
+        self.reachable = former.reachable if self.settings.ping_s else None
+        if self.registration or self.settings.ping_s:  # or nothing would ever clear it
+            self.problem = former.problem
+        return True
 
     @property
     def registers(self) -> bool:

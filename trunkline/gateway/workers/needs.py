@@ -43,10 +43,9 @@ class Needs(NamedTuple):
             named = list(filter(None, self.speakers))
             absent = [name for name in named if not any(v.has_speaker(name) for v in voices)]
             known = {name for each in voices for name in each.speakers or ()}
-            return (
-                f"{self.setting}: no worker has the voice {' and '.join(map(repr, absent or named))}"
-                f", only {listed(known, (absent or named)[0]) or 'a default'}"
-            )
+            wanted = " and ".join(map(repr, absent or named))
+            others = listed(known, wanted) or "a default"
+            return f"{self.setting}: no worker has the voice {wanted}, only {others}"
         for code in self.languages:
             if not any(each.speaks(code) for each in able):
                 key = "languages" if self.setting == "languages" else "language"

@@ -175,7 +175,9 @@ class Worker:
 
     def _certificate(self) -> ssl.SSLContext | None:
         keys = self._settings.worker
-        return keys.tls_certificate and server_context("worker", keys.tls_certificate, keys.tls_key)
+        if not keys.tls_certificate:
+            return None
+        return server_context("worker", keys.tls_certificate, keys.tls_key)
 
     async def _review(self) -> None:
         while True:

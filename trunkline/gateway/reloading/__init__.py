@@ -1,0 +1,1 @@
+"""What a gateway loads from its config, and how it changes that while it runs."""
