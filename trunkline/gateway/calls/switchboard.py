@@ -9,7 +9,6 @@ from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
-from trunkline.agent.verbalization import spoken
 from trunkline.common.tasks import until_empty
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.legs.base import Leg
@@ -21,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 class Switchboard:
-    """A gateway's live calls, and the count of how calls have ended or been refused."""
+    """A gateway's live calls, and the count of how calls have ended or been refused.
+
+    A reload replaces `directory` and `sip`.
+    """
 
     def __init__(
         self,
@@ -33,11 +35,8 @@ class Switchboard:
         self.calls: dict[str, PhoneCall] = {}
         self.endings: Counter[str] = Counter()
         self.open = True
-        self.directory, self._pool, self._sip, self._new_call = directory, pool, sip, new_call
+        self.directory, self._pool, self.sip, self._new_call = directory, pool, sip, new_call
         self._tasks: set[asyncio.Task[None]] = set()
-        for persona in directory.personas.values():
-            for language in persona.settings.language_tags("en"):
-                spoken.load(language)
 
     @property
     def status(self) -> str:
@@ -56,7 +55,7 @@ class Switchboard:
         self.endings[reason] += 1
 
     def take_sip(self, session: Inbound) -> None:
-        trunk, numbers = self._sip.plan.trunks.get(session.profile.trunk), session.numbers
+        trunk, numbers = self.sip.plan.trunks.get(session.profile.trunk), session.numbers
         if trunk:
             numbers = [each for n in numbers for each in (trunk.international(n), n)]
         if not self.open:
@@ -67,7 +66,7 @@ class Switchboard:
             self.count_ending("trunk_full")
             session.refuse(503)
         else:
-            self.start(self._sip.inbound(session), persona)
+            self.start(self.sip.inbound(session), persona)
 
     async def take_stream(self, leg: Leg) -> None:
         """Serves a call that came on a socket, and returns when it has ended."""
@@ -82,6 +81,7 @@ class Switchboard:
             del self.calls[call.record.id]
             self.count_ending(call.record.end_reason or "error")
 
+        persona = self.directory.personas.get(persona.name, persona)  # if reloaded since
         call = self._new_call(leg, persona, Variables(persona.variables, variables))
         if not self.open:
             call.end("shutdown")
@@ -94,7 +94,7 @@ class Switchboard:
         """Takes no more calls, and returns when the last has ended."""
         self.open, count = False, len(self.calls)
         log.info("Stopping once %d calls have ended. Another signal ends them now.", count)
-        for trunk in self._sip.plan.trunks.values():
+        for trunk in self.sip.plan.trunks.values():
             if trunk.registration:
                 trunk.registration.stop(lambda: None)
         await until_empty(self._tasks)
