@@ -3,8 +3,8 @@
 import asyncio
 import json
 import signal
-from datetime import UTC, datetime, timedelta
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import trustme

@@ -177,7 +177,7 @@ class Transfers:
     def _cancelled(self) -> Outcome:
         """Says who has stopped an attempt from our side."""
         if not (ending := self._caller.ending):
-            return Outcome("cancelled", "it was called off, and the call went on")
+            return Outcome("cancelled", "it was called off")
         far_end = "the person called" if isinstance(self._caller, OutboundSipLeg) else "the caller"
         words = {"caller_hangup": f"{far_end} hung up", "api_hangup": "an operator ended the call"}
         return Outcome("cancelled", words.get(ending.reason, f"the call ended: {ending.reason}"))
