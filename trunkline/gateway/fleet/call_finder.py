@@ -2,15 +2,14 @@
 
 import asyncio
 import contextlib
-import itertools
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import TypeVar
 
 import msgspec
 from redis.exceptions import RedisError
 
 from trunkline.gateway.fleet.mirror import Mirror
-from trunkline.gateway.fleet.peers import Peers
+from trunkline.gateway.fleet.peers import ANSWER_S, Peers
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Found
@@ -21,7 +20,8 @@ from trunkline.gateway.records.search.query import CallQuery
 from trunkline.gateway.records.search.summary import CallSummary
 
 _SUMMARIES_AT_ONCE, _IDS_AT_ONCE = 2000, 100
-_SEARCH_S, _ERASE_S = 5, 120
+_SEARCH_S, _ERASE_S = 10, 120
+_LISTING, _FIRST_HAND = "/v1/calls", "/v1/fleet/first-hand"
 
 
 class Page(msgspec.Struct, omit_defaults=True):
@@ -62,7 +62,8 @@ class CallFinder:
             return record, []
         found += await self._mirror.get(call_id) if self._presence.connected else []
         owners = [each.gateway for each in found if _first_hand(each)]  # a copy is a little old
-        answers = await self._peers.ask_all(f"/v1/calls/{call_id}", owners)
+        names = owners or self._peers.names
+        answers = await self._peers.ask_each(names, "GET", f"/v1/calls/{call_id}")
         for answer in answers.values():
             with contextlib.suppress(msgspec.DecodeError):
                 found += [call_record.decode(answer.content)] if answer else []
@@ -72,34 +73,44 @@ class CallFinder:
         return call_id in self._store.erased
 
     async def page(
-        self, query: CallQuery, cursor: str | None, limit: int, brief: bool, alone: bool
+        self,
+        query: CallQuery,
+        cursor: str | None,
+        limit: int,
+        brief: bool = False,
+        alone: bool = False,
+        given_up: Sequence[str] = (),
     ) -> Page:
-        """Lists the calls before `cursor` that match, newest first."""
+        """Lists the calls before `cursor` that match, newest first.
+
+        The gateways that are `given_up` are not asked, so that a hung one delays only one page.
+        """
         before, mirrored = cursor or "~", self._presence.connected and not alone
         calls = await self._store.newest(before, limit + 1, query)
-        indexing = self._store.archive.indexing and not query.is_listing and query.state != "live"
-        page = Page(calls, None, [], indexing)
+        page = Page(calls, None, list(given_up), self._is_indexing(query))
         if mirrored and query.state != "ended":
             page.calls += await self._mirror.newest(before, limit + 1, query)
         asks = not (alone or (mirrored and query.state == "live"))
         # An earlier release would ignore the filters, so it is asked where it answers 404.
-        path = "/v1/calls" if query.is_listing else "/v1/fleet/calls"
+        path = _LISTING if query.is_listing else "/v1/fleet/calls"
         await self._merge(page, query, limit, path if asks else None, cursor=cursor, brief=brief)
         if brief:
             page.calls = await asyncio.to_thread(lambda: [_brief(r, query) for r in page.calls])
         return page
 
-    async def summaries(self, query: CallQuery, cursor: str | None, alone: bool) -> SummaryPage:
+    async def summaries(
+        self, query: CallQuery, cursor: str | None, alone: bool, given_up: Sequence[str] = ()
+    ) -> SummaryPage:
         calls = await self._store.summaries(cursor or "~", _SUMMARIES_AT_ONCE + 1, query)
-        page = SummaryPage(calls, None, [], self._store.archive.indexing and not query.is_listing)
+        page = SummaryPage(calls, None, list(given_up), self._is_indexing(query))
         path = None if alone else "/v1/fleet/summaries"
         await self._merge(page, query, _SUMMARIES_AT_ONCE, path, cursor=cursor)
         return page
 
     async def all_summaries(self, query: CallQuery) -> AsyncIterator[SummaryPage]:
-        yield (page := await self.summaries(query, None, alone=False))
+        yield (page := await self.summaries(query, None, False))
         while page.next:
-            yield (page := await self.summaries(query, page.next, alone=False))
+            yield (page := await self.summaries(query, page.next, False, page.unreachable))
 
     async def first_hand(self, ids: Iterable[str]) -> list[str]:
         """Those of the calls that this gateway has, as their own gateways wrote them."""
@@ -113,18 +124,20 @@ class CallFinder:
             await self._mirror.erasures.exchange()
         except RedisError:
             missed.append("redis")
-        path = f"/v1/calls/{call_id}/erase"
-        asking = asyncio.ensure_future(
-            asyncio.sleep(0, {})
-            if alone
-            else self._peers.ask_all(path, method="POST", wait_s=_ERASE_S)
-        )
+        path, others = f"/v1/calls/{call_id}/erase", [] if alone else self._peers.names
+        asking = asyncio.ensure_future(self._peers.ask_each(others, "POST", path, wait_s=_ERASE_S))
         try:
             await self._store.sweep()
         finally:
             answers = await asking
         away = {name for name, answer in answers.items() if not (answer and answer.is_success)}
         return missed + sorted(away.union(self._presence.dead))
+
+    def _is_indexing(self, query: CallQuery) -> bool:
+        return self._store.archive.indexing and not query.is_listing and query.state != "live"
+
+    def _reachable(self, page: Page | SummaryPage) -> list[str]:
+        return [name for name in self._peers.names if name not in page.unreachable]
 
     async def _merge(
         self, page: _AnyPage, query: CallQuery, limit: int, path: str | None, **paging: object
@@ -133,9 +146,14 @@ class CallFinder:
         more = False
         if path:
             extras = [(k, str(v)) for k, v in (paging | {"limit": limit}).items() if v]
-            params = query.parameters() + extras
-            wait = {} if query.is_listing else {"wait_s": _SEARCH_S}
-            for name, answer in (await self._peers.ask_all(path, params=params, **wait)).items():
+            answers = await self._peers.ask_each(
+                self._reachable(page),
+                "GET",
+                path,
+                params=query.parameters() + extras,
+                wait_s=ANSWER_S if path == _LISTING else _SEARCH_S,
+            )
+            for name, answer in answers.items():
                 try:
                     theirs = msgspec.json.decode(answer.content if answer else b"", type=type(page))
                 except msgspec.DecodeError:
@@ -145,18 +163,18 @@ class CallFinder:
                     page.indexing |= theirs.indexing
                     more |= bool(theirs.next)
         best = _best(page.calls)
-        ids = sorted(best, reverse=True)
-        page.next = ids[:limit][-1] if ids and (more or ids[limit:]) else None
-        lost = [id_ for id_ in ids[:limit] if not _first_hand(best[id_])]
-        outranked = await self._held_first_hand(lost) if path and self._peers.names else set()
-        page.calls = [best[i] for i in ids[:limit] if not (i in outranked or self.is_erased(i))]
+        ids = sorted(best, reverse=True)[:limit]
+        page.next = ids[-1] if ids and (more or len(best) > limit) else None
+        lost = [id_ for id_ in ids if not _first_hand(best[id_])] if path else []
+        outranked = await self._held_first_hand(lost, self._reachable(page))
+        page.calls = [best[id_] for id_ in ids if not (id_ in outranked or self.is_erased(id_))]
 
-    async def _held_first_hand(self, ids: list[str]) -> set[str]:
+    async def _held_first_hand(self, ids: list[str], gateways: list[str]) -> set[str]:
         """A lost call's copy may match a search that the call's own record does not."""
-        held = set(await self.first_hand(ids))
-        remaining = iter(ids)
-        while some := list(itertools.islice(remaining, _IDS_AT_ONCE)):
-            answers = await self._peers.ask_all("/v1/fleet/first-hand", params={"id": some})
+        held = set(await self.first_hand(ids) if gateways else ())
+        for start in range(0, len(ids), _IDS_AT_ONCE):
+            some = {"id": ids[start : start + _IDS_AT_ONCE]}
+            answers = await self._peers.ask_each(gateways, "GET", _FIRST_HAND, params=some)
             for answer in answers.values():
                 held.update(answer.json() if answer and answer.is_success else ())
         return held

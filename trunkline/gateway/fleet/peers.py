@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 HEADER = "X-Trunkline-Gateway"
 """Names the gateway that a request is meant for, which then answers for itself alone."""
-_ANSWER_S = 2.0
+ANSWER_S = 2.0
 _UNREACHED = (401, 403, 421)
 
 
@@ -42,7 +42,7 @@ class Peers:
         method: str,
         path: str,
         *,
-        wait_s: float = _ANSWER_S,
+        wait_s: float = ANSWER_S,
         headers: Mapping[str, str] = {},
         stream: bool = False,
         **content: Any,
@@ -51,7 +51,7 @@ class Peers:
         if not (url := self._presence.peers.get(name)):
             return None
         try:
-            limits = httpx.Timeout(wait_s, connect=_ANSWER_S)
+            limits = httpx.Timeout(wait_s, connect=ANSWER_S)
             request = self._client.build_request(
                 method, url + path, headers={**headers, HEADER: name}, timeout=limits, **content
             )
@@ -66,9 +66,8 @@ class Peers:
                 log.warning("Gateway %s at %s: %s. %s", name, url, error, mend)
         return None
 
-    async def ask_all(
-        self, path: str, only: Sequence[str] = (), method: str = "GET", **content: Any
+    async def ask_each(
+        self, names: Sequence[str], method: str, path: str, **content: Any
     ) -> dict[str, httpx.Response | None]:
-        names = only or self.names
         answers = await asyncio.gather(*(self.ask(n, method, path, **content) for n in names))
         return dict(zip(names, answers, strict=True))

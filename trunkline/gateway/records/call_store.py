@@ -221,8 +221,9 @@ class CallStore:
                 await self.sweep()
                 more, failing = await in_thread(self.archive.catch_up), False
             except OSError as error:
-                if self.erased.pending and not failing:
-                    log.error("Cannot finish erasing calls, will keep trying: %s", error)
+                if not failing:
+                    work = "finish erasing calls" if self.erased.pending else "update the index"
+                    log.warning("Cannot %s, will keep trying: %s", work, error)
                 failing = True
 
     def _discard(self, call_id: str) -> None:

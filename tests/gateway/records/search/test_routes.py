@@ -8,6 +8,7 @@ import pytest
 from tests.gateway.records.search.parts import api, call, ids, stored
 from trunkline.gateway.api.search import routes
 from trunkline.gateway.fleet import call_finder
+from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.records.call_record import TransferAttempt
 from trunkline.gateway.records.call_store import CallStore
 
@@ -161,6 +162,14 @@ async def test_an_export_has_every_match_and_a_column_for_each_field(tmp_path, m
         "transcript": 'agent: Hello.\ncaller: Ça "va",\nnon?\nagent: Yes.',
     }.items() <= rows[-1].items()
     assert (await exported(tmp_path, [], "q=va&limit=2")).count("\r\n") == 3
+
+
+async def test_an_export_that_loses_a_gateway_says_so_in_its_last_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "_EXPORTED_AT_ONCE", 2)
+    names = iter([[], []])  # for the first page's two questions, and then one that has no address
+    monkeypatch.setattr(Peers, "names", property(lambda _: next(names, ["away"])))
+    lines = (await exported(tmp_path, map(call, range(5)))).split("\r\n")
+    assert len(lines) == 5 and lines[3].startswith("INCOMPLETE") and "away" in lines[3]
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])

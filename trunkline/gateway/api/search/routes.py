@@ -1,7 +1,7 @@
 """The routes that list, search, export and count calls."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -65,15 +65,17 @@ def routes(lookup: CallLookup) -> APIRouter:
 async def _export(
     finder: CallFinder, query: CallQuery, given: ListingParameters, most: int | None
 ) -> Response:
-    """A file cannot say that calls are missing from it, so it is refused or broken off instead."""
+    """An export that would lack calls is refused. If it has begun, its last row says so."""
 
-    async def page_after(cursor: str | None) -> Page:
-        return await finder.page(query, cursor, most or _EXPORTED_AT_ONCE, False, alone=False)
+    async def page_after(cursor: str | None, given_up: Sequence[str] = ()) -> Page:
+        return await finder.page(query, cursor, most or _EXPORTED_AT_ONCE, given_up=given_up)
 
     def gap_in(page: Page) -> str | None:
-        if page.unreachable and not given.partial:
+        if given.partial:
+            return None
+        if page.unreachable:
             return f"These gateways cannot be reached: {', '.join(page.unreachable)}."
-        return "Older calls are still being indexed." if page.indexing > given.partial else None
+        return "Older calls are still being indexed." if page.indexing else None
 
     async def chunks(page: Page) -> AsyncIterator[bytes]:
         export = CsvExport(given.zone, page.calls)
@@ -82,8 +84,9 @@ async def _export(
             yield await asyncio.to_thread(export.rows, page.calls)
             if most or not page.next:
                 return
-            if gap := gap_in(page := await page_after(page.next)):
-                raise ConnectionAbortedError(f"An export was broken off. {gap}")
+            if gap := gap_in(page := await page_after(page.next, page.unreachable)):
+                yield export.note(f"INCOMPLETE: the export stops here. {gap}")
+                return
 
     if gap := gap_in(first := await page_after(given.cursor)):
         raise HTTPException(503, f"{gap} Try again, or add partial=true to export what there is.")

@@ -39,6 +39,9 @@ class CsvExport:
     def rows(self, calls: Iterable[Record]) -> bytes:
         return _lines(map(self._row, calls))
 
+    def note(self, text: str) -> bytes:
+        return _lines([[text]])
+
     def _row(self, call: Record) -> list[object]:
         summary, analysis = CallSummary.of(call), dict(call.analysis or {})
         length = call.ended_at - call.answered_at if call.answered_at and call.ended_at else None
