@@ -1,3 +1,4 @@
+import inspect
 import os
 import re
 import signal
@@ -19,7 +20,8 @@ from trunkline.media.transports import jsep
 from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
-PATHS = build_app(Access(None), *[mock.MagicMock()] * 12, None).openapi()["paths"]
+PARTS = [mock.MagicMock()] * (len(inspect.signature(build_app).parameters) - 1)
+PATHS = build_app(Access(None), *PARTS).openapi()["paths"]
 PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
 
@@ -41,11 +43,15 @@ def call_token(gateway, **order):
 
 
 async def open_paths(gateway, token=None, headers=()):
+    async def status(method, path):
+        query = "?unknown" if path == "/v1/events" else ""  # or its answer would never end
+        return (await gateway.ask(method, path + query, token, headers)).status_code
+
     return {
         path
         for path, methods in PATHS.items()
         for method in methods
-        if (await gateway.ask(method, path, token, headers)).status_code not in (401, 403)
+        if await status(method, path) not in (401, 403)
     }
 
 

@@ -76,7 +76,7 @@ def routes(
     claims: TokenClaims,
     servers: IceServers,
     media: MediaPool,
-    peers: Peers | None = None,
+    peers: Peers,
 ) -> APIRouter:
     router, tokens, offers = APIRouter(prefix="/v1/webrtc"), Tokens(access.token), Offers()
 
@@ -136,7 +136,7 @@ def routes(
     @router.post("/hangup", status_code=204, dependencies=[Depends(lately_granted)])
     async def hang_up(body: HangUpRequest, request: Request) -> None:
         """Ends the call whose offer had this key, on whichever gateway it is or will arrive."""
-        if not offers.hang_up(body.key) and peers and HEADER not in request.headers:
+        if not offers.hang_up(body.key) and HEADER not in request.headers:
             path, order = "/v1/webrtc/hangup", body.model_dump()
             await asyncio.gather(*(peers.ask(n, "POST", path, json=order) for n in peers.names))
 
