@@ -327,4 +327,3 @@ def test_the_phone_fits_360_px_with_a_long_number_and_a_message(gateway, browser
         expect(button(page, "Reconnect")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.locator("section").evaluate("(phone) => phone.scrollWidth <= phone.clientWidth")
-    page.screenshot(path=f"/tmp/sp/fit-{type(browser).__name__}.png")

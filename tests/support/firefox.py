@@ -96,12 +96,11 @@ def _forwarded(network):
             sink.shutdown(socket.SHUT_WR)
 
     def forward():
-        with contextlib.suppress(OSError), listener.accept()[0] as ours:
-            with network.connect(port) as theirs:
-                for end in (ours, theirs):
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                threading.Thread(target=copy, args=(theirs, ours), daemon=True).start()
-                copy(ours, theirs)
+        with listener.accept()[0] as ours, network.connect(port) as theirs:
+            for end in (ours, theirs):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=copy, args=(theirs, ours), daemon=True).start()
+            copy(ours, theirs)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
