@@ -185,19 +185,19 @@ async def test_one_talks_at_a_time_and_the_agent_returns_when_a_browser_dies(hom
 
 
 async def test_nothing_of_a_secure_entry_reaches_a_listener(home, other):
-    def keys(digits):
-        tones = (dtmf_tones.sound(digit, 0, 1600, 8000) for digit in digits)
-        return np.concatenate([np.pad(each, (0, 1600)) for each in tones])
-
+    """A phone that has sent keys as events may sound them too, and that counts for nothing."""
     async with callers.Sip(home) as caller, Supervisor(other, caller) as supervisor:
         await caller.is_greeted()
-        await caller.say(keys("1#"))
+        await caller.press("1#")
         await caller.record_when(lambda call: said(call)[-1].endswith("Your PIN?"))
         assert refused(await supervisor.take_over(), 409, "secure entry")
         assert refused(await say(other, caller, "Hello."), 409, "secure entry")
-        await caller.say(np.concatenate([to_pcm(tone(CALLER_HZ, 0.5)), keys("5959")]))
+        await caller.say(
+            np.concatenate([to_pcm(tone(CALLER_HZ, 0.5)), dtmf_tones.sound("5", 0, 4000, 8000)])
+        )
+        await caller.press("5959")
         await caller.record_when(lambda call: said(call)[-1].endswith("Paid."))
-        pitches_hz = CALLER_HZ, 697, 770, 852, 941, 1209, 1336, 1477
+        pitches_hz = CALLER_HZ, 770, 1336
         assert supervisor.heard_s() and not any(map(supervisor.heard_s, pitches_hz))
         with whistling(caller):
             await hears_more(supervisor, CALLER_HZ)

@@ -12,6 +12,8 @@ from trunkline.media import control
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.channel import Channel
+from trunkline.media.detect import dtmf_tones, vad
+from trunkline.media.detectors import Detectors, DetectorState
 from trunkline.media.rtp import rtp_packet
 from trunkline.media.transports.monitor import CallEnd, SupervisorEnd
 
@@ -24,18 +26,24 @@ class Party:
     def __init__(self, kind, sock, hertz):
         self.channel, self.hertz, self.heard, self._ticks = Channel(8000, 60), hertz, [], 0
         self.channel.connect(ROUTE)
-        self.end = kind(self.channel, sock)
+        self.end, self.saying = kind(self.channel, sock), np.zeros(0, np.int16)
+
+    def take_in(self):
+        self.channel.inbound(ROUTE)
 
     def tick(self):
         if self.hertz is not None:
-            payload = LAWS["PCMU"].encode(to_pcm(tone(self.hertz, 0.02, level=0.2)))
+            pcm = to_pcm(tone(self.hertz, 0.02, level=0.2))
+            said, self.saying = self.saying[:160], self.saying[160:]
+            pcm[: len(said)] += said
+            payload = LAWS["PCMU"].encode(pcm)
             packet = rtp_packet.Packet(0, self._ticks, 160 * self._ticks, 1, payload)
             self.channel.receive(bytes(packet), PEER, 0)
         self._ticks += 1
         self.end.receive()
         sent = self.channel.outbound(ROUTE)[rtp_packet.HEADER_BYTES :]
         self.heard.append(LAWS["PCMU"].decode(sent))
-        self.channel.inbound(ROUTE)
+        self.take_in()
         self.end.send()
 
     def heard_s(self, hertz):
@@ -87,6 +95,20 @@ def test_the_caller_is_not_heard_in_secure_entry_nor_just_after_it(pair):
     assert supervisor.heard_s(CALLER_HZ) == 0
     run(1, *pair)
     assert supervisor.heard_s(CALLER_HZ) > 0.8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("offset", [0, 50, 110, 150])
+def test_not_even_the_start_of_a_key_tone_reaches_a_listener(pair, offset):
+    call, supervisor = pair
+    call.channel.playout.loop(b"")
+    detectors, state = Detectors(vad.fetch_model()), DetectorState(call.channel)
+    call.take_in = lambda: detectors.listen([(state, ROUTE)])
+    keys = [np.pad(dtmf_tones.sound(key, 0, 800, 8000), (4000 + offset, 0)) for key in "159"]
+    call.saying, call.hertz = np.concatenate(keys), 0
+    run(3, *pair)
+    assert [each.key for each in call.channel.reports if hasattr(each, "key")] == list("159")
+    assert np.abs(np.concatenate(supervisor.heard)).max() < 50
 
 
 def test_a_listener_that_stalls_or_vanishes_changes_nothing_and_leaves_no_delay(pair):

@@ -3,6 +3,7 @@ import { api } from "./api.js";
 import { gathered } from "./softphone-connection.js";
 import { Problem } from "./softphone-problems.js";
 
+const OFFER_S = 45; // the gateway may first have to start its process for browsers
 const NEWS_MS = 15000;
 const NO_PATH = "The call's sound could not be connected. A firewall or a VPN may be blocking UDP to the gateway.";
 const LOST = "The connection to the call was lost. Check your network, and listen again.";
@@ -151,7 +152,7 @@ class Line {
     await gathered(peer, relayOnly ? 8000 : config.iceServers.length ? 2500 : 250, relayOnly);
     if (this.#state === "idle") return;
     const body = { type: "offer", sdp: peer.localDescription.sdp };
-    const { id, type, sdp } = await api(this.#path, { method: "POST", body });
+    const { id, type, sdp } = await api(this.#path, { method: "POST", body, limitS: OFFER_S });
     this.#path += `/${id}`;
     await Promise.all([this.#reach("listening", NO_PATH), peer.setRemoteDescription({ type, sdp })]);
   }
