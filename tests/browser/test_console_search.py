@@ -78,7 +78,7 @@ def test_each_filter_narrows_the_list_and_survives_a_reload_and_going_back(past,
         ("Ending", "worker_lost", ["Di"]),
     ):
         expect(shown).to_have_count(4)
-        field = page.get_by_label(label, exact=True)
+        field = page.get_by_role("search").get_by_label(label, exact=True)
         field.select_option(value) if label in ("Agent", "Ending") else field.fill(value)
         button(page, "Search").click()
         expect(shown).to_have_text(found)
@@ -130,7 +130,7 @@ def test_each_figure_of_the_overview_leads_to_its_calls(past, page):
         page.go_back()
     link(agents, "retired").click()
     expect(tiles.first).to_have_text("Calls1")
-    expect(page.get_by_label("Agent")).to_have_value("retired")
+    expect(page.get_by_role("search").get_by_label("Agent")).to_have_value("retired")
 
 
 def test_the_search_and_the_overview_fit_a_phone(past, page):

@@ -15,13 +15,13 @@ const problem = problemBox($("#problem"));
 let visit = new AbortController();
 
 // A page is a title, a node, and a `refresh` that returns true while it wants to be called again.
-// It may have `causes`, its own words for HTTP statuses.
+// It may have `causes`, its own words for HTTP statuses, and `patienceS`, if it shows nothing that goes stale.
 function choose({ pathname, searchParams }, signal) {
   const [, name, id] = pathname.split("/");
   if (name === "live") return livePage(searchParams, signal);
   if (name === "calls") return id ? callPage(id, signal) : searchPage(searchParams, signal);
   if (name === "overview") return overviewPage(searchParams, signal);
-  return { title: "Phone", node: el("div"), refresh: showPhone };
+  return { title: "Phone", node: el("div"), refresh: showPhone, patienceS: 15 };
 }
 
 async function showPhone() {

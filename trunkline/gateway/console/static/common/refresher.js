@@ -2,7 +2,7 @@
 import { explain } from "./problems.js";
 
 const EVERY_MS = 1000;
-const PATIENCE_MS = 3000;
+const PATIENCE_S = 3;
 
 function silence(freshAt) {
   const age = freshAt ? ` What you see is from ${freshAt.toLocaleTimeString()}.` : "";
@@ -21,7 +21,7 @@ export async function keepFresh(page, problem, signal) {
   }
   for (let again = true, first = true; again && !signal.aborted; first = false) {
     if (first || !document.hidden) {
-      const watchdog = setTimeout(() => report(silence(freshAt)), PATIENCE_MS);
+      const watchdog = setTimeout(() => report(silence(freshAt)), 1000 * (page.patienceS ?? PATIENCE_S));
       try {
         again = await page.refresh();
         freshAt = new Date();

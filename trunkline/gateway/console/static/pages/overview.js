@@ -98,7 +98,7 @@ export function overviewPage(given, signal) {
   const dated = given.get("since") || given.get("until");
   const query = new URLSearchParams([...given, ...(dated ? [] : [["since", daysAgo(USUAL_DAYS - 1)], ["until", daysAgo(0)]])]);
   const form = filterForm("overview", query, ["since", "until", "agent"], "Show");
-  const [missing, body] = [gaps(), el("div")];
+  const [missing, body] = [gaps(), el("div", {}, el("p", { class: "faint" }, "Counting…"))];
 
   async function refresh() {
     const [overview, { agents }] = await Promise.all([api(`overview?${parameters(query)}`, { signal, limitS: 120 }), api("agents", { signal })]);
@@ -107,5 +107,6 @@ export function overviewPage(given, signal) {
     body.replaceChildren(...report(overview));
     return false;
   }
-  return { title: "Overview", node: el("div", {}, el("h1", {}, "Overview"), form.node, missing.node, body), refresh, causes: BAD_FILTER };
+  const node = el("div", {}, el("h1", {}, "Overview"), form.node, missing.node, body);
+  return { title: "Overview", node, refresh, causes: BAD_FILTER, patienceS: 10 };
 }
