@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
+from tests.support import servers
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
 
@@ -17,6 +18,7 @@ def store(gateway, at=None, length_s=60, recording_s=0, **fields):
     usual |= {"state": "ended", "end_reason": "caller_hangup", "recorded": bool(recording_s)}
     record, archive = msgspec.convert(usual | fields, call_record.Record), Archive(gateway.data)
     archive.save(record.id, call_record.encode(record))
+    servers.eventually(lambda: not archive.catch_up())  # the gateway may have held the index
     if recording_s:
         with wave.open(str(archive.recording(record.id)), "wb") as file:
             file.setparams((2, 2, 8000, 0, "NONE", ""))
