@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -28,7 +29,7 @@ FIRST = datetime(2026, 1, 1, tzinfo=UTC)
 WORDS = [f"w{rank}" for rank in range(20_000)]
 ZIPF = list(itertools.accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
 GREETING = "Thank you for calling Acme, how can I help you with your order today?"
-RUNS = 9
+RUNS = 5
 
 
 def new_call(number: int, rng: random.Random) -> call_record.Record:
@@ -87,35 +88,36 @@ def searches(ids: list[str]) -> dict[str, tuple[dict[str, str], int]]:
     }
 
 
-async def timed(client: httpx.AsyncClient, path: str, **query: str) -> tuple[float, httpx.Response]:
-    start_s = time.perf_counter()
-    response = (await client.get(path, params=query)).raise_for_status()
-    return time.perf_counter() - start_s, response
+@contextlib.contextmanager
+def timing(name: str, gateway: psutil.Process, runs: int = 1) -> Iterator[None]:
+    """Prints a run's mean time, and the gateway's CPU time, which other programs change less."""
+    start_s, cpu_s = time.perf_counter(), sum(gateway.cpu_times()[:2])
+    yield
+    took_s, cpu_s = time.perf_counter() - start_s, sum(gateway.cpu_times()[:2]) - cpu_s
+    print(f"{name}: {took_s / runs * 1000:,.0f} ms, CPU {cpu_s / runs * 1000:,.0f} ms", flush=True)
 
 
 async def upgrade(client: httpx.AsyncClient) -> None:
     """/readyz does nothing but wait for the event loop, as a call's next step would."""
-    start_s, waits_s = time.perf_counter(), []
+    waits_s = []
     while "indexing" in (await client.get("/v1/calls?q=zeppelin")).json():
         for _ in range(20):
             asked_s = time.perf_counter()
             await client.get("/readyz")
             waits_s.append(time.perf_counter() - asked_s)
             await asyncio.sleep(0.1)
-    print(f"indexed in {time.perf_counter() - start_s:.0f} s")
     if waits_s:
         median_s, most_s = statistics.median(waits_s), max(waits_s)
         print(f"/readyz meanwhile: median {median_s * 1000:.0f} ms, most {most_s * 1000:.0f} ms")
 
 
 async def export(client: httpx.AsyncClient, gateway: psutil.Process) -> None:
-    start_s, size, before = time.perf_counter(), 0, gateway.memory_info().rss
+    size, before = 0, gateway.memory_info().rss
     most = before
     async with client.stream("GET", "/v1/calls?format=csv") as response:
         async for chunk in response.raise_for_status().aiter_bytes():
             size, most = size + len(chunk), max(most, gateway.memory_info().rss)
-    took_s, grown = time.perf_counter() - start_s, most - before
-    print(f"export: {size / 1e6:.0f} MB in {took_s:.0f} s; memory grew by {grown / 1e6:.0f} MB")
+    print(f"{size / 1e6:.0f} MB exported; memory grew by {(most - before) / 1e6:.0f} MB")
 
 
 async def measure(folder: Path, ids: list[str]) -> None:
@@ -127,23 +129,28 @@ async def measure(folder: Path, ids: list[str]) -> None:
         print(f"{len(ids)} calls: ready in {time.perf_counter() - start_s:.1f} s")
         base = url.removesuffix("/v1/calls")
         async with httpx.AsyncClient(base_url=base, trust_env=False, timeout=600) as client:
-            await upgrade(client)
-            for name, (query, count) in searches(ids).items():
-                runs = [await timed(client, "/v1/calls", **query) for _ in range(RUNS)]
-                assert len(runs[0][1].json()["calls"]) == count, name
-                times_ms = [took_s * 1000 for took_s, _ in runs]
-                print(
-                    f"{name}: median {statistics.median(times_ms):.0f} ms, most {max(times_ms):.0f}"
-                )
-            for name, query in (("a week", {"until": "2026-01-07"}), ("all", {})):
-                took_s, response = await timed(client, "/v1/overview", **query)
-                print(f"overview of {name}, {response.json()['total']['calls']}: {took_s:.2f} s")
-            await export(client, psutil.Process(process.pid))
-            start_s = time.perf_counter()
-            (await client.post(f"/v1/calls/{ids[0]}/erase")).raise_for_status()
-            took_s, index = time.perf_counter() - start_s, (folder / "index.sqlite").read_bytes()
-            assert b"zeppelin" not in index
-            print(f"erasure: {took_s:.1f} s, with an index of {len(index) / 1e6:.0f} MB")
+            await use(client, psutil.Process(process.pid), folder, ids)
+
+
+async def use(
+    client: httpx.AsyncClient, gateway: psutil.Process, folder: Path, ids: list[str]
+) -> None:
+    with timing("upgrade", gateway):
+        await upgrade(client)
+    for name, (query, count) in searches(ids).items():
+        with timing(name, gateway, RUNS):
+            answers = [await client.get("/v1/calls", params=query) for _ in range(RUNS)]
+        assert len(answers[0].json()["calls"]) == count, name
+    for name, query in (("a week", {"until": "2026-01-07"}), ("all", {})):
+        with timing(f"overview of {name}", gateway):
+            (await client.get("/v1/overview", params=query)).raise_for_status()
+    with timing("erasure", gateway):
+        (await client.post(f"/v1/calls/{ids[0]}/erase")).raise_for_status()
+    index = (folder / "index.sqlite").read_bytes()
+    assert b"zeppelin" not in index
+    print(f"the index has {len(index) / 1e6:.0f} MB")
+    with timing("export", gateway):
+        await export(client, gateway)
 
 
 if __name__ == "__main__":

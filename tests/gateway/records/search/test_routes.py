@@ -11,6 +11,7 @@ from trunkline.gateway.fleet import call_finder
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.records.call_record import TransferAttempt
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.search import index
 
 
 async def all_pages(client, query, cursor=()):
@@ -131,7 +132,10 @@ async def test_each_figure_is_right_and_leads_to_exactly_its_calls(tmp_path, mon
             for more, count in figures:
                 query = [*parse_qsl(row["filter"]), *more.items()]
                 assert len(await all_pages(client, query)) == count, query
-        assert await all_pages(client, [("min_delay_s", 3)]) == ids([calls[2], calls[0]])
+        for few in (1, 99):
+            monkeypatch.setattr(index, "_FEW", few)
+            for slow in ([("min_delay_s", 3)], [("min_delay_s", 3), ("q", "yes")]):
+                assert await all_pages(client, slow) == ids([calls[2], calls[0]])
         part = (await client.get("/overview?since=2026-03-08T05:30:00Z")).json()["days"][-1]
         assert await all_pages(client, parse_qsl(part["filter"])) == [calls[2].id]
 

@@ -29,6 +29,7 @@ DROP TABLE IF EXISTS calls;  -- version 0 had only this list of ids
 CREATE TABLE IF NOT EXISTS entries (
     key INTEGER PRIMARY KEY, slowest_s REAL, started_us INTEGER, id TEXT, stamp INTEGER
 );
+CREATE INDEX IF NOT EXISTS by_delay ON entries (slowest_s);
 CREATE TABLE IF NOT EXISTS summaries (key INTEGER PRIMARY KEY, summary BLOB);
 CREATE VIRTUAL TABLE IF NOT EXISTS terms USING fts5(
     text, tokenize=ascii, detail=none, columnsize=0
@@ -38,6 +39,7 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _SLOTS = 2**15  # a key is the id's millisecond, and then a slot
+_FEW = 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SUMMARY = msgspec.json.Decoder(CallSummary)
 
@@ -136,6 +138,15 @@ class CallIndex:
                 self._sql(f"DELETE FROM {table} WHERE rowid = ?", row)
         return bool(row)
 
+    def _delay_test(self, least_s: float | None, key: str) -> str:
+        """If few calls are so slow, listing them is cheaper than looking up each candidate.
+
+        The plus keeps SQLite from making either test its outer loop.
+        """
+        slow = "SELECT key FROM entries WHERE slowest_s >= ?"
+        many = self._sql(f"{slow} LIMIT 1 OFFSET {_FEW}", (least_s,)).fetchone()
+        return "+slowest_s >= ?" if many else f"+{key} IN ({slow})"
+
     def _search(
         self, query: CallQuery, before: str, column: str
     ) -> Iterator[tuple[int, str, bytes]]:
@@ -150,7 +161,7 @@ class CallIndex:
             "terms MATCH ?": _expression(choices) or None,
             f"{key} >= ?": None if since is None else since // 1000 * _SLOTS,
             f"{key} < ?": min((end + _SLOTS for end in ends if end is not None), default=None),
-            "slowest_s >= ?": query.min_delay_s,
+            self._delay_test(query.min_delay_s, key): query.min_delay_s,
             "started_us >= ?": since,
             "started_us < ?": until,
             "id < ?": before,
