@@ -15,6 +15,7 @@ record = true
 [agents.desk]
 greeting = "This is the desk."
 silence_s = 0
+max_reprompts = 1000  # or it hangs up on the chatter
 transfers.human = "sip:human@127.0.0.3"
 
 [agents.markup]

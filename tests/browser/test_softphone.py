@@ -12,9 +12,9 @@ from tests.support import servers
 from tests.support.browser import IN_BOTH, button, call, level, replies
 
 
-def tab_to(page, target):
+def tab_to(page, target, key="Tab"):
     for _ in range(30):
-        page.keyboard.press("Tab")
+        page.keyboard.press(key)
         if target.evaluate("node => node.matches(':focus-visible')"):
             return
     pytest.fail(f"Tab never reaches {target}")
@@ -33,7 +33,7 @@ def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gatewa
     tab_to(page, button(page, "9"))
     page.keyboard.press("Space")
     gateway.call_when(lambda record: record["dtmf"] == "11*0#9")
-    tab_to(page, button(page, "Mute"))
+    tab_to(page, button(page, "Mute"), "Shift+Tab")
     page.keyboard.press("Space")
     expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
     page.keyboard.press("Shift+Tab")

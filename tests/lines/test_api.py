@@ -21,8 +21,9 @@ from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
 PARTS = [mock.MagicMock()] * (len(inspect.signature(build_app).parameters) - 1)
-PATHS = build_app(Access(None), *PARTS).openapi()["paths"]
-PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
+FILES = {path: ["get"] for path in ("/", "/softphone.js", "/static/{name}")}  # not in the schema
+PATHS = build_app(Access(None), *PARTS).openapi()["paths"] | FILES
+PUBLIC = {*FILES, "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
 
 
@@ -70,7 +71,7 @@ def test_a_blank_token_is_no_token(tmp_path):
     assert done.returncode and "API_TOKEN is blank" in done.stderr
 
 
-async def test_every_route_needs_the_token_and_a_call_token_opens_only_two(guarded):
+async def test_every_route_needs_the_token_and_a_call_token_opens_only_a_visitors(guarded):
     assert await open_paths(guarded, "") == await open_paths(guarded, TOKEN[:-1]) == PUBLIC
     assert await open_paths(guarded, call_token(guarded)) == PUBLIC | FOR_VISITORS
     assert await open_paths(guarded, TOKEN) == set(PATHS)

@@ -2,6 +2,7 @@
 import { Problem } from "./softphone-problems.js";
 
 const ANSWER_MS = 15000;
+const OFFER_MS = 30000; // the gateway may have to start its process for browsers
 const HANG_UP_MS = 2000;
 
 // The next offer waits for this, or it could find its token still in a call.
@@ -20,14 +21,14 @@ export class Signalling {
 
   async config() {
     this.#token = await this.#askForToken(false);
-    return this.#request("config");
+    return this.#request("config", ANSWER_MS);
   }
 
   async offer(sdp, agent) {
     await lastHangUp;
     this.#aborter.signal.throwIfAborted();
     this.#offered = true;
-    return this.#request("offer", { sdp, type: "offer", agent, key: this.#key });
+    return this.#request("offer", OFFER_MS, { sdp, type: "offer", agent, key: this.#key });
   }
 
   // Never fails: a gateway that misses it notices the silence.
@@ -46,9 +47,9 @@ export class Signalling {
     }
   }
 
-  async #request(route, body) {
-    const late = new Problem("noAnswer", `The gateway did not answer in ${ANSWER_MS / 1000} s.`);
-    const attempt = () => inTime(this.#ask(route, body), ANSWER_MS, late);
+  async #request(route, limitMs, body) {
+    const late = new Problem("noAnswer", `The gateway did not answer in ${limitMs / 1000} s.`);
+    const attempt = () => inTime(this.#ask(route, body), limitMs, late);
     try {
       return await attempt();
     } catch (problem) {
