@@ -32,7 +32,7 @@ def version():
     "Tells which it is."
     return words.HELLO
 """
-INTENT = 'intents.v = { examples = ["1#"], tool = "version", reply = "{result}" }\n'
+INTENT = 'intents.v = { examples = ["1#"], tool = "version" }\n'
 MCP = """
 from mcp.server import MCPServer
 server = MCPServer("shop")
