@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import threading
 
 import httpx
@@ -50,5 +51,8 @@ def following(url, **options):
         client.sse(f"{url}/v1/events") as source,
     ):
         source.response.raise_for_status()
+        sock = source.response.extensions["network_stream"].get_extra_info("socket")
         threading.Thread(target=read, daemon=True).start()
         yield bodies
+        with contextlib.suppress(OSError):  # closing alone would not end the thread's read
+            sock.shutdown(socket.SHUT_RDWR)

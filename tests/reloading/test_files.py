@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,15 @@ def test_what_is_not_applied_is_named(before, after, named):
     wanted = Settings(**after)
     applied = restart_keys.reloadable(Settings(**before), wanted)
     assert restart_keys.differences(applied, wanted) == named
+
+
+def test_a_reload_reads_the_same_file_and_variables_whatever_the_agent_did(tmp_path, monkeypatch):
+    (tmp_path / "app.toml").write_text("[fleet]\ndrain_s = 7")
+    monkeypatch.chdir(tmp_path)
+    source = ConfigSource(Path("app.toml"), {})
+    monkeypatch.chdir(tmp_path.parent)
+    monkeypatch.setenv("TRUNKLINE_FLEET_DRAIN_S", "8")
+    assert source.load().fleet.drain_s == 7
 
 
 def welcome(*speakers, role="speak"):

@@ -255,7 +255,7 @@ def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):
             assert gateway.trunks()["carrier"]["registered"]
         assert len(carrier.authenticated("REGISTER")) == 1
         with_trunk(transport="tcp")
-        eventually(lambda: ["transport=tcp" in each for each in carrier.contacts()] == [True])
+        eventually(lambda: ["=tcp" in each["Address"] for each in carrier.contacts()] == [True])
         eventually(lambda: gateway.trunks()["carrier"]["registered"])
         change(gateway, PLAIN)
         eventually(lambda: not carrier.contacts())

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 import signal
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
@@ -29,7 +28,7 @@ class AllInOne:
     ) -> None:
         """A restarted worker gets the `text` of `settings`, whatever is in the file by then."""
         self.gateway = Gateway(source, settings, own_worker=True)
-        self._config, self._text, self._redis_url = source.path, text, settings.redis.url
+        self._source, self._text, self._redis_url = source, text, settings.redis.url
         self._overrides: dict[str, object] = {"worker.random_weights": random_weights or None}
         self._overrides["worker.languages"] = json.dumps(self._python_languages(settings))
         self._overrides["worker.tls_certificate"] = settings.worker.tls_certificate
@@ -77,18 +76,14 @@ class AllInOne:
 
         def start() -> contextlib.AbstractAsyncContextManager[Process]:
             gateway.tls.trust_additions()  # it reads its certificate anew
-            return worker_on(sock, self._config, overrides, text=self._text, tls=tls)
-
-        def renew() -> None:
-            with contextlib.suppress(ProcessLookupError):
-                if worker.up:
-                    os.kill(worker.pid, signal.SIGHUP)
+            return worker_on(sock, self._source.path, overrides, text=self._text, tls=tls)
 
         with worker_socket() as sock:
             url = worker_url(sock, bool(tls))
-            if tls:
-                gateway.pool.own_tls[url], gateway.on_renewal = tls, renew
             worker = Supervisor("The worker", start, is_linked)
+            if tls:
+                gateway.pool.own_tls[url] = tls
+                gateway.on_renewal = lambda: worker.send_signal(signal.SIGHUP)
             # Loading models can take minutes, so only a restart that has failed counts.
             gateway.health.watch("worker", lambda: not worker.failing, vital=True)
             async with worker.running():

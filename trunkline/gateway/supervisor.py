@@ -30,6 +30,7 @@ class Supervisor:
         self.pid = 0  # of the latest
         self._name, self._start, self._answers = name, start, answers
         self._started = asyncio.Event()
+        self._process: Process | None = None
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -37,6 +38,11 @@ class Supervisor:
         async with background(self._keep()):
             await self._started.wait()
             yield
+
+    def send_signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            if self._process:
+                self._process.send_signal(number)
 
     async def _keep(self) -> None:
         pause_s = 0.0
@@ -56,7 +62,7 @@ class Supervisor:
         """Returns for how many seconds the child ran."""
         async with self._start() as process:
             self.up, self.failing, started_s = True, False, time.monotonic()
-            self.pid = process.pid
+            self.pid, self._process = process.pid, process
             self._started.set()
             await first_of(process.wait(), self._until_hung())
             self.up = False

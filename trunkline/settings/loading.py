@@ -30,7 +30,15 @@ class ConfigSource:
     """Where a server's settings come from, at its start and at each reload."""
 
     def __init__(self, path: Path | None, flags: Mapping[str, object]) -> None:
-        self.path, self._flags, self._environ = path, flags, dict(os.environ)
+        self._path, self._folder = path, Path.cwd() if path and not path.is_absolute() else None
+        self._flags, self._environ = flags, dict(os.environ)
+
+    @property
+    def path(self) -> Path | None:
+        """As it was given, unless an agent's Python has since changed the working folder."""
+        if self._path and self._folder and self._folder != Path.cwd():
+            return self._folder / self._path
+        return self._path
 
     def read(self) -> str:
         return read_text(self.path, "config file") if self.path else ""

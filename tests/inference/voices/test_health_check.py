@@ -183,6 +183,13 @@ async def test_a_call_moves_off_a_server_that_refuses_and_misses_no_word(tmp_pat
             await phone.press("1#")
             assert await phone.next_reply(quiet_s=0.5)
         record = gateway.finished_call()
+
+        def problems():
+            return [w["problem"] for w in gateway.get("/v1/workers").json()["workers"]]
+
+        found = servers.eventually(lambda: any(found := problems()) and found)
+    near, far = sorted(found, key=bool)
+    assert far.startswith("The voice fails: ") and "500" in far and near is None
     assert (record["turns"][-1]["text"], record["worker_moves"]) == ("We are open.", 1)
 
 

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from asyncio.subprocess import DEVNULL
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -29,6 +29,7 @@ from trunkline.settings.sections import Settings
 T = TypeVar("T")
 
 _TRIAL_START_S = 30
+_SWITCH_S = 0.0001
 
 
 class Loaded(NamedTuple):
@@ -114,5 +115,17 @@ async def _aside(work: Callable[[], T]) -> T:
         except Exception as error:
             result.set_exception(error)
 
-    threading.Thread(target=run, name="reload", daemon=True).start()
-    return await asyncio.wrap_future(result)
+    with _short_turns():
+        threading.Thread(target=run, name="reload", daemon=True).start()
+        return await asyncio.wrap_future(result)
+
+
+@contextlib.contextmanager
+def _short_turns() -> Iterator[None]:
+    """Or the event loop waits 5 ms for a busy thread after each of its reads and writes."""
+    usual_s = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_S)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual_s)

@@ -83,6 +83,7 @@ class Reporting:
                 self._outboxes.append(outbox)
                 self.mirrors.append(EventMirror(self._redis, outbox, self._folder.name))
             self._latest[name] = webhook
+        self.store.refuse(())  # a new outbox learns which calls have been erased
 
     def _start(self, running: contextlib.AbstractAsyncContextManager[None]) -> None:
         async def hold() -> None:
