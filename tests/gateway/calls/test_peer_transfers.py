@@ -32,7 +32,7 @@ def calling(peer):
         yield SimpleNamespace(port=20000, send=lambda command: None)
 
     @contextlib.asynccontextmanager
-    async def call(outbound=False, headers=None, **keys):
+    async def call(outbound=False, headers=None, offer=None, ack=True, **keys):
         tables = {"pbx": PBX | keys, "other": OTHER}
         trunks = {name: Trunk(name, TrunkSettings(**each)) for name, each in tables.items()}
         admission = TrunkAdmission(list(trunks.values()), PUBLIC, peer.clock, lambda reason: None)
@@ -42,13 +42,14 @@ def calling(peer):
         if outbound:
             leg = sip.outbound(plan.invitation("200"), 60)
         else:
-            peer.send("INVITE", body=peer.sdp(), **headers or {})
+            peer.send("INVITE", body=offer or peer.sdp(), **headers or {})
             leg = sip.inbound(peer.calls[0])
         async with leg.open_line(SimpleNamespace(open_line=open_line)):
             connecting = asyncio.create_task(leg.connect())
             (leg.first,) = await sent(peer)
             if not outbound:
                 peer.tag = leg.first.headers["To"].partition(";tag=")[2]
+            if ack and not outbound:
                 peer.send("ACK")
             yield leg
             leg.hang_up()
@@ -165,6 +166,27 @@ async def test_nor_can_it_by_a_redirect_or_on_a_full_trunk(peer, calling):
         assert (await refer(peer, cseq=3)).body.startswith(b"SIP/2.0 503")
 
 
+@pytest.mark.parametrize(("code", "reports"), [(481, 0), (489, 0), (405, 0), (500, 1)])
+async def test_a_refused_notify_can_end_the_reports_but_not_the_transfer(
+    peer, calling, code, reports
+):
+    async with calling() as leg:
+        peer.reply(peer.send("REFER", 2, Refer_To=DESK)[1], code)
+        (invite,) = await sent(peer)
+        methods = [each.method for each in peer.reply(invite, 200, peer.sdp(port=6000))]
+        assert (methods.count("NOTIFY"), leg.route.port) == (reports, 6000)
+
+
+@pytest.mark.parametrize("protocol", ["RTP/SAVP", "RTP/AVP"])
+async def test_a_call_that_demanded_srtp_is_not_transferred_out_of_it(peer, calling, protocol):
+    offer = peer.sdp("0", f"a=crypto:1 AES_CM_128_HMAC_SHA1_80 inline:{'A' * 40}")
+    async with calling(offer=offer.replace("RTP/AVP", protocol)) as leg:
+        invite = await refer(peer)
+        assert f" {protocol} ".encode() in invite.body
+        peer.reply(invite, 200, peer.sdp(port=6000))
+        assert bool(leg.route.keys) == (protocol == "RTP/SAVP")
+
+
 async def test_a_call_may_ask_ten_times(peer, calling):
     async with calling():
         codes = [peer.codes("REFER", 2 + n, Refer_To="<tel:9>") for n in range(11)]
@@ -186,6 +208,17 @@ async def test_one_that_is_never_acknowledged_leaves_the_call_as_it_was(peer, ca
         replacing(peer)
         assert {each.call_id for each in peer.take(33)} == {"call-2"}
         assert (leg.route.port, leg.ending) == (4000, None)
+
+
+async def test_a_call_whose_own_ack_is_late_can_be_replaced(peer, calling):
+    async with calling(ack=False) as leg:
+        acknowledge(peer, replacing(peer))
+        assert (peer.codes("ACK"), leg.route.port) == (["BYE"], 6000)
+
+
+async def test_a_tag_of_zero_stands_for_none(peer, calling):
+    async with calling(headers={"From": "<sip:100@127.0.0.2>"}, ack=False):
+        assert replacing(peer, f"call-1;to-tag={peer.tag};from-tag=0").code == 200
 
 
 async def test_a_call_of_ours_that_rings_can_be_picked_up(peer, calling):
@@ -213,3 +246,50 @@ async def test_replaces_needs_the_dialog_and_its_trunk(peer, calling, replaces, 
     async with calling(**keys) as leg:
         assert replacing(peer, replaces.format(peer.tag), host).code == code
         assert (leg.route.port, leg.ending) == (4000, None)
+
+
+FIRST, SECOND = "+15555550123", "+15555550177"
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "keys", "expected"),
+    [
+        (FIRST, {"P_Asserted_Identity": f"<tel:{SECOND}>"}, {}, (SECOND, SECOND, SECOND)),
+        (FIRST, {"Remote_Party_ID": "<sip:201@a.example>"}, {}, ("201", "201", "201")),
+        (
+            FIRST,
+            {"P_Asserted_Identity": "<tel:201>", "Privacy": "id"},
+            {},
+            ("anonymous", "201", ""),
+        ),
+        (FIRST, {}, {}, None),
+        (FIRST, {"P_Asserted_Identity": "<sip:5555550123@a.example>"}, {}, None),
+        (FIRST, {"P_Asserted_Identity": "<sip:shop@a.example>"}, {}, None),
+        (FIRST, {"P_Asserted_Identity": "<tel:201>"}, {"trust_identity": False}, None),
+        (None, {"P_Asserted_Identity": "<tel:201>"}, {}, None),
+    ],
+)
+async def test_a_pbx_that_asserts_another_party_has_transferred_the_call(
+    peer, calling, first, then, keys, expected
+):
+    async with calling(headers={"P_Asserted_Identity": first and f"<tel:{first}>"}, **keys) as leg:
+        before, met = leg.parties, []
+        leg.on_new_party = lambda: met.append(
+            (leg.parties.caller, leg.parties.asserted_caller, leg.far_end)
+        )
+        assert peer.codes("UPDATE", 2, **then) + peer.codes("UPDATE", 3, **then) == [200, 200]
+        assert met == ([expected] if expected else [])
+        assert (leg.parties == before) == (not expected)
+        leg.describe(record := SimpleNamespace(connected_to=None, asserted_from=None))
+        assert record.asserted_from == before.asserted_caller
+        assert expected[0] in record.connected_to if expected else not record.connected_to
+
+
+async def test_on_our_call_the_first_party_is_the_one_in_the_answer(peer, calling):
+    async with calling(outbound=True) as leg:
+        peer.reply(leg.first, 200, peer.sdp(), P_Asserted_Identity="<sip:205@a.example>")
+        for cseq, (named, callee) in enumerate([("205", "200"), ("206", "206")]):
+            peer.send(
+                "UPDATE", cseq, P_Asserted_Identity=f"<tel:{named}>", **peer.within(leg.first)
+            )
+            assert leg.parties.callee == callee

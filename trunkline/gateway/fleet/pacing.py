@@ -28,13 +28,13 @@ class Pacer:
 
     def __init__(self, redis: Redis, presence: Presence) -> None:
         self._redis, self._presence = redis, presence
-        self._queues = defaultdict[Trunk, _Queue](_Queue)
+        self._queues = defaultdict[str, _Queue](_Queue)
 
     async def turn(self, trunk: Trunk, urgent: bool) -> None:
         """Returns when a call may be sent. An `urgent` one passes this gateway's others."""
         if not (rate := trunk.settings.calls_per_s):
             return
-        queue = self._queues[trunk]
+        queue = self._queues[trunk.name]
         async with queue.urgent if urgent else queue.ordinary:
             while True:
                 if not urgent:

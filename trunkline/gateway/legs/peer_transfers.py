@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from trunkline.common.tasks import background
@@ -104,6 +105,8 @@ class PeerTransfers:
         except (BadAddressError, ForbiddenError) as error:
             log.warning("Refused a transfer by the far end with 403: %s.", error)
             return refer.refuse(403)
+        if old.demands_srtp:  # even where the trunk leaves that to each call
+            invitation = replace(invitation, profile=replace(invitation.profile, srtp=True))
         new, slot = self._agent.dial(invitation), TrunkSlot(None, self._limits)
         dialling, over = Dialling(new, slot, self._plan, self._pacer, urgent=True), asyncio.Event()
         new.ladder = old.ladder

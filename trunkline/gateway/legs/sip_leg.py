@@ -25,7 +25,6 @@ from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf
 from trunkline.gateway.sip.syntax.fields import Uri
-from trunkline.gateway.sip.syntax.identity import ANONYMOUS
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.media import control
 from trunkline.media.audio.codecs import FORMATS
@@ -81,7 +80,7 @@ class SipLeg(Leg):
         self._slot = TrunkSlot(self._plan.trunks.get(session.profile.trunk), factory.limits)
         spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
         super().__init__(self._parties_of(session), spec)
-        self._first = session
+        self._first, self._first_party = session, session.far_end
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
         self._left: Ending | None = None  # how the session ended, while a successor is on its way
@@ -95,10 +94,9 @@ class SipLeg(Leg):
         record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
         first = self._first
         record.caller, record.callee = first.caller.without_password, first.callee.without_password
-        if sip is not first or sip.far_end.claimed not in (first.caller, first.callee):
-            now = ANONYMOUS if sip.far_end.private else sip.far_end.claimed
-            record.connected_to = now.without_password
-        if (asserted := first.far_end.asserted) and not first.far_end.private:
+        if sip.far_end is not self._first_party:
+            record.connected_to = sip.far_end.public.without_password
+        if (asserted := self._first_party.asserted) and not self._first_party.private:
             record.asserted_from = self._number(asserted)
         record.trunk = self.trunk_name or None
         if route := self.route:
@@ -137,6 +135,7 @@ class SipLeg(Leg):
         self.session, self._left = session, None
         self._forgotten.clear()
         session.listener, session.on_forgotten = self._signal, self._forgotten.set
+        session.on_new_party = self._meet_new_party
         self._transfers.watch(session)
         self._note_far_end()
 
@@ -148,9 +147,22 @@ class SipLeg(Leg):
             self._slot.release()
             self._slot = successor.slot
         self._use(successor.session)
-        self.parties = self._parties_with(successor.session)
-        self.on_new_party()
+        self._meet_new_party()
         return self._signal(Connected(successor.route))
+
+    def _meet_new_party(self) -> None:
+        party = self.session.far_end
+        number = self._number(party.public)
+        if isinstance(self._first, Outbound):
+            self.parties = replace(self.parties, callee=number)
+        else:
+            vouched = self._number(party.asserted) if party.asserted else None
+            self.parties = replace(
+                self.parties, caller=number, asserted_caller=vouched, private=party.private
+            )
+        self._note_far_end()
+        self.on_new_party()
+        self.on_change()
 
     def _note_far_end(self) -> None:
         self.trunk_name, shown = self.session.profile.trunk, self.session.far_end.shown
@@ -161,18 +173,6 @@ class SipLeg(Leg):
         caller, callee = self._number(session.caller), self._number(session.dialled)
         vouched = self._number(asserted) if asserted else None
         return Parties(caller, callee, session.headers, vouched, private)
-
-    def _parties_with(self, successor: Inbound | Outbound) -> Parties:
-        """The parties, with a new one in the far end's place."""
-        old, new = self.parties, self._parties_of(successor)
-        number = (
-            new.caller
-            if isinstance(successor, Inbound)
-            else self._number(successor.far_end.claimed)
-        )
-        if isinstance(self._first, Outbound):
-            return replace(old, callee=number)
-        return replace(new, caller=number, callee=old.callee, headers=old.headers)
 
     def _number(self, uri: Uri) -> str:
         return self._slot.trunk.international(uri.user) if self._slot.trunk else uri.user

@@ -224,15 +224,18 @@ class UserAgent:
             named = Replaces.parse(",".join(headers))
         except ValueError:
             return StatelessResponse(400)
-        if not (old := self._session(named.call_id, named.to_tag, named.from_tag)):
+        old = self._session(named.call_id, named.to_tag, named.from_tag)
+        if not old and named.from_tag == "0":  # which also stands for no tag (6.1)
+            old = self._session(named.call_id, named.to_tag, "")
+        if not old:
             return StatelessResponse(481)
         if not self.may_replace(old, profile, peer):
             return StatelessResponse(403)
         if old.ended:
             return StatelessResponse(603)
-        if old.confirmed and named.early_only:
-            return StatelessResponse(486)
-        return old if old.confirmed or isinstance(old, Outbound) else StatelessResponse(481)
+        if old.answered if isinstance(old, Inbound) else old.confirmed:
+            return StatelessResponse(486) if named.early_only else old
+        return old if isinstance(old, Outbound) else StatelessResponse(481)
 
     def _overloaded(self, request: Request, peer: Hop, counter: str) -> None:
         self.dropped[counter] += 1

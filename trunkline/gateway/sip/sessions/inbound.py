@@ -9,7 +9,7 @@ from trunkline.gateway.sip.sessions.dialog import Dialog
 from trunkline.gateway.sip.sessions.session import Session, SessionOwner
 from trunkline.gateway.sip.syntax import bodies
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items, options
-from trunkline.gateway.sip.syntax.identity import ANONYMOUS, Identity
+from trunkline.gateway.sip.syntax.identity import Identity
 from trunkline.gateway.sip.transactions import ServerTransaction
 from trunkline.media.control import Route
 
@@ -38,7 +38,7 @@ class Inbound(Session):
         dialog.refresh_target(request)
         super().__init__(stack, dialog, profile)
         self.far_end = Identity.of(request, profile.believes(invite.peer.address.host))
-        self.caller = ANONYMOUS if self.far_end.private else keys.sender.uri
+        self.caller, self._asserted = self.far_end.public, self.far_end.asserted
         self.callee = keys.recipient.uri
         offer = bodies.description(request)
         self.likely_codec = self._media.preview(offer) if offer else profile.codecs[0]
@@ -55,6 +55,10 @@ class Inbound(Session):
         with contextlib.suppress(ValueError):
             numbers += [Party.parse(p).uri.user for p in items(self.request, "P-Called-Party-ID")]
         return numbers
+
+    @property
+    def answered(self) -> bool:
+        return self._first.code == 200
 
     @property
     def headers(self) -> dict[str, str]:

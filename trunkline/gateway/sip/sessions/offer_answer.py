@@ -43,6 +43,11 @@ class Negotiator:
         self._crypto = sdes.new_offer() if profile.srtp else []
         self._route: Route | None = None
 
+    @property
+    def secure(self) -> bool:
+        """Whether the stream must be SRTP. Keys beside RTP/AVP only say that it may be."""
+        return self._sections[self._audio_at].protocol.upper() in _SECURE
+
     def preview(self, offer: bytes) -> str:
         """The codec that `answer` would choose. Raises SdpError as it would."""
         return next(iter(self._codecs(self._choose(sdp.parse(offer)).audio.encodings()).values()))
@@ -77,7 +82,7 @@ class Negotiator:
         choice = self._choose(sdp.parse(answer))
         if choice.crypto and all(ours.suite != choice.crypto.suite for ours in self._crypto):
             raise SdpError("The answer's SRTP suite was not offered")
-        if not choice.crypto and self._sections[self._audio_at].protocol.upper() in _SECURE:
+        if not choice.crypto and self.secure:
             raise SdpError("The answer has no SRTP key")
         return self._settle(choice, self._types)
 

@@ -176,6 +176,8 @@ class Outbound(Session):
             self._owes_bye = True
             return self._bye()
         self._note_abilities(response)
+        self._asserted = None  # whoever has answered is the first party
+        self._note_identity(response, attempt.hop)
         self._timer.accept(response)
         answer, self._route = bodies.description(response), None
         if settled and answer in (b"", fork.answer):  # an UPDATE may have come since

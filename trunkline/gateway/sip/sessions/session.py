@@ -19,7 +19,8 @@ from trunkline.gateway.sip.sessions.refer import GRACE_S, Outcome, Referral, not
 from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
 from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax import bodies, messages
-from trunkline.gateway.sip.syntax.fields import Party, options
+from trunkline.gateway.sip.syntax.fields import Party, Uri, options
+from trunkline.gateway.sip.syntax.identity import Identity, same_party
 from trunkline.gateway.sip.syntax.messages import MatchKeys
 from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import TIMEOUT_S, Deliver, ServerTransaction, Stack
@@ -64,6 +65,7 @@ class Session:
     """One SIP call, in either direction. `listener` gets its events."""
 
     _GLARE_WAIT_S: tuple[float, float]  # the two ends wait for different times (14.1)
+    far_end: Identity
 
     def __init__(self, stack: SessionOwner, dialog: Dialog, profile: Profile) -> None:
         self.detach()
@@ -77,6 +79,7 @@ class Session:
         self._invite: ServerTransaction | None = None  # the peer's, until its ACK
         self._route: Route | None = None  # for the first ACK
         self._referrals: deque[Referral] = deque(maxlen=8)
+        self._asserted: Uri | None = None  # whom the peer last named as its party
         self._offering = False  # an offer of ours awaits its answer
         self._takes_update = self._owes_bye = self._over = False
 
@@ -86,6 +89,11 @@ class Session:
         self.on_forgotten: Callable[[], None] = lambda: None
         self.on_transfer: Callable[[IncomingRefer], None] = lambda refer: refer.refuse(403)
         self.on_replace: Callable[[Inbound], None] = lambda successor: successor.refuse(403)
+        self.on_new_party: Callable[[], None] = lambda: None  # `far_end` has changed
+
+    @property
+    def demands_srtp(self) -> bool:
+        return self._media.secure
 
     def knows(self, remote_tag: str) -> bool:
         return Party.parse(self.dialog.remote_party).tag == remote_tag
@@ -217,6 +225,7 @@ class Session:
         except SdpError as error:
             return transaction.respond(488, warning(error))
         self.dialog.refresh_target(request)
+        self._note_identity(request, transaction.peer)
         return self._connect(route) if route else None
 
     def _accept(self, transaction: ServerTransaction) -> Route | None:
@@ -360,6 +369,16 @@ class Session:
     def _note_abilities(self, message: Message) -> None:
         if allowed := options(message, "Allow"):
             self._takes_update = "update" in allowed
+
+    def _note_identity(self, message: Message, hop: Hop) -> None:
+        """A PBX that transfers a call inside itself only asserts another party (RFC 5876)."""
+        _, named, private = Identity.of(message, self.profile.believes(hop.address.host))
+        if not named or same_party(named, Party.parse(self.dialog.local_party).uri):
+            return
+        before, self._asserted = self._asserted, named
+        if before and not same_party(before, named):
+            self.far_end = Identity(named, named, private)
+            self.on_new_party()
 
     def _take_answer(self, answer: bytes) -> None:
         try:

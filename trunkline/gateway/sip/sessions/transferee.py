@@ -12,6 +12,7 @@ from trunkline.gateway.sip.syntax.replaces import Replaces
 from trunkline.gateway.sip.transactions import Deliver, ServerTransaction
 
 _SUBSCRIPTION_S = 180  # longer than a call can wait for its turn and ring
+_UNSUBSCRIBED = {404, 405, 408, 410, 416, *range(480, 486), 489, 501, 604}  # RFC 6665, 4.2.2
 Notify = Callable[[Mapping[str, str], bytes, Deliver], None]
 
 
@@ -39,6 +40,7 @@ class IncomingRefer:
         self._transaction.respond(code)
 
     def accept(self) -> None:
+        # RFC 7647 wants 200, but has its followers take a 202, which RFC 3515's wait for.
         self._transaction.respond(202, {"Contact": self._contact})
         self._subscribed = True
         self.report(100, "Trying")
@@ -66,7 +68,7 @@ class IncomingRefer:
     def _answered(self, response: Response) -> None:
         if response.code >= 200 and self._unreported:
             self._unreported.popleft()
-            if response.code in (408, 481):  # it has gone, or wants no more (RFC 6665, 4.2.2)
+            if response.code in _UNSUBSCRIBED:
                 self._subscribed = False
             elif self._unreported:
                 self._send()

@@ -51,13 +51,16 @@ class Uri:
         if scheme not in ("sip", "sips"):
             if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme) or not re.fullmatch(r"\S+", rest):
                 raise ValueError("Bad URI")
-            return cls(text, text, scheme, unquote(printable(rest).partition(";")[0]), "", None, {})
+            user = unquote(printable(rest).partition(";")[0])
+            return cls(text, text, scheme, _number(user) if scheme == "tel" else user, "", None, {})
         if not (parts := _SIP_URI.fullmatch(rest)):
             raise ValueError("Bad URI")
         user = unquote(re.split("[:;]", printable(parts["user"] or ""))[0])
         text = text.replace(" ", "")
         bare = text.removesuffix(parts["headers"] or "")
-        return cls(text, bare, scheme, user, *_host(parts), parameters(parts["rest"]))
+        given = parameters(parts["rest"])
+        user = _number(user) if given.get("user", "").lower() == "phone" else user
+        return cls(text, bare, scheme, user, *_host(parts), given)
 
     @property
     def without_password(self) -> str:
@@ -133,6 +136,11 @@ def leading_number(text: str | None) -> int | None:
 
 def parameters(text: str | None) -> Parameters:
     return {name.lower(): value for name, value in _PARAMETER.findall(text or "")}
+
+
+def _number(user: str) -> str:
+    """A telephone number without its separators, which mean nothing (RFC 3966, 5.1.1)."""
+    return re.sub(r"[().-]", "", user) if re.fullmatch(r"\+?[0-9().-]+", user) else user
 
 
 def _host(parts: re.Match[str]) -> tuple[str, int | None]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sipmessage import Request
+from sipmessage import Message
 
 from trunkline.gateway.sip.syntax.fields import Party, Uri, items
 
@@ -20,14 +20,14 @@ _LEAST_DIGITS, _LAST_DIGITS = 5, 7
 
 
 class Identity(NamedTuple):
-    """Who is at the far end of a call that came to us."""
+    """Who is at a call's far end."""
 
     claimed: Uri  # by From
     asserted: Uri | None = None
     private: bool = False
 
     @classmethod
-    def of(cls, invite: Request, trusted: bool) -> "Identity":
+    def of(cls, invite: Message, trusted: bool) -> "Identity":
         """Anyone may ask for privacy, but only a `trusted` peer can assert (RFC 3325, 5)."""
         claimed = Party.parse(invite.headers["From"]).uri
         older = _parties(invite, "Remote-Party-ID")  # a draft that PBXs still follow
@@ -42,6 +42,11 @@ class Identity(NamedTuple):
             or (_is_anonymous(claimed) and "none" not in wishes)
         )
         return cls(claimed, next(iter(numbers or named), None), private)
+
+    @property
+    def public(self) -> Uri:
+        """What it claims, as far as that may be passed on."""
+        return ANONYMOUS if self.private else self.claimed
 
     @property
     def shown(self) -> str:
@@ -61,7 +66,13 @@ class Identity(NamedTuple):
         }
 
 
-def _parties(invite: Request, name: str) -> list[Party]:
+def same_party(one: Uri, other: Uri) -> bool:
+    """Whether they have one user, or one number in a national and an international form."""
+    endings = {_digits(uri.user)[-_LAST_DIGITS:] for uri in (one, other)}
+    return one.user == other.user or [len(each) for each in endings] == [_LAST_DIGITS]
+
+
+def _parties(invite: Message, name: str) -> list[Party]:
     found = []
     for item in items(invite, name):
         with contextlib.suppress(ValueError):
