@@ -66,7 +66,7 @@ def build_app(
         recording_keys.routes(access.recording_keys),
         call_routes.routes(lookup, archive),
         control_routes.routes(switchboard, lookup, ice_servers),
-        dial_route.routes(switchboard, sip, finder, keys),
+        dial_route.routes(switchboard, finder, keys),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     # Asterisk runs as a user of its own, and a ticket reveals nothing.

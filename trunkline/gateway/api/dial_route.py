@@ -25,7 +25,7 @@ from trunkline.gateway.fleet.idempotency import (
     KeyReusedError,
     KeyUncheckedError,
 )
-from trunkline.gateway.legs.sip_leg import SipLegFactory, TrunkFullError
+from trunkline.gateway.legs.sip_leg import TrunkFullError
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.trunks.dial_plan import BadAddressError, ForbiddenError
 
@@ -59,9 +59,7 @@ class DialRequest(pydantic.BaseModel, extra="forbid"):
         return json.dumps(fields, sort_keys=True).encode()
 
 
-def routes(
-    switchboard: Switchboard, sip: SipLegFactory, finder: CallFinder, keys: IdempotencyKeys
-) -> APIRouter:
+def routes(switchboard: Switchboard, finder: CallFinder, keys: IdempotencyKeys) -> APIRouter:
     router = APIRouter()
 
     async def start(body: DialRequest) -> PhoneCall:
@@ -70,6 +68,7 @@ def routes(
         check_declared(switchboard.directory, body.variables)
         if not switchboard.open:
             raise HTTPException(503, "The gateway is stopping.")
+        sip = switchboard.sip  # which a reload replaces
         invitation = sip.plan.invitation(
             body.to, trunk=body.trunk, caller_id=body.caller_id, headers=body.headers
         )
