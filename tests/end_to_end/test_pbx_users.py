@@ -16,7 +16,7 @@ CONFIG = f"""
 [trunks.pbx]
 host = "{USER}"
 allow = ["127.0.0.0/29"]
-dial = ["2??", "pjsua"]
+dial = ["2??"]
 ping_s = 0
 caller_id = "+15555550199"
 from_user = "acme"
@@ -50,11 +50,11 @@ def gateway(tmp_path_factory):
 
 
 @contextlib.contextmanager
-def phones(folder, gateway):
+def phones(folder, gateway, srtp=False):
     """Their codecs differ, but for one that they share."""
     with (
-        pjsua(folder / "user", gateway.network, USER, "PCM") as user,
-        pjsua(folder / "customer", gateway.network, CUSTOMER, "PCMA") as customer,
+        pjsua(folder / "user", gateway.network, USER, "PCM", srtp=srtp) as user,
+        pjsua(folder / "customer", gateway.network, CUSTOMER, "PCMA", srtp=srtp) as customer,
     ):
         yield user, customer
 
@@ -91,10 +91,11 @@ def test_a_forwarded_call_reaches_the_other_phone_without_the_trunks_headers(gat
         assert assert_the_agent_has(gateway, customer)["outcome"] == "answered"
 
 
+@pytest.mark.parametrize("srtp", [False, True])
 @pytest.mark.parametrize("first", ["agent", "customer"])
-def test_an_attended_transfer_joins_the_agent_and_the_customer(gateway, tmp_path, first):
+def test_an_attended_transfer_joins_the_agent_and_the_customer(gateway, tmp_path, first, srtp):
     """Whoever was called first gets the REFER, and the other the INVITE with Replaces."""
-    with phones(tmp_path, gateway) as (user, customer):
+    with phones(tmp_path, gateway, srtp) as (user, customer):
         for whom in sorted(["agent", "customer"], key=lambda each: each != first):
             if whom == "agent":
                 user.dial(gateway.uri("loadtest"))
@@ -111,6 +112,7 @@ def test_an_attended_transfer_joins_the_agent_and_the_customer(gateway, tmp_path
         record = assert_the_agent_has(gateway, customer)
     invites = namespace.messages(record, "out" if first == "agent" else "in", "INVITE")
     assert "\nReplaces: " in invites[-1]
+    assert bool(record["srtp"]) == srtp
 
 
 def test_baresip_transfers_blind_with_long_packets_and_the_recording_stops(gateway, tmp_path):

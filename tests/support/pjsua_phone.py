@@ -63,6 +63,7 @@ class Phone(pj.Account):
         account.mediaConfig.srtpUse = (
             pj.PJMEDIA_SRTP_MANDATORY if srtp else pj.PJMEDIA_SRTP_DISABLED
         )
+        account.mediaConfig.srtpSecureSignaling = int(bool(tls))
         if login:
             username, password, algorithm = login
             credentials = pj.AuthCredInfo("digest", "*", username, 0, password)

@@ -187,6 +187,24 @@ async def test_a_call_that_demanded_srtp_is_not_transferred_out_of_it(peer, call
         assert bool(leg.route.keys) == (protocol == "RTP/SAVP")
 
 
+@pytest.mark.parametrize(
+    ("contact", "keys", "code"),
+    [
+        ("mod_sofia@127.0.0.2:5070", {}, 202),
+        ("127.0.0.2:5070", {}, 202),
+        ("+19005550100@127.0.0.2:5070", {}, 403),
+        ("mod_sofia@127.0.0.9", {}, 403),
+        ("mod_sofia@127.0.0.2:5070", {"dial": None}, 403),
+    ],
+)
+async def test_an_attended_transfer_may_name_a_contact(peer, calling, contact, keys, code):
+    async with calling(**keys):
+        assert peer.codes("REFER", 2, Refer_To=f"<sip:{contact}>") == [403]
+        to = f"<sip:{contact}?Replaces={quote('a;to-tag=1;from-tag=2')}>"
+        assert peer.codes("REFER", 3, Refer_To=to)[0] == code
+        assert [each.uri for each in await sent(peer)] == [f"sip:{contact}"] * (code == 202)
+
+
 async def test_a_call_may_ask_ten_times(peer, calling):
     async with calling():
         codes = [peer.codes("REFER", 2 + n, Refer_To="<tel:9>") for n in range(11)]

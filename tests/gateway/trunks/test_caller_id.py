@@ -37,8 +37,14 @@ def identities(request):
         ({"from_user": "acme", "caller_id": None}, [ACCOUNT, "", ""]),
     ],
 )
-def test_the_caller_id_is_in_the_header_that_the_trunk_names(invite, keys, expected):
+def test_the_caller_id_is_in_the_header_that_the_trunk_names(peer, invite, keys, expected):
     assert identities(invite(**keys)) == expected
+    assert f"<{peer.calls[0].caller}>" == (ACCOUNT if "caller_id" in keys else NUMBER)
+
+
+@pytest.mark.parametrize("text", ["+1 (555) 555-0199", " +1.555.555.0199", "tel:+15555550199"])
+def test_a_caller_id_may_be_written_as_people_write_numbers(invite, text):
+    assert identities(invite(caller_id=text))[0] == NUMBER
 
 
 def test_user_phone_marks_numbers_and_not_names(invite):
@@ -69,6 +75,7 @@ def test_a_re_invite_has_them_only_if_it_goes_to_the_trunk(peer, invite, host, s
         ({"headers": {"X-A": "1\r\nVia: x"}}, "one line"),
         ({"headers": {"p-asserted-identity": "<tel:1>"}, "identity": "pai"}, "cannot have"),
         ({"from_user": "acme@carrier.example"}, "before the @"),
+        ({"caller_id": "Acme <+15555550199>"}, "the number alone"),
         ({"identity": "rpid"}, "'from', 'pai' or 'ppi'"),
     ],
 )

@@ -236,7 +236,7 @@ class InboundSipLeg(SipLeg):
     async def connect(self) -> None:
         assert self.line
         if route := self._first.answer(self.line.port):  # silence, until the ACK has come
-            self._connect(msgspec.structs.replace(route, early=True))
+            self._connect(msgspec.structs.replace(route, early=True, answered=True))
 
     def redirect(self, to: str) -> bool:
         try:

@@ -4,11 +4,12 @@ import contextlib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from urllib.parse import quote
 
 import msgspec
 from sipmessage import Request, Response
 
-from trunkline.common.network import Address
+from trunkline.common.network import Address, bracketed
 from trunkline.gateway.sip.interfaces import Hop, NextHop, Target
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.request_sender import RequestSender
@@ -37,7 +38,7 @@ class Invitation:
     headers: Mapping[str, str] = field(default_factory=dict)
     caller_name: str = ""
     signalling: Mapping[str, str] = field(default_factory=dict)
-    """Headers that the gateway adds itself, such as the one with the caller ID."""
+    """The header with the caller ID, unless From has that."""
     caller_id: str | None = None  # as it was asked for, since each trunk words it differently
     referred: bool = False  # a peer has asked for it, so it must stay on that peer's trunk
 
@@ -46,6 +47,15 @@ class Invitation:
         """The From header, without its tag."""
         name = re.sub(r'["\\]', "", self.caller_name)
         return f'"{name}" <{self.caller}>' if name else f"<{self.caller}>"
+
+    @property
+    def shown(self) -> Uri:
+        """The caller ID, wherever it is carried. From may have only the account's name."""
+        if identity := next(iter(self.signalling.values()), None):
+            return Party.parse(identity).uri
+        caller = Uri.parse(self.caller)
+        name = quote(self.caller_name, safe="+*")
+        return Uri.parse(f"sip:{name}@{bracketed(caller.host)}") if name else caller
 
 
 @dataclass
@@ -70,7 +80,7 @@ class Outbound(Session):
         flow = Hop(target.transport, Address(target.host, 0))  # until one is found
         self._opening = Dialog(call_id, caller, f"<{uri}>", uri, flow, secure=uri[:5] == "sips:")
         super().__init__(stack, self._opening, invitation.profile)
-        self.caller, self.callee = Uri.parse(invitation.caller), Uri.parse(uri)
+        self.caller, self.callee = invitation.shown, Uri.parse(uri)
         self.dialled, self.headers = self.callee, invitation.headers
         self.far_end, self.likely_codec = Identity(self.callee), invitation.profile.codecs[0]
         self.ringing = False
