@@ -1,7 +1,6 @@
 """Runs a conversation with a duplex model, which listens, decides when to speak, and speaks."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
 import time
@@ -13,6 +12,7 @@ from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.brains.system_prompt import MAY_MEET_A_MENU, local_time, system_prompt
 from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
 from trunkline.agent.duplex.playback import Playback
+from trunkline.agent.duplex.step_in import DuplexStepIn
 from trunkline.agent.duplex.turn_feed import TurnFeed
 from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import (
@@ -29,7 +29,7 @@ from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.tools.functions import ToolError, untimed
 from trunkline.agent.tools.running import RunningTools
-from trunkline.agent.transcript import ToolUse, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 _GOODBYE_S, _LONGEST_GOODBYE_S = 2.0, 20.0
 _NOTICE_S = 1.0  # in which the server notices speech that we have
 _WORDS_S = 10  # how long a caller's turn may wait for its text
+_TAKEN_OVER = "No result: a human supervisor has taken the call over."
 
 
 class DuplexConversation:
@@ -74,11 +75,11 @@ class DuplexConversation:
         self._playback = Playback(line, persona.name, self._turns)
         self._unworded: dict[int, Turn] = {}  # the caller's, by the model's number or their place
         self._tools = RunningTools(lambda work: self._group.create_task(work))
+        self.steering = DuplexStepIn(self._playback, self._tools, self._lifecycle)
         self._stream: DuplexStream | None = None
         self._feed: TurnFeed | None = None
         self._transcribes = self._has_news = False
         self._speech_start_s = 0.0
-        self._transferring = asyncio.Lock()
 
     @property
     def language(self) -> str:
@@ -103,6 +104,10 @@ class DuplexConversation:
             self._turns,
         )
         return [turn for turn in known if turn.text or turn.tools]
+
+    @property
+    def llm_requests(self) -> list[LlmRequest]:
+        return []
 
     @property
     def ending(self) -> bool:
@@ -212,6 +217,8 @@ class DuplexConversation:
                     now_s = self._playback.now_s
                     lately = now_s - self._speech_start_s < _NOTICE_S
                     self._caller_turn(number, self._speech_start_s if lately else now_s)
+            case wire.ToolCall() if self.steering.taken_over and self._stream:
+                self._stream.result(message.id, _TAKEN_OVER)
             case wire.ToolCall():
                 self._tools.start(self._use(message))
             case wire.Dropped(seconds=seconds):
@@ -276,20 +283,30 @@ class DuplexConversation:
     async def _recognise(self, number: int, speech: events.SpeechEnded) -> None:
         turn, settings = self._unworded[number], self.persona.settings
         hint = wire.Hint(vocabulary=tuple(settings.vocabulary))
-        with contextlib.suppress(SpeechError):
+        try:
             heard = await self._speech.transcribe(
                 speech.pcm, language=settings.base_language, hint=hint
             )
             turn.text, turn.language = heard.text, heard.language or None
-        del self._unworded[number]
+        except SpeechError:
+            pass
+        finally:  # a take-over cancels this too
+            del self._unworded[number]
         self._changed()
 
     async def _use(self, wanted: wire.ToolCall) -> None:
         use = ToolUse(wanted.name, wanted.arguments, "There is no such tool.")
         self._playback.turn().tools.append(use)
+        if wanted.name not in ("hang_up", builtin_tools.TRANSFER):
+            self._playback.await_tool()
         if tool := self._offered.get(wanted.name):
             use.result = "No result."
-            await tool.run(use, self._call, self._redactor)
+            try:
+                await tool.run(use, self._call, self._redactor)
+            except asyncio.CancelledError:
+                if self.steering.taken_over and self._stream:  # or the model would wait for ever
+                    self._stream.result(wanted.id, _TAKEN_OVER)
+                raise
         if self._stream:
             self._stream.result(wanted.id, self._redactor.for_others(use.result))
         self._changed()
@@ -326,7 +343,7 @@ class DuplexConversation:
         warm: bool | None,
         headers: Mapping[str, str],
     ) -> None:
-        async with self._transferring:
+        with self._lifecycle.transferring():
             if self._lifecycle.over or self._playback.away:
                 raise TransferError("failed", "the caller has gone")
             self._playback.leave()
@@ -335,7 +352,7 @@ class DuplexConversation:
                 summary = self._redactor.for_others(summary)
                 await self._telephony.transfer(self.persona, name, place, summary, warm, headers)
             except BaseException:
-                self._playback.away = False
+                self._playback.away = self.steering.taken_over
                 raise
             self._lifecycle.note_transfer()
 
