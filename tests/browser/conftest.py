@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.support import namespace, speech
 from tests.support.browser import Chromium
+from tests.support.firefox import Firefox
 
 CONFIG = f"""
 record = true
@@ -14,6 +15,7 @@ record = true
 [agents.desk]
 greeting = "This is the desk."
 silence_s = 0
+max_reprompts = 1000  # or it hangs up on the chatter
 transfers.human = "sip:human@127.0.0.3"
 
 [agents.markup]
@@ -40,8 +42,8 @@ def launch(network, tmp_path_factory):
     """By default the caller says a word every three seconds."""
     chatter = np.concatenate([speech.prompt("auth-thankyou"), speech.pause(2)])
     with sync_playwright() as playwright:
-        yield lambda microphone=chatter: contextlib.closing(
-            Chromium(playwright, tmp_path_factory.mktemp("chromium"), network, microphone)
+        yield lambda microphone=chatter, kind=Chromium: contextlib.closing(
+            kind(playwright, tmp_path_factory.mktemp("browser"), network, microphone)
         )
 
 
@@ -51,9 +53,21 @@ def chromium(launch):
         yield chromium
 
 
+@pytest.fixture(scope="module")
+def firefox(launch):
+    with launch(kind=Firefox) as firefox:
+        yield firefox
+
+
 @pytest.fixture
-def page(chromium):
-    with chromium.page() as page:
+def browser(request):
+    """Chromium, unless the test is marked `IN_BOTH`."""
+    return request.getfixturevalue(getattr(request, "param", "chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    with browser.page() as page:
         yield page
 
 
