@@ -32,7 +32,7 @@ def version():
     "Tells which it is."
     return words.HELLO
 """
-INTENT = 'intents.v = { examples = ["1#"], tool = "version", reply = "{result}" }\n'
+INTENT = 'intents.v = { examples = ["1#"], tool = "version" }\n'
 MCP = """
 from mcp.server import MCPServer
 server = MCPServer("shop")
@@ -255,7 +255,7 @@ def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):
             assert gateway.trunks()["carrier"]["registered"]
         assert len(carrier.authenticated("REGISTER")) == 1
         with_trunk(transport="tcp")
-        eventually(lambda: ["transport=tcp" in each for each in carrier.contacts()] == [True])
+        eventually(lambda: ["=tcp" in each["Address"] for each in carrier.contacts()] == [True])
         eventually(lambda: gateway.trunks()["carrier"]["registered"])
         change(gateway, PLAIN)
         eventually(lambda: not carrier.contacts())
