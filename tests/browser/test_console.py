@@ -57,7 +57,7 @@ def test_a_transfer_shows_its_progress_and_outcome_and_a_second_is_refused(
         human.wait_for(stage="EARLY")
         expect(row).to_contain_text("TransferringTransfer to human: Ringing")
         expect(button(row, "Transfer")).to_be_disabled()
-        refused(theirs, "human", "Another transfer is under way. Wait for its outcome")
+        refused(theirs, "human", "A transfer is under way. Wait for its outcome")
         human.answer(486)
         expect(dialog.get_by_role("alert")).to_contain_text("Their line is busy. Try again later")
         expect(row).to_contain_text("ActiveTransfer to human: Busy")

@@ -4,7 +4,7 @@ import { ask } from "../common/dialog.js";
 import { el } from "../common/dom.js";
 import { farEnd, when } from "../common/format.js";
 import { explain } from "../common/problems.js";
-import { transferUnderWay, transferred } from "../common/progress.js";
+import { obstacle } from "../common/progress.js";
 import { transfer } from "./transfer.js";
 
 const unsure = (error, doubt, certainty) => (error.status === 0 ? `It is not known whether ${doubt}.` : certainty);
@@ -21,7 +21,7 @@ function hangUp(call) {
 }
 
 function erase(call, then) {
-  const warning = `This removes the record, the transcript and any recording of the call of ${when(call.started_at)}. It cannot be undone.`;
+  const warning = `This removes the record, the transcript and any recording of the call of ${when(call.started_at)}. It cannot be undone. Exports, and what other systems were sent, stay.`;
   const causes = {
     404: "It is not there any more, so someone else may have erased it. Reload the page.",
     502: "The gateway that has it cannot be reached. Try again later, or tell your administrator.",
@@ -38,13 +38,11 @@ function erase(call, then) {
   });
 }
 
-export const canTransfer = (call) => call.state === "active" && !transferUnderWay(call) && !transferred(call);
-
 export function liveActions(call) {
   return el(
     "span",
     { class: "buttons" },
-    el("button", { onclick: () => transfer(call), disabled: !canTransfer(call) && "" }, "Transfer"),
+    el("button", { onclick: () => transfer(call), disabled: !!obstacle(call) && "" }, "Transfer"),
     el("button", { class: "careful", onclick: () => hangUp(call) }, "Hang up"),
   );
 }

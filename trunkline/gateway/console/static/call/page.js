@@ -2,8 +2,8 @@
 import { api } from "../api.js";
 import { card, el, slot } from "../common/dom.js";
 import { farEnd, length } from "../common/format.js";
-import { latestTransfer, state } from "../common/progress.js";
-import { canTransfer, eraseButton, liveActions } from "./actions.js";
+import { latestTransfer, obstacle, state } from "../common/progress.js";
+import { eraseButton, liveActions } from "./actions.js";
 import { llmRequests, waterfall } from "./delays.js";
 import { analysis, network, summary, variables } from "./facts.js";
 import { ladder } from "./ladder.js";
@@ -48,7 +48,7 @@ export function callPage(id, signal) {
     const title = [call.direction === "outbound" ? "Call to " : "Call from ", el("bdi", {}, farEnd(call))];
     content.hidden = false;
     slots.heading.show([badge.textContent, transfer?.textContent], () => el("div", {}, el("h1", {}, title, " ", badge), transfer));
-    slots.actions.show([live, canTransfer(call)], () => (live ? liveActions(call) : eraseButton(call, showErased)));
+    slots.actions.show([live, !obstacle(call)], () => (live ? liveActions(call) : eraseButton(call, showErased)));
     slots.player.show(live, () => !live && showRecording(call));
     controls.show(call);
     talk.show(call, recording?.seek);

@@ -2,7 +2,7 @@
 import { api } from "../api.js";
 import { el, slot } from "../common/dom.js";
 import { explain, notify, problemBox } from "../common/problems.js";
-import { takenOver, transferUnderWay, transferred } from "../common/progress.js";
+import { obstacle, takenOver } from "../common/progress.js";
 import { Supervisor } from "../supervisor.js";
 
 const SAY_LIMIT_S = 600;
@@ -14,17 +14,13 @@ const STATES = {
 };
 
 // Why nobody can speak for the agent just now, or null.
-function obstacle(call) {
-  if (call.state === "ended") return "The call has ended, so there is nothing more to do.";
-  if (call.state === "ringing") return "The call has not been answered yet. Wait until it is active.";
-  if (transferUnderWay(call)) return "The call is being transferred. Wait for the outcome.";
-  if (transferred(call)) return "The call has been put through to someone else.";
-  return takenOver(call) ? "A supervisor has taken the call over. Wait until it is handed back." : null;
+function whyBlocked(call) {
+  return obstacle(call) ?? (takenOver(call) ? "A supervisor has taken the call over. Wait until it is handed back." : null);
 }
 
 async function failure(error, id, what, otherwise) {
   const call = error.status === 409 && (await api(`calls/${id}`).catch(() => null));
-  return explain(error, what, { 409: (call && obstacle(call)) || otherwise });
+  return explain(error, what, { 409: (call && whyBlocked(call)) || otherwise });
 }
 
 function sayForm(id, problem) {
@@ -92,7 +88,7 @@ export function stepIn(id, signal) {
 
   function draw() {
     const { state, muted } = supervisor;
-    const blocked = Boolean(obstacle(call));
+    const blocked = Boolean(whyBlocked(call));
     const text = state === "talking" && muted ? "You have the call, but you are muted." : STATES[state];
     if (status.textContent !== text) status.textContent = text;
     [node.hidden, node.dataset.state, form.hidden] = [call.state !== "active", state, blocked || state === "talking"];

@@ -4,7 +4,7 @@ import { ask } from "../common/dialog.js";
 import { el } from "../common/dom.js";
 import { farEnd } from "../common/format.js";
 import { explain } from "../common/problems.js";
-import { takenOver, transferUnderWay, transferred } from "../common/progress.js";
+import { obstacle } from "../common/progress.js";
 
 const LIMIT_S = 900;
 const ELSEWHERE = "Try again later, or choose another place.";
@@ -24,12 +24,8 @@ const CAUSES = {
 
 // The record says why a transfer was refused. `before` is the call as it was when it was asked for.
 function whyRefused(call, before) {
-  if (call.state === "ended") return "The call has ended, so there is nothing more to do.";
-  if (call.state === "ringing") return "It has not been answered yet. Wait until it is active.";
-  if (transferUnderWay(call)) return "Another transfer is under way. Wait for its outcome, which Live shows.";
-  if (transferred(call)) return "It has been put through to someone already, so there is nothing more to do.";
-  if (call.transfers.length > before.transfers.length) return OUTCOMES[call.transfers.at(-1).outcome] ?? UNREACHABLE;
-  return takenOver(call) ? "A supervisor has taken it over. Wait until it is handed back." : null;
+  const tried = call.transfers.length > before.transfers.length;
+  return obstacle(call) ?? (tried ? (OUTCOMES[call.transfers.at(-1).outcome] ?? UNREACHABLE) : null);
 }
 
 // The places of the agent that has the call now, which after a hand-over is not its first.

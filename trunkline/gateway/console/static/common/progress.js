@@ -6,9 +6,17 @@ import { clock, party, secondsBetween, words } from "./format.js";
 const STAGES = { referring: "Handing over", dialling: "Ringing", briefing: "Briefing them" };
 const OUTCOMES = { rejected: "Declined", machine: "Reached voicemail", unconfirmed: "Not confirmed" };
 
-export const transferUnderWay = (call) => call.transfers.find((attempt) => attempt.outcome == null);
-export const transferred = (call) => call.transfers.some((attempt) => attempt.outcome === "answered");
+const transferUnderWay = (call) => call.transfers.find((attempt) => attempt.outcome == null);
+const transferred = (call) => call.transfers.some((attempt) => attempt.outcome === "answered");
 export const takenOver = (call) => call.steps_in.some((step) => step.kind === "take_over" && !step.ended_at);
+
+// Why a call can be neither transferred nor spoken to just now, and what to do. Null if it can.
+export function obstacle(call) {
+  if (call.state === "ended") return "The call has ended, so there is nothing more to do.";
+  if (call.state === "ringing") return "The call has not been answered yet. Wait until it is active.";
+  if (transferUnderWay(call)) return "A transfer is under way. Wait for its outcome, which Live shows.";
+  return transferred(call) ? "The call has been put through to someone, so there is nothing more to do." : null;
+}
 
 export function transferState(call, { outcome, stage }) {
   if (outcome) return OUTCOMES[outcome] ?? words(outcome);
