@@ -97,6 +97,11 @@ def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
         button(page, "Mute").click()
         expect(page.get_by_text("but you are muted")).to_be_visible()
         button(page, "Hand back").click()
+        words.fill("   ")
+        words.press("Enter")
+        expect(page.locator(".step-in").get_by_role("alert")).to_contain_text(
+            "Your words were not said. There is no word in them"
+        )
         words.fill("Hold on.")
         words.press("Enter")
         expect(words).to_have_value("")

@@ -13,20 +13,30 @@ const STATES = {
   talking: "You have the call, and the agent is silent. Leaving this page hands it back.",
 };
 
+const SAY_CAUSES = {
+  409: "The agent may be taking secret digits or hanging up, or have a voice that cannot read text. Wait a moment, or take over.",
+  422: "There is no word in them that can be spoken. Correct them, and try again.",
+  429: "Other words are waiting to be said. Try again once they have been.",
+};
+const LINE_CAUSES = {
+  404: "You are no longer connected to the call. Press Listen, and try again.",
+  409: "The agent may be opening the call, taking secret digits or hanging up. Try again in a moment.",
+  429: "Too many are listening to this call. Ask a colleague to stop.",
+};
+
 // Why nobody can speak for the agent just now, or null.
 function whyBlocked(call) {
   return obstacle(call) ?? (takenOver(call) ? "A supervisor has taken the call over. Wait until it is handed back." : null);
 }
 
-async function failure(error, id, what, otherwise) {
+async function failure(error, id, what, causes) {
   const call = error.status === 409 && (await api(`calls/${id}`).catch(() => null));
-  return explain(error, what, { 409: (call && whyBlocked(call)) || otherwise });
+  return explain(error, what, { ...causes, 409: (call && whyBlocked(call)) || causes[409] });
 }
 
 function sayForm(id, problem) {
   const text = el("input", { required: "", maxlength: 1000, autocomplete: "off", "aria-label": "Words to say", placeholder: "Words to say to them" });
   const say = el("button", {}, "Say");
-  const unable = "The agent cannot say them while secret digits are being entered, or with this kind of voice. Wait, or take over.";
 
   async function submit(event) {
     event.preventDefault();
@@ -38,7 +48,7 @@ function sayForm(id, problem) {
       if (interrupted) problem.show("Your words were interrupted. The transcript shows how much was heard. Say them again if need be.");
       else text.value = "";
     } catch (error) {
-      problem.show(...(await failure(error, id, "Your words were not said.", unable)));
+      problem.show(...(await failure(error, id, "Your words were not said.", SAY_CAUSES)));
     }
     [text.readOnly, say.ariaDisabled, say.textContent] = [false, null, "Say"];
   }
@@ -58,13 +68,13 @@ export function stepIn(id, signal) {
   let call;
 
   function button(label, act, what, properties = {}) {
-    async function onclick() {
-      if (supervisor.state === "connecting") return;
+    async function onclick(event) {
+      if (event.detail > 1) return; // a double click's second half would land on the button that undoes it
       problem.clear();
       try {
         await act();
       } catch (error) {
-        if (!signal.aborted) problem.show(...(await failure(error, id, what)));
+        if (!signal.aborted) problem.show(...(await failure(error, id, what, LINE_CAUSES)));
       }
       draw();
     }
@@ -81,7 +91,7 @@ export function stepIn(id, signal) {
     return [
       state === "idle"
         ? button("Listen", () => supervisor.listen(), "You cannot listen.")
-        : el("button", { onclick: () => supervisor.leave() }, "Stop listening"),
+        : button("Stop listening", () => supervisor.leave()),
       button("Take over", () => supervisor.takeOver(), "You have not taken over.", { disabled: blocked && "" }),
     ];
   }

@@ -1,6 +1,6 @@
 // Builds elements. Whatever is not a node becomes text, so no data is ever read as markup.
 
-const LONG_CHARS = 18;
+const LONG_CHARS = 14;
 
 export function el(tag, properties = {}, ...children) {
   const node = document.createElement(tag);
