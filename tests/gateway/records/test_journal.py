@@ -80,6 +80,7 @@ async def test_a_kill_on_a_full_disk_loses_neither_a_record_nor_an_event(disk, r
     saved, refused = ended_call(0), ended_call(1)
     async with running(disk, receiver, delivers=False) as gateway:
         await gateway.store.finish(saved)
+        await gateway.journal._write()  # or it could free that call's copy after the disk is filled
         filler = fill(disk)
         await gateway.store.finish(refused)
         await until(lambda: len(rescue.read_items(next(disk.glob("live/*/reserve")))[0]) == 2)
