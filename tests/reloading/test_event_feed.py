@@ -10,7 +10,8 @@ from trunkline.gateway.records.call_events import EventTracker
 
 async def opened():
     reader = EventReader(0)
-    assert (await anext(frames := reader.frames())).startswith(b"retry:")
+    frames = reader.frames()
+    assert (await anext(frames)).startswith(b"retry:")
     return reader, frames
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import sys
 
 import psutil
@@ -240,6 +241,17 @@ async def test_a_changed_trunk_still_counts_its_calls(gateway):
     await eventually_async(lambda: gateway.trunks()["pbx"]["calls"] == 0)
     async with dial(gateway.uri) as phone:
         assert await phone.next_reply(quiet_s=0.3)
+
+
+def test_the_api_dials_through_a_new_trunk(gateway):
+    with socket.socket(type=socket.SOCK_DGRAM) as pbx:
+        pbx.bind(("127.0.0.1", 0))
+        pbx.settimeout(60)
+        keys = f'host = "127.0.0.1:{pbx.getsockname()[1]}"\nping_s = 0\ndial = ["1??"]\n'
+        change(gateway, f"{PLAIN}[trunks.new]\n{keys}")
+        call = gateway.dial("100")
+        assert pbx.recv(65536).startswith(b"INVITE sip:100@")
+        gateway.hang_up(call)
 
 
 def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):

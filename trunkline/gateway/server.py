@@ -170,7 +170,6 @@ class Gateway:
                 self._access,
                 board,
                 pool,
-                sip,
                 media,
                 finder,
                 peers,

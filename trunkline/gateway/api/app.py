@@ -32,7 +32,6 @@ from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
-from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.media_pool.media_line import MediaPool
 from trunkline.gateway.metrics import Metrics
 from trunkline.gateway.records.archive import Archive
@@ -49,7 +48,6 @@ def build_app(
     access: Access,
     switchboard: Switchboard,
     pool: WorkerPool,
-    sip: SipLegFactory,
     media: MediaPool,
     finder: CallFinder,
     peers: Peers,
@@ -66,7 +64,8 @@ def build_app(
     app = FastAPI(openapi_url=None)
     app.middleware("http")(_guard)
     app.exception_handler(RequestValidationError)(_invalid)
-    app.include_router(_health(switchboard, metrics, health, sip.transport.agent.dropped))
+    dropped = switchboard.sip.transport.agent.dropped
+    app.include_router(_health(switchboard, metrics, health, dropped))
     lookup = CallLookup(finder, peers)
     for router in (
         _inventory(pool, switchboard),
