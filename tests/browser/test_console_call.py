@@ -64,7 +64,7 @@ def test_a_slow_tool_behind_a_filler_is_a_slow_reply(gateway, page):
     page.set_viewport_size({"width": 360, "height": 640})
     show(page, gateway, turns=turns, llm_requests=requests, alive_at=AT)
     rows = card(page, "Delay before each reply").locator("li")
-    expect(rows.locator("b")).to_have_text(["9.1 s", "\N{EN DASH}"])
+    expect(rows.locator("b")).to_have_text(["9100 ms", "\N{EN DASH}"])
     expect(rows.locator(".note")).to_have_text(
         [
             "First sound after 800 ms · LLM 420 ms · look_up 8.0 s",

@@ -48,7 +48,7 @@ export function waterfall(call) {
     return el("li", {},
       el("span", { class: "clipped", dir: "auto" }, turn.text),
       el("span", { class: "bars", role: "img", "aria-label": label }, bars),
-      el("b", {}, duration(missing ? null : total(turn))),
+      el("b", {}, missing ? "–" : ms(total(turn))),
       !!note && el("span", { class: "note" }, note));
   }
   const legend = [...STAGES, "filler"].map((stage) => el("span", {}, el("i", { class: stage }), name(stage)));

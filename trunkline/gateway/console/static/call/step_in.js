@@ -60,7 +60,7 @@ export function stepIn(id, signal) {
   // These controls go when the call ends, which may be what went wrong.
   const problem = { clear: box.clear, show: (...parts) => (node.checkVisibility() ? box.show(...parts) : notify(...parts)) };
   const [status, buttons, form] = [el("p", { class: "faint", "aria-live": "polite" }), slot(), sayForm(id, problem)];
-  const node = el("div", { class: "step-in", hidden: "" }, el("div", { class: "title" }, status, buttons.node), form, box.node);
+  const node = el("div", { class: "step-in", hidden: "" }, el("div", { class: "controls" }, status, buttons.node), form, box.node);
   const supervisor = new Supervisor(id, (_, trouble) => {
     if (trouble) problem.show(trouble);
     draw();
