@@ -100,7 +100,7 @@ class Offers:
 
     def __init__(self) -> None:
         self._legs: weakref.WeakValueDictionary[str, WebRtcLeg] = weakref.WeakValueDictionary()
-        self._early = TTLCache[str, bool](_MOST_EARLY, _EARLY_S)
+        self._early: TTLCache[str, bool] = TTLCache(_MOST_EARLY, _EARLY_S)
 
     def add(self, key: str, leg: WebRtcLeg) -> None:
         self._legs[key] = leg
