@@ -40,7 +40,8 @@ class LocalWorker(NamedTuple):
 @functools.cache
 def private_token() -> str:
     """The worker token of this process and its children. It keeps the machine's other users out."""
-    logs.redact(token := secrets.token_urlsafe())
+    inherited = os.environ.get(_TOKEN_VARIABLE)  # as by a `serve` that a benchmark has started
+    logs.redact(token := inherited or secrets.token_urlsafe())
     return token
 
 

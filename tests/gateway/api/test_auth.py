@@ -11,7 +11,8 @@ from trunkline.gateway.api.socket_owner import owner_of
 async def status(token, headers):
     raw = [(name.encode(), value.encode()) for name, value in headers.items()]
     try:
-        await Access(token)(Request({"type": "http", "headers": raw}))
+        scope = {"type": "http", "method": "GET", "path": "/", "query_string": b""}
+        await Access(token)(Request(scope | {"headers": raw}))
     except HTTPException as error:
         return error.status_code
     return 200

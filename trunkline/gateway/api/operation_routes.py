@@ -12,7 +12,7 @@ from trunkline.common.text import printable
 from trunkline.gateway.fleet.event_feed import MAX_READERS, EventFeed
 
 
-class Changes(pydantic.BaseModel):
+class TableChanges(pydantic.BaseModel):
     """The names of a config's tables, by what has become of their keys."""
 
     added: list[str]
@@ -24,9 +24,9 @@ class ReloadReport(pydantic.BaseModel):
     """The answer to POST /v1/reload. The keys in `needs_restart` have kept their old values."""
 
     gateway: str
-    agents: Changes
-    trunks: Changes
-    webhooks: Changes
+    agents: TableChanges
+    trunks: TableChanges
+    webhooks: TableChanges
     needs_restart: list[str]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from trunkline.common.errors import TrunklineError
-from trunkline.gateway.api.operation_routes import Changes, ReloadReport, StoppingError
+from trunkline.gateway.api.operation_routes import ReloadReport, StoppingError, TableChanges
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.reloading import restart_keys
 from trunkline.gateway.reloading.certificates import Certificates
@@ -105,8 +105,8 @@ class Reloader:
             raise StoppingError
 
 
-def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> Changes:
-    return Changes(
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> TableChanges:
+    return TableChanges(
         added=[name for name in new if name not in old],
         changed=[name for name in new if name in old and new[name] != old[name]],
         removed=[name for name in old if name not in new],
