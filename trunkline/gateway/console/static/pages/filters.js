@@ -4,7 +4,7 @@ import { ENDINGS, endingName } from "../common/endings.js";
 import { duration } from "../common/format.js";
 import { address } from "../common/listing.js";
 
-export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const DATE = /^\d{4}-\d\d-\d\d$/;
 
 const date = () => el("input", { type: "date", min: "2000-01-01", max: "9999-12-30" });
