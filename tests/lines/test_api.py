@@ -1,3 +1,4 @@
+import inspect
 import os
 import re
 import signal
@@ -19,8 +20,10 @@ from trunkline.media.transports import jsep
 from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
-PATHS = build_app(Access(None), *[mock.MagicMock()] * 12, None).openapi()["paths"]
-PUBLIC = {"/", "/softphone.js", "/static/{name}", "/healthz", "/readyz", "/metrics"}
+PARTS = [mock.MagicMock()] * (len(inspect.signature(build_app).parameters) - 1)
+FILES = {path: ["get"] for path in ("/", "/softphone.js", "/static/{name}")}  # not in the schema
+PATHS = build_app(Access(None), *PARTS).openapi()["paths"] | FILES
+PUBLIC = {*FILES, "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
 
 
@@ -41,11 +44,15 @@ def call_token(gateway, **order):
 
 
 async def open_paths(gateway, token=None, headers=()):
+    async def status(method, path):
+        query = "?unknown" if path == "/v1/events" else ""  # or its answer would never end
+        return (await gateway.ask(method, path + query, token, headers)).status_code
+
     return {
         path
         for path, methods in PATHS.items()
         for method in methods
-        if (await gateway.ask(method, path, token, headers)).status_code not in (401, 403)
+        if await status(method, path) not in (401, 403)
     }
 
 
@@ -64,7 +71,7 @@ def test_a_blank_token_is_no_token(tmp_path):
     assert done.returncode and "API_TOKEN is blank" in done.stderr
 
 
-async def test_every_route_needs_the_token_and_a_call_token_opens_only_two(guarded):
+async def test_every_route_needs_the_token_and_a_call_token_opens_only_a_visitors(guarded):
     assert await open_paths(guarded, "") == await open_paths(guarded, TOKEN[:-1]) == PUBLIC
     assert await open_paths(guarded, call_token(guarded)) == PUBLIC | FOR_VISITORS
     assert await open_paths(guarded, TOKEN) == set(PATHS)
@@ -116,6 +123,32 @@ async def test_a_call_token_expires_and_another_gateways_is_no_good(guarded, gat
     for token in (brief, call_token(gateway)):
         with pytest.raises(RefusedError, match="401 The call token has expired"):
             await WebRtc(guarded, token=token).__aenter__()
+
+
+async def test_a_hang_up_that_overtakes_its_offer_cancels_it_and_frees_the_token(guarded):
+    token, key = call_token(guarded), {"key": "overtaken-" * 2}
+    offer = await (caller := WebRtc(guarded, None)).offer()
+    await caller.hang_up()
+    assert (await guarded.ask("POST", "/v1/webrtc/hangup", token, json=key)).status_code == 204
+    response = await guarded.ask("POST", "/v1/webrtc/offer", token, json=offer | key)
+    assert response.status_code == 410
+    async with WebRtc(guarded, None, token=token) as caller:
+        await guarded.ask("POST", "/v1/webrtc/hangup", token, json={"key": "another-calls-key"})
+        await caller.is_greeted()
+
+
+async def test_a_token_that_has_just_expired_still_hangs_up_but_a_strangers_does_not(
+    guarded, gateway
+):
+    async def status(token, key):
+        response = await guarded.ask("POST", "/v1/webrtc/hangup", token, json={"key": key})
+        return response.status_code
+
+    headers = {"Authorization": f"Bearer {(brief := call_token(guarded, ttl_s=1))}"}
+    await until(lambda: guarded.client.get("/v1/webrtc/config", headers=headers).is_error)
+    assert await status(brief, "k" * 16) == 204
+    assert await status(call_token(gateway), "k" * 16) == 401
+    assert [await status(brief, key) for key in ("short", "k" * 65, "k" * 16 + "\n")] == [422] * 3
 
 
 @pytest.mark.parametrize(
