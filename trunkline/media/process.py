@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 
 _MAX_UNSENT_BYTES = 256 * 2**20
 _TICKS_PER_HEARTBEAT = 50
+_LATEST_HEARTBEAT_S = 1.5  # a process that is short of CPU must not be taken for hung
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -85,6 +86,7 @@ class MediaProcess:
         self._writer = RecordingWriter()
         self._closed: list[tuple[int, Channel]] = []  # until their recordings are on the disk
         self._lateness_s: list[float] = []
+        self._heartbeat_s = time.monotonic()
         self._stalls_reported = 0  # of the calls that are open
         _warm_up()
         for sock in (link, self._handed):
@@ -101,12 +103,13 @@ class MediaProcess:
         self._stop()
 
     def _heartbeat(self, clock: FrameClock) -> None:
-        self._lateness_s.append(clock.late_s(time.monotonic()))
-        if len(self._lateness_s) == _TICKS_PER_HEARTBEAT:
+        self._lateness_s.append(clock.late_s(now_s := time.monotonic()))
+        overdue = now_s > self._heartbeat_s + _LATEST_HEARTBEAT_S
+        if len(self._lateness_s) == _TICKS_PER_HEARTBEAT or overdue:
             stalls = sum(call.channel.playout.stalls for call in self._calls.values())
             heartbeat = control.MediaHeartbeat(self._lateness_s, stalls - self._stalls_reported)
             self._reports.append((0, heartbeat))
-            self._lateness_s, self._stalls_reported = [], stalls
+            self._lateness_s, self._stalls_reported, self._heartbeat_s = [], stalls, now_s
 
     def _send(self) -> None:
         for monitor in self._monitors.values():
