@@ -109,7 +109,11 @@ class Supervisor(callers.WebRtc):
 
 @contextlib.contextmanager
 def whistling(caller):
-    task = asyncio.create_task(caller.say(to_pcm(tone(CALLER_HZ, 120, level=0.6))))
+    async def whistle():
+        while True:
+            await caller.say(to_pcm(tone(CALLER_HZ, 1, level=0.6)))
+
+    task = asyncio.create_task(whistle())
     try:
         yield
     finally:
@@ -118,7 +122,9 @@ def whistling(caller):
 
 async def hears_more(party, hertz):
     before_s = party.heard_s(hertz)
-    await until(lambda: party.heard_s(hertz) > before_s + 0.3, lambda: hertz)
+    async with asyncio.timeout(60):
+        while party.heard_s(hertz) < before_s + 0.3:
+            await asyncio.sleep(0.25)  # a look is costly, and the callers share this thread
 
 
 async def say(gateway, caller, text):
