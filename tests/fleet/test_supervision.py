@@ -75,12 +75,11 @@ async def test_a_killed_redis_is_replaced_and_webhooks_and_worker_restarts_go_on
 
 
 def test_a_worker_that_cannot_start_again_fails_healthz_until_it_can(tmp_path):
-    with serve(tmp_path) as gateway:
-        good = (config := tmp_path / "app.toml").read_text()
-        config.write_text("not TOML")
+    with serve(tmp_path, PYTHONPATH=f"{tmp_path}:{servers.ROOT}") as gateway:
+        (fault := tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
         child(gateway, "trunkline worker").kill()
         until_health(gateway, 503, "failing", ["worker"])
-        config.write_text(good)
+        fault.unlink()
         until_health(gateway, 200, "ok", [])
         child(gateway, "trunkline.media.process").kill()
         until_health(gateway, 503, "failing", ["media"])
