@@ -65,8 +65,8 @@ async def test_calls_from_both_gateways_keep_to_one_pace(fleet):
     assert all(late - early > 3 * GAP_S for early, late in zip(times_s, times_s[4:], strict=False))
 
 
-def post(url, key, **body):
-    headers = {"Idempotency-Key": key}
+def post(url, key, header="Idempotency-Key", **body):
+    headers = {header: key}
     return httpx.post(f"{url}/v1/calls", json=body, headers=headers, timeout=60, trust_env=False)
 
 
@@ -80,6 +80,8 @@ async def test_retries_at_once_and_later_on_either_gateway_ring_once(fleet):
         assert again.headers["Idempotent-Replayed"] == "true"
         with pytest.raises(trunkline.DialError, match="used for a different request"):
             await trunkline.dial("102", gateway=url, idempotency_key="a")
+    for spelling in [('"a"',), ("a", "x-idempotency-key")]:
+        assert post(fleet.urls[0], *spelling, to="101").json()["id"] == call_id
     assert (len(fleet.rung("101")), fleet.rung("102")) == (1, [])
 
 
@@ -87,7 +89,8 @@ async def test_a_refused_request_leaves_its_key_free_and_a_bad_key_is_refused(fl
     one, two = fleet.urls
     assert post(one, "b", to="900").status_code == 403
     assert post(two, "b", to="103", wait=True).json()["outcome"] == "busy"
-    assert [post(one, key, to="104").status_code for key in ("", "k" * 256)] == [422, 422]
+    for refusal in (post(one, key, to="104") for key in ("", "k" * 256)):
+        assert refusal.status_code == 422 and "1 to 255 ASCII" in refusal.text
     with pytest.raises(trunkline.DialError, match="ASCII"):
         await trunkline.dial("104", gateway=one, idempotency_key="é")
 

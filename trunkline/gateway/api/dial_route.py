@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from typing import Annotated
 
 import pydantic
@@ -38,7 +39,16 @@ _STATUS = {
     KeyUncheckedError: 503,
 }
 _POLL_S = 0.25
-_Key = Annotated[str | None, Header(alias="Idempotency-Key", pattern="^[ -~]{1,255}$")]
+
+
+def _key(text: str) -> str:
+    """The IETF's draft puts the key in quotes, and most clients do not."""
+    if not (found := re.fullmatch(r'"([ -~]{1,255})"|([ -~]{1,255})', text)):
+        raise ValueError("this must be 1 to 255 ASCII characters")
+    return found[1] or found[2]
+
+
+_Key = Annotated[str, pydantic.AfterValidator(_key)] | None
 
 
 class DialRequest(pydantic.BaseModel, extra="forbid"):
@@ -97,7 +107,12 @@ def routes(switchboard: Switchboard, finder: CallFinder, keys: IdempotencyKeys) 
         )
 
     @router.post("/calls")
-    async def place(body: DialRequest, key: _Key = None) -> Response:
+    async def place(
+        body: DialRequest,
+        key: Annotated[_Key, Header(alias="Idempotency-Key")] = None,
+        x_key: Annotated[_Key, Header(alias="X-Idempotency-Key", include_in_schema=False)] = None,
+    ) -> Response:
+        key = key or x_key
         try:
             if key and (call_id := await keys.claim(key, body.order())):
                 record = await placed_before(call_id, body.wait)
