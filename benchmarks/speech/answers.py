@@ -1,11 +1,11 @@
 """How often answering machine detection is right, and how soon it lets the agent speak.
 
-    python benchmarks/speech/answers.py benchmarks/speech/answers.toml --speech FOLDER
+    python benchmarks/speech/answers.py benchmarks/speech/answers/tuned_*.toml --speech FOLDER
 
 Each answer goes as G.711 packets through a channel, the detectors and the default recogniser, and
 every other one over a bad line. The clock is simulated: a stretch's words come --words-s after its
 end is reported. The far end does not react to the agent. --speech adds real people's one-word
-replies and read-out numbers; recordings.py describes FOLDER, and answers.toml the answers.
+replies and read-out numbers; recordings.py describes FOLDER, and tuned_1.toml the answers.
 """
 
 import argparse
@@ -50,7 +50,12 @@ from trunkline.sim.phones.impairments import PRESETS, LossModel, Room
 PEER = Address("127.0.0.1", 4000)
 ROUTE = Route(*PEER, "PCMU", 0, {0: "PCMU"}, (), sending=True, receiving=True)
 LINES = "clean", "mobile", "clean", "street", "clean", "congested", "clean", "wifi"
-VOICES, PITCHES = ("john", "ljspeech"), (1, 0.9, 1.1)
+VOICES = {
+    "john": "en_US-john-medium",
+    "ljspeech": "en_US-ljspeech-medium",
+    "cori": "en_GB-cori-high",
+}
+PITCHES = 1, 0.9, 1.1
 TAIL_S = 1.5
 Timeline = list[tuple[float, actions.AnswerAction]]
 
@@ -83,7 +88,7 @@ class Cache:
 
 @functools.cache
 def voice(name: str) -> piper.PiperVoice:
-    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    file = f"en/{VOICES[name].replace('-', '/')}/{VOICES[name]}.onnx"
     folder = downloads.fetch("rhasspy/piper-voices", [f"{file}.json", file], "")
     return piper.PiperVoice.load(folder / file)
 
@@ -108,25 +113,32 @@ def recognise(pcm: bytes, language: str) -> tuple[str, bool]:
     return "".join(heard.texts[:1]), heard.voiced
 
 
-def sound(part: str, language: str, number: int, cache: Cache) -> Pcm:
+def sound(part: str, language: str, style: tuple[str, float], folder: Path, cache: Cache) -> Pcm:
     match part.split():
         case [name] if name.startswith("@"):
             return wav.read(SOUNDS.parent / SPEAKERS[language] / f"{name[1:]}.wav", RATE_HZ)
+        case [name] if name.startswith("%"):
+            return wav.read(folder / f"{name[1:]}.wav", RATE_HZ)
         case ["~", pitch_hz, length_s]:
             phase = 2 * np.pi * float(pitch_hz) * np.arange(float(length_s) * RATE_HZ) / RATE_HZ
             return to_pcm((0.2 * np.sin(phase)).astype(np.float32))
         case [seconds] if seconds[0].isdigit():
             return silence(float(seconds))
-    pcm: Pcm = cache.get(speak, part, VOICES[number % 2], PITCHES[number % 3])
+    pcm: Pcm = cache.get(speak, part, *style)
     return pcm
 
 
-def scripted(scripts: dict[str, Any], cache: Cache) -> Iterator[Answer]:
+def scripted(scripts: dict[str, Any], folder: Path | None, cache: Cache) -> Iterator[Answer]:
+    voices = scripts.get("voices", ["john", "ljspeech"])
     for language in sorted(scripts.keys() & SPEAKERS.keys()):
         for label, listed in scripts[language].items():
             for number, script in enumerate(listed):
-                parts = [sound(p.strip(), language, number, cache) for p in script.split("|")]
-                yield Answer(label, language, script, np.concatenate(parts))
+                if "%" in script and not folder:
+                    continue
+                style = voices[number % len(voices)], PITCHES[number % len(PITCHES)]
+                parts = [p.strip() for p in script.split("|")]
+                sounds = [sound(p, language, style, folder or Path(), cache) for p in parts]
+                yield Answer(label, language, script, np.concatenate(sounds))
 
 
 def recorded(folder: Path, half: int, replies: int, numbers: int) -> Iterator[Answer]:
@@ -146,6 +158,14 @@ def on_lines(answers: list[Answer]) -> list[Answer]:
         each._replace(line=line, pcm=np.concatenate([silence(draw.uniform(0.2, 1)), each.pcm]))
         for each, line in zip(sorted(answers, key=lambda a: a[:3]), itertools.cycle(LINES))
     ]
+
+
+def load(file: Path, folder: Path | None, cache: Cache) -> list[Answer]:
+    scripts = tomllib.loads(file.read_text())
+    answers = list(scripted(scripts, folder, cache))
+    if folder and "recorded" in scripts:
+        answers += recorded(folder, **scripts["recorded"])
+    return on_lines(answers)
 
 
 def packets(answer: Answer, seed: int) -> dict[int, list[bytes]]:
@@ -238,24 +258,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("answers", type=Path)
+    parser.add_argument("answers", type=Path, nargs="+")
     parser.add_argument("--speech", type=Path, metavar="FOLDER")
     parser.add_argument("--words-s", type=float, nargs="+", default=[0.3])
     parser.add_argument("--cache", type=Path, metavar="FILE", help="of speech and recognitions")
     parser.add_argument("--verbose", action="store_true", help="shows each fault")
     options = parser.parse_args()
-    scripts = tomllib.loads(options.answers.read_text())
     with (
         tempfile.TemporaryDirectory() as folder,
         shelve.open(str(options.cache or Path(folder, "cache"))) as shelf,
     ):
-        answers = list(scripted(scripts, cache := Cache(shelf)))
-        if options.speech and "recorded" in scripts:
-            answers += recorded(options.speech, **scripts["recorded"])
-        answers = on_lines(answers)
-        heard = list(zip(answers, line_events(answers), strict=True))
+        cache, heard = Cache(shelf), list[tuple[Answer, list[events.LineEvent]]]()
+        for file in options.answers:
+            answers = load(file, options.speech, cache)
+            heard += zip(answers, line_events(answers), strict=True)
         for words_s in options.words_s:
-            print(f"{len(answers)} answers, with words after {words_s} s")
+            print(f"{len(heard)} answers, with words after {words_s} s")
             report([(a, follow(a, own, words_s, cache)) for a, own in heard], options.verbose)
 
 
