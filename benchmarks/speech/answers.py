@@ -129,9 +129,9 @@ def sound(part: str, language: str, style: tuple[str, float], folder: Path, cach
 
 
 def scripted(scripts: dict[str, Any], folder: Path | None, cache: Cache) -> Iterator[Answer]:
-    voices = scripts.get("voices", ["john", "ljspeech"])
     for language in sorted(scripts.keys() & SPEAKERS.keys()):
         for label, listed in scripts[language].items():
+            voices = scripts.get("voices", {}).get(label, ["john", "ljspeech"])
             for number, script in enumerate(listed):
                 if "%" in script and not folder:
                     continue
