@@ -84,6 +84,8 @@ SAID = {
         "Hello?",
         "Kindly say who is calling.",
         "Miller residence.",
+        "Yes, I was listening to your voicemail.",
+        "I'll leave a message on his desk.",
         "Sorry, I'm not available, I'll call you back.",
         "Segreteria studenti, buongiorno.",
         "もしもし",
@@ -94,6 +96,24 @@ SAID = {
 @pytest.mark.parametrize(("who", "text"), [(w, t) for w, texts in SAID.items() for t in texts])
 def test_words_tell_who_speaks(who, text):
     assert find_cues(text).answerer == who
+
+
+@pytest.mark.parametrize(
+    ("text", "hints"),
+    [
+        ("Good morning, Acme online support.", 0),
+        ("Bye.", 0),
+        ("Hello, you called me on Monday.", 0),
+        ("Our offices are closed on weekends. Please email us. Goodbye.", 4),
+        ("Estamos de vacaciones hasta el lunes. Gracias.", 3),
+        ("Je suis absente, je vous rappelle.", 2),
+        ("Wir sind im Urlaub, bitte versuchen Sie es später.", 2),
+        ("Siamo chiusi, richiamate più tardi.", 2),
+        ("Estamos fechados, ligue mais tarde.", 2),
+    ],
+)
+def test_each_of_a_voicemails_topics_is_a_hint(text, hints):
+    assert find_cues(text).hints == hints
 
 
 def test_a_hint_that_is_repeated_counts_once():

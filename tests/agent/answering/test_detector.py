@@ -119,13 +119,54 @@ def test_a_monologue_is_a_machine(text):
     assert Answered(says(1, 5, text), says(5.5, 10, text)).by == ["machine"]
 
 
+@pytest.mark.parametrize(
+    ("text", "by"),
+    [
+        ("I can't come to the phone.", "machine"),
+        ("John can't come to the phone.", "person"),
+        ("Nobody is here to take your call.", "machine"),
+        ("He's not able to take your call, I'm his wife.", "person"),
+        ("This number is temporarily unavailable.", "machine"),
+        ("The number you called from looks odd.", "person"),
+        ("This is Jo, I'm out of town until Friday.", "machine"),
+        ("I'm out until Friday, but go ahead.", "person"),
+        ("We are closed on Sundays.", "machine"),
+        ("We are closed on Sundays, this is Jo.", "person"),
+    ],
+)
+def test_without_a_beep_or_a_set_phrase_the_meaning_decides(text, by):
+    assert Answered(says(1, 3.5, text)).by == [by]
+
+
+def test_words_that_nobody_has_picked_up_correct_a_person():
+    call = Answered(says(1, 2, "Hi, it's Jess."), says(4, 6, "I can't take your call."))
+    assert call.turns == [("person", 2.85), "cut", ("voicemail", 9)]
+
+
+def test_a_person_who_sounded_like_a_voicemail_is_known_by_their_hello():
+    call = Answered(says(1, 3, "I'm busy, I'll call you back."), says(5, 5.5, "Hello."))
+    assert call.by == ["person"] and call.turns == [("person", 6.25)]
+
+
+def test_someone_who_has_picked_up_stays_a_person_as_they_go_on():
+    message = says(1, 3, "Leave a message."), beep(4)
+    call = Answered(*message, says(7, 7.5, "Hello"), says(8, 9, "Sorry about that."))
+    assert call.by == ["machine", "person"] and call.turns[-1][0] == "person"
+
+
+def test_an_advert_in_a_queue_is_no_voicemail():
+    advert = "Our shops are closed on Sundays, but please visit our website."
+    call = Answered(says(1, 4, "Your call is important to us."), says(10, 14, advert))
+    assert call.by == ["menu"]
+
+
 def test_a_long_greeting_that_ends_in_a_question_is_a_person():
     assert Answered(says(1, 10, f"{RAMBLE} Is it about the car?")).by == ["person"]
 
 
 def test_a_person_who_had_only_paused_hears_the_opening_from_its_start():
     call = Answered(says(1, 1.6, "Pharmacy."), says(2.5, 3.5, "This is Ann."))
-    assert call.turns == [("person", 2.35), "cut", ("person", 4.25)] and call.by == ["person"]
+    assert call.turns == [("person", 2.45), "cut", ("person", 4.35)] and call.by == ["person"]
 
 
 def test_a_monologue_is_a_machine_despite_a_long_pause():
@@ -146,7 +187,7 @@ def test_a_hello_in_a_noisy_room_is_answered():
 def test_a_late_beep_corrects_a_person():
     call = Answered(says(1, 2, "Alex Moore."), beep(4))
     assert call.by == ["person", "machine"]
-    assert call.turns == [("person", 2.75), "cut", ("voicemail", 4.4)]
+    assert call.turns == [("person", 2.85), "cut", ("voicemail", 4.4)]
 
 
 def test_late_words_correct_a_silent_answer():

@@ -8,11 +8,12 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from trunkline.agent.answering import phrases, topics
 from trunkline.agent.answering.actions import Answerer
-from trunkline.agent.answering.phrases import LANGUAGES
 
 _OFFER_WORDS = 8
 _HELLO_WORDS = 8
+_FAREWELL_WORDS = 4  # before it, since a lone "hi" is often heard as "bye"
 _OPTION_CHARS = 20  # between an option and its key
 
 
@@ -21,18 +22,29 @@ class GreetingCues:
     """What was found in a greeting."""
 
     answerer: Answerer | None = None  # if the words leave no doubt
-    hints: int = 0  # of a voicemail
+    hints: int = 0  # how many of a voicemail's topics it has
+    unanswered: bool = False  # it says that nobody has picked up
+    present: bool = False  # it has words that a recording has no use for
     promises_beep: bool = False
     asks: bool = False  # it ends in a question
+    hails: bool = False  # it ends in a hello
 
 
 def find_cues(text: str) -> GreetingCues:
     words = _plain(text)
     words = _pattern("offers", rf"(?: \w+){{0,{_OFFER_WORDS}}}").sub("can i help", words)
-    hints, asks = len(set(_pattern("hints").findall(words))), text.rstrip().endswith("?")
+    asks = text.rstrip().endswith("?")
     if (answerer := _answerer(words)) == "queue" and asks:
         answerer = "person"  # as in "Thanks for holding, what is your account number?"
-    return GreetingCues(answerer, hints, _last("tone", words) >= 0, asks)
+    return GreetingCues(
+        answerer,
+        hints=_hints(words),
+        unanswered=_last("unanswered", words) >= 0,
+        present=_last("present", words) >= 0,
+        promises_beep=_last("tone", words) >= 0,
+        asks=asks,
+        hails=bool(_pattern("hello", "$").search(words)),
+    )
 
 
 def picks_up(text: str) -> bool:
@@ -40,6 +52,13 @@ def picks_up(text: str) -> bool:
     cues, words = find_cues(text), _plain(text)
     hello = _last("hello", words) >= 0 and len(words.split()) <= _HELLO_WORDS
     return cues.answerer == "person" or (hello and not cues.answerer and not cues.hints)
+
+
+def _hints(words: str) -> int:
+    found = sum(_last(each, words) >= 0 for each in ("unanswered", "reached", "absent", "instead"))
+    farewell = _pattern("farewell", "$").search(words)
+    found += bool(farewell and words[: farewell.start()].count(" ") >= _FAREWELL_WORDS)
+    return found + (found > 0 and _last("times", words) >= 0)
 
 
 def _answerer(words: str) -> Answerer | None:
@@ -72,7 +91,8 @@ def _last(kind: str, words: str) -> int:
 
 @functools.cache
 def _pattern(kind: str, then: str = "") -> re.Pattern[str]:
-    return re.compile(rf"\b(?:{'|'.join(getattr(each, kind) for each in LANGUAGES)})\b{then}")
+    languages = phrases.LANGUAGES if hasattr(phrases.LANGUAGES[0], kind) else topics.LANGUAGES
+    return re.compile(rf"\b(?:{'|'.join(getattr(each, kind) for each in languages)})\b{then}")
 
 
 def _plain(text: str) -> str:

@@ -18,16 +18,14 @@ from trunkline.media import events
 
 # The silence that ends a greeting. Our first sound takes about another 0.1 s to go out.
 _SILENT_ANSWER_S = 1.8
-_QUESTION_S, _PERSON_S, _DOUBT_S = 0.5, 0.75, 1.4
+_QUESTION_S, _HELLO_S, _STATEMENT_S, _DOUBT_S = 0.5, 0.75, 0.85, 1.4
 _MENU_S = 2.0
 _VOICEMAIL_S, _PROMISED_BEEP_S = 3.0, 5.0  # a carrier's instructions may follow a pause
 _AFTER_BEEP_S, _BARE_BEEP_S = 0.4, 1.2  # a beep may also be a recorder's, before a person's hello
 
-_MONOLOGUE_S, _HINTED_MONOLOGUE_S = 8.0, 4.5  # of talk, which nobody keeps up unanswered
-_WORDS_S, _AWAITED_WORDS_S = (
-    2.0,
-    6.0,
-)  # that the recogniser gets, where its words may change what is done
+_LONG_S, _MONOLOGUE_S = 4.5, 8.0  # of talk, which few keep up unanswered, and nobody
+_ENOUGH = 2  # signs of a recording
+_WORDS_S, _AWAITED_WORDS_S = 2.0, 6.0  # for the recogniser, where its words may change what is done
 _NOISE_S, _LONGEST_S = 3.0, 90.0  # of sound without words, and of any greeting
 _WATCH_S, _WATCH_SILENCE_S, _MOST_WATCH_S = 4.0, 12.0, 30.0  # for a verdict to be corrected
 _REPLY_S = 0.7  # nobody replies to us sooner
@@ -95,6 +93,8 @@ class AnswerDetector:
         self._cues = find_cues(self._text)
         if self._leaving_message and stretch.text:
             actions = self._talked_over_message(stretch)
+        elif self.answerer == "voicemail" and find_cues(stretch.text).hails:
+            actions = self._picked_up(stretch)
         return actions + self.tick(now_s)
 
     def tick(self, now_s: float) -> list[AnswerAction]:
@@ -165,22 +165,27 @@ class AnswerDetector:
 
     def _correct(self, now_s: float, due: bool) -> list[AnswerAction]:
         """Watches someone who is being spoken to. A reply may be long, or hold any hint."""
-        sure = self._cues.answerer
-        if sure in (None, "person") and not (due and self._after_beep_s is not None):
+        cues = self._cues
+        recorded = (cues.answerer or cues.unanswered) and self._verdict != "person"
+        if not (recorded or (due and self._after_beep_s is not None)):
             self.done = due
             return self._decide("person" if any(s.text for s in self._stretches.values()) else None)
         self._over_s = None
-        return [GreetingResumed(), *self._decide(self._verdict), *self.tick(now_s)]
+        return [GreetingResumed(), *self.tick(now_s)]
 
     def _talked_over_message(self, stretch: _Stretch) -> list[AnswerAction]:
         assert self._over_s is not None
         if stretch.end_s < self._over_s:
             return []
         if picks_up(stretch.text or ""):
-            self._stretches, self._cues = {next(self._requests): stretch}, GreetingCues("person")
-            self._over_s = self._beep_s = None
-            return [GreetingResumed()]
+            return [GreetingResumed(), *self._picked_up(stretch)]
         return [] if self._recording or self._restarts >= _MOST_RESTARTS else self._restart()
+
+    def _picked_up(self, hello: _Stretch) -> list[AnswerAction]:
+        """Forgets the recording that came before."""
+        self._stretches = {n: s for n, s in self._stretches.items() if s.start_s >= hello.start_s}
+        self._cues, self._over_s, self._beep_s = find_cues(self._text), None, None
+        return self._decide("person")
 
     def _restart(self) -> list[AnswerAction]:
         self._over_s, self._restarts = None, self._restarts + 1
@@ -201,7 +206,7 @@ class AnswerDetector:
     @property
     def _verdict(self) -> Answerer:
         """Who it is, if the greeting ends here."""
-        cues, talk_s = self._cues, sum(s.end_s - s.start_s for s in self._stretches.values())
+        cues = self._cues
         if cues.answerer in ("menu", "queue") and self._beep_s is not None and cues.hints:
             return "voicemail"
         if cues.answerer:
@@ -210,13 +215,19 @@ class AnswerDetector:
             return "voicemail"
         if not self._stretches:
             return "silence"
-        if cues.asks:
+        if self._signs < _ENOUGH:
             return "person"
-        if cues.hints > 1 or (cues.hints and talk_s >= _HINTED_MONOLOGUE_S):
-            return "voicemail"
-        if talk_s >= _MONOLOGUE_S:
-            return "queue" if self._behind_menu else "voicemail"  # an advert between the music
-        return "person"
+        advert = self._behind_menu and not cues.unanswered  # between a queue's music
+        return "queue" if advert else "voicemail"
+
+    @property
+    def _signs(self) -> int:
+        """How much speaks for a recording, in what is said and in how long it goes on."""
+        cues, talk_s = self._cues, sum(s.end_s - s.start_s for s in self._stretches.values())
+        if cues.asks or cues.hails:
+            return 0
+        length = (talk_s >= _LONG_S) + (talk_s >= _MONOLOGUE_S)
+        return cues.hints + cues.unanswered + length - _ENOUGH * cues.present
 
     @property
     def _end_s(self) -> float:
@@ -233,8 +244,10 @@ class AnswerDetector:
                 wait_s = _WORDS_S
             case "person" if cues.answerer and cues.asks and not self._unrecognised:
                 wait_s = _QUESTION_S
+            case "person" if cues.answerer or cues.asks or cues.hails:
+                wait_s = _HELLO_S
             case "person":
-                wait_s = _DOUBT_S if cues.hints and not (cues.answerer or cues.asks) else _PERSON_S
+                wait_s = _DOUBT_S if cues.hints and self._signs > 0 else _STATEMENT_S
             case "voicemail":
                 wait_s = _PROMISED_BEEP_S if cues.promises_beep else _VOICEMAIL_S
             case _:

@@ -1,4 +1,4 @@
-"""What recordings say when they answer, and what only people do, in six languages.
+"""The set phrases that show who has answered a call, in six languages.
 
 The patterns match whole words in lower case, without accents, apostrophes or punctuation.
 """
@@ -16,17 +16,16 @@ class AnswerPhrases:
     voicemail: str
     tone: str  # promises a beep
     no_mailbox: str
-    hints: str  # usual in a voicemail's greeting, but a person may say one too
     menu: str
     screening: str
     queue: str
 
 
-def _within(words: int) -> str:
+def within(words: int) -> str:
     return rf"(?: \w+){{0,{words}}}"
 
 
-_2, _3, _4 = _within(2), _within(3), _within(4)
+_2, _3, _4 = within(2), within(3), within(4)
 
 _ENGLISH = AnswerPhrases(
     live=r"how (?:can|may|could) (?:i|we) (?:help|assist|direct|be of)|(?:can|may) i help"
@@ -39,8 +38,9 @@ _ENGLISH = AnswerPhrases(
     r"|(?:i thought|i got|i just got|i heard|this is not|this isnt|its not)"
     r"(?=(?: \w+){0,4} (?:voice ?mail|machine))",
     hello=r"hello|im here",
-    voicemail=rf"(?<!to )leave{_3} (?:message|name|number|details)|record your message"
-    r"|voice ?mail|voice messag\w+|mail ?box|answering machine|answer ?phone|messaging service"
+    voicemail=rf"(?<!to )(?<!i )(?<!ill )(?:leave{_3} (?:message|name|number|details)"
+    rf"|record{_2} message)|(?<!your )voice ?(?:mail|messag\w+)|mail ?box"
+    r"|answering machine|answer ?phone|messaging service"
     r"|(?:finished|done) recording|this person is (?:not |un)available",
     tone=r"(?:after|at|following|for|hear) the (?:tone|signal|(?:b|bl|p|d)eep)",  # or misheard
     no_mailbox=rf"(?:box|mailbox|mail|voicemail|memory){_4}{_2} (?:is|its)(?: currently)? full"
@@ -48,15 +48,7 @@ _ENGLISH = AnswerPhrases(
     rf"|(?:mailbox|voicemail|mail box){_3} (?:not|hasnt|isnt){_2} (?:set ?up|activated)"
     rf"|(?:cannot|cant|not|unable to) (?:accept|receive)\w*{_2} (?:messages|calls)"
     r"|(?:not|no longer) in service|has been disconnected|(?:try|place) your call (?:again )?later"
-    r"|call (?:cannot|cant|could not) be completed|check the number and",
-    hints=r"(?:youve|you have|you) reached|(?:not|isnt|nobody is|no one is) available|unavailable"
-    rf"|(?:cant|cannot|unable to|not able to|to){_2} (?:take|answer|get to|come to) "
-    r"(?:your call|the phone|my phone)|missed your call|(?:get|getting) back to you"
-    r"|(?:call|ring) you (?:right )?back|return your call|(?:away from|out of) (?:my|the) "
-    r"(?:desk|office|phone)|(?:not|nobodys|no ones) (?:here|home|in)|(?:are|is|were) "
-    r"(?:now |currently )?closed|(?:office|business|opening) hours|as soon as (?:i|we|possible)"
-    r"|the (?:person|party|number|subscriber|customer) (?:you|youre|at)|to leave a message"
-    r"|is on the phone|you know what to do|(?:send|shoot) me a|try (?:again|me) later",
+    r"|call (?:cannot|cant|could not) be (?:completed|connected)|check the number and",
     menu=r"(?:press|dial) (?!9 ?1 ?1|nine one|999|112)"
     r"(?:\d+|one|two|three|four|five|six|seven|eight|nine|zero|star|pound|any)"
     r"|press the \w+ key|(?:please )?enter (?:your|the)|partys extension|following options"
@@ -84,11 +76,6 @@ _SPANISH = AnswerPhrases(
     no_mailbox=rf"buzon{_4} (?:lleno|no (?:ha sido|esta) (?:configurado|activado))"
     rf"|no (?:puede )?(?:acepta|recibi)r?{_2} (?:mensajes|llamadas)|fuera de servicio"
     r"|numero(?: \w+){0,4} no existe",
-    hints=r"(?:has?|esta) (?:llamado|llamando) al?|no (?:esta|estoy|estamos|se encuentra)"
-    r"|no (?:puedo|podemos|puede) (?:atender|contestar|responder)\w*|nadie esta"
-    r"|(?:te|le|lo) (?:llamo|llamare|llamaremos|devuelvo|devolvere)|(?:el numero|la persona) "
-    r"(?:que|al?|en)|fuera de cobertura|apagado|nuestro horario|(?:lo antes|cuanto antes)"
-    r"|(?:responder|atender) (?:a )?su llamada",
     menu=r"(?:marque|pulse|presione|oprima)(?: el| la tecla| las?)? "
     r"(?:\d+|uno|dos|tres|cuatro|cinco|nueve|cero|extension)|introdu[zs]ca|ingrese su"
     r"|siguientes opciones|menu principal|asistente virtual",
@@ -110,10 +97,6 @@ _FRENCH = AnswerPhrases(
     tone=r"(?:apres l[ea]|au|a la) (?:bip|beep|signal|tonalite|top|timbre)",
     no_mailbox=rf"(?:boite|messagerie){_4}{_2} (?:pleine|saturee|pas (?:activee|configuree))"
     r"|ne peut (?:plus |pas )?recevoir|pas (?:en service|attribuee?)|naccepte pas les appels",
-    hints=r"vous etes bien|(?:vous avez|tu as) (?:bien )?(?:joint|rejoint)|pas (?:disponible|la)"
-    r"|indisponible|absente?s?|(?:prendre votre|repondre a votre) appel|(?:vous|te) repondre"
-    r"|(?:vous|te) rappell?e\w*|des que possible|votre correspondant|la personne (?:que|au)"
-    r"|sommes fermes|sont fermes|personne nest",
     menu=r"(?:appuye[rz] sur|tape[rz]|faites le|compose[rz] le)(?: le| la touche)? "
     r"(?:\d+|un|deux|trois|quatre|cinq|neuf|zero|etoile|diese)|veuillez (?:composer|entrer|saisir)"
     r"|menu principal|assistante? virtuel\w*",
@@ -134,8 +117,6 @@ _GERMAN = AnswerPhrases(
     tone=r"nach dem (?:signal ?ton|piep\w*|ton|signal)",
     no_mailbox=rf"(?:\w*box|speicher){_3} (?:voll|nicht eingerichtet)|nicht vergeben"
     r"|keine (?:weiteren |neuen )?nachrichten|kein anschluss",
-    hints=r"verbunden mit|nicht (?:erreichbar|zu erreichen|zu hause|da|entgegennehmen)"
-    rf"|rufen?{_4} zuruck|melden? (?:mich|uns)|ausserhalb (?:unserer|der)|teilnehmer\w*",
     menu=r"(?:drucken|wahlen) sie(?: bitte)? die|geben sie(?: bitte)? ihre|hauptmenu"
     r"|(?:virtuelle|digitale)\w* assistent\w*",
     screening=r"(?:nennen|sagen) sie(?: bitte)? ihren namen|namen und den grund|anruffilter"
@@ -155,10 +136,6 @@ _ITALIAN = AnswerPhrases(
     tone=r"(?:dopo il|al) (?:segnale|bip|beep|tono)",
     no_mailbox=rf"(?:casella|segreteria){_4} (?:piena|non e attiva)|non (?:puo )?accetta\w*"
     rf"{_2} (?:messaggi|chiamate)|inesistente|non e (?:in uso|attivo)",
-    hints=rf"non (?:e|sono|siamo){_2} (?:disponibil|raggiungibil)[ei]|non (?:posso|possiamo) "
-    r"rispondere|(?:ti|vi|la) richiam\w+|appena possibile|(?:la persona|il cliente|lutente) "
-    r"(?:chiamat[ao]|da lei|allinterno|che)|assent[ei]|(?:sono|siamo) chiusi"
-    r"|rispondere alla sua chiamata|nessuno",
     menu=r"(?:prem(?:a|i|ere)|digit(?:a|i|are))(?: il tasto| il)? "
     r"(?:\d+|uno|due|tre|quattro|cinque|nove|zero)|digitare l[ea]|immetta|inserisca|menu principale"
     r"|assistente virtuale",
@@ -179,9 +156,6 @@ _PORTUGUESE = AnswerPhrases(
     tone=r"(?:apos o|depois do|ao) (?:sinal|bipe?|toque)",
     no_mailbox=rf"caixa{_4} (?:cheia|nao (?:foi|esta) (?:configurada|ativada))"
     rf"|numero{_4} nao (?:existe|esta atribuido)|nao pode receber",
-    hints=r"ligou para|nao (?:posso|podemos|pode) atender|nao (?:esta|estou|estamos) disponive\w+"
-    r"|indisponivel|retorn(?:o|arei|aremos)|assim que (?:possivel|puder)|fora d[ae] area"
-    r"|desligado|nosso horario",
     menu=r"(?:digite|tecle|pressione|prima|disque|aperte)(?: o| a tecla)? "
     r"(?:\d+|um|dois|tres|quatro|cinco|nove|zero|seu|ramal)|menu principal",
     screening=r"(?:diga|disser|gravar|informe)(?: o)? seu nome|filtro de (?:chamadas|ligacoes)"
