@@ -16,6 +16,7 @@ from trunkline.media.events import DtmfReceived, LineEvent, Played
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.telephony import TransferSettings
 
+_PEOPLE = "person", "silence"
 _MAX_SUMMARY_S = 90
 _PICK_UP_S = 0.5  # the phone is still on its way to an ear
 _REPEAT_S = 2.0
@@ -80,7 +81,8 @@ class Briefing:
                     self._settle("machine", "a voicemail answered")
                 case actions.GreetingResumed():
                     self._stop_telling()
-                case actions.GreetingOver("person" | "silence"):
+                case actions.GreetingOver(who) if who in _PEOPLE or self._place.accept_key:
+                    self._stop_telling()  # someone who has just picked up hears it from the start
                     self._telling = self._group.create_task(self._tell())
 
     async def _tell(self) -> None:

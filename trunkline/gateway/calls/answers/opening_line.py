@@ -113,6 +113,11 @@ class OpeningLine:
     def forget_speech(self) -> None:
         self._kept = []
 
+    def forget_earlier_speech(self) -> None:
+        """Keeps only the last stretch."""
+        starts = [at for at, each in enumerate(self._kept) if isinstance(each, SpeechStarted)]
+        del self._kept[: max(starts, default=0)]
+
     def hear(self, event: LineEvent) -> None:
         self._now_s = event.at_s
         if isinstance(event, Flowing):

@@ -52,6 +52,7 @@ class Pickup:
         """Runs until it is cancelled. `hang_up` is told whether a message was left."""
         try:
             async with background() as self._group, self._watch.running():
+                self._start_hook = self._group.create_task(_start_hook_done(agent))
                 while True:
                     self._act(await self._watch.findings.get(), agent, hang_up)
         finally:
@@ -60,12 +61,17 @@ class Pickup:
     def _act(self, finding: Finding, agent: Conversation, hang_up: Callable[[str], None]) -> None:
         match finding:
             case actions.AnswerVerdict():
+                if self._details.answered_by == "machine":
+                    self.line.forget_earlier_speech()  # which is not theirs who have picked up
                 self._note(finding)
                 if finding.answered_by == "machine":
                     self._meet_machine(finding, hang_up)
+                elif finding.answerer == "queue" and self.line.stage == "open":
+                    self._hold()  # or the agent would talk with it
             case actions.GreetingResumed():
                 self._stop_speaking()
             case actions.GreetingOver("voicemail"):
+                self._cut_message()
                 work = self._leave_message(agent, finding, hang_up)
                 self._leaving = self._group.create_task(work)
             case actions.GreetingOver("no_mailbox"):
@@ -89,8 +95,7 @@ class Pickup:
             self._writer.note_answered_by(verdict.answered_by)
 
     def _meet_machine(self, verdict: actions.AnswerVerdict, hang_up: Callable[[str], None]) -> None:
-        self._greeting_spent |= self.line.stage == "open"
-        self.line.hold(self._watch.now_s())
+        self._hold()
         if verdict.answerer == "no_mailbox":
             hang_up("the machine takes no message")
         elif not self._persona.voicemail_in(self._watch.language)[0]:
@@ -98,18 +103,29 @@ class Pickup:
         else:
             self._message()  # so that it is ready by the beep
 
+    def _hold(self) -> None:
+        self._greeting_spent |= self.line.stage == "open"
+        self.line.hold(self._watch.now_s())
+
     def _stop_speaking(self) -> None:
+        if self.line.stage == "opening":
+            self._hold()
+        self._cut_message()
+
+    def _cut_message(self) -> None:
         if self._leaving:
             self._leaving.cancel()
             self._leaving = None
             self._media.flush()
-        elif self.line.stage == "opening":
-            self.line.hold(self._watch.now_s())
 
     def _take_turn(self, agent: Conversation, over: actions.GreetingOver) -> None:
         now_s = self._watch.now_s()
+        self._cut_message()
         if over.answerer == "queue":
             self.line.forget_speech()  # there is nothing to say, until someone picks up
+        elif over.answerer == "screening" and not self._start_hook.done():
+            self.line.forget_speech()  # what the hook says and asks is kept for the person
+            self._leaving = self._group.create_task(self._answer_screening())
         elif over.answerer in ("menu", "screening") and not self._persona.settings.duplex:
             self._greeting_spent = True
             self.line.leave_to_agent(now_s)
@@ -125,6 +141,10 @@ class Pickup:
             self._messages[language] = self._group.create_task(work)
         return self._messages[language]
 
+    async def _answer_screening(self) -> None:
+        _, pcm = await asyncio.shield(self._message())
+        self._media.play(_MESSAGE_CLIP, pcm, last=True)
+
     async def _leave_message(
         self, agent: Conversation, over: actions.GreetingOver, hang_up: Callable[[str], None]
     ) -> None:
@@ -139,6 +159,7 @@ class Pickup:
             return hang_up("the message could not be spoken")
         start_s = round(self._watch.now_s(), 3)
         self._media.play(_MESSAGE_CLIP, pcm, last=True)
+        self._message_ends = asyncio.Queue()  # without that of an answer to call screening
         while (played := await self._message_ends.get()).samples < len(pcm) // 2:
             pass  # the end of one that was cut
         code = base_language(persona.voicemail_in(self._watch.language)[1])
@@ -147,3 +168,8 @@ class Pickup:
         agent.add_turn(Turn("agent", text, start_s, end_s, agent=persona.name, language=code))
         await asyncio.sleep(FAR_END_BUFFER_S)
         return hang_up("a message was left")
+
+
+async def _start_hook_done(agent: Conversation) -> None:
+    await agent.ready.wait()
+    await agent.tools_done()
