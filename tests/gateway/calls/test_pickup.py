@@ -9,9 +9,10 @@ import pytest
 
 from tests.support.rig import Rig, instantly, persona, script
 from trunkline.agent.api import CallDetails
-from trunkline.agent.cascade.conversation import CascadeConversation
 from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.factory import new_conversation
 from trunkline.common.tasks import background
+from trunkline.contracts import wire
 from trunkline.gateway.calls.answers.pickup import Pickup
 from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.media_pool.media_line import MediaLine
@@ -22,6 +23,7 @@ GREETING = "This is the clinic. Will you come tomorrow?"
 MESSAGE = "This is the clinic. Please call us about your appointment tomorrow morning."
 VOICEMAIL = "This is Sam, please leave a message."
 SCREENING = "Say your name and why you're calling."
+NOTICE = "This call is recorded."
 QUEUE = "Your call is important to us."
 
 
@@ -29,16 +31,22 @@ def clinic(greeting=GREETING, voicemail=MESSAGE, **keys):
     return dataclasses.replace(persona(greeting=greeting, **keys), voicemail=voicemail)
 
 
+def audio(text):
+    return b"\x10\x10" * (len(text) * Rig.rate_hz // 15)
+
+
 class Outbound(Rig):
     """A rig that stands in for the media process, behind a real line."""
 
-    def __init__(self, agent):
+    hears = False
+
+    def __init__(self, agent, notice):
         super().__init__(agent)
         self.line, self.ending = MediaLine(self, 1, self.rate_hz), None
         self.details = details = CallDetails("1", "", "", outbound=True)
-        self.pickup = Pickup(self.line, self, StoredSpeech(), agent, details, Mock(), b"")
+        self.pickup = Pickup(self.line, self, StoredSpeech(), agent, details, Mock(), notice)
         parts = self.pickup.line, self, self, agent, details, self._publish
-        self.conversation = CascadeConversation(*parts)
+        self.conversation = new_conversation(*parts)
 
     def send(self, number, command):
         match command:
@@ -48,6 +56,18 @@ class Outbound(Rig):
                 self.pause(paused)
             case control.Flush():
                 self.flush()
+
+    @contextlib.contextmanager
+    def converse(self, order):
+        """A duplex model that says its greeting, and no more."""
+
+        async def model():
+            yield wire.Begun(0, clocked=False, transcribes=True)
+            yield wire.Words(0, "agent", order.greeting)
+            yield wire.Voiced(0, 0, audio(order.greeting), last=True)
+            await asyncio.Future()
+
+        yield model()
 
     async def relay(self):
         while True:
@@ -70,8 +90,8 @@ class Outbound(Rig):
 
 
 @contextlib.asynccontextmanager
-async def answered(agent):
-    call = Outbound(agent)
+async def answered(agent, notice=""):
+    call = Outbound(agent, audio(notice))
     talk = call.conversation
     async with background(call.relay(), call.pickup.run(talk, call.hang_up), talk.run()):
         await talk.ready.wait()
@@ -177,6 +197,29 @@ async def test_an_agent_without_a_greeting_or_a_message_hangs_up_on_a_machine():
     async with answered(clinic("", voicemail=True)) as call:
         await call.say(VOICEMAIL, 3, then_s=1)
     assert (call.ending, call.heard_s()) == ("no message was left", 0)
+
+
+@pytest.mark.parametrize("duplex", [False, True])
+@pytest.mark.parametrize("first_s", [0, 9])
+@pytest.mark.parametrize("recording", [QUEUE, VOICEMAIL])
+@instantly
+async def test_the_person_after_a_recording_hears_the_notice_and_the_greeting(
+    recording, first_s, duplex
+):
+    async with answered(clinic(duplex=duplex), NOTICE) as call:
+        await asyncio.sleep(first_s)
+        await call.say(recording, 2, then_s=4)
+        hello_s = await call.say("Hello?", 0.5, then_s=6)
+    assert (call.heard_s(hello_s + 0.5), call.ending) == (spoken_s(NOTICE + GREETING), None)
+
+
+@pytest.mark.parametrize("greeting", ["Hello?", SCREENING])
+@instantly
+async def test_a_duplex_models_greeting_waits_for_the_far_ends(greeting):
+    async with answered(clinic(duplex=True)) as call:
+        hello_s = await call.say(greeting, 2, then_s=6)
+    assert call.heard_s() == call.heard_s(hello_s) == spoken_s(GREETING)
+    assert call.said() == [GREETING]
 
 
 async def introduce(call):

@@ -33,7 +33,8 @@ class OpeningLine:
         self.stage: _Stage = "held"
         self.mute_recording, self.silence_recording = line.mute_recording, line.silence_recording
         self.tap, self.ignore_below = line.tap, line.ignore_below
-        self._line, self._notice, self._notice_heard = line, notice, notice_heard
+        self._line, self._notice_heard = line, notice_heard
+        self._notice = self._whole_notice = notice  # the first, only while it is owed
         self._audio: list[control.Play] = []  # of the opening
         self._sizes: Counter[int] = Counter()  # of its clips, in samples
         self._complete: set[int] = set()
@@ -105,6 +106,10 @@ class OpeningLine:
         self._drop_opening()
         self.stage, self._kept = "menu", []
         self._tell(Flowing(now_s, False))  # so that it takes no silence amiss
+
+    def owe_notice(self) -> None:
+        """Has it played again with the next opening, for someone who has not heard it."""
+        self._notice = self._whole_notice
 
     def release(self) -> None:
         """Holds nothing back any more, once the conversation has stopped."""

@@ -130,10 +130,20 @@ class Pickup:
             self._greeting_spent = True
             self.line.leave_to_agent(now_s)
             agent.answer_menu(over.text, now_s, over.answerer == "screening")
+        elif self._greeting_spent:
+            self._open_again(agent, now_s)
         else:
-            greets = self._greeting_spent and agent.greet_again()
-            self._greeting_spent = False
-            self.line.begin(now_s, greets)
+            self.line.begin(now_s)
+
+    def _open_again(self, agent: Conversation, now_s: float) -> None:
+        """A duplex model cannot be made to greet again, so its audio is played again."""
+        self._greeting_spent = False
+        self.line.owe_notice()
+        if again := self.line.opening_audio if self._persona.settings.duplex else b"":
+            self.line.forget_speech()
+        self.line.begin(now_s, agent.greet_again())
+        if again:
+            self._media.play(_MESSAGE_CLIP, again, last=True)
 
     def _message(self) -> asyncio.Task[tuple[str, bytes]]:
         if (language := self._watch.language) not in self._messages:
@@ -159,7 +169,7 @@ class Pickup:
             return hang_up("the message could not be spoken")
         start_s = round(self._watch.now_s(), 3)
         self._media.play(_MESSAGE_CLIP, pcm, last=True)
-        self._message_ends = asyncio.Queue()  # without that of an answer to call screening
+        self._message_ends = asyncio.Queue()  # without those of earlier speech
         while (played := await self._message_ends.get()).samples < len(pcm) // 2:
             pass  # the end of one that was cut
         code = base_language(persona.voicemail_in(self._watch.language)[1])
