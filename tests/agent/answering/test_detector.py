@@ -138,9 +138,9 @@ def test_without_a_beep_or_a_set_phrase_the_meaning_decides(text, by):
     assert Answered(says(1, 3.5, text)).by == [by]
 
 
-def test_words_that_nobody_has_picked_up_correct_a_person():
-    call = Answered(says(1, 2, "Hi, it's Jess."), says(4, 6, "I can't take your call."))
-    assert call.turns == [("person", 2.85), "cut", ("voicemail", 9)]
+def test_a_reply_about_a_wrong_number_is_not_the_networks():
+    reply = says(4, 6, "The person you want has moved, this number is mine now.")
+    assert Answered(says(1, 2, "Hi, it's Jess."), reply).by == ["person"]
 
 
 def test_a_person_who_sounded_like_a_voicemail_is_known_by_their_hello():
@@ -166,7 +166,7 @@ def test_a_long_greeting_that_ends_in_a_question_is_a_person():
 
 def test_a_person_who_had_only_paused_hears_the_opening_from_its_start():
     call = Answered(says(1, 1.6, "Pharmacy."), says(2.5, 3.5, "This is Ann."))
-    assert call.turns == [("person", 2.45), "cut", ("person", 4.35)] and call.by == ["person"]
+    assert call.turns == [("person", 2.35), "cut", ("person", 4.35)] and call.by == ["person"]
 
 
 def test_a_monologue_is_a_machine_despite_a_long_pause():

@@ -23,7 +23,7 @@ _MENU_S = 2.0
 _VOICEMAIL_S, _PROMISED_BEEP_S = 3.0, 5.0  # a carrier's instructions may follow a pause
 _AFTER_BEEP_S, _BARE_BEEP_S = 0.4, 1.2  # a beep may also be a recorder's, before a person's hello
 
-_LONG_S, _MONOLOGUE_S = 4.5, 8.0  # of talk, which few keep up unanswered, and nobody
+_WORD_S, _LONG_S, _MONOLOGUE_S = 0.9, 4.5, 8.0  # of talk; nobody keeps up the last unanswered
 _ENOUGH = 2  # signs of a recording
 _WORDS_S, _AWAITED_WORDS_S = 2.0, 6.0  # for the recogniser, where its words may change what is done
 _NOISE_S, _LONGEST_S = 3.0, 90.0  # of sound without words, and of any greeting
@@ -165,9 +165,7 @@ class AnswerDetector:
 
     def _correct(self, now_s: float, due: bool) -> list[AnswerAction]:
         """Watches someone who is being spoken to. A reply may be long, or hold any hint."""
-        cues = self._cues
-        recorded = (cues.answerer or cues.unanswered) and self._verdict != "person"
-        if not (recorded or (due and self._after_beep_s is not None)):
+        if not (self._early_verdict or (due and self._after_beep_s is not None)):
             self.done = due
             return self._decide("person" if any(s.text for s in self._stretches.values()) else None)
         self._over_s = None
@@ -223,7 +221,7 @@ class AnswerDetector:
     @property
     def _signs(self) -> int:
         """How much speaks for a recording, in what is said and in how long it goes on."""
-        cues, talk_s = self._cues, sum(s.end_s - s.start_s for s in self._stretches.values())
+        cues, talk_s = self._cues, self._talk_s
         if cues.asks or cues.hails:
             return 0
         length = (talk_s >= _LONG_S) + (talk_s >= _MONOLOGUE_S)
@@ -246,8 +244,10 @@ class AnswerDetector:
                 wait_s = _QUESTION_S
             case "person" if cues.answerer or cues.asks or cues.hails:
                 wait_s = _HELLO_S
+            case "person" if cues.hints and self._signs > 0:
+                wait_s = _DOUBT_S
             case "person":
-                wait_s = _DOUBT_S if cues.hints and self._signs > 0 else _STATEMENT_S
+                wait_s = _HELLO_S if self._talk_s < _WORD_S else _STATEMENT_S
             case "voicemail":
                 wait_s = _PROMISED_BEEP_S if cues.promises_beep else _VOICEMAIL_S
             case _:
@@ -274,6 +274,10 @@ class AnswerDetector:
     @property
     def _unrecognised(self) -> bool:
         return any(each.text is None for each in self._stretches.values())
+
+    @property
+    def _talk_s(self) -> float:
+        return sum(each.end_s - each.start_s for each in self._stretches.values())
 
     @property
     def _spoke_s(self) -> float:

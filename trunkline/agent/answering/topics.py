@@ -56,7 +56,7 @@ _ENGLISH = GreetingTopics(
 )
 
 _SPANISH = GreetingTopics(
-    unanswered=r"no (?:puedo|podemos) (?:atender|contestar|responder)\w*|nadie esta"
+    unanswered=r"no (?:puedo|podemos) (?:atender|contestar|responder)\w*|nadie es\w*"
     r"|(?:el numero|la persona|el telefono|el movil) (?:que|al?|en|marcado)",
     reached=r"(?:has?|esta) (?:llamado|llamando) al?",
     absent=r"no (?:esta|estoy|estamos|se encuentra|puede)|fuera de|apagado|cerrad[oa]s?"
