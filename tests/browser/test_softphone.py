@@ -9,17 +9,18 @@ import soundfile
 from playwright.sync_api import expect
 
 from tests.support import servers
-from tests.support.browser import button, call, level, replies
+from tests.support.browser import IN_BOTH, button, call, level, replies
 
 
-def tab_to(page, target):
+def tab_to(page, target, key="Tab"):
     for _ in range(30):
-        page.keyboard.press("Tab")
+        page.keyboard.press(key)
         if target.evaluate("node => node.matches(':focus-visible')"):
             return
     pytest.fail(f"Tab never reaches {target}")
 
 
+@IN_BOTH
 def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gateway, page):
     page.goto(gateway.http)
     tab_to(page, page.get_by_role("combobox", name="Agent"))
@@ -32,7 +33,7 @@ def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gatewa
     tab_to(page, button(page, "9"))
     page.keyboard.press("Space")
     gateway.call_when(lambda record: record["dtmf"] == "11*0#9")
-    tab_to(page, button(page, "Mute"))
+    tab_to(page, button(page, "Mute"), "Shift+Tab")
     page.keyboard.press("Space")
     expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
     page.keyboard.press("Shift+Tab")
@@ -42,6 +43,7 @@ def test_a_keyboard_alone_chooses_an_agent_calls_dials_mutes_and_hangs_up(gatewa
     expect(button(page, "Call")).to_be_focused()
 
 
+@IN_BOTH
 def test_the_meters_follow_each_voice_and_mute_silences_the_caller_but_keeps_the_call(
     gateway, page
 ):
