@@ -211,6 +211,10 @@ def test_a_recorders_tone_does_not_make_a_person_a_machine():
     assert Answered(says(0.5, 4, "Claims department, good day."), beep(2)).by == ["person"]
 
 
+def test_a_hello_after_a_tone_is_a_person_however_slow_the_recogniser():
+    assert Answered(beep(0.6), says(1.2, 2, "Hello."), words_s=5).by == ["person"]
+
+
 def test_a_beep_alone_is_a_voicemail():
     assert Answered(beep(1)).turns == [("voicemail", 2.2)]
 

@@ -209,7 +209,7 @@ class AnswerDetector:
             return "voicemail"
         if cues.answerer:
             return cues.answerer
-        if self._beep_s is not None or self.answerer == "voicemail":
+        if self._ends_in_beep or self.answerer == "voicemail":
             return "voicemail"
         if not self._stretches:
             return "silence"
@@ -262,6 +262,11 @@ class AnswerDetector:
         if self._unrecognised and (not self._cues.answerer or self._spoke_s > self._beep_s + 0.2):
             return max(self._beep_s, self._spoke_s) + _WORDS_S
         return self._beep_s + (_AFTER_BEEP_S if self._stretches else _BARE_BEEP_S)
+
+    @property
+    def _ends_in_beep(self) -> bool:
+        """Speech after it counts against that, even while its words are awaited."""
+        return self._beep_s is not None and self._spoke_s <= self._beep_s + _AFTER_BEEP_S
 
     @property
     def _leaving_message(self) -> bool:
