@@ -3,6 +3,7 @@
 import asyncio
 import json
 import signal
+import socket
 import sys
 
 import psutil
@@ -32,7 +33,7 @@ def version():
     "Tells which it is."
     return words.HELLO
 """
-INTENT = 'intents.v = { examples = ["1#"], tool = "version", reply = "{result}" }\n'
+INTENT = 'intents.v = { examples = ["1#"], tool = "version" }\n'
 MCP = """
 from mcp.server import MCPServer
 server = MCPServer("shop")
@@ -242,6 +243,17 @@ async def test_a_changed_trunk_still_counts_its_calls(gateway):
         assert await phone.next_reply(quiet_s=0.3)
 
 
+def test_the_api_dials_through_a_new_trunk(gateway):
+    with socket.socket(type=socket.SOCK_DGRAM) as pbx:
+        pbx.bind(("127.0.0.1", 0))
+        pbx.settimeout(60)
+        keys = f'host = "127.0.0.1:{pbx.getsockname()[1]}"\nping_s = 0\ndial = ["1??"]\n'
+        change(gateway, f"{PLAIN}[trunks.new]\n{keys}")
+        call = gateway.dial("100")
+        assert pbx.recv(65536).startswith(b"INVITE sip:100@")
+        gateway.hang_up(call)
+
+
 def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):
     def with_trunk(**more):
         keys = "".join(f"{k} = {json.dumps(v)}\n" for k, v in carrier.trunk(**more).items())
@@ -255,7 +267,7 @@ def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):
             assert gateway.trunks()["carrier"]["registered"]
         assert len(carrier.authenticated("REGISTER")) == 1
         with_trunk(transport="tcp")
-        eventually(lambda: ["transport=tcp" in each for each in carrier.contacts()] == [True])
+        eventually(lambda: ["=tcp" in each["Address"] for each in carrier.contacts()] == [True])
         eventually(lambda: gateway.trunks()["carrier"]["registered"])
         change(gateway, PLAIN)
         eventually(lambda: not carrier.contacts())

@@ -8,8 +8,10 @@ import pytest
 from tests.gateway.records.search.parts import api, call, ids, stored
 from trunkline.gateway.api.search import routes
 from trunkline.gateway.fleet import call_finder
+from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.records.call_record import TransferAttempt
 from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.search import index
 
 
 async def all_pages(client, query, cursor=()):
@@ -130,7 +132,10 @@ async def test_each_figure_is_right_and_leads_to_exactly_its_calls(tmp_path, mon
             for more, count in figures:
                 query = [*parse_qsl(row["filter"]), *more.items()]
                 assert len(await all_pages(client, query)) == count, query
-        assert await all_pages(client, [("min_delay_s", 3)]) == ids([calls[2], calls[0]])
+        for few in (1, 99):
+            monkeypatch.setattr(index, "_FEW", few)
+            for slow in ([("min_delay_s", 3)], [("min_delay_s", 3), ("q", "yes")]):
+                assert await all_pages(client, slow) == ids([calls[2], calls[0]])
         part = (await client.get("/overview?since=2026-03-08T05:30:00Z")).json()["days"][-1]
         assert await all_pages(client, parse_qsl(part["filter"])) == [calls[2].id]
 
@@ -161,6 +166,14 @@ async def test_an_export_has_every_match_and_a_column_for_each_field(tmp_path, m
         "transcript": 'agent: Hello.\ncaller: Ça "va",\nnon?\nagent: Yes.',
     }.items() <= rows[-1].items()
     assert (await exported(tmp_path, [], "q=va&limit=2")).count("\r\n") == 3
+
+
+async def test_an_export_that_loses_a_gateway_says_so_in_its_last_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(routes, "_EXPORTED_AT_ONCE", 2)
+    names = iter([[], []])  # for the first page's two questions, and then one that has no address
+    monkeypatch.setattr(Peers, "names", property(lambda _: next(names, ["away"])))
+    lines = (await exported(tmp_path, map(call, range(5)))).split("\r\n")
+    assert len(lines) == 5 and lines[3].startswith("INCOMPLETE") and "away" in lines[3]
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
