@@ -50,7 +50,7 @@ def routes(keys: RecordingKeys) -> APIRouter:
     router = APIRouter()
 
     @router.post("/calls/{call_id}/recording/key")
-    async def recording_key(
+    async def create_recording_key(
         call_id: Annotated[str, Path(pattern=f"^{ID.pattern}$")],
     ) -> RecordingKey:
         """Gives a key with which a player can stream the recording, for an hour."""
