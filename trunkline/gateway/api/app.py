@@ -11,17 +11,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from trunkline.common.text import printable
 from trunkline.gateway import console
-from trunkline.gateway.api import (
-    call_routes,
-    control_routes,
-    dial_route,
-    operation_routes,
-    webrtc_routes,
-)
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.health import Health
 from trunkline.gateway.api.helpers import as_json
+from trunkline.gateway.api.routes import calls, control, dial, operation, webrtc
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.console import recording_keys
 from trunkline.gateway.fleet.call_finder import CallFinder
@@ -57,7 +51,7 @@ def build_app(
     claims: TokenClaims,
     keys: IdempotencyKeys,
     ice_servers: IceServers,
-    reload: Callable[[], Awaitable[operation_routes.ReloadReport]],
+    reload: Callable[[], Awaitable[operation.ReloadReport]],
     feed: EventFeed,
     audiosocket: AudioSocketAcceptor | None,
 ) -> FastAPI:
@@ -69,23 +63,23 @@ def build_app(
     lookup = CallLookup(finder, peers)
     for router in (
         _inventory(pool, switchboard),
-        operation_routes.routes(reload, feed),
+        operation.routes(reload, feed),
         recording_keys.routes(access.recording_keys),
-        call_routes.routes(lookup, archive),
-        control_routes.routes(switchboard, lookup, ice_servers),
-        dial_route.routes(switchboard, finder, keys),
+        calls.routes(lookup, archive),
+        control.routes(switchboard, lookup, ice_servers),
+        dial.routes(switchboard, finder, keys),
     ):
         app.include_router(router, prefix="/v1", dependencies=[Depends(access)])
     # Asterisk runs as a user of its own, and a ticket reveals nothing.
     app.include_router(_tickets(audiosocket), prefix="/v1", dependencies=[Depends(access.any_user)])
-    app.include_router(webrtc_routes.routes(switchboard, access, claims, ice_servers, media, peers))
+    app.include_router(webrtc.routes(switchboard, access, claims, ice_servers, media, peers))
     app.include_router(console.routes())
     return app
 
 
 async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
     """Sets the common headers, and limits the body, which is read before the token is."""
-    shared, headers = request.url.path in webrtc_routes.CROSS_ORIGIN, request.headers
+    shared, headers = request.url.path in webrtc.CROSS_ORIGIN, request.headers
     if "transfer-encoding" in headers:
         response = as_json({"detail": "Send a Content-Length."}, 411)
     elif int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from trunkline.common.errors import TrunklineError
-from trunkline.gateway.api.operation_routes import ReloadReport, StoppingError, TableChanges
+from trunkline.gateway.api.routes.operation import ReloadReport, StoppingError, TableChanges
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.reloading import restart_keys
 from trunkline.gateway.reloading.certificates import Certificates

@@ -10,8 +10,8 @@ from fastapi import FastAPI
 
 from tests.gateway.records.parts import ended_call
 from trunkline.agent.transcript import Turn
-from trunkline.gateway.api import call_routes
 from trunkline.gateway.api.call_lookup import CallLookup
+from trunkline.gateway.api.routes import calls as call_routes
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers

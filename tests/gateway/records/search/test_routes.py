@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from tests.gateway.records.search.parts import api, call, ids, stored
-from trunkline.gateway.api.search import routes
+from trunkline.gateway.api.routes import search as routes
 from trunkline.gateway.fleet import call_finder
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.records.call_record import TransferAttempt

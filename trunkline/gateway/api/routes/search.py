@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.helpers import as_json
-from trunkline.gateway.api.search.parameters import (
+from trunkline.gateway.api.routes.search_parameters import (
     CallFilters,
     ListingParameters,
     SummaryParameters,

@@ -10,7 +10,7 @@ from starlette.background import BackgroundTask
 
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.helpers import as_json
-from trunkline.gateway.api.search.routes import routes as search_routes
+from trunkline.gateway.api.routes.search import routes as search_routes
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_record import ID
 from trunkline.gateway.records.recordings import find_recording

@@ -1,1 +1,0 @@
-"""The routes that search, export and count calls."""
