@@ -16,6 +16,7 @@ from trunkline.gateway.records.search.query import CallQuery
 from trunkline.settings.formats.files import nearest
 
 _MOMENT = "a date such as 2026-03-01, or a time such as 2026-03-01T09:30:00Z"
+_SHAPE = re.compile(r"\d{4}-?\d\d-?\d\d([T ].+)?")  # Python reads a Unix time as a date too
 
 
 def _zone_name(name: str) -> str:
@@ -27,7 +28,7 @@ def _zone_name(name: str) -> str:
 def _parse(text: str) -> date | datetime:
     # An offset's plus arrives as a space, unless it was escaped.
     text = re.sub(r"(:\d\d(?:[.,]\d+)?) (\d\d(?::?\d\d)?)$", r"\1+\2", text.strip()).upper()
-    for kind in (date, datetime):
+    for kind in (date, datetime) if _SHAPE.fullmatch(text) else ():
         with contextlib.suppress(ValueError):
             if 1 < (moment := kind.fromisoformat(text)).year < 9999:
                 return moment
@@ -70,7 +71,8 @@ class CallFilters(pydantic.BaseModel):
         """Raises HTTPException for a parameter that would otherwise be ignored."""
         self._check_names(request)
         since, until = self._instant(self.since, 0), self._instant(self.until, 1)
-        if since and until and until < since:
+        to_a_day = self.until and not isinstance(_parse(self.until), datetime)
+        if since and until and (until <= since if to_a_day else until < since):
             raise HTTPException(422, "until is before since.")
         same = self.model_dump(include=set(CallQuery.__struct_fields__))
         same |= {"callee": self.to, "analysis": tuple(self.analysis), "q": self.q.strip()}
