@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
+import msgspec
 import phonenumbers
 from phonenumbers import PhoneNumberFormat, ValidationResult
 
@@ -20,6 +21,18 @@ from trunkline.settings.loading import secret
 from trunkline.settings.telephony import TrunkSettings
 
 _ACCOUNT = {"host", "proxy", "transport", "username", "password_env"}
+
+
+class TrunkStatus(msgspec.Struct):
+    """A trunk as the API shows it. `reachable` and `registered` are null until they are tried."""
+
+    name: str
+    calls: int
+    calls_elsewhere: int | None
+    max_calls: int | None
+    reachable: bool | None
+    registered: bool | None
+    problem: str | None
 
 
 @dataclass
@@ -135,16 +148,16 @@ class Trunk:
         is_number = self.settings.user_phone and re.fullmatch(r"\+?[0-9*#]+", user)
         return sip_uri(user, host) + ";user=phone" * bool(is_number)
 
-    def summary(self) -> dict[str, object]:
-        return {
-            "name": self.name,
-            "calls": self.calls,
-            "calls_elsewhere": None if self.settings.max_calls is None else self.calls_elsewhere,
-            "max_calls": self.settings.max_calls,
-            "reachable": self.reachable,
-            "registered": self.registration.registered if self.registration else None,
-            "problem": self.problem or None,
-        }
+    def summary(self) -> TrunkStatus:
+        return TrunkStatus(
+            name=self.name,
+            calls=self.calls,
+            calls_elsewhere=None if self.settings.max_calls is None else self.calls_elsewhere,
+            max_calls=self.settings.max_calls,
+            reachable=self.reachable,
+            registered=self.registration.registered if self.registration else None,
+            problem=self.problem or None,
+        )
 
 
 def sip_uri(user: str, host: str) -> str:

@@ -5,7 +5,9 @@ import contextlib
 import logging
 import ssl
 from collections.abc import Mapping
+from typing import Literal
 
+import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
@@ -14,12 +16,29 @@ from trunkline.common.tasks import still_wanted
 from trunkline.contracts import registry
 from trunkline.gateway.workers.lease import WorkerLease
 from trunkline.gateway.workers.needs import Needs, Speakers
-from trunkline.gateway.workers.worker_link import WorkerLink, WorkerLostError, link_to
+from trunkline.gateway.workers.worker_link import Trouble, WorkerLink, WorkerLostError, link_to
 
 log = logging.getLogger(__name__)
 
 _RETRY_S = 0.5
 _TEARDOWN_S = 0.1  # a caller who redials at once may find the last call still holding its lease
+
+Shortage = Literal["no_room", "no_worker"]
+AgentState = Literal["ready", "no_voice", Shortage]
+
+
+class WorkerStatus(msgspec.Struct):
+    """A worker as the API shows it. `load` and `capacity` count calls."""
+
+    url: str
+    id: str
+    load: int
+    capacity: int
+    capabilities: list[str]
+    about: dict[str, str]
+    connected: bool
+    state: Literal["ready", Trouble]
+    problem: str | None
 
 
 class WorkerPool:
@@ -50,15 +69,15 @@ class WorkerPool:
         return any(map(self._has_room_for, self.agents.values()))
 
     @property
-    def shortage(self) -> str:
+    def shortage(self) -> Shortage:
         """Why no agent's call finds room."""
         return "no_room" if self.has_workers() else "no_worker"
 
-    def shortage_for(self, needs: Needs) -> str:
+    def shortage_for(self, needs: Needs) -> Shortage:
         """The end reason of a call that finds no room."""
         return "no_room" if self._staffed(needs) else "no_worker"
 
-    def status_of(self, agent: str) -> str:
+    def status_of(self, agent: str) -> AgentState:
         """Either "ready", or what a call to this agent would lack."""
         needs = self.agents[agent]
         if self.lacks(needs.speakers):
@@ -84,19 +103,24 @@ class WorkerPool:
                     return lease
         return None
 
-    def summary(self) -> list[dict[str, object]]:
-        workers: dict[str, dict[str, object]] = {}
+    def summary(self) -> list[WorkerStatus]:
+        workers: dict[str, WorkerStatus] = {}
         for url, advert in self.adverts.items():
-            workers[url] = {"id": advert.id, "load": advert.load, "capacity": advert.capacity}
-            workers[url] |= {"capabilities": advert.capabilities, "about": advert.about}
-            workers[url] |= {"connected": False, "state": "lost", "problem": self._losses.get(url)}
+            workers[url] = WorkerStatus(
+                *(url, advert.id, advert.load, advert.capacity, advert.capabilities, advert.about),
+                connected=False,
+                state="lost",
+                problem=self._losses.get(url),
+            )
         for url, link in self.links.items():
-            welcome = link.welcome
-            workers[url] = {"id": welcome.worker, "load": link.load, "capacity": link.capacity}
-            workers[url] |= {"capabilities": sorted(welcome.capabilities), "about": welcome.about}
-            workers[url] |= {"connected": True, "state": link.trouble or "ready"}
-            workers[url] |= {"problem": link.problem or None}
-        return [{"url": url, **worker} for url, worker in workers.items()]
+            welcome, roles = link.welcome, sorted(link.welcome.capabilities)
+            workers[url] = WorkerStatus(
+                *(url, welcome.worker, link.load, link.capacity, roles, welcome.about),
+                connected=True,
+                state=link.trouble or "ready",
+                problem=link.problem or None,
+            )
+        return list(workers.values())
 
     async def run(self) -> None:
         tasks: dict[str, asyncio.Task[None]] = {}
