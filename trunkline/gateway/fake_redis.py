@@ -1,6 +1,7 @@
 """Serves fakeredis on the Unix socket that its argument names, where there is no real Redis."""
 
 import os
+import signal
 import socket
 import sys
 from typing import Any
@@ -30,5 +31,6 @@ class _UnixServer(TcpFakeServer):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as Redis does
     path: Any = sys.argv[1]
     _UnixServer(path).serve_forever()
