@@ -25,15 +25,15 @@ def test_serve_reloads_at_each_save_and_gets_over_a_mistake(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("python", "status", "words"),
+    ("options", "python", "status", "words"),
     [
-        (DESK, 0, "ok    config    It loads: agents 1, trunks 0, webhooks 0."),
-        ("import os; os._exit(0)", 1, "FAIL  config    agents.desk.python: importing"),
+        (["--check"], DESK, 0, "It loads: agents 1, trunks 0, webhooks 0.\n  note  voices"),
+        ([], "import os; os._exit(0)", 1, "freezes its process.\nChecks that failed: 1."),
     ],
 )
-def test_the_doctor_loads_a_file_and_leaves_no_data(tmp_path, python, status, words):
-    write(tmp_path / "trunkline.toml", AGENT)
+def test_the_doctor_loads_a_file_and_leaves_no_data(tmp_path, options, python, status, words):
+    write(tmp_path / "trunkline.toml", f'{AGENT}voice = "zoe"\n')
     (tmp_path / "desk.py").write_text(python)
-    done = servers.run("doctor", "--check", cwd=tmp_path)
+    done = servers.run("doctor", *options, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (status, "") and words in done.stdout
     assert not (tmp_path / "trunkline-data").exists()

@@ -62,7 +62,7 @@ def doctor(
     elif llm:
         findings = _llms(settings)
     elif engines or worker or not (settings.trunks or trunk or call):
-        findings = _engines(settings, config, worker)
+        findings = None if count else _engines(settings, config, worker)  # which may take minutes
     else:
         findings = _trunks(settings, trunk, call)
     count += event_loop.run(_show(findings)) if findings else 0
@@ -99,6 +99,8 @@ async def _config(settings: Settings, heading: str, url: str | None) -> Findings
         return
     counts = ", ".join(f"{t} {len(getattr(settings, t))}" for t in ("agents", "trunks", "webhooks"))
     yield heading, ("ok", "config", f"It loads: {counts}.")
+    if not url and any(any(needs.speakers) for needs in generation.needs.values()):
+        yield heading, ("note", "voices", "Only a worker can check them. Give --check --worker URL.")
 
 
 async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:
