@@ -82,7 +82,6 @@ async def test_a_retry_and_a_fallback_are_requests_of_their_own():
     [
         refusal("Unknown parameter: 'stream_options'."),
         httpx2.Response(422, json={"type": "extra_forbidden", "loc": ["body", "stream_options"]}),
-        refusal("Bad request"),
     ],
 )
 @instantly
@@ -90,6 +89,31 @@ async def test_a_server_that_refuses_to_be_asked_is_not_asked_again(complaint):
     chat, _, bodies = chatting(lambda body: complaint if "stream_options" in body else HELLO)
     assert [await chat.say(), await chat.say()] == [["Hello."]] * 2
     assert ["stream_options" in body for body in bodies] == [True, False, False]
+
+
+@instantly
+async def test_a_refusal_that_gives_no_cause_must_come_twice(caplog):
+    chat, _, bodies = chatting(lambda body: refusal("No") if "stream_options" in body else HELLO)
+    assert [await chat.say() for _ in range(4)] == [["Hello."]] * 4
+    assert ["stream_options" in body for body in bodies] == [True, False, True, False, False, False]
+    assert caplog.text.count("refuses stream_options") == 1
+
+
+@instantly
+async def test_one_stray_refusal_does_not_end_the_counting_of_tokens():
+    chat, noted, bodies = chatting(refusal("Bad request"), *[HELLO] * 3)
+    assert [await chat.say() for _ in range(3)] == [["Hello."]] * 3
+    assert ["stream_options" in body for body in bodies] == [True, False, True, True]
+    assert noted[0].error == "status 400"
+
+
+@pytest.mark.parametrize("cause", ["No such model", "No such model in {'stream_options': {}}"])
+@instantly
+async def test_another_fault_is_reported_and_does_not_double_each_turns_request(cause):
+    chat, _, bodies = chatting(*[refusal(cause)] * 4, HELLO, HELLO)
+    assert [cause in (await chat.say())[0] for _ in range(3)] == [True] * 3
+    assert [await chat.say(), await chat.say()] == [["Hello."]] * 2
+    assert ["stream_options" in body for body in bodies] == [True, *[False] * 4, True]
 
 
 @instantly

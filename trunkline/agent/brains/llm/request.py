@@ -33,7 +33,8 @@ class ChatRequest:
     ) -> None:
         self._server, self._offered, self._turns, self._memory = server, offered, turns, memory
         self._system, self._tools = {"role": "system", "content": system}, tool_specs.specs(offered)
-        self._dialect, self._asks_usage = server.dialect, server.takes_stream_options is not False
+        self._dialect, self._asks_usage = server.dialect, server.usage_option.wanted
+        self._strikes = 0
         self._window = window = copy.copy(memory.windows.get(server.author, Window()))
         if tokens := server.settings.context_tokens:
             room = (tokens - (server.settings.max_tokens or _REPLY_TOKENS)) * _CHARS_A_TOKEN
@@ -42,7 +43,8 @@ class ChatRequest:
         self.body = self._write()
 
     def taken(self) -> None:
-        self._server.dialect, self._server.takes_stream_options = self._dialect, self._asks_usage
+        self._server.usage_option.note_reply(self._asks_usage, self._strikes)
+        self._server.dialect, self._strikes = self._dialect, 0
         self._memory.windows[self._server.author] = self._window
 
     def mend(self, error: LlmError) -> bool:
@@ -50,10 +52,9 @@ class ChatRequest:
         failed, chars = self.body, _chars(self.body["messages"][1:])
         if isinstance(error, StatusError) and error.status in (400, 422):
             before, self._dialect = self._dialect, self._dialect.after_refusal(failed, error.body)
-            # Not every server that refuses the field names it.
-            unexplained = self._dialect == before and not error.too_long
-            if unexplained and (not self._server.takes_stream_options or _names_usage(error)):
-                self._asks_usage = False
+            if self._asks_usage and self._dialect == before and not error.too_long:
+                self._strikes = self._server.usage_option.suspect(error.body)
+                self._asks_usage = not self._strikes
             self.body = self._write()
         if self._is_out_of_room(error, chars):
             while self.body == failed and (chars := int(chars * _SHRINK)) >= _LEAST_CHARS:
@@ -79,10 +80,6 @@ class ChatRequest:
     def _messages(self) -> list[Json]:
         writer = MessageWriter(self._memory, self._server.author, self._offered, self._window)
         return writer.write(self._turns)
-
-
-def _names_usage(error: StatusError) -> bool:
-    return "stream_options" in error.body or "include_usage" in error.body
 
 
 def _chars(items: list[Json]) -> int:

@@ -14,7 +14,7 @@ from trunkline.agent.brains.llm.completion import Json
 from trunkline.agent.brains.llm.dialect import Dialect
 from trunkline.agent.brains.llm.errors import LlmError, StatusError
 from trunkline.agent.brains.llm.traffic import Traffic
-from trunkline.agent.brains.llm.usage import RequestMeter
+from trunkline.agent.brains.llm.usage import RequestMeter, UsageOption
 from trunkline.common.logs import without_secrets
 from trunkline.settings.llm import EndpointSettings
 from trunkline.settings.loading import token
@@ -47,14 +47,13 @@ class LlmServer:
         self.avoided_until_s = self.barred_until_s = 0.0
         self.thinks_unopened = False
         """Whether its last reply began in reasoning that had no opening tag."""
-        self.takes_stream_options: bool | None = None
-        """Whether it lets us ask for the usage. That is unknown until it has taken a request."""
         url = urlsplit(settings.url)
         base = url.path.rstrip("/").removesuffix("/chat/completions")
         self._client, self._url = client, url._replace(path=f"{base}/chat/completions").geturl()
         self.name = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{base}"  # which has no secret
         self.host, self.traffic = url.netloc.rpartition("@")[2], Traffic()
         self.author = self.name, settings.model
+        self.usage_option = UsageOption(self.name)
         own: dict[str, str] = {}
         hidden = {
             name: token(f"{key}.extra_headers_env.{name}", variable) or ""

@@ -1,6 +1,7 @@
-"""Measures one request to an LLM: its times, its outcome and the tokens that its server reports."""
+"""Measures requests to an LLM: their times, their outcomes and the tokens that it reports."""
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
 
@@ -9,7 +10,38 @@ from trunkline.agent.brains.llm.errors import StatusError
 from trunkline.agent.transcript import LlmRequest
 from trunkline.common.text import printable
 
+log = logging.getLogger(__name__)
+
 _MOST_TOKENS = 2**31
+_PROOF = 2  # of the strikes against `stream_options`
+
+
+class UsageOption:
+    """Whether to ask one server for the usage. Not every one that refuses the field names it."""
+
+    def __init__(self, server: str) -> None:
+        self._server, self._strikes = server, 0
+        self._taken = self._suspected = False
+
+    @property
+    def wanted(self) -> bool:
+        """Not from a refusal until the next reply, or every failing request would be made twice."""
+        return not self._suspected and self._strikes < _PROOF
+
+    def suspect(self, complaint: str) -> int:
+        """Returns how many strikes it is if that refused request then passes without the field."""
+        named = "stream_options" in complaint or "include_usage" in complaint
+        strikes = _PROOF if named else int(not self._taken)
+        self._suspected |= bool(strikes)
+        return strikes
+
+    def note_reply(self, asked: bool, strikes: int) -> None:
+        if self._strikes < _PROOF <= self._strikes + strikes:
+            log.warning(
+                "The LLM at %s refuses stream_options: expect no token counts", self._server
+            )
+        self._strikes = 0 if asked else self._strikes + strikes
+        self._taken, self._suspected = self._taken or asked, False
 
 
 class RequestMeter:
