@@ -3,6 +3,8 @@
 from trunkline.media.audio.pcm import FRAME_S
 
 _MAX_CATCH_UP_S = 0.2
+_TICKS_PER_HEARTBEAT = 50
+_LATEST_HEARTBEAT_S = 1.5
 
 
 class FrameClock:
@@ -22,3 +24,20 @@ class FrameClock:
         if now_s - self.due_s > _MAX_CATCH_UP_S:
             self.due_s = now_s  # a longer burst would only overflow the peers' jitter buffers
         return max(self.due_s - now_s, 0.0)
+
+
+class Pulse:
+    """Says when a heartbeat is due: by time too, or a process short of CPU would seem hung."""
+
+    def __init__(self, now_s: float) -> None:
+        self._last_s = now_s
+        self._lateness_s: list[float] = []
+
+    def tick(self, now_s: float, late_s: float) -> list[float]:
+        """If one is due, returns the lateness of each tick since the last."""
+        self._lateness_s.append(late_s)
+        overdue = now_s > self._last_s + _LATEST_HEARTBEAT_S
+        if len(self._lateness_s) < _TICKS_PER_HEARTBEAT and not overdue:
+            return []
+        lateness_s, self._lateness_s, self._last_s = self._lateness_s, [], now_s
+        return lateness_s

@@ -26,7 +26,7 @@ from trunkline.media.audio import codecs
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.audio.resample import FrameResampler
 from trunkline.media.channel import Channel
-from trunkline.media.clock import FrameClock
+from trunkline.media.clock import FrameClock, Pulse
 from trunkline.media.detectors import Detectors, DetectorState
 from trunkline.media.recorder import Recorder, RecordingWriter
 from trunkline.media.rtp import ports
@@ -39,8 +39,6 @@ from trunkline.media.transports.udp import Datagrams, UdpTransport
 log = logging.getLogger(__name__)
 
 _MAX_UNSENT_BYTES = 256 * 2**20
-_TICKS_PER_HEARTBEAT = 50
-_LATEST_HEARTBEAT_S = 1.5  # a process that is short of CPU must not be taken for hung
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -85,8 +83,7 @@ class MediaProcess:
         self._reports: list[tuple[int, control.Report]] = [(0, control.Ready())]
         self._writer = RecordingWriter()
         self._closed: list[tuple[int, Channel]] = []  # until their recordings are on the disk
-        self._lateness_s: list[float] = []
-        self._heartbeat_s = time.monotonic()
+        self._pulse = Pulse(time.monotonic())
         self._stalls_reported = 0  # of the calls that are open
         _warm_up()
         for sock in (link, self._handed):
@@ -103,13 +100,11 @@ class MediaProcess:
         self._stop()
 
     def _heartbeat(self, clock: FrameClock) -> None:
-        self._lateness_s.append(clock.late_s(now_s := time.monotonic()))
-        overdue = now_s > self._heartbeat_s + _LATEST_HEARTBEAT_S
-        if len(self._lateness_s) == _TICKS_PER_HEARTBEAT or overdue:
+        if lateness_s := self._pulse.tick(now_s := time.monotonic(), clock.late_s(now_s)):
             stalls = sum(call.channel.playout.stalls for call in self._calls.values())
-            heartbeat = control.MediaHeartbeat(self._lateness_s, stalls - self._stalls_reported)
+            heartbeat = control.MediaHeartbeat(lateness_s, stalls - self._stalls_reported)
             self._reports.append((0, heartbeat))
-            self._lateness_s, self._stalls_reported, self._heartbeat_s = [], stalls, now_s
+            self._stalls_reported = stalls
 
     def _send(self) -> None:
         for monitor in self._monitors.values():
