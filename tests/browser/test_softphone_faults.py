@@ -220,6 +220,18 @@ def test_a_gateway_that_hangs_is_given_up_on_and_keeps_no_line(gateway, page, vi
     assert all(record["end_reason"] != "ice_failed" for record in gateway.calls())
 
 
+def test_a_gateway_that_hangs_in_mid_call_is_reported_until_it_is_back(gateway, page, visit):
+    page.clock.install()
+    visit(f'data-token="{token(gateway)}"')
+    call(page)
+    expect(replies(page).first).to_be_visible()
+    with frozen(gateway):
+        servers.eventually(lambda: page.clock.run_for(4000) or page.get_by_role("alert").count())
+        told(page, "has stopped answering")
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("status")).to_have_text("Connected")
+
+
 @pytest.mark.parametrize(
     ("agent", "held", "words"),
     [

@@ -1,6 +1,7 @@
 """A browser's end of a call."""
 
 import asyncio
+import itertools
 import logging
 import weakref
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from trunkline.media.audio.codecs import WIDE_HZ
 
 log = logging.getLogger(__name__)
 
-_SHOW_S = 0.2
+_SHOW_S, _SHOWS_PER_ALIVE = 0.2, 10
 _MOST_EARLY, _EARLY_S = 10_000, 60  # hang-ups that wait for their offer
 _ICE_ADVICE = (
     "If the browser is on another machine or the gateway in a container, set webrtc.advertise to "
@@ -51,7 +52,9 @@ class WebRtcLeg(Leg):
         self._refresh = refresh
         await self.settled.wait()
         self._send(type="answered", id=refresh().id)
-        while True:
+        for count in itertools.count():
+            if count % _SHOWS_PER_ALIVE == 0:  # the audio would go on though this process hung
+                self._send(type="alive")
             self._show_changes()
             await asyncio.sleep(_SHOW_S)
 

@@ -5,6 +5,7 @@ import { Signalling } from "./softphone-signalling.js";
 const CONNECT_MS = 12000; // the gateway gives up after 8 s
 const ANSWER_MS = 35000; // and after 20 s on the greeting, which follows any lookup
 const RECOVER_MS = 10000;
+const STALLED_S = 8; // the gateway says every 2 s that it is alive
 const NO_PATH =
   "ICE failed. A firewall may be blocking UDP, or the gateway may need its public address or a TURN server.";
 
@@ -24,7 +25,8 @@ export class Connection {
   #peer;
   #sender;
   #timer;
-  #warnings = { network: null, microphone: null };
+  #watch;
+  #warnings = { network: null, gateway: null, microphone: null };
   #muted = false;
   #answered = false;
   #closed = false;
@@ -141,12 +143,22 @@ export class Connection {
       clearTimeout(this.#timer);
     }
     if (message.type === "ended") this.#end(...ending(message.reason));
+    else if (message.type === "alive") this.#expectLife();
     else this.#on.message(message);
+  }
+
+  // It only warns: a talk with a person goes on without the gateway's control process. Seconds are
+  // counted, so that a page that has itself been held up reads its messages first.
+  #expectLife() {
+    let silentS = 0;
+    clearInterval(this.#watch);
+    this.#watch = setInterval(() => ++silentS === STALLED_S && this.#warn("gateway", new Problem("stalled")), 1000);
+    if (this.#warnings.gateway) this.#warn("gateway", null);
   }
 
   #warn(source, problem) {
     this.#warnings[source] = problem;
-    if (!this.#closed) this.#on.warning(this.#warnings.network ?? this.#warnings.microphone);
+    if (!this.#closed) this.#on.warning(Object.values(this.#warnings).find(Boolean));
   }
 
   #failAfter(limitMs, problem) {
@@ -166,6 +178,7 @@ export class Connection {
     if (this.#closed) return;
     this.#closed = true;
     clearTimeout(this.#timer);
+    clearInterval(this.#watch);
     this.#microphone?.stop();
     this.#on.ended(status, problem);
     // A connected call is ended by closing it, and a failure of ICE is the gateway's to record. In

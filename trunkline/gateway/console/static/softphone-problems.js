@@ -21,6 +21,7 @@ const WORDS = {
   unavailable: `Nobody can take your call right now. ${LATER}`,
   noPath: "The sound could not be connected. Your network may block calls: try another one, or turn off any VPN.",
   unsteady: "The connection has been interrupted. Stay on the line while it is restored, or call again.",
+  stalled: "The phone service has stopped answering. Stay on the line, or hang up and call again.",
   lost: "The connection was lost. Check your network, and call again.",
   ourFault: `The call was cut off by a fault on our side. ${AGAIN}`,
   unheard: "The agent could not hear you. Check your microphone, and call again.",
