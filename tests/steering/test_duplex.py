@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from tests.support.rig import Rig, instantly, persona
-from trunkline import Agent
+from trunkline import Agent, Call
 from trunkline.agent.api import CallDetails
 from trunkline.agent.conversation import SteeringError
 from trunkline.agent.duplex.conversation import DuplexConversation
@@ -67,3 +67,23 @@ async def test_it_takes_no_text_and_is_silent_and_runs_no_tool_during_a_take_ove
         steering.resume()
         await model.sends(wire.Voiced(0, reply=2, pcm=SECOND, last=True), then_s=2)
         assert model.audible_s[-1] > stopped_s + 10
+
+
+@instantly
+async def test_a_tool_that_outlasts_the_take_over_cannot_hang_up_on_the_supervisor():
+    agent, calls = Agent(), []
+
+    @agent.on_start
+    async def keep(call: Call) -> None:
+        calls.append(call)
+
+    model = Model(agent)
+    async with background(model.tick()) as group:
+        running = group.create_task(model.conversation.run())
+        await asyncio.sleep(1)
+        model.conversation.steering.step_aside()
+        await calls[0].hang_up()
+        await asyncio.sleep(60)
+        assert not running.done()
+        model.conversation.steering.resume()
+        await running

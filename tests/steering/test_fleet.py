@@ -18,6 +18,7 @@ from tests.support.servers import ended
 from tests.support.signals import tone
 from trunkline.media.audio.pcm import to_pcm
 from trunkline.media.detect import dtmf_tones
+from trunkline.settings.agents import PhraseSettings
 
 pytestmark = pytest.mark.realtime
 TOKEN, CALLER_HZ, SUPERVISOR_HZ = "api-token-of-the-fleet", 2000, 1000
@@ -223,6 +224,58 @@ async def test_a_bridged_call_can_be_listened_to_but_has_no_agent_to_steer(home,
             call = await caller.record_when(ended)
     assert steps(call) == [("listen", "call_ended"), ("take_over", "transferred")]
     assert BACK not in said(call)
+
+
+async def test_a_take_over_outlasts_the_last_worker_and_can_end_in_a_transfer(tmp_path):
+    """The transfer's target sends no audio, so its line is lost in the end."""
+    config = f'[media]\ntimeout_s = 6\n[agents.desk]\ngreeting = "{GREETING}"\nsilence_s = 0\n'
+    with Parts(tmp_path, config) as parts, sipp.callee(tmp_path, "callee_stays") as human:
+        worker, server = parts.worker(), parts.gateway()
+        options = {"headers": {"Connection": "close"}, "trust_env": False, "timeout": 60}
+        client = parts.enter_context(httpx.Client(base_url=server.http, **options))
+        linked(client, 1)
+        gateway = lines.Gateway(server, client)
+        async with (
+            callers.Sip(gateway) as left,
+            Supervisor(gateway, left) as leaving,
+            callers.Sip(gateway) as moved,
+            Supervisor(gateway, moved) as moving,
+        ):
+            for supervisor in (leaving, moving):
+                assert (await supervisor.take_over()).status_code == 204
+            worker.kill()
+            await asyncio.to_thread(linked, client, 0)
+            for _ in range(8):  # for longer than another worker is looked for
+                await hears_more(left, SUPERVISOR_HZ)
+            await gateway.ask("DELETE", leaving.path)
+            order = {"to": human.uri, "warm": True}  # since a REFER would leave no line to lose
+            response = await gateway.ask("POST", f"{moved.path}/transfer", json=order)
+            assert response.status_code == 200, response.text
+            lost, transferred = await left.record_when(ended), await moved.record_when(ended)
+    assert (lost["end_reason"], lost["ended_by"]) == ("worker_lost", "gateway")
+    assert said(lost)[-1] == PhraseSettings().unavailable and BACK not in said(lost)
+    assert (transferred["end_reason"], transferred["ended_by"]) == ("transferred", None)
+    assert transferred["end_detail"] == "the line to the transfer's target was lost: media_timeout"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "reason", "party"),
+    [
+        ("callee_hangs_up", "caller_hangup", "callee"),
+        ("callee_refuses", "busy", "callee"),
+        ("callee_stays", "api_hangup", "operator"),
+    ],
+)
+async def test_an_outbound_calls_record_names_who_ended_it(home, tmp_path, scenario, reason, party):
+    with sipp.callee(tmp_path, scenario) as phone:
+        call = (await home.ask("POST", "/v1/calls", json={"to": phone.uri, "agent": "desk"})).json()
+        path = f"/v1/calls/{call['id']}"
+        if party == "operator":
+            await until(lambda: home.client.get(path).json()["answered_at"])
+            await home.ask("DELETE", path)
+        await until(lambda: ended(home.client.get(path).json()))
+    call = home.client.get(path).json()
+    assert (call["direction"], call["end_reason"], call["ended_by"]) == ("outbound", reason, party)
 
 
 async def test_text_is_said_after_the_greeting_and_the_answer_says_what_was_heard(home, other):

@@ -121,6 +121,7 @@ class DuplexConversation:
         async with background(self._converse(), self._hear(), self._tell_news()) as self._group:
             try:
                 await self._lifecycle.until_hang_up()
+                await self.steering.with_agent.wait()  # a tool may outlast its cancellation
                 await self.tools_done()
                 await self._let_speak(_GOODBYE_S)
             finally:

@@ -1,5 +1,6 @@
 """What a duplex agent does when someone steps in. Its model takes no text."""
 
+import asyncio
 from typing import NoReturn
 
 from trunkline.agent.conversation import SteeringError
@@ -13,7 +14,12 @@ class DuplexStepIn:
 
     def __init__(self, playback: Playback, tools: RunningTools, lifecycle: Lifecycle) -> None:
         self._playback, self._tools, self._lifecycle = playback, tools, lifecycle
-        self.taken_over = False
+        self.with_agent = asyncio.Event()
+        self.with_agent.set()
+
+    @property
+    def taken_over(self) -> bool:
+        return not self.with_agent.is_set()
 
     @property
     def stopped(self) -> bool:
@@ -26,10 +32,11 @@ class DuplexStepIn:
         self.in_a_lull()
 
     def step_aside(self) -> None:
-        self.taken_over = True
+        self.with_agent.clear()
         self._playback.leave()
         self._tools.cancel()
 
     def resume(self) -> bool:
-        self.taken_over = self._playback.away = False
+        self.with_agent.set()
+        self._playback.away = False
         return False

@@ -49,7 +49,7 @@ class Steering:
         self._tasks: set[asyncio.Task[Any]] | None = None  # while the line is open
         self._texts, self._saying = 0, asyncio.Lock()
         self._take_over: _TakeOver | None = None
-        self._handed_back = asyncio.Event()
+        self._transferring = False  # as an operator has asked, from before the attempt begins
 
     def follow(self, conversation: Conversation, pickup: Pickup | None) -> None:
         self._conversation, self._pickup = conversation, pickup
@@ -69,9 +69,9 @@ class Steering:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def settled(self) -> None:
-        """Returns when no supervisor has the call."""
-        while self._take_over:
-            await self._handed_back.wait()
+        """Returns when no supervisor has the call, or is transferring it."""
+        while self._take_over or self._transferring:
+            await asyncio.sleep(_LOOK_S)
 
     async def transfer(self, to: str, summary: str, warm: bool | None) -> None:
         """Transfers the caller to a named place or an address, or raises `TransferError`."""
@@ -79,8 +79,14 @@ class Steering:
             raise TransferError("failed", "the call has not been answered yet")
         place = self._transfers.place_for(conversation.persona, to)
         self._transfers.check_open(conversation.persona, to, warm)  # the agent talks on
-        self._hand_back("transferred")
-        await conversation.force_transfer(to, place, summary, warm)
+        if self._transferring:
+            raise TransferError.in_progress()
+        self._transferring = True
+        try:
+            self._hand_back("transferred")
+            await conversation.force_transfer(to, place, summary, warm)
+        finally:
+            self._transferring = False
 
     async def say(self, text: str) -> Spoken:
         """Has the agent say this when nobody is talking, and returns when it has."""
@@ -122,7 +128,6 @@ class Steering:
             raise SteeringError("No person has been greeted yet. Try again when one has.")
         conversation.steering.step_aside()
         line.send(control.TakeOver(browser.id))
-        self._handed_back.clear()
         self._take_over = _TakeOver(browser, self._begin(StepIn("take_over", now())))
         browser.tell("talking")
 
@@ -136,7 +141,6 @@ class Steering:
             return
         assert self._conversation and self._leg.line
         self._take_over = None
-        self._handed_back.set()
         if self._tasks is not None and not self._leg.ending:
             self._leg.line.send(control.TakeOver(None))
             if not self._conversation.steering.resume() and outcome != "transferred":
@@ -153,7 +157,7 @@ class Steering:
             raise SteeringError("The call has not been answered yet.")
         if self._transfers.succeeded:
             raise SteeringError("The call has been transferred, so the agent has left it.")
-        if not self._conversation or any(each.outcome is None for each in attempts):
+        if not self._conversation or self._transferring or any(not a.outcome for a in attempts):
             raise SteeringError("The call is being transferred. Wait for the outcome.")
         if self._take_over:
             raise SteeringError("A supervisor has taken this call over.")
