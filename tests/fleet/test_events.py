@@ -1,6 +1,7 @@
 """Events reach a webhook at least once, whatever fails on their way."""
 
 import signal
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -115,6 +116,11 @@ async def test_a_call_that_has_been_announced_gets_its_end_though_its_gateway_di
         linked(doomed, 1)
         async with dial(doomed.uri):
             await eventually_async(lambda: receiver.of("call.started"))
+            (key,) = await eventually_async(lambda: parts.redis.keys("*:alive"))
+            later = (datetime.now(UTC) + timedelta(seconds=3)).isoformat()  # than the greeting
+            await eventually_async(lambda: parts.redis.get(key).decode() > later)
             doomed.process.kill()
             (ended,) = await eventually_async(lambda: receiver.of("call.ended"), 60)
+            await eventually_async(lambda: not parts.redis.exists(key))
     assert ended["data"]["call"]["end_reason"] == "gateway_lost"
+    assert datetime.fromisoformat(ended["data"]["call"]["ended_at"]) > datetime.fromisoformat(later)

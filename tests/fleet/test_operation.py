@@ -12,7 +12,6 @@ import trustme
 from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
-from trunkline.gateway.records import call_record
 from trunkline.media.audio import wav
 from trunkline.sim.phones.sip_phone import dial
 
@@ -41,8 +40,7 @@ async def converse(phone):
 
 
 def last_alive(gateway):
-    (journal,) = gateway.data.glob("live/*/*.json")
-    return call_record.decode(journal.read_bytes()).alive_at
+    return datetime.fromisoformat(next(gateway.data.glob("live/*/alive")).read_text())
 
 
 async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
@@ -53,6 +51,7 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
             await eventually_async(
                 lambda: any("open" in f.read_text() for f in gateway.data.glob("live/*/*.json"))
             )
+            await eventually_async(lambda: list(gateway.data.glob("live/*/alive")))
             spoken_at = datetime.now(UTC)
             await eventually_async(lambda: last_alive(gateway) > spoken_at + timedelta(seconds=3))
             gateway.process.kill()

@@ -19,6 +19,7 @@ from trunkline.gateway.records.call_store import CallStore
 from trunkline.media import control
 
 START = datetime(2027, 1, 4, 9, tzinfo=UTC)
+LAST_ALIVE = (START + timedelta(minutes=10)).isoformat().encode()
 CLOSED = SimpleNamespace(counts={}, quality=control.Quality(), one_way=None)
 
 
@@ -114,32 +115,49 @@ async def test_an_outcome_that_comes_after_the_end_does_not_revive_the_record():
     assert len(call.copies) == count
 
 
-def test_a_killed_gateways_silent_call_has_its_length(monkeypatch, tmp_path):
-    copies = []
+@instantly
+async def test_a_call_in_which_nothing_happens_is_not_stored_again():
+    call = Call()
+    await asyncio.sleep(600)
+    assert len(call.copies) == 1
 
-    @instantly
-    async def ten_silent_minutes():
-        clock = asyncio.get_running_loop().time
-        monkeypatch.setattr(call_record, "now", lambda: START + timedelta(seconds=clock()))
-        call = Call()
-        call.writer.note_transfer([attempt("dialling", None)])
-        call.writer.note_steps_in([StepIn("listen", START)])
-        await asyncio.sleep(601)
-        copies.append(call.copies[-1])
-        await call.end("shutdown")
-        count = len(call.copies)
-        await asyncio.sleep(60)
-        assert len(call.copies) == count
 
-    ten_silent_minutes()
-    record = call_record.decode(copies[0])
-    asyncio.run(CallStore(Archive(tmp_path)).adopt(record))
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr(call_record, "now", lambda: clock.now)
+    return (clock := SimpleNamespace(now=START))
+
+
+async def after_a_kill(call, folder, stamp):
+    record = call_record.decode(call.copies[-1])
+    await CallStore(Archive(folder)).adopt(record, stamp)
+    return record
+
+
+@pytest.mark.parametrize(
+    ("stamp", "length_s"),
+    [(LAST_ALIVE, 600), (START.isoformat().encode(), 5), (b"", 5), (b"\0\xff", 5)],
+)
+async def test_a_killed_gateways_call_lasts_until_its_last_sign(clock, tmp_path, stamp, length_s):
+    call = Call()
+    clock.now += timedelta(seconds=5)
+    call.writer.note_transfer([attempt("dialling", None)])
+    call.writer.note_steps_in([StepIn("listen", START)])
+    record = await after_a_kill(call, tmp_path, stamp)
     assert (record.end_reason, record.ended_by) == ("gateway_lost", None)
-    assert record.ended_at - record.answered_at == timedelta(seconds=600)
+    assert record.ended_at - record.answered_at == timedelta(seconds=length_s)
     assert [(t.outcome, t.ended_at) for t in (*record.transfers, *record.steps_in)] == [
         ("unconfirmed", record.ended_at),
         ("call_ended", record.ended_at),
     ]
+
+
+async def test_a_kill_during_the_tear_down_adds_nothing_to_a_call(clock, tmp_path):
+    call = Call()
+    clock.now += timedelta(seconds=5)
+    call.leg.hang_up("agent_hangup")
+    record = await after_a_kill(call, tmp_path, LAST_ALIVE)
+    assert (record.end_reason, record.ended_at) == ("agent_hangup", clock.now)
 
 
 def test_an_older_record_has_answer_delays_only_where_no_tool_ran():

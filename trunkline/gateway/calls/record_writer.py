@@ -14,7 +14,6 @@ from trunkline.gateway.records.call_record import Actor
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.media import control
 
-_ALIVE_S = 2  # the most that a killed gateway's call lacks of its length, but for the writing
 _OF_THE_GATEWAY = (
     *("agent_not_ready", "error", "max_length", "media_lost", "model_failed"),
     *("no_room", "no_worker", "shutdown", "worker_lost"),
@@ -47,7 +46,6 @@ class RecordWriter:
         self._leg, self._store, self._variables = leg, store, variables
         self._conversation: Conversation | None = None
         self._parties = leg.parties
-        self._next_beat: asyncio.TimerHandle | None = None
         self._started_s = asyncio.get_running_loop().time()
         leg.describe(self.record)
         leg.on_change = self._leg_changed
@@ -97,14 +95,9 @@ class RecordWriter:
         return self.record
 
     def publish(self) -> None:
-        """Stores the record, and again while nothing happens, to show how long the call lasted."""
         self.record.alive_at = call_record.now()
         self._store.update(self.refresh())
         self.published.set()
-        if self._next_beat:
-            self._next_beat.cancel()
-        if not self._leg.ending:
-            self._next_beat = asyncio.get_running_loop().call_later(_ALIVE_S, self.publish)
 
     def note_end(self, transferred: bool) -> str:
         """Returns the end reason. Hanging up after a transfer is part of the transfer."""
@@ -117,8 +110,6 @@ class RecordWriter:
         record = self.refresh()
         record.media, record.quality = media.counts, media.quality
         record.one_way_audio, record.ended_by = media.one_way, self._ended_by(humans)
-        if self._next_beat:
-            self._next_beat.cancel()
         for human in humans:
             record.sip = human.session.ladder.joined(record.sip, self._started_s)
         await self._store.check_recording(record)
@@ -149,6 +140,8 @@ class RecordWriter:
         if leg.ending:
             record.ended_at, record.end_reason = call_record.now(), leg.ending.reason
             record.end_detail = printable(leg.ending.detail[:300])
+            if self.published.is_set() and record.state != "ended":
+                self.publish()  # or a kill during its tear-down would add that to its length
         elif leg.route:
             record.state, record.codec = "active", leg.route.codec
             record.answered_at = record.answered_at or call_record.now()
