@@ -26,6 +26,7 @@ class Mirror:
     def __init__(self, redis: Redis, store: CallStore, name: str) -> None:
         self._redis, self._store, self._name = redis, store, name
         self._ours = registry.gateway_key(name, "calls")
+        self._alive = registry.gateway_key(name, "alive")
         self._dirty = store.new_dirty_set()
         self.erasures = SharedErasures(redis, store)
 
@@ -37,10 +38,14 @@ class Mirror:
 
     async def write(self) -> None:
         await self.erasures.exchange()
-        if not (dirty := self._dirty.copy()):
+        if not ((dirty := self._dirty.copy()) or self._store.live):
             return
         self._dirty.clear()
         pipe = self._redis.pipeline()
+        if self._store.live:
+            pipe.set(self._alive, call_record.now().isoformat())
+        else:
+            pipe.delete(self._alive)
         if live := dirty & self._store.live.keys():
             for call_id in live:
                 pipe.set(registry.call_key(call_id), call_record.encode(self._store.live[call_id]))
@@ -58,16 +63,18 @@ class Mirror:
 
     async def adopt_calls_of(self, gateway: str) -> None:
         """Finishes a dead gateway's calls, unless another gateway is doing that."""
-        claim, theirs = (registry.gateway_key(gateway, part) for part in ("claim", "calls"))
+        parts = "claim", "calls", "alive"
+        claim, theirs, alive = (registry.gateway_key(gateway, part) for part in parts)
         if not await self._redis.set(claim, 1, nx=True, ex=_CLAIM_S):
             return
         if not await self._redis.exists(registry.gateway_key(gateway)):
             ids = sorted(map(registry.text, await self._redis.smembers(theirs)))
             if ids:
                 log.warning("Gateway %s has died with %d calls", gateway, len(ids))
+            stamp = registry.text(await self._redis.get(alive) or b"").encode()
             for record in await self._fetch(ids):
-                await self._store.adopt(record)
-            await self._redis.delete(theirs)
+                await self._store.adopt(record, stamp)
+            await self._redis.delete(theirs, alive)
             await self._redis.srem(registry.GATEWAYS, gateway)
         await self._redis.delete(claim)
 

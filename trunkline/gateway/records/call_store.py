@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from trunkline.common.tasks import background, in_thread
@@ -142,8 +142,11 @@ class CallStore:
             words = "Call %s has no recording: %s is missing or empty."
             log.warning(words, record.id, path, extra={"call_id": record.id})
 
-    async def adopt(self, record: Record) -> None:
-        """Finishes a call whose gateway has died."""
+    async def adopt(self, record: Record, stamp: bytes = b"") -> None:
+        """Finishes a call whose gateway has died. `stamp` is that gateway's last sign of life."""
+        if record.end_reason is None:
+            with contextlib.suppress(ValueError):  # there is none, or a power cut has damaged it
+                record.alive_at = max(record.last_known_at, datetime.fromisoformat(stamp.decode()))
         if record.id in self.erased:
             self._discard(record.id)
             return

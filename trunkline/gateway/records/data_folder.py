@@ -11,12 +11,14 @@ from trunkline.common.private_files import make_private, make_private_folder
 from trunkline.gateway.records.call_record import ID
 
 ID_PREFIX = "trunkline-id-"
+ALIVE = "alive"
+"""The file with the last time at which the calls in a gateway's folder were still going on."""
 DAY = re.compile(r"[0-9]{8}")
 CALL_FILE = re.compile(rf"{ID.pattern}\.(json|draft|wav|partial\.wav)")
 GATEWAY = re.compile(r"[\w.-]*-[0-9a-f]{6}", re.ASCII)
 JOURNAL_FILE = re.compile(
     rf"reserve|({ID.pattern}|events)\.(json|draft)|{ID.pattern}\.[\w.~%-]*\.(events|draft)"
-    rf"|{ID.pattern}\.analysis"
+    rf"|{ID.pattern}\.analysis|{ALIVE}(\.draft)?"
 )
 MARK_FILE = re.compile(r"[0-9]{8}-[0-9a-f]{32}(\.pending)?")
 _TOP = re.compile(rf"calls|live|erased|index\.sqlite(-wal|-shm)?|{ID_PREFIX}[0-9a-f]{{16}}")

@@ -16,7 +16,7 @@ from trunkline.common.private_files import make_private_folder, write_private
 from trunkline.common.tasks import background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.data_folder import locked, make_folder
+from trunkline.gateway.records.data_folder import ALIVE, locked, make_folder
 from trunkline.gateway.records.erasure.leftovers import remove_leftovers
 from trunkline.gateway.records.recovery import Recovery, remove
 from trunkline.gateway.records.rescue import Rescue, Rescued
@@ -131,17 +131,22 @@ class Journal:
         live, ids = self._store.live, set(filter(call_record.ID.fullmatch, self._dirty))
         self._dirty.clear()
         try:
-            if ids:
+            if ids or live:
                 records = {id_: call_record.encode(live[id_]) for id_ in ids & live.keys()}
-                await in_thread(self._write_calls, ids - live.keys(), records)
+                stamp = call_record.now().isoformat() if live else ""
+                await in_thread(self._write_calls, ids - live.keys(), records, stamp)
         except BaseException:
             self._dirty |= ids
             raise
 
-    def _write_calls(self, gone: set[str], records: dict[str, bytes]) -> None:
+    def _write_calls(self, gone: set[str], records: dict[str, bytes], stamp: str) -> None:
         remove(self._folder / f"{call_id}.json" for call_id in gone)
         for call_id, data in records.items():
             write_private(self._folder / f"{call_id}.json", data, sync=False)
+        if stamp:  # last, since it vouches for the records
+            write_private(self._folder / ALIVE, stamp.encode(), sync=False)
+        else:
+            remove([self._folder / ALIVE])
 
     def _refused(self) -> list[Rescued]:
         """Records come first, since a call's events can be read from its record again."""

@@ -11,7 +11,7 @@ import msgspec
 from trunkline.common.tasks import in_thread
 from trunkline.gateway.records import analysis_queue, call_record, data_folder, rescue
 from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.data_folder import GATEWAY, JOURNAL_FILE, locked
+from trunkline.gateway.records.data_folder import ALIVE, GATEWAY, JOURNAL_FILE, locked
 from trunkline.gateway.records.outbox import Outbox, WaitingEvent, decode_events
 from trunkline.gateway.records.rescue import Rescued
 
@@ -111,22 +111,28 @@ async def _take_over(path: Path, store: CallStore) -> None:
     elif path.name == _OLD_EVENTS:
         await _restore(await in_thread(_read_old_events, path), store)
     elif path.suffix == ".json":
-        await _adopt(await in_thread(path.read_bytes), store)
+        await _adopt(await in_thread(path.read_bytes), store, await in_thread(_stamp_beside, path))
     elif path.suffix == analysis_queue.SUFFIX:
         if (record := await store.read(path.stem)) and record.analysis_state:
             if not store.analyses.agent_for(record):
                 raise ValueError("the config has no analysis for its call's agent")
             await store.analyses.take_over(path)
-    elif path.suffix != ".draft":
+    elif path.suffix != ".draft" and path.name != ALIVE:
         items, whole = await in_thread(rescue.read_items, path)
         await _restore(items, store)
         if not whole:
             raise ValueError(f"it is damaged after {len(items)} items")
 
 
-async def _adopt(data: bytes | str, store: CallStore) -> None:
+def _stamp_beside(path: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        return path.with_name(ALIVE).read_bytes()
+    return b""
+
+
+async def _adopt(data: bytes | str, store: CallStore, stamp: bytes = b"") -> None:
     await store.check_recording(record := call_record.decode(data))
-    await store.adopt(record)
+    await store.adopt(record, stamp)
 
 
 def _read_old_events(path: Path) -> list[Rescued]:
