@@ -275,7 +275,8 @@ def _warm_up() -> None:
 def main(kind: type[MediaProcess]) -> None:
     options = msgspec.json.decode(sys.argv[1], type=Options)
     link = socket.socket(fileno=options.control_fd)
-    for number in (signal.SIGINT, signal.SIGTERM):  # the control process ends its calls, then us
+    # The control process ends its calls, and then us. SIGHUP is for it alone.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     logs.set_up(options.log_format)
     try:
