@@ -22,6 +22,11 @@ window.fetch = (url, options) => {
   if (String(url).endsWith("/offer")) window.offer = options.body;
   return send(url, options);
 };
+const describe = RTCPeerConnection.prototype.setLocalDescription;
+RTCPeerConnection.prototype.setLocalDescription = function () {
+  window.gathering = true;
+  return describe.call(this);
+};
 """
 
 
@@ -83,13 +88,18 @@ def test_a_call_passes_through_a_relay(relayed, network, page, tmp_path):
 
 
 def test_a_failure_of_ice_is_explained_in_the_page_the_console_and_the_log(relayed, page):
+    """The page's clock jumps only while no request is under way, or that would time out."""
     page.clock.install()
+    page.add_init_script(KEEP_OFFER)
     page.goto(relayed.http)  # whose relay is not running
     button(page, "Call").click()
-    servers.eventually(lambda: page.clock.fast_forward(5000) or page.get_by_role("alert").count())
-    expect(page.get_by_role("alert")).to_contain_text("ICE failed")
+    servers.eventually(lambda: page.evaluate("window.gathering"))
+    with page.expect_response("**/offer"):
+        servers.eventually(lambda: page.evaluate("window.offer") or page.clock.fast_forward(5000))
     record = relayed.finished_call()
     assert record["end_reason"] == "ice_failed"
+    page.clock.fast_forward(15_000)
+    expect(page.get_by_role("alert")).to_contain_text("ICE failed")
     page.goto(f"{relayed.http}/#/calls/{record['id']}")
     expect(fact(page, "Ending")).to_contain_text(f"no UDP got through to {LAN}:")
     expect(fact(page, "Ending")).to_contain_text(f"the TURN server {LAN}")
