@@ -1,4 +1,3 @@
-import inspect
 import os
 import re
 import signal
@@ -8,21 +7,19 @@ from unittest import mock
 import pytest
 from OpenSSL import SSL
 
+from tests.gateway.api.contract import app_without_parts
 from tests.support import lines, servers, sipp
 from tests.support.callers import AudioSocket, RefusedError, Sip, Twilio, WebRtc
 from tests.support.lines import said, until
 from tests.support.servers import ended
-from trunkline.gateway.api.app import build_app
-from trunkline.gateway.api.auth import Access
 from trunkline.media import control
 from trunkline.media.channel import Channel
 from trunkline.media.transports import jsep
 from trunkline.media.transports.webrtc import WebRtcTransport
 
 TOKEN = "the-api-token"
-PARTS = [mock.MagicMock()] * (len(inspect.signature(build_app).parameters) - 1)
-FILES = {path: ["get"] for path in ("/", "/softphone.js", "/static/{name}")}  # not in the schema
-PATHS = build_app(Access(None), *PARTS).openapi()["paths"] | FILES
+FILES = {path: ["get"] for path in ("/", "/softphone.js", "/static/{name}", "/openapi.json")}
+PATHS = app_without_parts().openapi()["paths"] | FILES
 PUBLIC = {*FILES, "/healthz", "/readyz", "/metrics"}
 FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
 

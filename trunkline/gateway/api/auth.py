@@ -9,6 +9,10 @@ from fastapi import HTTPException, Request
 from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears
 from trunkline.common.network import Address, split_host
+from trunkline.gateway.api.openapi.responses import (
+    Responses,
+    refusal,
+)
 from trunkline.gateway.api.socket_owner import owner_of, owners_are_known
 from trunkline.gateway.console.recording_keys import RecordingKeys
 from trunkline.settings.loading import token
@@ -18,6 +22,11 @@ log = logging.getLogger(__name__)
 
 _ROOT = 0
 _PROXIED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}  # by which a peer tells our 403 from a route's
+REFUSALS: Responses = {
+    401: refusal("The token is missing or wrong."),
+    403: refusal("The gateway has no token, and this is not its own user on its own machine."),
+}
 
 
 class Access:
@@ -49,16 +58,16 @@ class Access:
         await self.any_user(request)
         if self._checks_user and not _from_this_user(request):
             detail = "Only the user who runs the gateway needs no token. Set http.token_env."
-            raise HTTPException(403, detail)
+            raise HTTPException(403, detail, _CHALLENGE)
 
     async def any_user(self, request: Request) -> None:
         """The guard of a route that, without a token, is open to all of this machine's users."""
         if self.token and not self.has_token(request):
             detail = "Send the header Authorization: Bearer TOKEN."
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+            raise HTTPException(401, detail, _CHALLENGE)
         if not (self.token or _from_this_machine(request)):
             detail = "Another host name, origin or a proxy needs a token. Set http.token_env."
-            raise HTTPException(403, detail)
+            raise HTTPException(403, detail, _CHALLENGE)
 
     def has_token(self, request: Request) -> bool:
         return bool(self.token and bears(request.headers.get("authorization", ""), self.token))

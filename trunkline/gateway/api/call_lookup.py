@@ -2,9 +2,17 @@
 
 from fastapi import HTTPException, Request, Response
 
+from trunkline.gateway.api.openapi.responses import (
+    Responses,
+    refusal,
+)
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.records.call_record import Record
+
+MISDIRECTED: Responses = {421: refusal("Only to a gateway of the fleet, which meant another.")}
+NO_CALL: Responses = {404: refusal("There is no call with this id.")}
+NOT_RELAYED: Responses = {502: refusal("The gateway that has the call cannot be reached.")}
 
 
 class CallLookup:

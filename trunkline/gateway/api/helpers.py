@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import HTTPException, Response
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
@@ -13,8 +13,28 @@ from trunkline.common.call_variables import as_texts
 from trunkline.common.sip_headers import checked
 from trunkline.settings.formats.files import nearest
 
-Headers = Annotated[dict[str, str], AfterValidator(checked)]
-VariableValues = Annotated[dict[str, Any], AfterValidator(as_texts)]
+_HEADERS = {
+    "type": "object",
+    "description": "SIP headers: User-to-User, Diversion, and those that begin with X-.",
+    "additionalProperties": {"type": "string"},
+}
+_VARIABLES = {
+    "type": "object",
+    "description": "Values for variables that an agent declares. A null is left out.",
+    "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+}
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool | str):
+        raise ValueError("give a number, without quotes")
+    return value
+
+
+Headers = Annotated[dict[str, str], AfterValidator(checked), WithJsonSchema(_HEADERS)]
+VariableValues = Annotated[dict[str, Any], AfterValidator(as_texts), WithJsonSchema(_VARIABLES)]
+ONLY_A_NUMBER = BeforeValidator(_number)
+"""Left to itself pydantic takes `true` for 1, and its strict mode refuses 60.0 for an int."""
 
 
 def as_json(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -17,6 +17,7 @@ from trunkline.media.control import Quality
 FORMAT = 1
 LOST = "gateway_lost"
 ID = re.compile(r"([0-9]{8})-[0-9]{9}-[0-9a-f]{8}")
+Moment = Annotated[datetime, msgspec.Meta(extra_json_schema={"format": "date-time"})]
 LineKind = Literal["sip", "webrtc", "twilio", "audiosocket"]
 Initiator = Literal["agent", "operator", "gateway"]
 Actor = Literal["caller", "callee", "new_party", "transfer_target", "agent", "operator", "gateway"]
@@ -29,27 +30,27 @@ class TransferAttempt(msgspec.Struct):
     name: str
     to: str
     warm: bool
-    started_at: datetime
+    started_at: Moment
     outcome: str | None = None
     detail: str = ""
     by: Initiator | None = None
     stage: TransferStage | None = None  # the last that it has reached
-    ended_at: datetime | None = None  # when the outcome came
+    ended_at: Moment | None = None  # when the outcome came
 
 
 class FarEndTransfer(msgspec.Struct):
     """The far end has put someone else in its place, and the call has gone on."""
 
     to: str
-    at: datetime
+    at: Moment
 
 
 class StepIn(msgspec.Struct):
     """One time that a supervisor or a program listened, took the call over, or had text said."""
 
     kind: Literal["listen", "take_over", "say"]
-    started_at: datetime
-    ended_at: datetime | None = None
+    started_at: Moment
+    ended_at: Moment | None = None
     outcome: str | None = None
 
 
@@ -75,10 +76,10 @@ class Record(msgspec.Struct, kw_only=True):
     codec: str = ""
     srtp: str | None = None
     ice: str | None = None
-    started_at: datetime
-    answered_at: datetime | None = None
-    ended_at: datetime | None = None
-    alive_at: datetime | None = None  # its gateway's last sign of life; None in older records
+    started_at: Moment
+    answered_at: Moment | None = None
+    ended_at: Moment | None = None
+    alive_at: Moment | None = None  # its last change, or a lost gateway's last sign of life
     outcome: str | None = None
     answered_by: AnsweredBy | None = None
     end_reason: str | None = None

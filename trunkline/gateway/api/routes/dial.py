@@ -11,11 +11,17 @@ from pydantic import Field
 
 from trunkline.common.tasks import first_of
 from trunkline.gateway.api.helpers import (
+    ONLY_A_NUMBER,
     Headers,
     VariableValues,
     as_json,
     check_declared,
     persona_named,
+)
+from trunkline.gateway.api.openapi.responses import (
+    answer,
+    header,
+    refusal,
 )
 from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.switchboard import Switchboard
@@ -39,6 +45,8 @@ _STATUS = {
     KeyUncheckedError: 503,
 }
 _POLL_S = 0.25
+_REPLAYED = {"Idempotent-Replayed": header("`true` if an earlier request placed it.", False)}
+_ONCE = "Requests with the same key place one call. It has 1 to 255 ASCII characters."
 
 
 def _key(text: str) -> str:
@@ -54,14 +62,14 @@ _Key = Annotated[str, pydantic.AfterValidator(_key)] | None
 class DialRequest(pydantic.BaseModel, extra="forbid"):
     """The body of POST /v1/calls."""
 
-    to: str = Field(max_length=400)
+    to: str = Field(max_length=400, description="A number, or a SIP URI.")
     caller_id: str | None = Field(None, alias="from", max_length=100)
     agent: str | None = None
     trunk: str | None = None
     headers: Headers = {}
     variables: VariableValues = {}
-    ring_s: float = Field(60, gt=0, le=600)
-    wait: bool = False
+    ring_s: Annotated[float, Field(gt=0, le=600), ONLY_A_NUMBER] = 60
+    wait: pydantic.StrictBool = Field(False, description="Answer only once it has stopped ringing.")
 
     def order(self) -> bytes:
         """What is to be done, however its JSON was written and whether or not it is waited for."""
@@ -70,7 +78,7 @@ class DialRequest(pydantic.BaseModel, extra="forbid"):
 
 
 def routes(switchboard: Switchboard, finder: CallFinder, keys: IdempotencyKeys) -> APIRouter:
-    router = APIRouter()
+    router = APIRouter(tags=["calls"])
 
     async def start(body: DialRequest) -> PhoneCall:
         """Returns once the call has a record. If this raises, nobody has been rung."""
@@ -106,12 +114,25 @@ def routes(switchboard: Switchboard, finder: CallFinder, keys: IdempotencyKeys) 
             409, f"This Idempotency-Key placed the call {call_id}, whose record cannot be found."
         )
 
-    @router.post("/calls")
-    async def place(
+    @router.post(
+        "/calls",
+        status_code=201,
+        responses={
+            201: answer("The call's record so far.", Record, headers=_REPLAYED),
+            403: refusal("The config forbids that destination, or the gateway this client."),
+            409: refusal("The key's first request is under way, or its call cannot be found."),
+            422: refusal("The request is not valid, or its key was used for another."),
+            503: refusal(
+                "There is no room, the gateway is stopping, or the key cannot be checked."
+            ),
+        },
+    )
+    async def place_call(
         body: DialRequest,
-        key: Annotated[_Key, Header(alias="Idempotency-Key")] = None,
+        key: Annotated[_Key, Header(alias="Idempotency-Key", description=_ONCE)] = None,
         x_key: Annotated[_Key, Header(alias="X-Idempotency-Key", include_in_schema=False)] = None,
     ) -> Response:
+        """Dials out, and connects whoever answers to an agent."""
         key = key or x_key
         try:
             if key and (call_id := await keys.claim(key, body.order())):

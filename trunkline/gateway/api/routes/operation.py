@@ -3,12 +3,16 @@
 from collections.abc import Awaitable, Callable
 
 import pydantic
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.logs import without_secrets
 from trunkline.common.text import printable
+from trunkline.gateway.api.openapi.responses import (
+    refusal,
+    text_of,
+)
 from trunkline.gateway.fleet.event_feed import MAX_READERS, EventFeed
 
 
@@ -42,9 +46,16 @@ class _EventStream(StreamingResponse):
 
 
 def routes(reload: Callable[[], Awaitable[ReloadReport]], feed: EventFeed) -> APIRouter:
-    router = APIRouter()
+    router = APIRouter(tags=["gateway"])
 
-    @router.post("/reload")
+    @router.post(
+        "/reload",
+        response_description="What has changed.",
+        responses={
+            422: refusal("The config or its Python has a mistake. Nothing has changed."),
+            503: refusal("The gateway is stopping."),
+        },
+    )
     async def reload_config() -> ReloadReport:
         """Loads the config and the agents' Python again, on this gateway."""
         try:
@@ -53,8 +64,19 @@ def routes(reload: Callable[[], Awaitable[ReloadReport]], feed: EventFeed) -> AP
             status = 503 if isinstance(error, StoppingError) else 422
             raise HTTPException(status, printable(without_secrets(str(error)))) from None
 
-    @router.get("/events", response_class=_EventStream)
-    async def events(request: Request) -> _EventStream:
+    @router.get(
+        "/events",
+        response_class=Response,
+        responses={
+            200: {
+                "description": "Server-sent events, whose `data` are the webhooks' bodies.",
+                "content": text_of(_EventStream.media_type),
+            },
+            422: refusal("A parameter was given."),
+            503: refusal("The gateway is stopping, or has its limit of streams."),
+        },
+    )
+    async def stream_events(request: Request) -> _EventStream:
         """Streams the events of the whole fleet's calls, from now on."""
         if request.query_params:
             raise HTTPException(422, "This route takes no parameters. It sends every event.")

@@ -7,8 +7,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from trunkline.gateway.api.call_lookup import CallLookup
+from trunkline.gateway.api.call_lookup import MISDIRECTED, CallLookup
 from trunkline.gateway.api.helpers import as_json
+from trunkline.gateway.api.openapi.responses import (
+    Responses,
+    answer,
+    refusal,
+    text_of,
+)
 from trunkline.gateway.api.routes.search_parameters import (
     CallFilters,
     ListingParameters,
@@ -16,10 +22,13 @@ from trunkline.gateway.api.routes.search_parameters import (
 )
 from trunkline.gateway.fleet.call_finder import CallFinder, Page
 from trunkline.gateway.records.search.export import CsvExport
-from trunkline.gateway.records.search.overview import OverviewBuilder
+from trunkline.gateway.records.search.overview import Overview, OverviewBuilder
 from trunkline.gateway.records.search.query import CallQuery
 
 _EXPORTED_AT_ONCE = 200
+_BAD_SEARCH: Responses = {422: refusal("A parameter is unknown, repeated or not valid.")}
+_LISTING = answer("A page of calls, or with `format=csv` an export of them all.", Page)
+_LISTING["content"] |= text_of("text/csv")
 
 
 def routes(lookup: CallLookup) -> APIRouter:
@@ -27,19 +36,29 @@ def routes(lookup: CallLookup) -> APIRouter:
     router, finder = APIRouter(), lookup.finder
     Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
-    @router.get("/calls")
+    @router.get(
+        "/calls",
+        responses={
+            200: _LISTING,
+            **MISDIRECTED,
+            **_BAD_SEARCH,
+            503: refusal("An export would lack calls. `partial` exports what there is."),
+        },
+    )
     @router.get("/fleet/calls", include_in_schema=False)
-    async def calls(
+    async def list_calls(
         request: Request, given: Annotated[ListingParameters, Query()], alone: Alone
     ) -> Response:
+        """Lists, searches or exports calls, newest first. `next` is the next page's `cursor`."""
         query = given.query(request, given.state)
         if given.format == "csv":
             most = given.limit if "limit" in request.query_params else None
             return await _export(finder, query, given, most)
         return as_json(await finder.page(query, given.cursor, given.limit, given.brief, alone))
 
-    @router.get("/overview")
-    async def overview(request: Request, given: Annotated[CallFilters, Query()]) -> Response:
+    @router.get("/overview", responses={200: answer("The figures.", Overview), **_BAD_SEARCH})
+    async def get_overview(request: Request, given: Annotated[CallFilters, Query()]) -> Response:
+        """Adds up the finished calls that match, by day and agent."""
         query = given.query(request, "ended")
         builder, unreachable, indexing = OverviewBuilder(query, given.zone), set[str](), False
         async for page in finder.all_summaries(query):

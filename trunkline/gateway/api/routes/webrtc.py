@@ -3,6 +3,7 @@
 import asyncio
 from typing import Annotated, Literal
 
+import msgspec
 import pydantic
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from pydantic import AfterValidator, Field
@@ -11,11 +12,18 @@ from trunkline.common.http import bearer
 from trunkline.common.tasks import first_of
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.helpers import (
+    ONLY_A_NUMBER,
     Headers,
     VariableValues,
     as_json,
     check_declared,
     persona_named,
+)
+from trunkline.gateway.api.openapi.document import also_opened_by
+from trunkline.gateway.api.openapi.responses import (
+    answer,
+    header,
+    refusal,
 )
 from trunkline.gateway.api.tokens import Grant, Tokens, fit_a_token
 from trunkline.gateway.calls.switchboard import Switchboard
@@ -25,6 +33,7 @@ from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.legs.webrtc_leg import Offers, WebRtcLeg
 from trunkline.gateway.media_pool.media_line import MediaPool
+from trunkline.media.control import IceServer
 
 CROSS_ORIGIN = (
     *(f"/v1/webrtc/{route}" for route in ("config", "offer", "hangup")),
@@ -37,6 +46,7 @@ Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
 
 _LATE_HANG_UP_S = 60  # a token may expire while its call connects
 _CALLER = "browser"
+_PLACE = {"Location": header("The path of the call's record.")}
 _REFUSALS = {
     "no_room": "All lines are busy. Try again in a moment.",
     "no_worker": "The gateway has no worker to serve calls.",
@@ -67,7 +77,27 @@ class TokenRequest(pydantic.BaseModel, extra="forbid"):
     caller: str = Field(_CALLER, alias="from", min_length=1, max_length=100)
     headers: Headers = {}
     variables: Annotated[VariableValues, AfterValidator(fit_a_token)] = {}
-    ttl_s: int = Field(60, ge=1, le=3600)
+    ttl_s: Annotated[int, Field(ge=1, le=3600), ONLY_A_NUMBER] = 60
+
+
+class CallToken(msgspec.Struct):
+    """A bearer token for a visitor's browser."""
+
+    token: str
+
+
+class RtcConfiguration(msgspec.Struct, rename="camel"):
+    """What a browser's RTCPeerConnection is made with."""
+
+    ice_servers: list[IceServer]
+    ice_transport_policy: Literal["all", "relay"]
+
+
+class OfferAnswer(msgspec.Struct):
+    """The WebRTC answer, for setRemoteDescription."""
+
+    sdp: str
+    type: Literal["answer"] = "answer"
 
 
 def routes(
@@ -78,14 +108,16 @@ def routes(
     media: MediaPool,
     peers: Peers,
 ) -> APIRouter:
-    router, tokens, offers = APIRouter(prefix="/v1/webrtc"), Tokens(access.token), Offers()
+    router = APIRouter(prefix="/webrtc", tags=["webrtc"])
+    tokens, offers, for_visitors = Tokens(access.token), Offers(), also_opened_by("callToken")
 
     async def granted(request: Request) -> Grant | None:
         """The call token's claims, or None for whoever may use the whole API."""
         given = bearer(request.headers.get("authorization", ""))
         if not (grant := tokens.read(given)):
             if given.count(".") == 2 and not access.has_token(request):
-                raise HTTPException(401, "The call token has expired, or is not this gateway's.")
+                detail = "The call token has expired, or is not this gateway's."
+                raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
             await access(request)
         return grant
 
@@ -93,24 +125,52 @@ def routes(
         if not tokens.read(bearer(request.headers.get("authorization", "")), _LATE_HANG_UP_S):
             await granted(request)
 
-    @router.post("/tokens", dependencies=[Depends(access)])
-    async def token(body: TokenRequest) -> Response:
+    @router.post(
+        "/tokens",
+        dependencies=[Depends(access)],
+        status_code=201,
+        responses={
+            201: answer("The token.", CallToken),
+            422: refusal("The body is not valid, or names an unknown agent or variable."),
+        },
+    )
+    async def create_call_token(body: TokenRequest) -> Response:
+        """Issues a short-lived token with which a site's visitor can call one agent."""
         agent = persona_named(switchboard.directory, body.agent).name
         check_declared(switchboard.directory, body.variables)
         media.expect_browsers()
         issued = tokens.issue(agent, body.caller, body.headers, body.variables, body.ttl_s)
-        return as_json({"token": issued}, 201)
+        return as_json(CallToken(issued), 201)
 
-    @router.get("/config", dependencies=[Depends(granted)])
-    async def config() -> Response:
+    @router.get(
+        "/config",
+        dependencies=[Depends(granted)],
+        openapi_extra=for_visitors,
+        responses={200: answer("The configuration.", RtcConfiguration)},
+    )
+    async def get_webrtc_config() -> Response:
+        """Gives the STUN and TURN servers for one call."""
         media.expect_browsers()
-        policy = "relay" if servers.relay_only else "all"
-        return as_json({"iceServers": servers.current(), "iceTransportPolicy": policy})
+        return as_json(
+            RtcConfiguration(servers.current(), "relay" if servers.relay_only else "all")
+        )
 
-    @router.post("/offer")
-    async def offer(
+    @router.post(
+        "/offer",
+        openapi_extra=for_visitors,
+        responses={
+            200: answer("The call has begun.", OfferAnswer, headers=_PLACE),
+            403: refusal("The call token is for another agent, or this client needs a token."),
+            409: refusal("The call token is already in a call."),
+            410: refusal("The call was hung up before it had an answer."),
+            422: refusal("The body is not valid, or its agent or offer cannot be used."),
+            503: refusal("There is no room or no worker, or the gateway is stopping."),
+        },
+    )
+    async def send_offer(
         body: OfferRequest, grant: Annotated[Grant | None, Depends(granted)]
     ) -> Response:
+        """Calls an agent from a browser, with an offer that has all its ICE candidates."""
         if grant and body.agent not in (None, grant.agent):
             raise HTTPException(403, "The call token is for another agent.")
         persona = persona_named(switchboard.directory, grant.agent if grant else body.agent)
@@ -124,7 +184,7 @@ def routes(
         await first_of(call.published.wait(), leg.over.wait())
         if leg.line and not leg.ending:
             place = {"Location": f"/v1/calls/{call.record.id}"}
-            return as_json({"sdp": leg.line.answer, "type": "answer"}, headers=place)
+            return as_json(OfferAnswer(leg.line.answer), headers=place)
         assert leg.ending
         reason, detail = leg.ending
         if reason == "bad_offer":
@@ -133,8 +193,14 @@ def routes(
             raise HTTPException(410, "The call was cancelled.")
         raise HTTPException(503, _REFUSALS.get(reason, f"The call failed: {detail or reason}."))
 
-    @router.post("/hangup", status_code=204, dependencies=[Depends(lately_granted)])
-    async def hang_up(body: HangUpRequest, request: Request) -> None:
+    @router.post(
+        "/hangup",
+        status_code=204,
+        dependencies=[Depends(lately_granted)],
+        openapi_extra=for_visitors,
+        response_description="Any call with this key has been ended.",
+    )
+    async def hang_up_offer(body: HangUpRequest, request: Request) -> None:
         """Ends the call whose offer had this key, on whichever gateway it is or will arrive."""
         if not offers.hang_up(body.key) and HEADER not in request.headers:
             path, order = "/v1/webrtc/hangup", body.model_dump()
