@@ -58,3 +58,11 @@ def test_a_socket_has_an_owner_only_while_a_process_holds_it(host):
             assert owner_of(*ends) == os.geteuid()
         assert owner_of(*ends) is None
         assert owner_of(place, (host, 9)) is None  # which would match the listener
+
+
+@pytest.mark.parametrize("token", [None, "secret"])
+async def test_a_refusal_has_the_challenge_by_which_a_peer_knows_the_guard(token):
+    scope = {"type": "http", "method": "GET", "path": "/", "query_string": b""}
+    with pytest.raises(HTTPException) as refused:
+        await Access(token)(Request(scope | {"headers": [(b"host", b"gateway.example")]}))
+    assert refused.value.headers == {"WWW-Authenticate": "Bearer"}

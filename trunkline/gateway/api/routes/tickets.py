@@ -28,6 +28,7 @@ def routes(acceptor: AudioSocketAcceptor | None) -> APIRouter:
         "/audiosocket/tickets",
         status_code=201,
         response_class=Response,
+        openapi_extra={"requestBody": {"required": False}},
         responses={
             201: {"description": "The UUID for AudioSocket.", "content": text_of("text/plain")},
             404: refusal("AudioSocket is off."),
