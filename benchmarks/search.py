@@ -1,16 +1,17 @@
 """Times search, overview, export and erasure over HTTP, on a gateway with 200,000 stored calls.
 
-The gateway starts on an index of ids alone, as an earlier release leaves it, so this also times
-the upgrade. Give another number of calls as the argument.
+With --data, the calls and their index are kept there, and a later run uses them again. The first
+run, and any with --upgrade, starts from the index of ids alone that an earlier release leaves.
 """
 
+import argparse
 import asyncio
 import contextlib
 import itertools
 import random
+import shutil
 import sqlite3
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ import psutil
 
 from trunkline.agent.transcript import Turn
 from trunkline.gateway.records import call_record
+from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.subprocesses import own_command
 
 CONFIG = Path(__file__).parents[1] / "config" / "loadtest.toml"
@@ -55,15 +57,25 @@ def new_call(number: int, rng: random.Random) -> call_record.Record:
     )
 
 
-def store(folder: Path, count: int) -> list[str]:
-    ids, rng = [], random.Random(0)
+def store(folder: Path, count: int) -> None:
+    rng = random.Random(0)
     for record in (new_call(number, rng) for number in range(count)):
         (day := folder / "calls" / record.id[:8]).mkdir(0o700, parents=True, exist_ok=True)
         (day / f"{record.id}.json").write_bytes(call_record.encode(record))
-        ids.append(record.id)
-    with contextlib.closing(sqlite3.connect(folder / "index.sqlite")) as index, index:
-        index.execute("CREATE TABLE calls (id TEXT PRIMARY KEY) WITHOUT ROWID")
-        index.executemany("INSERT INTO calls VALUES (?)", zip(ids))
+
+
+def prepare(folder: Path, count: int, upgrade: bool) -> list[str]:
+    """Returns the calls' ids, in order."""
+    if new := not (folder.exists() and any(folder.iterdir())):
+        store(folder, count)
+    ids = sorted(path.stem for path in folder.glob("calls/*/*.json"))
+    if len(ids) != count or not ids[0].startswith(f"{FIRST:%Y%m%d-000000}"):
+        raise SystemExit(f"{folder} does not hold {count} of this benchmark's calls. Give another.")
+    if new or upgrade:
+        shutil.rmtree(folder / "index", ignore_errors=True)
+        with contextlib.closing(sqlite3.connect(folder / "index.sqlite")) as index, index:
+            index.execute("CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID")
+            index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", zip(ids))
     return ids
 
 
@@ -85,6 +97,10 @@ def searches(ids: list[str]) -> dict[str, tuple[dict[str, str], int]]:
         "a delay that no call has": ({"min_delay_s": "3"}, 0),
         "the same, with four common filters": (common | {"min_delay_s": "3"}, 0),
         "the same, with 13 words of every call": ({"q": GREETING, "min_delay_s": "3"}, 0),
+        "a delay that few calls have, and those 15 words": (
+            {"q": f"{GREETING} tea coffee", "min_delay_s": "1.999"},
+            0,
+        ),
     }
 
 
@@ -97,18 +113,46 @@ def timing(name: str, gateway: psutil.Process, runs: int = 1) -> Iterator[None]:
     print(f"{name}: {took_s / runs * 1000:,.0f} ms, CPU {cpu_s / runs * 1000:,.0f} ms", flush=True)
 
 
-async def upgrade(client: httpx.AsyncClient) -> None:
-    """/readyz does nothing but wait for the event loop, as a call's next step would."""
+async def settle(client: httpx.AsyncClient, gateway: psutil.Process) -> None:
+    """Waits until the index is whole, and has been compared with the files.
+
+    /readyz does nothing but wait for the event loop, as a call's next step would.
+    """
     waits_s = []
-    while "indexing" in (await client.get("/v1/calls?q=zeppelin")).json():
-        for _ in range(20):
+    while True:
+        gateway.cpu_percent()
+        for _ in range(10):
             asked_s = time.perf_counter()
             await client.get("/readyz")
             waits_s.append(time.perf_counter() - asked_s)
-            await asyncio.sleep(0.1)
-    if waits_s:
-        median_s, most_s = statistics.median(waits_s), max(waits_s)
-        print(f"/readyz meanwhile: median {median_s * 1000:.0f} ms, most {most_s * 1000:.0f} ms")
+            await asyncio.sleep(0.2)
+        idle = gateway.cpu_percent() < 5
+        if idle and "indexing" not in (await client.get("/v1/calls?q=zeppelin")).json():
+            break
+    median_s, most_s = statistics.median(waits_s), max(waits_s)
+    print(f"/readyz meanwhile: median {median_s * 1000:.0f} ms, most {most_s * 1000:.0f} ms")
+
+
+async def erase(
+    client: httpx.AsyncClient, gateway: psutil.Process, folder: Path, number: int
+) -> None:
+    """Erases one more call, so that the others stay for the next run, and searches meanwhile."""
+    record = new_call(number, random.Random())
+    record.turns.append(Turn("caller", "dirigible"))
+    Archive(folder).save(record.id, call_record.encode(record))
+    took_s, day = [], {"q": "thank", "until": str(record.started_at.date())}
+    with timing("erasure", gateway):
+        erasure = asyncio.create_task(client.post(f"/v1/calls/{record.id}/erase"))
+        while not erasure.done():
+            asked_s = time.perf_counter()
+            assert len((await client.get("/v1/calls", params=day)).json()["calls"]) == 50
+            took_s.append(time.perf_counter() - asked_s)
+            await asyncio.wait([erasure], timeout=0.1)
+        erasure.result().raise_for_status()
+    print(f"a search of its day meanwhile: most {max(took_s) * 1000:.0f} ms")
+    parts = list(folder.glob("index/*.sqlite"))
+    assert parts and not any(b"dirigible" in part.read_bytes() for part in parts)
+    print(f"the index has {sum(part.stat().st_size for part in parts) / 1e6:.0f} MB")
 
 
 async def export(client: httpx.AsyncClient, gateway: psutil.Process) -> None:
@@ -135,8 +179,8 @@ async def measure(folder: Path, ids: list[str]) -> None:
 async def use(
     client: httpx.AsyncClient, gateway: psutil.Process, folder: Path, ids: list[str]
 ) -> None:
-    with timing("upgrade", gateway):
-        await upgrade(client)
+    with timing("the index is up to date, and the gateway has been idle for 2 s", gateway):
+        await settle(client, gateway)
     for name, (query, count) in searches(ids).items():
         with timing(name, gateway, RUNS):
             answers = [await client.get("/v1/calls", params=query) for _ in range(RUNS)]
@@ -144,16 +188,17 @@ async def use(
     for name, query in (("a week", {"until": "2026-01-07"}), ("all", {})):
         with timing(f"overview of {name}", gateway):
             (await client.get("/v1/overview", params=query)).raise_for_status()
-    with timing("erasure", gateway):
-        (await client.post(f"/v1/calls/{ids[0]}/erase")).raise_for_status()
-    index = (folder / "index.sqlite").read_bytes()
-    assert b"zeppelin" not in index
-    print(f"the index has {len(index) / 1e6:.0f} MB")
+    await erase(client, gateway, folder, len(ids) // 2)
     with timing("export", gateway):
         await export(client, gateway)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as data:
-        stored = store(Path(data), int(sys.argv[1]) if sys.argv[1:] else 200_000)
-        asyncio.run(measure(Path(data), stored))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=200_000)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--upgrade", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        data = (options.data or Path(temporary)).absolute()
+        asyncio.run(measure(data, prepare(data, options.calls, options.upgrade)))

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -50,7 +51,7 @@ def holds(whole, part):
 def test_records_are_paged_newest_first_and_the_index_is_rebuilt(tmp_path):
     archive, saved = filled(tmp_path, 9)
     assert archive.newest("~", 4) + archive.newest(saved[3].id, 99) == saved
-    (tmp_path / "index.sqlite").unlink()
+    shutil.rmtree(tmp_path / "index")
     assert Archive(tmp_path).newest("~", 99) == saved
 
 
@@ -69,13 +70,9 @@ def test_a_folder_that_cannot_be_used_is_an_error(tmp_path):
         Archive(tmp_path / "file")
 
 
-def test_only_a_damaged_index_is_to_be_deleted(tmp_path):
-    (index := tmp_path / "index.sqlite").write_bytes(b"damaged" * 100)
-    with pytest.raises(TrunklineError, match="If it is damaged, delete it"):
-        Archive(tmp_path)
-    index.unlink()
-    index.mkdir()
-    with pytest.raises(TrunklineError, match="Check that it is a file"):
+def test_an_index_folder_that_cannot_be_used_is_an_error(tmp_path):
+    (tmp_path / "index").touch()
+    with pytest.raises(TrunklineError, match="Check that it is a folder"):
         Archive(tmp_path)
 
 
@@ -86,8 +83,7 @@ def test_the_archive_opens_on_a_disk_with_no_inodes_left(tmp_path):
         command = [*disk.enter, sys.executable, "-c", code]  # SQLite resolves `disk.path` wrongly
         subprocess.run(command, check=True)
         use_up_inodes(disk.path)
-        done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and "out of room or inodes" in done.stderr
+        assert subprocess.run(command).returncode == 0
 
 
 async def test_a_record_that_the_disk_refused_is_kept_and_saved_later(tmp_path, monkeypatch):
@@ -105,7 +101,8 @@ async def test_a_record_that_the_disk_refused_is_kept_and_saved_later(tmp_path, 
 
 def test_records_are_listed_while_the_index_cannot_be_read(tmp_path):
     archive, saved = filled(tmp_path, 9)
-    (tmp_path / "index.sqlite").write_bytes(b"not a database" * 100)
+    for part in tmp_path.glob("index/*"):
+        part.write_bytes(b"not a database" * 100)
     assert archive.newest("~", 4) + archive.newest(saved[3].id, 99) == saved
 
 
@@ -147,11 +144,11 @@ async def test_a_calls_own_last_record_replaces_one_that_was_finished_from_a_cop
 
 def test_an_index_that_is_deleted_or_refuses_a_call_catches_up(tmp_path):
     archive, saved = filled(tmp_path, 9)
-    (index := tmp_path / "index.sqlite").unlink()
+    shutil.rmtree(index := tmp_path / "index")
     archive.save((late := record(200)).id, call_record.encode(late))
     index.rename(aside := tmp_path / "aside")
-    index.mkdir()
+    index.touch()
     archive.save((early := record(-200)).id, call_record.encode(early))
-    index.rmdir()
+    index.unlink()
     aside.rename(index)
     assert archive.newest("~", 99) == [late, *saved, early]

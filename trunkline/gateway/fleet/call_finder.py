@@ -12,11 +12,11 @@ from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import ANSWER_S, Peers
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
-from trunkline.gateway.records.archive import Found
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.search.query import CallQuery
+from trunkline.gateway.records.search.searcher import Found
 from trunkline.gateway.records.search.summary import CallSummary
 
 _SUMMARIES_AT_ONCE, _IDS_AT_ONCE = 2000, 100
@@ -87,7 +87,7 @@ class CallFinder:
         """
         before, mirrored = cursor or "~", self._presence.connected and not alone
         calls = await self._store.newest(before, limit + 1, query)
-        page = Page(calls, None, list(given_up), self._is_indexing(query))
+        page = Page(list(calls), None, list(given_up), calls.indexing)
         if mirrored and query.state != "ended":
             page.calls += await self._mirror.newest(before, limit + 1, query)
         asks = not (alone or (mirrored and query.state == "live"))
@@ -102,7 +102,7 @@ class CallFinder:
         self, query: CallQuery, cursor: str | None, alone: bool, given_up: Sequence[str] = ()
     ) -> SummaryPage:
         calls = await self._store.summaries(cursor or "~", _SUMMARIES_AT_ONCE + 1, query)
-        page = SummaryPage(calls, None, list(given_up), self._is_indexing(query))
+        page = SummaryPage(list(calls), None, list(given_up), calls.indexing)
         path = None if alone else "/v1/fleet/summaries"
         await self._merge(page, query, _SUMMARIES_AT_ONCE, path, cursor=cursor)
         return page
@@ -132,9 +132,6 @@ class CallFinder:
             answers = await asking
         away = {name for name, answer in answers.items() if not (answer and answer.is_success)}
         return missed + sorted(away.union(self._presence.dead))
-
-    def _is_indexing(self, query: CallQuery) -> bool:
-        return self._store.archive.indexing and not query.is_listing and query.state != "live"
 
     def _reachable(self, page: Page | SummaryPage) -> list[str]:
         return [name for name in self._peers.names if name not in page.unreachable]
@@ -194,4 +191,8 @@ def _best(found: Iterable[Found]) -> dict[str, Found]:
     def rank(call: Found) -> tuple[bool, bool]:
         return _first_hand(call), isinstance(call, Record) and call.state == "ended"
 
-    return {call.id: call for call in sorted(found, key=rank)}
+    best: dict[str, Found] = {}
+    for call in found:
+        if call.id not in best or rank(call) >= rank(best[call.id]):
+            best[call.id] = call
+    return best

@@ -1,14 +1,11 @@
 """Finished calls on disk: a JSON file each, any recording, and an index to search them by."""
 
 import contextlib
-import heapq
-import itertools
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from operator import attrgetter
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -18,46 +15,36 @@ from trunkline.gateway.records import data_folder
 from trunkline.gateway.records.call_record import ID, Record, decode, encode, new_id
 from trunkline.gateway.records.data_folder import CALL_FILE, DAY
 from trunkline.gateway.records.erasure.marks import ErasedCalls, mark_of
-from trunkline.gateway.records.search.index import (
-    CallIndex,
-    IndexFaultError,
-    is_writable,
-    open_index,
-)
+from trunkline.gateway.records.search.index import CallIndex
 from trunkline.gateway.records.search.indexer import Indexer
+from trunkline.gateway.records.search.parts import IndexParts, delete_database, names_in, span_of
 from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
+from trunkline.gateway.records.search.searcher import Matches, Searcher
 from trunkline.gateway.records.search.summary import CallSummary
 
 log = logging.getLogger(__name__)
 
-Found = TypeVar("Found", Record, CallSummary)
-_SEARCH_WAIT_S, _WRITE_WAIT_S = 0.5, 60
-
 
 class Archive:
-    """The folder of finished calls, whose files outrank its index. Its methods block.
-
-    `indexing` is true if the last search may have missed calls that are not yet in the index.
-    """
+    """The folder of finished calls, whose files outrank its index. Its methods block."""
 
     def __init__(self, folder: Path) -> None:
-        self._calls, self._index_path = folder / "calls", folder / "index.sqlite"
-        self.erased, self.indexing = ErasedCalls(folder / "erased"), False
-        self._indexer = Indexer(self._calls, self._index_path, self._read_to_index)
+        self._calls, self._parts = folder / "calls", IndexParts(folder / "index")
+        self.erased = ErasedCalls(folder / "erased")
         try:
             data_folder.make_folder(self._calls)
             for day in data_folder.folders_in(self._calls, DAY):
                 _make_day_private(day)
             self.erased.load(at_start=True)
-            with open_index(self._index_path):
-                pass
-        except IndexFaultError as error:
-            self._judge_index(error)
+            self._indexer = Indexer(self._calls, self._parts, self._read_to_index, self.erased)
+            delete_database(folder / "index.sqlite")  # an earlier release's list of ids
         except OSError as error:
             raise TrunklineError(
                 f"Cannot keep call records in {folder}: {error.strerror}. "
                 "Choose another folder with --data."
             ) from None
+        self._searcher = Searcher(self._parts, self._indexer, self.get)
+        _check_index(self._parts.folder)
 
     def save(self, call_id: str, data: bytes) -> None:
         data_folder.make_folder(self._calls)
@@ -99,90 +86,48 @@ class Archive:
             log.warning("Cannot read %s: %s", self._path(call_id), error)
             return None
 
-    def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> list[Record]:
+    def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> Matches[Record]:
         """The last calls that match, of those with an id below `before`."""
 
         def search(index: CallIndex) -> Iterator[Record]:
             return filter(None, map(self.get, index.ids(query, before)))
 
-        return self._find(query, before, limit, search, lambda record: record)
+        return self._searcher.find(query, before, limit, search, lambda record: record)
 
-    def summaries(self, before: str, limit: int, query: CallQuery) -> list[CallSummary]:
+    def summaries(self, before: str, limit: int, query: CallQuery) -> Matches[CallSummary]:
         """The same calls as `newest` gives, without reading their files."""
 
         def search(index: CallIndex) -> Iterator[CallSummary]:
             return (each for each in index.summaries(query, before) if each.id not in self.erased)
 
-        return self._find(query, before, limit, search, CallSummary.of)
+        return self._searcher.find(query, before, limit, search, CallSummary.of)
 
     def catch_up(self) -> bool:
         """Brings the index a step nearer to the files. Returns whether there is more to do."""
-        return self._indexer.step(_SEARCH_WAIT_S)
+        return self._indexer.step()
 
     def purge(self, oldest: datetime) -> int:
         """Deletes the calls that began before then, and returns how many."""
         first = new_id(oldest)[:18]
-        count = self._delete(lambda day: day <= first[:8], lambda call_id: call_id < first)
-        for day in (day for day in self._days() if day.name < first[:8]):
-            with contextlib.suppress(OSError):  # it has a file that is not ours
-                day.rmdir()
+        count = 0
+        for day in (day for day in self._days() if day.name <= first[:8]):
+            count += _delete_files(day, lambda call_id: call_id < first)
+            if day.name < first[:8]:
+                with contextlib.suppress(OSError):  # it has a file that is not ours
+                    day.rmdir()
+        for span in self._parts.spans():
+            if span < span_of(first):
+                self._parts.delete(span)
+        self._parts.remove(span_of(first), lambda call_id: call_id < first)
         return count
 
     def erase(self, marks: Iterable[str]) -> None:
         """Deletes all that is here of the calls with these marks, which are in `erased`."""
-        self._delete({mark[:8] for mark in marks}.__contains__, self.erased.__contains__)
-
-    def _delete(self, on_day: Callable[[str], bool], goes: Callable[[str], bool]) -> int:
-        count = 0
-        for day in (day for day in self._days() if on_day(day.name)):
-            with _changing(day):
-                for path in day.iterdir():
-                    if CALL_FILE.fullmatch(path.name) and goes(path.name.partition(".")[0]):
-                        path.unlink(missing_ok=True)
-                        count += path.suffix == ".json"
-        with open_index(self._index_path, _WRITE_WAIT_S) as index:
-            with index.writing():
-                for name in list(filter(on_day, index.days())):
-                    index.remove(sorted(filter(goes, index.stamps(name))))
-            index.scrub()
-        return count
-
-    def _find(
-        self,
-        query: CallQuery,
-        before: str,
-        limit: int,
-        search: Callable[[CallIndex], Iterator[Found]],
-        shape: Callable[[Record], Found],
-    ) -> list[Found]:
-        """Reads the files themselves for whatever the index cannot say."""
-
-        def from_files(ids: Iterable[str]) -> Iterator[Found]:
-            records = filter(None, map(self.get, (id_ for id_ in ids if id_ < before)))
-            return map(shape, filter(query.matcher(), records))
-
-        with contextlib.suppress(OSError):  # on a full disk it cannot even be read
-            changed = set(self._indexer.changed.copy())
-            with self._index_to_search() as index:
-                if index.complete or not query.is_listing:
-                    indexed = (each for each in search(index) if each.id not in changed)
-                    both = indexed, from_files(sorted(changed, reverse=True))
-                    found = heapq.merge(*both, key=attrgetter("id"), reverse=True)
-                    return list(itertools.islice(found, limit))
-        days = (day for day in reversed(self._days()) if day.name <= before[:8])
-        ids = (id_ for day in days for id_ in sorted(_ids_in(day), reverse=True))
-        return list(itertools.islice(from_files(ids), limit))
-
-    @contextlib.contextmanager
-    def _index_to_search(self) -> Iterator[CallIndex]:
-        """One step is all that a new index needs in a small archive, so that is taken first."""
-        with open_index(self._index_path) as index:
-            if not index.complete:
-                with contextlib.suppress(OSError):
-                    self.catch_up()
-                index.refresh()
-            self.indexing = not index.complete
-            yield index
+        days = {mark[:8] for mark in marks}
+        for day in filter(Path.is_dir, (self._calls / day for day in days)):
+            _delete_files(day, self.erased.__contains__)
+        for span in set(map(span_of, days)):
+            self._parts.remove(span, self.erased.__contains__)
 
     def _read_to_index(self, call_id: str) -> Record | None:
         if call_id in self.erased:  # it has been copied back
@@ -195,22 +140,24 @@ class Archive:
     def _days(self) -> list[Path]:
         return sorted(self._calls.glob("[0-9]" * 8 + "/"))
 
-    def _judge_index(self, error: IndexFaultError) -> None:
-        """Raises TrunklineError, unless the index only lacks room, which calls do not wait for."""
-        path = self._index_path
-        if error.passing:
-            log.warning(
-                "Cannot use %s for now: %s. Is its disk out of room or inodes?", path, error
-            )
-            return
-        mend = "If it is damaged, delete it: it is rebuilt from the records."
-        if not is_writable(path):
-            mend = "Check that it is a file, and that this user can write to it and its folder."
-        raise TrunklineError(f"Cannot use {path}: {error}. {mend}") from None
+
+def _check_index(folder: Path) -> None:
+    """It is made later, since calls do not wait for a disk that lacks the room."""
+    there = folder if folder.exists() else folder.parent
+    if not (there.is_dir() and os.access(there, os.W_OK)):
+        raise TrunklineError(
+            f"Cannot use {folder}. Check that it is a folder, and that this user can write to it."
+        )
+    make_private(folder)
 
 
-def _ids_in(day: Path) -> Iterator[str]:
-    return (path.stem for path in day.glob("*.json"))
+def _delete_files(day: Path, goes: Callable[[str], bool]) -> int:
+    """Returns the number of records among them."""
+    with _changing(day):
+        names = [n for n in names_in(day) if CALL_FILE.fullmatch(n) and goes(n.partition(".")[0])]
+        for name in names:
+            (day / name).unlink(missing_ok=True)
+    return sum(name.endswith(".json") for name in names)
 
 
 @contextlib.contextmanager

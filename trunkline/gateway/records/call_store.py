@@ -11,13 +11,14 @@ from pathlib import Path
 from trunkline.common.tasks import background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.analysis_queue import AnalysisQueue
-from trunkline.gateway.records.archive import Archive, Found
+from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_events import CallEvent, EventTracker, analysed
 from trunkline.gateway.records.call_record import LOST, Record
 from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.outbox import Outbox
 from trunkline.gateway.records.recordings import find_recording
 from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
+from trunkline.gateway.records.search.searcher import Found, Matches
 from trunkline.gateway.records.search.summary import CallSummary
 
 log = logging.getLogger(__name__)
@@ -170,16 +171,18 @@ class CallStore:
         """Like `get`, but raises OSError for a record that cannot be read just now."""
         return self.live.get(call_id) or await asyncio.to_thread(self.archive.read, call_id)
 
-    async def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> list[Record]:
+    async def newest(
+        self, before: str, limit: int, query: CallQuery = EVERY_CALL
+    ) -> Matches[Record]:
         """The last calls that match, live or ended, of those with an id below `before`."""
         live = await self._live_matches(before, limit, query)
         if query.state == "live":
-            return live
+            return Matches(live)
         return _last(
             await asyncio.to_thread(self.archive.newest, before, limit, query), live, limit
         )
 
-    async def summaries(self, before: str, limit: int, query: CallQuery) -> list[CallSummary]:
+    async def summaries(self, before: str, limit: int, query: CallQuery) -> Matches[CallSummary]:
         live = [CallSummary.of(each) for each in await self._live_matches(before, limit, query)]
         archived = await asyncio.to_thread(self.archive.summaries, before, limit, query)
         return _last(archived, live, limit)
@@ -253,9 +256,11 @@ class CallStore:
             dirty.add(call_id)
 
 
-def _last(archived: list[Found], live: list[Found], limit: int) -> list[Found]:
-    found = {each.id: each for each in (*live, *archived)}
-    return [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
+def _last(archived: Matches[Found], live: list[Found], limit: int) -> Matches[Found]:
+    if live:
+        found = {each.id: each for each in (*live, *archived)}
+        archived[:] = [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
+    return archived
 
 
 def _outranks(copy: Record, known: Record) -> bool:

@@ -21,8 +21,9 @@ JOURNAL_FILE = re.compile(
     rf"|{ID.pattern}\.analysis|{ALIVE}(\.draft)?"
 )
 MARK_FILE = re.compile(r"[0-9]{8}-[0-9a-f]{32}(\.pending)?")
-_TOP = re.compile(rf"calls|live|erased|index\.sqlite(-wal|-shm)?|{ID_PREFIX}[0-9a-f]{{16}}")
-_INSIDE = {"calls": DAY, "live": GATEWAY, "erased": MARK_FILE}
+INDEX_FILE = re.compile(r"[0-9]{7}\.sqlite(-wal|-shm|-journal)?")
+_TOP = re.compile(rf"calls|live|erased|index(\.sqlite(-wal|-shm)?)?|{ID_PREFIX}[0-9a-f]{{16}}")
+_INSIDE = {"calls": DAY, "live": GATEWAY, "erased": MARK_FILE, "index": INDEX_FILE}
 
 
 def make_folder(folder: Path) -> None:

@@ -33,6 +33,12 @@ def stored(folder, *calls):
     archive = Archive(folder)
     for each in calls:
         archive.save(each.id, call_record.encode(each))
+    return caught_up(archive)
+
+
+def caught_up(archive):
+    while archive.catch_up():
+        pass
     return archive
 
 

@@ -9,7 +9,7 @@ import pytest
 from fakeredis import FakeAsyncRedis
 
 from tests.gateway.records.parts import RELEASE, ids_of, running, until
-from tests.gateway.records.search.parts import api, call, files_with, ids, stored
+from tests.gateway.records.search.parts import api, call, caught_up, files_with, ids, stored
 from trunkline.common.tasks import background
 from trunkline.contracts import registry
 from trunkline.gateway.fleet.erasures import SharedErasures
@@ -42,7 +42,7 @@ async def test_no_byte_of_an_erased_call_is_left(tmp_path, receiver, monkeypatch
         await store.replace(gone, msgspec.structs.replace(gone, analysis={"what": WORD}))
         for suffix in (".wav", ".partial.wav", ".draft"):
             store.archive.recording(gone.id).with_suffix(suffix).write_text(WORD)
-        with contextlib.closing(sqlite3.connect(tmp_path / "index.sqlite")) as other:
+        with contextlib.closing(sqlite3.connect(tmp_path / "index" / "2026010.sqlite")) as other:
             other.execute(
                 "SELECT * FROM state"
             ).fetchall()  # which keeps the log from being deleted
@@ -71,7 +71,7 @@ async def test_nothing_brings_an_erased_call_back(tmp_path, receiver, spare):
     gone, backup = call(0, WORD, analysis_state="pending"), tmp_path / "backup"
     async with running(data := tmp_path / "data", receiver, delivers=False) as gateway:
         await gateway.store.finish(gone)
-        shutil.copytree(data, backup, ignore=shutil.ignore_patterns("index.*", "reserve"))
+        shutil.copytree(data, backup, ignore=shutil.ignore_patterns("index", "reserve"))
         await erase(gateway.store, gone)
         assert not await gateway.store.replace(gone, msgspec.structs.replace(gone, analysis={}))
         await gateway.store.announce_analysis(gone)
@@ -97,6 +97,33 @@ async def test_an_erasure_that_was_cut_short_is_finished_by_the_next_start(tmp_p
     assert await store.newest("~", 9) == [] == await store.summaries("~", 9, CallQuery())
     await store.sweep()
     assert files_with(tmp_path, WORD) == []
+
+
+async def test_a_backup_that_is_restored_with_its_index_loses_the_call_again(tmp_path):
+    store = CallStore(stored(data := tmp_path / "data", gone := call(0, WORD), call(1)))
+    shutil.copytree(data, tmp_path / "backup")
+    await erase(store, gone)
+    shutil.copytree(tmp_path / "backup", data, dirs_exist_ok=True)
+    await CallStore(caught_up(Archive(data))).sweep()
+    assert files_with(data, WORD, gone.id) == []
+
+
+async def test_an_erasure_writes_only_its_own_part_of_the_index(tmp_path):
+    gone, *others = (call(hours, f"{WORD}{hours}") for hours in (300, 0, 301, 600))
+    store = CallStore(stored(tmp_path, gone, *others))
+    before = {path.name: path.read_bytes() for path in tmp_path.glob("index/*")}
+    await erase(store, gone)
+    after = {path.name: path.read_bytes() for path in tmp_path.glob("index/*")}
+    assert [name for name in before if before[name] != after[name]] == ["2026011.sqlite"]
+    assert ids(await store.newest("~", 9, CallQuery(q="hello"))) == ids(others[::-1])
+
+
+async def test_a_damaged_part_of_the_index_keeps_no_word(tmp_path):
+    store = CallStore(stored(tmp_path, gone := call(0, WORD), kept := call(1)))
+    (part,) = tmp_path.glob("index/*")
+    part.write_bytes(b"damaged" + part.read_bytes())
+    assert (await erase(store, gone)).status_code == 200 and files_with(tmp_path, WORD) == []
+    assert await store.newest("~", 9, CallQuery(q="hello")) == [kept]
 
 
 async def test_an_erasure_that_the_disk_refuses_says_so_and_is_tried_again(tmp_path):

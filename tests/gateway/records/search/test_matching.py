@@ -11,6 +11,7 @@ from trunkline.gateway.records.search.query import CallQuery
 def finds(folder, record, **filters):
     query = CallQuery(**filters)
     indexed = stored(folder, record).newest("~", 5, query) == [record]
+    assert list(folder.glob("index/*.sqlite"))  # a query that SQLite refused would have cost it
     assert indexed == query.matcher()(record)
     return indexed
 
@@ -29,6 +30,11 @@ LONDON = [
     "SIP:%2B442079460123@other.example",
     "sips:02079460123;npdi@10.0.0.1",
     '"Ann" <sip:00442079460123@[::1]>;tag=1',
+    "'+442079460123",  # as an export has it
+    "+44 20 7946 0123 ext. 12",
+    "[020] 7946.0123,",
+    "0011 44 20 7946 0123",
+    "callto:+442079460123",
     "tel:+44-20-7946-0123",
     "tel:7946-0123;phone-context=+44-20",
 ]
@@ -49,6 +55,10 @@ def test_a_number_is_found_however_either_side_is_written(tmp_path, written):
         ("sip:5551234567@h", "1-555-123-4567", True),
         ("sip:+79161234567@h", "8 916 123-45-67", True),
         ("sip:+390612345678@h", "06 1234 5678", True),
+        ("sip:+441134960123@h", "0113 496 0123", True),  # not 011, and then Spain
+        ("sip:01134960123@h", "+44 113 496 0123", True),
+        ("sip:+911123456789@h", "011 2345 6789", True),
+        ("sip:+441134960123@h", "0114 496 0123", False),
         ("sip:+4930123456@h", "030/123456", True),
         ("sip:+15551234567@h", "+41 555 123 4567", False),
         ("sip:+15551234567@h", "+15551234568", False),
@@ -92,6 +102,11 @@ def test_the_asserted_number_is_the_callers_too(tmp_path):
         ("my e mail", "e-mail", True),
         ("order 4 7 1 1", "4711", True),
         ("order 4711", "47 11", True),
+        ("It is 4, 7, 1, 1.", "4711", True),
+        ("order \u0664\u0667\u0661\u0661", "4711", True),
+        ("call (555) 123-4567", "5551234567", True),
+        ("call 5551234567", "(555) 123-4567", True),
+        ("AT&T in the U.S.A.", "att usa", True),
         ("order 4711", "471", False),
         ("我想要退款。", "退款", True),
         ("我想要退款。", "款退", False),

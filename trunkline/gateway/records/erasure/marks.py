@@ -26,15 +26,16 @@ class ErasedCalls:
     def __init__(self, folder: Path) -> None:
         self.marks: set[str] = set()
         self.pending: set[str] = set()
+        self._days: set[str] = set()  # of the marks, which spares most calls a digest
         self._folder, self._changed_ns = folder, 0
 
     def __contains__(self, call_id: object) -> bool:
-        return bool(self.marks) and mark_of(str(call_id)) in self.marks
+        return str(call_id)[:8] in self._days and mark_of(str(call_id)) in self.marks
 
     def add(self, marks: Iterable[str]) -> None:
         """A mark that is added again is pending again."""
         valid = {mark for mark in marks if MARK_FILE.fullmatch(mark + _PENDING)}
-        self.marks |= valid
+        self._know(valid)
         self.pending |= valid
 
     def load(self, at_start: bool = False) -> None:
@@ -45,7 +46,7 @@ class ErasedCalls:
                 found = {name.removesuffix(_PENDING) for name in filter(MARK_FILE.fullmatch, names)}
                 unfinished = {mark for mark in found if mark + _PENDING in names}
                 self.add(unfinished if at_start else found - self.marks)
-                self.marks |= found
+                self._know(found)
                 self._changed_ns = changed_ns
 
     def keep(self, marks: Iterable[str]) -> None:
@@ -61,3 +62,7 @@ class ErasedCalls:
         for mark in marks:
             with contextlib.suppress(FileNotFoundError):  # another gateway has done it
                 (self._folder / f"{mark}{_PENDING}").rename(self._folder / mark)
+
+    def _know(self, marks: set[str]) -> None:
+        self._days.update([mark[:8] for mark in marks])
+        self.marks |= marks

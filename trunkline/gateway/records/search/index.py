@@ -1,4 +1,4 @@
-"""The SQLite index of finished calls. It holds nothing that their files do not. It blocks.
+"""One part of the index of finished calls. It holds nothing that their files do not. It blocks.
 
 Every filter but time and delay is a term in one full-text table, whose rows are in the order of
 time. So any mix of filters is an intersection of sorted lists, which can begin at any page and
@@ -8,15 +8,12 @@ stops when that is full.
 import contextlib
 import hashlib
 import itertools
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import msgspec
 
-from trunkline.common.private_files import make_private
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.search.query import CallQuery, terms_of
 from trunkline.gateway.records.search.summary import CallSummary
@@ -24,8 +21,8 @@ from trunkline.gateway.records.search.words import Choice
 
 _VERSION = 1
 _SCHEMA = f"""
+PRAGMA journal_mode=WAL;
 BEGIN IMMEDIATE;
-DROP TABLE IF EXISTS calls;  -- version 0 had only this list of ids
 CREATE TABLE IF NOT EXISTS entries (
     key INTEGER PRIMARY KEY, slowest_s REAL, started_us INTEGER, id TEXT, stamp INTEGER
 );
@@ -44,27 +41,15 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SUMMARY = msgspec.json.Decoder(CallSummary)
 
 
-class IndexFaultError(OSError):
-    """The index cannot be used. `passing` says that it is only busy, or short of room."""
-
-    def __init__(self, message: str, passing: bool) -> None:
-        super().__init__(message)
-        self.passing = passing
-
-
 class CallIndex:
     """One connection, for one thread."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._sql = connection.execute
         self._connection = connection
-        self._sql("PRAGMA journal_mode=WAL")
         self._sql("PRAGMA synchronous=NORMAL")
         if self._sql("PRAGMA user_version").fetchone()[0] < _VERSION:
             connection.executescript(_SCHEMA)
-        self.refresh()
-
-    def refresh(self) -> None:
         state = self._sql("SELECT identity, complete FROM state").fetchone()
         self.identity: int = state[0]  # which differs once the file has been made again
         self.complete = bool(state[1])  # whether all files have been read into it at some time
@@ -76,19 +61,9 @@ class CallIndex:
         column = "(SELECT summary FROM summaries WHERE summaries.key = entries.key)"
         return (_SUMMARY.decode(row[2]) for row in self._search(query, before, column))
 
-    def stamps(self, day: str) -> dict[str, int]:
-        """A day's calls, each with the stamp that it was put with."""
-        first = _key(f"{day}-000000000")
-        wanted = first, first + 86_400_000 * _SLOTS - 1, f"{day}-%"
-        sql = "SELECT id, stamp FROM entries WHERE key BETWEEN ? AND ? AND id LIKE ?"
-        return dict(self._sql(sql, wanted))
-
-    def days(self) -> Iterator[str]:
-        """The days that have calls, newest first."""
-        sql, below = "SELECT id FROM entries WHERE key < ? ORDER BY key DESC LIMIT 1", 2**63 - 1
-        while row := self._sql(sql, (below,)).fetchone():
-            yield row[0][:8]
-            below = _key(f"{row[0][:8]}-000000000") if _key(row[0]) else 0
+    def stamps(self) -> dict[str, int]:
+        """Its calls, each with the stamp that it was put with."""
+        return dict(self._sql("SELECT id, stamp FROM entries"))
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -115,7 +90,7 @@ class CallIndex:
             self._sql("UPDATE state SET removals = removals + 1")
 
     def mark_complete(self) -> None:
-        self._sql("UPDATE state SET complete = 1")
+        self._sql("UPDATE state SET complete = 1 WHERE NOT complete")
 
     def scrub(self) -> None:
         """Writes the whole file again, if calls have been removed, so that no byte of them stays.
@@ -128,7 +103,7 @@ class CallIndex:
         self._sql("INSERT INTO terms (terms) VALUES ('rebuild')")
         self._sql("VACUUM")
         if self._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise IndexFaultError("another program is reading the index", passing=True)
+            raise TimeoutError("another program is reading the index")
         self._sql("UPDATE state SET removals = 0 WHERE removals = ?", (removals,))
 
     def _delete(self, call_id: str) -> bool:
@@ -171,26 +146,6 @@ class CallIndex:
         rows = self._sql(f"{sql} ORDER BY {key} DESC", list(tests.values()))
         for _, same_millisecond in itertools.groupby(rows, lambda row: row[0] // _SLOTS):
             yield from sorted(same_millisecond, key=lambda row: row[1], reverse=True)
-
-
-@contextlib.contextmanager
-def open_index(path: Path, wait_s: float = 5) -> Iterator[CallIndex]:
-    """Opens the index, or makes an empty one. All its faults are an OSError."""
-    with contextlib.suppress(FileExistsError):  # closing it would drop other threads' locks
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    make_private(path)  # SQLite gives its other files the same mode
-    try:
-        with contextlib.closing(sqlite3.connect(path, wait_s, isolation_level=None)) as connection:
-            yield CallIndex(connection)
-    except sqlite3.Error as error:
-        code = error.sqlite_errorcode & 0xFF
-        no_inode = code == sqlite3.SQLITE_CANTOPEN and is_writable(path)
-        passing = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
-        raise IndexFaultError(str(error), no_inode or code in passing) from None
-
-
-def is_writable(path: Path) -> bool:
-    return path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
 
 
 def _expression(choices: list[Choice]) -> str:

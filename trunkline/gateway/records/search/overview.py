@@ -1,13 +1,14 @@
 """Adds calls up into figures, by day and agent. It does no I/O."""
 
 import math
-import statistics
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from urllib.parse import urlencode
 
 import msgspec
+import numpy as np
 
 from trunkline.gateway.records.search.query import CallQuery
 from trunkline.gateway.records.search.summary import CallSummary, value_text
@@ -64,35 +65,44 @@ class _Counts:
     def __init__(self) -> None:
         self.calls = self.answered = self.transferred = 0
         self.endings: Counter[str] = Counter()
-        self.delays_s: Counter[float] = Counter()
+        self.delays_s = array("d")
         self.values: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.numbers: defaultdict[str, list[float]] = defaultdict(list)
+        self.sums: defaultdict[str, float] = defaultdict(float)  # of each field's numbers
+        self.numbers: Counter[str] = Counter()
 
-    def add(self, call: CallSummary) -> None:
-        self.calls += 1
-        self.answered += call.answered
-        self.transferred += call.transferred
-        if call.end_reason:
-            self.endings[call.end_reason] += 1
-        self.delays_s.update(call.delays_s)
-        for name, value in call.analysis.items():
-            self.values[name][value_text(value)] += 1
+    def add(self, calls: list[CallSummary]) -> None:
+        self.calls += len(calls)
+        self.answered += sum(call.answered for call in calls)
+        self.transferred += sum(call.transferred for call in calls)
+        self.endings.update(call.end_reason for call in calls if call.end_reason)
+        self.delays_s.fromlist([delay_s for call in calls for delay_s in call.delays_s])
+        fields = Counter((name, v, type(v)) for call in calls for name, v in call.analysis.items())
+        for (name, value, _), count in fields.items():  # the type keeps True apart from 1
+            self.values[name][value_text(value)] += count
             if isinstance(value, int | float) and not isinstance(value, bool):
-                self.numbers[name].append(value)
+                self.sums[name] += value * count
+                self.numbers[name] += count
 
     def merge(self, other: "_Counts") -> None:
         self.calls += other.calls
         self.answered += other.answered
         self.transferred += other.transferred
         self.endings.update(other.endings)
-        self.delays_s.update(other.delays_s)
+        self.delays_s += other.delays_s
+        self.numbers.update(other.numbers)
         for name, values in other.values.items():
             self.values[name].update(values)
-            self.numbers[name] += other.numbers[name]
+            self.sums[name] += other.sums[name]
+
+    def delay(self) -> DelayFigures:
+        if not (replies := len(self.delays_s)):
+            return DelayFigures(0, None, None)
+        places = [math.ceil(replies * percent / 100) - 1 for percent in (50, 95)]
+        return DelayFigures(replies, *np.partition(self.delays_s, places)[places].tolist())
 
     def field(self, name: str) -> FieldFigures:
         values, numbers = self.values[name], self.numbers[name]
-        mean = statistics.fmean(numbers) if numbers else None
+        mean = self.sums[name] / numbers if numbers else None
         commonest = dict(values.most_common(_COMMONEST))
         return FieldFigures(values.total() - values["null"], mean, commonest, len(values))
 
@@ -105,8 +115,11 @@ class OverviewBuilder:
         self._rows: defaultdict[tuple[date, str], _Counts] = defaultdict(_Counts)
 
     def add(self, calls: Iterable[CallSummary]) -> None:
+        rows = defaultdict(list)
         for call in calls:
-            self._rows[call.started_at.astimezone(self._zone).date(), call.agent].add(call)
+            rows[call.started_at.astimezone(self._zone).date(), call.agent].append(call)
+        for key, row in rows.items():
+            self._rows[key].add(row)
 
     def overview(self) -> Overview:
         total, days = _Counts(), defaultdict[date, _Counts](_Counts)
@@ -129,7 +142,7 @@ class OverviewBuilder:
             first, last = (start_of(day + timedelta(days), self._zone) for days in (0, 1))
             since, until = max(first, query.since or first), min(last, query.until or last)
             query = msgspec.structs.replace(query, since=since, until=until)
-        handled, delays_s = counts.answered - counts.transferred, counts.delays_s
+        handled = counts.answered - counts.transferred
         return CallFigures(
             day,
             agent,
@@ -140,18 +153,10 @@ class OverviewBuilder:
             handled,
             handled / counts.answered if counts.answered else None,
             dict(counts.endings.most_common()),
-            DelayFigures(delays_s.total(), _percentile(delays_s, 50), _percentile(delays_s, 95)),
+            counts.delay(),
             {name: counts.field(name) for name in sorted(counts.values)},
         )
 
 
 def start_of(day: date, zone: tzinfo) -> datetime:
     return datetime.combine(day, time(), zone).astimezone(UTC)
-
-
-def _percentile(counts: Counter[float], percent: int) -> float | None:
-    rank = math.ceil(counts.total() * percent / 100)
-    for value in sorted(counts):
-        if (rank := rank - counts[value]) <= 0:
-            return value
-    return None

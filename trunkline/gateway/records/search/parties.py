@@ -11,46 +11,63 @@ from urllib.parse import unquote
 import phonenumbers
 import regex
 
-from trunkline.agent.phone_numbers import plain
+from trunkline.gateway.records.search.words import ascii_digits
 
-_URI = re.compile(r"(?:.*<)?(?:sips?:|tel:)?(?P<user>[^@;>]*)[^@>]*(?:@(?P<host>[^;>?]*))?", re.I)
+_URI = re.compile(
+    r"(?:.*<)?(?:(?:sips?|tel|callto):)?(?P<user>[^@;>]*)[^@>]*(?:@(?P<host>[^;>?]*))?", re.I
+)
 _CONTEXT = re.compile(r";phone-context=(\+[0-9.-]+)", re.I)
-_SEPARATORS = regex.compile(r"[\s\p{Pd}\p{Cf}\u2212/]")
+_SEPARATORS = regex.compile(r"""[\s\p{Pd}\p{Cf}\p{Ps}\p{Pe}\p{Pi}\p{Pf}\u2212\u30fc/.·,'"]""")
+_NUMBER = re.compile(r"(?P<plus>\+*)(?P<digits>[0-9]+)(?:(?:x|ext|extension)[0-9]+)?", re.I)
+_ABROAD = re.compile(r"(?:0011|00|011)(?P<whole>[1-9][0-9]{7,})")
 _SHORTEST_NATIONAL = 7  # a shorter one is an extension, whose zeros count
 _SHORTEST_WITH_CODE = 11  # so many digits may be a whole number that lacks its plus
 
 
 def terms_of_party(address: str) -> set[str]:
-    kind, text = _read(address)
-    if kind == "name":
-        return {f"name:{text}", f"name:{text.partition('@')[0]}"}
-    return {f"{kind}:{text}", *(f"dialled:{each}" for each in _spellings(kind, text))}
+    terms = set()
+    for kind, text in _readings(address):
+        if kind == "name":
+            return {f"name:{text}", f"name:{text.partition('@')[0]}"}
+        terms |= {f"{kind}:{text}", *(f"dialled:{each}" for each in _spellings(kind, text))}
+    return terms
 
 
 def wanted_for_party(address: str) -> list[str]:
     """The terms of which the same party has at least one."""
-    kind, text = _read(address)
-    if kind == "name":
-        return [f"name:{text}"]
-    same = f"whole:{text}" if kind == "whole" else f"dialled:{text}"
-    return [same, *(f"local:{each}" for each in sorted(_spellings(kind, text)))]
+    terms = []
+    for kind, text in _readings(address):
+        if kind == "name":
+            return [f"name:{text}"]
+        terms.append(f"whole:{text}" if kind == "whole" else f"dialled:{text}")
+        terms += [f"local:{each}" for each in sorted(_spellings(kind, text))]
+    return terms
 
 
-def _read(address: str) -> tuple[str, str]:
-    """Says if it is a `whole` number, a `local` one or a `name`, and gives its plain form."""
+def _readings(address: str) -> list[tuple[str, str]]:
+    """Says if it is a `whole` number, a `local` one or a `name`, and gives its plain form.
+
+    011 may be either: it leads abroad from North America, and is an area code in other places.
+    """
     parts = _URI.match(unicodedata.normalize("NFKC", address).strip())
     assert parts  # all of it is optional
     user = unquote(parts["user"]).strip()
-    number = re.sub(r"\d", lambda digit: str(int(digit[0])), _SEPARATORS.sub("", user))
-    if not re.fullmatch(r"[+(]*[0-9][0-9().]*", number):
+    if not (number := _NUMBER.fullmatch(_SEPARATORS.sub("", ascii_digits(user)))):
         host = re.sub(r":\d+$", "", parts["host"] or "")
-        return "name", f"{user}@{host}".removesuffix("@").casefold()
-    if "+" not in number and (context := _CONTEXT.search(address)):
-        number = context[1] + number
-    digits = plain(number)
-    if "+" in number or digits != re.sub(r"\D", "", number):
-        return "whole", "".join(_split(digits))
-    return "local", digits.lstrip("0") if len(digits) >= _SHORTEST_NATIONAL else digits
+        return [("name", f"{user}@{host}".removesuffix("@").casefold())]
+    digits = number["digits"]
+    if not number["plus"] and (context := _CONTEXT.search(address)):
+        return [_whole(re.sub(r"\D", "", context[1]) + digits)]
+    if abroad := _ABROAD.fullmatch(digits):
+        at_home = [("local", digits[1:])] if digits.startswith("011") else []
+        return [_whole(abroad["whole"]), *at_home]
+    if number["plus"]:
+        return [_whole(digits)]
+    return [("local", digits.lstrip("0") if len(digits) >= _SHORTEST_NATIONAL else digits)]
+
+
+def _whole(digits: str) -> tuple[str, str]:
+    return "whole", "".join(_split(digits))
 
 
 def _spellings(kind: str, digits: str) -> set[str]:

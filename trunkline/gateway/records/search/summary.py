@@ -10,7 +10,7 @@ AnalysisValue = str | bool | int | float | None
 _LONGEST_VALUE = 100
 
 
-class CallSummary(msgspec.Struct, array_like=True):
+class CallSummary(msgspec.Struct, array_like=True, gc=False):
     """A call's share in each figure. The filters read it too, so that the two always agree."""
 
     id: str

@@ -23,10 +23,14 @@ _UNSPACED = re.compile(  # Thai, Lao, Burmese, Khmer, kana, Han, and Hangul with
     "\U00020000-\U0003ffff]+)"
 )
 _PIECE = regex.compile(r"[\p{L}\p{N}\p{M}]+")
-_WORD = regex.compile(
-    rf"{_PIECE.pattern}(?:(?:['\u2010-]|(?<=\d)[ .,:](?=\d)){_PIECE.pattern})*",
+_JOINTS = (
+    r"['\u2010&-]",  # o'brien, e-mail, at&t
+    r"(?<=\d)(?:[ .,:]|\) ?)(?=\d)",  # 1,200 and (555) 0123
+    r"(?<=\b\d), (?=\d\b)",  # 4, 7, 1, 1
+    r"(?<=\b\p{L})\.(?=\p{L}\b)",  # u.s.a.
 )
-"""Pieces that may also be written as one: o'brien, e-mail, 1,200 and 555 0123."""
+_WORD = regex.compile(rf"{_PIECE.pattern}(?:(?:{'|'.join(_JOINTS)}){_PIECE.pattern})*")
+"""Pieces that may also be written as one."""
 
 
 def terms_in(text: str) -> set[str]:
@@ -51,9 +55,13 @@ def choices_for(text: str) -> list[Choice]:
     return choices or ([[]] if text.strip() else [])
 
 
+def ascii_digits(text: str) -> str:
+    return re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+
+
 def _words(text: str) -> list[str]:
     if not text.isascii():
-        text = unicodedata.normalize("NFKD", _APOSTROPHES.sub("'", text)).casefold()
+        text = unicodedata.normalize("NFKD", _APOSTROPHES.sub("'", ascii_digits(text))).casefold()
         text = unicodedata.normalize("NFC", _IGNORED.sub("", text).translate(_UNDECOMPOSED))
     return _WORD.findall(text.lower().replace("`", "'"))
 
