@@ -15,7 +15,7 @@ from trunkline.gateway.records import data_folder
 from trunkline.gateway.records.call_record import ID, Record, decode, encode, new_id
 from trunkline.gateway.records.data_folder import CALL_FILE, DAY
 from trunkline.gateway.records.erasure.marks import ErasedCalls, mark_of
-from trunkline.gateway.records.search.index import CallIndex
+from trunkline.gateway.records.search.index import CallIndex, SearchPlan
 from trunkline.gateway.records.search.indexer import Indexer
 from trunkline.gateway.records.search.parts import IndexParts, delete_database, names_in, span_of
 from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
@@ -89,16 +89,16 @@ class Archive:
     def newest(self, before: str, limit: int, query: CallQuery = EVERY_CALL) -> Matches[Record]:
         """The last calls that match, of those with an id below `before`."""
 
-        def search(index: CallIndex) -> Iterator[Record]:
-            return filter(None, map(self.get, index.ids(query, before)))
+        def search(index: CallIndex, plan: SearchPlan) -> Iterator[Record]:
+            return filter(None, map(self.get, index.ids(plan)))
 
         return self._searcher.find(query, before, limit, search, lambda record: record)
 
     def summaries(self, before: str, limit: int, query: CallQuery) -> Matches[CallSummary]:
         """The same calls as `newest` gives, without reading their files."""
 
-        def search(index: CallIndex) -> Iterator[CallSummary]:
-            return (each for each in index.summaries(query, before) if each.id not in self.erased)
+        def search(index: CallIndex, plan: SearchPlan) -> Iterator[CallSummary]:
+            return (each for each in index.summaries(plan) if each.id not in self.erased)
 
         return self._searcher.find(query, before, limit, search, CallSummary.of)
 

@@ -1,17 +1,20 @@
 """Each case holds both in the index and for a live call, which is in none."""
 
+from unittest import mock
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.gateway.records.search.parts import call, stored
+from trunkline.gateway.records.search import index, indexer
 from trunkline.gateway.records.search.query import CallQuery
 
 
 def finds(folder, record, **filters):
-    query = CallQuery(**filters)
-    indexed = stored(folder, record).newest("~", 5, query) == [record]
-    assert list(folder.glob("index/*.sqlite"))  # a query that SQLite refused would have cost it
+    query, archive = CallQuery(**filters), stored(folder, record)
+    with mock.patch.object(indexer.Indexer, "ids_in", side_effect=AssertionError("not indexed")):
+        indexed = archive.newest("~", 5, query) == [record]
     assert indexed == query.matcher()(record)
     return indexed
 
@@ -141,3 +144,14 @@ def test_any_text_is_safe_on_both_sides_and_finds_itself(tmp_path_factory, text)
 def test_only_the_transcript_is_searched(tmp_path):
     record = call(0, dtmf="1234", variables={"name": "Ann"}, analysis={"summary": "Ann"})
     assert not finds(tmp_path, record, q="1234") and not finds(tmp_path, record, q="Ann")
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_the_longest_query_needs_each_of_its_words(tmp_path, monkeypatch, gap):
+    monkeypatch.setattr(index, "_SAMPLE", 0)
+    letters = [chr(0x4E00 + n) for n in range(200 // (1 + len(gap)))]
+    record = call(0, gap.join(letters))
+    assert finds(tmp_path, record, q=gap.join(letters), agent=record.agent)
+    for place in (0, 1, 2, 4, 64, -1):
+        (other := letters.copy())[place] = "\u9000"
+        assert not finds(tmp_path, record, q=gap.join(other))

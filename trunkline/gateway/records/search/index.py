@@ -36,9 +36,32 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _SLOTS = 2**15  # a key is the id's millisecond, and then a slot
-_FEW = 10_000
+_FEW, _SAMPLE = 10, 500
+_NOTHING = '"§"'  # a token that no call has
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SUMMARY = msgspec.json.Decoder(CallSummary)
+
+
+class SearchPlan:
+    """What one search asks of every part: the query's calls with an id below `before`."""
+
+    def __init__(self, query: CallQuery, before: str) -> None:
+        self.query, self.before = query, before
+        self.clauses = list(dict.fromkeys(map(_clause, query.choices())))
+        self.is_sorted = len(self.clauses) <= 2  # with the rarest first
+
+    @property
+    def expression(self) -> str:
+        """SQLite steps through all lists of an AND together, however common their terms.
+
+        A NOT of nothing makes it join the first two, four and so on before it looks at the rest.
+        """
+        text = ""
+        for count, clause in enumerate(self.clauses):
+            if count > 1 and count.bit_count() == 1:
+                text = f"(({text}) NOT {_NOTHING})"
+            text = f"{text} AND {clause}" if text else clause
+        return text
 
 
 class CallIndex:
@@ -54,12 +77,12 @@ class CallIndex:
         self.identity: int = state[0]  # which differs once the file has been made again
         self.complete = bool(state[1])  # whether all files have been read into it at some time
 
-    def ids(self, query: CallQuery, before: str) -> Iterator[str]:
-        return (row[1] for row in self._search(query, before, "NULL"))
+    def ids(self, plan: SearchPlan) -> Iterator[str]:
+        return (row[1] for row in self._search(plan, "NULL"))
 
-    def summaries(self, query: CallQuery, before: str) -> Iterator[CallSummary]:
+    def summaries(self, plan: SearchPlan) -> Iterator[CallSummary]:
         column = "(SELECT summary FROM summaries WHERE summaries.key = entries.key)"
-        return (_SUMMARY.decode(row[2]) for row in self._search(query, before, column))
+        return (_SUMMARY.decode(row[2]) for row in self._search(plan, column))
 
     def stamps(self) -> dict[str, int]:
         """Its calls, each with the stamp that it was put with."""
@@ -90,7 +113,9 @@ class CallIndex:
             self._sql("UPDATE state SET removals = removals + 1")
 
     def mark_complete(self) -> None:
-        self._sql("UPDATE state SET complete = 1 WHERE NOT complete")
+        if not self.complete:
+            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")  # merges all lists' pieces
+            self._sql("UPDATE state SET complete = 1")
 
     def scrub(self) -> None:
         """Writes the whole file again, if calls have been removed, so that no byte of them stays.
@@ -114,26 +139,31 @@ class CallIndex:
         return bool(row)
 
     def _delay_test(self, least_s: float | None, key: str) -> str:
-        """If few calls are so slow, listing them is cheaper than looking up each candidate.
-
-        The plus keeps SQLite from making either test its outer loop.
-        """
+        """If few calls are so slow, each is looked up. The plus keeps SQLite from that for many."""
         slow = "SELECT key FROM entries WHERE slowest_s >= ?"
-        many = self._sql(f"{slow} LIMIT 1 OFFSET {_FEW}", (least_s,)).fetchone()
-        return "+slowest_s >= ?" if many else f"+{key} IN ({slow})"
+        many = least_s is None or self._sql(f"{slow} LIMIT 1 OFFSET {_FEW}", (least_s,)).fetchone()
+        return "+slowest_s >= ?" if many else f"{key} IN ({slow})"
 
-    def _search(
-        self, query: CallQuery, before: str, column: str
-    ) -> Iterator[tuple[int, str, bytes]]:
-        if not all(choices := query.choices()):
-            return
+    def _sort(self, plan: SearchPlan) -> None:
+        """Goes by a sample, in the first part that is large enough for the order to matter."""
+        if last := self._sql(
+            f"SELECT key FROM entries ORDER BY key LIMIT 1 OFFSET {_SAMPLE}"
+        ).fetchone():
+            sql = "SELECT count(*) FROM terms WHERE terms MATCH ? AND rowid <= ?"
+            plan.clauses.sort(key=lambda clause: self._sql(sql, (clause, *last)).fetchone()[0])
+            plan.is_sorted = True
+
+    def _search(self, plan: SearchPlan, column: str) -> Iterator[tuple[int, str, bytes]]:
+        query, before = plan.query, plan.before
+        if not plan.is_sorted:
+            self._sort(plan)
         source, key = "entries", "key"
-        if choices:
+        if plan.clauses:
             source, key = "terms CROSS JOIN entries ON key = terms.rowid", "terms.rowid"
         since, until = query.since and _us(query.since), query.until and _us(query.until)
         ends = [_key(before) or None, None if until is None else until // 1000 * _SLOTS]
         tests = {
-            "terms MATCH ?": _expression(choices) or None,
+            "terms MATCH ?": plan.expression or None,
             f"{key} >= ?": None if since is None else since // 1000 * _SLOTS,
             f"{key} < ?": min((end + _SLOTS for end in ends if end is not None), default=None),
             self._delay_test(query.min_delay_s, key): query.min_delay_s,
@@ -148,13 +178,10 @@ class CallIndex:
             yield from sorted(same_millisecond, key=lambda row: row[1], reverse=True)
 
 
-def _expression(choices: list[Choice]) -> str:
+def _clause(choice: Choice) -> str:
     """Tokens have no quotes or other ASCII punctuation, so no user's text becomes syntax."""
-
-    def all_of(terms: list[str]) -> str:
-        return " AND ".join(f'"{_token(term)}"' for term in terms)
-
-    return " AND ".join(f"({' OR '.join(map(all_of, choice))})" for choice in choices)
+    spellings = (" AND ".join(f'"{_token(term)}"' for term in terms) for terms in choice)
+    return f"({' OR '.join(spellings) or _NOTHING})"
 
 
 def _token(term: str) -> str:

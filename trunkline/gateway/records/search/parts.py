@@ -20,7 +20,7 @@ from trunkline.gateway.records.search.index import CallIndex
 log = logging.getLogger(__name__)
 
 _WRITE_WAIT_S = 60
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def span_of(name: str) -> str:
@@ -54,7 +54,8 @@ class IndexParts:
                 yield CallIndex(connection)
         except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-            if code not in _DAMAGE:
+            # A plain error, such as a missing table, might also come of a search's words.
+            if not (code in _DAMAGE or (create and code == sqlite3.SQLITE_ERROR)):
                 fault = TimeoutError if code == sqlite3.SQLITE_BUSY else OSError
                 raise fault(f"{path}: {error}") from None
             log.warning("%s is damaged, and will be built again from the records.", path)

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TypeVar
 
 from trunkline.gateway.records.call_record import Record
-from trunkline.gateway.records.search.index import CallIndex
+from trunkline.gateway.records.search.index import CallIndex, SearchPlan
 from trunkline.gateway.records.search.indexer import Indexer
 from trunkline.gateway.records.search.parts import IndexParts, span_of
 from trunkline.gateway.records.search.query import CallQuery
@@ -39,12 +39,12 @@ class Searcher:
         query: CallQuery,
         before: str,
         limit: int,
-        search: Callable[[CallIndex], Iterable[Found]],
+        search: Callable[[CallIndex, SearchPlan], Iterable[Found]],
         shape: Callable[[Record], Found],
     ) -> Matches[Found]:
         """`search` finds the query's calls in a part, and `shape` makes the same of a record."""
         found, matches, files_left = Matches[Found](), query.matcher(), _FILES_READ
-        changed = self._indexer.changed.copy()
+        plan, changed = SearchPlan(query, before), self._indexer.changed.copy()
 
         def from_files(ids: Iterable[str]) -> Iterator[Found]:
             records = map(self._get, sorted((id_ for id_ in ids if id_ < before), reverse=True))
@@ -52,8 +52,8 @@ class Searcher:
 
         def from_index(span: str, index: CallIndex) -> Iterable[Found]:
             if not (newer := [id_ for id_ in changed if span_of(id_) == span]):
-                return search(index)
-            indexed = (each for each in search(index) if each.id not in changed)
+                return search(index, plan)
+            indexed = (each for each in search(index, plan) if each.id not in changed)
             return heapq.merge(indexed, from_files(newer), key=attrgetter("id"), reverse=True)
 
         for span in self._spans(query, before):
