@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 HEADER = "X-Trunkline-Gateway"
 """Names the gateway that a request is meant for, which then answers for itself alone."""
 ANSWER_S = 2.0
-_UNREACHED = (401, 403, 421)
 
 
 class Peers:
@@ -56,7 +55,8 @@ class Peers:
                 method, url + path, headers={**headers, HEADER: name}, timeout=limits, **content
             )
             response = await self._client.send(request, stream=stream)
-            if response.status_code not in _UNREACHED:
+            # A challenge is the guard's. Any other 403 is the route's answer.
+            if response.status_code != 421 and "www-authenticate" not in response.headers:
                 return response
             await response.aclose()
         except (httpx.HTTPError, httpx.InvalidURL) as error:
