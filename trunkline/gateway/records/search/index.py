@@ -1,4 +1,4 @@
-"""The SQLite index of finished calls. It holds nothing that their files do not. It blocks.
+"""One part of the index of finished calls. It holds nothing that their files do not. It blocks.
 
 Every filter but time and delay is a term in one full-text table, whose rows are in the order of
 time. So any mix of filters is an intersection of sorted lists, which can begin at any page and
@@ -8,15 +8,12 @@ stops when that is full.
 import contextlib
 import hashlib
 import itertools
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import msgspec
 
-from trunkline.common.private_files import make_private
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.search.query import CallQuery, terms_of
 from trunkline.gateway.records.search.summary import CallSummary
@@ -24,8 +21,8 @@ from trunkline.gateway.records.search.words import Choice
 
 _VERSION = 1
 _SCHEMA = f"""
+PRAGMA journal_mode=WAL;
 BEGIN IMMEDIATE;
-DROP TABLE IF EXISTS calls;  -- version 0 had only this list of ids
 CREATE TABLE IF NOT EXISTS entries (
     key INTEGER PRIMARY KEY, slowest_s REAL, started_us INTEGER, id TEXT, stamp INTEGER
 );
@@ -39,17 +36,32 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _SLOTS = 2**15  # a key is the id's millisecond, and then a slot
-_FEW = 10_000
+_FEW, _SAMPLE = 10, 500
+_NOTHING = '"§"'  # a token that no call has
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SUMMARY = msgspec.json.Decoder(CallSummary)
 
 
-class IndexFaultError(OSError):
-    """The index cannot be used. `passing` says that it is only busy, or short of room."""
+class SearchPlan:
+    """What one search asks of every part: the query's calls with an id below `before`."""
 
-    def __init__(self, message: str, passing: bool) -> None:
-        super().__init__(message)
-        self.passing = passing
+    def __init__(self, query: CallQuery, before: str) -> None:
+        self.query, self.before = query, before
+        self.clauses = list(dict.fromkeys(map(_clause, query.choices())))
+        self.is_sorted = len(self.clauses) <= 2  # with the rarest first
+
+    @property
+    def expression(self) -> str:
+        """SQLite steps through all lists of an AND together, however common their terms.
+
+        A NOT of nothing makes it join the first two, four and so on before it looks at the rest.
+        """
+        text = ""
+        for count, clause in enumerate(self.clauses):
+            if count > 1 and count.bit_count() == 1:
+                text = f"(({text}) NOT {_NOTHING})"
+            text = f"{text} AND {clause}" if text else clause
+        return text
 
 
 class CallIndex:
@@ -58,37 +70,23 @@ class CallIndex:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._sql = connection.execute
         self._connection = connection
-        self._sql("PRAGMA journal_mode=WAL")
         self._sql("PRAGMA synchronous=NORMAL")
         if self._sql("PRAGMA user_version").fetchone()[0] < _VERSION:
             connection.executescript(_SCHEMA)
-        self.refresh()
-
-    def refresh(self) -> None:
         state = self._sql("SELECT identity, complete FROM state").fetchone()
         self.identity: int = state[0]  # which differs once the file has been made again
         self.complete = bool(state[1])  # whether all files have been read into it at some time
 
-    def ids(self, query: CallQuery, before: str) -> Iterator[str]:
-        return (row[1] for row in self._search(query, before, "NULL"))
+    def ids(self, plan: SearchPlan) -> Iterator[str]:
+        return (row[1] for row in self._search(plan, "NULL"))
 
-    def summaries(self, query: CallQuery, before: str) -> Iterator[CallSummary]:
+    def summaries(self, plan: SearchPlan) -> Iterator[CallSummary]:
         column = "(SELECT summary FROM summaries WHERE summaries.key = entries.key)"
-        return (_SUMMARY.decode(row[2]) for row in self._search(query, before, column))
+        return (_SUMMARY.decode(row[2]) for row in self._search(plan, column))
 
-    def stamps(self, day: str) -> dict[str, int]:
-        """A day's calls, each with the stamp that it was put with."""
-        first = _key(f"{day}-000000000")
-        wanted = first, first + 86_400_000 * _SLOTS - 1, f"{day}-%"
-        sql = "SELECT id, stamp FROM entries WHERE key BETWEEN ? AND ? AND id LIKE ?"
-        return dict(self._sql(sql, wanted))
-
-    def days(self) -> Iterator[str]:
-        """The days that have calls, newest first."""
-        sql, below = "SELECT id FROM entries WHERE key < ? ORDER BY key DESC LIMIT 1", 2**63 - 1
-        while row := self._sql(sql, (below,)).fetchone():
-            yield row[0][:8]
-            below = _key(f"{row[0][:8]}-000000000") if _key(row[0]) else 0
+    def stamps(self) -> dict[str, int]:
+        """Its calls, each with the stamp that it was put with."""
+        return dict(self._sql("SELECT id, stamp FROM entries"))
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -115,7 +113,9 @@ class CallIndex:
             self._sql("UPDATE state SET removals = removals + 1")
 
     def mark_complete(self) -> None:
-        self._sql("UPDATE state SET complete = 1")
+        if not self.complete:
+            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")  # merges all lists' pieces
+            self._sql("UPDATE state SET complete = 1")
 
     def scrub(self) -> None:
         """Writes the whole file again, if calls have been removed, so that no byte of them stays.
@@ -128,7 +128,7 @@ class CallIndex:
         self._sql("INSERT INTO terms (terms) VALUES ('rebuild')")
         self._sql("VACUUM")
         if self._sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise IndexFaultError("another program is reading the index", passing=True)
+            raise TimeoutError("another program is reading the index")
         self._sql("UPDATE state SET removals = 0 WHERE removals = ?", (removals,))
 
     def _delete(self, call_id: str) -> bool:
@@ -139,26 +139,31 @@ class CallIndex:
         return bool(row)
 
     def _delay_test(self, least_s: float | None, key: str) -> str:
-        """If few calls are so slow, listing them is cheaper than looking up each candidate.
-
-        The plus keeps SQLite from making either test its outer loop.
-        """
+        """If few calls are so slow, each is looked up. The plus keeps SQLite from that for many."""
         slow = "SELECT key FROM entries WHERE slowest_s >= ?"
-        many = self._sql(f"{slow} LIMIT 1 OFFSET {_FEW}", (least_s,)).fetchone()
-        return "+slowest_s >= ?" if many else f"+{key} IN ({slow})"
+        many = least_s is None or self._sql(f"{slow} LIMIT 1 OFFSET {_FEW}", (least_s,)).fetchone()
+        return "+slowest_s >= ?" if many else f"{key} IN ({slow})"
 
-    def _search(
-        self, query: CallQuery, before: str, column: str
-    ) -> Iterator[tuple[int, str, bytes]]:
-        if not all(choices := query.choices()):
-            return
+    def _sort(self, plan: SearchPlan) -> None:
+        """Goes by a sample, in the first part that is large enough for the order to matter."""
+        if last := self._sql(
+            f"SELECT key FROM entries ORDER BY key LIMIT 1 OFFSET {_SAMPLE}"
+        ).fetchone():
+            sql = "SELECT count(*) FROM terms WHERE terms MATCH ? AND rowid <= ?"
+            plan.clauses.sort(key=lambda clause: self._sql(sql, (clause, *last)).fetchone()[0])
+            plan.is_sorted = True
+
+    def _search(self, plan: SearchPlan, column: str) -> Iterator[tuple[int, str, bytes]]:
+        query, before = plan.query, plan.before
+        if not plan.is_sorted:
+            self._sort(plan)
         source, key = "entries", "key"
-        if choices:
+        if plan.clauses:
             source, key = "terms CROSS JOIN entries ON key = terms.rowid", "terms.rowid"
         since, until = query.since and _us(query.since), query.until and _us(query.until)
         ends = [_key(before) or None, None if until is None else until // 1000 * _SLOTS]
         tests = {
-            "terms MATCH ?": _expression(choices) or None,
+            "terms MATCH ?": plan.expression or None,
             f"{key} >= ?": None if since is None else since // 1000 * _SLOTS,
             f"{key} < ?": min((end + _SLOTS for end in ends if end is not None), default=None),
             self._delay_test(query.min_delay_s, key): query.min_delay_s,
@@ -173,33 +178,10 @@ class CallIndex:
             yield from sorted(same_millisecond, key=lambda row: row[1], reverse=True)
 
 
-@contextlib.contextmanager
-def open_index(path: Path, wait_s: float = 5) -> Iterator[CallIndex]:
-    """Opens the index, or makes an empty one. All its faults are an OSError."""
-    with contextlib.suppress(FileExistsError):  # closing it would drop other threads' locks
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-    make_private(path)  # SQLite gives its other files the same mode
-    try:
-        with contextlib.closing(sqlite3.connect(path, wait_s, isolation_level=None)) as connection:
-            yield CallIndex(connection)
-    except sqlite3.Error as error:
-        code = error.sqlite_errorcode & 0xFF
-        no_inode = code == sqlite3.SQLITE_CANTOPEN and is_writable(path)
-        passing = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY
-        raise IndexFaultError(str(error), no_inode or code in passing) from None
-
-
-def is_writable(path: Path) -> bool:
-    return path.is_file() and all(os.access(each, os.W_OK) for each in (path, path.parent))
-
-
-def _expression(choices: list[Choice]) -> str:
+def _clause(choice: Choice) -> str:
     """Tokens have no quotes or other ASCII punctuation, so no user's text becomes syntax."""
-
-    def all_of(terms: list[str]) -> str:
-        return " AND ".join(f'"{_token(term)}"' for term in terms)
-
-    return " AND ".join(f"({' OR '.join(map(all_of, choice))})" for choice in choices)
+    spellings = (" AND ".join(f'"{_token(term)}"' for term in terms) for terms in choice)
+    return f"({' OR '.join(spellings) or _NOTHING})"
 
 
 def _token(term: str) -> str:
