@@ -148,13 +148,14 @@ def test_schemathesis_finds_nothing(api, transferred, tmp_path):
     done = schemathesis(api, document, tmp_path, *os.environ.get("SCHEMATHESIS_ARGS", "").split())
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"Tested: {len(api.operations) - 1}\n" in done.stdout, done.stdout  # but the stream
-    print(done.stdout)
     api("hang_up_call", 200, call_id=live)
 
 
 def test_schemathesis_notices_a_document_that_lies(api, tmp_path):
     document = with_calls(api.document, OLD_CALLS, erase_call=["unknown"])
-    del document["components"]["schemas"]["Turn"]["properties"]["role"]
+    turn = document["components"]["schemas"]["Turn"]
+    del turn["properties"]["role"]
+    turn["required"].remove("role")  # or schemathesis puts it back
     del document["paths"]["/v1/calls/{call_id}/erase"]["post"]["responses"]["404"]
     only = ["--include-operation-id-regex", "^(get|erase)_call$", "--phases", "coverage"]
     done = schemathesis(api, document, tmp_path, *only)
