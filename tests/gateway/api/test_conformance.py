@@ -161,7 +161,7 @@ def test_schemathesis_notices_a_document_that_lies(api, tmp_path):
     done = schemathesis(api, document, tmp_path, *only)
     assert done.returncode == 1, done.stdout + done.stderr
     assert "'role' was unexpected" in done.stdout, done.stdout
-    assert "Undocumented HTTP status" in done.stdout, done.stdout
+    assert "Undocumented status code" in done.stdout, done.stdout
 
 
 def test_a_calls_streamed_events_fit_the_webhooks(api):

@@ -76,7 +76,8 @@ class CallFilters(pydantic.BaseModel):
             raise HTTPException(422, "until is before since.")
         same = self.model_dump(include=set(CallQuery.__struct_fields__))
         same |= {"callee": self.to, "analysis": tuple(self.analysis), "q": self.q.strip()}
-        return CallQuery(**same | {"since": since, "until": until, "state": state})
+        same |= {"since": since, "until": until, "state": state}
+        return CallQuery(**same)
 
     def _check_names(self, request: Request) -> None:
         known = [field.alias or name for name, field in type(self).model_fields.items()]
