@@ -77,6 +77,10 @@ class Journal:
             await in_thread(stack.enter_context, locked(self._folder.parent))
             await self._recovery.take_over()
 
+    def reconsider(self) -> None:
+        """A reload may have brought the webhook or the analysis that a file was waiting for."""
+        self._recovery.reconsider()
+
     async def _erase(self) -> None:
         """Comes after any write that began before the erasure."""
         async with self._writing:

@@ -29,8 +29,12 @@ class Recovery:
     def __init__(self, ours: Path, store: CallStore) -> None:
         self.taken: list[Path] = []
         self._ours, self._store = ours, store
-        self._unusable: set[Path] = set()  # reported once, and left for the next start
+        self._unusable: set[Path] = set()  # reported once, and left for the next start or reload
         self._locks = contextlib.ExitStack()
+
+    def reconsider(self) -> None:
+        """Has the next `take_over` try the files that it has left, since the config has changed."""
+        self._unusable = set()
 
     async def take_over(self) -> None:
         files, folders = await in_thread(self._lock_abandoned)
