@@ -33,6 +33,10 @@ async def all_pages(client, query, cursor=()):
         ("agent=a&agent=b", "only once"),
         ("since=yesterday", "a date such as"),
         ("since=01/02/2026", "a date such as"),
+        ("since=1767012345", "a date such as"),  # a Unix time, and no day of 1767
+        ("since=1767012312345", "a date such as"),
+        ("since=2026-03-01-05:00", "a date such as"),
+        ("since=2026-01-02&until=2026-01-01", "before since"),
         ("until=9999-12-31", "a date such as"),
         ("since=2026-01-03&until=2026-01-01", "before since"),
         ("tz=../etc", "IANA"),

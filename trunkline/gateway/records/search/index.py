@@ -113,9 +113,11 @@ class CallIndex:
             self._sql("UPDATE state SET removals = removals + 1")
 
     def mark_complete(self) -> None:
+        """It also packs a part that has just been built, whose pages are half empty."""
         if not self.complete:
-            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")  # merges all lists' pieces
             self._sql("UPDATE state SET complete = 1")
+            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")
+            self._sql("VACUUM")
 
     def scrub(self) -> None:
         """Writes the whole file again, if calls have been removed, so that no byte of them stays.
