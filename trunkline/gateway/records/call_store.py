@@ -258,8 +258,9 @@ class CallStore:
 
 def _last(archived: Matches[Found], live: list[Found], limit: int) -> Matches[Found]:
     if live:
-        found = {each.id: each for each in (*live, *archived)}
-        archived[:] = [found[id_] for id_ in sorted(found, reverse=True)[:limit]]
+        found = {each.id: each for each in live + list(archived)}
+        archived.clear()
+        archived.extend(found[id_] for id_ in sorted(found, reverse=True)[:limit])
     return archived
 
 

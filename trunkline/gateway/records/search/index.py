@@ -162,7 +162,7 @@ class CallIndex:
         source, key = "entries", "key"
         if plan.clauses:
             source, key = "terms CROSS JOIN entries ON key = terms.rowid", "terms.rowid"
-        since, until = query.since and _us(query.since), query.until and _us(query.until)
+        since, until = (_us(at) if at else None for at in (query.since, query.until))
         ends = [_key(before) or None, None if until is None else until // 1000 * _SLOTS]
         tests = {
             "terms MATCH ?": plan.expression or None,
