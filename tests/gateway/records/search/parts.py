@@ -10,8 +10,8 @@ from fastapi import FastAPI
 
 from tests.gateway.records.parts import ended_call
 from trunkline.agent.transcript import Turn
-from trunkline.gateway.api import call_routes
 from trunkline.gateway.api.call_lookup import CallLookup
+from trunkline.gateway.api.routes import calls as call_routes
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import Peers
@@ -33,6 +33,12 @@ def stored(folder, *calls):
     archive = Archive(folder)
     for each in calls:
         archive.save(each.id, call_record.encode(each))
+    return caught_up(archive)
+
+
+def caught_up(archive):
+    while archive.catch_up():
+        pass
     return archive
 
 
