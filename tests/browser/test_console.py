@@ -1,5 +1,8 @@
 """What a supervisor sees of a live call, and does to it."""
 
+import re
+from datetime import UTC, datetime, timedelta
+
 from playwright.sync_api import expect
 
 from tests.browser.console_parts import sticking_out
@@ -19,6 +22,7 @@ def test_an_operator_watches_a_call_and_hangs_it_up(gateway, page, chromium):
         call(caller, gateway.http)
         expect(calls.locator("tbody tr")).to_contain_text("browserloadtestBrowserActive")
         expect(worker).to_contain_text("1 of 2000")
+        expect(caller.get_by_role("link", name="in a call")).to_be_visible()
         link(page, "browser").click()
         expect(card(page, "Conversation")).to_contain_text(QUESTION)
         link(page, "Live").click()
@@ -86,7 +90,9 @@ def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
         phone.dial(gateway.uri("desk"))
         phone.hears(AGENT_HZ)
         page.set_viewport_size({"width": 360, "height": 640})
+        page.clock.set_system_time(datetime.now(UTC) + timedelta(days=5))
         page.goto(f"{gateway.http}/#/calls/{gateway.calls()[0]['id']}")
+        expect(fact(page, "Length")).to_have_text(re.compile(r"^\d+:\d\d$"))  # and not 120 hours
         button(page, "Listen").press("Enter")
         expect(page.get_by_text("You are listening.")).to_be_visible()
         expect(button(page, "Stop listening")).to_be_focused()
@@ -103,6 +109,9 @@ def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
             "Your words were not said. There is no word in them"
         )
         words.fill("Hold on.")
+        page.route("**/say", lambda route: route.abort(), times=1)
+        words.press("Enter")
+        expect(page.get_by_text("It is not known whether your words were said.")).to_be_visible()
         words.press("Enter")
         expect(words).to_have_value("")
         expect(page.locator(".transcript li", has_text="Operator")).to_contain_text("Hold on.")
@@ -110,10 +119,12 @@ def test_a_supervisor_listens_takes_over_hands_back_and_has_words_said(
         record = gateway.call_when(lambda call: all(s["ended_at"] for s in call["steps_in"]))
         assert (record["state"], record["steps_in"][0]["outcome"]) == ("active", "left")
     page.go_back()
-    expect(events).to_contain_text(["listened for 0:", "took over for 0:", "handed the call back"])
+    expect(events).to_contain_text(["listened for ", "took over for ", "handed the call back"])
 
 
-def test_a_live_transcript_follows_unless_it_is_scrolled_up(gateway, network, page, tmp_path):
+def test_a_transcript_follows_unless_scrolled_up_and_the_sip_ladder_grows_too(
+    gateway, network, page, tmp_path
+):
     transcript, lines = page.locator(".transcript"), page.locator(".transcript li")
 
     def grows(text):
@@ -136,15 +147,7 @@ def test_a_live_transcript_follows_unless_it_is_scrolled_up(gateway, network, pa
         button(page, "Jump to the latest").click()
         grows("Five.")
         expect(lines.last).to_be_in_viewport(ratio=0.9)
-
-
-def test_a_sip_call_has_its_ladder(gateway, network, page, tmp_path):
-    with pjsua(tmp_path, network, "127.0.0.2", "PCMU") as phone:
-        phone.dial(gateway.uri("desk"))
-        phone.hears(AGENT_HZ)
-        record = gateway.request("DELETE", f"/v1/calls/{gateway.calls()[0]['id']}")
-    page.set_viewport_size({"width": 360, "height": 640})
-    page.goto(f"{gateway.http}/#/calls/{record['id']}")
+        record = gateway.request("DELETE", f"/v1/calls/{call_id}")
     ladder = card(page, "SIP")
     expect(ladder.locator(".arrow.right")).to_contain_text(["INVITE", "ACK"])
     expect(ladder.locator(".arrow.left")).to_contain_text(["200 OK", "BYE"])

@@ -121,6 +121,26 @@ def test_a_call_is_erased_only_after_a_confirmation(gateway, page):
     expect(page.get_by_role("alert")).to_contain_text("It may have been erased")
 
 
+def test_a_page_that_misses_its_call_during_the_erasure_reports_no_fault(gateway, page):
+    call_id, held = show(page, gateway, analysis_state="pending"), []
+    page.route("**/erase", lambda route: held.append(route))
+    button(page, "Erase").click()
+    button(page, "Erase for good").click()
+    with page.expect_response(lambda response: response.status == 404):
+        answer = gateway.request("POST", f"/v1/calls/{call_id}/erase")
+    held[0].fulfill(json=answer | {"unreachable": ["east"]})
+    expect(card(page, "The call has been erased")).to_contain_text("Any copy on east")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_callers_name_cannot_be_invisible_or_reverse_the_words_around_it(gateway, page):
+    for address, name in (("sip:%E2%80%AEdoor%0A@x", "door"), ("sip:%20%E2%80%8B@x", "unknown")):
+        show(page, gateway, **{"from": address})
+        expect(page.locator("h1 bdi")).to_have_text(name)
+        button(page, "Erase").click()
+        assert page.locator("dialog h2").text_content() == f"Erase the call with {name}?"
+
+
 def test_a_recording_that_is_gone_is_reported(gateway, page):
     Archive(gateway.data).recording(call_id := store(gateway, recording_s=1)).unlink()
     page.goto(f"{gateway.http}/#/calls/{call_id}")

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.browser.console_parts import sign_in, sticking_out, store
 from tests.support import servers
-from tests.support.browser import button, call, card, fetch, link
+from tests.support.browser import button, card, fetch, link
 from trunkline.gateway.console.recording_keys import RecordingKeys
 
 TOKEN = "the-supervisors-own-token"
@@ -67,6 +68,40 @@ def test_a_long_recording_plays_without_being_downloaded_or_showing_the_token(gu
     assert not [url for url in urls if TOKEN in url]
 
 
+def test_a_recording_plays_on_with_a_new_key_after_the_computer_has_slept(guarded, page):
+    turns = [{"role": "caller", "text": "Goodbye.", "start_s": 3500, "end_s": 3501}]
+    call_id, audio = store(guarded, recording_s=3600, turns=turns), page.locator("audio")
+    expired, state = RecordingKeys(TOKEN).issue(call_id, lasts_s=-1).key, {"expired": False}
+
+    def age_key(route):
+        url = route.request.url
+        route.continue_(url=re.sub("key=.*", f"key={expired}", url) if state["expired"] else url)
+
+    page.route(re.compile(r"/recording\?"), age_key)
+    page.route("**/key", lambda route: (state.update(expired=False), route.continue_()))
+    visit(page, guarded, f"calls/{call_id}")
+    servers.eventually(lambda: audio.evaluate("audio => audio.readyState"))
+    state["expired"] = True
+    page.clock.set_system_time(datetime.now(UTC) + timedelta(hours=2))
+    button(page, "Play from 58:20").click()
+    servers.eventually(lambda: audio.evaluate("audio => audio.currentTime > 3500"))
+    assert not state["expired"]
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_recordings_key_is_asked_for_again_after_a_failure_and_before_it_expires(guarded, page):
+    page.clock.install()
+    page.route("**/key", lambda route: route.abort())
+    visit(page, guarded, f"calls/{store(guarded, recording_s=1)}")
+    expect(page.get_by_text("The recording cannot be played.")).to_be_visible()
+    page.unroute("**/key")
+    page.clock.fast_forward("00:05")
+    expect(link(page, "Download")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    with page.expect_response("**/key"):
+        page.clock.fast_forward("31:00")
+
+
 def test_a_recordings_key_opens_only_that_recording_and_only_for_a_time(guarded, page):
     ours, other = (f"/v1/calls/{store(guarded, recording_s=1)}" for _ in range(2))
     key = guarded.request("POST", f"{ours}/recording/key")["key"]
@@ -103,12 +138,12 @@ def test_an_action_that_gets_no_answer_says_that_its_outcome_is_unknown(guarded,
 def test_the_header_fits_a_phone_when_signed_in_and_in_a_call(guarded, page):
     page.set_viewport_size({"width": 360, "height": 640})
     visit(page, guarded, "")
-    call(page)
-    link(page, "Live").click()
-    expect(link(page, "browser")).to_be_visible()
+    expect(button(page, "Sign out")).to_be_visible()
+    page.locator("trunkline-phone").evaluate("phone => phone.toggleAttribute('data-in-call', true)")
+    expect(page.get_by_role("link", name="in a call")).to_be_visible()
     assert sticking_out(page) == []
-    assert len({each.bounding_box()["y"] for each in page.locator("header nav a").all()}) == 1
-    assert len({each.bounding_box()["height"] for each in page.locator("header nav a").all()}) == 1
+    for each in page.locator("header a, header button").all():
+        assert each.bounding_box()["height"] < 45, f"{each.inner_text()} takes two lines"
 
 
 def test_a_worker_whose_voice_fails_is_shown_as_failing_with_the_cause(guarded, voice, page):

@@ -3,12 +3,17 @@
 import csv
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.console_parts import sticking_out, store
 from tests.browser.markup_agent import MARKUP
 from tests.support.browser import button, card, link
+from trunkline.gateway.fleet.call_finder import Page
+from trunkline.gateway.records import call_record
+from trunkline.gateway.records.search.export import CsvExport
+from trunkline.gateway.records.search.parts import IndexParts, span_of
 
 MIDNIGHT_IN_TOKYO = datetime(2020, 2, 29, 15, tzinfo=UTC)  # as March 1 begins
 JUNE = "since=2020-06-01&until=2020-06-02"
@@ -45,7 +50,7 @@ def test_a_day_is_the_supervisors_own_and_shows_only_its_calls(past, page):
     page.goto(f"{past.http}/#/calls")
     shown = page.locator("a.who")
     page.get_by_label("Day").focus()
-    page.keyboard.type("03032020", delay=100)
+    page.keyboard.type("03032020")
     for key in ("ArrowLeft", "ArrowDown", "Enter"):  # a slip in the day is mended first
         page.keyboard.press(key)
     expect(shown).to_have_text(callers(47, 24))
@@ -131,6 +136,65 @@ def test_each_figure_of_the_overview_leads_to_its_calls(past, page):
     link(agents, "retired").click()
     expect(tiles.first).to_have_text("Calls1")
     expect(page.get_by_role("search").get_by_label("Agent")).to_have_value("retired")
+
+
+def test_the_overviews_links_keep_its_days_its_time_zone_and_its_filters(past, page):
+    page.goto(f"{past.http}/#/overview?{JUNE}&tz=UTC")
+    link(card(page, "By day"), "Mon, Jun 1, 2020").click()
+    expect(page.locator(".tile").first).to_have_text("Calls3")
+    expect(card(page, "By day").locator("tbody tr")).to_have_count(1)  # they are two in Tokyo
+    page.locator(".tile").first.click()
+    expect(page.locator(".results a.who")).to_have_text(["Cy", "Bea", "+15550100"])
+    expect(page.get_by_label("Day", exact=True)).to_have_value("2020-06-01")
+    expect(page.locator(".chip")).to_contain_text(["Days are those of UTC"])
+
+    page.goto(f"{past.http}/#/overview?since=2020-06-01T01:30Z&until=2020-06-02&transferred=false")
+    expect(page.locator(".tile:not([href])")).to_have_text("Transferred0")
+    link(card(page, "By day").locator("tr", has_text="Jun 1"), "1").click()
+    expect(page.locator(".results a.who")).to_have_text(["Bea"])
+
+
+def test_pages_and_exports_say_so_until_the_index_has_been_built(past, page):
+    at, days = datetime(2019, 5, 1, tzinfo=UTC), "since=2019-05-01&until=2019-05-01"
+    notice = page.get_by_text("the gateway is still reading them")
+    parts = IndexParts(past.data / "index")
+    with parts.open(span_of("20190501"), 60, create=True) as part, part.writing():  # holds it up
+        (folder := past.data / "calls" / "20190501").mkdir()
+        for _ in range(201):  # more than a search reads without the index
+            fields = {"id": call_record.new_id(at), "from": "Eve", "to": "shop", "agent": "desk"}
+            record = call_record.encode(fields | {"state": "ended", "started_at": at})
+            (folder / f"{fields['id']}.json").write_bytes(record)
+        page.goto(f"{past.http}/#/overview?{days}")
+        expect(notice).to_be_visible()
+        page.goto(f"{past.http}/#/calls?{days}")
+        button(page, "Export CSV").click()
+        expect(page.get_by_text("Nothing was exported. Some calls cannot be read")).to_be_visible()
+        expect(notice).to_be_visible()
+        with page.expect_download():
+            button(page, "Export what there is").click()
+    expect(notice).to_be_hidden()
+    expect(page.locator("a.who")).to_have_count(50)
+
+
+def test_a_gateway_that_cannot_be_reached_is_named(past, page):
+    lacking = msgspec.json.encode(Page([], None, unreachable=["east"]))
+    page.route("**/v1/calls?*", lambda route: route.fulfill(body=lacking))
+    for place, title in (("live", "Live"), ("calls", "Calls")):
+        page.goto(f"{past.http}/#/{place}")
+        expect(page).to_have_title(f"{title} · Trunkline")
+        expect(page.get_by_text("since east cannot be reached")).to_be_visible()
+
+
+def test_an_export_outlives_its_page_and_says_if_it_was_cut_short(past, page):
+    export, held = CsvExport(UTC, []), []
+    page.route("**/*format=csv*", lambda route: held.append(route))
+    page.goto(f"{past.http}/#/calls?{JUNE}")
+    button(page, "Export CSV").click()
+    link(page, "Bea").click()
+    expect(card(page, "Details")).to_be_visible()
+    with page.expect_download():
+        held[0].fulfill(body=export.header() + export.note("INCOMPLETE: east, west are away."))
+    expect(page.get_by_text("The file that was saved lacks the older calls")).to_be_visible()
 
 
 def test_the_search_and_the_overview_fit_a_phone(past, page):

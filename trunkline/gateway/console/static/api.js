@@ -1,6 +1,19 @@
 // The gateway's API. The token is kept for this tab only, and never in a cookie or a URL.
 
 const LIMIT_S = 20;
+const SAME_TIME_MS = 3000; // the Date header is rounded down, and can be a second old
+
+let aheadMs = 0;
+
+// The time by the gateway's clock, which the records' times are from. This computer's may be wrong.
+export const gatewayNow = () => Date.now() + aheadMs;
+
+// The answer was dated at some time between `sentAt` and now.
+function noteClock(response, sentAt) {
+  const dated = Date.parse(response.headers.get("Date"));
+  const wrong = dated < sentAt + aheadMs - SAME_TIME_MS || dated > gatewayNow() + SAME_TIME_MS;
+  if (wrong) aheadMs = dated - Date.now();
+}
 
 // `status` is 0 if no answer came. The message is the gateway's, and is written for programmers.
 export class ApiError extends Error {
@@ -20,9 +33,11 @@ export async function api(path, { method = "GET", body, signal, limitS = LIMIT_S
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   if (body) headers["Content-Type"] = "application/json";
   const stop = AbortSignal.any([signal, AbortSignal.timeout(1000 * limitS)].filter(Boolean));
+  const sentAt = Date.now();
   let response;
   try {
     response = await fetch(`v1/${path}`, { method, headers, signal: stop, body: JSON.stringify(body) });
+    noteClock(response, sentAt);
     if (response.ok) return await read(response);
   } catch (error) {
     throw signal?.aborted ? error : new ApiError("The gateway is not answering.", 0);

@@ -3,11 +3,9 @@ import { api } from "../api.js";
 import { ask } from "../common/dialog.js";
 import { el } from "../common/dom.js";
 import { farEnd, when } from "../common/format.js";
-import { explain } from "../common/problems.js";
+import { explain, unsure } from "../common/problems.js";
 import { obstacle } from "../common/progress.js";
 import { transfer } from "./transfer.js";
-
-const unsure = (error, doubt, certainty) => (error.status === 0 ? `It is not known whether ${doubt}.` : certainty);
 
 function hangUp(call) {
   ask({
@@ -20,7 +18,8 @@ function hangUp(call) {
   });
 }
 
-function erase(call, then) {
+// `follow` is given the promise of the answer, and returns what to wait for.
+function erase(call, follow) {
   const warning = `This removes the record, the transcript and any recording of the call of ${when(call.started_at)}. It cannot be undone. Exports, and what other systems were sent, stay.`;
   const causes = {
     404: "It is not there any more, so someone else may have erased it. Reload the page.",
@@ -33,7 +32,7 @@ function erase(call, then) {
     verb: "Erase for good",
     busy: "Erasing…",
     kind: "danger",
-    act: () => api(`calls/${call.id}/erase`, { method: "POST", limitS: 120 }).then(then),
+    act: () => follow(api(`calls/${call.id}/erase`, { method: "POST", limitS: 120 })),
     failure: (error) => explain(error, unsure(error, "the call was erased", "The call was not erased."), causes),
   });
 }
@@ -47,4 +46,4 @@ export function liveActions(call) {
   );
 }
 
-export const eraseButton = (call, then) => el("button", { class: "careful", onclick: () => erase(call, then) }, "Erase");
+export const eraseButton = (call, follow) => el("button", { class: "careful", onclick: () => erase(call, follow) }, "Erase");

@@ -24,7 +24,8 @@ export function callPage(id, signal) {
       card("Conversation", nodes("player"), talk.node, controls.node),
       el("div", {}, nodes("analysis", "summary", "variables"))),
     nodes("delays", "llm", "network", "sip"));
-  let [recording, erased] = [null, false];
+  let [recording, erasure, erased] = [null, null, false];
+  const followErasure = (answer) => (erasure = answer.then(showErased));
 
   function showErased({ unreachable }) {
     erased = true;
@@ -41,14 +42,17 @@ export function callPage(id, signal) {
   }
 
   async function refresh() {
+    const call = await api(`calls/${encodeURIComponent(id)}`, { signal }).catch(async (error) => {
+      await erasure?.catch(() => {}); // the call is gone some time before its erasure is answered
+      if (!erased) throw error;
+    });
     if (erased) return false;
-    const call = await api(`calls/${encodeURIComponent(id)}`, { signal });
     const live = call.state !== "ended";
     const [badge, transfer] = [state(call), live && latestTransfer(call)];
     const title = [call.direction === "outbound" ? "Call to " : "Call from ", el("bdi", {}, farEnd(call))];
     content.hidden = false;
     slots.heading.show([badge.textContent, transfer?.textContent], () => el("div", {}, el("h1", {}, title, " ", badge), transfer));
-    slots.actions.show([live, !obstacle(call)], () => (live ? liveActions(call) : eraseButton(call, showErased)));
+    slots.actions.show([live, !obstacle(call)], () => (live ? liveActions(call) : eraseButton(call, followErasure)));
     slots.player.show(live, () => !live && showRecording(call));
     controls.show(call);
     talk.show(call, recording?.seek);

@@ -4,6 +4,7 @@ import { el } from "../common/dom.js";
 import { secondsBetween } from "../common/format.js";
 import { explain, problemBox } from "../common/problems.js";
 
+const RETRY_MS = 5000;
 const FAILED = "The recording cannot be played.";
 const GONE = "Its file may have been removed, or be on a gateway that is not running. Reload the page, or ask your administrator.";
 
@@ -24,17 +25,25 @@ export function player(call, signal, follow) {
   const save = el("a", { download: `${call.id}.wav`, hidden: "" }, "Download");
   const problem = problemBox();
   let renewal;
+  let trustedUntil = 0; // until then, a failure to play is not for want of a key
 
-  // The URL has a key to this recording alone, which is renewed before it expires.
+  // The URL has a key to this recording alone. The link's is renewed in time, and the player's once it fails.
   async function renew() {
+    let waitMs = RETRY_MS;
     try {
       const { key, expires_in_s } = await api(`${path}/key`, { method: "POST", signal });
+      waitMs = (1000 * expires_in_s) / 2;
       Object.assign(save, { href: `v1/${path}?partial=true&key=${key}`, hidden: false });
-      renewal = setTimeout(renew, (1000 * expires_in_s) / 2);
-      if (!audio.src) audio.src = save.href;
+      if (!audio.src || audio.error) {
+        trustedUntil = Date.now() + waitMs;
+        Object.assign(audio, { src: save.href, currentTime: audio.currentTime });
+        problem.clear();
+      }
     } catch (error) {
-      problem.show(...explain(error, FAILED));
+      if (!audio.src || audio.error) problem.show(...explain(error, FAILED));
     }
+    clearTimeout(renewal);
+    if (!signal.aborted) renewal = setTimeout(renew, waitMs);
   }
 
   function seek(seconds) {
@@ -50,11 +59,8 @@ export function player(call, signal, follow) {
     needle.style.left = `${(100 * audio.currentTime) / audio.duration}%`;
     follow(audio.currentTime);
   };
-  audio.onerror = () => {
-    if (audio.src === save.href) return problem.show(`${FAILED} ${GONE}`);
-    const { currentTime, paused } = audio; // its key has expired
-    Object.assign(audio, { src: save.href, currentTime, autoplay: !paused });
-  };
+  audio.onplay = audio.onpause = () => audio.error || (audio.autoplay = !audio.paused); // to go on with a new key
+  audio.onerror = () => (Date.now() < trustedUntil ? problem.show(`${FAILED} ${GONE}`) : renew());
   signal.addEventListener("abort", () => clearTimeout(renewal));
   renew();
   return { node: el("div", { class: "player" }, tracks, el("div", { class: "transport" }, audio, save), problem.node), seek };

@@ -1,7 +1,7 @@
 // The controls with which a supervisor listens to a live call, takes it over, or has words said.
 import { api } from "../api.js";
 import { el, slot } from "../common/dom.js";
-import { explain, notify, problemBox } from "../common/problems.js";
+import { explain, notify, problemBox, unsure } from "../common/problems.js";
 import { obstacle, takenOver } from "../common/progress.js";
 import { Supervisor } from "../supervisor.js";
 
@@ -48,7 +48,7 @@ function sayForm(id, problem) {
       if (interrupted) problem.show("Your words were interrupted. The transcript shows how much was heard. Say them again if need be.");
       else text.value = "";
     } catch (error) {
-      problem.show(...(await failure(error, id, "Your words were not said.", SAY_CAUSES)));
+      problem.show(...(await failure(error, id, unsure(error, "your words were said", "Your words were not said."), SAY_CAUSES)));
     }
     [text.readOnly, say.ariaDisabled, say.textContent] = [false, null, "Say"];
   }

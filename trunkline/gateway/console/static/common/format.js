@@ -1,4 +1,5 @@
 // Times, numbers and addresses in words.
+import { gatewayNow } from "../api.js";
 
 const LINES = { sip: "SIP", webrtc: "Browser", twilio: "Twilio", audiosocket: "AudioSocket" };
 
@@ -19,7 +20,7 @@ export function when(time) {
 }
 
 // A missing `end` is now.
-export const secondsBetween = (start, end) => ((end ? new Date(end) : Date.now()) - new Date(start)) / 1000;
+export const secondsBetween = (start, end) => ((end ? new Date(end) : gatewayNow()) - new Date(start)) / 1000;
 
 export function words(name) {
   const text = name.replaceAll("_", " ").replace(/^(s?rtc?p|ice|dtls)\b/, (short) => short.toUpperCase());
@@ -29,13 +30,19 @@ export function words(name) {
 // An analysis field's value.
 export const answer = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : `${value ?? "Not known"}`);
 
-export function party(address) {
-  const user = address.match(/^(?:sips?|tel):([^@;]+)/i)?.[1] ?? address;
+function unescaped(text) {
   try {
-    return decodeURIComponent(user) || "unknown";
+    return decodeURIComponent(text);
   } catch {
-    return user;
+    return text;
   }
+}
+
+// Callers choose their names. One must neither turn the sentence around it backwards, nor be invisible.
+export function party(address) {
+  const user = unescaped(address.match(/^(?:sips?|tel):([^@;]+)/i)?.[1] ?? address);
+  const name = user.replace(/[\p{Cc}\p{Bidi_Control}]/gu, "");
+  return /[^\s\p{Default_Ignorable_Code_Point}]/u.test(name) ? name : "unknown";
 }
 
 export const farEnd = (call) => party(call.direction === "outbound" ? call.to : call.from);

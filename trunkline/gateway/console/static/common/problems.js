@@ -23,6 +23,9 @@ export function explain(error, what, causes = {}) {
   return [`${what} ${cause}`, details].filter(Boolean);
 }
 
+// An action that got no answer may have been done all the same.
+export const unsure = (error, doubt, certainty) => (error.status === 0 ? `It is not known whether ${doubt}.` : certainty);
+
 // A box for one problem at a time. Showing the same one again changes nothing, so it is read out once.
 export function problemBox(node = el("div", { class: "problem", role: "alert", hidden: "" })) {
   function show(...parts) {

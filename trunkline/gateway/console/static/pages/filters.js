@@ -5,7 +5,7 @@ import { duration } from "../common/format.js";
 import { address } from "../common/listing.js";
 
 const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
-const DATE = /^\d{4}-\d\d-\d\d$/;
+export const DATE = /^\d{4}-\d\d-\d\d$/;
 
 const date = () => el("input", { type: "date", min: "2000-01-01", max: "9999-12-30" });
 const number = () => el("input", { autocomplete: "off", placeholder: "Any number" });

@@ -3,7 +3,7 @@ import { api } from "../api.js";
 import { liveActions } from "../call/actions.js";
 import { badge, card, el, table } from "../common/dom.js";
 import { joined, length, line, words } from "../common/format.js";
-import { PAGE, excerpt, pager, who } from "../common/listing.js";
+import { PAGE, excerpt, gaps, pager, who } from "../common/listing.js";
 import { latestTransfer, state } from "../common/progress.js";
 
 const NO_CALLS = "It takes no calls. Tell your administrator.";
@@ -46,17 +46,18 @@ export function livePage(query, signal) {
   const calls = table(["Who", "Agent", "Line", "State", "Length", "Last said", "Actions"], "No call is under way.");
   const workers = table(["Worker", "State", "Calls", "Models"], "No worker is running, so calls are refused.");
   const trunks = table(["Trunk", "State", "Calls", "Problem"], "The config has no trunk.");
-  const more = pager("live", query);
+  const [more, missing] = [pager("live", query), gaps()];
   const wanted = new URLSearchParams({ ...PAGE, state: "live", ...(query.has("cursor") && { cursor: query.get("cursor") }) });
 
   async function refresh() {
     const [live, pool, plan] = await Promise.all([`calls?${wanted}`, "workers", "trunks"].map((path) => api(path, { signal })));
     calls.show(live.calls.map(callRow));
     more.show(live.next);
+    missing.show(live);
     workers.show(pool.workers.map(workerRow));
     trunks.show(plan.trunks.map(trunkRow));
     return true;
   }
-  const cards = [card("Calls", calls.node, more.node), card("Workers", workers.node), card("Trunks", trunks.node)];
+  const cards = [card("Calls", missing.node, calls.node, more.node), card("Workers", workers.node), card("Trunks", trunks.node)];
   return { title: "Live", node: el("div", {}, el("h1", {}, "Live"), cards), refresh };
 }

@@ -4,7 +4,7 @@ import { card, el, table } from "../common/dom.js";
 import { endingName, isFault } from "../common/endings.js";
 import { count, duration } from "../common/format.js";
 import { address, gaps } from "../common/listing.js";
-import { filterForm, parameters } from "./filters.js";
+import { DATE, filterForm, parameters } from "./filters.js";
 import { BAD_FILTER } from "./search.js";
 
 const USUAL_DAYS = 7;
@@ -20,22 +20,33 @@ function daysAgo(days) {
   return new Date(Date.UTC(now.getFullYear(), now.getMonth(), now.getDate() - days)).toISOString().slice(0, 10);
 }
 
+// The API's filter for a group has moments in UTC. The form shows days, so those are put back.
+function inDays(group, asked) {
+  const filter = new URLSearchParams(group.filter);
+  filter.delete("state");
+  filter.set("tz", asked.get("tz"));
+  for (const bound of ["since", "until"]) {
+    const day = group.day ?? asked.get(bound);
+    if (day && DATE.test(asked.get(bound) ?? day)) filter.set(bound, day);
+  }
+  return { ...group, filter };
+}
+
 // `group` is the API's figures of some calls, and `narrower` the filters that pick this figure's.
 function callsOf(group, narrower = {}) {
   const query = new URLSearchParams(group.filter);
-  query.delete("state");
   for (const [name, value] of Object.entries(narrower)) query[name === "analysis" ? "append" : "set"](name, value);
   return address("calls", query);
 }
 
 // Each is a name, a figure, and the address of its calls.
 function figures(group) {
-  const slower = (seconds) => seconds != null && callsOf(group, { min_delay_s: seconds });
+  const slower = (seconds) => seconds != null && callsOf(group, { min_delay_s: Math.max(seconds, group.filter.get("min_delay_s")) });
   const { p50_s, p95_s } = group.delay;
   return [
     ["Calls", count(group.calls), callsOf(group)],
-    ["Without a transfer", percent(group.handled_share), group.answered > 0 && callsOf(group, { answered: true, transferred: false })],
-    ["Transferred", count(group.transferred), callsOf(group, { transferred: true })],
+    ["Without a transfer", percent(group.handled_share), group.handled > 0 && callsOf(group, { answered: true, transferred: false })],
+    ["Transferred", count(group.transferred), group.transferred > 0 && callsOf(group, { transferred: true })],
     ["Reply delay, p50", duration(p50_s), slower(p50_s)],
     ["Reply delay, p95", duration(p95_s), slower(p95_s)],
   ];
@@ -83,7 +94,8 @@ function analysisField(total, field, { values, mean, distinct }) {
   );
 }
 
-function report({ total, days, agents }) {
+function report(overview, asked) {
+  const [[total], days, agents] = [[overview.total], overview.days, overview.agents].map((groups) => groups.map((group) => inDays(group, asked)));
   if (!total.calls) return [el("p", { class: "card faint" }, "There are no finished calls here. Try other days.")];
   const analysis = Object.entries(total.analysis).map(([field, found]) => analysisField(total, field, found));
   return [
@@ -101,10 +113,11 @@ export function overviewPage(given, signal) {
   const [missing, body] = [gaps(), el("div", {}, el("p", { class: "faint" }, "Counting…"))];
 
   async function refresh() {
-    const [overview, { agents }] = await Promise.all([api(`overview?${parameters(query)}`, { signal, limitS: 120 }), api("agents", { signal })]);
+    const asked = parameters(query);
+    const [overview, { agents }] = await Promise.all([api(`overview?${asked}`, { signal, limitS: 120 }), api("agents", { signal })]);
     form.offerAgents([...agents, ...overview.agents.map(({ agent }) => ({ name: agent }))]);
     missing.show(overview);
-    body.replaceChildren(...report(overview));
+    body.replaceChildren(...report(overview, asked));
     return false;
   }
   const node = el("div", {}, el("h1", {}, "Overview"), form.node, missing.node, body);

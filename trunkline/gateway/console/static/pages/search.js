@@ -4,15 +4,19 @@ import { el, table } from "../common/dom.js";
 import { ending } from "../common/endings.js";
 import { length, line, when } from "../common/format.js";
 import { PAGE, excerpt, gaps, pager, who } from "../common/listing.js";
-import { explain, problemBox } from "../common/problems.js";
+import { explain, notify, problemBox } from "../common/problems.js";
 import { filterForm, parameters } from "./filters.js";
 
 const EXPORT_LIMIT_S = 3600;
+const CUT_SHORT = /\r\n"?INCOMPLETE: [^\r\n]*\r\n$/; // the last row of an export that had to stop
+const LACKS_CALLS = "The file that was saved lacks the older calls, which could not be read just now. Export again later.";
 export const BAD_FILTER = { 422: "One of its filters is not understood. Correct it, or press Clear." };
 
-function exporter(filters, signal) {
+// An export goes on when its page is left.
+function exporter(filters) {
   const problem = problemBox();
   const button = el("button", { onclick: () => save(false) }, "Export CSV");
+  const report = (...parts) => (button.isConnected ? problem.show(...parts) : notify(...parts));
 
   async function save(partial) {
     if (button.ariaDisabled) return;
@@ -20,14 +24,15 @@ function exporter(filters, signal) {
     problem.clear();
     try {
       const query = new URLSearchParams([...filters, ["format", "csv"], ["partial", partial]]);
-      const file = await api(`calls?${query}`, { signal, limitS: EXPORT_LIMIT_S, read: (response) => response.blob() });
+      const file = await api(`calls?${query}`, { limitS: EXPORT_LIMIT_S, read: (response) => response.blob() });
       const link = el("a", { href: URL.createObjectURL(file), download: "calls.csv" });
       link.click();
-      signal.addEventListener("abort", () => URL.revokeObjectURL(link.href));
+      URL.revokeObjectURL(link.href);
+      if (CUT_SHORT.test(await file.slice(-10000).text())) report(LACKS_CALLS);
     } catch (error) {
       const anyway = error.status === 503 && !partial ? [el("button", { onclick: () => save(true) }, "Export what there is")] : [];
       const causes = { ...BAD_FILTER, 503: "Some calls cannot be read just now, and would be missing. Try again later." };
-      problem.show(...explain(error, "Nothing was exported.", causes), ...anyway);
+      report(...explain(error, "Nothing was exported.", causes), ...anyway);
     }
     [button.ariaDisabled, button.textContent] = [null, "Export CSV"];
   }
@@ -46,7 +51,7 @@ export function searchPage(query, signal) {
   const empty = query.size ? "No call matches. Try fewer filters, or other days." : "There are no calls here yet.";
   const calls = table(["Who", "Started", "Agent", byWords ? "Said" : "Line", "Length", "Ending"], empty);
   const row = (call) => [call.id, [who(call), when(call.started_at), call.agent, byWords ? excerpt(call) : line(call), length(call), ending(call)]];
-  const [more, missing, csv] = [pager("calls", query), gaps(), exporter(filters, signal)];
+  const [more, missing, csv] = [pager("calls", query), gaps(), exporter(filters)];
   let agents;
 
   async function refresh() {
