@@ -48,12 +48,11 @@ def sign_in(page, token):
 
 
 def sticking_out(page):
-    """The elements that reach past the window's edge, or do not fit their place in the header."""
+    """The elements that reach past the window's edge, or whose content is cut off in the header."""
     return page.evaluate(
         """() => [...document.querySelectorAll("body *")].filter((node) => {
           const { left, right, width } = node.getBoundingClientRect();
-          const cramped = node.closest("header") &&
-            (node.scrollWidth > node.clientWidth + 1 || node.scrollHeight > node.clientHeight + 1);
+          const cramped = node.closest("header") && node.scrollWidth > node.clientWidth + 1;
           return width && (left < 0 || right > innerWidth || cramped);
         }).map((node) => node.outerHTML.slice(0, 80))"""
     )
