@@ -113,9 +113,11 @@ class CallIndex:
             self._sql("UPDATE state SET removals = removals + 1")
 
     def mark_complete(self) -> None:
+        """It also packs a part that has just been built, whose pages are half empty."""
         if not self.complete:
-            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")  # merges all lists' pieces
             self._sql("UPDATE state SET complete = 1")
+            self._sql("INSERT INTO terms (terms) VALUES ('optimize')")
+            self._sql("VACUUM")
 
     def scrub(self) -> None:
         """Writes the whole file again, if calls have been removed, so that no byte of them stays.
@@ -160,7 +162,7 @@ class CallIndex:
         source, key = "entries", "key"
         if plan.clauses:
             source, key = "terms CROSS JOIN entries ON key = terms.rowid", "terms.rowid"
-        since, until = query.since and _us(query.since), query.until and _us(query.until)
+        since, until = (_us(at) if at else None for at in (query.since, query.until))
         ends = [_key(before) or None, None if until is None else until // 1000 * _SLOTS]
         tests = {
             "terms MATCH ?": plan.expression or None,
