@@ -88,7 +88,8 @@ async def test_a_token_in_a_call_on_one_gateway_is_refused_on_another_which_can_
     def start(name):
         server, headers = parts.gateway(name), {"Authorization": f"Bearer {API['API_TOKEN']}"}
         client = httpx.Client(base_url=server.http, headers=headers, timeout=60, trust_env=False)
-        return lines.Gateway(server, parts.enter_context(client))
+        parts.enter_context(client).get("/v1/webrtc/config")  # which starts its WebRTC process
+        return lines.Gateway(server, client)
 
     with Parts(tmp_path, **API) as parts:
         parts.worker()
