@@ -1,19 +1,25 @@
 """The parts of a reload that need no server."""
 
 import asyncio
+import gc
 import importlib
 import os
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import pytest
 
 from tests.support.servers import eventually_async
+from trunkline.common.network import Address
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.gateway.reloading import restart_keys, watcher
+from trunkline.gateway.reloading.generation import Generation
+from trunkline.gateway.reloading.generations import Generations
 from trunkline.gateway.reloading.user_modules import UserModules
+from trunkline.gateway.workers import full_collections
 from trunkline.gateway.workers.needs import Needs
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.loading import ConfigSource
@@ -132,3 +138,28 @@ async def test_every_kind_of_save_is_noticed_once_and_other_files_are_not(tmp_pa
             assert len(reloads) == count
             save()
             await eventually_async(lambda count=count: len(reloads) > count)
+
+
+async def test_a_file_that_is_deleted_during_a_reload_is_noticed(tmp_path, monkeypatch):
+    async def reload():
+        reloads.append(page.exists())
+        page.unlink(missing_ok=True)
+
+    monkeypatch.setattr(watcher, "_POLL_S", 0.01)
+    (tmp_path / "app.toml").write_text('[agents.a]\nknowledge = "faq"\n')
+    (tmp_path / "faq").mkdir()
+    (page := tmp_path / "faq/returns.md").touch()
+    source, reloads = ConfigSource(tmp_path / "app.toml", {}), []
+    async with background(watcher.Watcher(source, source.load(), UserModules(), 0).each(reload)):
+        await eventually_async(lambda: reloads == [True, False])
+
+
+async def test_an_old_generations_cycles_are_collected_however_few_they_are(monkeypatch):
+    first, second = (Generation(Settings(), Address("127.0.0.1", 1), False) for _ in range(2))
+    first.cycle, generations, old = first, Generations(first), weakref.ref(first)
+    del first
+    gc.collect()  # which leaves it among the oldest objects, and no full collection due
+    monkeypatch.setattr(full_collections, "_EVERY_S", 0.01)
+    async with background(full_collections.collect_with_notice(list, generations.garbage)):
+        generations.switch(second, list, list)
+        await eventually_async(lambda: old() is None)

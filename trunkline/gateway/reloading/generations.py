@@ -16,6 +16,7 @@ class Generations:
 
     def __init__(self, first: Generation) -> None:
         self.current = first
+        self.garbage = asyncio.Event()  # only a full collection frees an old one's modules
         self._kept: dict[str, Generation] = {}  # by call
         self._retiring: dict[Generation, asyncio.Task[None]] = {}
 
@@ -49,3 +50,4 @@ class Generations:
         for call_id in calls:
             del self._kept[call_id]
         del self._retiring[old]
+        self.garbage.set()

@@ -37,8 +37,7 @@ class Watcher:
         while True:
             imported = self._modules.files()
             now = await asyncio.to_thread(self._stamps, imported)
-            # A file that is newly watched is a change only if it is younger than the last load.
-            loaded = {p: loaded.get(p, s) for p, s in now.items() if p in loaded or self._is_old(s)}
+            loaded = self._as_loaded(now, loaded)
             before = None
             while now == loaded or now != before:
                 await asyncio.sleep(_POLL_S)
@@ -48,8 +47,11 @@ class Watcher:
                 self._settings = await asyncio.to_thread(self._source.load)
             await reload()
 
-    def _is_old(self, stamp: tuple[int, int, int]) -> bool:
-        return stamp[0] < self._since_ns
+    def _as_loaded(self, now: _Stamps, known: _Stamps) -> _Stamps:
+        """The stamps at the last load, which has changed what is watched and has taken time."""
+        newly_watched = {path: stamp for path, stamp in now.items() if stamp[0] < self._since_ns}
+        deleted = {path for path in known.keys() - now.keys() if not os.path.lexists(path)}
+        return newly_watched | {path: known[path] for path in known.keys() & now.keys() | deleted}
 
     def _stamps(self, imported: Iterable[Path]) -> _Stamps:
         stamps = {}

@@ -17,14 +17,21 @@ _CATCH_UP_S = 0.1
 _NEVER = 2**30
 
 
-async def collect_with_notice(cushions: Callable[[], Iterable[Cushion]]) -> None:
-    """Takes the full collections over from the interpreter, which goes on with the short ones."""
+async def collect_with_notice(
+    cushions: Callable[[], Iterable[Cushion]], wanted: asyncio.Event | None = None
+) -> None:
+    """Takes the full collections over from the interpreter, which goes on with the short ones.
+
+    Setting `wanted` asks for one, since the interpreter counts objects and not their size.
+    """
     young, middle, full = gc.get_threshold()
     gc.set_threshold(young, middle, _NEVER)
     try:
         while True:
             await asyncio.sleep(_EVERY_S)
-            if gc.get_count()[2] < full:
+            if wanted and wanted.is_set():
+                wanted.clear()
+            elif gc.get_count()[2] < full:
                 continue
             with contextlib.ExitStack() as stack:
                 for cushion in cushions():
