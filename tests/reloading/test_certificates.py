@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives import serialization
 
 from trunkline.common import tls
 from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
 from trunkline.settings.loading import load_settings
 
 
@@ -59,3 +60,14 @@ def test_a_file_of_authorities_must_have_one(files):
 def test_a_key_alone_does_not_leave_tls_off_in_silence(table):
     with pytest.raises(TrunklineError, match="tls_key needs tls_certificate"):
         load_settings(environ={f"TRUNKLINE_{table}_TLS_KEY": "a.key"})
+
+
+@pytest.mark.parametrize(
+    ("host", "certificate", "warned"),
+    [("0.0.0.0", None, True), ("127.0.0.1", None, False), ("10.0.0.7", "worker.pem", False)],
+)
+def test_a_token_that_crosses_the_network_in_the_clear_is_warned_of(
+    caplog, host, certificate, warned
+):
+    tls.warn_if_in_the_clear("worker", Address(host, 8081), certificate)
+    assert ("Set worker.tls_certificate" in caplog.text) == warned

@@ -1,10 +1,12 @@
 """One `trunkline serve` is reloaded again and again, under real calls."""
 
 import asyncio
+import contextlib
 import json
 import signal
 import socket
 import sys
+import time
 
 import psutil
 import pytest
@@ -96,10 +98,13 @@ async def says(gateway, call_id, text, times=1):
     await eventually_async(said)
 
 
-def family(gateway, word=""):
-    found = psutil.Process(gateway.process.pid).children(recursive=True)
-    living = (each for each in found if each.status() != psutil.STATUS_ZOMBIE)
-    return {each for each in living if word in " ".join(each.cmdline())}
+def family(gateway, word):
+    found = set()
+    for each in psutil.Process(gateway.process.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):  # an old MCP server may just be ending
+            if word in " ".join(each.cmdline()):
+                found.add(each)
+    return found
 
 
 async def test_a_new_call_gets_the_new_python_and_one_under_way_keeps_the_old(gateway):
@@ -126,7 +131,6 @@ async def test_an_old_mcp_server_serves_its_calls_and_ends_with_the_last(gateway
         (gateway.folder / "stock.py").write_text(MCP % "Many.")
         await changing(gateway, config)
         (new,) = family(gateway, "stock.py") - {old}
-        old.send_signal(signal.SIGHUP)
         await phone.press("1#")
         await says(gateway, call, "Few.")
     await eventually_async(lambda: not old.is_running())
@@ -169,15 +173,35 @@ def test_keys_that_need_a_restart_are_named_and_flags_still_win(gateway):
     assert change(gateway, PLAIN)["needs_restart"] == []
 
 
-async def test_sighup_reloads_and_kills_no_child(gateway):
-    children = family(gateway, "trunkline")
+def test_a_users_programs_die_of_sighup_and_the_trial_leaves_none_behind(gateway):
+    def sleepers():
+        found = psutil.process_iter(["cmdline"])
+        return [each for each in found if each.info["cmdline"] == command]
+
+    command = ["sleep", f"600.{gateway.process.pid}"]
+    write_python(gateway, "")
+    starting = f"import subprocess\nsubprocess.Popen({command})\nHELLO = 'Hi.'"
+    (gateway.folder / "shop/words.py").write_text(starting)
+    try:
+        change(gateway, PYTHON)
+        (ours,) = eventually(lambda: family(gateway, command[1]))
+        eventually(lambda: sleepers() == [ours])
+        ours.send_signal(signal.SIGHUP)
+        eventually(lambda: not sleepers())
+    finally:
+        for each in sleepers():
+            each.kill()
+
+
+async def test_sighup_reloads_and_kills_no_child_of_ours(gateway):
+    children = family(gateway, "-Pm trunkline")
     write(gateway.config, PLAIN.replace("Hello.", "Again.") + "[agents.hup]\n")
     for process in (*children, gateway.process):
         process.send_signal(signal.SIGHUP)
     await eventually_async(lambda: agents(gateway) == ["desk", "hup"])
     async with dial(gateway.uri):
         await says(gateway, await newest(gateway, 1), "Again.")
-    assert len(children) >= 2 and family(gateway, "trunkline") == children
+    assert len(children) >= 2 and family(gateway, "-Pm trunkline") == children
 
 
 def test_the_worker_restarts_with_the_config_that_it_had(gateway):
@@ -229,6 +253,20 @@ async def test_waiting_events_go_to_a_mended_url_and_outlast_their_webhooks_remo
     assert right.events == slow.events and right.of("call.started")
 
 
+def test_events_that_the_start_had_no_webhook_for_go_once_it_is_back(gateway):
+    call_id = "20260101-120000000-0123abcd"
+    event = {"id": f"{call_id}-ended", "type": "call.ended"}
+    (left := gateway.folder / "left").mkdir()
+    (left / f"{call_id}.back.events").write_text(
+        json.dumps([[event["id"], json.dumps(event), time.time()]])
+    )
+    left.rename(gateway.data / "live" / "gone-abcdef")
+    logged(gateway, "the config does not have its webhook")
+    with Receiver() as back:
+        change(gateway, PLAIN + back.table.replace("crm", "back"))
+        eventually(lambda: event in back.of("call.ended"), 90)
+
+
 async def test_a_changed_trunk_still_counts_its_calls(gateway):
     trunk = '[trunks.pbx]\nallow = ["127.0.0.1"]\n'
     await changing(gateway, PLAIN + trunk)
@@ -262,10 +300,12 @@ def test_a_trunk_registers_again_only_if_its_account_changes(gateway, tmp_path):
     with Kamailio(tmp_path).running() as carrier:
         with_trunk()
         logged(gateway, "Trunk carrier is registered")
+        (binding,) = carrier.contacts()
         for more in ({}, {"max_calls": 5}):
             with_trunk(**more)
             assert gateway.trunks()["carrier"]["registered"]
-        assert len(carrier.authenticated("REGISTER")) == 1
+        (kept,) = carrier.contacts()
+        assert (kept["Call-ID"], kept["CSeq"]) == (binding["Call-ID"], binding["CSeq"])
         with_trunk(transport="tcp")
         eventually(lambda: ["=tcp" in each["Address"] for each in carrier.contacts()] == [True])
         eventually(lambda: gateway.trunks()["carrier"]["registered"])

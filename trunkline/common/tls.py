@@ -1,10 +1,14 @@
 """TLS for HTTP and for the link to workers: version 1.2 or later, and verified."""
 
+import logging
 import ssl
 from datetime import UTC, datetime
 from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
+from trunkline.common.network import Address
+
+log = logging.getLogger(__name__)
 
 
 class ServerTls:
@@ -37,6 +41,15 @@ def server_context(table: str, certificate: Path, key: Path | None) -> ssl.SSLCo
             cause = f"cannot be used: {error.strerror}"
         raise TrunklineError(f"{setting}: {path} {cause}.") from None
     return context
+
+
+def warn_if_in_the_clear(table: str, listen: Address, certificate: Path | None) -> None:
+    if not (certificate or listen.loopback):
+        log.warning(
+            "%s.listen is %s with no TLS, so its token crosses the network in the clear. Set "
+            "%s.tls_certificate, unless the network is private.",
+            *(table, listen, table),
+        )
 
 
 def client_context(setting: str, authorities: Path | None) -> ssl.SSLContext:

@@ -11,6 +11,7 @@ from trunkline.agent.variables import Variables
 from trunkline.common.http import reachable_at, serve_http
 from trunkline.common.network import Address, allow_many_sockets, listen
 from trunkline.common.tasks import background
+from trunkline.common.tls import warn_if_in_the_clear
 from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
@@ -79,6 +80,7 @@ class Gateway:
         self._archive = Archive(settings.data.dir)
         self.loader = Loader(self.sip, own_worker)
         self.generations = Generations(Generation(settings, self.sip))
+        warn_if_in_the_clear("http", settings.http.listen, settings.http.tls_certificate)
         if tls := self._sockets.tls:
             log.info("SIP over TLS is on %s", Address.of(tls.getsockname()))
         for acceptor in self._acceptors:
@@ -117,7 +119,9 @@ class Gateway:
             await enter(sync.running())
             await enter(reporting.running())
             chores = store.keep_saving(), store.keep_purging(settings.data.keep_days)
-            collecting = collect_with_notice(lambda: [each.cushion for each in pool.links.values()])
+            collecting = collect_with_notice(
+                lambda: [each.cushion for each in pool.links.values()], generations.garbage
+            )
             await enter(background(pool.run(), collecting, *chores))
 
             # Calls
@@ -159,6 +163,7 @@ class Gateway:
                 self.loader,
                 generations,
                 reporting,
+                journal,
                 board,
                 pool,
                 admission,

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import signal
 import sys
 import threading
@@ -79,8 +80,12 @@ class Loader:
             command = [sys.executable, "-PBm", trial.__name__, argument]
             starting = child(command, DEVNULL, {}, DEVNULL, [verdict.fileno()], signal.SIGKILL)
             async with starting as process:
-                with contextlib.suppress(TimeoutError):
-                    await in_time(process.wait(), _TRIAL_START_S + limit_s)
+                try:
+                    with contextlib.suppress(TimeoutError):
+                        await in_time(process.wait(), _TRIAL_START_S + limit_s)
+                finally:
+                    with contextlib.suppress(ProcessLookupError, PermissionError):
+                        os.killpg(process.pid, signal.SIGKILL)  # and what the import has started
             if complaint := verdict.read():
                 raise TrunklineError(complaint)
 

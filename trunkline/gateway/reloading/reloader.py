@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.api.operation_routes import ReloadReport, StoppingError, TableChanges
 from trunkline.gateway.calls.switchboard import Switchboard
+from trunkline.gateway.records.journal import Journal
 from trunkline.gateway.reloading import restart_keys
 from trunkline.gateway.reloading.certificates import Certificates
 from trunkline.gateway.reloading.generation import Generation
@@ -31,6 +32,7 @@ class Reloader:
     loader: Loader
     generations: Generations
     reporting: Reporting
+    journal: Journal
     board: Switchboard
     pool: WorkerPool
     admission: TrunkAdmission
@@ -94,6 +96,7 @@ class Reloader:
         board, trunks = self.board, new.plan.trunks
         self.generations.switch(new, board.calls.keys, self.reporting.unfinished)
         self.reporting.follow()
+        self.journal.reconsider()
         self.monitor.follow(trunks)
         board.sip.limits.follow(trunks.values())
         self.admission.trunks = list(trunks.values())

@@ -21,7 +21,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.http import bears, reachable_at, serve_http
 from trunkline.common.network import listen
 from trunkline.common.tasks import background, still_wanted
-from trunkline.common.tls import ServerTls, server_context
+from trunkline.common.tls import ServerTls, server_context, warn_if_in_the_clear
 from trunkline.contracts import registry, wire
 from trunkline.inference.duplex.server_pool import ServerPool
 from trunkline.inference.gpu import devices, prerequisites
@@ -63,6 +63,7 @@ class Worker:
                 "token is needed. Put a long random one in an environment variable, and name that "
                 "variable in worker.token_env, here and on the gateways."
             )
+        warn_if_in_the_clear("worker", settings.worker.listen, settings.worker.tls_certificate)
         context = self._certificate()
         self._tls = context and ServerTls(context)
         able: dict[str, str] = {
