@@ -100,7 +100,7 @@ async def _config(settings: Settings, heading: str, url: str | None) -> Findings
     counts = ", ".join(f"{t} {len(getattr(settings, t))}" for t in ("agents", "trunks", "webhooks"))
     yield heading, ("ok", "config", f"It loads: {counts}.")
     if not url and any(any(needs.speakers) for needs in generation.needs.values()):
-        yield heading, ("note", "voices", "Only a worker can check them. Give --check --worker URL.")
+        yield heading, ("note", "voices", "To check them, give --check --worker URL.")
 
 
 async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:
