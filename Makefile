@@ -14,8 +14,8 @@ NO_MODELS := HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models XDG_CACHE_HOME=.venv/no-mo
 # The tests start Python hundreds of times, and each start would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick lint test test-quick test-slow test-realtime test-heavy test-engines test-f5 \
-	test-qwen test-servers peers debian deploy-tools engines lock
+.PHONY: run quick lint test test-quick test-slow test-realtime test-heavy test-browser \
+	test-engines test-f5 test-qwen test-servers peers debian deploy-tools engines lock
 
 # Options go in ARGS: make run ARGS="--config config/loadtest.toml"
 run: .venv/installed
@@ -24,12 +24,12 @@ run: .venv/installed
 quick: .venv/installed-dev
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint test-quick
 
-# With ARGS, one run of pytest. Otherwise four, by how well their tests share the CPU.
+# With ARGS, one run of pytest. Otherwise five, by how well their tests share the CPU.
 test: export NOTE_MISSING := --missing=$(MISSING)
 test: .venv/installed-dev peers
 	@rm -f $(MISSING); touch $(MISSING)
 	@$(if $(ARGS),$(PYTEST) $(ARGS),$(MAKE) --no-print-directory --jobs 1 --keep-going \
-		test-quick test-slow test-realtime test-heavy); status=$$?; \
+		test-quick test-slow test-realtime test-heavy test-browser); status=$$?; \
 	if [ -s $(MISSING) ]; then echo "Tests were skipped:"; sort -u $(MISSING); fi; exit $$status
 
 test-quick:
@@ -40,10 +40,15 @@ test-slow:
 
 # These mostly wait, so more of them run at once than there are cores.
 test-realtime:
-	$(PYTEST) -q -m "realtime and not heavy" -n 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -q -m "realtime and not heavy" --ignore tests/browser -n 4 --dist loadfile \
+		--no-loadscope-reorder
 
 test-heavy:
-	$(PYTEST) -q -m heavy -n 2 --dist loadfile
+	$(PYTEST) -q -m heavy --ignore tests/browser -n 2 --dist loadfile
+
+# One at a time: a browser can take both cores, and the calls beside it then lose their audio.
+test-browser:
+	$(PYTEST) -q tests/browser
 
 # With ARGS, one run of pytest on all engines but F5 and Qwen3-TTS, which have Pythons of their own.
 ENGINE_TESTS := OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/engines --ignore tests/engines/f5 \

@@ -21,7 +21,7 @@ def recording(shared_gateway, chromium):
         expect(page.locator("li.agent").first).to_be_visible()
         button(page, "Hang up").click()
         path = f"/v1/calls/{shared_gateway.finished_call()['id']}/recording"
-        page.goto(f"{shared_gateway.http}/healthz")  # the console allows only blobs as media
+        page.goto(f"{shared_gateway.http}/healthz")
         assert page.evaluate(PLAYS, path)
     return path
 
@@ -72,7 +72,7 @@ def test_markup_in_names_transcripts_and_tool_results_is_shown_as_text(gateway, 
     shown(page.get_by_role("dialog"))
     button(page.get_by_role("dialog"), "Hang up").click()
     link(page, "Calls").click()
-    link(page, MARKUP).click()
+    link(page, MARKUP).first.click()  # a rerun finds two
     shown(page.locator(".title"))
     shown(page.locator(".tool pre").nth(1))
     shown(page.locator(".transcript .agent:has(.tool) p").first)

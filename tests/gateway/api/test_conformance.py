@@ -23,7 +23,7 @@ from tests.support import namespace
 from tests.support.callers import WebRtc
 from tests.support.servers import ended, eventually
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.slow
 TOKEN = "the-api-token"
 OLD_CALLS = sorted(file.stem for file in RELEASE.glob("data/calls/*/*.wav"))
 CONFIG = """
