@@ -65,15 +65,17 @@ def answer(phone):
     phone.wait_for(stage="CONFIRMED")
 
 
-def assert_the_agent_has(gateway, customer):
+def assert_the_agent_has(gateway, customer, forwarded=False):
+    """A call that is `forwarded` had no earlier party, so its first is the callee."""
     gateway.call_when(lambda call: call["connected_to"])
     gateway.converse(customer)
     customer.hang_up()
     record = gateway.finished_call()
     assert (record["end_reason"], record["codec"]) == ("caller_hangup", "PCMA")
     assert CUSTOMER in record["connected_to"]
-    assert [each["to"] for each in record["far_end_transfers"]] == [record["connected_to"]]
-    assert (record["ended_by"], record["transfers"]) == ("new_party", [])
+    moves, party = ([], "callee") if forwarded else ([record["connected_to"]], "new_party")
+    assert [each["to"] for each in record["far_end_transfers"]] == moves
+    assert (record["ended_by"], record["transfers"]) == (party, [])
     return record
 
 
@@ -90,7 +92,7 @@ def test_a_forwarded_call_reaches_the_other_phone_without_the_trunks_headers(gat
         assert "X-Account" not in customer.received("INVITE")
         customer.hears(AGENT_HZ)
         gateway.has_opened()
-        assert assert_the_agent_has(gateway, customer)["outcome"] == "answered"
+        assert assert_the_agent_has(gateway, customer, forwarded=True)["outcome"] == "answered"
 
 
 @pytest.mark.parametrize("srtp", [False, True])

@@ -332,7 +332,8 @@ def test_calls_notice_nothing_of_a_redis_restart_and_its_keys_come_back(fleet):
     fleet.start_redis()
     ids |= {record["id"] for record in fleet.records(new).values()}
     wanted = {*map(registry.call_key, ids), *map(registry.worker_key, workers)}
-    wanted |= {registry.gateway_key(g, part) for g in gateways for part in ("address", "calls")}
+    parts = ("address", "calls", "alive")
+    wanted |= {registry.gateway_key(name, part) for name in gateways for part in parts}
     wanted |= {registry.CALLS, registry.WORKERS, registry.GATEWAYS}
     eventually(lambda: keys() == wanted, 10)
     assert (members(registry.WORKERS), members(registry.GATEWAYS)) == (workers, gateways)

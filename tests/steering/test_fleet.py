@@ -105,7 +105,11 @@ class Supervisor(callers.WebRtc):
         return to_pcm(tone(SUPERVISOR_HZ, 0.02, level=0.2))
 
     async def take_over(self):
-        return await self.gateway.ask("PUT", self.path)
+        """Asks again for as long as the recording notice plays."""
+        async with asyncio.timeout(60):
+            while refused(response := await self.gateway.ask("PUT", self.path), 409, "notice"):
+                await asyncio.sleep(0.1)
+        return response
 
 
 @contextlib.contextmanager
