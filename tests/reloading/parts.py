@@ -52,7 +52,10 @@ def following(url, **options):
     ):
         source.response.raise_for_status()
         sock = source.response.extensions["network_stream"].get_extra_info("socket")
-        threading.Thread(target=read, daemon=True).start()
-        yield bodies
-        with contextlib.suppress(OSError):  # closing alone would not end the thread's read
-            sock.shutdown(socket.SHUT_RDWR)
+        (reader := threading.Thread(target=read, daemon=True)).start()
+        try:
+            yield bodies
+        finally:
+            with contextlib.suppress(OSError):  # beneath any TLS, which the thread is still using
+                socket.socket.shutdown(sock, socket.SHUT_RDWR)
+            reader.join()  # or it might read from the next socket that gets this descriptor
