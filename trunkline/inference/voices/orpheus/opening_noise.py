@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+from numpy.random import default_rng  # now: `np.random` would be imported during the first request
 
 from trunkline.media.audio.pcm import Samples
 
@@ -12,7 +13,7 @@ USUAL_FRAMES = 7
 @functools.lru_cache(64)
 def opening_noise(frames: int, seed: int) -> Samples:
     """Orpheus's opening as users report it: noise of RMS 0.001 to 0.006."""
-    rng = np.random.default_rng(seed)
+    rng = default_rng(seed)
     levels = rng.uniform(0.001, 0.006, (frames, 1)).astype(np.float32)
     return (rng.standard_normal((frames, 2048), np.float32) * levels).ravel()
 

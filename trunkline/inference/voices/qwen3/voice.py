@@ -1,12 +1,11 @@
 """Qwen3-TTS on the built-in engine."""
 
 import math
-from collections.abc import Sequence
 
 from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.inference.voices.batched.interfaces import Workload
 from trunkline.inference.voices.batched.voice import BatchedVoice, SentenceState
-from trunkline.inference.voices.interfaces import Due, Emit, Sentence
+from trunkline.inference.voices.interfaces import Sentence
 from trunkline.inference.voices.qwen3.codec.codec import PrimedState, Qwen3Codec
 from trunkline.inference.voices.qwen3.codec.weights import RATE_HZ
 from trunkline.inference.voices.qwen3.config import FRAME_S, Qwen3Config
@@ -18,7 +17,6 @@ USUAL_WORDS, USUAL_FRAMES = 24, 60
 _SIZES = (1, 8, 16, 32, 64, 128, 256, 384, 512, 768, 1024, 1280, 1536, 2048)
 _PAUSES_S = 0.2  # around a sentence's words
 _ROWS_PER_FRAME = 7  # prompt rows that cost as much as a frame, with its predictor and its codec
-_FEW = 16
 
 
 class Qwen3Voice(BatchedVoice[SentenceState]):
@@ -44,12 +42,6 @@ class Qwen3Voice(BatchedVoice[SentenceState]):
         self.overhead_s = (1 + rows / _ROWS_PER_FRAME) * FRAME_S  # the prompt, and the stop id
         self.languages = frozenset(config.languages)
         self._primed, self._prompter = primed, prompter
-
-    def advance(self, waiting: Sequence[Due], emit: Emit) -> bool:
-        worked = super().advance(waiting, emit)
-        if len(waiting) <= _FEW:  # then the audio goes at once, however long the pass took
-            emit(self._take_audio())
-        return worked
 
     def _begin(self, slot: int, key: int, sentence: Sentence) -> SentenceState | None:
         if sentence.length:
