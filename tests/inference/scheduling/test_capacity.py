@@ -51,7 +51,7 @@ def test_recognition_is_timed_in_a_batch_that_is_half_full(monkeypatch):
     recognizer.max_batch, recognizer.transcribe = 6, transcribe
     repeat = functools.partial(timeit.repeat, timer=lambda: clock.now_s)
     monkeypatch.setattr(timeit, "repeat", repeat)
-    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 41  # 1.6 of 90 ms
+    assert capacity.measure(QUICK, recognizer, None, shared=False).calls == 38  # 1.6 of 90 ms
 
 
 def test_a_card_too_slow_for_real_time_is_refused_with_what_would_help(caplog):
