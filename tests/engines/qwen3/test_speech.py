@@ -93,10 +93,12 @@ def test_named_speakers_equal_the_makers(custom):
 def test_a_cloned_voice_equals_the_makers(cloning, words):
     reference = {"reference": cloning.recording, "reference_text": words}
     voice = load_qwen3(settings_for(cloning.folder, temperature=0, max_calls=2, **reference))
-    sentences = [Sentence("Friday.", 0), Sentence(LONG * 2, 0, language="de")]
-    sentences.append(Sentence("I'm here.", 0, language="en"))
+    sentences = [Sentence("Friday.", 0), Sentence(LONG * 3, 0, language="de")]
+    texts = "I'm here.", "Until 9.", "Thank you.", "On Friday.", "See the parcel."
+    sentences += [Sentence(text, 0, language="en") for text in texts]
+    samples, rate_hz = soundfile.read(cloning.recording, dtype="float32")
     given = {
-        "ref_audio": soundfile.read(cloning.recording, dtype="float32"),
+        "ref_audio": (np.pad(samples, (0, rate_hz // 2 if words else 0)), rate_hz),  # our pause
         "ref_text": words,
         "x_vector_only_mode": not words,
     }

@@ -135,6 +135,17 @@ def test_a_recording_is_encoded_once(cloning, monkeypatch):
     assert sum(len(call.args[0]) for call in launch.call_args_list) == 3 * 2
 
 
+@pytest.mark.parametrize(
+    ("level", "pause_s", "added"), [(0.3, 0, 6), (0.005, 0, 6), (0.3, 0.08, 6), (0.3, 0.32, 0)]
+)
+def test_a_recording_that_ends_abruptly_gets_a_pause(cloning, tmp_path, level, pause_s, added):
+    sound = np.random.default_rng(0).normal(0, level, 20 * 1920 - 960)
+    sound[len(sound) - int(pause_s * 24_000) :] *= 0.01
+    soundfile.write(path := tmp_path / "voice.wav", sound, 24_000)
+    voice = load_qwen3(settings_for(cloning.folder, reference=path, reference_text="Thank you."))
+    assert f"and {20 + added} frames" in voice.about["voice reference"]
+
+
 def test_the_worker_starts_only_if_its_recogniser_hears_the_words(custom, monkeypatch):
     def soon_stops(logits, *rest, sample=sampling.sample):
         return sample(logits.index_fill(1, torch.tensor(CODEBOOK), 99), *rest)

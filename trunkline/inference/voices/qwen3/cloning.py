@@ -16,9 +16,12 @@ from trunkline.inference.voices.qwen3.prompt import Example
 from trunkline.inference.voices.qwen3.reference.encoder import encode
 from trunkline.inference.voices.qwen3.tokenizer import Tokenize
 from trunkline.inference.voices.recording import read_recording
+from trunkline.media.audio.pcm import Samples
 from trunkline.settings.engines import VoiceSettings
 
 _LEAST_S, _MOST_S = 1.0, 30.0
+_LEAST_PAUSE_S, _ADDED_PAUSE_S = 0.25, 0.5
+_PAUSE_LEVEL = 0.1  # of the whole recording's
 
 
 class ClonedVoice(NamedTuple):
@@ -45,6 +48,7 @@ def clone(model: str, settings: VoiceSettings, tokenize: Tokenize) -> ClonedVoic
             f"voice.reference_text cannot be what is said in the {seconds:.1f} s of "
             f"{settings.reference}. Write out exactly its words."
         )
+    samples = _with_a_pause(samples) if words else samples
     codes, embedding = encode(model, samples, torch.device(settings.device))
     return ClonedVoice(embedding, Example(words, codes) if words else None)
 
@@ -56,6 +60,13 @@ def dummy_clone(config: Qwen3Config, settings: VoiceSettings) -> ClonedVoice:
     codes = np.random.default_rng(0).integers(0, config.codebook, (frames, config.codes), np.int32)
     example = Example(words[: int(_MOST_S * TYPICAL_WEIGHT_PER_S)], codes) if words else None
     return ClonedVoice(torch.zeros(config.talker.hidden), example)
+
+
+def _with_a_pause(samples: Samples) -> Samples:
+    """Every sentence goes on from the recording's end, and would first finish any sound there."""
+    if samples[-int(_LEAST_PAUSE_S * RATE_HZ) :].std() < _PAUSE_LEVEL * samples.std():
+        return samples
+    return np.pad(samples, (0, int(_ADDED_PAUSE_S * RATE_HZ)))
 
 
 def _tidy(text: str) -> str:
