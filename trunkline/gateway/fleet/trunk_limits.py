@@ -48,6 +48,10 @@ class TrunkLimits:
             held[slot] = over
         return fits
 
+    def keep(self, trunk: Trunk, over: asyncio.Event) -> None:
+        """Takes a slot for a call that has moved here, which no limit may refuse."""
+        self._slots[trunk.name][secrets.token_hex(8)] = over
+
     async def write(self, renew: bool) -> None:
         for name in self._slots.keys() - self._limited.keys():
             self._forget_ended(name)

@@ -71,6 +71,8 @@ class Record(msgspec.Struct, kw_only=True):
     trunk: str | None = None
     agent: str
     gateway: str = ""
+    gateway_moves: int = 0
+    resumed_s: list[float] = []  # when each move's gateway had it, by the turns' clock
     worker: str = ""
     worker_moves: int = 0
     codec: str = ""

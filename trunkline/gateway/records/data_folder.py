@@ -14,7 +14,7 @@ ID_PREFIX = "trunkline-id-"
 ALIVE = "alive"
 """The file with the last time at which the calls in a gateway's folder were still going on."""
 DAY = re.compile(r"[0-9]{8}")
-CALL_FILE = re.compile(rf"{ID.pattern}\.(json|draft|wav|partial\.wav)")
+CALL_FILE = re.compile(rf"{ID.pattern}\.(json|draft|([0-9]+\.)?(partial\.)?wav)")
 GATEWAY = re.compile(r"[\w.-]*-[0-9a-f]{6}", re.ASCII)
 JOURNAL_FILE = re.compile(
     rf"reserve|({ID.pattern}|events)\.(json|draft)|{ID.pattern}\.[\w.~%-]*\.(events|draft)"
