@@ -21,6 +21,7 @@ from trunkline.media.rtp import rtcp, rtp_packet
 from trunkline.media.rtp.dtmf import DtmfDeduplicator, DtmfEventReader, DtmfWay
 from trunkline.media.rtp.latch import Latch
 from trunkline.media.rtp.one_way import OneWayDetector
+from trunkline.media.rtp.peer_stream import PeerStream
 from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
 
@@ -59,6 +60,7 @@ class Channel(BridgeEnd):
         self.echo = EchoCanceller()
         self.recorder: Recorder | None = None
         self.latch, self.rtcp_latch = Latch(), Latch()
+        self.peer_stream = PeerStream()
         self.counts: Counter[str] = Counter()
         self._receiver = Receiver(self.counts)
         self._reporter = rtcp.Reporter(self.transmitter.sender)
@@ -116,7 +118,7 @@ class Channel(BridgeEnd):
     def connect(self, route: Route) -> None:
         talking = route.sending and route.receiving and not route.early
         if talking != self._one_way.talking or not self.route:
-            self._quiet_ticks = 0
+            self._quiet_ticks, self.peer_stream = 0, PeerStream()
         if (old := self.route) and old.early and (old.host, old.port) != (route.host, route.port):
             self._one_way.forget_received()
         self._one_way.set_talking(talking)
@@ -141,6 +143,7 @@ class Channel(BridgeEnd):
         if (run := self._run) and (packet := run.follow(data, source)):
             self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
+            self.peer_stream.hear(at_s)
             self._reporter.reception.note_next(packet, at_s, FRAME_S)
             return self._receiver.jitter.push_next(packet)
         if rtcp.is_rtcp(data):
@@ -158,6 +161,7 @@ class Channel(BridgeEnd):
         else:
             self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
+            self.peer_stream.hear(at_s)
             self.latch.heard(source)
             if route.receiving and not self._srtp and source == self.latch.source:
                 self._run = self._receiver.run_from(packet, source)

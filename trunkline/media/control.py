@@ -3,6 +3,7 @@
 Each frame on their socket is a 32-bit length and a msgpack list of (channel, message) pairs.
 """
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import Literal
@@ -55,6 +56,7 @@ class Route(MediaMessage, frozen=True):
     keys_by_info: bool = False  # DTMF is sent in SIP INFO requests
     ptime_ms: int = 20  # how much audio each of our packets holds
     answered: bool = False  # early only since the ACK has yet to come, so the peer's keys are kept
+    leaving: bool = False  # another gateway is about to take the peer's stream
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -202,6 +204,13 @@ class Flush(MediaMessage, frozen=True):
     """Drops all audio that has not been played."""
 
 
+class Tenure(MediaMessage, frozen=True):
+    """Says, on channel 0, until when no other gateway can have claimed our calls."""
+
+    until_s: float = math.inf  # by `time.monotonic`
+    cut_off: bool = False  # the control process runs, but cannot learn whether one has
+
+
 class HangUp(MediaMessage, frozen=True):
     """Says that the call has ended, so no more audio is due from the far end."""
 
@@ -281,7 +290,7 @@ class Closed(MediaMessage, frozen=True):
 _PlayoutCommand = Play | Pause | Flush | Loop
 _RecordingCommand = StartRecording | StopRecording | MuteRecording | SilenceRecording
 _ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | DetectBeeps | SignalledDtmf
-_LifeCommand = Open | Route | Bridge | HangUp | Close
+_LifeCommand = Open | Route | Bridge | Tenure | HangUp | Close
 _MonitorCommand = StartMonitor | StopMonitor | TakeOver
 Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand | _MonitorCommand
 _ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | SupervisorLost | Closed

@@ -84,6 +84,7 @@ class MediaProcess:
         self._writer = RecordingWriter()
         self._closed: list[tuple[int, Channel]] = []  # until their recordings are on the disk
         self._pulse = Pulse(time.monotonic())
+        self._tenure = control.Tenure()
         self._stalls_reported = 0  # of the calls that are open
         _warm_up()
         for sock in (link, self._handed):
@@ -109,10 +110,22 @@ class MediaProcess:
     def _send(self) -> None:
         for monitor in self._monitors.values():
             monitor.receive()
+        in_doubt = time.monotonic() > self._tenure.until_s
         for call in self._calls.values():
             if route := call.channel.route:
-                call.transport.send(route)
+                muted = (in_doubt or route.leaving) and self._is_anothers(call)
+                call.transport.send(_muted(route) if muted else route)
         self._datagrams.send()
+
+    def _is_anothers(self, call: _Call) -> bool:
+        """Whether another gateway seems to have the call, which must not hear two of us."""
+        route, stream = call.channel.route, call.channel.peer_stream
+        if not (route and isinstance(call.transport, UdpTransport)):
+            return False
+        in_doubt = time.monotonic() > self._tenure.until_s
+        if in_doubt and not self._tenure.cut_off:  # the control process is frozen, or we were
+            return stream.may_have_left(time.time())
+        return (in_doubt or route.leaving) and stream.has_left(time.time())
 
     def _receive(self) -> None:
         self._datagrams.receive()
@@ -128,7 +141,9 @@ class MediaProcess:
         self._report()
 
     def _stop(self) -> None:
-        for number in list(self._calls):
+        for number, call in list(self._calls.items()):
+            if route := call.channel.route:  # an RTCP BYE could end a call that is to be resumed
+                call.channel.route = _muted(route)
             self._close(number)
         self._writer.close()
 
@@ -152,7 +167,9 @@ class MediaProcess:
         return len(self._unsent) < _MAX_UNSENT_BYTES
 
     def _apply(self, number: int, command: control.Command) -> None:
-        if isinstance(command, control.Open):
+        if isinstance(command, control.Tenure):
+            self._tenure = command
+        elif isinstance(command, control.Open):
             self._open(number, command)
         elif isinstance(command, control.StartMonitor):
             self._start_monitor(number, command)
@@ -242,6 +259,8 @@ class MediaProcess:
             self._monitors.pop(key).close()
         self._stalls_reported -= call.channel.playout.stalls
         self._detectors.tap(call.channel, False)
+        if call.channel.route and self._is_anothers(call):
+            call.channel.route = _muted(call.channel.route)
         call.transport.close()
         call.channel.close()
         self._closed.append((number, call.channel))
@@ -261,6 +280,10 @@ class MediaProcess:
         if self._unsent:
             with contextlib.suppress(BlockingIOError, ConnectionError):
                 del self._unsent[: self._link.send(self._unsent)]
+
+
+def _muted(route: control.Route) -> control.Route:
+    return msgspec.structs.replace(route, sending=False, rtcp_port=0)
 
 
 def _warm_up() -> None:

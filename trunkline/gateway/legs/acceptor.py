@@ -27,7 +27,7 @@ class Acceptor:
     name: str
 
     def __init__(self, listener: socket.socket) -> None:
-        self.address, self._listener = Address.of(listener.getsockname()), listener
+        self.address, self.listener = Address.of(listener.getsockname()), listener
 
     async def admit(self, sock: socket.socket) -> StreamLeg:
         raise NotImplementedError
@@ -64,7 +64,7 @@ class Acceptor:
         async with asyncio.TaskGroup() as group:
             while True:
                 try:
-                    sock, peer = await loop.sock_accept(self._listener)
+                    sock, peer = await loop.sock_accept(self.listener)
                 except OSError as error:
                     log.warning("%s: cannot accept a connection: %s", self.name, error)
                     await asyncio.sleep(1)

@@ -5,10 +5,10 @@ import uuid
 
 from cachetools import TTLCache
 
-from trunkline.common.network import listen
 from trunkline.gateway.legs.acceptor import Acceptor, RefusedError, receive
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.stream_leg import StreamLeg
+from trunkline.gateway.sip.network.port_handover import listen
 from trunkline.media import control
 from trunkline.media.transports.audiosocket import HANG_UP, HEADER, ID
 from trunkline.settings.lines import AudioSocketSettings

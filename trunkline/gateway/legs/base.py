@@ -4,13 +4,16 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPool
 from trunkline.gateway.records.call_record import LineKind, Record
 from trunkline.gateway.sip.sessions.refer import Outcome
 from trunkline.media import control
 from trunkline.media.transmitter import DTMF_DIGIT_S
+
+if TYPE_CHECKING:
+    from trunkline.gateway.legs.saved_leg import SavedLeg
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,26 @@ class Leg:
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         if not self.ending:
             self._ended(Ending(reason, detail))
+
+    def saved(self) -> "SavedLeg | None":
+        """What another gateway needs to resume it, if one can. `on_change` tells of changes."""
+        return None
+
+    @property
+    def steady(self) -> bool:
+        """Whether it is answered and no signalling is under way, so that it can be handed over."""
+        return bool(self.route) and not self.ending
+
+    def suspend(self) -> None:
+        """Keeps what is `saved` true while another gateway takes it. Its audio goes on."""
+
+    def take_back(self, move: int) -> None:
+        """Undoes `suspend`, and whatever a gateway with an earlier `move` has done since."""
+
+    def let_go(self) -> None:
+        """Ends it here, and tells the far end nothing: another gateway has the call."""
+        if not self.ending:
+            self._ended(Ending("moved"))
 
     def redirect(self, to: str) -> bool:
         """Sends an unanswered caller to an overflow, and says if this kind of leg can."""

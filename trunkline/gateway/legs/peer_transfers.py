@@ -27,7 +27,7 @@ _RING_S, _MAX_REFERS = 60, 10
 class Successor(NamedTuple):
     """The session that has taken a leg over."""
 
-    session: Inbound | Outbound
+    session: Session
     route: Route
     slot: TrunkSlot | None  # None: it takes the place of the one before
 
@@ -59,7 +59,7 @@ class PeerTransfers:
                 self._line = None
                 self.cancel()
 
-    def watch(self, session: Inbound | Outbound) -> None:
+    def watch(self, session: Session) -> None:
         session.on_transfer = lambda refer: self._referred(session, refer)
         session.on_replace = lambda new: self._replace(session, new)
 
@@ -67,7 +67,7 @@ class PeerTransfers:
         if self.candidate:
             self.candidate.hang_up()
 
-    def _replace(self, old: Inbound | Outbound, new: Inbound) -> None:
+    def _replace(self, old: Session, new: Inbound) -> None:
         def settled(route: Route | None) -> None:
             self._done(Successor(new, route, None) if route else None)
             if route:
@@ -79,7 +79,7 @@ class PeerTransfers:
         new.answer(self._line[0])
         return None
 
-    def _referred(self, old: Inbound | Outbound, refer: IncomingRefer) -> None:
+    def _referred(self, old: Session, refer: IncomingRefer) -> None:
         def settled(route: Route | None) -> None:
             over.set()
             refer.report(*((200, "OK") if route else dialling.status))

@@ -17,14 +17,18 @@ from trunkline.gateway.fleet.trunk_limits import TrunkLimits
 from trunkline.gateway.legs.base import Ending, Leg, Parties
 from trunkline.gateway.legs.dialling import MAX_BACKLOG_S, Dialling, TrunkSlot
 from trunkline.gateway.legs.peer_transfers import PeerTransfers, Successor
+from trunkline.gateway.legs.saved_leg import CallOrigin, SavedLeg
 from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPool
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.sip.network.transport import SipTransport
+from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.sessions.inbound import Inbound
 from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.refer import Outcome
-from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf
+from trunkline.gateway.sip.sessions.resumed import Resumed
+from trunkline.gateway.sip.sessions.session import Connected, Event, InfoDtmf, Session
 from trunkline.gateway.sip.syntax.fields import Uri
+from trunkline.gateway.sip.syntax.identity import Identity
 from trunkline.gateway.trunks.dial_plan import DialPlan, ForbiddenError
 from trunkline.media import control
 from trunkline.media.audio.codecs import FORMATS
@@ -69,18 +73,34 @@ class SipLegFactory(NamedTuple):
             )
         return OutboundSipLeg(self.transport.agent.dial(invitation), self, ring_s, urgent)
 
+    def resumed(self, saved: SavedLeg, move: int, planned: bool = False) -> "ResumedSipLeg":
+        """Makes a leg of another gateway's. `move` must be higher with each claim of the call.
+
+        If that was `planned`, the other gateway still has the call, and gets it back on a failure.
+        """
+        trunk, agent = self.plan.trunks.get(saved.trunk), self.transport.agent
+        profile, server = (trunk.profile, trunk.target) if trunk else (Profile(saved.trunk), None)
+        session = agent.adopt(Resumed(agent, saved.session, profile, server, move, exact=planned))
+        return ResumedSipLeg(session, self, saved, planned)
+
 
 class SipLeg(Leg):
     """A leg on SIP, in either direction. It counts against its trunk's limit until it ends."""
 
     kind = "sip"
 
-    def __init__(self, session: Inbound | Outbound, factory: SipLegFactory) -> None:
-        self._plan = factory.plan
+    def __init__(
+        self,
+        session: Inbound | Outbound | Resumed,
+        factory: SipLegFactory,
+        parties: Parties,
+        origin: CallOrigin,
+    ) -> None:
+        self._plan, self._agent, self._origin = factory.plan, factory.transport.agent, origin
         self._slot = TrunkSlot(self._plan.trunks.get(session.profile.trunk), factory.limits)
         spec = LineSpec(FORMATS[session.likely_codec].encode_hz)  # any other codec is resampled
-        super().__init__(self._parties_of(session), spec)
-        self._first, self._first_party = session, session.far_end
+        super().__init__(parties, spec)
+        self._first_party: Identity | None = session.far_end
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
         self._left: Ending | None = None  # how the session ended, while a successor is on its way
@@ -92,12 +112,10 @@ class SipLeg(Leg):
     def describe(self, record: Record) -> None:
         sip = self.session
         record.sip_call_id, record.sip = printable(sip.dialog.call_id), sip.ladder.steps
-        first = self._first
-        record.caller, record.callee = first.caller.without_password, first.callee.without_password
+        record.caller, record.callee = self._origin.caller, self._origin.callee
         if sip.far_end is not self._first_party:
             record.connected_to = sip.far_end.public.without_password
-        if (asserted := self._first_party.asserted) and not self._first_party.private:
-            record.asserted_from = self._number(asserted)
+        record.asserted_from = self._origin.asserted_from
         record.trunk = self.trunk_name or None
         if route := self.route:
             record.srtp = route.keys.suite if route.keys else None
@@ -109,6 +127,43 @@ class SipLeg(Leg):
         self.session.hang_up(reason, detail)
         if self._left:
             self._finish(Ending(reason, detail))
+
+    def saved(self) -> SavedLeg | None:
+        if not (self.route and self.session.confirmed) or self.session.ended:
+            return None
+        new_party = self.session.far_end is not self._first_party
+        return SavedLeg(self.session.saved(), self._origin, self.parties, new_party)
+
+    @property
+    def steady(self) -> bool:
+        return super().steady and self.session.steady and not self._transfers.candidate
+
+    def suspend(self) -> None:
+        self.session.suspended = True
+        self._reroute(leaving=True)
+
+    def take_back(self, move: int) -> None:
+        if not (self.line and (saved := self.saved())):
+            return
+        old, server = self.session, self._slot.trunk.target if self._slot.trunk else None
+        old.detach()
+        old.let_go()
+        new = self._agent.adopt(Resumed(self._agent, saved.session, old.profile, server, move))
+        new.far_end, new.ladder = old.far_end, old.ladder
+        self._use(new)
+        self._reroute()
+        new.start(self.line.port, lambda cause: log.info("A call stays as it was: %s.", cause))
+
+    def let_go(self) -> None:
+        if not self.session.confirmed:  # nobody else can have it
+            return self.hang_up("moved")
+        self._reroute(sending=False, receiving=False, rtcp_port=0)
+        self.session.detach()
+        self.session.let_go()
+        self._forgotten.set()
+        if self._look_up:
+            self._look_up.cancel()
+        return None if self.ending else self._finish(Ending("moved"))
 
     @contextlib.asynccontextmanager
     async def open_line(
@@ -131,11 +186,16 @@ class SipLeg(Leg):
         with contextlib.suppress(TimeoutError):
             await in_time(self._forgotten.wait(), _CLOSE_S)
 
-    def _use(self, session: Inbound | Outbound) -> None:
+    def _reroute(self, **changes: object) -> None:
+        """Changes how the audio flows, with nothing said to the peer."""
+        if self.line and self.route:
+            self.line.send(msgspec.structs.replace(self.route, **changes))
+
+    def _use(self, session: Session) -> None:
         self.session, self._left = session, None
         self._forgotten.clear()
         session.listener, session.on_forgotten = self._signal, self._forgotten.set
-        session.on_new_party = self._meet_new_party
+        session.on_new_party, session.on_change = self._meet_new_party, lambda: self.on_change()
         self._transfers.watch(session)
         self._note_far_end()
 
@@ -153,7 +213,7 @@ class SipLeg(Leg):
     def _meet_new_party(self) -> None:
         party = self.session.far_end
         number = self._number(party.public)
-        if isinstance(self._first, Outbound):
+        if self._origin.outbound:
             self.parties = replace(self.parties, callee=number)
         else:
             vouched = self._number(party.asserted) if party.asserted else None
@@ -167,12 +227,6 @@ class SipLeg(Leg):
     def _note_far_end(self) -> None:
         self.trunk_name, shown = self.session.profile.trunk, self.session.far_end.shown
         self.far_end = self._slot.trunk.international(shown) if self._slot.trunk else shown
-
-    def _parties_of(self, session: Inbound | Outbound) -> Parties:
-        _, asserted, private = session.far_end
-        caller, callee = self._number(session.caller), self._number(session.dialled)
-        vouched = self._number(asserted) if asserted else None
-        return Parties(caller, callee, session.headers, vouched, private)
 
     def _number(self, uri: Uri) -> str:
         return self._slot.trunk.international(uri.user) if self._slot.trunk else uri.user
@@ -228,7 +282,9 @@ class SipLeg(Leg):
 class InboundSipLeg(SipLeg):
     """The leg of a SIP call that came to us."""
 
-    _first: Inbound
+    def __init__(self, session: Inbound, factory: SipLegFactory) -> None:
+        super().__init__(session, factory, *_beginning(session, factory.plan))
+        self._first = session
 
     def ring(self) -> None:
         self._first.ring()
@@ -252,7 +308,7 @@ class OutboundSipLeg(SipLeg):
     def __init__(
         self, session: Outbound, factory: SipLegFactory, ring_s: float, urgent: bool
     ) -> None:
-        super().__init__(session, factory)
+        super().__init__(session, factory, *_beginning(session, factory.plan))
         self._ring_s = ring_s
         self._dialling = Dialling(session, self._slot, self._plan, factory.pacer, urgent)
 
@@ -272,3 +328,51 @@ class OutboundSipLeg(SipLeg):
     async def connect(self) -> None:
         assert self.line
         await self._dialling.run(self.line.port, self._ring_s, self.settled)
+
+
+class ResumedSipLeg(SipLeg):
+    """The leg of a SIP call that another gateway had. Connecting it sends the re-INVITE."""
+
+    def __init__(
+        self, session: Resumed, factory: SipLegFactory, saved: SavedLeg, planned: bool
+    ) -> None:
+        super().__init__(session, factory, saved.parties, saved.origin)
+        self._first, self._planned = session, planned
+        self._first_party = None if saved.new_party else session.far_end
+
+    def describe(self, record: Record) -> None:
+        super().describe(record)
+        if self._origin.outbound:
+            record.direction, record.outcome = "outbound", "answered"
+
+    async def reserve(self) -> bool:
+        await super().reserve()
+        return True  # the call is on the trunk already
+
+    async def connect(self) -> None:
+        assert self.line
+        self._first.start(self.line.port, lambda cause: self.hang_up("move_failed", cause))
+        await self.settled.wait()
+
+    def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
+        if self._planned and not (self.route or self.ending):
+            self._finish(Ending(reason, detail))
+            self.let_go()
+        else:
+            super().hang_up(reason, detail)
+
+
+def _beginning(session: Inbound | Outbound, plan: DialPlan) -> tuple[Parties, CallOrigin]:
+    def number(uri: Uri) -> str:
+        return trunk.international(uri.user) if trunk else uri.user
+
+    trunk, (_, asserted, private) = plan.trunks.get(session.profile.trunk), session.far_end
+    caller, callee, vouched = session.caller, session.callee, asserted and number(asserted)
+    origin = CallOrigin(
+        isinstance(session, Outbound),
+        caller.without_password,
+        callee.without_password,
+        None if private else vouched,
+    )
+    headers = dict(session.headers)
+    return Parties(number(caller), number(session.dialled), headers, vouched, private), origin

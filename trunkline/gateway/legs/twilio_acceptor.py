@@ -10,11 +10,11 @@ from websockets.frames import CloseCode
 from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
-from trunkline.common.network import listen
 from trunkline.common.text import printable
 from trunkline.gateway.legs.acceptor import Acceptor, RefusedError, receive
 from trunkline.gateway.legs.base import Parties
 from trunkline.gateway.legs.stream_leg import StreamLeg
+from trunkline.gateway.sip.network.port_handover import listen
 from trunkline.media import control
 from trunkline.media.transports.twilio import Start, TwilioMessages
 from trunkline.settings.lines import TwilioSettings

@@ -159,32 +159,32 @@ class _ProcessGroup:
 
     def __init__(self, module: str) -> None:
         self._module = module
-        self._children: list[ProcessLink] = []
+        self.children: list[ProcessLink] = []
         self._any_running = asyncio.Event()
 
     @property
     def running(self) -> bool:
-        return bool(self._children)
+        return bool(self.children)
 
     async def least_busy(self) -> ProcessLink:
         with contextlib.suppress(TimeoutError):
             await in_time(self._any_running.wait(), _START_S)
-        if not self._children:
+        if not self.children:
             raise NoLineError("media_lost", "the media process did not start")
-        return min(self._children, key=lambda child: len(child.receivers))
+        return min(self.children, key=lambda child: len(child.receivers))
 
     async def run(self, options: Options, up: asyncio.Event, heard: Heartbeats) -> None:
         """Runs one more process, and raises when it dies."""
         async with process_link(self._module, options) as child:
             await child.ready()
-            self._children.append(child)
+            self.children.append(child)
             self._any_running.set()
             up.set()
             try:
                 await child.run(heard)
             finally:
-                self._children.remove(child)
-                if not self._children:
+                self.children.remove(child)
+                if not self.children:
                     self._any_running.clear()
 
 
@@ -197,11 +197,25 @@ class MediaPool:
         self._web = _ProcessGroup("trunkline.media.webrtc_process")
         self._web_wanted = asyncio.Event()
         self._numbers = itertools.count(1)
+        self._tenure = control.Tenure()
 
     @property
     def running(self) -> bool:
         """Whether there is a process for calls other than browsers'."""
         return self._rtp.running
+
+    def vouch(self, until_s: float) -> None:
+        """Says that no other gateway can claim our calls before that `time.monotonic()`."""
+        self._announce(control.Tenure(until_s))
+
+    def cut_off(self) -> None:
+        """Says that we are running, but cannot `vouch` for longer."""
+        self._announce(control.Tenure(self._tenure.until_s, cut_off=True))
+
+    def _announce(self, tenure: control.Tenure) -> None:
+        self._tenure = tenure
+        for child in (*self._rtp.children, *self._web.children):
+            child.send(0, tenure)
 
     def expect_browsers(self) -> None:
         self._web_wanted.set()
@@ -245,6 +259,7 @@ class MediaPool:
         number = next(self._numbers)
         line = MediaLine(child, number, spec.rate_hz)
         child.receivers[number] = line.receive
+        child.send(0, self._tenure)  # it may have started since that was announced
         line.send(control.Open(spec.rate_hz, spec.transport))
         try:
             with contextlib.suppress(TimeoutError):

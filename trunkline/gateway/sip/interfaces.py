@@ -43,6 +43,7 @@ class NextHop(NamedTuple):
     target: Target
     flow: Hop | None = None
     familiar: Hop | None = None  # comes first if DNS names it
+    reopens: bool = False  # `flow` is tried even if it is closed
 
 
 class Timer(Protocol):

@@ -46,6 +46,11 @@ class Ladder:
             del self.steps[_MAX_STEPS // 2]
         self.steps.append(step)
 
+    def go_on_from(self, steps: list[LadderEntry], age_s: float) -> None:
+        """Puts another gateway's `steps` first, of a call that began `age_s` ago."""
+        start_s = self._clock.time() - age_s
+        self.steps, self._start_s = self.joined(steps, start_s), start_s
+
     def joined(self, steps: list[LadderEntry], start_s: float) -> list[LadderEntry]:
         """Merges these into the `steps` of the call's other leg, which began at `start_s`."""
         late_s = self._start_s - start_s

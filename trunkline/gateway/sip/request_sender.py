@@ -31,14 +31,17 @@ class RequestSender:
         self._stack, self._next_hop, self._build, self._deliver = stack, next_hop, build, deliver
         self._auth = digest.DigestClient(credentials)
         self._hops: list[Hop] = []
-        self._located = self._cancelled = False
+        self._located = self._cancelled = self._given_up = False
         self._failover_timer: Timer = NoTimer()
 
     def start(self, only: Hop | None = None) -> None:
+        to = self._next_hop
+        if self._given_up:
+            return
         if only:
             self._located = True
             self._try(only)
-        elif (flow := self._next_hop.flow) and self._stack.network.is_open(flow):
+        elif (flow := to.flow) and (to.reopens or self._stack.network.is_open(flow)):
             self._located = not flow.reliable
             self._try(flow)
         else:
@@ -48,6 +51,12 @@ class RequestSender:
         self._cancelled = True
         if self.attempt:
             self.attempt.cancel()
+
+    def give_up(self) -> None:
+        """Sends no more, but still delivers: a 2xx to an INVITE must be acknowledged."""
+        self._cancelled = self._given_up = True
+        if self.attempt:
+            self.attempt.abandon(self.attempt.deliver)
 
     def abandon(self) -> None:
         """Sends no more, and delivers no more."""

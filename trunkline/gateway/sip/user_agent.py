@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, MutableMapping
@@ -16,8 +17,9 @@ from trunkline.common.rate_limit import TokenBucket
 from trunkline.gateway.sip.interfaces import Clock, Failed, Hop, Network
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.sessions.inbound import RETRY_AFTER, Inbound
+from trunkline.gateway.sip.sessions.invite_usage import warning
 from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
-from trunkline.gateway.sip.sessions.session import Session, warning
+from trunkline.gateway.sip.sessions.session import Session, while_moving
 from trunkline.gateway.sip.sessions.session_timer import LEAST_S, SessionTimer
 from trunkline.gateway.sip.syntax import bodies, messages
 from trunkline.gateway.sip.syntax.fields import Uri, Via, items
@@ -32,9 +34,10 @@ MAX_TRANSACTIONS = 40_000
 _USUAL_BYTES = 4096  # a larger request counts as several
 MAX_HALF_OPEN = 2000
 _FAILED_HOP_S = 120
+_MOVED_S = 120  # outlasts any request that the peer began before it learned of the move
 _KNOWN = {"REGISTER", "SUBSCRIBE", "MESSAGE", "PUBLISH"}
 _CALL_ID = re.compile(rb"\r\nCall-ID: ([^\r]*)")
-_Call = TypeVar("_Call", bound=Outbound)
+_Call = TypeVar("_Call", bound=Session)
 
 
 class StatelessResponse(NamedTuple):
@@ -53,9 +56,16 @@ class UserAgent:
         self.on_call: Callable[[Inbound], None] = lambda session: session.refuse(404)
         self.may_replace: Callable[[Session, Profile, Hop], bool] = lambda *_: False
         self.available: Callable[[], bool] = lambda: True
+        self.when_sure: Callable[[Callable[[], None]], None] = lambda step: step()
+        """Runs each step that could harm a call that another gateway has claimed meanwhile."""
+        self.pass_on: Callable[[bytes, Hop], bool] = lambda data, source: False
+        """Gives a message of an unknown call to the process that had our port, if there is one."""
+        self.claiming_until_s = -math.inf
+        """Until then, an unknown dialog may be one that we are about to resume."""
         self.dropped: Counter[str] = Counter()
         self.sessions: dict[str, list[Session]] = {}  # by Call-ID: we may be both ends
         self.failed_hops: MutableMapping[Hop, bool] = TTLCache(4096, _FAILED_HOP_S, clock.time)
+        self._moved = TTLCache[tuple[str, str], bool](MAX_TRANSACTIONS, _MOVED_S, clock.time)
         self._pace = TokenBucket(calls_per_s, max(calls_per_s, 1))
         self._held = 0
         self._half_open: set[Session] = set()
@@ -75,7 +85,8 @@ class UserAgent:
         return self.adopt(Outbound(self, invitation))
 
     def adopt(self, session: _Call) -> _Call:
-        self.sessions[session.dialog.call_id] = [session]
+        self.sessions.setdefault(session.dialog.call_id, []).append(session)
+        self._moved.pop(session.key, None)
         return session
 
     def start(self, request: Request, hop: Hop, deliver: Deliver) -> ClientTransaction:
@@ -92,7 +103,9 @@ class UserAgent:
             self._trace(found[1].decode(errors=messages.RAW), "out", data, hop)
         self.network.send(data, hop, failed)
 
-    def forget(self, session: Session) -> None:
+    def forget(self, session: Session, moved: bool = False) -> None:
+        if moved:
+            self._moved[session.key] = True
         if session in (each := self.sessions.get(session.key[0], [])):
             each.remove(session)
             if not each:
@@ -120,10 +133,11 @@ class UserAgent:
             return
         self._trace(keys.call_id, "in", data, source)
         if isinstance(message, Request):
-            self._request(message, keys, peer or source, data)
+            if not (self._foreign(keys) and self.pass_on(data, source)):
+                self._request(message, keys, peer or source, data)
         elif client := self._client.get((keys.via.parameters.get("branch", ""), keys.method)):
             client.receive(message)
-        else:
+        elif not self.pass_on(data, source):
             self.dropped["sip_stray"] += 1
 
     def refuse_unread(self, start: bytes, source: Hop, code: int) -> None:
@@ -145,10 +159,15 @@ class UserAgent:
             response = messages.response_to(request, reply.code, tag, reply.headers, phrase=phrase)
             self.send(messages.encode(response), peer)
 
+    def _foreign(self, keys: MatchKeys) -> bool:
+        """Whether a request goes on with a call of which we have no session or transaction."""
+        if keys.call_id in self.sessions or not (keys.recipient.tag or keys.method == "CANCEL"):
+            return False
+        return all((_branch(keys), each) not in self._server for each in ("INVITE", keys.method))
+
     def _request(self, request: Request, keys: MatchKeys, peer: Hop, data: bytes) -> None:
-        # Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3).
-        hop = (keys.via.parameters.get("branch"), keys.via.sent_by, keys.call_id, keys.sequence)
-        key, invite = (hop, request.method), self._server.get((hop, "INVITE"))
+        branch = _branch(keys)
+        key, invite = (branch, request.method), self._server.get((branch, "INVITE"))
         session = self._session(keys.call_id, keys.recipient.tag, keys.sender.tag)
         if request.method == "ACK":
             if invite and invite.code >= 300:
@@ -172,12 +191,16 @@ class UserAgent:
         elif self._held >= MAX_TRANSACTIONS and not _ends(session, keys):
             self._overloaded(request, peer, "sip_overload")
         elif session:
-            session.receive(self._open(key, request, keys, peer, len(data)))
+            transaction = self._open(key, request, keys, peer, len(data))
+            self.when_sure(lambda: session.receive(transaction))
 
     def _outside(self, request: Request, keys: MatchKeys) -> StatelessResponse:
         """The response to a request that belongs to no call."""
         if request.method == "OPTIONS" and not keys.recipient.tag:
             return StatelessResponse(200 if self.available() else 503, messages.CAPABILITIES)
+        claiming = self.clock.time() < self.claiming_until_s and request.method != "BYE"
+        if keys.recipient.tag and (claiming or (keys.call_id, keys.recipient.tag) in self._moved):
+            return StatelessResponse(*while_moving(request.method))
         return StatelessResponse(
             403 if request.method == "REFER" and not keys.recipient.tag else 481
         )
@@ -290,6 +313,11 @@ def _ends(session: Session | None, keys: MatchKeys) -> bool:
     if not session or session.ended:
         return False
     return keys.method == "BYE" and keys.sequence >= session.dialog.remote_sequence
+
+
+def _branch(keys: MatchKeys) -> Hashable:
+    """Call-ID and CSeq keep RFC 2543's requests apart, which have no unique branch (17.2.3)."""
+    return keys.via.parameters.get("branch"), keys.via.sent_by, keys.call_id, keys.sequence
 
 
 def _call_key(keys: MatchKeys) -> tuple[str, str, int]:

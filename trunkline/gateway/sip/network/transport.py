@@ -7,20 +7,23 @@ import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
+import msgspec
+
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import (
     ANY_HOSTS,
     Address,
     as_ip,
-    listen,
     local_host_toward,
     split_host,
     within,
 )
 from trunkline.common.tasks import background
 from trunkline.gateway.sip.interfaces import Failed, Hop, Target
+from trunkline.gateway.sip.network import port_handover
 from trunkline.gateway.sip.network.connection_pool import ConnectionPool
 from trunkline.gateway.sip.network.locator import Locator, NotFoundError
+from trunkline.gateway.sip.network.port_handover import listen
 from trunkline.gateway.sip.network.tls import new_context
 from trunkline.gateway.sip.syntax.framing import PING
 from trunkline.gateway.sip.user_agent import UserAgent
@@ -31,6 +34,7 @@ _MAX_LOOKUPS = 1024
 _STALE_AFTER_S = 0.5
 _LAST_BYE_S = 2
 _READ_AT_ONCE = 64
+_CLAIMING_S = 10  # in which a gateway that has just started resumes the calls of its port
 
 
 class Sockets:
@@ -49,8 +53,12 @@ class Sockets:
             address = Address(self.address.host, settings.tls_port)
             self.tls = listen(address, socket.SOCK_STREAM, "SIP over TLS", "sip.tls_port")
 
+    @property
+    def all(self) -> list[socket.socket]:
+        return [sock for sock in (self.udp, self.tcp, self.tls) if sock]
+
     def close(self) -> None:
-        for sock in filter(None, (self.udp, self.tcp, self.tls)):
+        for sock in self.all:
             sock.close()
 
 
@@ -79,6 +87,10 @@ class SipTransport:
         self.connections = ConnectionPool(self.agent, host, sockets.client_tls, self._spawn)
         self.more_flows: Callable[[], set[Hop]] = set
         """Those to keep alive besides the calls'."""
+        self.replaced = asyncio.Event()
+        """Set while a successor serves our ports."""
+        self._accepting: dict[socket.socket, asyncio.Task[None]] = {}
+        self._predecessor: socket.socket | None = None
 
     def send(self, data: bytes, hop: Hop, failed: Failed | None = None) -> None:
         udp = self._sockets.udp
@@ -133,15 +145,19 @@ class SipTransport:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         sockets = self._sockets
-        work = [self._keep_alive(), self.connections.accept(sockets.tcp, None)]
-        if sockets.tls:
-            work.append(self.connections.accept(sockets.tls, sockets.server_tls))
-        self._loop.add_reader(sockets.udp, self._read)
+        for sock in sockets.all:
+            self._serve(sock, True)
+            if (link := port_handover.take(sock)) and sock is sockets.udp:
+                self._predecessor, self.agent.pass_on = link, self._pass_on
+        self.agent.claiming_until_s = self._loop.time() + _CLAIMING_S
         try:
-            async with background(*work):
+            async with background(self._keep_alive()):
                 yield
         finally:
             try:
+                for sock in list(self._accepting):
+                    self._serve(sock, False)
+                await asyncio.sleep(0)  # for them to let go of their sockets
                 for _ in range(_LAST_BYE_S * 50):  # lets a lost BYE be sent again
                     if not self.agent.sessions:
                         break
@@ -152,6 +168,45 @@ class SipTransport:
                 self.connections.close()
                 for task in self._tasks:
                     task.cancel()
+
+    async def offer_ports(self) -> None:
+        """Offers the ports to a replacement, until it is cancelled.
+
+        Our own calls go on: their connections stay, and the replacement passes on their datagrams.
+        """
+
+        def taken(sock: socket.socket, gone: bool) -> None:
+            self._serve(sock, not gone)
+            (self.replaced.set if gone else self.replaced.clear)()
+
+        def passed(message: bytes) -> None:
+            self.agent.receive(*msgspec.msgpack.decode(message, type=tuple[bytes, Hop]))
+
+        async with asyncio.TaskGroup() as group:
+            for sock in self._sockets.all:
+                group.create_task(port_handover.offer(sock, functools.partial(taken, sock), passed))
+
+    def _serve(self, sock: socket.socket, serving: bool) -> None:
+        if sock is self._sockets.udp and serving:
+            self._loop.add_reader(sock, self._read)
+        elif sock is self._sockets.udp:
+            self._loop.remove_reader(sock)
+        elif serving:
+            tls = self._sockets.server_tls if sock is self._sockets.tls else None
+            self._accepting[sock] = self._spawn(self.connections.accept(sock, tls))
+        elif accepting := self._accepting.pop(sock, None):
+            accepting.cancel()
+
+    def _pass_on(self, data: bytes, source: Hop) -> bool:
+        if source.reliable or not self._predecessor:
+            return False
+        try:
+            with contextlib.suppress(BlockingIOError):  # it is lost, as any datagram may be
+                self._predecessor.send(msgspec.msgpack.encode((data, source)))
+        except OSError:
+            self._predecessor = None
+            self.agent.claiming_until_s = self._loop.time() + _CLAIMING_S
+        return self._predecessor is not None
 
     async def _look_up(
         self, target: Target, found: Callable[[list[Hop]], None], failed: Failed
@@ -198,6 +253,7 @@ class SipTransport:
                 if not (hop.reliable or address.loopback) and address.port and as_ip(address.host):
                     self.send(PING, hop)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := self._loop.create_task(work))
         task.add_done_callback(self._tasks.discard)
+        return task

@@ -26,6 +26,7 @@ class Dialog:
     secure: bool = False
     local_sequence: int = 0
     remote_sequence: int = -1
+    reopens: bool = False  # its flow is a connection to open whenever it is closed
 
     def refresh_target(self, message: Message) -> None:
         with contextlib.suppress(ValueError):
@@ -53,7 +54,7 @@ class Dialog:
             same = same_transport and (near or hidden or not as_ip(named.host))
         else:
             same = target.transport == "udp" and (named == self.alias or hidden)
-        return NextHop(target, flow if same else None, flow)
+        return NextHop(target, flow if same else None, flow, self.reopens)
 
     def request(
         self,

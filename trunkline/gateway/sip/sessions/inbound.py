@@ -19,8 +19,6 @@ RETRY_AFTER = {"Retry-After": "1"}
 class Inbound(Session):
     """The session of a call that came to us. Raises SdpError for an offer that cannot be met."""
 
-    _GLARE_WAIT_S = (0, 2)
-
     def __init__(self, stack: SessionOwner, invite: ServerTransaction, profile: Profile) -> None:
         request, keys = invite.request, invite.keys
         self.dialled = Uri.parse(str(request.uri))

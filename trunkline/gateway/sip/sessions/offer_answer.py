@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
+import msgspec
+
 from trunkline.common.network import ANY_HOSTS, Address, as_ip, is_private
 from trunkline.gateway.sip.profile import Profile
 from trunkline.gateway.sip.syntax import sdes, sdp
@@ -24,6 +26,23 @@ class _Choice(NamedTuple):
     own_host: str
 
 
+class SavedMedia(msgspec.Struct, frozen=True):
+    """What a later offer must keep to (8). It has the SRTP suite, and no key."""
+
+    session_id: int
+    version: int
+    origin_host: str
+    sections: tuple[tuple[str, str, str], ...]  # each one's kind, protocol and first format
+    audio_at: int
+    rtcp_mux: bool
+    types: tuple[tuple[int, Encoding], ...]  # the one in use first
+    codec: str
+    ptime_ms: int
+    crypto: tuple[int, str] | None  # its tag and suite
+    signalling_host: str
+    peer_host: str
+
+
 class Negotiator:
     """One call's offers and answers. A refused one leaves the call as it was."""
 
@@ -42,11 +61,43 @@ class Negotiator:
         self._types: Types = {}  # what each number has meant in this session (8.3.2)
         self._crypto = sdes.new_offer() if profile.srtp else []
         self._route: Route | None = None
+        self._restored: SavedMedia | None = None
 
     @property
     def secure(self) -> bool:
         """Whether the stream must be SRTP. Keys beside RTP/AVP only say that it may be."""
         return self._sections[self._audio_at].protocol.upper() in _SECURE
+
+    def saved(self) -> SavedMedia:
+        """Needs an offer and its answer to have passed, here or before it was restored."""
+        if not (route := self._route):
+            assert self._restored
+            return msgspec.structs.replace(self._restored, version=self._version)
+        suite = route.keys.suite if route.keys else None
+        return SavedMedia(
+            self._session_id,
+            self._version,
+            self._origin_host,
+            tuple((s.kind, s.protocol, [*s.formats, "0"][0]) for s in self._sections),
+            self._audio_at,
+            self._sections[self._audio_at].rtcp_mux,
+            tuple(sorted(self._types.items(), key=lambda each: each[1][0] != route.codec)),
+            route.codec,
+            route.ptime_ms,
+            next(((c.tag, c.suite) for c in self._crypto if c.suite == suite), None),
+            self.signalling_host,
+            route.host,
+        )
+
+    def restore(self, saved: SavedMedia, least_version: int) -> None:
+        """Goes on with another gateway's session, from our own address and with a new key."""
+        self._restored, self.signalling_host = saved, saved.signalling_host
+        self._session_id, self._version = saved.session_id, max(saved.version, least_version)
+        self._sections = [MediaDescription(k, 1, p, [f]) for k, p, f in saved.sections]
+        self._audio_at, self._origin_host = saved.audio_at, saved.origin_host
+        self._sections[saved.audio_at].rtcp_mux = saved.rtcp_mux
+        self._types = dict(saved.types)
+        self._crypto = [sdes.Crypto.new(*saved.crypto)] if saved.crypto else []
 
     def preview(self, offer: bytes) -> str:
         """The codec that `answer` would choose. Raises SdpError as it would."""
@@ -74,7 +125,8 @@ class Negotiator:
         types |= self._types
         types |= {n: t for n, t in wanted.items() if n not in types and t not in types.values()}
         if not self._route:
-            self._host = self._own_host(self.signalling_host) or ANY_HOSTS[0]
+            peer_host = self._restored.peer_host if self._restored else ""
+            self._host = self._host_toward(peer_host) or ANY_HOSTS[0]
         self._types, self._direction = types, direction
         return self._describe(types)
 
@@ -94,8 +146,7 @@ class Negotiator:
             protocol, ip = media.protocol.upper(), as_ip(media.host)
             crypto = None if required is False else sdes.first_usable(media.crypto)
             known = ip and not ip.is_unspecified
-            hidden = is_private(media.host) and not is_private(self.signalling_host)  # by a NAT
-            own_host = self._own_host(media.host if known and not hidden else self.signalling_host)
+            own_host = self._host_toward(media.host)
             if protocol not in _PLAIN + _SECURE:
                 problem = "Only RTP/AVP, and RTP/SAVP with SDES keys, are supported"
             elif not crypto and (required or protocol in _SECURE):
@@ -107,6 +158,11 @@ class Negotiator:
             else:
                 return _Choice(at, media, crypto, own_host if known else self._host or own_host)
         raise SdpError(problem)
+
+    def _host_toward(self, media_host: str) -> str | None:
+        known = (ip := as_ip(media_host)) and not ip.is_unspecified
+        hidden = is_private(media_host) and not is_private(self.signalling_host)  # by a NAT
+        return self._own_host(media_host if known and not hidden else self.signalling_host)
 
     def _codecs(self, types: Types) -> dict[int, str]:
         usable = {(name, FORMATS[name].clock_hz) for name in self._profile.codecs}
@@ -123,7 +179,8 @@ class Negotiator:
     def _settle(self, choice: _Choice, ours: Types) -> Route:
         audio, theirs, keys = choice.audio, choice.audio.encodings(), None
         codecs = self._codecs(theirs)
-        kept = [n for n, name in codecs.items() if self._route and name == self._route.codec]
+        before = self._route or self._restored
+        kept = [n for n, name in codecs.items() if before and name == before.codec]
         codec = codecs[send_type := next(iter(kept or codecs))]
         # Peers send on our numbers or on theirs, so both are taken, and ours win.
         both = theirs | ours
@@ -168,7 +225,8 @@ class Negotiator:
         return self.signalling_host if mistaken else host
 
     def _describe(self, types: Types) -> bytes:
-        ptime = f"a=ptime:{self._route.ptime_ms if self._route else PTIME_MS}"  # many want a match
+        agreed = self._route or self._restored
+        ptime = f"a=ptime:{agreed.ptime_ms if agreed else PTIME_MS}"  # many want a match
         lines = ["s=Trunkline", f"c={_connection(self._host)}", "t=0 0"]
         for index, section in enumerate(self._sections):
             if index != self._audio_at:

@@ -71,8 +71,6 @@ class _Fork:
 class Outbound(Session):
     """The session of a call that we place, which a proxy may fork."""
 
-    _GLARE_WAIT_S = (2.1, 4)
-
     def __init__(self, stack: SessionOwner, invitation: Invitation) -> None:
         uri, target = invitation.uri, invitation.target
         caller = f"{invitation.sender};tag={messages.new_token()}"
@@ -83,7 +81,7 @@ class Outbound(Session):
         self.caller, self.callee = invitation.shown, Uri.parse(uri)
         self.dialled, self.headers = self.callee, invitation.headers
         self.far_end, self.likely_codec = Identity(self.callee), invitation.profile.codecs[0]
-        self.ringing = False
+        self.ringing, self._placed = False, True
         self.on_refusal: Callable[[Response], bool] = lambda response: False
         """Returns True to keep the session open, and must then see to `redirect` or `hang_up`."""
         self.invitation = invitation
@@ -129,7 +127,7 @@ class Outbound(Session):
     def _build(self, hop: Hop) -> Request:
         self.dialog, self._offering = self._opening, True
         self._opening.flow, self._media.signalling_host = hop, hop.address.host
-        self._first_host = hop.address.host
+        self._first_hop = hop
         self._forks.clear()
         given = self.invitation.headers, self.invitation.signalling, self.profile.headers
         headers = messages.merged(*given, self._asking(hop))

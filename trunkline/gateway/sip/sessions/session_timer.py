@@ -60,6 +60,13 @@ class SessionTimer:
         else:
             self._run(self._interval_s, ours=True)
 
+    def saved(self) -> tuple[int, int]:
+        return self._interval_s, self._least_s
+
+    def restore(self, saved: tuple[int, int]) -> None:
+        """Takes what to ask for. The next refresh starts it."""
+        self._interval_s, self._least_s = saved
+
     def stop(self) -> None:
         while self._timers:
             self._timers.pop().cancel()
