@@ -183,8 +183,9 @@ class Rig:
         voiced = bool(pcm.strip()) and b"(" not in pcm
         return wire.Transcript(0, text, others, voiced=voiced, **heard)
 
-    async def transfer(self, persona, to, place, *order):
-        self.orders.append(("".join(self.texts[-1:]), to, *order))
+    async def transfer(self, persona, to, place, summary, warm, headers, by):
+        self.transferred_by = by
+        self.orders.append(("".join(self.texts[-1:]), to, summary, warm, headers))
         if error := await self.outcomes.get():
             raise error
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.persona import Persona
@@ -11,6 +11,8 @@ from trunkline.settings.telephony import TransferSettings
 
 FAR_END_BUFFER_S = 0.3  # a phone drops what is still in its jitter buffer when the call ends
 _FIRST_STORED_CLIP = 2**30  # beyond any of a conversation's own
+
+TransferredBy = Literal["agent", "operator"]
 
 
 class Telephony(Protocol):
@@ -24,6 +26,7 @@ class Telephony(Protocol):
         summary: str,
         warm: bool | None,
         headers: Mapping[str, str],
+        by: TransferredBy,
     ) -> None:
         """Returns once the caller has been handed to `place`, or raises `TransferError`."""
 

@@ -11,7 +11,7 @@ from trunkline.agent.cascade.asker import Asker
 from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.listener import Listener
 from trunkline.agent.cascade.speaker import Speaker
-from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony
+from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, TransferredBy
 from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import Fixed
 from trunkline.agent.lifecycle import Lifecycle
@@ -85,7 +85,7 @@ class CascadeControls:
     ) -> None:
         place = self.agent.persona.place_named(to)
         self.speaker.answer.settle()
-        await self.put_through(to, place, summary, warm, headers)
+        await self.put_through(to, place, summary, warm, headers, "agent")
 
     async def put_through(
         self,
@@ -94,6 +94,7 @@ class CascadeControls:
         summary: str,
         warm: bool | None,
         headers: Mapping[str, str],
+        by: TransferredBy,
     ) -> None:
         """Transfers the caller to any place. They are not listened to meanwhile."""
         redact = self.history.redactor.for_others
@@ -109,7 +110,7 @@ class CascadeControls:
                     await asyncio.sleep(FAR_END_BUFFER_S)
                     headers = {name: redact(value) for name, value in headers.items()}
                     await self.telephony.transfer(
-                        self.agent.persona, to, place, redact(summary), warm, headers
+                        self.agent.persona, to, place, redact(summary), warm, headers, by
                     )
                     self.lifecycle.note_transfer()
                 except TransferError as error:

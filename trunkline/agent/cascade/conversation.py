@@ -178,7 +178,7 @@ class CascadeConversation:
 
         async def attempt() -> None:
             try:
-                await self._controls.put_through(name, place, summary, warm, {})
+                await self._controls.put_through(name, place, summary, warm, {}, "operator")
                 failures.clear()
             except TransferError as error:
                 failures[0] = error

@@ -10,7 +10,7 @@ from typing import NoReturn
 from trunkline.agent import builtin_tools
 from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.brains.system_prompt import MAY_MEET_A_MENU, local_time, system_prompt
-from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, play_stored
+from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, TransferredBy, play_stored
 from trunkline.agent.duplex.playback import Playback
 from trunkline.agent.duplex.step_in import DuplexStepIn
 from trunkline.agent.duplex.turn_feed import TurnFeed
@@ -329,12 +329,12 @@ class DuplexConversation:
         place = self.persona.place_named(to)
         with untimed():
             await self._let_speak(0)
-            await self._put_through(to, place, summary, warm, headers)
+            await self._put_through(to, place, summary, warm, headers, "agent")
 
     async def force_transfer(
         self, name: str, place: TransferSettings, summary: str, warm: bool | None
     ) -> None:
-        await self._put_through(name, place, summary, warm, {})
+        await self._put_through(name, place, summary, warm, {}, "operator")
 
     async def _put_through(
         self,
@@ -343,6 +343,7 @@ class DuplexConversation:
         summary: str,
         warm: bool | None,
         headers: Mapping[str, str],
+        by: TransferredBy,
     ) -> None:
         with self._lifecycle.transferring():
             if self._lifecycle.over or self._playback.away:
@@ -351,7 +352,9 @@ class DuplexConversation:
             try:
                 headers = {key: self._redactor.for_others(text) for key, text in headers.items()}
                 summary = self._redactor.for_others(summary)
-                await self._telephony.transfer(self.persona, name, place, summary, warm, headers)
+                await self._telephony.transfer(
+                    self.persona, name, place, summary, warm, headers, by
+                )
             except BaseException:
                 self._playback.away = self.steering.taken_over
                 raise
