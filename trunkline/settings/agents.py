@@ -78,7 +78,9 @@ class PhraseSettings(Section):
         "Sorry, something went wrong on my side. I will put you through to a person."
     )
     transfer_failed: str = "Sorry, I could not reach anyone."
-    back: str = "This is the assistant again. How can I help?"
+    after_supervisor: str = "This is the assistant again. How can I help?"
+    back: str = "Sorry, I lost you for a moment."
+    unsure: str = "I cannot tell whether that went through. What would you like to do?"
     still_trying: str = "I am still trying to reach someone. Please stay on the line."
     no_summary: str = Field("A caller is being put through to you.", min_length=1)
     press_to_accept: str = "Press {key} to take the call."

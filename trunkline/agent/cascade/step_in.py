@@ -75,7 +75,8 @@ class CascadeStepIn:
         self.with_agent.set()
         if self.stopped:
             return False
-        phrase, told = self.agent.settings.phrases.back, self.responder.context.hook_results
+        phrase = self.agent.settings.phrases.after_supervisor
+        told = self.responder.context.hook_results
         words = self.speaker.variables.for_model(phrase)
         if (note := ToolUse("", "", _TAKEN_OVER.format(words), ok=True)) not in told:
             told.append(note)  # which joins the system prompt, as a start hook's result does
