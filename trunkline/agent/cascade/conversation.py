@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, NamedTuple
 
 from trunkline.agent.api import Call, CallDetails, TransferError
 from trunkline.agent.cascade.active_agent import ActiveAgent
@@ -34,6 +34,15 @@ from trunkline.media import events
 from trunkline.settings.telephony import TransferSettings
 
 log = logging.getLogger(__name__)
+
+
+class TurnState(NamedTuple):
+    """Whose turn it is, for a line that has no audio to tell by."""
+
+    floor: Floor
+    sentence: str  # the agent's latest
+    turn_open: bool  # the caller's
+    deadline_s: float | None
 
 
 class CascadeConversation:
@@ -150,6 +159,11 @@ class CascadeConversation:
     @property
     def end_reason(self) -> str:
         return self._lifecycle.end_reason
+
+    @property
+    def turn_state(self) -> TurnState:
+        listener, sentence = self._listener, self._speaker.sentence
+        return TurnState(self._floor(), sentence, listener.turn_open, listener.deadline_s)
 
     def transcript(self) -> list[Turn]:
         return self._guard.transcript()
@@ -390,6 +404,9 @@ class CascadeConversation:
 
     def _tell_floor(self) -> None:
         self._floor_stale = False
+        self._listener.floor(self._floor(), self._speaker.sentence)
+
+    def _floor(self) -> Floor:
         floor: Floor = "listening"
         if not (self._flowing and self.steering.with_agent.is_set()):
             floor = "away"
@@ -397,7 +414,7 @@ class CascadeConversation:
             floor = "speaking" if self._speaker.under_way else "thinking"
         elif (self._tools or self._responder.replying) and not self._asker.awaits_answer:
             floor = "thinking"
-        self._listener.floor(floor, self._speaker.sentence)
+        return floor
 
     async def _run_tool(self, tool: Tool, use: ToolUse) -> None:
         work = tool.run(use, self.call, self._history.redactor)

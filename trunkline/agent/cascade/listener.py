@@ -56,6 +56,11 @@ class Listener:
     def turn_has_words(self) -> bool:
         return self._taker.has_words
 
+    @property
+    def deadline_s(self) -> float | None:
+        """When, by the line's clock, a turn or a silence will next run out."""
+        return None if self._deaf else self._taker.deadline_s
+
     def configure(self, settings: AgentSettings, candidates: tuple[str, ...]) -> None:
         """Listens for an agent of these settings from now on, and for those other languages."""
         self._settings, self._candidates = settings, candidates
