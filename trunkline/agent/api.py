@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any, Protocol, TypeVar, overload
 
 from trunkline.agent.answering.actions import AnsweredBy
-from trunkline.agent.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.text.values import AskKind, Wanted
 from trunkline.agent.tools.functions import FunctionTool, Tool, ToolError
+from trunkline.agent.tools.inquiry import Accept, Question, checked_kind, compiled
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.call_variables import as_defaults

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from trunkline.agent.interfaces import Line
 from trunkline.agent.persona import Persona
+from trunkline.agent.state import ConversationState
 from trunkline.agent.transcript import LlmRequest, Turn
 from trunkline.settings.telephony import TransferSettings
 
@@ -54,6 +55,9 @@ class Steerable(Protocol):
 
     def in_a_lull(self) -> bool:
         """Whether text could be said now, without talking over anybody."""
+
+    async def changed(self) -> None:
+        """Returns when `stopped` or `in_a_lull` may have changed."""
 
     async def interject(self, text: str) -> Spoken:
         """Says the text as a turn of the agent's, and returns when it is over."""
@@ -109,6 +113,18 @@ class Conversation(Protocol):
 
     async def run(self) -> None:
         """Holds the conversation. Returns when the agent has hung up and has been heard out."""
+
+    def state(self) -> ConversationState | None:
+        """What it needs, with its record, to go on elsewhere. None if it cannot be resumed."""
+
+    async def stand_still(self) -> bool:
+        """Waits for a pause, and from then on hears and does nothing. False if none will come."""
+
+    def carry_on(self) -> None:
+        """Ends a standstill, and hears what the caller has said meanwhile."""
+
+    def leave(self) -> None:
+        """Stops for good, with no end hook, since the call is now another gateway's."""
 
     async def force_transfer(
         self, name: str, place: TransferSettings, summary: str, warm: bool | None

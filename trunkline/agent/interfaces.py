@@ -68,6 +68,11 @@ HANG_UP = Fixed("")
 """A brain yields this very object to end the call after what it has said."""
 CUT_OFF = Fixed("")
 """And this one, when the rest of its reply has been lost."""
+OUTCOME_UNKNOWN = (
+    "Its outcome is unknown: a technical fault cut it off, and it may or may not have taken "
+    "effect. Do not run it again unless the caller knows that, and wants it."
+)
+"""The result of a tool that was running when its gateway was lost."""
 
 
 class SpeechError(TrunklineError):

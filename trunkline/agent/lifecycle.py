@@ -16,7 +16,7 @@ class Lifecycle:
         self.answered = asyncio.Event()
         self._hang_up = asyncio.Event()
         self._end_reason = "agent_hangup"
-        self._transferring = self._transferred = self._over = False
+        self._transferring = self._transferred = self._over = self._left = False
 
     @property
     def hanging_up(self) -> bool:
@@ -36,6 +36,11 @@ class Lifecycle:
     def over(self) -> bool:
         """Whether the conversation has stopped, for whatever reason."""
         return self._over
+
+    @property
+    def left(self) -> bool:
+        """Whether it has stopped because the call is now another gateway's."""
+        return self._left
 
     @property
     def caller_gone(self) -> bool:
@@ -67,6 +72,9 @@ class Lifecycle:
 
     def end(self) -> None:
         self._over = True
+
+    def leave(self) -> None:
+        self._over = self._left = True
 
     async def until_hang_up(self) -> None:
         await self._hang_up.wait()

@@ -32,6 +32,15 @@ class Persona:
     voicemail: str | bool = True  # which is the greeting
     _by_language: dict[str, AgentSettings] = field(default_factory=dict, init=False)
 
+    @property
+    def has_llm(self) -> bool:
+        return bool(self.instructions and not self.settings.intents)
+
+    @property
+    def can_converse(self) -> bool:
+        """False for one that has nothing to say but what its start hook does."""
+        return bool(self.instructions or self.settings.intents or self.settings.knowledge)
+
     def settings_in(self, language: str) -> AgentSettings:
         """Its settings for one of its languages, with that one's voice and phrases."""
         if language not in self._by_language:

@@ -82,6 +82,13 @@ class Variables(MutableMapping[str, str]):
             for name, value in self._all().items()
         }
 
+    def given(self) -> dict[str, str]:
+        """Those of `for_record` that are no defaults."""
+        return {name: value for name, value in self.for_record().items() if name in self._values}
+
+    def restore(self, given: Mapping[str, str]) -> None:
+        self._values = dict(given)
+
     def _fill(self, template: str, hide: Callable[[str], str], rest: Callable[[str], str]) -> str:
         """Reads only the template, so nothing that is put in can be taken for a placeholder."""
         parts, at = [], 0

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.api import Call, CallDetails, TransferError
-from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.endpointing import as_an_answer
 from trunkline.agent.text.values import Wanted
+from trunkline.agent.tools.inquiry import Inquiry, Question
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
 from trunkline.common.prose.languages import base_language, language_tag

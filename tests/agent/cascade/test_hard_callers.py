@@ -173,7 +173,7 @@ async def test_a_brains_own_question_steers_recognition_and_ends_the_wait():
 @instantly
 async def test_an_intent_can_state_its_numbers_length(ask_number, most_s):
     async with calling(menu(ask_number=ask_number)) as rig:
-        rig.conversation._speaker.say("Numéro?")
+        rig.conversation._parts.speaker.say("Numéro?")
         await asyncio.sleep(1.5)
         await rig.say("4 5 2 1", then_s=4)
     assert rig.hints[-1].expected == "digits" and most_s - 0.3 < rig.turns[-1].delay_s < most_s

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from tests.support.rig import calling, instantly, script
-from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
 from trunkline.agent.text.values import Wanted
+from trunkline.agent.tools.inquiry import Inquiry, Question
 from trunkline.agent.variables import Variables
 from trunkline.settings.agents import PhraseSettings
 from trunkline.testing import FakeCall
@@ -20,7 +20,7 @@ async def asked(steps, *answers, **keys):
     """The caller gives each answer once the agent is quiet. None is a silence."""
     async with calling(None, script(steps, results := []), greeting="", **keys) as rig:
         for answer in answers:
-            while rig.conversation._speaker.busy:
+            while rig.conversation._parts.speaker.busy:
                 await asyncio.sleep(0.1)
             await (rig.say(answer, then_s=3.3) if answer else asyncio.sleep(10.5))
     assert len(results) == 1, rig.texts
@@ -123,7 +123,7 @@ async def test_a_secret_is_never_read_back_or_speculated_on_and_no_attempt_is_ke
     got, agent, rig = await asked(steps, "7 3 9 5|7 3 9 1", "7 3 9 1", "7 3 9 1")
     assert (got, tried) == ("7391", ["7395", "7391"]) and "once more" in agent[-1]
     assert not re.search(r"\d", " ".join(rig.texts))
-    assert rig.conversation._history.redactor.redact("7395") == HIDDEN
+    assert rig.conversation._parts.history.redactor.redact("7395") == HIDDEN
 
 
 @pytest.mark.parametrize(
@@ -227,7 +227,7 @@ async def test_both_entries_of_a_secret_are_hidden():
         return call.collect_digits("PIN?", secure=True, confirm=True)
 
     got, _, rig = await asked(steps, "4 5 2 9", "4 5 2 1")
-    assert got == "" and rig.conversation._history.redactor.redact("4 5 2 1") == HIDDEN
+    assert got == "" and rig.conversation._parts.history.redactor.redact("4 5 2 1") == HIDDEN
 
 
 @pytest.mark.parametrize(

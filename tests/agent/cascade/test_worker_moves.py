@@ -54,7 +54,7 @@ async def test_it_is_played_from_its_start_and_stands_once_in_the_transcript(fai
 async def test_a_sentence_that_kills_every_worker_is_given_up(failures):
     failures += [Failing() for _ in range(MOST_MOVES + 1)]
     async with calling(greeting=GREETING, after_s=9) as rig:
-        assert not (failures or rig.conversation._speaker.busy)
+        assert not (failures or rig.conversation._parts.speaker.busy)
         assert rig.texts[0].startswith("Welcome to the Sorry, something went wrong")
 
 

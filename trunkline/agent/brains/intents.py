@@ -12,6 +12,7 @@ from trunkline.agent import builtin_tools
 from trunkline.agent.brains.examples import ExampleMatcher
 from trunkline.agent.interfaces import (
     HANG_UP,
+    OUTCOME_UNKNOWN,
     BrainContext,
     BrainError,
     Fixed,
@@ -19,6 +20,7 @@ from trunkline.agent.interfaces import (
     Sources,
     UseTool,
 )
+from trunkline.agent.privacy.card_masker import MASK
 from trunkline.agent.text import endpointing
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.opening import closure, failure_phrase
@@ -94,6 +96,9 @@ class IntentBrain:
             if intent.tool:
                 arguments = dict.fromkeys(self._tools[intent.tool].parameters, number)
                 use = await use_tool(intent.tool, json.dumps(arguments))
+                if use.result == OUTCOME_UNKNOWN:
+                    yield Fixed(settings.phrases.unsure)
+                    return
                 if not use.ok:
                     raise BrainError(f"{intent.tool}: {context.cards.text(use.result)}")
                 if _JSON.match(use.result):
@@ -200,8 +205,11 @@ def _dtmf(text: str) -> str:
 
 
 def _number(text: str, language: str) -> str:
-    """The "one" of "I ordered one last week" is no order number, but a "one" said alone is."""
-    number = find_number(text, None, language)
+    """The "one" of "I ordered one last week" is no order number, but a "one" said alone is.
+
+    Nor is what shows of a card that was masked when the call moved.
+    """
+    number = "" if MASK.search(text) else find_number(text, None, language)
     return number if len(number) > 1 or len(text.split()) == 1 else ""
 
 

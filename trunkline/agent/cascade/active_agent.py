@@ -1,6 +1,6 @@
 """Which agent has a call and in which language, as tools hand it on and the caller speaks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.persona import Persona
@@ -57,6 +57,19 @@ class ActiveAgent:
     def so_far(self) -> list[Persona]:
         """Each agent that has had the call, once."""
         return list(dict.fromkeys(self._personas))
+
+    @property
+    def names(self) -> list[str]:
+        """Of those, with the one that has the call now once more at the end."""
+        return [persona.name for persona in (*self.so_far, self.persona)]
+
+    def restore(self, names: Sequence[str], language: str, greeted: bool) -> None:
+        """Takes the past of a call that has moved. Agents that the config has lost are left out."""
+        known = self.persona.colleagues
+        self._personas[:0] = [known[name] for name in names if name in known]
+        self._follower.turn_to(language)
+        self._greeted = greeted
+        self._changed(self)
 
     @property
     def has_greeted(self) -> bool:

@@ -3,24 +3,27 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trunkline.agent.cascade.listener import Listener
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.cascade.turns.turn_taker import Expectation
-from trunkline.agent.inquiry import Inquiry, Question
 from trunkline.agent.interfaces import Line
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.values import Wanted
+from trunkline.agent.tools.inquiry import Inquiry, Question
 from trunkline.agent.tools.running import RunningTools
 from trunkline.common.tasks import first_of
 from trunkline.settings.agents import PhraseSettings
 
 
 class Asker:
-    """Runs one `Question` at a time on a line. While one is open, turns go to it, not the brain."""
+    """Runs one `Question` at a time on a line. While one is open, turns go to it, not the brain.
+
+    `changed` is called when a question or its secure entry has begun.
+    """
 
     def __init__(
         self,
@@ -30,7 +33,11 @@ class Asker:
         redactor: Redactor,
         tools: RunningTools,
         lifecycle: Lifecycle,
+        changed: Callable[[], None],
     ) -> None:
+        self.question: Question | None = None
+        """The one that is being put, through all its attempts."""
+        self._changed = changed
         self._line, self._listener, self._speaker = line, listener, speaker
         self._redactor, self._tools, self._lifecycle = redactor, tools, lifecycle
         self._answer: asyncio.Future[Sequence[str]] | None = None
@@ -64,7 +71,12 @@ class Asker:
             lambda: self._answered_in,
         )
         with self._secure_entry() if question.secure else contextlib.nullcontext():
-            return await inquiry.run(await self._typed_ahead(question))
+            self.question = question
+            try:
+                self._changed()
+                return await inquiry.run(await self._typed_ahead(question))
+            finally:
+                self.question = None
 
     async def _typed_ahead(self, question: Question) -> Sequence[str]:
         """Digits that come before the prompt count, since an earlier sentence may have asked."""

@@ -12,10 +12,10 @@ from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.listener import Listener
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, TransferredBy
-from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import Fixed
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.text.opening import failure_phrase
+from trunkline.agent.tools.inquiry import Question
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import Turn
 from trunkline.common.tasks import in_time

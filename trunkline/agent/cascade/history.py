@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from trunkline.agent.cascade.turns.open_turn import Said
 from trunkline.agent.privacy.redaction import HIDDEN, Redactor
-from trunkline.agent.transcript import LlmRequest, Turn
+from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.prose.languages import base_language
 
 _SAME_TURN_S = 3.0
@@ -38,11 +40,21 @@ class History:
         return [turn for turn in self._turns if turn.text or turn.tools]
 
     @property
+    def tool_uses(self) -> list[ToolUse]:
+        return [use for turn in self._turns for use in turn.tools]
+
+    @property
     def reprompts_in_a_row(self) -> int:
         """How many of the agent's last turns have said that it had not understood."""
         reprompts = set(map(id, self._reprompts))
         again = [id(turn) in reprompts for turn in self.transcript if turn.role == "agent"]
         return [*reversed(again), False].index(False)
+
+    def restore(self, turns: Sequence[Turn], reprompts_in_a_row: int) -> None:
+        """Takes the masked turns of a call that has moved. No digits will be unmasked in them."""
+        self._turns = [replace(turn, provisional=False) for turn in turns]
+        own = [turn for turn in reversed(self._turns) if turn.role == "agent"]
+        self._reprompts = own[:reprompts_in_a_row]
 
     def agent_changed(self, name: str, language: str) -> None:
         self._agent, self._language = name, base_language(language)

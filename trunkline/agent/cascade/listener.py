@@ -61,6 +61,18 @@ class Listener:
         """When, by the line's clock, a turn or a silence will next run out."""
         return None if self._deaf else self._taker.deadline_s
 
+    @property
+    def silence(self) -> tuple[int, float]:
+        """How many silences have passed, and what is left of the time that the caller asked for."""
+        return self._taker.silence.standing(self.now_s())
+
+    def restore(self, now_s: float, last_said: str, silences: int, patience_s: float) -> None:
+        """Goes on waiting, on a call that has moved, for an answer to what the agent last said."""
+        self._origin_s, taker = time.monotonic() - now_s, self._taker
+        taker.silence.restore(now_s, silences, patience_s)
+        for sentence in split_sentences(last_said, taker.language):
+            taker.questions.agent_said(sentence.strip(), taker.language)
+
     def configure(self, settings: AgentSettings, candidates: tuple[str, ...]) -> None:
         """Listens for an agent of these settings from now on, and for those other languages."""
         self._settings, self._candidates = settings, candidates

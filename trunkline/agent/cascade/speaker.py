@@ -57,6 +57,7 @@ class Clip:
     voice: str | None
     language: str
     pronounce: Mapping[str, str]
+    filler: bool = False
     heard: str = ""
     over: asyncio.Event = field(default_factory=asyncio.Event)
     stream: SpeechStream | None = None  # while the voice is making it
@@ -122,6 +123,12 @@ class Speaker:
         )
 
     @property
+    def unsaid(self) -> list[str]:
+        """The sentences that are still to be heard to their end, without fillers."""
+        clips = *self._clips.values(), *self._waiting
+        return [clip.text for clip in clips if not (clip.filler or clip.turn.interrupted)]
+
+    @property
     def answer(self) -> AnswerTimer:
         return self._meter.answer
 
@@ -148,7 +155,7 @@ class Speaker:
         voice, language = settings.speaker, settings.starting_language(self._speech.language)
         sentences = filter(speakable, map(plain, split_sentences(printable(text), language)))
         fixed, pronounce = isinstance(text, Fixed), settings.pronounce
-        clips = [Clip(s, turn, fixed, voice, language, pronounce) for s in sentences]
+        clips = [Clip(s, turn, fixed, voice, language, pronounce, filler) for s in sentences]
         if clips:
             turn.language = turn.language or base_language(language)
             self._meter.worded()

@@ -1,14 +1,14 @@
 """What the agent does when someone steps in: it says their text, or leaves the call to them."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from trunkline.agent.cascade.active_agent import ActiveAgent
 from trunkline.agent.cascade.asker import Asker
+from trunkline.agent.cascade.floor import FloorTracker
 from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.listener import Listener
-from trunkline.agent.cascade.responder import Responder
+from trunkline.agent.cascade.replies.responder import Responder
 from trunkline.agent.cascade.speaker import Speaker
 from trunkline.agent.conversation import Spoken, SteeringError
 from trunkline.agent.interfaces import Fixed
@@ -36,12 +36,7 @@ class CascadeStepIn:
     tools: RunningTools
     lifecycle: Lifecycle
     interrupt: Callable[[], None]
-    flowing: Callable[[], bool]
-
-    def __post_init__(self) -> None:
-        self.with_agent = asyncio.Event()
-        """Set unless a supervisor has the call."""
-        self.with_agent.set()
+    floor: FloorTracker
 
     @property
     def stopped(self) -> bool:
@@ -53,7 +48,10 @@ class CascadeStepIn:
         talking = self.speaker.busy or self.listener.turn_open
         thinking = self.responder.replying and not self.tools
         occupied = self.tools.any_with_caller and not self.asker.awaits_answer
-        return self.flowing() and not (talking or thinking or occupied)
+        return self.floor.now != "away" and not (talking or thinking or occupied)
+
+    async def changed(self) -> None:
+        await self.floor.changed()
 
     async def interject(self, text: str) -> Spoken:
         turn = self.history.new_agent_turn()
@@ -66,25 +64,31 @@ class CascadeStepIn:
 
     def step_aside(self) -> None:
         self._refuse_secure_entry()
-        self.with_agent.clear()
+        if not self.floor.running.is_set():
+            raise SteeringError("The call is moving to another gateway. Try again in a moment.")
+        self.floor.with_agent.clear()
         self.interrupt()
         self.tools.cancel()
         self.listener.deafen(True)
 
     def resume(self) -> bool:
-        self.with_agent.set()
+        self.floor.with_agent.set()
         if self.stopped:
             return False
+        self.interrupt()
+        self.listener.deafen(False)
+        self.speaker.pause(False)
+        self.responder.meter.clear()
+        return bool(self.speaker.say(self.note_return(), self.history.new_agent_turn()))
+
+    def note_return(self) -> Fixed:
+        """Tells the brain of the take-over, and returns what to tell the caller."""
         phrase = self.agent.settings.phrases.after_supervisor
         told = self.responder.context.hook_results
         words = self.speaker.variables.for_model(phrase)
         if (note := ToolUse("", "", _TAKEN_OVER.format(words), ok=True)) not in told:
             told.append(note)  # which joins the system prompt, as a start hook's result does
-        self.interrupt()
-        self.listener.deafen(False)
-        self.speaker.pause(False)
-        self.responder.meter.clear()
-        return bool(self.speaker.say(Fixed(phrase), self.history.new_agent_turn()))
+        return Fixed(phrase)
 
     def _refuse_secure_entry(self) -> None:
         if self.history.redactor.secure_entry:

@@ -14,7 +14,6 @@ from trunkline.agent.conversation import FAR_END_BUFFER_S, Telephony, Transferre
 from trunkline.agent.duplex.playback import Playback
 from trunkline.agent.duplex.step_in import DuplexStepIn
 from trunkline.agent.duplex.turn_feed import TurnFeed
-from trunkline.agent.inquiry import Question
 from trunkline.agent.interfaces import (
     BrainContext,
     DuplexSpeech,
@@ -28,6 +27,7 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.privacy.card_guard import CardGuard
 from trunkline.agent.privacy.redaction import Redactor
 from trunkline.agent.tools.functions import ToolError, untimed
+from trunkline.agent.tools.inquiry import Question
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.tasks import background
@@ -67,7 +67,7 @@ class DuplexConversation:
             self._worded_turns,
             lambda: None if self._lifecycle.caller_gone else self._playback.now_s,
             line.silence_recording,
-            changed,
+            lambda: None if self._lifecycle.left else changed(),
         )
         self._changed = self._guard.changed
         self._line, self._speech, self._telephony = line, speech, telephony
@@ -132,6 +132,20 @@ class DuplexConversation:
     async def tools_done(self) -> None:
         await self._tools.done()
 
+    def state(self) -> None:
+        """Its state is in the model, so it cannot be resumed."""
+
+    async def stand_still(self) -> bool:
+        return False
+
+    def carry_on(self) -> None:
+        """It never stands still."""
+
+    def leave(self) -> None:
+        self._lifecycle.leave()
+        self._playback.leave()
+        self._tools.cancel()
+
     def answer_menu(self, text: str, now_s: float, screening: bool) -> None:
         """Its model takes no text, and hears a menu for itself."""
 
@@ -158,7 +172,7 @@ class DuplexConversation:
 
     async def run_end_hooks(self, end_reason: str) -> None:
         self._call.end_reason = end_reason
-        if hook := self.persona.hooks.get("end"):
+        if not self._lifecycle.left and (hook := self.persona.hooks.get("end")):
             await hook.run(ToolUse("", ""), self._call)
 
     async def _converse(self) -> None:

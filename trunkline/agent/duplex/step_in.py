@@ -28,6 +28,9 @@ class DuplexStepIn:
     def in_a_lull(self) -> NoReturn:
         raise SteeringError("A duplex agent cannot be given text to say. Take the call over.")
 
+    async def changed(self) -> NoReturn:
+        self.in_a_lull()
+
     async def interject(self, text: str) -> NoReturn:
         self.in_a_lull()
 

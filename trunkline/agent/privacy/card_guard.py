@@ -31,6 +31,8 @@ class CardGuard:
         """`now_s` gives the time up to which `turns` is complete, or None after the end."""
         self._masker, self._turns, self._now_s = masker, turns, now_s
         self._silence, self._changed = silence, changed
+        self.earlier_dtmf = ""
+        """What was pressed before the call moved here, which is masked already."""
         self._keyed: list[Turn] = []
         self._dtmf_masker = CardMasker(in_place=True)
         self._silenced_until_s: dict[tuple[str, float], float] = {}  # by role and start
@@ -38,7 +40,8 @@ class CardGuard:
 
     @property
     def dtmf(self) -> str:
-        return "".join(turn.text for turn in self._shown(self._masked_dtmf(self._now_s())))
+        keyed = self._shown(self._masked_dtmf(self._now_s()))
+        return self.earlier_dtmf + "".join(turn.text for turn in keyed)
 
     def transcript(self) -> list[Turn]:
         return self._shown(self._masker.for_record(self._turns(), self._now_s()))

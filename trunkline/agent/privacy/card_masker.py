@@ -53,6 +53,11 @@ class CardMasker:
     def known(self) -> tuple[str, ...]:
         return *self._written, *(each.card for each in self._dictated)
 
+    @property
+    def unfinished(self) -> bool:
+        """Whether the caller's last digits, as of the last turns masked, may start a card."""
+        return self._unfinished is not None
+
     def text(self, text: str) -> str:
         cards = self._learn_from(text)
         return self._masked(text, (*self.known, *cards))

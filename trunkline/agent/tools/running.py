@@ -10,10 +10,18 @@ from trunkline.common.tasks import Spawn, until_empty
 
 
 class RunningTools:
-    """The tasks of a call's tools. True while there is one. `finished` is called after each."""
+    """The tasks of a call's tools. True while there is one.
 
-    def __init__(self, spawn: Spawn, finished: Callable[[], None] = lambda: None) -> None:
-        self._spawn, self._finished = spawn, finished
+    `finished` is called after each, and `left_caller` when one has done with the caller for now.
+    """
+
+    def __init__(
+        self,
+        spawn: Spawn,
+        finished: Callable[[], None] = lambda: None,
+        left_caller: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._spawn, self._finished, self._left_caller = spawn, finished, left_caller
         self._tasks: set[asyncio.Task[None]] = set()
         self._with_caller = 0
 
@@ -34,6 +42,7 @@ class RunningTools:
                 yield
         finally:
             self._with_caller -= 1
+            self._left_caller()
 
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := self._spawn(work))

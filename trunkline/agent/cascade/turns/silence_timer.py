@@ -15,6 +15,13 @@ class SilenceTimer:
         """Whether the time that the caller asked for is still running."""
         return now_s < self._patient_until_s
 
+    def standing(self, now_s: float) -> tuple[int, float]:
+        """How many silences have passed, and what is left of the time that was asked for."""
+        return self._count, max(self._patient_until_s - now_s, 0)
+
+    def restore(self, now_s: float, count: int, patience_s: float) -> None:
+        self._count, self._patient_until_s = count, now_s + patience_s
+
     def be_patient_until(self, until_s: float) -> None:
         self._patient_until_s = until_s
 

@@ -59,7 +59,7 @@ class TurnTaker:
         self.questions = QuestionTracker()
         self._wait_s = functools.lru_cache(1)(endpointing.wait_s)  # it is asked at every event
         self._expectation = expectation
-        self._level, self._silence, self._monologue = CallerLevel(), SilenceTimer(), Monologue()
+        self._level, self.silence, self._monologue = CallerLevel(), SilenceTimer(), Monologue()
         self._floor: Floor = "away"
         self._listened_until_s = self._audible_since_s = -math.inf
         self._sentence = ""  # the agent's latest
@@ -102,7 +102,7 @@ class TurnTaker:
         if not (turn := self._turn):
             if not (self._expectation.silence_s and self._floor == "listening"):
                 return None
-            return self._silence.deadline_s(self._expectation.silence_s)
+            return self.silence.deadline_s(self._expectation.silence_s)
         if turn.pending or (self._speaking and not self._endless(turn)):
             return None
         return self._due_s(turn) - _SPECULATE_S * turn.may_be_speculated_on
@@ -110,14 +110,14 @@ class TurnTaker:
     def expect(self, expectation: Expectation) -> None:
         """Starts to wait for something new. Nothing that was said so far answers it."""
         self._expectation, self._overlap, self._missed_earlier = expectation, None, False
-        self._silence.reset_count()
-        self._silence.be_patient_until(0)
+        self.silence.reset_count()
+        self.silence.be_patient_until(0)
 
     def forget_turn(self) -> None:
         """Drops what the caller was saying. The agent counts as away until its floor is told."""
         self._floor, self._turn, self._overlap = "away", None, None
         self._speaking = self._monologue.talking_over = False
-        self._silence.reset_count()
+        self.silence.reset_count()
 
     def floor(self, now_s: float, floor: Floor, sentence: str) -> list[Action]:
         """Takes what the agent is doing, and the last sentence that it has begun."""
@@ -139,7 +139,7 @@ class TurnTaker:
         actions = self._begin(now_s) if talked_over and self._speaking else []
         if was == "listening":
             return actions
-        self._silence.restart(now_s)
+        self.silence.restart(now_s)
         overlap, self._overlap = self._overlap, None
         finished = was == "speaking" and not self.open
         if overlap and finished and overlap.is_a_turn(now_s, sentence, self.language):
@@ -184,10 +184,10 @@ class TurnTaker:
         text = texts[0] if texts else ""
         turn.missed = voiced and not text
         if patience_s := time_asked_s(text, self._value_wanted, language):
-            self._silence.be_patient_until(now_s + patience_s)
+            self.silence.be_patient_until(now_s + patience_s)
         if text and (wanted := self._expectation.wanted):
             texts = [endpointing.as_an_answer(each, wanted, language) for each in texts]
-            self._silence.restart(now_s)
+            self.silence.restart(now_s)
         worded = list(filter(None, texts)) if text and texts[0] else []
         turn.recognised(now_s, request, worded, heard)
         if turn.kind == "turn" or not (said := turn.said()).text:
@@ -209,7 +209,7 @@ class TurnTaker:
             return []
         if not (turn := self._turn):
             self._level.forget()
-            return [Silence(self._silence.expire(now_s))]
+            return [Silence(self.silence.expire(now_s))]
         said = self._likeliest(turn.said())
         if now_s < self._due_s(turn):
             turn.speculated = True
@@ -240,23 +240,23 @@ class TurnTaker:
             self._overlap = Overlap(said, kind, now_s, self._asked, asking)
             return []
         # A brief sound is a mutter while the caller looks for something, and a hum over the agent.
-        may_be_brief = listening and not self._silence.patient(now_s)
+        may_be_brief = listening and not self.silence.patient(now_s)
         missed = (turn.missed or endless) and (may_be_brief or turn.length_s >= _MUTTER_S)
         if missed and listening:
-            self._silence.reset_count()
+            self.silence.reset_count()
             return [Missed()]
         self._missed_earlier |= missed
         return []
 
     def _end(self, now_s: float, said: Said) -> TurnEnded:
         self._overlap, self._missed_earlier = None, False
-        self._silence.reset_count()
-        self._silence.restart(now_s)
+        self.silence.reset_count()
+        self.silence.restart(now_s)
         language = self._language_of(said)
         answer = endpointing.without_stalling(said.text, language)
         if (self.wanted or Wanted("digits")).progress(answer, language) != "none":
-            self._silence.be_patient_until(0)  # they have found it
-        if not self._silence.patient(now_s):
+            self.silence.be_patient_until(0)  # they have found it
+        if not self.silence.patient(now_s):
             self.questions.caller_answered()
         return TurnEnded(said)
 

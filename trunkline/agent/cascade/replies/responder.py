@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
@@ -10,13 +11,14 @@ from typing import Any
 
 from trunkline.agent import builtin_tools
 from trunkline.agent.cascade.active_agent import ActiveAgent
-from trunkline.agent.cascade.escalation import Escalation, RunTool
-from trunkline.agent.cascade.fillers import Fillers
 from trunkline.agent.cascade.history import History
 from trunkline.agent.cascade.latency import LatencyMeter
+from trunkline.agent.cascade.replies.earlier_tools import EarlierTools
+from trunkline.agent.cascade.replies.escalation import Escalation, RunTool
+from trunkline.agent.cascade.replies.fillers import Fillers
+from trunkline.agent.cascade.replies.unheard_results import UnheardResults
 from trunkline.agent.cascade.speaker import Clip, Speaker
 from trunkline.agent.cascade.turns.open_turn import Said
-from trunkline.agent.cascade.unheard_results import UnheardResults
 from trunkline.agent.interfaces import (
     CUT_OFF,
     HANG_UP,
@@ -74,7 +76,7 @@ class Responder:
 
     def __post_init__(self) -> None:
         self._reply: _Reply | None = None
-        self._unheard = UnheardResults()
+        self.unheard, self.earlier = UnheardResults(), EarlierTools()
         self._escalation = Escalation(self.history, self.speaker, self.lifecycle, self.run_tool)
 
     @property
@@ -93,6 +95,18 @@ class Responder:
     def reply(self) -> asyncio.Task[None]:
         """Answers the history as it stands. An agent that is new to the call greets first."""
         return self._start(self._run)
+
+    def reply_again(self) -> None:
+        """Makes anew a reply that was lost with its gateway, once the caller is on the line."""
+        since = itertools.takewhile(lambda t: t.role == "agent", reversed(self.history.turns))
+        uses = [use for turn in since for use in turn.tools]
+        self.earlier.finished = [use for use in uses if use.ok or use.duration_s is not None]
+
+        async def once_answered(reply: _Reply) -> None:
+            await self.lifecycle.answered.wait()
+            await self._run(reply)
+
+        self._start(once_answered)
 
     def speculate(self, said: Said) -> None:
         self.meter.reply_began(said)
@@ -157,7 +171,7 @@ class Responder:
             else:
                 log.warning("Call %s: the agents keep handing it on", self.context.call_id)
                 await self._escalation.apologise(self.agent.settings)
-        self._unheard.reply_finished()
+        self.unheard.reply_finished()
         self.meter.answer.settle()
 
     async def _greet(self, persona: Persona) -> bool:
@@ -204,7 +218,7 @@ class Responder:
                     if reprompt and not (reprompted or self.may_reprompt):
                         return await self._give_up(reply)
                     if clips := self.speaker.say(text, turn, settings):
-                        self._unheard.said(clips[0])
+                        self.unheard.said(clips[0])
                         reply.announcement = clips[-1]
                         if reprompt:
                             self.history.note_reprompt(clips[0].turn)
@@ -234,10 +248,13 @@ class Responder:
         await self._until_confirmed(reply)
         persona = self.agent.persona
         self.history.agent_turn().tools.append(use := ToolUse(name, arguments, "No result."))
-        earlier = self._unheard.note(use, reply)
+        earlier = self.unheard.note(use, reply)
         self.meter.answer.set_aside()
+        revealed = self.context.cards.revealed(arguments)
         if not (tool := builtin_tools.on_call(persona.tools, self.context.outbound).get(name)):
             use.result = "There is no such tool."
+        elif known := self.earlier.stand_in(use, revealed, tool.repeatable):
+            use.result, use.ok = known.result, known.ok
         elif earlier and not tool.repeatable:
             use.result, use.ok = earlier.result, True
         else:

@@ -24,6 +24,10 @@ class UnheardResults:
     def __init__(self) -> None:
         self._results: list[_Result] = []
 
+    @property
+    def uses(self) -> list[ToolUse]:
+        return [result.use for result in self._results if not result.told]
+
     def note(self, use: ToolUse, reply: object) -> ToolUse | None:
         """Returns the earlier use that this one repeats."""
         self._results = [result for result in self._results if not result.told]
@@ -40,9 +44,12 @@ class UnheardResults:
         self._results = [result for result in self._results if result.telling]
 
 
+def same_request(one: ToolUse, other: ToolUse) -> bool:
+    return one.name == other.name and _parsed(one.arguments) == _parsed(other.arguments)
+
+
 def _repeats(use: ToolUse, earlier: ToolUse) -> bool:
-    same = use.name == earlier.name and _parsed(use.arguments) == _parsed(earlier.arguments)
-    return same and earlier.ok
+    return earlier.ok and same_request(use, earlier)
 
 
 def _parsed(arguments: str) -> object:

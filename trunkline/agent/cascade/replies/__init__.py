@@ -1,0 +1,1 @@
+"""Making a reply: the brain, its tools, and what is said when those are slow or fail."""
