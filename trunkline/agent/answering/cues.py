@@ -5,11 +5,11 @@ All languages are tried, since a network's announcement need not be in the agent
 
 import functools
 import re
-import unicodedata
 from dataclasses import dataclass
 
 from trunkline.agent.answering import phrases, topics
 from trunkline.agent.answering.actions import Answerer
+from trunkline.common.text import unaccented
 
 _OFFER_WORDS = 8
 _HELLO_WORDS = 8
@@ -96,5 +96,5 @@ def _pattern(kind: str, then: str = "") -> re.Pattern[str]:
 
 
 def _plain(text: str) -> str:
-    bare = re.sub("[\u0300-\u036f'\u2019]", "", unicodedata.normalize("NFKD", text.casefold()))
+    bare = re.sub("['\u2019]", "", unaccented(text))
     return " ".join(re.findall(r"\w+", bare))

@@ -3,7 +3,6 @@
 import functools
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import bm25s
@@ -13,6 +12,7 @@ from bm25s import stopwords
 from numpy.typing import NDArray
 
 from trunkline.common.prose.language_tables import language_name
+from trunkline.common.text import unaccented
 
 logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets itself to DEBUG
 
@@ -32,7 +32,7 @@ class WordIndex:
     def __init__(self, texts: Sequence[str], language: str) -> None:
         language = language if language in _STOP_WORDS else "en"
         self._stemmer = language_name(language).lower()
-        self._stop_words = frozenset(map(_unaccented, _STOP_WORDS[language]))
+        self._stop_words = frozenset(map(unaccented, _STOP_WORDS[language]))
         self._bm25 = bm25s.BM25(k1=1.2)
         self._bm25.index([self._terms(text) or ["-"] for text in texts], show_progress=False)
         self._rarest = float(np.log(1 + (len(texts) - 0.5) / 1.5))  # the IDF of a word in one text
@@ -52,7 +52,7 @@ class WordIndex:
 
     def _words(self, text: str) -> list[str]:
         """A code gives the same words as XR-200, XR200 and XR 200."""
-        words = re.findall(r"[^\W\d_]+|\d+", _unaccented(text))
+        words = re.findall(r"[^\W\d_]+|\d+", unaccented(text))
         return [word for word in words if word not in self._stop_words]
 
 
@@ -61,10 +61,6 @@ def is_foreign(text: str, language: str) -> bool:
     words = set(re.findall(r"\w+", text.casefold()))
     found = {code: len(words & common) for code, common in _STOP_WORDS.items()}
     return language in found and max(found.values()) > 2 * found[language] + 1
-
-
-def _unaccented(text: str) -> str:
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
 
 
 @functools.lru_cache(50_000)
