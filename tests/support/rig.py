@@ -13,12 +13,16 @@ import re
 import selectors
 import time
 
+import msgspec
+
 from trunkline import Agent
 from trunkline.agent import builtin_tools
 from trunkline.agent.api import CallDetails
 from trunkline.agent.cascade.conversation import CascadeConversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
+from trunkline.agent.state import ConversationState, Resumption
+from trunkline.agent.transcript import Turn
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.media import events
@@ -92,14 +96,18 @@ class Rig:
 
     rate_hz, language = 8000, "en"
 
-    def __init__(self, persona):
+    def __init__(self, persona, resumption=None):
         self.events, self.playout, self.now_s = asyncio.Queue(), PlayoutBuffer(8000), 0.0
         self.brain, details = persona.brain, CallDetails("1", "", "")
         self.spoken, self.audible_s, self.orders, self.languages = [], [], [], []
         self.spoken_in = set()
         self.outcomes, self.recording_muted, self.flowing = asyncio.Queue(), False, True
         self.hints, self.faintest_db, self.silenced, self.published = [], -math.inf, [], []
-        self.conversation = CascadeConversation(self, self, self, persona, details, self._publish)
+        self.saved, self.storing = b"", asyncio.Event()
+        self.storing.set()
+        self.conversation = CascadeConversation(
+            self, self, self, persona, details, self._publish, self.storing.wait, resumption
+        )
         self.call = self.conversation.call
 
     @property
@@ -161,6 +169,14 @@ class Rig:
 
     def _publish(self):
         self.published.append(repr([self.turns, self.conversation.dtmf]))
+        state = self.conversation.state()
+        self.saved = msgspec.json.encode([state, self.turns, self.conversation.dtmf])
+
+    def resumption(self, **how):
+        """What another gateway would find, as of the last notice of a change."""
+        kinds = tuple[ConversationState, list[Turn], str]
+        state, turns, dtmf = msgspec.json.decode(self.saved, type=kinds)
+        return Resumption(state, turns, dtmf=dtmf, at_s=self.now_s + 2, **how)
 
     @contextlib.contextmanager
     def speak(self, text, rate_hz, credit, due_s, fixed, speaker, language):
@@ -212,10 +228,10 @@ class _Sound:
 
 
 @contextlib.asynccontextmanager
-async def calling(*arguments, after_s=1.0, **keys):
+async def calling(*arguments, after_s=1.0, resumption=None, **keys):
     """A call, `after_s` into it. It takes a `Persona`, or what `persona` does."""
     given = arguments and isinstance(arguments[0], Persona)
-    rig = Rig(arguments[0] if given else persona(*arguments, **keys))
+    rig = Rig(arguments[0] if given else persona(*arguments, **keys), resumption)
     async with background(rig.tick()) as group:
         rig.running = group.create_task(rig.conversation.run())
         await asyncio.sleep(after_s)

@@ -133,23 +133,22 @@ class Checkpointer:
         if state.unsaid or state.replying:
             self.history.note_interruption(1)
         if not (resumption.planned or state.end_reason):
-            self._apologise(state.in_secure_entry)
-            self._recover(state)
+            back = Fixed(self.agent.settings.phrases.back)
+            self.speaker.say(back, self.history.new_agent_turn(), filler=True)
+            if state.in_secure_entry:
+                self.history.redactor.begin_entry()  # now, since digits may be waiting on the line
+                self.tools.start(self._recover_after_secret(state))
+            else:
+                self._recover(state)
         elif state.unsaid:
             self._say(*state.unsaid)
         return True
 
-    def _apologise(self, in_secure_entry: bool) -> None:
-        back = Fixed(self.agent.settings.phrases.back)
-        self.speaker.say(back, self.history.new_agent_turn(), filler=True)
-        if in_secure_entry:
-            self.history.redactor.begin_entry()  # now, since digits may be waiting on the line
-            self.tools.start(self._discard_rest_of_secret())
-
-    async def _discard_rest_of_secret(self) -> None:
+    async def _recover_after_secret(self, state: ConversationState) -> None:
         """The caller may still be giving it, and nothing else would keep it out of the record."""
         rest = Question("", Wanted("digits"), None, False, 1, _REST_OF_SECRET_S, secure=True)
         await self.asker.ask(rest, self.agent.settings.phrases, self.agent.language)
+        self._recover(state)
 
     def _recover(self, state: ConversationState) -> None:
         """Without an LLM, nothing could make sense of an answer to a tool that is gone."""
