@@ -40,6 +40,10 @@ class TokenClaims:
             self._held[token_id] = over
         return free
 
+    def keep(self, token_id: str, over: asyncio.Event) -> None:
+        """Claims the token of a call that has moved here, whose former claim may yet stand."""
+        self._held[token_id] = over
+
     async def write(self, renew: bool) -> None:
         """Releases the claims of calls that have ended, and with `renew` extends the others."""
         async with self._lock:

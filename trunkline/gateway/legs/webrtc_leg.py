@@ -1,6 +1,7 @@
 """A browser's end of a call."""
 
 import asyncio
+import hashlib
 import itertools
 import logging
 import weakref
@@ -27,12 +28,18 @@ _ICE_ADVICE = (
 
 
 class WebRtcLeg(Leg):
-    """The leg of a browser's call, which is sent the transcript and the DTMF as they grow."""
+    """The leg of a browser's call, which is sent the transcript and the DTMF as they grow.
+
+    A page that has given a `rejoin_secret` can connect to its call again, at another gateway.
+    """
 
     kind = "webrtc"
 
-    def __init__(self, parties: Parties, transport: control.WebRtc) -> None:
+    def __init__(
+        self, parties: Parties, transport: control.WebRtc, rejoin_secret: str = ""
+    ) -> None:
         super().__init__(parties, LineSpec(WIDE_HZ, transport, browser=True))
+        self.rejoin_digest = rejoin_secret and hashlib.sha256(rejoin_secret.encode()).hexdigest()
         self._path = ""
         self._refresh: Callable[[], Record] | None = None
         self._shown: list[dict[str, object]] = []

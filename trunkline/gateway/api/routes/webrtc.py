@@ -26,6 +26,7 @@ from trunkline.gateway.api.openapi.responses import (
     refusal,
 )
 from trunkline.gateway.api.tokens import Grant, Tokens, fit_a_token
+from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.fleet.token_claims import TokenClaims
@@ -36,7 +37,7 @@ from trunkline.gateway.media_pool.media_line import MediaPool
 from trunkline.media.control import IceServer
 
 CROSS_ORIGIN = (
-    *(f"/v1/webrtc/{route}" for route in ("config", "offer", "hangup")),
+    *(f"/v1/webrtc/{route}" for route in ("config", "offer", "rejoin", "hangup")),
     *(f"/static/softphone-{module}.js" for module in ("connection", "problems", "signalling")),
 )
 """Other sites' pages may use these: the routes with a call token, and the softphone's modules."""
@@ -45,6 +46,7 @@ Key = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,64}$")]
 """A random name that a browser gives its offer, so that it can hang up before it has an answer."""
 
 _LATE_HANG_UP_S = 60  # a token may expire while its call connects
+_LATE_REJOIN_S = 24 * 3600  # or at any time in its call
 _CALLER = "browser"
 _PLACE = {"Location": header("The path of the call's record.")}
 _REFUSALS = {
@@ -62,6 +64,16 @@ class OfferRequest(pydantic.BaseModel, extra="forbid"):
     type: Literal["offer"]
     agent: str | None = None
     key: Key | None = None
+    rejoin_secret: Key | None = None
+
+
+class RejoinRequest(pydantic.BaseModel, extra="forbid"):
+    """The body of POST /v1/webrtc/rejoin."""
+
+    sdp: str = Field(max_length=64_000)
+    type: Literal["offer"]
+    id: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    rejoin_secret: Key
 
 
 class HangUpRequest(pydantic.BaseModel, extra="forbid"):
@@ -125,6 +137,10 @@ def routes(
         if not tokens.read(bearer(request.headers.get("authorization", "")), _LATE_HANG_UP_S):
             await granted(request)
 
+    async def once_granted(request: Request) -> Grant | None:
+        given = bearer(request.headers.get("authorization", ""))
+        return tokens.read(given, _LATE_REJOIN_S) or await granted(request)
+
     @router.post(
         "/tokens",
         dependencies=[Depends(access)],
@@ -175,23 +191,37 @@ def routes(
             raise HTTPException(403, "The call token is for another agent.")
         persona = persona_named(switchboard.directory, grant.agent if grant else body.agent)
         caller, headers = (grant.caller, grant.headers) if grant else (_CALLER, {})
-        leg = WebRtcLeg(Parties(caller, persona.name, headers), servers.for_offer(body.sdp))
+        parties = Parties(caller, persona.name, headers)
+        leg = WebRtcLeg(parties, servers.for_offer(body.sdp), body.rejoin_secret or "")
         if grant and not await claims.take(grant.jti, leg.over):
             raise HTTPException(409, "This call token is already in a call.")
         call = switchboard.start(leg, persona, grant.variables if grant else None)
         if body.key:
             offers.add(body.key, leg)
-        await first_of(call.published.wait(), leg.over.wait())
-        if leg.line and not leg.ending:
-            place = {"Location": f"/v1/calls/{call.record.id}"}
-            return as_json(OfferAnswer(leg.line.answer), headers=place)
-        assert leg.ending
-        reason, detail = leg.ending
-        if reason == "bad_offer":
-            raise HTTPException(422, f"The offer cannot be used: {detail}.")
-        if reason == "cancelled":
-            raise HTTPException(410, "The call was cancelled.")
-        raise HTTPException(503, _REFUSALS.get(reason, f"The call failed: {detail or reason}."))
+        return await _answer(call, leg)
+
+    @router.post(
+        "/rejoin",
+        openapi_extra=for_visitors,
+        responses={
+            200: answer("The call goes on.", OfferAnswer, headers=_PLACE),
+            404: refusal("No call with this id and secret is waiting for its browser."),
+            410: refusal("The call was hung up before it had an answer."),
+            422: refusal("The body is not valid, or its offer cannot be used."),
+            503: refusal("There is no room or no worker, or the gateway is stopping."),
+        },
+    )
+    async def rejoin_call(
+        body: RejoinRequest, grant: Annotated[Grant | None, Depends(once_granted)]
+    ) -> Response:
+        """Connects a browser to its call again, after the call's gateway has stopped."""
+        media.expect_browsers()
+        leg = WebRtcLeg(Parties(_CALLER, ""), servers.for_offer(body.sdp), body.rejoin_secret)
+        if not (call := await switchboard.moves.rejoin(body.id, leg)):
+            raise HTTPException(404, "No call with this id and secret is waiting for its browser.")
+        if grant:
+            claims.keep(grant.jti, leg.over)
+        return await _answer(call, leg)
 
     @router.post(
         "/hangup",
@@ -207,3 +237,17 @@ def routes(
             await asyncio.gather(*(peers.ask(n, "POST", path, json=order) for n in peers.names))
 
     return router
+
+
+async def _answer(call: PhoneCall, leg: WebRtcLeg) -> Response:
+    await first_of(call.published.wait(), leg.over.wait())
+    if leg.line and not leg.ending:
+        place = {"Location": f"/v1/calls/{call.record.id}"}
+        return as_json(OfferAnswer(leg.line.answer), headers=place)
+    assert leg.ending
+    reason, detail = leg.ending
+    if reason == "bad_offer":
+        raise HTTPException(422, f"The offer cannot be used: {detail}.")
+    if reason == "cancelled":
+        raise HTTPException(410, "The call was cancelled.")
+    raise HTTPException(503, _REFUSALS.get(reason, f"The call failed: {detail or reason}."))

@@ -4,7 +4,8 @@ import { Signalling } from "./softphone-signalling.js";
 
 const CONNECT_MS = 12000; // the gateway gives up after 8 s
 const ANSWER_MS = 35000; // and after 20 s on the greeting, which follows any lookup
-const RECOVER_MS = 10000;
+const RECOVER_MS = 20000; // for which a call waits for its browser
+const RETRY_MS = 500;
 const STALLED_S = 8; // the gateway says every 2 s that it is alive
 const NO_PATH =
   "ICE failed. A firewall may be blocking UDP, or the gateway may need its public address or a TURN server.";
@@ -21,6 +22,8 @@ export class Connection {
   #on;
   #context;
   #signalling;
+  #config;
+  #id;
   #microphone;
   #peer;
   #sender;
@@ -29,6 +32,8 @@ export class Connection {
   #warnings = { network: null, gateway: null, microphone: null };
   #muted = false;
   #answered = false;
+  #interrupted = false;
+  #rejoining = false;
   #closed = false;
 
   // `on` has calling(), stream(who, stream), message(message), warning(problem) and ended(status, problem).
@@ -44,9 +49,10 @@ export class Connection {
       if (this.#closed) return;
       this.#on.calling();
       this.#signalling = new Signalling(getToken);
-      const config = await this.#signalling.config();
+      this.#config = await this.#signalling.config();
       if (this.#closed) return;
-      const sdp = await this.#describe(config);
+      this.#use(this.#newPeer());
+      const sdp = await this.#describe(this.#peer);
       const answer = await this.#signalling.offer(sdp, agent);
       if (this.#closed) return;
       this.#failAfter(CONNECT_MS, new Problem("noPath", NO_PATH));
@@ -75,7 +81,7 @@ export class Connection {
 
   press(key) {
     const dtmf = this.#sender.dtmf;
-    dtmf.insertDTMF(dtmf.toneBuffer + key, 100, 70);
+    if (dtmf.canInsertDTMF !== false) dtmf.insertDTMF(dtmf.toneBuffer + key, 100, 70);
   }
 
   hangUp() {
@@ -109,15 +115,28 @@ export class Connection {
     return silence.connect(this.#context.createMediaStreamDestination()).stream.getAudioTracks()[0];
   }
 
-  // Makes the peer connection, and returns its offer.
-  async #describe(config) {
-    const peer = (this.#peer = new RTCPeerConnection({ ...config, bundlePolicy: "max-bundle" }));
-    this.#sender = peer.addTrack(this.#voice(), new MediaStream());
+  // Its events count only while it is the one in use.
+  #newPeer() {
+    const peer = new RTCPeerConnection({ ...this.#config, bundlePolicy: "max-bundle" });
+    const inUse = (handle) => (event) => peer === this.#peer && !this.#closed && handle(event);
+    peer.addTrack(this.#voice(), new MediaStream());
     const data = peer.createDataChannel("transcript");
-    data.onmessage = (event) => this.#closed || this.#receive(JSON.parse(event.data));
-    data.onclose = () => this.#lose();
-    peer.ontrack = (event) => this.#closed || this.#on.stream("agent", new MediaStream([event.track]));
-    peer.onconnectionstatechange = () => this.#follow(peer.connectionState);
+    data.onmessage = inUse((event) => this.#receive(JSON.parse(event.data)));
+    data.onclose = inUse(() => this.#lose());
+    peer.ontrack = inUse((event) => this.#on.stream("agent", new MediaStream([event.track])));
+    peer.onconnectionstatechange = inUse(() => this.#follow(peer.connectionState));
+    return peer;
+  }
+
+  #use(peer) {
+    this.#peer?.close();
+    this.#peer = peer;
+    [this.#sender] = peer.getSenders();
+  }
+
+  // Returns its offer.
+  async #describe(peer) {
+    const config = this.#config;
     await peer.setLocalDescription();
     const relayOnly = config.iceTransportPolicy === "relay";
     await gathered(peer, relayOnly ? 8000 : config.iceServers.length ? 2500 : 250, relayOnly);
@@ -126,11 +145,9 @@ export class Connection {
 
   #follow(state) {
     if (state === "failed") this.#lose();
-    if (state === "disconnected" && this.#answered) {
-      this.#warn("network", new Problem("unsteady"));
-      this.#failAfter(RECOVER_MS, new Problem("lost"));
-    }
+    if (state === "disconnected" && this.#answered) this.#lose();
     if (state === "connected") {
+      this.#interrupted = false;
       this.#warn("network", null);
       if (this.#answered) clearTimeout(this.#timer);
       else this.#failAfter(ANSWER_MS, new Problem("noAnswer", "The audio connected, but no agent answered."));
@@ -139,20 +156,27 @@ export class Connection {
 
   #receive(message) {
     if (message.type === "answered") {
+      if (this.#answered) return; // by another gateway
       this.#answered = true;
+      this.#id = message.id;
       clearTimeout(this.#timer);
     }
-    if (message.type === "ended") this.#end(...ending(message.reason));
+    if (message.reason === "moved") this.#interrupt();
+    else if (message.type === "ended") this.#end(...ending(message.reason));
     else if (message.type === "alive") this.#expectLife();
     else this.#on.message(message);
   }
 
-  // It only warns: a talk with a person goes on without the gateway's control process. Seconds are
+  // It ends nothing: a talk with a person goes on without the gateway's control process. Seconds are
   // counted, so that a page that has itself been held up reads its messages first.
   #expectLife() {
     let silentS = 0;
     clearInterval(this.#watch);
-    this.#watch = setInterval(() => ++silentS === STALLED_S && this.#warn("gateway", new Problem("stalled")), 1000);
+    this.#watch = setInterval(() => {
+      if (++silentS !== STALLED_S) return;
+      this.#warn("gateway", new Problem("stalled"));
+      this.#rejoin();
+    }, 1000);
     if (this.#warnings.gateway) this.#warn("gateway", null);
   }
 
@@ -167,7 +191,43 @@ export class Connection {
   }
 
   #lose() {
-    this.#fail(this.#answered ? new Problem("lost") : new Problem("noPath", NO_PATH));
+    if (!this.#answered) return this.#fail(new Problem("noPath", NO_PATH));
+    if (!this.#interrupted) this.#warn("network", new Problem("unsteady"));
+    this.#interrupt();
+  }
+
+  #interrupt() {
+    if (!this.#interrupted) this.#failAfter(RECOVER_MS, new Problem("lost"));
+    this.#interrupted = true;
+    this.#rejoin();
+  }
+
+  // Offers a new connection while the old one is in doubt. That is kept meanwhile, since it may
+  // recover: a gateway takes the offer only if the call has lost its own.
+  async #rejoin() {
+    if (this.#rejoining) return;
+    this.#rejoining = true;
+    const peer = this.#newPeer();
+    try {
+      const sdp = await this.#describe(peer);
+      while (!this.#closed && (this.#interrupted || this.#warnings.gateway)) {
+        const answer = await this.#signalling.rejoin(sdp, this.#id);
+        if (answer && !this.#closed) return await this.#goOnWith(peer, answer);
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    } catch (error) {
+      this.#fail(Problem.from(error));
+    } finally {
+      this.#rejoining = false;
+      if (peer !== this.#peer) peer.close();
+    }
+  }
+
+  async #goOnWith(peer, answer) {
+    this.#use(peer);
+    this.#failAfter(CONNECT_MS, new Problem("lost"));
+    await this.#sender.replaceTrack(this.#voice());
+    await peer.setRemoteDescription(answer);
   }
 
   #fail(problem) {

@@ -1,8 +1,9 @@
-// One call's HTTP: its token, its offer and its hang-up. Every wait has a limit.
+// One call's HTTP: its token, its offers and its hang-up. Every wait has a limit.
 import { Problem } from "./softphone-problems.js";
 
 const ANSWER_MS = 15000;
 const OFFER_MS = 30000; // the gateway may have to start its process for browsers
+const REJOIN_MS = 10000; // a balancer may have sent it to the gateway that hangs
 const HANG_UP_MS = 2000;
 
 // The next offer waits for this, or it could find its token still in a call.
@@ -10,6 +11,7 @@ let lastHangUp;
 
 export class Signalling {
   #key = crypto.randomUUID();
+  #secret = crypto.randomUUID(); // with which only this page can rejoin its call
   #aborter = new AbortController();
   #token;
   #offered = false;
@@ -28,7 +30,12 @@ export class Signalling {
     await lastHangUp;
     this.#aborter.signal.throwIfAborted();
     this.#offered = true;
-    return this.#request("offer", OFFER_MS, { sdp, type: "offer", agent, key: this.#key });
+    return this.#request("offer", OFFER_MS, { sdp, type: "offer", agent, key: this.#key, rejoin_secret: this.#secret });
+  }
+
+  // Gives null until the call's gateway has gone, and another can go on with it.
+  rejoin(sdp, id) {
+    return this.#request("rejoin", REJOIN_MS, { sdp, type: "offer", id, rejoin_secret: this.#secret }).catch(() => null);
   }
 
   // Never fails: a gateway that misses it notices the silence.

@@ -16,6 +16,7 @@ export function summary(call) {
     ["Connected to", call.connected_to],
     ["Answered by", call.answered_by],
     ["Keys", call.dtmf],
+    ["Moved to another gateway", call.gateway_moves > 0 ? (call.gateway_moves === 1 ? "Once" : `${count(call.gateway_moves)} times`) : null],
     ["Ended by", endedBy(call)],
     ["Ending", call.end_detail],
     ["Before the answer", call.early_media],

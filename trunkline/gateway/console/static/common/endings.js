@@ -30,6 +30,7 @@ const FAULTS = {
   model_failed: "Voice failed",
   media_lost: "Audio process failed",
   gateway_lost: "Gateway was lost",
+  move_failed: "Could not be moved",
   no_room: "No room",
   no_worker: "No speech worker",
   shutdown: "Gateway was stopped",
