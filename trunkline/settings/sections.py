@@ -1,6 +1,5 @@
 """The whole config file, and its tables for running the servers."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
 import pydantic
@@ -10,13 +9,13 @@ from trunkline.common.network import Address
 from trunkline.common.prose.language_tables import by_base_language
 from trunkline.settings.agents import AgentSettings
 from trunkline.settings.analysis import AnalysisSettings
+from trunkline.settings.data import DataSettings
 from trunkline.settings.engines import DuplexSettings, RecognizerSettings, VoiceSettings
 from trunkline.settings.formats.json_table import json_table
 from trunkline.settings.lines import AudioSocketSettings, TwilioSettings, WebRtcSettings
 from trunkline.settings.llm import LlmSettings
 from trunkline.settings.telephony import MediaSettings, SipSettings, TrunkSettings
 from trunkline.settings.value_types import (
-    FilePath,
     FilePathOrNone,
     HostPort,
     HostPortOrNone,
@@ -60,13 +59,6 @@ class RedisSettings(Section):
     """`[redis]`: where gateways and workers find each other."""
 
     url: str | None = None
-
-
-class DataSettings(Section):
-    """`[data]`: where call records are kept, and for how long."""
-
-    dir: FilePath = Path("trunkline-data")
-    keep_days: Positive | None = Field(None, le=36_500)
 
 
 class WorkerSettings(TlsSettings):

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from trunkline.common.errors import TrunklineError
 from trunkline.common.private_files import make_private, write_private
 from trunkline.gateway.records import data_folder
-from trunkline.gateway.records.call_record import ID, Record, decode, encode, new_id
+from trunkline.gateway.records.call_record import ID, Record, decode, encode, new_id, now
 from trunkline.gateway.records.data_folder import CALL_FILE, DAY
 from trunkline.gateway.records.erasure.marks import ErasedCalls, mark_of
 from trunkline.gateway.records.search.index import CallIndex, SearchPlan
@@ -21,6 +21,7 @@ from trunkline.gateway.records.search.parts import IndexParts, delete_database, 
 from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
 from trunkline.gateway.records.search.searcher import Matches, Searcher
 from trunkline.gateway.records.search.summary import CallSummary
+from trunkline.gateway.records.stores.recording_parts import PartName
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +65,25 @@ class Archive:
         self._indexer.note(old.id)
         return unchanged
 
-    def recording(self, call_id: str) -> Path:
-        return (self._calls / call_id[:8] / f"{call_id}.wav").absolute()
+    def discard(self, records: Iterable[Record]) -> None:
+        """Deletes the files of records that are stored elsewhere, unless they have changed."""
+        for record in records:
+            with _changing((path := self._path(record.id)).parent):
+                if self.read(record.id) == record:
+                    path.unlink()
+            self._indexer.note(record.id)
+
+    def drop_empty_days(self) -> None:
+        """But not the last two, in which a call may be about to put a file."""
+        recent = new_id(now() - timedelta(days=1))[:8]
+        for day in (day for day in self._days() if day.name < recent):
+            with contextlib.suppress(OSError):
+                day.rmdir()
+                self._indexer.due.add(span_of(day.name))
+
+    def recording(self, call_id: str, part: int = 0) -> Path:
+        """`part` is the number of times that the call has moved."""
+        return (self._calls / call_id[:8] / str(PartName(call_id, part))).absolute()
 
     def get(self, call_id: str) -> Record | None:
         try:

@@ -20,13 +20,14 @@ from trunkline.gateway.records.recordings import find_recording
 from trunkline.gateway.records.search.query import EVERY_CALL, CallQuery
 from trunkline.gateway.records.search.searcher import Found, Matches
 from trunkline.gateway.records.search.summary import CallSummary
+from trunkline.gateway.records.stores.precedence import outranks
+from trunkline.gateway.records.stores.shared import SharedStores
 
 log = logging.getLogger(__name__)
 
 _RETRY_S, _LOOK_S = 5, 2
 _PURGE_S = 3600
 _INDEX_S, _INDEX_PAUSE_S = 1, 0.02
-_FRESH_COPIES = timedelta(seconds=10)  # are at most so far apart
 
 
 class CallStore:
@@ -39,6 +40,7 @@ class CallStore:
         analyses: AnalysisQueue | None = None,
     ) -> None:
         self.archive, self.outboxes = archive, outboxes
+        self.shared = SharedStores()  # a `Spool` puts the config's in its place
         self.analyses = analyses or AnalysisQueue(Path())  # which takes no call
         self.live: dict[str, Record] = {}
         self.unsaved: set[str] = set()
@@ -74,7 +76,8 @@ class CallStore:
                 await outbox.save(record.id)
             if to_analyse:
                 await self.analyses.keep(record.id)
-            await in_thread(self.archive.save, record.id, call_record.encode(record))
+            if not await self.shared.put(record):
+                await in_thread(self.archive.save, record.id, call_record.encode(record))
         except OSError as error:
             if record.id not in self.unsaved:
                 log.error(
@@ -123,7 +126,8 @@ class CallStore:
         """Changes an archived record, unless it has gone or been replaced. May raise OSError."""
         if old.id in self.live:
             raise OSError("its record is still being saved")
-        return await in_thread(self.archive.replace, old, new)
+        replaced = await in_thread(self.archive.replace, old, new)
+        return replaced or await self.shared.replace(old, new)
 
     async def announce_analysis(self, record: Record) -> None:
         """Returns once the event is on the disk, or raises OSError."""
@@ -152,7 +156,7 @@ class CallStore:
             self._discard(record.id)
             return
         known = await self.get(record.id)
-        if not call_record.ID.fullmatch(record.id) or (known and not _outranks(record, known)):
+        if not call_record.ID.fullmatch(record.id) or (known and not outranks(record, known)):
             self._mark_dirty(record.id)
             return
         self._trackers.pop(record.id, None)
@@ -164,12 +168,18 @@ class CallStore:
             log.info("Call %s ended: %s", record.id, record.end_reason, extra=context)
         await self.finish(record)
 
-    async def get(self, call_id: str) -> Record | None:
+    async def get_here(self, call_id: str) -> Record | None:
+        """Looks in memory and in the data folder, but not in the database."""
         return self.live.get(call_id) or await asyncio.to_thread(self.archive.get, call_id)
+
+    async def get(self, call_id: str) -> Record | None:
+        here = await self.get_here(call_id)
+        return here if here or call_id in self.erased else await self.shared.get(call_id)
 
     async def read(self, call_id: str) -> Record | None:
         """Like `get`, but raises OSError for a record that cannot be read just now."""
-        return self.live.get(call_id) or await asyncio.to_thread(self.archive.read, call_id)
+        here = self.live.get(call_id) or await asyncio.to_thread(self.archive.read, call_id)
+        return here if here or call_id in self.erased else await self.shared.read(call_id)
 
     async def newest(
         self, before: str, limit: int, query: CallQuery = EVERY_CALL
@@ -209,12 +219,13 @@ class CallStore:
 
     async def keep_purging(self, days: float | None) -> None:
         while days:
+            oldest = call_record.now() - timedelta(days=days)
             try:
-                oldest = call_record.now() - timedelta(days=days)
                 if count := await asyncio.to_thread(self.archive.purge, oldest):
                     log.info("Deleted the records of %d calls, as data.keep_days says", count)
             except OSError as error:
                 log.warning("Cannot delete old records: %s", error)
+            await self.shared.purge(oldest)
             await asyncio.sleep(min(_PURGE_S, max(days * 86_400 / 10, 1)))
 
     async def _keep_tidying(self) -> None:
@@ -262,10 +273,3 @@ def _last(archived: Matches[Found], live: list[Found], limit: int) -> Matches[Fo
         archived.clear()
         archived.extend(found[id_] for id_ in sorted(found, reverse=True)[:limit])
     return archived
-
-
-def _outranks(copy: Record, known: Record) -> bool:
-    """Whether a copy says more than a record that was itself finished from a copy."""
-    has_its_end = copy.end_reason not in (None, LOST)
-    later = copy.last_known_at - known.last_known_at > _FRESH_COPIES
-    return known.end_reason == LOST and (has_its_end or later or len(copy.turns) > len(known.turns))
