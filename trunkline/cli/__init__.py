@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trunkline.cli import bench, doctor, init, servers, simulate
+from trunkline.cli import bench, doctor, init, records, servers, simulate
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 
@@ -20,6 +20,7 @@ for command in (servers.serve, servers.gateway, servers.worker):
 for caller_command in (simulate.call, simulate.simulate, simulate.scenario):
     app.command()(caller_command)
 app.command()(doctor.doctor)
+app.add_typer(records.app, name="records")
 app.add_typer(bench.app, name="bench")
 
 

@@ -1,4 +1,4 @@
-"""The `doctor` command, which checks the config, trunks, speech engines and LLMs."""
+"""The `doctor` command, which checks the config, stores, trunks, speech engines and LLMs."""
 
 import asyncio
 import contextlib
@@ -43,21 +43,26 @@ def doctor(
     llm: Annotated[
         bool, typer.Option("--llm", help="Make one call's requests to each LLM server.")
     ] = False,
+    stores: Annotated[
+        bool, typer.Option("--stores", help="Check only the database and the bucket.")
+    ] = False,
     check: Annotated[
         bool, typer.Option("--check", help="Only load the config and its agents, as a reload does.")
     ] = False,
 ) -> None:
-    """Check the config, trunks, engines or LLMs, and say what is wrong and how to mend it."""
+    """Check the config, stores, trunks, engines or LLMs, and say how to mend what is wrong."""
     settings = load_settings(config, {"sip.listen": sip})
-    chosen = sum(map(bool, (check, engines or (worker and not check), trunk or call, llm)))
+    chosen = sum(map(bool, (check, engines or (worker and not check), trunk or call, llm, stores)))
     if chosen > 1:
-        raise typer.BadParameter("Check either the config or trunks or engines or LLMs.")
+        raise typer.BadParameter("Check either the config or trunks or engines or LLMs or stores.")
     if check and not config:
         raise TrunklineError("There is no config to check. Give --config FILE.")
     count = 0
     if check or (config and not chosen):
         count = event_loop.run(_show(_config(settings, str(config), worker)))
-    if check:
+    if stores or not chosen:
+        count += event_loop.run(_show(_stores(settings, required=stores)))
+    if check or stores:
         findings = None
     elif llm:
         findings = _llms(settings)
@@ -101,6 +106,16 @@ async def _config(settings: Settings, heading: str, url: str | None) -> Findings
     yield heading, ("ok", "config", f"It loads: {counts}.")
     if not url and any(any(needs.speakers) for needs in generation.needs.values()):
         yield heading, ("note", "voices", "To check them, give --check --worker URL.")
+
+
+async def _stores(settings: Settings, required: bool) -> Findings:
+    if settings.data.url or settings.data.recordings:
+        from trunkline.gateway.records.stores.store_doctor import examine
+
+        async for finding in examine(settings.data):
+            yield finding
+    elif required:
+        raise TrunklineError("There is no store to check. Set data.url or data.recordings.")
 
 
 async def _trunks(settings: Settings, trunk: str | None, call: str | None) -> Findings:

@@ -81,7 +81,7 @@ def build_app(
     for router in (
         inventory.routes(pool, switchboard),
         operation.routes(reload, feed),
-        calls.routes(lookup, archive),
+        calls.routes(lookup),
         calls.key_route(access.recording_keys),
         control.routes(switchboard, lookup, ice_servers),
         dial.routes(switchboard, finder, keys),

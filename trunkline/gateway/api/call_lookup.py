@@ -6,12 +6,15 @@ from trunkline.gateway.api.openapi.responses import (
     Responses,
     refusal,
 )
-from trunkline.gateway.fleet.call_finder import CallFinder
+from trunkline.gateway.fleet.call_finder import DATABASE, CallFinder
 from trunkline.gateway.fleet.peers import HEADER, Peers
 from trunkline.gateway.records.call_record import Record
 
 MISDIRECTED: Responses = {421: refusal("Only to a gateway of the fleet, which meant another.")}
-NO_CALL: Responses = {404: refusal("There is no call with this id.")}
+NO_CALL: Responses = {
+    404: refusal("There is no call with this id."),
+    503: refusal("The call may be in the database, which cannot be reached."),
+}
 NOT_RELAYED: Responses = {502: refusal("The gateway that has the call cannot be reached.")}
 
 
@@ -28,7 +31,10 @@ class CallLookup:
         return HEADER in request.headers
 
     async def record(self, call_id: str, alone: bool) -> Record:
-        if not (record := await self.finder.get(call_id, alone)):
+        record, silent = await self.finder.locate(call_id, alone)
+        if not record and DATABASE in silent:
+            raise HTTPException(503, "The database cannot be reached. Try again when it is back.")
+        if not record:
             raise HTTPException(404, "There is no call with this id.")
         return record
 

@@ -1,9 +1,10 @@
-"""Finds and erases calls wherever they are: here, in Redis, or on another gateway's disk."""
+"""Finds and erases calls wherever they are: here, in the database, in Redis, or on a peer."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import TypeVar
+import logging
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 from redis.exceptions import RedisError
@@ -11,6 +12,7 @@ from redis.exceptions import RedisError
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.peers import ANSWER_S, Peers
 from trunkline.gateway.fleet.presence import Presence
+from trunkline.gateway.fleet.recording_finder import RecordingFinder
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
@@ -18,7 +20,13 @@ from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.search.query import CallQuery
 from trunkline.gateway.records.search.searcher import Found
 from trunkline.gateway.records.search.summary import CallSummary
+from trunkline.gateway.records.stores.interfaces import StoreError
+from trunkline.gateway.records.stores.precedence import outranks
 
+log = logging.getLogger(__name__)
+
+DATABASE = "database"
+"""Its name among the gateways that are unreachable."""
 _SUMMARIES_AT_ONCE, _IDS_AT_ONCE = 2000, 100
 _SEARCH_S, _ERASE_S = 10, 120
 _LISTING, _FIRST_HAND = "/v1/calls", "/v1/fleet/first-hand"
@@ -46,20 +54,31 @@ _AnyPage = TypeVar("_AnyPage", Page, SummaryPage)
 
 
 class CallFinder:
-    """Looks calls up across the fleet, or with `alone` only here, for another gateway."""
+    """Looks calls up across the fleet. With `alone`, for another gateway, it asks no third one.
+
+    A database that answers has the whole fleet's finished calls, so a search then asks no gateway.
+    """
 
     def __init__(self, store: CallStore, presence: Presence, mirror: Mirror, peers: Peers) -> None:
         self._store, self._presence, self._mirror, self._peers = store, presence, mirror, peers
+        self.recordings = RecordingFinder(store, peers)
 
     async def get(self, call_id: str, alone: bool) -> Record | None:
         return (await self.locate(call_id, alone))[0]
 
     async def locate(self, call_id: str, alone: bool) -> tuple[Record | None, list[str]]:
-        """Also names the gateways that were asked for the call, and did not answer."""
-        found = [record] if (record := await self._store.get(call_id)) else []
+        """Also names the gateways, or the database, that were asked and did not answer."""
+        found = [record] if (record := await self._store.get_here(call_id)) else []
         nowhere = not call_record.ID.fullmatch(call_id) or self.is_erased(call_id)
-        if alone or nowhere or any(map(_first_hand, found)):
+        if nowhere or any(map(_first_hand, found)):
             return record, []
+        silent = []
+        try:
+            found += filter(None, [await self._store.shared.read(call_id)])
+        except StoreError:
+            silent.append(DATABASE)
+        if alone or any(map(_first_hand, found)):
+            return _best(found).get(call_id), silent
         found += await self._mirror.get(call_id) if self._presence.connected else []
         owners = [each.gateway for each in found if _first_hand(each)]  # a copy is a little old
         names = owners or self._peers.names
@@ -67,7 +86,7 @@ class CallFinder:
         for answer in answers.values():
             with contextlib.suppress(msgspec.DecodeError):
                 found += [call_record.decode(answer.content)] if answer else []
-        return _best(found).get(call_id), [name for name in answers if not answers[name]]
+        return _best(found).get(call_id), silent + [name for name in answers if not answers[name]]
 
     def is_erased(self, call_id: str) -> bool:
         return call_id in self._store.erased
@@ -91,6 +110,9 @@ class CallFinder:
         if mirrored and query.state != "ended":
             page.calls += await self._mirror.newest(before, limit + 1, query)
         asks = not (alone or (mirrored and query.state == "live"))
+        if (database := self._store.shared.database) and query.state != "live":
+            whole = await _add(page, database.newest(before, limit + 1, query))
+            asks &= not (whole and (mirrored or query.state == "ended"))
         # An earlier release would ignore the filters, so it is asked where it answers 404.
         path = _LISTING if query.is_listing else "/v1/fleet/calls"
         await self._merge(page, query, limit, path if asks else None, cursor=cursor, brief=brief)
@@ -103,7 +125,9 @@ class CallFinder:
     ) -> SummaryPage:
         calls = await self._store.summaries(cursor or "~", _SUMMARIES_AT_ONCE + 1, query)
         page = SummaryPage(list(calls), None, list(given_up), calls.indexing)
-        path = None if alone else "/v1/fleet/summaries"
+        database, limit = self._store.shared.database, _SUMMARIES_AT_ONCE + 1
+        whole = database and await _add(page, database.summaries(cursor or "~", limit, query))
+        path = None if alone or whole else "/v1/fleet/summaries"
         await self._merge(page, query, _SUMMARIES_AT_ONCE, path, cursor=cursor)
         return page
 
@@ -114,12 +138,12 @@ class CallFinder:
 
     async def first_hand(self, ids: Iterable[str]) -> list[str]:
         """Those of the calls that this gateway has, as their own gateways wrote them."""
-        return [id_ for id_ in ids if (r := await self._store.get(id_)) and _first_hand(r)]
+        return [id_ for id_ in ids if (r := await self._store.get_here(id_)) and _first_hand(r)]
 
     async def erase(self, call_id: str, alone: bool) -> list[str]:
-        """Returns what has yet to erase it: gateways, or "redis". Raises OSError for our disk."""
+        """Returns what has yet to erase it: gateways, stores, "redis". Our disk raises OSError."""
         self._store.refuse([mark_of(call_id)])
-        missed = []
+        missed = [] if alone else await self._store.shared.erase(call_id)
         try:
             await self._mirror.erasures.exchange()
         except RedisError:
@@ -157,6 +181,7 @@ class CallFinder:
                     page.unreachable.append(name)
                 else:
                     page.calls += theirs.calls
+                    page.unreachable += set(theirs.unreachable).difference(page.unreachable)
                     page.indexing |= theirs.indexing
                     more |= bool(theirs.next)
         best = _best(page.calls)
@@ -177,6 +202,17 @@ class CallFinder:
         return held
 
 
+async def _add(page: Page | SummaryPage, search: Awaitable[list[Any]]) -> bool:
+    """Adds what the database finds, after the spool's, so that a call on its way is in one."""
+    try:
+        page.calls += await search
+    except StoreError as error:
+        log.warning("A search lacks the database's calls: %s", error)
+        page.unreachable += {DATABASE}.difference(page.unreachable)
+        return False
+    return True
+
+
 def _brief(record: Record, query: CallQuery) -> Record:
     turns = record.turns[query.best_turn(record) :][:1]
     return msgspec.structs.replace(record, sip=[], llm_requests=[], turns=turns)
@@ -188,11 +224,17 @@ def _first_hand(call: Record | CallSummary) -> bool:
 
 
 def _best(found: Iterable[Found]) -> dict[str, Found]:
-    def rank(call: Found) -> tuple[bool, bool]:
-        return _first_hand(call), isinstance(call, Record) and call.state == "ended"
-
     best: dict[str, Found] = {}
     for call in found:
-        if call.id not in best or rank(call) >= rank(best[call.id]):
+        if call.id not in best or not _keeps_its_place(best[call.id], call):
             best[call.id] = call
     return best
+
+
+def _keeps_its_place(known: Found, other: Found) -> bool:
+    if not (isinstance(known, Record) and isinstance(other, Record)):
+        return _first_hand(known) > _first_hand(other)
+    if known.state == other.state == "ended":
+        return outranks(known, other)
+    ranks = [(r.gateway_moves, _first_hand(r), r.state == "ended") for r in (known, other)]
+    return ranks[0] > ranks[1]

@@ -52,7 +52,7 @@ async def api(store):
     presence, app = Presence(redis, "only", "http://127.0.0.1"), FastAPI()
     async with contextlib.aclosing(Peers(presence, None, False)) as peers:
         finder = CallFinder(store, presence, Mirror(redis, store, "only"), peers)
-        app.include_router(call_routes.routes(CallLookup(finder, peers), store.archive))
+        app.include_router(call_routes.routes(CallLookup(finder, peers)))
         transport = httpx.ASGITransport(app)
         async with httpx.AsyncClient(transport=transport, base_url="http://gateway") as client:
             yield client

@@ -1,16 +1,11 @@
 """The routes that show a call and erase it, with those that search for calls."""
 
-import asyncio
-from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Depends, Header, HTTPException, Response
-from fastapi.responses import FileResponse, StreamingResponse
-from starlette.background import BackgroundTask
-from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope, Send
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
 
+from trunkline.gateway.api.byte_ranges import PAST_THE_END, wav_response
 from trunkline.gateway.api.call_lookup import MISDIRECTED, NO_CALL, CallLookup
 from trunkline.gateway.api.helpers import as_json
 from trunkline.gateway.api.openapi.document import also_opened_by
@@ -21,24 +16,20 @@ from trunkline.gateway.api.openapi.responses import (
 )
 from trunkline.gateway.api.routes.search import routes as search_routes
 from trunkline.gateway.console import recording_keys
-from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_record import ID, Record
-from trunkline.gateway.records.recordings import find_recording
+from trunkline.gateway.records.stores.interfaces import StoreError
+from trunkline.gateway.records.stores.recording_parts import RecordingPart, joined
 
-_OF_A_FILE = ("content-type", "content-length", "content-range", "accept-ranges")
-_CUT_SHORT = "The end of this recording was not saved. Add ?partial=true to get what there is."
+_CUT_SHORT = "Some of this recording was not saved. Add ?partial=true to get what there is."
 _MAY_BE_ELSEWHERE = (
-    "Nothing was erased: the call was not found, but these gateways cannot be reached: {}. "
+    "Nothing was erased: the call was not found, but these cannot be reached: {}. "
     "Try again when they are back."
 )
 _UNFINISHED = (
     "The call is no longer shown, but some of it is still on the disk: {}. The gateway keeps "
     "trying. Mend that, and ask again."
 )
-_BAD_RANGE = {
-    400: "The Range header is not valid. Send one such as bytes=0-1023.",
-    416: "The range is past the end of the recording.",
-}
+_BUCKET_AWAY = "The bucket cannot be reached. Try again when it is back."
 _RANGE = "Asks for a part, as a player does: bytes=0-1023."
 
 
@@ -49,38 +40,21 @@ class Erasure(msgspec.Struct):
     unreachable: list[str]
 
 
-class _WavFile(FileResponse):
-    """Refuses a bad range in the API's shape, where Starlette would send plain text."""
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def checked(message: Message) -> None:
-            if (status := message.get("status")) in _BAD_RANGE:
-                raise _bad_range(status, Headers(raw=message["headers"]))
-            await send(message)
-
-        await super().__call__(scope, receive, checked)
-
-
-def _bad_range(status: int, headers: Mapping[str, str]) -> HTTPException:
-    size = {name: value for name, value in headers.items() if name == "content-range"}
-    return HTTPException(status, _BAD_RANGE[status], size)
-
-
 def key_route(keys: recording_keys.RecordingKeys) -> APIRouter:
     router = APIRouter(tags=["calls"], responses={422: refusal("This is not a call's id.")})
     router.include_router(recording_keys.routes(keys))
     return router
 
 
-def routes(lookup: CallLookup, archive: Archive) -> APIRouter:
+def routes(lookup: CallLookup) -> APIRouter:
     router = APIRouter(tags=["calls"])
     router.include_router(search_routes(lookup))
-    router.include_router(_one_call(lookup, archive), prefix="/calls", responses=MISDIRECTED)
+    router.include_router(_one_call(lookup), prefix="/calls", responses=MISDIRECTED)
     return router
 
 
-def _one_call(lookup: CallLookup, archive: Archive) -> APIRouter:
-    router, finder, peers = APIRouter(), lookup.finder, lookup.peers
+def _one_call(lookup: CallLookup) -> APIRouter:
+    router, finder = APIRouter(), lookup.finder
     Alone = Annotated[bool, Depends(lookup.from_a_peer)]
 
     @router.post(
@@ -90,7 +64,7 @@ def _one_call(lookup: CallLookup, archive: Archive) -> APIRouter:
             202: answer("It is erased, but for the places that are `unreachable`.", Erasure),
             404: refusal("There is no call with this id, or it has been erased."),
             409: refusal("The call is still under way."),
-            502: refusal("It was not found, but may be on a gateway that cannot be reached."),
+            502: refusal("It was not found, but may be in a place that cannot be reached."),
             503: refusal("The disk refused. The gateway keeps trying."),
         },
     )
@@ -129,9 +103,10 @@ def _one_call(lookup: CallLookup, archive: Archive) -> APIRouter:
             400: refusal("The Range header is not valid."),
             404: refusal("There is no such call, or it has no recording."),
             409: refusal("The call is still being recorded."),
-            410: refusal("The disk cut it short. `partial` gives what there is."),
-            416: refusal(_BAD_RANGE[416]),
+            410: refusal("It was cut short, or lacks a part. `partial` gives what there is."),
+            416: refusal(PAST_THE_END),
             422: refusal("A parameter is not valid."),
+            503: refusal("The database or the bucket cannot be reached."),
         },
     )
     async def get_recording(
@@ -139,32 +114,32 @@ def _one_call(lookup: CallLookup, archive: Archive) -> APIRouter:
         alone: Alone,
         partial: bool = False,
         wanted: Annotated[str | None, Header(alias="Range", description=_RANGE)] = None,
+        if_range: Annotated[str | None, Header(include_in_schema=False)] = None,
+        part: Annotated[int, Query(ge=0, le=9999, include_in_schema=False)] = 0,
     ) -> Response:
         """Gives a finished call's recording as a WAV file."""
-        record = await lookup.record(call_id, alone)
+        try:
+            file = await (one_part(call_id, part) if alone else all_parts(call_id))
+        except StoreError:
+            raise HTTPException(503, _BUCKET_AWAY) from None
+        if not file:
+            raise HTTPException(404, "No store or gateway that is running has its recording.")
+        if not (file.whole or partial):
+            raise HTTPException(410, _CUT_SHORT)
+        return wav_response(file, wanted, if_range)
+
+    async def all_parts(call_id: str) -> RecordingPart | None:
+        record = await lookup.record(call_id, False)
         if record.recorded and record.state != "ended":
             raise HTTPException(409, "The call is still being recorded.")
-        if here := await asyncio.to_thread(find_recording, archive.recording(record.id)):
-            if not (here.whole or partial):
-                raise HTTPException(410, _CUT_SHORT)
-            return _WavFile(here.path, media_type="audio/wav")
-        part = {"Range": wanted} if wanted and wanted.isascii() else {}
-        names = sorted(peers.names, key=lambda name: name != record.gateway)
-        for name in names if record.recorded and not alone else ():
-            route = f"/v1/calls/{record.id}/recording?partial={partial}"
-            file = await peers.ask(name, "GET", route, headers=part, stream=True)
-            if file and file.is_success:
-                headers = {each: file.headers[each] for each in _OF_A_FILE if each in file.headers}
-                closing = BackgroundTask(file.aclose)
-                return StreamingResponse(
-                    file.aiter_raw(), file.status_code, headers, background=closing
-                )
-            if file:
-                await file.aclose()
-                if file.status_code == 410:
-                    raise HTTPException(410, _CUT_SHORT)
-                if file.status_code in _BAD_RANGE:
-                    raise _bad_range(file.status_code, file.headers)
-        raise HTTPException(404, "No gateway that is running has a recording of the call.")
+        numbers = range(len(record.resumed_s) + 1)
+        parts = await finder.recordings.parts(record.id, numbers, alone=not record.recorded)
+        return await joined(parts, record.resumed_s) if parts else None
+
+    async def one_part(call_id: str, number: int) -> RecordingPart | None:
+        """For another gateway, which has the record. This one may have lost the call to it."""
+        if not ID.fullmatch(call_id) or finder.is_erased(call_id):
+            return None
+        return (await finder.recordings.parts(call_id, [number], alone=True)).get(number)
 
     return router

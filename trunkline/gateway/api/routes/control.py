@@ -149,7 +149,7 @@ def routes(switchboard: Switchboard, lookup: CallLookup, servers: IceServers) ->
             409: refusal("The call cannot be listened to now."),
             422: refusal("The body is not valid, or the offer cannot be used."),
             429: refusal("The call has its limit of listeners."),
-            503: refusal("No audio could be opened."),
+            503: refusal("No audio could be opened, or the database cannot be reached."),
         },
     )
     async def add_listener(

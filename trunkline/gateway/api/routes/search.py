@@ -93,7 +93,7 @@ async def _export(
         if given.partial:
             return None
         if page.unreachable:
-            return f"These gateways cannot be reached: {', '.join(page.unreachable)}."
+            return f"These cannot be reached: {', '.join(page.unreachable)}."
         return "Older calls are still being indexed." if page.indexing else None
 
     async def chunks(page: Page) -> AsyncIterator[bytes]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,9 +13,8 @@ from trunkline.gateway.records.call_record import ID, Record
 from trunkline.gateway.records.data_folder import DAY
 from trunkline.gateway.records.recordings import find_recording
 from trunkline.gateway.records.search.parts import names_in
+from trunkline.gateway.records.stores.interfaces import StoreError
 from trunkline.gateway.records.stores.recording_parts import RECORDING, PartName
-
-UNREADABLE = (OSError, ValueError, msgspec.DecodeError)
 
 
 class OpenRecording(NamedTuple):
@@ -54,7 +53,6 @@ def path_of(data: Path, name: str) -> Path:
 
 
 def read_record(path: Path) -> Record:
-    """Raises one of UNREADABLE."""
     if (record := call_record.decode(path.read_bytes())).id != path.stem:
         raise ValueError("it has the record of another call")
     return record
@@ -67,6 +65,19 @@ def opened(path: Path) -> Iterator[OpenRecording]:
         name, found = PartName.of(path.name), find_recording(path)
         whole = name.whole and bool(found and found.whole)
         yield OpenRecording(name._replace(whole=whole), file, os.fstat(file.fileno()))
+
+
+@contextlib.contextmanager
+def passing_over(report: Callable[[Exception], None]) -> Iterator[None]:
+    """So that one file which cannot be read holds up no other."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except FileNotFoundError:  # it has been erased, or a gateway on the folder has sent it
+        pass
+    except (OSError, ValueError, msgspec.DecodeError) as error:
+        report(error)
 
 
 def _names(data: Path) -> Iterator[str]:

@@ -70,11 +70,13 @@ async def joined(parts: Mapping[int, RecordingPart], resumed_s: Sequence[float])
     headers = {n: b"".join([c async for c in parts[n].read(0, HEADER_BYTES)]) for n in parts}
     first = headers[min(headers)]
     bytes_per_s, frame_bytes = struct.unpack_from("<IH", first, 28)
-    placed, end = [], HEADER_BYTES
+    placed: list[_Placed] = []
     for number, start_s in enumerate([0, *resumed_s]):
         if number in parts and headers[number][_FORMAT] == first[_FORMAT]:
-            due = HEADER_BYTES + int(start_s * bytes_per_s) // frame_bytes * frame_bytes
-            start = max(end, due)
+            start = HEADER_BYTES + int(max(start_s, 0) * bytes_per_s) // frame_bytes * frame_bytes
+            if placed and start > placed[-1].start:  # a frozen gateway goes on recording nothing
+                placed[-1] = placed[-1]._replace(end=min(placed[-1].end, start))
+            start = max(start, placed[-1].end if placed else 0)
             end = start + (parts[number].size - HEADER_BYTES) // frame_bytes * frame_bytes
             placed.append(_Placed(parts[number], start, end))
     whole = len(placed) > len(resumed_s) and all(each.part.whole for each in placed)

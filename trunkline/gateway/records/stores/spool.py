@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from trunkline.common.tasks import background, in_thread, in_time, still_wanted
 from trunkline.gateway.records.call_record import Record, now
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.stores import call_files
-from trunkline.gateway.records.stores.call_files import UNREADABLE, id_of, path_of
+from trunkline.gateway.records.stores.call_files import id_of, path_of
 from trunkline.gateway.records.stores.interfaces import Store, StoreError
 from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
 from trunkline.gateway.records.stores.shared import SharedStores, first_id_at
@@ -173,18 +173,12 @@ class Spool:
         if (await in_thread(path.stat)).st_mtime_ns == stat.st_mtime_ns:
             await in_thread(path.unlink)
 
-    @contextlib.contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
-        """One bad file holds up no other."""
-        try:
-            yield
-        except StoreError:
-            raise
-        except FileNotFoundError:  # it has been erased, or another gateway on the folder sent it
-            pass
-        except UNREADABLE as error:
+    def _reading(self, name: str) -> contextlib.AbstractContextManager[None]:
+        def leave(error: Exception) -> None:
             log.error("Cannot move %s to a store, and leave it in the folder: %s", name, error)
             self._unusable.add(name)
+
+        return call_files.passing_over(leave)
 
     async def _keep_claiming(self) -> None:
         """Takes on the analyses that a gateway which has gone still owed."""

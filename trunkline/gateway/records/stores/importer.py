@@ -1,0 +1,125 @@
+"""Copies a data folder's calls to the shared stores. It changes nothing in the folder."""
+
+import contextlib
+from collections import Counter
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from trunkline.gateway.records import call_record, data_folder, rescue
+from trunkline.gateway.records.call_record import LOST, Record
+from trunkline.gateway.records.data_folder import ALIVE, GATEWAY, JOURNAL_FILE
+from trunkline.gateway.records.erasure.marks import ErasedCalls
+from trunkline.gateway.records.stores import call_files
+from trunkline.gateway.records.stores.call_files import id_of, path_of
+from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
+from trunkline.gateway.records.stores.shared import SharedStores, first_id_at
+
+_AT_ONCE = 200
+
+
+class Importer:
+    """`counts` says what became of each kind of thing, and `faults` which files it cannot read."""
+
+    def __init__(self, data: Path, shared: SharedStores, keep_days: float | None) -> None:
+        self.counts: Counter[tuple[str, str]] = Counter()
+        self.faults: dict[Path, Exception] = {}
+        self.waiting_events = False
+        self._data, self._shared, self._erased = data, shared, ErasedCalls(data / "erased")
+        oldest = call_record.now() - timedelta(days=keep_days or 0)
+        self._first = first_id_at(oldest) if keep_days else ""
+        self._live: set[str] = set()
+
+    async def run(self) -> None:
+        """Erasures go first, and to both stores. Raises OSError."""
+        self._erased.load()
+        for store in self._shared.all:
+            await store.open()
+            self._erased.add(store.marks)
+        for store in self._shared.all:
+            await store.erase(self._erased.marks - store.marks)
+        left = self._left_in_journals()
+        names = [n for n in call_files.records_in(self._data) if self._wants("records", id_of(n))]
+        for at in range(0, len(names), _AT_ONCE):
+            await self._put(self._read(names[at : at + _AT_ONCE]))
+        for record in left:  # last, since a finished record stays in the place of an equal one
+            await self._put([record] if self._wants("records", record.id) else [])
+        for name in call_files.recordings_in(self._data):
+            if self._wants("recordings", id_of(name)):
+                await self._put_recording(path_of(self._data, name))
+
+    def _wants(self, kind: str, call_id: str) -> bool:
+        store = self._shared.database if kind == "records" else self._shared.bucket
+        causes = {
+            "erased": call_id in self._erased,
+            "older than data.keep_days": call_id < self._first,
+            "of live calls": call_id in self._live,
+            f"left, as data.{'url' if kind == 'records' else 'recordings'} is not set": not store,
+        }
+        if cause := next((name for name, holds in causes.items() if holds), None):
+            self.counts[kind, cause] += 1
+        return not cause
+
+    def _read(self, names: list[str]) -> list[Record]:
+        records = []
+        for path in (path_of(self._data, name) for name in names):
+            with self._reading(path):
+                records.append(call_files.read_record(path))
+        return records
+
+    async def _put(self, records: list[Record]) -> None:
+        if records and self._shared.database:
+            self._count("records", await self._shared.database.put(records), len(records))
+
+    async def _put_recording(self, path: Path) -> None:
+        with self._reading(path), call_files.opened(path) as (name, file, stat):
+            if self._shared.bucket and stat.st_size > HEADER_BYTES:
+                self._count(
+                    "recordings", await self._shared.bucket.put(name, file, stat.st_size), 1
+                )
+
+    def _count(self, kind: str, new: int, total: int) -> None:
+        self.counts += Counter({(kind, "imported"): new, (kind, "there already"): total - new})
+
+    def _left_in_journals(self) -> list[Record]:
+        """The calls of gateways that were killed, or whose disk was full."""
+        records, live = [], self._data / "live"
+        rescues = rescue.spare_files(self._data)
+        for folder in data_folder.folders_in(live, GATEWAY) if live.is_dir() else ():
+            files = data_folder.files_in(folder, JOURNAL_FILE)
+            calls = [path for path in files if call_files.is_record(path.name)]
+            if _is_in_use(folder):
+                self._live.update(path.stem for path in calls)
+                continue
+            self.waiting_events |= any(p.name.endswith((".events", "events.json")) for p in files)
+            rescues += [path for path in files if path.name == rescue.RESERVE]
+            for path in calls:
+                with self._reading(path):
+                    records.append(_finished(call_files.read_record(path), folder / ALIVE))
+        rescued = []
+        for path in rescues:
+            with self._reading(path):
+                items = rescue.read_items(path)[0]
+                self.waiting_events |= any(item.events for item in items)
+                rescued += [_finished(call_record.decode(i.record)) for i in items if i.record]
+        return rescued + records
+
+    def _reading(self, path: Path) -> contextlib.AbstractContextManager[None]:
+        return call_files.passing_over(lambda error: self.faults.update({path: error}))
+
+
+def _is_in_use(folder: Path) -> bool:
+    with contextlib.suppress(BlockingIOError), data_folder.locked(folder):
+        return False
+    return True
+
+
+def _finished(record: Record, alive: Path | None = None) -> Record:
+    """As the next gateway on the folder would have it."""
+    if record.end_reason is None:
+        with contextlib.suppress(OSError, ValueError):
+            if alive:
+                last = datetime.fromisoformat(alive.read_text())
+                record.alive_at = max(record.last_known_at, last)
+        record.end_reason, record.ended_at = LOST, record.last_known_at
+    record.mark_ended()
+    return record
