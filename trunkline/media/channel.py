@@ -29,6 +29,7 @@ _REPORT_TICKS = round(5 / FRAME_S)
 _AFTER_SECURE_ENTRY_S = 1.0  # in which its last key or word may still sound
 _AFTER_TONE_S = 0.1
 _MOST_EARLY_KEYS = 64
+_IGNORED = "the peer took the re-INVITE, but reports that it hears nothing from this gateway"
 
 
 class BridgeEnd:
@@ -129,7 +130,7 @@ class Channel(BridgeEnd):
         self.latch.aim(Address(route.host, route.port), route)
         self.rtcp_latch.aim(Address(route.rtcp_host or route.host, route.rtcp_port), route)
         self._receiver.rename(route.audio_types)
-        self._srtp = Srtp(route.keys, self._srtp) if route.keys else None
+        self._srtp = Srtp(route.keys, self._srtp, route.moved) if route.keys else None
         if not route.early:
             self.reports += [DtmfReceived(self.now_s, digit) for digit in self._early_keys]
             self._early_keys.clear()
@@ -192,6 +193,8 @@ class Channel(BridgeEnd):
             self._reporter.receive(reports, at_s, FORMATS[self.route.codec].clock_hz)
             if not self._one_way.talking:  # a phone that rings or holds need not listen
                 self._reporter.unheard = min(unheard, self._reporter.unheard)
+            elif self.route.moved and self._reporter.ignored:  # as one does that keeps an old key
+                self.reports.append(control.Broken("move_failed", _IGNORED))
 
     def outbound(self, route: Route) -> bytes | None:
         """Makes this tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""

@@ -57,6 +57,7 @@ class Route(MediaMessage, frozen=True):
     ptime_ms: int = 20  # how much audio each of our packets holds
     answered: bool = False  # early only since the ACK has yet to come, so the peer's keys are kept
     leaving: bool = False  # another gateway is about to take the peer's stream
+    moved: bool = False  # another gateway had the peer's stream before us
 
 
 class IceServer(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -253,6 +254,12 @@ class Broken(MediaMessage, frozen=True):
     detail: str = ""
 
 
+class Deserted(MediaMessage, frozen=True):
+    """Reports whether RTP is withheld, since the peer seems to have turned to another gateway."""
+
+    deserted: bool
+
+
 class EarlySpeech(MediaMessage, frozen=True):
     """Reports speech from before the answer, such as a carrier's announcement."""
 
@@ -293,7 +300,9 @@ _ListeningCommand = _RecordingCommand | Tap | IgnoreBelow | DetectBeeps | Signal
 _LifeCommand = Open | Route | Bridge | Tenure | HangUp | Close
 _MonitorCommand = StartMonitor | StopMonitor | TakeOver
 Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand | _MonitorCommand
-_ChannelReport = Opened | Reached | Broken | EarlySpeech | Relay | SupervisorLost | Closed
+_ChannelReport = (
+    Opened | Reached | Broken | Deserted | EarlySpeech | Relay | SupervisorLost | Closed
+)
 Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode

@@ -64,6 +64,7 @@ class _Call:
     transport: MediaTransport
     channel: Channel
     detection: DetectorState
+    deserted: bool = False
 
 
 class MediaProcess:
@@ -113,8 +114,11 @@ class MediaProcess:
         in_doubt = time.monotonic() > self._tenure.until_s
         for call in self._calls.values():
             if route := call.channel.route:
-                muted = (in_doubt or route.leaving) and self._is_anothers(call)
-                call.transport.send(_muted(route) if muted else route)
+                deserted = (in_doubt or route.leaving) and self._is_anothers(call)
+                if deserted != call.deserted:
+                    call.deserted = deserted
+                    call.channel.reports.append(control.Deserted(deserted))
+                call.transport.send(_muted(route) if deserted else route)
         self._datagrams.send()
 
     def _is_anothers(self, call: _Call) -> bool:

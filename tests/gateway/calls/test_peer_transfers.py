@@ -68,7 +68,7 @@ async def sent(peer):
 async def refer(peer, to=DESK, cseq=2, **headers):
     """Sends a REFER that is accepted, and returns the INVITE that follows."""
     accepted, trying = peer.send("REFER", cseq, Refer_To=to, **headers)
-    assert (accepted.code, trying.body) == (202, b"SIP/2.0 100 Trying\r\n")
+    assert (accepted.code, trying.body) == (200, b"SIP/2.0 100 Trying\r\n")
     assert trying.headers["Event"] == f"refer;id={cseq}"
     peer.reply(trying, 200)
     (invite,) = await sent(peer)
@@ -190,8 +190,8 @@ async def test_a_call_that_demanded_srtp_is_not_transferred_out_of_it(peer, call
 @pytest.mark.parametrize(
     ("contact", "keys", "code"),
     [
-        ("mod_sofia@127.0.0.2:5070", {}, 202),
-        ("127.0.0.2:5070", {}, 202),
+        ("mod_sofia@127.0.0.2:5070", {}, 200),
+        ("127.0.0.2:5070", {}, 200),
         ("+19005550100@127.0.0.2:5070", {}, 403),
         ("mod_sofia@127.0.0.9", {}, 403),
         ("mod_sofia@127.0.0.2:5070", {"dial": None}, 403),
@@ -202,7 +202,7 @@ async def test_an_attended_transfer_may_name_a_contact(peer, calling, contact, k
         assert peer.codes("REFER", 2, Refer_To=f"<sip:{contact}>") == [403]
         to = f"<sip:{contact}?Replaces={quote('a;to-tag=1;from-tag=2')}>"
         assert peer.codes("REFER", 3, Refer_To=to)[0] == code
-        assert [each.uri for each in await sent(peer)] == [f"sip:{contact}"] * (code == 202)
+        assert [each.uri for each in await sent(peer)] == [f"sip:{contact}"] * (code == 200)
 
 
 async def test_a_call_may_ask_ten_times(peer, calling):

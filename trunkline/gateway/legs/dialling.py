@@ -27,6 +27,11 @@ class TrunkSlot:
         """Takes the place across the fleet, and says if there was one."""
         return not self.trunk or await self._limits.take(self.trunk, self._released)
 
+    def keep(self) -> None:
+        """Takes it even past the limit, for a call that is on the trunk already."""
+        if self.trunk:
+            self._limits.keep(self.trunk, self._released)
+
     async def move(self, trunk: Trunk | None) -> bool:
         """Changes it for a place on that trunk, and says if there was one."""
         if trunk is self.trunk:

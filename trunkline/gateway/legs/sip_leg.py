@@ -338,6 +338,7 @@ class ResumedSipLeg(SipLeg):
     ) -> None:
         super().__init__(session, factory, saved.parties, saved.origin)
         self._first, self._planned = session, planned
+        self._slot.keep()
         self._first_party = None if saved.new_party else session.far_end
 
     def describe(self, record: Record) -> None:
@@ -346,8 +347,7 @@ class ResumedSipLeg(SipLeg):
             record.direction, record.outcome = "outbound", "answered"
 
     async def reserve(self) -> bool:
-        await super().reserve()
-        return True  # the call is on the trunk already
+        return True
 
     async def connect(self) -> None:
         assert self.line

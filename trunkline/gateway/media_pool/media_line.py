@@ -49,6 +49,8 @@ class MediaLine:
         self.rate_hz = rate_hz
         self.port, self.answer = 0, ""
         self.last_report = control.Closed()
+        self.deserted = False
+        """Whether RTP is withheld, since the peer seems to have turned to another gateway."""
         self.on_relay: Callable[[str], None] = lambda key: None
         self.on_supervisor_lost: Callable[[], None] = lambda: None
         self.on_event: Callable[[LineEvent], None] = self.deliver
@@ -129,6 +131,8 @@ class MediaLine:
             case control.EarlySpeech(pcm):
                 with contextlib.suppress(asyncio.QueueFull):
                     self.early_speech.put_nowait(pcm)
+            case control.Deserted(deserted):
+                self.deserted = deserted
             case control.Relay(key):
                 self.on_relay(key)
             case control.SupervisorLost():

@@ -138,6 +138,9 @@ class Reporter:
         self.reception = Reception()
         self.unheard = 0
         """How many of the peer's reports in a row say that none of our new packets came."""
+        self.ignored = False
+        """Whether the peer has never heard us, and goes on reporting streams that have stopped."""
+        self._last_reported: set[tuple[int, int]] = set()
         self._sender, self._name = sender, secrets.token_hex(8).encode()
         self._their_report: tuple[int, float] | None = None  # its time's middle, and its arrival
         self._sent_at_our_report = self._sent_at_their_report = 0
@@ -173,6 +176,9 @@ class Reporter:
             self.unheard = 0
         elif reports and sent - self._sent_at_their_report > 50:
             self.unheard += 1
+            reported = {(b.ssrc, b.highest) for report in reports for b in report.blocks}
+            self.ignored = not self._theirs and bool(reported) and reported == self._last_reported
+            self._last_reported = reported
         if reports:
             self._sent_at_their_report = sent
         if not block:

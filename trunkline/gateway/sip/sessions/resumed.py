@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import msgspec
 from sipmessage import Response
 
 from trunkline.common.network import Address, as_ip, is_private
@@ -131,7 +132,7 @@ class Resumed(Session):
 
     def _connect(self, route: Route) -> None:
         self._stop_moving()  # an offer of the peer's own does as well as ours
-        super()._connect(route)
+        super()._connect(msgspec.structs.replace(route, moved=True))
 
     def _end(self, reason: str, detail: str = "") -> bool:
         if self._moving and self._reinvite:

@@ -40,8 +40,7 @@ class IncomingRefer:
         self._transaction.respond(code)
 
     def accept(self) -> None:
-        # RFC 7647 wants 200, but has its followers take a 202, which RFC 3515's wait for.
-        self._transaction.respond(202, {"Contact": self._contact})
+        self._transaction.respond(200, {"Contact": self._contact})  # no longer 202 (RFC 7647, 5)
         self._subscribed = True
         self.report(100, "Trying")
 
