@@ -150,6 +150,8 @@ class SipLeg(Leg):
         old.let_go()
         new = self._agent.adopt(Resumed(self._agent, saved.session, old.profile, server, move))
         new.far_end, new.ladder = old.far_end, old.ladder
+        if self.route and self.route.keys and not self.line.deserted:
+            new.keep_key(self.route.keys.ours)
         self._use(new)
         self._reroute()
         new.start(self.line.port, lambda cause: log.info("A call stays as it was: %s.", cause))

@@ -173,7 +173,7 @@ class Reporter:
         blocks = (b for report in reports for b in report.blocks if b.ssrc == self._sender.ssrc)
         block, sent = next(blocks, None), self._sender.packets
         if block and (self._theirs is None or block.highest != self._theirs.highest):
-            self.unheard = 0
+            self.unheard, self.ignored = 0, False
         elif reports and sent - self._sent_at_their_report > 50:
             self.unheard += 1
             reported = {(b.ssrc, b.highest) for report in reports for b in report.blocks}

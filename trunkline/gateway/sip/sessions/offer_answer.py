@@ -99,6 +99,10 @@ class Negotiator:
         self._types = dict(saved.types)
         self._crypto = [sdes.Crypto.new(*saved.crypto)] if saved.crypto else []
 
+    def keep_key(self, key: bytes) -> None:
+        """Offers this key after all, in a restored session whose stream has not left us."""
+        self._crypto = [crypto._replace(key=key) for crypto in self._crypto]
+
     def preview(self, offer: bytes) -> str:
         """The codec that `answer` would choose. Raises SdpError as it would."""
         return next(iter(self._codecs(self._choose(sdp.parse(offer)).audio.encodings()).values()))

@@ -59,6 +59,10 @@ class Resumed(Session):
     def steady(self) -> bool:
         return super().steady and not self._moving
 
+    def keep_key(self, key: bytes) -> None:
+        """For the gateway that still has the stream: some peers never take another key."""
+        self._media.keep_key(key)
+
     def start(self, rtp_port: int, failed: Callable[[str], None]) -> None:
         """Sends the re-INVITE. `Connected` or `Ended` follows, or else `failed` is told why."""
         if not self.ended:
