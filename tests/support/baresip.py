@@ -35,8 +35,8 @@ class Baresip(Softphone):
 
 
 @contextlib.contextmanager
-def baresip(folder, microphone, codec, network=None, account=""):
-    """`microphone` is at 8 kHz. In a namespace, the phone is sip:baresip@127.0.0.1:5060."""
+def baresip(folder, microphone, codec, network=None, account="", sip_port=5060, certificate=None):
+    """`microphone` is at 8 kHz. In a namespace, the phone is sip:baresip@127.0.0.1:`sip_port`."""
     folder.mkdir(exist_ok=True)
     wav.write(first := folder / "microphone.wav", microphone, 8000)
     wav.write(first, wav.read(first, RATE_HZ), RATE_HZ)
@@ -45,7 +45,8 @@ def baresip(folder, microphone, codec, network=None, account=""):
     modules = ["g711", "g722", "opus", "srtp", "aufile", "aubridge", "sndfile"]
     config = [
         f"module_path {program.parents[1] / 'lib/baresip/modules'}",
-        f"sip_listen 127.0.0.1:{5060 if network else servers.free_port()}",
+        f"sip_listen 127.0.0.1:{sip_port if network else servers.free_port()}",
+        *[f"sip_certificate {certificate}"] * bool(certificate),
         "net_interface 127.0.0.1",
         "dns_server 127.0.0.1:53",
         f"ctrl_tcp_listen 127.0.0.1:{port}",

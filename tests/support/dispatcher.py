@@ -29,7 +29,7 @@ class Dispatcher:
 
 
 @contextlib.contextmanager
-def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
+def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None, network=None):
     """`gateways` is a list of (host, port), and `carriers` the hosts that may call.
 
     With `public`, it gives carriers that host as its own, and has another socket for gateways.
@@ -51,5 +51,5 @@ def dispatcher(folder, gateways, carriers=("127.0.0.1",), public=None):
         command += ["-l", f"{inner}/{inner[4:]}", "-A", f'INNER_SOCKET="{inner}"']
     with tempfile.TemporaryDirectory() as short:  # a Unix socket's path has 107 bytes at most
         proxy = Dispatcher(sip, log, Path(short) / "kamailio_ctl")
-        with kamailio.started([*command, "-Y", short], log, proxy._states):
+        with kamailio.started([*command, "-Y", short], log, proxy._states, network):
             yield proxy

@@ -17,8 +17,9 @@ PASSWORD = {"TRUNK_PASSWORD": "open sesame"}
 
 
 @contextlib.contextmanager
-def started(options, log, answers):
+def started(options, log, answers, network=None):
     command = [requirements.program("kamailio"), "-DD", "-E", "--atexit=no", *options]
+    command = [*(network.enter if network else []), *command]
     with servers.process(command, log, start_new_session=True) as child:
         try:
             servers.eventually(lambda: child.poll() is not None or answers())

@@ -39,7 +39,7 @@ class Call(pj.Call):
 class Phone(pj.Account):
     """Its commands are about its newest call that has not ended."""
 
-    def open(self, host, codec, tls=None, srtp=False, login=None, strict=False):
+    def open(self, host, codec, tls=None, srtp=False, login=None, strict=False, tcp=False):
         """`tls` is the CA's file and our own. `strict` requires 100rel and session timers."""
         endpoint, transport = pj.Endpoint.instance(), pj.TransportConfig()
         transport.boundAddress, transport.port = host, 5061 if tls else 5060
@@ -50,6 +50,8 @@ class Phone(pj.Account):
         endpoint.transportCreate(
             pj.PJSIP_TRANSPORT_TLS if tls else pj.PJSIP_TRANSPORT_UDP, transport
         )
+        if tcp:
+            endpoint.transportCreate(pj.PJSIP_TRANSPORT_TCP, transport)
         endpoint.libStart()
         endpoint.audDevManager().setNullDev()
         for known in endpoint.codecEnum2():

@@ -58,10 +58,11 @@ class Sipp:
 
 
 @contextlib.contextmanager
-def _running(folder, host, scenario, options):
+def _running(folder, host, scenario, options, network=None):
     own, port = Path(tempfile.mkdtemp(prefix="sipp-", dir=folder)), servers.free_sip_port()
     statistics = own / "statistics.csv"
     command = _command(host, port, scenario, [*options, "-trace_stat", "-stf", statistics])
+    command = [*(network.enter if network else []), *command]
     with servers.process(command, own / "sipp.log", cwd=folder) as child:
         try:
             # Its first statistics are written once its sockets are open.
@@ -71,9 +72,9 @@ def _running(folder, host, scenario, options):
             child.kill()  # it would wait for its calls
 
 
-def caller(folder, peer, scenario, *options):
+def caller(folder, peer, scenario, *options, host=None, network=None):
     """Calls `peer.sip` in the background."""
-    return _running(folder, peer.sip[0], scenario, [*options, _address(peer)])
+    return _running(folder, host or peer.sip[0], scenario, [*options, _address(peer)], network)
 
 
 def callee(folder, scenario, *options, host="127.0.0.1"):
