@@ -1,4 +1,7 @@
-"""Looks for leaks: twice 2,000 calls that end in every way, and then one call of 30 minutes."""
+"""Looks for leaks: twice 2,000 calls that end in every way, and then one call of 30 minutes.
+
+With --chaos, it kills, freezes and restarts the parts of a fleet under live calls instead.
+"""
 
 import argparse
 import asyncio
@@ -10,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from census import census, leaks
+from chaos import chaos
 from endings import AGENTS, ENDINGS, Ending, Rig, config_for
 from long_call import long_call
 from phones import phones_for
@@ -23,6 +27,7 @@ from trunkline.sim.bench.scripted_caller import Script
 NOT_PRODUCED = {
     "agent_not_ready": "needs a voice that is slow but not hung",
     "error": "needs a fault in Trunkline",
+    "gateway_lost": "needs a call that cannot move",
     "wrong_ticket": "is only given off loopback",
 }
 _AT_ONCE = 30
@@ -92,15 +97,16 @@ async def many_calls(script: Script, count: int) -> list[str]:
         print(f"{len(saved)} records, and {len(servers.ended)} ends told to the webhook")
         if odd := saved ^ servers.ended.keys():
             faults.append(f"{len(odd)} calls have a record or an event, but not both")
-        if "Traceback" in (log := Path(servers.log.name).read_text()):
-            faults.append(f"a server logged this:\n{log[log.index('Traceback') :][:3000]}")
-        return faults + leaks(cold, baseline, after)
+        return faults + servers.tracebacks() + leaks(cold, baseline, after)
 
 
-async def main(calls: int, minutes: float) -> None:
+async def main(given: argparse.Namespace) -> None:
     script = await script_of(QUESTION)
-    faults = await many_calls(script, calls) if calls else []
-    faults += await long_call(script, minutes) if minutes else []
+    if given.chaos:
+        faults = await chaos(script, given.chaos, given.at_once, given.seed, given.log)
+    else:
+        faults = await many_calls(script, given.calls) if given.calls else []
+        faults += await long_call(script, given.minutes) if given.minutes else []
     if faults:
         raise SystemExit("\n".join(f"FAILED: {fault}" for fault in faults))
 
@@ -109,4 +115,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=2000, help="0 leaves them out")
     parser.add_argument("--minutes", type=float, default=30, help="0 leaves the long call out")
-    asyncio.run(main(**vars(parser.parse_args())))
+    group = parser.add_argument_group("outages")
+    group.add_argument("--chaos", type=float, nargs="?", const=60, metavar="MINUTES")
+    group.add_argument("--at-once", type=int, default=50, help="calls")
+    group.add_argument("--seed", type=int, default=1)
+    group.add_argument("--log", type=Path, help="where to keep the servers' log")
+    asyncio.run(main(parser.parse_args()))

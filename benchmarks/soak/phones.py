@@ -5,6 +5,7 @@ import contextlib
 import re
 import socket
 import uuid
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
 from servers import HOST, until
@@ -13,13 +14,15 @@ from trunkline.common.network import Address, listen
 from trunkline.common.tasks import background, in_time
 from trunkline.gateway.sip.network.transport import SipTransport, Sockets
 from trunkline.gateway.sip.sessions.inbound import Inbound
-from trunkline.media.rtp import ports, rtp_packet
+from trunkline.media.audio.g711 import FRAME
+from trunkline.media.rtp import dtmf, ports, rtp_packet
 from trunkline.settings.telephony import SipSettings
 from trunkline.sim.bench.load_generator import LoadGenerator, RtpCaller
 from trunkline.sim.bench.scripted_caller import Script
 from trunkline.sim.phones.dialler import Dialler, Handset, parse_target
 
 _ECHOED = re.compile(rb"^(?:Via|From|Call-ID|CSeq): .*\n", re.M)
+_PRESS_TICKS, _KEY_TICKS = 4, 9
 
 
 def udp_socket(host: str = HOST) -> socket.socket:
@@ -40,6 +43,30 @@ class Phone(RtpCaller):
         super().__init__(sock, script, sock.getsockname()[1])
         self.session, session.listener = session, self.signal
         session.on_refer = lambda place: None
+        self.talks = True
+        self._presses: deque[tuple[str, int]] = deque()  # a key at each of its ticks
+        self._pressed_at = 0
+
+    def press(self, keys: str) -> None:
+        self._presses += ((key, tick) for key in keys for tick in range(_KEY_TICKS))
+
+    def send(self, now_s: float) -> None:
+        """One that does not talk sends its keys as events (RFC 4733), and otherwise silence."""
+        if self.talks or not (route := self._route):
+            return super().send(now_s)
+        key, tick = self._presses.popleft() if self._presses else ("", _KEY_TICKS)
+        if tick < _PRESS_TICKS + 2 and route.send_key_type:
+            self._pressed_at = self._pressed_at if tick else self._sender.timestamp
+            length = min(tick + 1, _PRESS_TICKS) * FRAME
+            event = dtmf.payload(key, length, end=tick + 1 >= _PRESS_TICKS)
+            packet = self._sender.packet(route.send_key_type, event, self._pressed_at, not tick)
+            self._sender.skip(FRAME)
+        else:
+            silence = self._script.silence[route.codec][0]
+            packet = self._sender.audio(route.send_type, silence, FRAME)
+        with contextlib.suppress(OSError):
+            self._socket.sendto(packet, (route.host, route.port))
+        return None
 
     async def answered(self) -> None:
         await in_time(self.settled.wait(), 30)

@@ -11,6 +11,7 @@ import socket
 import sys
 import tempfile
 from asyncio.subprocess import Process
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,8 @@ class Servers:
         self.config = folder / "soak.toml"
         self.ids: dict[str, str] = {}  # by SIP Call-ID, as told to the webhook
         self.ended: dict[str, str] = {}  # the reasons, by id
+        self.end_events: defaultdict[str, set[str]] = defaultdict(set)  # a retry keeps its id
+        self.moves: dict[str, int] = {}
 
     def worker(self) -> contextlib.AbstractAsyncContextManager[LocalWorker]:
         return local_worker(self.config, {"redis.url": self.redis_url}, self.log)
@@ -102,11 +105,19 @@ class Servers:
         self.ids[call["sip_call_id"]] = call["id"]
         if event["type"] == "call.ended":
             self.ended[call["id"]] = call["end_reason"]
+            self.end_events[call["id"]].add(event["id"])
+            self.moves[call["id"]] = call["gateway_moves"]
+
+    def tracebacks(self) -> list[str]:
+        log = Path(self.log.name).read_text()
+        if "Traceback" not in log:
+            return []
+        return [f"a server logged this:\n{log[log.index('Traceback') :][:3000]}"]
 
 
 @contextlib.asynccontextmanager
-async def servers_for(config: str) -> AsyncIterator[Servers]:
-    """Starts Redis and the webhook's receiver. `config` is TOML, to which the webhook is added."""
+async def servers_for(config: str, redis_url: str = "") -> AsyncIterator[Servers]:
+    """Starts the webhook's receiver, and Redis unless given one. The webhook joins `config`."""
     if not shutil.which("redis-server"):
         raise SystemExit("The soak needs redis-server on PATH.")
     os.environ["SOAK_SECRET"] = SECRET
@@ -117,8 +128,9 @@ async def servers_for(config: str) -> AsyncIterator[Servers]:
         tempfile.TemporaryDirectory(prefix="soak-") as folder,
         Path(folder, "servers.log").open("a+") as log,
     ):
-        async with local_redis() as redis:
-            servers, app = Servers(Path(folder), log, redis.url, hook.getsockname()), FastAPI()
+        async with contextlib.nullcontext() if redis_url else local_redis() as redis:
+            url = redis.url if redis else redis_url
+            servers, app = Servers(Path(folder), log, url, hook.getsockname()), FastAPI()
             servers.config.write_text(config)
             app.post("/")(servers.receive)
             async with serve_http(app, hook):

@@ -120,15 +120,26 @@ async def kill_a_media_process(rig: Rig, steady: LocalWorker) -> Counter[str]:
 
 
 async def end_another_gateway(rig: Rig, steady: LocalWorker) -> Counter[str]:
+    """A killed one's calls move to the main gateway, where their callers hang up."""
+
+    async def moved() -> bool:
+        return await metric(rig.gateway.api, "trunkline_calls_live") == _FEW
+
     for how in (signal.SIGKILL, signal.SIGINT):
         async with rig.servers.gateway("spare") as spare:
             async with _calls(Rig(rig.servers, spare, rig.phones), _FEW) as phones:
                 routes = [await rig.route(phone) for phone in phones]
+                await asyncio.sleep(1)  # for their answers to be stored
                 spare.process.send_signal(how)
-                for route in routes:
-                    await rig.ended(route.rpartition("/")[2])
+                if how == signal.SIGKILL:
+                    await until(moved, "calls to move")
+                    await asyncio.sleep(1)
+                else:
+                    await asyncio.gather(*(phone.ended() for phone in phones))
+            for route in routes:
+                await rig.ended(route.rpartition("/")[2])
             await spare.process.wait()
-    return Counter(gateway_lost=_FEW, shutdown=_FEW)
+    return Counter(caller_hangup=_FEW, shutdown=_FEW)
 
 
 UPHEAVALS = (
