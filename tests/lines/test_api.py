@@ -21,7 +21,7 @@ TOKEN = "the-api-token"
 FILES = {path: ["get"] for path in ("/", "/softphone.js", "/static/{name}", "/openapi.json")}
 PATHS = app_without_parts().openapi()["paths"] | FILES
 PUBLIC = {*FILES, "/healthz", "/readyz", "/metrics"}
-FOR_VISITORS = {"/v1/webrtc/config", "/v1/webrtc/offer", "/v1/webrtc/hangup"}
+FOR_VISITORS = {f"/v1/webrtc/{route}" for route in ("config", "offer", "rejoin", "hangup")}
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.rig import calling, instantly, persona
 from trunkline import Agent
-from trunkline.agent.api import TransferError
+from trunkline.agent.api import CallDetails, TransferError
 from trunkline.agent.brains.intents import IntentBrain
 from trunkline.agent.conversation import SteeringError
 from trunkline.agent.factory import new_conversation
@@ -344,9 +344,24 @@ async def test_the_state_does_not_grow_with_the_call():
 @instantly
 async def test_a_duplex_agent_cannot_be_resumed():
     async with calling() as rig:
-        details = rig.call._details
-        parts = rig, rig, rig, persona(duplex=True), details, lambda: None
+        parts = rig, rig, rig, persona(duplex=True), CallDetails("1", "", ""), lambda: None
         duplex = new_conversation(*parts)
         assert duplex.state() is None and not await duplex.stand_still()
         with pytest.raises(ValueError, match="duplex"):
             new_conversation(*parts, resumption=rig.resumption())
+
+
+@instantly
+async def test_one_that_is_never_run_has_its_transcript_and_end_hook_without_a_worker():
+    agent, seen = Agent(), []
+
+    @agent.on_end
+    async def end(call):
+        seen.extend(call.transcript)
+
+    async with calling(None, agent) as rig:
+        rig.language = ""
+        parts = rig, rig, rig, rig.conversation.persona, CallDetails("1", "", ""), lambda: None
+        resumed = new_conversation(*parts, resumption=rig.resumption())
+        await resumed.run_end_hooks("transferred")
+    assert seen == [("agent", "Hi.")] and resumed.state() == rig.resumption().state

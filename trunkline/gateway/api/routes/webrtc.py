@@ -217,7 +217,7 @@ def routes(
         """Connects a browser to its call again, after the call's gateway has stopped."""
         media.expect_browsers()
         leg = WebRtcLeg(Parties(_CALLER, ""), servers.for_offer(body.sdp), body.rejoin_secret)
-        if not (call := await switchboard.moves.rejoin(body.id, leg)):
+        if not (call := await switchboard.rejoin(body.id, leg)):
             raise HTTPException(404, "No call with this id and secret is waiting for its browser.")
         if grant:
             claims.keep(grant.jti, leg.over)

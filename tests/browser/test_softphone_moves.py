@@ -1,0 +1,58 @@
+"""A browser's call outlives its gateway, and only that browser can go on with it."""
+
+import contextlib
+import signal
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+from tests.support import namespace
+from tests.support.browser import IN_BOTH, button, call, replies
+
+BACK = "Sorry, I lost you for a moment."
+CONFIG = "\n[agents.other]\nsilence_s = 0\n"
+# Each of the page's tries follows one with another secret. It waits as long as a busy machine needs.
+STRANGER = """
+window.strangers = [];
+const [send, wait] = [fetch, setTimeout];
+window.setTimeout = (act, ms, ...given) => wait(act, ms >= 10000 ? 300000 : ms, ...given);
+window.fetch = async (url, options) => {
+  if (String(url).endsWith("/rejoin")) {
+    const body = JSON.stringify({ ...JSON.parse(options.body), rejoin_secret: "x".repeat(36) });
+    strangers.push((await send(url, { ...options, body })).status);
+  }
+  return send(url, options);
+};
+"""
+
+
+@IN_BOTH
+def test_the_phone_rejoins_its_call_after_a_kill_and_after_a_stop(network, page, tmp_path):
+    def serve(http="127.0.0.1:0"):
+        return stack.enter_context(namespace.gateway(tmp_path, CONFIG, network=network, http=http))
+
+    def goes_on_at(gateway, moves):
+        gateway.call_when(lambda record: record["gateway_moves"] == moves, 60)
+        expect(page.get_by_role("alert")).to_have_count(0)
+        expect(replies(page).nth(replies(page).count() + 1)).to_be_visible()
+        expect(page.get_by_role("status")).to_have_text("Connected")
+
+    page.add_init_script(STRANGER)
+    with contextlib.ExitStack() as stack:
+        first = serve()
+        place = call(page, first.http).headers["location"]
+        expect(replies(page).first).to_be_visible()
+        first.process.kill()
+        first.process.wait()
+        goes_on_at(second := serve(address := urlsplit(first.http).netloc), 1)
+        second.process.send_signal(signal.SIGTERM)
+        goes_on_at(third := serve(address), 2)
+        assert page.get_by_role("list", name="Transcript").inner_text().count(BACK[:5]) == 1
+        assert 200 not in (strangers := page.evaluate("strangers")) and 404 in strangers
+
+        button(page, "Hang up").click()
+        record = third.finished_call()
+        assert (record["end_reason"], len(third.calls())) == ("caller_hangup", 1)
+        assert place == f"/v1/calls/{record['id']}"
+        page.goto(f"{third.http}/#calls/{record['id']}")
+        expect(page.get_by_text("2 times")).to_be_visible()
