@@ -230,7 +230,7 @@ async def chaos(
             [Member(f"worker-{number}", servers.worker) for number in range(_WORKERS)],
             Member("redis", functools.partial(redis_at, path)),
         )
-        for member in (fleet.redis, *fleet.workers, *fleet.gateways):
+        for member in fleet.members:
             stack.push_async_callback(member.stop)
             await member.start()
         await until(fleet.is_whole, "the gateways to find their workers")

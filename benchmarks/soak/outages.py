@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import httpx
 import psutil
@@ -104,6 +104,7 @@ class Fleet:
         redis: Member[OwnRedis],
     ) -> None:
         self.gateways, self.workers, self.redis = gateways, workers, redis
+        self.members: list[Member[Any]] = [redis, *workers, *gateways]
         self.suffered = Counter[str]()
         self._began_s = time.monotonic()
 
@@ -134,7 +135,7 @@ class Fleet:
             )
 
     async def _upset(
-        self, rng: random.Random, kinds: Sequence[Sequence[Member]], until_s: float
+        self, rng: random.Random, kinds: Sequence[Sequence[Member[Any]]], until_s: float
     ) -> None:
         while True:
             await asyncio.sleep(rng.uniform(*_CALM_S))

@@ -11,7 +11,7 @@ from tests.support.browser import IN_BOTH, button, call, replies
 
 BACK = "Sorry, I lost you for a moment."
 CONFIG = "\n[agents.other]\nsilence_s = 0\n"
-# Each of the page's tries follows one with another secret. It waits as long as a busy machine needs.
+# Each of the page's tries follows one with another secret. Its limits allow for a busy machine.
 STRANGER = """
 window.strangers = [];
 const [send, wait] = [fetch, setTimeout];
@@ -54,5 +54,5 @@ def test_the_phone_rejoins_its_call_after_a_kill_and_after_a_stop(network, page,
         record = third.finished_call()
         assert (record["end_reason"], len(third.calls())) == ("caller_hangup", 1)
         assert place == f"/v1/calls/{record['id']}"
-        page.goto(f"{third.http}/#calls/{record['id']}")
+        page.goto(f"{third.http}/#/calls/{record['id']}")
         expect(page.get_by_text("2 times")).to_be_visible()

@@ -29,7 +29,8 @@ async def verify(call: Call) -> str:
 
 def persona(servers, agent=agent, **keys):
     plain = rig.persona(agent=agent, **keys)
-    return dataclasses.replace(plain, brain=LlmBrain(servers, "You help.", plain.tools))
+    brain = LlmBrain(servers, "You help.", plain.tools)
+    return dataclasses.replace(plain, brain=brain, instructions=brain.instructions)
 
 
 class Chat:

@@ -14,6 +14,7 @@ from tests.agent.brains.llm.shop import ORDER, Chat, outline, persona
 from tests.support.chat import finish, in_process, refusal, tool_call, words
 from tests.support.rig import calling, instantly
 from trunkline.agent.brains.llm.history.messages import ANSWERED, INTERRUPTED
+from trunkline.agent.interfaces import OUTCOME_UNKNOWN
 from trunkline.agent.transcript import ToolUse, Turn
 
 some_calls = settings(
@@ -95,6 +96,20 @@ async def test_a_result_that_was_never_told_is_in_the_next_request():
         ("assistant", INTERRUPTED),
         ("user", "It is the blue one."),
     ]
+
+
+@instantly
+async def test_after_a_lost_gateway_the_model_is_told_that_its_tools_outcome_is_unknown():
+    looking = tool_call("order_status", '{"order_id": "slow"}')
+    servers, requests = in_process(lambda r: looking if len(requests) < 3 else words("Unsure."))
+    async with calling(agent := persona(servers)) as old:
+        await old.press("1#", then_s=1)
+        resumption = old.resumption()
+    async with calling(agent, after_s=8, resumption=resumption) as new:
+        assert new.texts[-1].endswith("Unsure.")
+    assert OUTCOME_UNKNOWN in outline(requests[1])[-1][1]
+    assert outline(requests[2])[-1] == ("tool", OUTCOME_UNKNOWN), "it asked again, to no effect"
+    mistral(requests[2], validator.MistralRequestValidatorV13)
 
 
 def small_context(complaint, chars=6000):
