@@ -122,9 +122,9 @@ def _run_gateway(
             await gateway.reloader.reload()
 
     async def run() -> None:
-        async with serving as switchboard, background(*(t.each(reload) for t in triggers)):
+        async with serving, background(*(t.each(reload) for t in triggers)):
             _announce(gateway)
-            await stopping.wait(switchboard.drain)
+            await stopping.wait(gateway.drain)
 
     stopping.run(run())
 

@@ -34,7 +34,12 @@ async def in_time(wait: Awaitable[T], limit_s: float) -> T:
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     """Like `asyncio.to_thread`, but a cancellation waits for it, so no later write overtakes it."""
-    future = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+    return await to_its_end(asyncio.to_thread(work, *arguments))
+
+
+async def to_its_end(work: Awaitable[T]) -> T:
+    """Awaits work that must not be cut short. A cancellation waits for it."""
+    future = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:
@@ -66,3 +71,30 @@ async def until_empty(tasks: set[asyncio.Task[None]]) -> None:
     """Waits for a set of tasks that leave it when they end. Others may join it meanwhile."""
     while tasks:
         await asyncio.wait(tasks)
+
+
+class WriteBehind:
+    """Paces a task that writes changes in batches, and lets others hurry it or wait for it."""
+
+    def __init__(self) -> None:
+        self._wanted, self._next_done = asyncio.Event(), asyncio.Event()
+
+    def hurry(self) -> None:
+        self._wanted.set()
+
+    async def flush(self) -> None:
+        """Returns when a write that began after now is over, whether or not it worked."""
+        self.hurry()
+        await self._next_done.wait()
+
+    @contextlib.asynccontextmanager
+    async def turn(self, pause_s: float) -> AsyncIterator[None]:
+        """Spans one write, which begins after the pause or as soon as it is wanted."""
+        with contextlib.suppress(TimeoutError):
+            await in_time(self._wanted.wait(), pause_s)
+        self._wanted.clear()
+        done, self._next_done = self._next_done, asyncio.Event()
+        try:
+            yield
+        finally:
+            done.set()

@@ -31,6 +31,10 @@ def call_key(call_id: str) -> str:
     return f"trunkline:v1:call:{call_id}"
 
 
+def owner_key(call_id: str) -> str:
+    return f"trunkline:v1:owner:{call_id}"
+
+
 def gateway_key(gateway_id: str, part: str = "address") -> str:
     return f"trunkline:v1:gateway:{gateway_id}:{part}"
 

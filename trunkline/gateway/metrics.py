@@ -38,9 +38,11 @@ class Metrics(Collector):
         store: CallStore,
         presence: Presence,
         outboxes: Sequence[Outbox],
+        moves: Mapping[str, int],
     ) -> None:
         self._switchboard, self._pool, self._store = switchboard, pool, store
         self._presence, self._outboxes, self._stalls = presence, outboxes, 0
+        self._moves = moves
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(self)
@@ -87,12 +89,15 @@ class Metrics(Collector):
         yield _family("worker_headroom_calls", "Calls that it has room for", rooms, ["worker"])
         yield _family("bad_audio_total", "Tries that went wrong", bad_audio, ["worker", "fault"])
         yield _family("worker_moves_total", "Calls moved to another worker", pool.moves)
+        yield _family("gateway_moves_total", "Calls that have moved here", self._moves, ["cause"])
         yield _family("redis_up", "1 while Redis takes what we write", self._presence.connected)
         yield _family("draining", "1 once it has been told to stop", not board.open)
         yield _family("webhook_deliveries_total", "Attempts", deliveries, ["webhook", "result"])
         yield _family("webhook_backlog_calls", "Calls whose events wait", backlog, ["webhook"])
         yield _family("analysis_backlog_calls", "Not yet analysed", len(self._store.analyses.calls))
         yield _family("unsaved_records", "That the disk has refused", len(self._store.unsaved))
+        spooled = len(self._store.shared.spooled)
+        yield _family("spooled_calls", "Calls whose record or recording waits for a store", spooled)
         yield _family("tool_blocks_total", "Times that it held up every call", blocks, ["tool"])
         yield _family("tasks", "asyncio tasks in the control process", len(asyncio.all_tasks()))
 

@@ -16,6 +16,7 @@ from trunkline.gateway.api.openapi.responses import (
     refusal,
 )
 from trunkline.gateway.api.routes import (
+    beats,
     calls,
     control,
     dial,
@@ -29,13 +30,13 @@ from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.call_finder import CallFinder
 from trunkline.gateway.fleet.event_feed import EventFeed
 from trunkline.gateway.fleet.idempotency import IdempotencyKeys
+from trunkline.gateway.fleet.ownership.heartbeat import FleetHeartbeat
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.legs.audiosocket_acceptor import AudioSocketAcceptor
 from trunkline.gateway.legs.ice_servers import IceServers
 from trunkline.gateway.media_pool.media_line import MediaPool
 from trunkline.gateway.metrics import Metrics
-from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.workers.worker_pool import WorkerPool
 
 _MAX_BODY_BYTES = 2**17
@@ -57,7 +58,7 @@ def build_app(
     media: MediaPool,
     finder: CallFinder,
     peers: Peers,
-    archive: Archive,
+    heartbeat: FleetHeartbeat,
     metrics: Metrics,
     health: Health,
     claims: TokenClaims,
@@ -85,6 +86,7 @@ def build_app(
         calls.key_route(access.recording_keys),
         control.routes(switchboard, lookup, ice_servers),
         dial.routes(switchboard, finder, keys),
+        beats.routes(heartbeat, lookup),
     ):
         v1.include_router(router, dependencies=[Depends(access)])
     # Asterisk runs as a user of its own, and a ticket reveals nothing.

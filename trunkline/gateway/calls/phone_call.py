@@ -3,34 +3,53 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
 
 from trunkline.agent.api import CallDetails
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
+from trunkline.agent.state import Resumption
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.calls.answers.pickup import Pickup
+from trunkline.gateway.calls.moving.custody import Custody
+from trunkline.gateway.calls.moving.mobility import Mobility
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.recording import CallRecording
 from trunkline.gateway.calls.steering import Steering
 from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.legs.base import Ending, Leg
+from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
+from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.sip.sessions.refer import GRACE_S
 from trunkline.gateway.workers.call_speech import CallSpeech
-from trunkline.media import control
+from trunkline.gateway.workers.worker_pool import WorkerPool
 
 log = logging.getLogger(__name__)
 
 _READY_S = 20
 _LAST_ANNOUNCEMENT_S = 3
 _END_OF_SPEECH_S = 0.7  # for the jitter buffer to drain, and silence to mark the end
+
+
+class CallServices(NamedTuple):
+    """What all of a gateway's calls share. `stored_speech` gives the current generation's."""
+
+    gateway: str
+    store: CallStore
+    custody: Custody
+    pool: WorkerPool
+    media: MediaPool
+    stored_speech: Callable[[], StoredSpeech]
+    max_call_s: float
 
 
 class PhoneCall:
@@ -43,22 +62,34 @@ class PhoneCall:
         variables: Variables,
         speech: CallSpeech,
         writer: RecordWriter,
-        transfers: Transfers,
-        media: MediaPool,
-        stored: StoredSpeech,
-        max_call_s: float,
+        sip: SipLegFactory,
+        services: CallServices,
     ) -> None:
         self.leg, self.record = leg, writer.record
         self.published, self.saved = writer.published, asyncio.Event()
         self._persona, self._speech, self._writer = persona, speech, writer
-        self._transfers, self._media, self._stored = transfers, media, stored.for_call(variables)
-        self._variables, self._max_call_s, self._ringing = variables, max_call_s, False
-        self.steering = Steering(leg, writer, transfers, media)
+        self._media, self._store = services.media, services.store
+        self._stored = services.stored_speech().for_call(variables)
+        self._variables, self._max_call_s, self._ringing = variables, services.max_call_s, False
+        self._transfers = transfers = Transfers(leg, speech, sip, self._media, writer.note_transfer)
+        self._recording = CallRecording(persona, speech, self._stored, writer)
+        self.steering = Steering(leg, writer, transfers, self._media)
         self._conversation: Conversation | None = None
-        self._details = CallDetails(self.record.id, "", "", leg.parties.headers, variables)
-        self._details.outbound, self._notice = self.record.direction == "outbound", b""
+        self._resumption: Resumption | None = None
+        self._details = details = CallDetails(
+            self.record.id, "", "", leg.parties.headers, variables
+        )
+        details.outbound = self.record.direction == "outbound"
+        self.mobility = Mobility(
+            leg, details, writer, transfers, self.steering, self._recording, services.custody
+        )
         self._note_parties()
         leg.on_new_party, transfers.still_trying = self._meet_new_party, self._still_trying
+
+    @property
+    def ended_here(self) -> bool:
+        """Once it has run: whether it ended, as opposed to leaving or never arriving."""
+        return not self._writer.withheld
 
     def end(self, reason: str, detail: str = "") -> None:
         """Hangs up, unless the call has ended already. `run` then tears it down."""
@@ -67,12 +98,7 @@ class PhoneCall:
     async def run(self) -> None:
         logs.call_id.set(self.record.id)
         try:
-            if self.leg.ending or not await self.leg.reserve():
-                self.end("trunk_full")
-            elif await self._speech.open():
-                await self._serve()
-            else:
-                await self._overflow(self._speech.shortage)
+            await self._attend()
         except NoLineError as error:
             self.end(*error.args)
         except Exception:
@@ -81,18 +107,20 @@ class PhoneCall:
         finally:
             await self._tear_down()
 
+    async def _attend(self) -> None:
+        if self.leg.ending or not await self.leg.reserve():
+            self.end("trunk_full")
+        elif await self._speech.open():
+            await self._serve()
+        else:
+            await self._overflow(self._speech.shortage)
+
     async def _serve(self) -> None:
         leg, speech, writer, transfers = self.leg, self._speech, self._writer, self._transfers
         writer.note_worker(speech.worker)
         await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
-        call_id, details = self.record.id, self._details
-        async with self._open_line(look_up=details) as line:
-            persona, pickup = self._persona, self._pickup(line)
-            self._conversation = conversation = new_conversation(
-                pickup.line if pickup else line, speech, transfers, persona, details, writer.publish
-            )
-            writer.follow(conversation)
-            self.steering.follow(conversation, pickup)
+        async with self._open_line(for_agent=True) as line:
+            conversation = self._begin_conversation(line, pickup := self._pickup(line))
             work = [self._connect(conversation, line), self._transcribe_early_media(line)]
             if pickup:
                 work.append(pickup.run(conversation, lambda why: self.end("agent_hangup", why)))
@@ -104,17 +132,31 @@ class PhoneCall:
                 talk.cancel()
             speech.close()
             if fault and leg.route:
-                log.warning("Call %s cannot go on: %s", call_id, fault.detail or fault.reason)
+                log.warning(
+                    "Call %s cannot go on: %s", self.record.id, fault.detail or fault.reason
+                )
                 await first_of(leg.over.wait(), self._apologise(fault.reason, conversation, line))
             if not transfers.bridged:
                 ordinary = Ending(conversation.end_reason)
                 self.end(*(fault if fault and not transfers.succeeded else ordinary))
 
+    def _begin_conversation(self, line: MediaLine, pickup: Pickup | None) -> Conversation:
+        self._conversation = conversation = new_conversation(
+            *(pickup.line if pickup else line, self._speech, self._transfers),
+            *(self._persona, self._details, self._writer.publish),
+            stored=self.mobility.stored,
+            resumption=self._resumption,
+        )
+        self._writer.follow(conversation)
+        self.steering.follow(conversation, pickup)
+        self.mobility.follow(conversation, pickup)
+        return conversation
+
     def _pickup(self, line: MediaLine) -> Pickup | None:
         if not self._details.outbound:
             return None
         parts = self._speech, self._stored, self._persona, self._details, self._writer
-        return Pickup(line, *parts, self._notice)
+        return Pickup(line, *parts, self._recording.notice)
 
     async def _overflow(self, reason: str) -> None:
         """Sends a call for which there is no room to the agent's overflow, or refuses it."""
@@ -139,14 +181,11 @@ class PhoneCall:
         return None
 
     @contextlib.asynccontextmanager
-    async def _open_line(self, look_up: CallDetails | None = None) -> AsyncIterator[MediaLine]:
+    async def _open_line(self, for_agent: bool = False) -> AsyncIterator[MediaLine]:
         """Opens the leg's audio. After the block, it stays open until the leg has ended."""
         leg, writer = self.leg, self._writer
         async with leg.open_line(self._media) as line:
-            if look_up and self._persona.lookup:
-                await first_of(self._look_up(look_up), leg.over.wait())
-            if self._persona.settings.record:
-                await first_of(self._start_recording(line), leg.over.wait())
+            await self._prepare(line, for_agent)
             async with (
                 self._transfers.running(),
                 self.steering.running(),
@@ -155,6 +194,13 @@ class PhoneCall:
                 writer.publish()
                 yield line
                 await leg.over.wait()
+
+    async def _prepare(self, line: MediaLine, for_agent: bool) -> None:
+        if for_agent and self._persona.lookup:
+            await first_of(self._look_up(self._details), self.leg.over.wait())
+        if self._persona.settings.record:
+            announce = not self._details.outbound  # where it waits for their greeting
+            await first_of(self._recording.start(line, announce), self.leg.over.wait())
 
     def _ring(self) -> None:
         if not self._ringing:
@@ -169,28 +215,15 @@ class PhoneCall:
         found = await self._persona.lookup.find(details, self.record.direction)
         self._variables.add_looked_up(found)
 
-    async def _start_recording(self, line: MediaLine) -> None:
-        """A caller who cannot be told of it is not recorded."""
-        if self._persona.settings.phrases.recording_notice.strip():
-            notice = await self._stored.recording_notice(self._persona, self._speech, line.rate_hz)
-            if not notice:
-                log.warning("Call %s is not recorded: its notice cannot be spoken.", self.record.id)
-                return
-            self._notice = notice
-            if not self._details.outbound:  # where it waits for their greeting
-                line.announce(notice)
-        line.send(self._writer.start_recording())
-
     def _note_parties(self) -> None:
         details, parties = self._details, self.leg.parties
         details.caller, details.callee = parties.caller, parties.callee
         details.asserted_caller, details.private = parties.asserted_caller, parties.private
 
     def _meet_new_party(self) -> None:
-        """The far end has put someone in its place, who has heard no recording notice."""
         self._note_parties()
-        if self.leg.route and self.leg.line and self._notice:
-            self.leg.line.send(control.StopRecording())
+        if self.leg.route and self.leg.line:
+            self._recording.meet_new_party(self.leg.line)
 
     async def _still_trying(self, persona: Persona, rate_hz: int) -> bytes:
         if not self._conversation:  # an overflow, which has no worker to speak
@@ -218,8 +251,11 @@ class PhoneCall:
             return self.end("agent_not_ready")
         if fault := self._fault(conversation):
             return self.end(*fault)
-        await self.leg.connect()
+        await self._answer()
         return await self._keep_apologies_ready(conversation, line)
+
+    async def _answer(self) -> None:
+        await self.leg.connect()
 
     async def _keep_apologies_ready(self, conversation: Conversation, line: MediaLine) -> None:
         while True:
@@ -262,22 +298,35 @@ class PhoneCall:
 
     async def _tear_down(self) -> None:
         """Frees the workers and the legs, saves the record and runs the hooks, for every ending."""
-        leg, record, humans = self.leg, self.record, self._transfers.humans
         self._speech.close()
         self.end("shutdown")
-        reason = self._writer.note_end(self._transfers.succeeded)
-        log.info("Call %s from %r ended: %s", record.id, record.caller, reason)
         try:
             if self._conversation:
                 self._conversation.close()
-            if line := leg.line:  # a call that never rang leaves no record
-                if (side := line.last_report.one_way) and (advice := leg.one_way_advice(side)):
-                    log.warning("Call %s had one-way audio: %s.", record.id, advice)
-                for human in humans:
-                    human.hang_up()
-                await asyncio.gather(*(each.wait_closed() for each in (leg, *humans)))
-                await self._writer.finish(line.last_report, humans)
+            if not await self.mobility.stays():
+                return
+            reason = await self._finish()
         finally:
             self.saved.set()
         if self._conversation:
             await self._conversation.run_end_hooks(reason)
+
+    async def _finish(self) -> str:
+        """Saves the record, and returns its end reason."""
+        leg, record = self.leg, self.record
+        reason = self._writer.note_end(self._transfers.succeeded)
+        log.info("Call %s from %r ended: %s", record.id, record.caller, reason)
+        if line := leg.line:  # a call that never rang leaves no record
+            if (side := line.last_report.one_way) and (advice := leg.one_way_advice(side)):
+                log.warning("Call %s had one-way audio: %s.", record.id, advice)
+            await self._close_legs()
+            await self._writer.finish(line.last_report, self._transfers.humans)
+        return reason
+
+    def _legs(self) -> list[Leg]:
+        return [self.leg, *self._transfers.humans]
+
+    async def _close_legs(self) -> None:
+        for human in self._transfers.humans:
+            human.hang_up()
+        await asyncio.gather(*(leg.wait_closed() for leg in self._legs()))

@@ -1,7 +1,7 @@
 """Writes one call's record while it lasts, and completes it at the end."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from trunkline.agent.answering.actions import AnsweredBy
 from trunkline.agent.conversation import Conversation
@@ -30,9 +30,15 @@ class RecordWriter:
     """The owner of a call's record, which it fills from the leg and the conversation."""
 
     def __init__(
-        self, leg: Leg, agent: str, gateway: str, store: CallStore, variables: Variables
+        self,
+        leg: Leg,
+        agent: str,
+        gateway: str,
+        store: CallStore,
+        variables: Variables,
+        resumed: call_record.Record | None = None,
     ) -> None:
-        self.record = call_record.Record(
+        self.record = resumed or call_record.Record(
             id=call_record.new_id(started_at := call_record.now()),
             line=leg.kind,
             caller=leg.parties.caller,
@@ -43,10 +49,13 @@ class RecordWriter:
             alive_at=started_at,
         )
         self.published = asyncio.Event()
+        self.withheld = bool(resumed)  # from the store, while the call is not ours to tell of
+        self.on_publish: Callable[[], None] = lambda: None
         self._leg, self._store, self._variables = leg, store, variables
         self._conversation: Conversation | None = None
         self._parties = leg.parties
-        self._started_s = asyncio.get_running_loop().time()
+        age_s = (call_record.now() - self.record.started_at).total_seconds() if resumed else 0
+        self._started_s = asyncio.get_running_loop().time() - age_s
         leg.describe(self.record)
         leg.on_change = self._leg_changed
 
@@ -55,7 +64,8 @@ class RecordWriter:
 
     def start_recording(self) -> control.StartRecording:
         self.record.recorded = True
-        return control.StartRecording(str(self._store.archive.recording(self.record.id)))
+        path = self._store.archive.recording(self.record.id, self.record.gateway_moves)
+        return control.StartRecording(str(path))
 
     def note_worker(self, worker: str) -> None:
         """Notes the worker that speaks. Each after the first is a move."""
@@ -95,8 +105,11 @@ class RecordWriter:
         return self.record
 
     def publish(self) -> None:
-        self.record.alive_at = call_record.now()
-        self._store.update(self.refresh())
+        if not self.withheld:
+            self.record.alive_at = call_record.now()
+            self.refresh()
+            self.on_publish()
+            self._store.update(self.record)
         self.published.set()
 
     def note_end(self, transferred: bool) -> str:
@@ -133,6 +146,8 @@ class RecordWriter:
 
     def _leg_changed(self) -> None:
         record, leg = self.record, self._leg
+        if self.withheld and leg.ending:
+            return
         leg.describe(record)
         if leg.parties is not self._parties:  # the far end has put someone in its place
             self._parties, to = leg.parties, record.connected_to or ""

@@ -22,7 +22,7 @@ T = TypeVar("T")
 MOST_TEXTS, MOST_LISTENERS = 5, 5
 SAY_S = 300
 """The longest that a text may take, from its request to its last word."""
-_LULL_S, _LOOK_S = 60, 0.05
+_LULL_S = 60
 _ENDED = "The call has ended."
 
 
@@ -45,11 +45,17 @@ class Steering:
         self._leg, self._writer, self._transfers, self._media = leg, writer, transfers, media
         self._conversation: Conversation | None = None
         self._pickup: Pickup | None = None
-        self._steps: list[StepIn] = []
+        self._steps = list(writer.record.steps_in)
         self._tasks: set[asyncio.Task[Any]] | None = None  # while the line is open
         self._texts, self._saying = 0, asyncio.Lock()
         self._take_over: _TakeOver | None = None
         self._transferring = False  # as an operator has asked, from before the attempt begins
+        self._step_over = asyncio.Event()
+
+    @property
+    def busy(self) -> bool:
+        """Whether someone is doing more than listening."""
+        return bool(self._take_over or self._transferring or self._texts)
 
     def follow(self, conversation: Conversation, pickup: Pickup | None) -> None:
         self._conversation, self._pickup = conversation, pickup
@@ -71,7 +77,8 @@ class Steering:
     async def settled(self) -> None:
         """Returns when no supervisor has the call, or is transferring it."""
         while self._take_over or self._transferring:
-            await asyncio.sleep(_LOOK_S)
+            self._step_over.clear()
+            await self._step_over.wait()
 
     async def transfer(self, to: str, summary: str, warm: bool | None) -> None:
         """Transfers the caller to a named place or an address, or raises `TransferError`."""
@@ -87,6 +94,7 @@ class Steering:
             await conversation.force_transfer(to, place, summary, warm)
         finally:
             self._transferring = False
+            self._step_over.set()
 
     async def say(self, text: str) -> Spoken:
         """Has the agent say this when nobody is talking, and returns when it has."""
@@ -141,6 +149,7 @@ class Steering:
             return
         assert self._conversation and self._leg.line
         self._take_over = None
+        self._step_over.set()
         if self._tasks is not None and not self._leg.ending:
             self._leg.line.send(control.TakeOver(None))
             if not self._conversation.steering.resume() and outcome != "transferred":
@@ -179,8 +188,8 @@ class Steering:
             raise SteeringError("The call had no pause for the text, or is on hold.") from None
 
     async def _lull(self) -> None:
-        while not self._agent().steering.in_a_lull():
-            await asyncio.sleep(_LOOK_S)
+        while not (agent := self._agent().steering).in_a_lull():
+            await agent.changed()
 
     async def _listen(self, browser: ListeningBrowser) -> None:
         assert self._leg.line

@@ -3,18 +3,23 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+
+from cachetools import TTLCache
 
 from trunkline.agent.directory import AgentDirectory
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
 from trunkline.common.tasks import until_empty
-from trunkline.gateway.calls.phone_call import PhoneCall
+from trunkline.gateway.calls.phone_call import CallServices, PhoneCall
+from trunkline.gateway.calls.record_writer import RecordWriter
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLegFactory
+from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
 from trunkline.gateway.sip.sessions.inbound import Inbound
-from trunkline.gateway.workers.worker_pool import WorkerPool
+from trunkline.gateway.workers.call_speech import CallSpeech
+from trunkline.gateway.workers.needs import Needs
 
 log = logging.getLogger(__name__)
 
@@ -26,16 +31,21 @@ class Switchboard:
     """
 
     def __init__(
-        self,
-        directory: AgentDirectory,
-        pool: WorkerPool,
-        sip: SipLegFactory,
-        new_call: Callable[[Leg, Persona, Variables], PhoneCall],
+        self, directory: AgentDirectory, sip: SipLegFactory, services: CallServices
     ) -> None:
         self.calls: dict[str, PhoneCall] = {}
         self.endings: Counter[str] = Counter()
         self.open = True
-        self.directory, self._pool, self.sip, self._new_call = directory, pool, sip, new_call
+        self.directory, self.sip, self.services, self._pool = (
+            directory,
+            sip,
+            services,
+            services.pool,
+        )
+        self.tickets = TTLCache[str, Mapping[str, str]](maxsize=1000, ttl=60)
+        """The variables of SIP calls that the API has announced, each for one INVITE."""
+        self.rejoin: Callable[[str, WebRtcLeg], Awaitable[PhoneCall | None]]
+        """Connects a browser's new leg to the call with that id, if it waits for one."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -65,8 +75,13 @@ class Switchboard:
         elif trunk and not trunk.has_room:
             self.count_ending("trunk_full")
             session.refuse(503)
-        else:
+        elif not (ticket := session.request.headers.get("X-Trunkline-Ticket")):
             self.start(self.sip.inbound(session), persona)
+        elif (variables := self.tickets.pop(ticket, None)) is None:
+            self.count_ending("wrong_ticket")
+            session.refuse(403)
+        else:
+            self.start(self.sip.inbound(session), persona, variables)
 
     async def take_stream(self, leg: Leg) -> None:
         """Serves a call that came on a socket, and returns when it has ended."""
@@ -76,24 +91,32 @@ class Switchboard:
     def start(
         self, leg: Leg, persona: Persona, variables: Mapping[str, str] | None = None
     ) -> PhoneCall:
-        def finished(task: asyncio.Task[None]) -> None:
-            self._tasks.remove(task)
-            del self.calls[call.record.id]
-            self.count_ending(call.record.end_reason or "error")
-
         persona = self.directory.personas.get(persona.name, persona)  # if reloaded since
-        call = self._new_call(leg, persona, Variables(persona.variables, variables))
+        values, services = Variables(persona.variables, variables), self.services
+        speech = CallSpeech(self._pool, Needs.of(persona.settings))
+        writer = RecordWriter(leg, persona.name, services.gateway, services.store, values)
+        call = PhoneCall(leg, persona, values, speech, writer, self.sip, services)
         if not self.open:
             call.end("shutdown")
+        self.run(call)
+        return call
+
+    def run(self, call: PhoneCall) -> None:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            if self.calls.get(call.record.id) is call:  # or it has left, and come back since
+                del self.calls[call.record.id]
+            if call.ended_here:
+                self.count_ending(call.record.end_reason or "error")
+
         self.calls[call.record.id] = call
         self._tasks.add(task := asyncio.create_task(call.run()))
         task.add_done_callback(finished)
-        return call
 
     async def drain(self) -> None:
-        """Takes no more calls, and returns when the last has ended."""
+        """Takes no more calls, and returns when the last has ended or left."""
         self.open, count = False, len(self.calls)
-        log.info("Stopping once %d calls have ended. Another signal ends them now.", count)
+        log.info("Stopping once %d calls have moved or ended. Another signal ends them now.", count)
         for trunk in self.sip.plan.trunks.values():
             if trunk.registration:
                 trunk.registration.stop(lambda: None)

@@ -14,7 +14,7 @@ from trunkline.common.text import printable
 from trunkline.gateway.calls.answers.briefing import Briefing
 from trunkline.gateway.calls.hold import reassure
 from trunkline.gateway.legs.base import Leg
-from trunkline.gateway.legs.sip_leg import OutboundSipLeg, SipLegFactory, TrunkFullError
+from trunkline.gateway.legs.sip_leg import OutboundSipLeg, SipLeg, SipLegFactory, TrunkFullError
 from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
 from trunkline.gateway.records.call_record import Initiator, TransferAttempt, TransferStage, now
 from trunkline.gateway.sip.sessions.outbound import Invitation
@@ -29,10 +29,6 @@ _MAX_SUMMARY_CHARS = 1000
 _Finish = Callable[[Outcome], None]
 
 
-class _OperatorsPlace(TransferSettings):
-    """A place that an operator has asked for. It comes back through the conversation."""
-
-
 class Transfers:
     """One call's `Telephony`: its transfers, and the DTMF that its agent sends."""
 
@@ -44,10 +40,10 @@ class Transfers:
         media: MediaPool,
         changed: Callable[[list[TransferAttempt]], None],
     ) -> None:
-        self.humans: list[OutboundSipLeg] = []
+        self.humans: list[SipLeg] = []
         self.bridged = self._referring = False
         self._caller, self._speech, self._sip, self._media = caller, speech, sip, media
-        self._changed = changed
+        self._changed, self._outbound = changed, isinstance(caller, OutboundSipLeg)
         self.still_trying: Callable[[Persona, int], Awaitable[bytes]] = _no_words
         """Gives the words for a caller on hold, as audio at a rate."""
         self._attempts: list[TransferAttempt] = []
@@ -69,6 +65,31 @@ class Transfers:
         dialled = [each.outcome for each in self._attempts if each.outcome != "closed"]
         return self._referring and dialled[-1] in (None, "answered")
 
+    @property
+    def under_way(self) -> bool:
+        return bool(self._result and not self._result.done())
+
+    def go_on_from(self, attempts: list[TransferAttempt], outbound: bool) -> None:
+        """Takes over from the gateway that had the call before."""
+        self._attempts, self._outbound = attempts, outbound
+
+    def add_human(self, human: SipLeg) -> None:
+        self.humans.append(human)
+        human.on_change = lambda: self._changed(self._attempts)  # for the call's checkpoint
+
+    async def bridge_again(
+        self, human: SipLeg, connect: Callable[[SipLeg], Awaitable[None]]
+    ) -> None:
+        """Bridges the legs of a call that has moved, before they `connect`, until one ends."""
+        caller, self.bridged = self._caller, True
+        assert caller.line
+        async with human.open_line(self._media, beside=caller.line) as line:
+            line.bridge(caller.line)
+            await connect(human)
+            await first_of(caller.over.wait(), human.over.wait(), line.broken.wait())
+            human.hang_up(line.fault.reason or "local_hangup", line.fault.detail)
+        caller.hang_up("transferred", "" if caller.ending else _line_lost(human))
+
     async def settled(self) -> None:
         """Returns when no attempt is under way."""
         while self._result and not self._result.done():
@@ -78,20 +99,20 @@ class Transfers:
         """Transfers a caller whom the agent cannot serve. Failing leaves them with us."""
         with contextlib.suppress(TransferError):
             place = persona.settings.transfers[name]
-            await self._attempt(persona, name, place, "", None, {}, "gateway")
+            await self.transfer(persona, name, place, "", None, {}, "gateway")
 
     def place_for(self, persona: Persona, to: str) -> TransferSettings:
         """For an operator: the agent's place of that name, or an address that may be dialled."""
         if not (place := persona.settings.transfers.get(to)):
             self._sip.plan.invitation(to)
             place = TransferSettings(to=to)
-        return _OperatorsPlace.model_construct(**dict(place))
+        return place
 
     def check_open(
         self, persona: Persona, name: str, warm: bool | None, by: Initiator = "operator"
     ) -> None:
         """Raises `TransferError` if no transfer can start. A closed place counts as an attempt."""
-        if self._result and not self._result.done():
+        if self.under_way:
             raise TransferError.in_progress()
         if self.succeeded:
             raise TransferError("failed", "the call has been transferred already")
@@ -108,18 +129,6 @@ class Transfers:
         await self._caller.send_dtmf(digits)
 
     async def transfer(
-        self,
-        persona: Persona,
-        name: str,
-        place: TransferSettings,
-        summary: str,
-        warm: bool | None,
-        headers: Mapping[str, str],
-    ) -> None:
-        by: Initiator = "operator" if isinstance(place, _OperatorsPlace) else "agent"
-        await self._attempt(persona, name, place, summary, warm, headers, by)
-
-    async def _attempt(
         self,
         persona: Persona,
         name: str,
@@ -149,7 +158,7 @@ class Transfers:
             if not referring:
                 invitation = self._invitation(place, headers)
                 human = self._sip.outbound(invitation, place.ring_s, urgent=True)
-                self.humans.append(human)
+                self.add_human(human)
                 language = persona.settings.starting_language(self._speech.language)
                 usual = persona.settings_in(language).phrases.no_summary
                 summary = summary[:_MAX_SUMMARY_CHARS].strip() or usual if warm else ""
@@ -178,7 +187,7 @@ class Transfers:
         """Says who has stopped an attempt from our side."""
         if not (ending := self._caller.ending):
             return Outcome("cancelled", "it was called off")
-        far_end = "the person called" if isinstance(self._caller, OutboundSipLeg) else "the caller"
+        far_end = "the person called" if self._outbound else "the caller"
         words = {"caller_hangup": f"{far_end} hung up", "api_hangup": "an operator ended the call"}
         return Outcome("cancelled", words.get(ending.reason, f"the call ended: {ending.reason}"))
 
@@ -274,7 +283,13 @@ def _outcome_of(human: OutboundSipLeg) -> Outcome | None:
         return human.outcome
     if human.ending.reason == "caller_hangup":
         return Outcome("rejected", "the transfer's target hung up")
-    return Outcome("failed", f"the line to the transfer's target was lost: {human.ending.reason}")
+    return Outcome("failed", _line_lost(human))
+
+
+def _line_lost(human: SipLeg) -> str:
+    if not human.ending or human.ending.reason == "caller_hangup":
+        return ""
+    return f"the line to the transfer's target was lost: {human.ending.reason}"
 
 
 def _music(persona: Persona, rate_hz: int) -> bytes:

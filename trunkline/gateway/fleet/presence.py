@@ -5,6 +5,7 @@ import re
 import secrets
 import socket
 import time
+from collections.abc import Mapping
 
 from redis.asyncio import Redis
 
@@ -18,11 +19,11 @@ class Presence:
     """This gateway's heartbeat in Redis, and its view of the others'."""
 
     def __init__(self, redis: Redis, name: str, url: str) -> None:
-        self.name = name
+        self.name, self.url = name, url
         self.peers: dict[str, str] = {}  # their URLs, as last known
         self.dead: list[str] = []
         self._steady_since_s: float | None = None  # None while Redis is away
-        self._redis, self._url = redis, url
+        self._redis = redis
         self._counter, self._written = itertools.count(), b""
         self._offset_s = time.time() - time.monotonic()
 
@@ -36,8 +37,16 @@ class Presence:
     @property
     def settled(self) -> bool:
         """Whether Redis has been back long enough for the other gateways to have reconnected."""
-        since_s = self._steady_since_s
-        return since_s is not None and time.monotonic() - since_s > _SETTLE_S
+        return self.steady_s > _SETTLE_S
+
+    @property
+    def steady_s(self) -> float:
+        """For how long Redis has been there, with all that we wrote to it."""
+        return 0 if self._steady_since_s is None else time.monotonic() - self._steady_since_s
+
+    def meet(self, peers: Mapping[str, str]) -> None:
+        """Adds the gateways that another knows of, while Redis cannot tell us."""
+        self.peers = {name: url for name, url in peers.items() if name != self.name} | self.peers
 
     def now_s(self) -> float:
         """The time by Redis's clock, which is the one that all gateways share."""
@@ -46,7 +55,7 @@ class Presence:
     async def renew(self) -> bool:
         """Writes the heartbeat. Returns False if Redis has lost or rolled back the last one."""
         key, expected = registry.gateway_key(self.name), self._written
-        self._written = f"{self._url} {next(self._counter)}".encode()
+        self._written = f"{self.url} {next(self._counter)}".encode()
         pipe = self._redis.pipeline()
         pipe.get(key)
         pipe.time()
@@ -67,7 +76,7 @@ class Presence:
 
     async def leave(self) -> None:
         """Leaves the fleet. Records that the disk refused stay, for another gateway to save."""
-        await self._redis.delete(registry.gateway_key(self.name))
+        await self._redis.delete(*(registry.gateway_key(self.name, p) for p in ("address", "beat")))
         if not await self._redis.exists(registry.gateway_key(self.name, "calls")):
             await self._redis.srem(registry.GATEWAYS, self.name)
 

@@ -2,15 +2,16 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
+import time
 from collections.abc import AsyncIterator
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from trunkline.common.tasks import background, in_time, still_wanted
+from trunkline.common.tasks import WriteBehind, background, in_time, still_wanted
 from trunkline.gateway.fleet.mirror import Mirror
+from trunkline.gateway.fleet.ownership.liveness import GONE_S, PeerWatch
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.fleet.token_claims import TokenClaims
 from trunkline.gateway.fleet.trunk_limits import TrunkLimits
@@ -18,7 +19,7 @@ from trunkline.gateway.records.event_mirror import EventMirror
 
 log = logging.getLogger(__name__)
 
-_WRITE_S, _WRITES_PER_RENEWAL = 0.25, 4
+_WRITE_S, _RENEW_S = 0.25, 1
 _LAST_WRITE_S = 3
 
 
@@ -33,10 +34,17 @@ class RedisSync:
         limits: TrunkLimits,
         claims: TokenClaims,
         events: list[EventMirror],
+        watch: PeerWatch,
     ) -> None:
         self._redis, self._presence, self._mirror, self._limits = redis, presence, mirror, limits
-        self._claims, self._events = claims, events
+        self._claims, self._events, self._watch = claims, events, watch
         self._stale = self._away = False
+        self.pace = WriteBehind()
+
+    async def flush(self) -> bool:
+        """Writes all changes now, and says if Redis has taken them."""
+        await self.pace.flush()
+        return not self._away
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -51,11 +59,12 @@ class RedisSync:
                 await in_time(self._presence.leave(), 1)
 
     async def _keep_writing(self) -> None:
-        writes = itertools.count(1)
+        renewed_s = time.monotonic()
         while still_wanted():
-            await asyncio.sleep(_WRITE_S)
-            renew = not self._presence.connected or next(writes) % _WRITES_PER_RENEWAL == 0
-            await self._write(renew)
+            async with self.pace.turn(_WRITE_S):
+                if renew := self._away or time.monotonic() - renewed_s >= _RENEW_S:
+                    renewed_s = time.monotonic()
+                await self._write(renew)
 
     async def _write(self, renew: bool) -> None:
         try:
@@ -92,7 +101,9 @@ class RedisSync:
             await asyncio.sleep(1)
             if self._presence.settled:
                 with contextlib.suppress(RedisError):
+                    dead = self._presence.dead  # of which some may only be cut off from Redis
+                    heard = {name for name in dead if self._watch.silent_s(name) < GONE_S}
                     for events in self._events:
-                        await events.adopt(self._presence.peers)
-                    for name in self._presence.dead:
+                        await events.adopt({*self._presence.peers, *heard})
+                    for name in sorted(set(dead) - heard):
                         await self._mirror.adopt_calls_of(name)

@@ -1,5 +1,6 @@
 """A call's record, and its stored form."""
 
+import contextlib
 import json
 import re
 import secrets
@@ -123,17 +124,34 @@ class Record(msgspec.Struct, kw_only=True):
 
     def mark_ended(self) -> None:
         """Closes all that is still open, as it is when a gateway has been killed."""
-        ended_at = self.ended_at or self.last_known_at
-        for attempt in self.transfers:
-            if attempt.outcome is None:
-                attempt.outcome, attempt.ended_at = "unconfirmed", ended_at
-                attempt.detail = "the call ended before an outcome was known"
-        for step in self.steps_in:
-            if step.ended_at is None:
-                step.outcome, step.ended_at = step.outcome or "call_ended", ended_at
+        self._close_steps(self.ended_at or self.last_known_at, "ended", "call_ended")
         self.state, self.recorded = "ended", self.recorded and bool(self.answered_at)
         if self.outcome == "answered":
             self.answered_by = self.answered_by or "unknown"
+
+    def note_alive(self, stamp: bytes) -> None:
+        """Takes a lost gateway's last sign of life."""
+        if self.end_reason is None:
+            with contextlib.suppress(ValueError):  # there is none, or a power cut has damaged it
+                self.alive_at = max(self.last_known_at, datetime.fromisoformat(stamp.decode()))
+
+    def after_a_move(self) -> "Record":
+        """A copy for the gateway that goes on with the call."""
+        record, moment = decode(encode(self)), max(now(), self.last_known_at)
+        record._close_steps(self.last_known_at, "moved", "lost")
+        record.gateway_moves += 1
+        at_s = (moment - (self.answered_at or self.started_at)).total_seconds()
+        record.resumed_s.append(round(at_s, 3))
+        return record
+
+    def _close_steps(self, at: datetime, what_it_did: str, outcome: str) -> None:
+        for attempt in self.transfers:
+            if attempt.outcome is None:
+                attempt.outcome, attempt.ended_at = "unconfirmed", at
+                attempt.detail = f"the call {what_it_did} before an outcome was known"
+        for step in self.steps_in:
+            if step.ended_at is None:
+                step.outcome, step.ended_at = step.outcome or outcome, at
 
     def is_in(self, state: str | None) -> bool:
         """Whether it is in `state`: "live", "ended", or None for either."""
@@ -154,6 +172,25 @@ def encode(record: Record | dict[str, object]) -> bytes:
         return msgspec.json.encode(record)
     except UnicodeEncodeError:  # users' code can put any text in a turn, which must not cost it all
         return printable(json.dumps(msgspec.to_builtins(record), ensure_ascii=False)).encode()
+
+
+def encode_live(record: Record, epoch: int | None, checkpoint: msgspec.Struct | None) -> bytes:
+    """A live copy is a record's JSON with two more keys, which `decode` leaves out.
+
+    So they are stored, replaced and erased with it, and can reach no API.
+    """
+    if epoch is None:
+        return encode(record)
+    return encode(record)[:-1] + b"," + encode({"epoch": epoch, "checkpoint": checkpoint})[1:]
+
+
+class _Owned(msgspec.Struct):
+    epoch: int | None = None
+
+
+def epoch_in(live_copy: bytes) -> int | None:
+    """None for a call that could never move."""
+    return msgspec.json.decode(live_copy, type=_Owned).epoch
 
 
 def decode(data: bytes | str) -> Record:

@@ -5,10 +5,14 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
+import msgspec
+from cachetools import LRUCache
+
 from trunkline.common.tasks import background, in_thread
+from trunkline.common.text import printable
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.analysis_queue import AnalysisQueue
 from trunkline.gateway.records.archive import Archive
@@ -28,6 +32,15 @@ log = logging.getLogger(__name__)
 _RETRY_S, _LOOK_S = 5, 2
 _PURGE_S = 3600
 _INDEX_S, _INDEX_PAUSE_S = 1, 0.02
+_MOST_FINISHED = 10_000
+
+
+class NotYetError(Exception):
+    """A call's copy cannot be dealt with until Redis has said whose the call is."""
+
+
+async def _unclaimed(live_copy: bytes, stamp: bytes) -> bool:
+    return False
 
 
 class CallStore:
@@ -43,6 +56,11 @@ class CallStore:
         self.shared = SharedStores()  # a `Spool` puts the config's in its place
         self.analyses = analyses or AnalysisQueue(Path())  # which takes no call
         self.live: dict[str, Record] = {}
+        self.checkpoints: dict[str, msgspec.Struct] = {}  # of the live calls that can move now
+        self.epochs: dict[str, int] = {}  # of those that ever could
+        self.finished = LRUCache[str, bool](_MOST_FINISHED)  # as opposed to moved
+        self.claim_orphan: Callable[[bytes, bytes], Awaitable[bool]] = _unclaimed
+        """Gets a dead gateway's live copy and stamp, and says if there is no need to `adopt` it."""
         self.unsaved: set[str] = set()
         self.followers: list[Callable[[CallEvent], None]] = []
         self._trackers: dict[str, EventTracker] = {}
@@ -62,6 +80,35 @@ class CallStore:
         self._mark_dirty(record.id)
         for event in self._trackers.setdefault(record.id, EventTracker()).new_events(record):
             self._emit(event)
+
+    def live_copy(self, call_id: str) -> bytes:
+        more = self.epochs.get(call_id), self.checkpoints.get(call_id)
+        return call_record.encode_live(self.live[call_id], *more)
+
+    def take_on(self, record: Record, checkpoint: msgspec.Struct, epoch: int) -> None:
+        """Holds a call from another gateway, which has told of all that is in its record."""
+        self.checkpoints[record.id], self.epochs[record.id] = checkpoint, epoch
+        self._trackers[record.id] = tracker = EventTracker()
+        tracker.new_events(record)
+        self.update(record)
+
+    def release(self, call_id: str) -> None:
+        """Drops a call without ending it."""
+        self.unsaved.discard(call_id)
+        for each in (self.live, self.checkpoints, self.epochs, self._trackers):
+            each.pop(call_id, None)
+        self._mark_dirty(call_id)
+
+    def forget(self, call_id: str) -> None:
+        """Drops a call that is over, and has its copies deleted."""
+        self.release(call_id)
+        self.finished[call_id] = True
+
+    async def give_up(self, record: Record, cause: str) -> None:
+        """Ends a call that was taken on and could not be resumed."""
+        self.checkpoints.pop(record.id, None)
+        record.end_detail = printable(cause[:300])
+        await self._finish_lost(record)
 
     async def finish(self, record: Record) -> None:
         """Archives a record. One that the disk will not take stays live, and is tried again."""
@@ -85,7 +132,7 @@ class CallStore:
                 )
             self.unsaved.add(record.id)
         else:
-            self._let_go(record.id)
+            self.forget(record.id)
             if to_analyse:
                 self.analyses.add(record.id)
         if record.id in self.erased:
@@ -98,7 +145,7 @@ class CallStore:
             outbox.erase(self.erased)
         for call_id, record in list(self.live.items()):
             if record.state == "ended" and call_id in self.erased:
-                self._let_go(call_id)
+                self.forget(call_id)
 
     async def sweep(self) -> None:
         """Returns once nothing of an erased call is on the disk, or raises OSError.
@@ -137,7 +184,7 @@ class CallStore:
 
     async def check_recording(self, record: Record) -> None:
         """Clears `recorded` if a call of this data folder has ended with no audio on the disk."""
-        if not (record.recorded and record.answered_at):
+        if not (record.recorded and record.answered_at) or record.gateway_moves:
             return
         with contextlib.suppress(TimeoutError):  # a stalled disk must not hold back the call's end
             async with asyncio.timeout(_LOOK_S):
@@ -149,17 +196,19 @@ class CallStore:
 
     async def adopt(self, record: Record, stamp: bytes = b"") -> None:
         """Finishes a call whose gateway has died. `stamp` is that gateway's last sign of life."""
-        if record.end_reason is None:
-            with contextlib.suppress(ValueError):  # there is none, or a power cut has damaged it
-                record.alive_at = max(record.last_known_at, datetime.fromisoformat(stamp.decode()))
+        record.note_alive(stamp)
         if record.id in self.erased:
             self._discard(record.id)
             return
         known = await self.get(record.id)
         if not call_record.ID.fullmatch(record.id) or (known and not outranks(record, known)):
-            self._mark_dirty(record.id)
+            if record.id not in self.live:
+                self.forget(record.id)
             return
         self._trackers.pop(record.id, None)
+        await self._finish_lost(record)
+
+    async def _finish_lost(self, record: Record) -> None:
         if record.state != "ended":
             record.mark_ended()
             if record.end_reason is None:
@@ -245,14 +294,8 @@ class CallStore:
 
     def _discard(self, call_id: str) -> None:
         """An erased call has turned up again, and may have left files."""
-        self._let_go(call_id)
+        self.forget(call_id)
         self.refuse([mark_of(call_id)])
-
-    def _let_go(self, call_id: str) -> None:
-        self.unsaved.discard(call_id)
-        self.live.pop(call_id, None)
-        self._trackers.pop(call_id, None)
-        self._mark_dirty(call_id)
 
     def _emit(self, event: CallEvent) -> None:
         if event.record.id in self.erased:

@@ -13,12 +13,14 @@ from trunkline.gateway.records.call_record import ID
 ID_PREFIX = "trunkline-id-"
 ALIVE = "alive"
 """The file with the last time at which the calls in a gateway's folder were still going on."""
+INVITATION = "redis"
+"""The file in which a stopping `serve` gives the address of its Redis to its replacement."""
 DAY = re.compile(r"[0-9]{8}")
 CALL_FILE = re.compile(rf"{ID.pattern}\.(json|draft|([0-9]+\.)?(partial\.)?wav)")
 GATEWAY = re.compile(r"[\w.-]*-[0-9a-f]{6}", re.ASCII)
 JOURNAL_FILE = re.compile(
     rf"reserve|({ID.pattern}|events)\.(json|draft)|{ID.pattern}\.[\w.~%-]*\.(events|draft)"
-    rf"|{ID.pattern}\.analysis|{ALIVE}(\.draft)?"
+    rf"|{ID.pattern}\.analysis|({ALIVE}|{INVITATION})(\.draft)?"
 )
 MARK_FILE = re.compile(r"[0-9]{8}-[0-9a-f]{32}(\.pending)?")
 INDEX_FILE = re.compile(r"[0-9]{7}\.sqlite(-wal|-shm|-journal)?")

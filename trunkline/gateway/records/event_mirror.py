@@ -70,6 +70,17 @@ class EventMirror:
                     await self._adopt_copy(name)
             await self._redis.delete(claim)
 
+    async def adopt_call(self, gateway: str, call_id: str) -> None:
+        """Takes the events of a call that has moved here, so that its later ones follow them."""
+        if gateway == self._gateway:
+            return
+        data: Any = await self._redis.hget(theirs := self._copy_of(gateway), call_id)
+        if data:
+            with contextlib.suppress(msgspec.DecodeError, UnicodeError):  # `adopt` reports it
+                self._outbox.restore(decode_events(data))
+                await self.write()
+                await self._redis.hdel(theirs, call_id)
+
     async def _adopt_copy(self, gateway: str) -> None:
         calls: Any = await self._redis.hgetall(theirs := self._copy_of(gateway))
         for call_id, data in sorted(calls.items()):

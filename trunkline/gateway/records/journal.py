@@ -13,7 +13,7 @@ from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.private_files import make_private_folder, write_private
-from trunkline.common.tasks import background, in_thread
+from trunkline.common.tasks import WriteBehind, background, in_thread
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.data_folder import ALIVE, locked, make_folder
@@ -36,7 +36,7 @@ class Journal:
         self._locks = contextlib.ExitStack()
         self._descriptor: int | None = None
         self._refusal: OSError | None = None
-        self._writing = asyncio.Lock()
+        self._writing, self.pace = asyncio.Lock(), WriteBehind()
         store.erasers.append(self._erase)
 
     @property
@@ -65,11 +65,12 @@ class Journal:
     async def _keep_writing(self) -> None:
         recovered_s = time.monotonic()
         while True:
-            await asyncio.sleep(_RETRY_S if self._refusal else _WRITE_S)
-            if time.monotonic() - recovered_s >= _RECOVER_S:
-                await self._recover_again()
-                recovered_s = time.monotonic()
-            await self._write()
+            async with self.pace.turn(_RETRY_S if self._refusal else _WRITE_S):
+                pause_s = _WRITE_S if self._recovery.put_off else _RECOVER_S
+                if time.monotonic() - recovered_s >= pause_s:
+                    await self._recover_again()
+                    recovered_s = time.monotonic()
+                await self._write()
 
     async def _recover_again(self) -> None:
         """Takes over from gateways that have ended since, unless one is just starting."""
@@ -136,7 +137,7 @@ class Journal:
         self._dirty.clear()
         try:
             if ids or live:
-                records = {id_: call_record.encode(live[id_]) for id_ in ids & live.keys()}
+                records = {id_: self._store.live_copy(id_) for id_ in ids & live.keys()}
                 stamp = call_record.now().isoformat() if live else ""
                 await in_thread(self._write_calls, ids - live.keys(), records, stamp)
         except BaseException:
@@ -156,7 +157,7 @@ class Journal:
         """Records come first, since a call's events can be read from its record again."""
         live = self._store.live
         items = [
-            Rescued(id_, record=call_record.encode(live[id_]).decode())
+            Rescued(id_, record=self._store.live_copy(id_).decode())
             for id_ in sorted(self._dirty & live.keys())
         ]
         for outbox in self._store.outboxes:

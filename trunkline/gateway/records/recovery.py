@@ -10,8 +10,8 @@ import msgspec
 
 from trunkline.common.tasks import in_thread
 from trunkline.gateway.records import analysis_queue, call_record, data_folder, rescue
-from trunkline.gateway.records.call_store import CallStore
-from trunkline.gateway.records.data_folder import ALIVE, GATEWAY, JOURNAL_FILE, locked
+from trunkline.gateway.records.call_store import CallStore, NotYetError
+from trunkline.gateway.records.data_folder import ALIVE, GATEWAY, INVITATION, JOURNAL_FILE, locked
 from trunkline.gateway.records.outbox import Outbox, WaitingEvent, decode_events
 from trunkline.gateway.records.rescue import Rescued
 
@@ -28,6 +28,7 @@ class Recovery:
 
     def __init__(self, ours: Path, store: CallStore) -> None:
         self.taken: list[Path] = []
+        self.put_off = False  # whether a call waits for Redis to say whose it is
         self._ours, self._store = ours, store
         self._unusable: set[Path] = set()  # reported once, and left for the next start or reload
         self._locks = contextlib.ExitStack()
@@ -38,13 +39,17 @@ class Recovery:
 
     async def take_over(self) -> None:
         files, folders = await in_thread(self._lock_abandoned)
+        stamps = set()  # which are still needed
         for path in sorted(files, key=_precedence):
             try:
                 await _take_over(path, self._store)
                 self.taken.append(path)
+            except NotYetError:
+                stamps.add(path.with_name(ALIVE))
             except (OSError, ValueError, msgspec.DecodeError) as error:
                 self._leave(path, error)
-        self.taken += folders
+        self.taken = [path for path in self.taken if path not in stamps] + folders
+        self.put_off = bool(stamps)
 
     def remove_taken(self) -> None:
         """It blocks."""
@@ -121,7 +126,7 @@ async def _take_over(path: Path, store: CallStore) -> None:
             if not store.analyses.agent_for(record):
                 raise ValueError("the config has no analysis for its call's agent")
             await store.analyses.take_over(path)
-    elif path.suffix != ".draft" and path.name != ALIVE:
+    elif path.suffix != ".draft" and path.name not in (ALIVE, INVITATION):
         items, whole = await in_thread(rescue.read_items, path)
         await _restore(items, store)
         if not whole:
@@ -134,9 +139,10 @@ def _stamp_beside(path: Path) -> bytes:
     return b""
 
 
-async def _adopt(data: bytes | str, store: CallStore, stamp: bytes = b"") -> None:
-    await store.check_recording(record := call_record.decode(data))
-    await store.adopt(record, stamp)
+async def _adopt(data: bytes, store: CallStore, stamp: bytes = b"") -> None:
+    if not await store.claim_orphan(data, stamp):
+        await store.check_recording(record := call_record.decode(data))
+        await store.adopt(record, stamp)
 
 
 def _read_old_events(path: Path) -> list[Rescued]:
@@ -154,7 +160,7 @@ async def _restore(items: list[Rescued], store: CallStore) -> None:
             outboxes[item.webhook].restore(item.events)
     for item in items:
         if item.record:
-            await _adopt(item.record, store)
+            await _adopt(item.record.encode(), store)
     if unknown := {item.webhook for item in items if item.events} - outboxes.keys():
         raise ValueError(f"the config has no webhook {', '.join(sorted(unknown))}")
 

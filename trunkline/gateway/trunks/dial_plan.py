@@ -8,8 +8,7 @@ from typing import NamedTuple
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import ANY_HOSTS, Address, bracketed
 from trunkline.gateway.sip.interfaces import DEFAULT_PORTS, Target
-from trunkline.gateway.sip.sessions.inbound import Inbound
-from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
+from trunkline.gateway.sip.sessions.outbound import Invitation
 from trunkline.gateway.sip.sessions.session import Session
 from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax.fields import Uri
@@ -123,7 +122,7 @@ class DialPlan:
             return invitation
         return _beside(trunk, user, Target(trunk.target.transport, uri.host, uri.port), invitation)
 
-    def referred(self, refer: IncomingRefer, session: Inbound | Outbound) -> Invitation:
+    def referred(self, refer: IncomingRefer, session: Session) -> Invitation:
         """Routes the call that a REFER asks for. A peer may send us only along its own trunk."""
         if refer.target.parameters.get("method", "INVITE").upper() != "INVITE":
             raise ForbiddenError("it asks for something other than a call")

@@ -1,0 +1,1 @@
+"""What a call does so that another gateway can go on with it."""

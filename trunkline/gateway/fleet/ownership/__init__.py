@@ -1,0 +1,1 @@
+"""Which gateway has each call: the rules, their atomic steps in Redis, and the heartbeat."""

@@ -1,0 +1,1 @@
+"""Moves calls between gateways: from one that is lost, and from one that is stopping."""
