@@ -34,20 +34,31 @@ def test_the_phone_rejoins_its_call_after_a_kill_and_after_a_stop(network, page,
     def goes_on_at(gateway, moves):
         gateway.call_when(lambda record: record["gateway_moves"] == moves, 60)
         expect(page.get_by_role("alert")).to_have_count(0)
-        expect(replies(page).nth(replies(page).count() + 1)).to_be_visible()
         expect(page.get_by_role("status")).to_have_text("Connected")
 
+    def converse():
+        """The caller is otherwise muted, since their chatter would interrupt the apology."""
+        before = replies(page).count()
+        button(page, "Mute").click()
+        expect(replies(page).nth(before)).to_be_visible()
+        button(page, "Mute").click()
+
     page.add_init_script(STRANGER)
+    transcript = page.get_by_role("list", name="Transcript")
     with contextlib.ExitStack() as stack:
         first = serve()
         place = call(page, first.http).headers["location"]
-        expect(replies(page).first).to_be_visible()
+        button(page, "Mute").click()
+        converse()
         first.process.kill()
         first.process.wait()
         goes_on_at(second := serve(address := urlsplit(first.http).netloc), 1)
+        expect(transcript).to_contain_text(BACK)
+        converse()
         second.process.send_signal(signal.SIGTERM)
         goes_on_at(third := serve(address), 2)
-        assert page.get_by_role("list", name="Transcript").inner_text().count(BACK[:5]) == 1
+        converse()
+        assert transcript.inner_text().count(BACK) == 1
         assert 200 not in (strangers := page.evaluate("strangers")) and 404 in strangers
 
         button(page, "Hang up").click()

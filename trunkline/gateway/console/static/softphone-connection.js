@@ -4,8 +4,9 @@ import { Signalling } from "./softphone-signalling.js";
 
 const CONNECT_MS = 12000; // the gateway gives up after 8 s
 const ANSWER_MS = 35000; // and after 20 s on the greeting, which follows any lookup
-const RECOVER_MS = 20000; // for which a call waits for its browser
+const RECOVER_MS = 30000; // enough for a gateway to be restarted
 const RETRY_MS = 500;
+const OVERTAKE_MS = 3000; // a balancer may have sent an offer to the gateway that hangs
 const STALLED_S = 8; // the gateway says every 2 s that it is alive
 const NO_PATH =
   "ICE failed. A firewall may be blocking UDP, or the gateway may need its public address or a TURN server.";
@@ -210,10 +211,12 @@ export class Connection {
     const peer = this.#newPeer();
     try {
       const sdp = await this.#describe(peer);
+      let take;
+      const taken = new Promise((resolve) => (take = resolve)); // by any of the tries, however late
       while (!this.#closed && (this.#interrupted || this.#warnings.gateway)) {
-        const answer = await this.#signalling.rejoin(sdp, this.#id);
+        const tried = this.#signalling.rejoin(sdp, this.#id).then((answer) => (answer ? take(answer) : sleep(RETRY_MS)));
+        const answer = await Promise.race([taken, tried, sleep(OVERTAKE_MS)]);
         if (answer && !this.#closed) return await this.#goOnWith(peer, answer);
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
       }
     } catch (error) {
       this.#fail(Problem.from(error));
@@ -246,6 +249,10 @@ export class Connection {
     if (!this.#answered && problem?.kind !== "noPath") await this.#signalling?.hangUp();
     this.#peer?.close();
   }
+}
+
+function sleep(lengthMs) {
+  return new Promise((resolve) => setTimeout(resolve, lengthMs));
 }
 
 // A slow server is not waited for, unless its relay is the only way.

@@ -3,7 +3,7 @@ import { Problem } from "./softphone-problems.js";
 
 const ANSWER_MS = 15000;
 const OFFER_MS = 30000; // the gateway may have to start its process for browsers
-const REJOIN_MS = 10000; // a balancer may have sent it to the gateway that hangs
+const REJOIN_MS = 60000; // a gateway that has just started may have to wait for its worker
 const HANG_UP_MS = 2000;
 
 // The next offer waits for this, or it could find its token still in a call.
