@@ -15,7 +15,7 @@ NO_MODELS := HF_HUB_OFFLINE=1 HF_HOME=.venv/no-models XDG_CACHE_HOME=.venv/no-mo
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run quick lint test test-quick test-slow test-realtime test-heavy test-browser \
-	test-engines test-f5 test-qwen test-servers peers debian deploy-tools engines lock
+	test-engines test-f5 test-qwen test-servers peers debian deploy-tools stores engines lock
 
 # Options go in ARGS: make run ARGS="--config config/loadtest.toml"
 run: .venv/installed
@@ -115,7 +115,18 @@ lock:
 	.venv-vllm/bin/python -m pip uninstall --yes torchaudio torchcodec torchvision
 	touch $@
 
-peers: debian deploy-tools
+peers: debian deploy-tools stores
+
+stores:
+	@if command -v micromamba >/dev/null; then $(MAKE) --no-print-directory -s .venv-stores/installed; \
+	else echo "Without micromamba, the tests of PostgreSQL and S3 are skipped."; fi
+
+# PostgreSQL and an S3 server, which the tests start. Installing them needs no root.
+.venv-stores/installed:
+	rm -rf .venv-stores
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-stores --override-channels \
+		--channel conda-forge postgresql=18 seaweedfs=4.18
+	touch $@
 
 deploy-tools:
 	@if command -v micromamba >/dev/null; then $(MAKE) --no-print-directory -s .venv-deploy/bin/actionlint; \

@@ -13,7 +13,9 @@ from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.journal import Journal
 from trunkline.gateway.records.outbox import Outbox
+from trunkline.gateway.records.stores.spool import Spool
 from trunkline.gateway.records.webhooks import Webhook
+from trunkline.settings.data import DataSettings
 from trunkline.settings.sections import WebhookSettings
 
 RELEASE = Path(__file__).with_name("release-46e9b07")
@@ -26,20 +28,24 @@ class Records(NamedTuple):
     store: CallStore
     outbox: Outbox
     journal: Journal
+    spool: Spool
 
 
 @contextlib.asynccontextmanager
 async def running(data, receiver, delivers=True, in_redis=False, name="crm", analysed=(), **keys):
+    """`data` is a folder, or the settings of one."""
+    spool = Spool(data := data if isinstance(data, DataSettings) else DataSettings(dir=data))
     url = f"http://127.0.0.1:{receiver.server_port}/"
     settings = WebhookSettings(url=url, secret_env="HOOK", **keys)
-    outbox = Outbox(folder := data / "live" / new_name(), name, settings)
-    store = CallStore(Archive(data), [outbox], AnalysisQueue(folder, analysed))
+    outbox = Outbox(folder := data.dir / "live" / new_name(), name, settings)
+    store = CallStore(Archive(data.dir), [outbox], AnalysisQueue(folder, analysed))
     journal = Journal(folder, store, lambda: in_redis)
     async with (
+        spool.running(store, lambda: in_redis),
         journal.running(),
         Webhook(name, settings).delivering(outbox) if delivers else contextlib.nullcontext(),
     ):
-        yield Records(store, outbox, journal)
+        yield Records(store, outbox, journal, spool)
 
 
 def ended_call(hours, words="My private words."):

@@ -65,13 +65,13 @@ class Archive:
         self._indexer.note(old.id)
         return unchanged
 
-    def discard(self, records: Iterable[Record]) -> None:
+    def discard(self, records: list[Record]) -> None:
         """Deletes the files of records that are stored elsewhere, unless they have changed."""
         for record in records:
             with _changing((path := self._path(record.id)).parent):
                 if self.read(record.id) == record:
                     path.unlink()
-            self._indexer.note(record.id)
+        self._indexer.note(*(record.id for record in records))
 
     def drop_empty_days(self) -> None:
         """But not the last two, in which a call may be about to put a file."""

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from tests.gateway.records.parts import ended_call
 from trunkline.agent.transcript import Turn
+from trunkline.common.private_files import write_private
 from trunkline.gateway.api.call_lookup import CallLookup
 from trunkline.gateway.api.routes import calls as call_routes
 from trunkline.gateway.fleet.call_finder import CallFinder
@@ -18,6 +19,9 @@ from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.records.stores.shared import SharedStores
+from trunkline.gateway.records.stores.spool import Spool
 
 
 def call(hours, words="Hello.", delays_s=(), **fields):
@@ -34,6 +38,23 @@ def stored(folder, *calls):
     for each in calls:
         archive.save(each.id, call_record.encode(each))
     return caught_up(archive)
+
+
+@contextlib.asynccontextmanager
+async def kept(data, *calls):
+    """With shared stores, the folder has none of the calls by then, nor any recording."""
+    for each in calls:
+        write_private(
+            data.dir / "calls" / each.id[:8] / f"{each.id}.json", call_record.encode(each)
+        )
+    store = CallStore(Archive(data.dir) if data.url else stored(data.dir))
+    async with (spool := Spool(data)).running(store, lambda: True):
+        await spool.drain()
+    assert not (data.url and list(data.dir.glob("calls/*/*")))
+    async with contextlib.aclosing(SharedStores(data)) as store.shared:
+        for each in store.shared.all:
+            await each.open()
+        yield store
 
 
 def caught_up(archive):

@@ -51,31 +51,31 @@ def test_a_number_is_found_however_either_side_is_written(tmp_path, written):
         assert query.matcher()(record)
 
 
-@pytest.mark.parametrize(
-    ("written", "asked", "same"),
-    [
-        ("sip:+15551234567@h", "(555) 123-4567", True),
-        ("sip:5551234567@h", "1-555-123-4567", True),
-        ("sip:+79161234567@h", "8 916 123-45-67", True),
-        ("sip:+390612345678@h", "06 1234 5678", True),
-        ("sip:+441134960123@h", "0113 496 0123", True),  # not 011, and then Spain
-        ("sip:01134960123@h", "+44 113 496 0123", True),
-        ("sip:+911123456789@h", "011 2345 6789", True),
-        ("sip:+441134960123@h", "0114 496 0123", False),
-        ("sip:+4930123456@h", "030/123456", True),
-        ("sip:+15551234567@h", "+41 555 123 4567", False),
-        ("sip:+15551234567@h", "+15551234568", False),
-        ("sip:+15551234567@h", "4567", False),
-        ("sip:+15551234567@h", "1234567", False),
-        ("sip:101@pbx", "101", True),
-        ("sip:0101@pbx", "101", False),
-        ("sip:Alice@a.example:5060", "alice", True),
-        ("sip:alice@a.example:5060", "sip:alice@A.example", True),
-        ("sip:alice@a.example", "sip:alice@b.example", False),
-        ("sip:alice@a.example", "%", False),
-        ("sip:0000000@h", "+0", False),
-    ],
-)
+PARTIES = [
+    ("sip:+15551234567@h", "(555) 123-4567", True),
+    ("sip:5551234567@h", "1-555-123-4567", True),
+    ("sip:+79161234567@h", "8 916 123-45-67", True),
+    ("sip:+390612345678@h", "06 1234 5678", True),
+    ("sip:+441134960123@h", "0113 496 0123", True),  # not 011, and then Spain
+    ("sip:01134960123@h", "+44 113 496 0123", True),
+    ("sip:+911123456789@h", "011 2345 6789", True),
+    ("sip:+441134960123@h", "0114 496 0123", False),
+    ("sip:+4930123456@h", "030/123456", True),
+    ("sip:+15551234567@h", "+41 555 123 4567", False),
+    ("sip:+15551234567@h", "+15551234568", False),
+    ("sip:+15551234567@h", "4567", False),
+    ("sip:+15551234567@h", "1234567", False),
+    ("sip:101@pbx", "101", True),
+    ("sip:0101@pbx", "101", False),
+    ("sip:Alice@a.example:5060", "alice", True),
+    ("sip:alice@a.example:5060", "sip:alice@A.example", True),
+    ("sip:alice@a.example", "sip:alice@b.example", False),
+    ("sip:alice@a.example", "%", False),
+    ("sip:0000000@h", "+0", False),
+]
+
+
+@pytest.mark.parametrize(("written", "asked", "same"), PARTIES)
 def test_other_parties_are_told_apart(tmp_path, written, asked, same):
     assert finds(tmp_path, call(0, callee=written), callee=asked) == same
 
@@ -84,52 +84,52 @@ def test_the_asserted_number_is_the_callers_too(tmp_path):
     assert finds(tmp_path, call(0, asserted_from="+15551234567"), caller="555 123 4567")
 
 
-@pytest.mark.parametrize(
-    ("said", "asked", "found"),
-    [
-        ("I want a REFUND, now.", "now refund", True),
-        ("I want a refund.", "hello refund", True),  # the agent's greeting
-        ("I want a refund.", "refund please", False),
-        ("I want a refund.", "fund", False),
-        ("Un café à Besançon", "CAFE besancon", True),
-        ("Un cafe", "cafe\u0301", True),
-        ("Große Straße", "strasse", True),
-        ("Søren z Łodzi", "soren lodzi", True),
-        ("İstanbul", "istanbul", True),
-        ("ΟΔΌΣ", "οδος", True),
-        ("Mr O\u2019Brien", "o'brien", True),
-        ("Mr O'Brien", "obrien", True),
-        ("I dont know", "don\u2019t", True),
-        ("à l'hôtel", "hotel", True),
-        ("my e-mail", "email", True),
-        ("my e mail", "e-mail", True),
-        ("order 4 7 1 1", "4711", True),
-        ("order 4711", "47 11", True),
-        ("It is 4, 7, 1, 1.", "4711", True),
-        ("order \u0664\u0667\u0661\u0661", "4711", True),
-        ("call (555) 123-4567", "5551234567", True),
-        ("call 5551234567", "(555) 123-4567", True),
-        ("AT&T in the U.S.A.", "att usa", True),
-        ("order 4711", "471", False),
-        ("我想要退款。", "退款", True),
-        ("我想要退款。", "款退", False),
-        ("iPhoneを返品したい", "返品 iphone", True),
-        ("환불을 원합니다", "환불", True),
-        ("मुझे किताब चाहिए", "किताब", True),
-        ("मुझे किताब चाहिए", "कताब", False),
-        ("شُكْرًا", "شكرا", True),
-        ("tea or coffee", "tea OR milk", False),
-        ("tea not coffee", "tea NOT coffee", True),
-        ("tea", '"tea', True),
-        ("tea", "text:tea", False),
-        ("tea", "te*", False),
-        ("tea", "(tea) ^ -\0", True),
-        ("tea", "*", False),
-        ("tea", "agent:c", False),
-        ("[secure entry]", "secure", False),
-        ("It is ************4242.", "4242424242424242", False),
-    ],
-)
+WORDS = [
+    ("I want a REFUND, now.", "now refund", True),
+    ("I want a refund.", "hello refund", True),  # the agent's greeting
+    ("I want a refund.", "refund please", False),
+    ("I want a refund.", "fund", False),
+    ("Un café à Besançon", "CAFE besancon", True),
+    ("Un cafe", "cafe\u0301", True),
+    ("Große Straße", "strasse", True),
+    ("Søren z Łodzi", "soren lodzi", True),
+    ("İstanbul", "istanbul", True),
+    ("ΟΔΌΣ", "οδος", True),
+    ("Mr O\u2019Brien", "o'brien", True),
+    ("Mr O'Brien", "obrien", True),
+    ("I dont know", "don\u2019t", True),
+    ("à l'hôtel", "hotel", True),
+    ("my e-mail", "email", True),
+    ("my e mail", "e-mail", True),
+    ("order 4 7 1 1", "4711", True),
+    ("order 4711", "47 11", True),
+    ("It is 4, 7, 1, 1.", "4711", True),
+    ("order \u0664\u0667\u0661\u0661", "4711", True),
+    ("call (555) 123-4567", "5551234567", True),
+    ("call 5551234567", "(555) 123-4567", True),
+    ("AT&T in the U.S.A.", "att usa", True),
+    ("order 4711", "471", False),
+    ("我想要退款。", "退款", True),
+    ("我想要退款。", "款退", False),
+    ("iPhoneを返品したい", "返品 iphone", True),
+    ("환불을 원합니다", "환불", True),
+    ("मुझे किताब चाहिए", "किताब", True),
+    ("मुझे किताब चाहिए", "कताब", False),
+    ("شُكْرًا", "شكرا", True),
+    ("tea or coffee", "tea OR milk", False),
+    ("tea not coffee", "tea NOT coffee", True),
+    ("tea", '"tea', True),
+    ("tea", "text:tea", False),
+    ("tea", "te*", False),
+    ("tea", "(tea) ^ -\0", True),
+    ("tea", "*", False),
+    ("tea", "agent:c", False),
+    ("[secure entry]", "secure", False),
+    ("It is ************4242.", "4242424242424242", False),
+]
+
+
+@pytest.mark.parametrize(("said", "asked", "found"), WORDS)
 def test_words_are_found_as_people_type_them(tmp_path, said, asked, found):
     assert finds(tmp_path, call(0, said), q=asked) == found
 

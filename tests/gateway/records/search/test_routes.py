@@ -64,17 +64,17 @@ async def test_a_parameter_is_never_ignored(tmp_path, query, words):
         ("until=1969-01-01", []),
     ],
 )
-async def test_days_and_times_are_in_the_zone_that_is_named(tmp_path, query, hours):
+async def test_days_and_times_are_in_the_zone_that_is_named(keep, query, hours):
     calls = {hour: call(hour) for hour in (14, 15, 24, 39, 47, 48)}
-    async with api(CallStore(stored(tmp_path, *calls.values()))) as client:
+    async with api(await keep(*calls.values())) as client:
         assert ids((await client.get(f"/calls?{query}")).json()["calls"]) == ids(
             calls[hour] for hour in hours
         )
 
 
-async def test_pages_have_each_match_once_with_live_calls_and_equal_times(tmp_path):
+async def test_pages_have_each_match_once_with_live_calls_and_equal_times(keep):
     calls = [call(n // 5, "refund" if n % 3 else "thanks") for n in range(30)]
-    store = CallStore(stored(tmp_path, *calls[::2]))
+    store = await keep(*calls[::2])
     for each in calls[1::2]:
         store.update(msgspec.structs.replace(each, state="active", end_reason=None))
     wanted = sorted((each.id for n, each in enumerate(calls) if n % 3), reverse=True)
@@ -89,14 +89,14 @@ async def test_pages_have_each_match_once_with_live_calls_and_equal_times(tmp_pa
         assert await all_pages(client, query, [("cursor", first["next"])]) == wanted[3:]
 
 
-async def test_a_brief_call_keeps_the_turn_that_matches(tmp_path):
-    async with api(CallStore(stored(tmp_path, call(0, "A refund.", [1])))) as client:
+async def test_a_brief_call_keeps_the_turn_that_matches(keep):
+    async with api(await keep(call(0, "A refund.", [1]))) as client:
         for query, text in (("q=refund", "A refund."), ("q=", "Yes.")):
             (found,) = (await client.get(f"/calls?brief=true&{query}")).json()["calls"]
             assert [turn["text"] for turn in found["turns"]] == [text]
 
 
-async def test_each_figure_is_right_and_leads_to_exactly_its_calls(tmp_path, monkeypatch):
+async def test_each_figure_is_right_and_leads_to_exactly_its_calls(keep, monkeypatch):
     monkeypatch.setattr(call_finder, "_SUMMARIES_AT_ONCE", 2)
     failed = [TransferAttempt("sales", "1", True, call(0).started_at, "busy")]
     spring = 24 * 66  # 8 March, which has 23 hours in New York
@@ -107,7 +107,7 @@ async def test_each_figure_is_right_and_leads_to_exactly_its_calls(tmp_path, mon
         call(spring + 27, agent="b", analysis={"ok": False, "score": 5, "topic": "a:b & c" * 99}),
         call(spring + 28, agent="b", answered_at=None, turns=[], end_reason="busy"),
     ]
-    (store := CallStore(stored(tmp_path, *calls))).update(call(spring + 7, state="active"))
+    (store := await keep(*calls)).update(call(spring + 7, state="active"))
     async with api(store) as client:
         overview = (await client.get("/overview?tz=America/New_York")).json()
         total = overview["total"]
@@ -144,19 +144,19 @@ async def test_each_figure_is_right_and_leads_to_exactly_its_calls(tmp_path, mon
         assert await all_pages(client, parse_qsl(part["filter"])) == [calls[2].id]
 
 
-async def exported(folder, calls, query=""):
-    async with api(CallStore(stored(folder, *calls))) as client:
+async def exported(keep, calls, query=""):
+    async with api(await keep(*calls)) as client:
         response = await client.get(f"/calls?format=csv&{query}")
     assert response.headers["content-type"] == "text/csv; charset=utf-8"
     assert response.text.startswith("\ufeffid,")
     return response.text[1:]
 
 
-async def test_an_export_has_every_match_and_a_column_for_each_field(tmp_path, monkeypatch):
+async def test_an_export_has_every_match_and_a_column_for_each_field(keep, monkeypatch):
     monkeypatch.setattr(routes, "_EXPORTED_AT_ONCE", 7)
     calls = [call(n, 'Ça "va",\nnon?', [1.5], analysis={"n": -n}) for n in range(60)]
     calls[0].analysis["old"], calls[0].caller, calls[0].callee = 1, "+15551234567", "020794601"
-    text = await exported(tmp_path, [*calls, call(99)], "q=va&tz=Asia/Tokyo")
+    text = await exported(keep, [*calls, call(99)], "q=va&tz=Asia/Tokyo")
     rows = list(csv.DictReader(io.StringIO(text, newline="")))
     assert ids(rows) == ids(calls[::-1]) and rows[0]["analysis.n"] == "-59"
     assert {
@@ -169,19 +169,19 @@ async def test_an_export_has_every_match_and_a_column_for_each_field(tmp_path, m
         "analysis": '{"old":1}',
         "transcript": 'agent: Hello.\ncaller: Ça "va",\nnon?\nagent: Yes.',
     }.items() <= rows[-1].items()
-    assert (await exported(tmp_path, [], "q=va&limit=2")).count("\r\n") == 3
+    assert (await exported(keep, [], "q=va&limit=2")).count("\r\n") == 3
 
 
-async def test_an_export_that_loses_a_gateway_says_so_in_its_last_row(tmp_path, monkeypatch):
+async def test_an_export_that_loses_a_gateway_says_so_in_its_last_row(keep, monkeypatch):
     monkeypatch.setattr(routes, "_EXPORTED_AT_ONCE", 2)
     names = iter([[], []])  # for the first page's two questions, and then one that has no address
     monkeypatch.setattr(Peers, "names", property(lambda _: next(names, ["away"])))
-    lines = (await exported(tmp_path, map(call, range(5)))).split("\r\n")
+    lines = (await exported(keep, map(call, range(5)))).split("\r\n")
     assert len(lines) == 5 and lines[3].startswith("INCOMPLETE") and "away" in lines[3]
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
-async def test_no_cell_can_become_a_formula(tmp_path, delimiter):
+async def test_no_cell_can_become_a_formula(keep, delimiter):
     texts = ["=1+1", "+1", "-1+2", "@SUM(1)", " =1", "\t=1", "\r=1", "\0=1", "\u200b=1", "\uff1d1"]
     texts += ["a;=1", 'a";"=1', "a\n=1", 'a",=1', "a" * 40_000 + ",=1"]
     calls = [
@@ -189,7 +189,7 @@ async def test_no_cell_can_become_a_formula(tmp_path, delimiter):
         for n, t in enumerate(texts)
     ]
     csv.field_size_limit(2**20)
-    rows = csv.reader(io.StringIO(await exported(tmp_path, calls), newline=""), delimiter=delimiter)
+    rows = csv.reader(io.StringIO(await exported(keep, calls), newline=""), delimiter=delimiter)
     cells = [cell for row in rows for cell in row]
     assert not [c for c in cells if c.lstrip(" \t\r\n\u200b\0").startswith(tuple("=+-@\uff1d"))]
     assert delimiter != "," or max(map(len, cells)) < 32_767

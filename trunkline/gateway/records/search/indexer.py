@@ -56,12 +56,12 @@ class Indexer:
             and ID.fullmatch(call_id)
         ]
 
-    def note(self, call_id: str) -> None:
-        """Indexes a file that has just been written. If that would wait, `step` does it."""
+    def note(self, *ids: str) -> None:
+        """Indexes files that have just been changed. If that would wait, `step` does it."""
         with self._noting:
-            self.changed[call_id] = version = object()
+            self.changed.update(versions := dict.fromkeys(ids, object()))
         with contextlib.suppress(OSError):
-            self._index_changed({call_id: version}, 0)
+            self._index_changed(versions, 0)
 
     def step(self) -> bool:
         """Does some of the work, newest calls first. Returns whether there is more."""

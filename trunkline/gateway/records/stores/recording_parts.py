@@ -7,7 +7,6 @@ import re
 import struct
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,8 +36,7 @@ class PartName(NamedTuple):
         return f"{self.call_id}{number}{cut}.wav"
 
 
-@dataclass(frozen=True)
-class RecordingPart:
+class RecordingPart(NamedTuple):
     """A WAV file, wherever it is. `read` gives its bytes from a start up to an end."""
 
     size: int
@@ -47,20 +45,28 @@ class RecordingPart:
 
 
 def part_on_disk(path: Path) -> RecordingPart | None:
-    """It blocks. The file stays open while the part is in use, since the spool may delete it."""
+    """It blocks."""
     with contextlib.suppress(FileNotFoundError):
         if found := find_recording(path):
-            descriptor = os.open(found.path, os.O_RDONLY)
-
-            async def read(start: int, end: int) -> AsyncIterator[bytes]:
-                for at in range(start, end, _CHUNK_BYTES):
-                    count = min(_CHUNK_BYTES, end - at)
-                    yield await asyncio.to_thread(os.pread, descriptor, count, at)
-
-            part = RecordingPart(os.fstat(descriptor).st_size, found.whole, read)
-            weakref.finalize(part, os.close, descriptor)
-            return part
+            file = _OpenFile(found.path)
+            return RecordingPart(file.size, found.whole, file.read)
     return None
+
+
+class _OpenFile:
+    """It stays open while anything may read it, since the spool may delete it meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        self.size = os.fstat(self._descriptor).st_size
+
+    async def read(self, start: int, end: int) -> AsyncIterator[bytes]:
+        for at in range(start, end, _CHUNK_BYTES):
+            yield await asyncio.to_thread(self._read, at, min(_CHUNK_BYTES, end - at))
+
+    def _read(self, at: int, count: int) -> bytes:
+        return os.pread(self._descriptor, count, at)
 
 
 async def joined(parts: Mapping[int, RecordingPart], resumed_s: Sequence[float]) -> RecordingPart:
