@@ -21,6 +21,7 @@ from trunkline.media.rtp import rtcp, rtp_packet
 from trunkline.media.rtp.dtmf import DtmfDeduplicator, DtmfEventReader, DtmfWay
 from trunkline.media.rtp.latch import Latch
 from trunkline.media.rtp.one_way import OneWayDetector
+from trunkline.media.rtp.peer_stream import PeerStream
 from trunkline.media.rtp.srtp import Srtp
 from trunkline.media.transmitter import Transmitter
 
@@ -28,6 +29,7 @@ _REPORT_TICKS = round(5 / FRAME_S)
 _AFTER_SECURE_ENTRY_S = 1.0  # in which its last key or word may still sound
 _AFTER_TONE_S = 0.1
 _MOST_EARLY_KEYS = 64
+_IGNORED = "the peer took the re-INVITE, but reports that it hears nothing from this gateway"
 
 
 class BridgeEnd:
@@ -59,6 +61,7 @@ class Channel(BridgeEnd):
         self.echo = EchoCanceller()
         self.recorder: Recorder | None = None
         self.latch, self.rtcp_latch = Latch(), Latch()
+        self.peer_stream = PeerStream()
         self.counts: Counter[str] = Counter()
         self._receiver = Receiver(self.counts)
         self._reporter = rtcp.Reporter(self.transmitter.sender)
@@ -116,7 +119,7 @@ class Channel(BridgeEnd):
     def connect(self, route: Route) -> None:
         talking = route.sending and route.receiving and not route.early
         if talking != self._one_way.talking or not self.route:
-            self._quiet_ticks = 0
+            self._quiet_ticks, self.peer_stream = 0, PeerStream()
         if (old := self.route) and old.early and (old.host, old.port) != (route.host, route.port):
             self._one_way.forget_received()
         self._one_way.set_talking(talking)
@@ -127,7 +130,7 @@ class Channel(BridgeEnd):
         self.latch.aim(Address(route.host, route.port), route)
         self.rtcp_latch.aim(Address(route.rtcp_host or route.host, route.rtcp_port), route)
         self._receiver.rename(route.audio_types)
-        self._srtp = Srtp(route.keys, self._srtp) if route.keys else None
+        self._srtp = Srtp(route.keys, self._srtp, route.moved) if route.keys else None
         if not route.early:
             self.reports += [DtmfReceived(self.now_s, digit) for digit in self._early_keys]
             self._early_keys.clear()
@@ -141,6 +144,7 @@ class Channel(BridgeEnd):
         if (run := self._run) and (packet := run.follow(data, source)):
             self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
+            self.peer_stream.hear(at_s)
             self._reporter.reception.note_next(packet, at_s, FRAME_S)
             return self._receiver.jitter.push_next(packet)
         if rtcp.is_rtcp(data):
@@ -158,6 +162,7 @@ class Channel(BridgeEnd):
         else:
             self._quiet_ticks = self._one_way.strays = 0
             self.counts["rtp_received"] += 1
+            self.peer_stream.hear(at_s)
             self.latch.heard(source)
             if route.receiving and not self._srtp and source == self.latch.source:
                 self._run = self._receiver.run_from(packet, source)
@@ -188,6 +193,8 @@ class Channel(BridgeEnd):
             self._reporter.receive(reports, at_s, FORMATS[self.route.codec].clock_hz)
             if not self._one_way.talking:  # a phone that rings or holds need not listen
                 self._reporter.unheard = min(unheard, self._reporter.unheard)
+            elif self.route.moved and self._reporter.ignored:  # as one does that keeps an old key
+                self.reports.append(control.Broken("move_failed", _IGNORED))
 
     def outbound(self, route: Route) -> bytes | None:
         """Makes this tick's packet. Silence is sent too: it keeps NATs open and carriers calm."""
