@@ -56,7 +56,7 @@ def _in_redis(url: str) -> dict[str, Count]:
         sizes = {"set": redis.scard, "zset": redis.zcard, "hash": redis.hlen, "list": redis.llen}
         keys = sorted(map(str, redis.scan_iter()))
         # A call that has moved leaves a mark, which expires.
-        keys = [k for k in keys if not (k.endswith(":owner") and redis.ttl(k) > 0)]
+        keys = [k for k in keys if not (":owner:" in k and redis.ttl(k) > 0)]
         counts = {
             "redis: keys": Count(len(keys)),
             "redis: clients": Count(len(redis.client_list()), _SLACK_POOLED),
