@@ -3,7 +3,9 @@
 import contextlib
 import http.server
 import json
+import socket
 import threading
+import uuid
 
 import httpx
 import redis
@@ -56,6 +58,25 @@ def metric(server, name, **labels):
     found = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
     assert found, f"there is no {name} with {labels}"
     return sum(found)
+
+
+def options_status(gateway):
+    with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        sock.settimeout(10)
+        sock.connect(gateway.sip)
+        token = uuid.uuid4().hex
+        lines = [
+            f"OPTIONS {gateway.uri} SIP/2.0",
+            "Via: SIP/2.0/UDP {}:{};branch=z9hG4bK{}".format(*sock.getsockname(), token),
+            "From: <sip:probe@127.0.0.1>;tag=probe",
+            f"To: <{gateway.uri}>",
+            f"Call-ID: {token}",
+            "CSeq: 1 OPTIONS",
+            "Max-Forwards: 70",
+            "Content-Length: 0",
+        ]
+        sock.send("\r\n".join([*lines, "", ""]).encode())
+        return int(sock.recv(4096).split()[1])
 
 
 class Receiver(http.server.ThreadingHTTPServer):

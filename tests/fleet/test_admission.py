@@ -40,17 +40,22 @@ async def test_a_trunks_limit_holds_across_gateways_also_without_redis_and_after
         parts.worker(calls=9)
         one, two = parts.gateway("one"), parts.gateway("two")
         assert linked(one, 1) and linked(two, 1)
-        async with dial(one.uri), dial(two.uri):
+        async with dial(one.uri) as moving, dial(two.uri):
             await refused(one.uri, "503")
             await refused(two.uri, "503")
             parts.redis.shutdown(nosave=True)
             await refused(two.uri, "503")
             parts.start_redis()
             await eventually_async(lambda: parts.redis.zcard("trunkline:v1:trunk:carrier") == 2)
+            await eventually_async(lambda: len(parts.redis.keys("*:owner:*")) == 2)
             one.process.kill()
+            await eventually_async(lambda: two.trunks()["carrier"]["calls"] == 2)
             await eventually_async(lambda: elsewhere(two) == 0)
+            await refused(two.uri, "503")  # the call has kept its place
+            moving.session.hang_up()
+            await eventually_async(lambda: two.trunks()["carrier"]["calls"] == 1)
             async with dial(two.uri):
-                assert two.get("/healthz").json()["ended"]["trunk_full"] == 2
+                assert two.get("/healthz").json()["ended"]["trunk_full"] == 3
         await eventually_async(lambda: not parts.redis.keys("*trunk:*"))
 
 

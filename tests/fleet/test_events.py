@@ -114,12 +114,13 @@ async def test_a_call_that_has_been_announced_gets_its_end_though_its_gateway_di
         parts.worker()
         doomed, _ = parts.gateway("doomed"), parts.gateway("other")
         linked(doomed, 1)
-        async with dial(doomed.uri):
+        async with dial(doomed.uri) as phone:
             await eventually_async(lambda: receiver.of("call.started"))
             (key,) = await eventually_async(lambda: parts.redis.keys("*:alive"))
             later = (datetime.now(UTC) + timedelta(seconds=3)).isoformat()  # than the greeting
             await eventually_async(lambda: parts.redis.get(key).decode() > later)
             doomed.process.kill()
+            phone.session.hang_up()  # or the call would go on
             (ended,) = await eventually_async(lambda: receiver.of("call.ended"), 60)
             await eventually_async(lambda: not parts.redis.exists(key))
     assert ended["data"]["call"]["end_reason"] == "gateway_lost"

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import trustme
 
-from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
+from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric, options_status
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
 from trunkline.media.audio import wav
@@ -43,7 +43,7 @@ def last_alive(gateway):
     return datetime.fromisoformat(next(gateway.data.glob("live/*/alive")).read_text())
 
 
-async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
+async def test_a_killed_serve_finishes_a_call_whose_phone_has_gone_meanwhile(tmp_path):
     with serve(tmp_path) as gateway:
         async with dial(gateway.uri) as phone:
             await converse(phone)
@@ -56,7 +56,7 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
             await eventually_async(lambda: last_alive(gateway) > spoken_at + timedelta(seconds=3))
             gateway.process.kill()
     with serve(tmp_path) as gateway:
-        (record,) = gateway.calls()
+        record = gateway.finished_call()  # once its phone has not taken the re-INVITE
         assert datetime.fromisoformat(record["ended_at"]) > spoken_at + timedelta(seconds=3)
         assert (record["end_reason"], record["turns"]) == ("gateway_lost", call["turns"])
         (file := tmp_path / "got.wav").write_bytes(
@@ -69,7 +69,10 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
 async def test_a_drain_ends_the_calls_that_outlast_its_limit_and_old_records_go(tmp_path):
     with serve(tmp_path, "[fleet]\ndrain_s = 5\n") as gateway:
         async with dial(gateway.uri) as phone:
+            assert (gateway.get("/readyz").status_code, options_status(gateway)) == (200, 200)
             gateway.process.send_signal(signal.SIGTERM)
+            await eventually_async(lambda: gateway.get("/readyz").json() == {"status": "stopping"})
+            assert (gateway.get("/readyz").status_code, options_status(gateway)) == (503, 503)
             await converse(phone)
             await eventually_async(lambda: phone.ended)
         assert await asyncio.to_thread(gateway.process.wait, 30) == 0

@@ -10,10 +10,8 @@ import io
 import itertools
 import re
 import signal
-import socket
 import ssl
 import time
-import uuid
 import wave
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,7 +33,7 @@ CALLS, WORKER_CALLS = 20, 24  # one worker can take them all
 QUESTION = "What are your opening hours?"
 ANSWER = "We are open from nine to six, Monday to Saturday."
 ANSWER_S = weight(ANSWER) / TYPICAL_WEIGHT_PER_S
-MOST_SILENCE_S, LOST_WITHIN_S = 2, 15
+MOST_SILENCE_S = 2
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
@@ -61,25 +59,6 @@ def ready_workers(gateway):
 def gateway_name(gateway):
     (folder,) = (gateway.data / "live").iterdir()
     return folder.name
-
-
-def options_status(gateway):
-    with socket.socket(type=socket.SOCK_DGRAM) as sock:
-        sock.settimeout(10)
-        sock.connect(gateway.sip)
-        token = uuid.uuid4().hex
-        lines = [
-            f"OPTIONS {gateway.uri} SIP/2.0",
-            "Via: SIP/2.0/UDP {}:{};branch=z9hG4bK{}".format(*sock.getsockname(), token),
-            "From: <sip:probe@127.0.0.1>;tag=probe",
-            f"To: <{gateway.uri}>",
-            f"Call-ID: {token}",
-            "CSeq: 1 OPTIONS",
-            "Max-Forwards: 70",
-            "Content-Length: 0",
-        ]
-        sock.send("\r\n".join([*lines, "", ""]).encode())
-        return int(sock.recv(4096).split()[1])
 
 
 class Fleet:
@@ -363,32 +342,46 @@ def test_any_gateway_shows_and_ends_any_call(fleet):
     fleet.passed()
 
 
-def test_a_draining_gateway_gets_no_new_calls_finishes_its_own_and_exits(fleet):
+def go_on_at(fleet, gateway, callers):
+    """Returns their records once each has moved there, asked again and been answered. Hangs up."""
+
+    def moved():
+        records = fleet.records(callers, at=gateway)
+        return all(record["gateway_moves"] for record in records.values()) and records
+
+    before = eventually(moved)
+
+    def answered():
+        records = fleet.records(callers, at=gateway).items()
+        news = (spoken(record)[len(before[caller]["turns"]) :] for caller, record in records)
+        return all(("caller", QUESTION) in turns and ("agent", ANSWER) in turns for turns in news)
+
+    eventually(answered, 60)
+    assert [caller.fault for caller in callers] == [""] * len(callers)
+    fleet.hang_up(callers)  # whose counts of packets mean nothing across two senders
+    eventually(lambda: all(map(servers.ended, fleet.records(callers, at=gateway).values())))
+    records = fleet.records(callers, at=gateway)
+    assert {(r["end_reason"], r["gateway_moves"]) for r in records.values()} == {
+        ("caller_hangup", 1)
+    }
+    return records
+
+
+def test_a_stopping_gateway_gets_no_new_calls_hands_its_own_over_and_exits(fleet):
     leaving, staying = fleet.gateways
     its, watch = fleet.served_by(gateway=gateway_name(leaving)), Watch(fleet)
     assert len(its) >= CALLS / 4
-    assert (leaving.get("/readyz").status_code, options_status(leaving)) == (200, 200)
 
     leaving.process.terminate()
-    eventually(lambda: leaving.get("/readyz").status_code == 503, 5)
-    assert leaving.get("/readyz").json() == {"status": "stopping"}
-    assert options_status(leaving) == 503
+    eventually(lambda: "Stopping once" in leaving.log.read_text())
     new = fleet.call(2)  # before Kamailio has had the time to notice
+    assert leaving.process.wait(60) == 0
     eventually(lambda: fleet.proxy.active() == {staying.sip}, 10)
-    new += fleet.call(2)
     assert {r["gateway"] for r in fleet.records(new).values()} == {gateway_name(staying)}
+    for record in go_on_at(fleet, staying, its).values():
+        assert not any("Sorry" in text for _, text in spoken(record))
     eventually(lambda: all(len(caller.sounds) > 2 for caller in new))
     watch.assert_clean(fleet.callers)
-
-    fleet.hang_up(its[1:])
-    eventually(lambda: all(map(servers.ended, fleet.records(its[1:]).values())))
-    watch.assert_unbroken(its[:1])
-    assert leaving.process.poll() is None
-    fleet.hang_up(its[:1])
-    assert leaving.process.wait(15) == 0
-    watch.assert_clean(fleet.callers)
-    fleet.mend()
-    assert {r["end_reason"] for r in fleet.records(its, at=staying).values()} == {"caller_hangup"}
     fleet.passed()
 
 
@@ -402,7 +395,7 @@ def agent_seconds(data):
     return np.count_nonzero(peaks > 1000) / 50
 
 
-def test_a_killed_gateway_loses_only_its_own_calls_and_their_records_are_finished(fleet):
+def test_a_killed_gateways_calls_go_on_at_the_other_and_its_recordings_are_kept(fleet):
     killed, survivor = fleet.gateways
     its, watch = fleet.served_by(gateway=gateway_name(killed)), Watch(fleet)
     others = [caller for caller in fleet.callers if caller not in its]
@@ -412,41 +405,26 @@ def test_a_killed_gateway_loses_only_its_own_calls_and_their_records_are_finishe
     eventually(lambda: all(caller.heard_for_s > 1 for caller in its))
 
     killed.process.kill()
-    killed_s = time.monotonic()
+    heard_s = {caller: sum(sound.length_s for sound in caller.sounds) for caller in its}
     killed.process.wait()
     new = fleet.call(2)
-
-    def lost():
-        records = fleet.records(its, at=survivor)
-        return all(map(servers.ended, records.values())) and records
-
-    records = eventually(lost)
-    print(f"The calls were marked lost after {(after_s := time.monotonic() - killed_s):.1f} s")
-    assert after_s <= LOST_WITHIN_S
-    for caller, record in records.items():
-        assert record["end_reason"] == "gateway_lost"
-        exchanges = [("caller", QUESTION), ("agent", ANSWER)] * len(caller.delays_s)
-        turns = spoken(record)[1:]
-        assert turns[: len(exchanges) - 1] == exchanges[:-1]
-        assert len(turns) <= len(exchanges)
-    assert sum(map(load, fleet.workers)) == len(others + new)
+    records = go_on_at(fleet, survivor, its)
+    assert all(any("Sorry" in text for _, text in spoken(r)) for r in records.values())
+    eventually(lambda: sum(map(load, fleet.workers)) == len(others + new))
     assert fleet.proxy.active() == {survivor.sip}
     assert fleet.served_by(state="active") == others + new
     eventually(lambda: all(len(caller.sounds) > 2 for caller in new))
     watch.assert_clean(others + new)
 
-    files = {}
     for caller, record in records.items():
         (path,) = killed.data.rglob(f"{record['id']}.wav")
-        files[record["id"]] = path.read_bytes()
-        heard_s = sum(sound.length_s for sound in caller.sounds)
-        assert agent_seconds(files[record["id"]]) == pytest.approx(heard_s, abs=1.5)
-    fleet.hang_up(its)  # or they would send to ports that new calls are given
+        assert agent_seconds(path.read_bytes()) == pytest.approx(heard_s[caller], abs=1.5)
     fleet.mend()
-    for call_id, data in files.items():
-        route = f"/v1/calls/{call_id}/recording"
+    for caller, record in records.items():
+        route = f"/v1/calls/{record['id']}/recording"
         assert eventually(lambda r=route: survivor.get(r).is_success)
-        assert survivor.get(route).content == data
+        assert agent_seconds(survivor.get(route).content) > heard_s[caller] + 1
+    assert fleet.records(its, at=fleet.gateways[0]) == records
     fleet.passed()
 
 

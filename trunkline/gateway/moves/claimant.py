@@ -97,8 +97,8 @@ class Claimant:
                     known.end_reason == LOST and known.gateway_moves == record.gateway_moves
                 )
             if not known or known.gateway == record.gateway:
-                ours = Owner(record.gateway, epoch), record, copy
-                self._queue(await self._claim_copy(*ours))
+                await self._store.check_recording(record)
+                self._queue(await self._claim_copy(Owner(record.gateway, epoch), record, copy))
         except RedisError:
             raise NotYetError from None
         return True

@@ -69,7 +69,7 @@ class FleetHeartbeat:
 
     @property
     def others(self) -> list[str]:
-        return list({*self._presence.peers, *self._presence.dead})
+        return sorted({*self._presence.peers, *self._presence.dead})
 
     def next_beat(self) -> Beat:
         return Beat(next(self._numbers), self.taking(), len(self._store.live))
