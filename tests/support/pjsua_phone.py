@@ -61,6 +61,8 @@ class Phone(pj.Account):
         account.idUri = f"sip:pjsua@{host}"
         if tls:  # or else it names 127.0.0.1 when it answers
             account.sipConfig.contactForced = f"<sip:pjsua@{host}:5061;transport=tls>"
+        if tcp:  # or else it names the port of a connection that it closes after 33 s
+            account.sipConfig.contactForced = f"<sip:pjsua@{host}:5060;transport=tcp>"
         account.mediaConfig.transportConfig.boundAddress = host
         account.mediaConfig.srtpUse = (
             pj.PJMEDIA_SRTP_MANDATORY if srtp else pj.PJMEDIA_SRTP_DISABLED
