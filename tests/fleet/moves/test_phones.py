@@ -112,6 +112,8 @@ class Fleet(contextlib.ExitStack):
             print(f"Waiting for {name}")
             servers.eventually(lambda name=name: questions(name) > before[name])
             phone.hears(AGENT_HZ)
+            # Until a word of the reply has been played, more speech would join the caller's turn.
+            servers.eventually(lambda name=name: self.record(name)["turns"][-1]["role"] == "agent")
 
     def answered(self, name):
         def find():
@@ -180,6 +182,8 @@ def fleet(tmp_path_factory):
             fleet.sipps[name] = fleet.sipp(name, "caller_follows", to, "-t", transport)
         for name in (*phones, *fleet.sipps, "holding"):
             fleet.ids[name] = fleet.answered(name)
+        # Nothing interrupts the opening of an outbound call.
+        servers.eventually(lambda: "Hello there." in str(fleet.record("called")["turns"]))
         fleet.holder.wait_for(stage="CONFIRMED")
         fleet.holder.hold()
         fleet.holder.wait_for(held=True)
