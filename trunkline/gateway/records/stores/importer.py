@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from trunkline.gateway.records import call_record, data_folder, rescue
@@ -114,12 +114,10 @@ def _is_in_use(folder: Path) -> bool:
 
 
 def _finished(record: Record, alive: Path | None = None) -> Record:
-    """As the next gateway on the folder would have it."""
-    if record.end_reason is None:
-        with contextlib.suppress(OSError, ValueError):
-            if alive:
-                last = datetime.fromisoformat(alive.read_text())
-                record.alive_at = max(record.last_known_at, last)
-        record.end_reason, record.ended_at = LOST, record.last_known_at
+    """As a gateway would have it that could not resume it."""
+    with contextlib.suppress(OSError):
+        record.note_alive(alive.read_bytes() if alive else b"")
     record.mark_ended()
+    if record.end_reason is None:
+        record.end_reason, record.ended_at = LOST, record.last_known_at
     return record

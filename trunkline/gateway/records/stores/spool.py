@@ -157,10 +157,10 @@ class Spool:
                 with self._reading(name):
                     await self._send_recording(bucket, name)
 
-        queue = iter(names)
-        async with background() as group:
-            for _ in range(_UPLOADS_AT_ONCE):
-                group.create_task(send_some())
+        # A TaskGroup whose child fails would leave this task cancelling, before Python 3.13.
+        queue, senders = iter(names), (send_some() for _ in range(_UPLOADS_AT_ONCE))
+        for fault in filter(None, await asyncio.gather(*senders, return_exceptions=True)):
+            raise fault
 
     async def _send_recording(self, bucket: "Bucket", name: str) -> None:
         path = path_of(self._settings.dir, name)
