@@ -23,6 +23,7 @@ from trunkline.gateway.api.routes import (
     inventory,
     monitoring,
     operation,
+    sip_tickets,
     tickets,
     webrtc,
 )
@@ -86,6 +87,7 @@ def build_app(
         calls.key_route(access.recording_keys),
         control.routes(switchboard, lookup, ice_servers),
         dial.routes(switchboard, finder, keys),
+        sip_tickets.routes(switchboard),
         beats.routes(heartbeat, lookup),
     ):
         v1.include_router(router, dependencies=[Depends(access)])
