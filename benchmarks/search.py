@@ -2,6 +2,8 @@
 
 With --data, the calls and their index are kept there, and a later run uses them again. The first
 run, and any with --upgrade, starts from the index of ids alone that an earlier release leaves.
+With --url, they are imported into that PostgreSQL database, which must have no other calls, and the
+gateway searches there.
 """
 
 import argparse
@@ -20,11 +22,15 @@ from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 
 from trunkline.agent.transcript import Turn
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
+from trunkline.gateway.records.stores.importer import Importer
+from trunkline.gateway.records.stores.shared import SharedStores
 from trunkline.gateway.subprocesses import own_command
+from trunkline.settings.data import DataSettings
 
 CONFIG = Path(__file__).parents[1] / "config" / "loadtest.toml"
 FIRST = datetime(2026, 1, 1, tzinfo=UTC)
@@ -77,6 +83,21 @@ def prepare(folder: Path, count: int, upgrade: bool) -> list[str]:
             index.execute("CREATE TABLE IF NOT EXISTS calls (id TEXT PRIMARY KEY) WITHOUT ROWID")
             index.executemany("INSERT OR IGNORE INTO calls VALUES (?)", zip(ids))
     return ids
+
+
+async def import_all(folder: Path, url: str, count: int) -> None:
+    """It then does what autovacuum would soon have done."""
+    start_s = time.perf_counter()
+    async with contextlib.aclosing(SharedStores(DataSettings(url=url))) as shared:
+        await Importer(folder, shared, None).run()
+    print(f"import: {time.perf_counter() - start_s:.0f} s")
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute("VACUUM ANALYZE trunkline_calls")
+        sql = "SELECT count(*), pg_total_relation_size('trunkline_calls') FROM trunkline_calls"
+        ((stored, size),) = database.execute(sql)
+        if stored != count:
+            raise SystemExit("The database has other calls too. Give an empty one.")
+        print(f"PostgreSQL {database.info.parameter_status('server_version')}: {size / 1e6:.0f} MB")
 
 
 def searches(ids: list[str]) -> dict[str, tuple[dict[str, str], int]]:
@@ -139,7 +160,10 @@ async def erase(
     """Erases one more call, so that the others stay for the next run, and searches meanwhile."""
     record = new_call(number, random.Random())
     record.turns.append(Turn("caller", "dirigible"))
+    in_database = not any(folder.glob("calls/*/*.json"))
     Archive(folder).save(record.id, call_record.encode(record))
+    while in_database and any(folder.glob("calls/*/*.json")):  # the gateway moves it there
+        await asyncio.sleep(0.1)
     took_s, day = [], {"q": "thank", "until": str(record.started_at.date())}
     with timing("erasure", gateway):
         erasure = asyncio.create_task(client.post(f"/v1/calls/{record.id}/erase"))
@@ -150,6 +174,8 @@ async def erase(
             await asyncio.wait([erasure], timeout=0.1)
         erasure.result().raise_for_status()
     print(f"a search of its day meanwhile: most {max(took_s) * 1000:.0f} ms")
+    if in_database:
+        return
     parts = list(folder.glob("index/*.sqlite"))
     assert parts and not any(b"dirigible" in part.read_bytes() for part in parts)
     print(f"the index has {sum(part.stat().st_size for part in parts) / 1e6:.0f} MB")
@@ -164,8 +190,9 @@ async def export(client: httpx.AsyncClient, gateway: psutil.Process) -> None:
     print(f"{size / 1e6:.0f} MB exported; memory grew by {(most - before) / 1e6:.0f} MB")
 
 
-async def measure(folder: Path, ids: list[str]) -> None:
+async def measure(folder: Path, ids: list[str], database: str) -> None:
     places = {"sip.listen": "127.0.0.1:0", "http.listen": "127.0.0.1:0", "data.dir": str(folder)}
+    places |= {"data.url": database, "data.recordings": ""}
     start_s = time.perf_counter()
     async with own_command("serve", CONFIG, places) as process:
         assert process.stdout
@@ -198,7 +225,12 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, default=200_000)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--upgrade", action="store_true")
+    parser.add_argument("--url", default="")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        data = (options.data or Path(temporary)).absolute()
-        asyncio.run(measure(data, prepare(data, options.calls, options.upgrade)))
+        data = (options.data or Path(temporary, "calls")).absolute()
+        calls = prepare(data, options.calls, options.upgrade)
+        if options.url:  # the gateway gets an empty folder, since it would move this one's calls
+            asyncio.run(import_all(data, options.url, len(calls)))
+            data = Path(temporary, "spool")
+        asyncio.run(measure(data, calls, options.url))

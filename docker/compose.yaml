@@ -1,5 +1,5 @@
 # A fleet on one Linux machine with one NVIDIA GPU. docs/guides/deploy.md says what to fill in.
-# Everything is on the host's network, which RTP needs. All but SIP and RTP binds to loopback.
+# All but SeaweedFS is on the host's network, which RTP needs. Only SIP and RTP are off loopback.
 name: trunkline
 
 x-service: &service
@@ -21,8 +21,16 @@ x-fleet-environment: &fleet-environment
   TRUNKLINE_REDIS_URL: redis://:${REDIS_PASSWORD:?}@127.0.0.1:6379
   WORKER_TOKEN: ${WORKER_TOKEN:?}
 
+x-s3-user: &s3-user
+  AWS_ACCESS_KEY_ID: trunkline
+  AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?}
+
 x-gateway-environment: &gateway-environment
-  <<: *fleet-environment
+  <<: [*fleet-environment, *s3-user]
+  TRUNKLINE_DATA_URL: postgresql://trunkline@127.0.0.1:5432/trunkline
+  PGPASSWORD: ${POSTGRES_PASSWORD:?}
+  TRUNKLINE_DATA_RECORDINGS: s3://recordings
+  AWS_ENDPOINT_URL: http://127.0.0.1:8333
   API_TOKEN: ${API_TOKEN:?}
   TRUNKLINE_SIP_ADVERTISE: ${PUBLIC_ADDRESS:-${ADDRESS:?}}
 
@@ -32,8 +40,11 @@ x-gateway: &gateway
   ulimits:
     nofile: 65536
     nice: 30  # lets a media process raise its priority to -10
+  volumes: ["./gateway.toml:/etc/trunkline/gateway.toml:ro"]  # its calls are in the two stores
   depends_on:  # so these are also stopped only after the gateways have drained
     redis: {condition: service_healthy}
+    postgres: {condition: service_started}
+    seaweedfs: {condition: service_started}
     worker: {condition: service_started}
     kamailio: {condition: service_started}
 
@@ -55,6 +66,34 @@ services:
       test: [CMD, sh, -c, "redis-cli ping | grep -q PONG"]
       interval: 5s
     volumes: ["redis:/data"]
+
+  postgres:
+    <<: *service
+    image: postgres:18
+    command: [postgres, -c, listen_addresses=127.0.0.1]
+    shm_size: 256m
+    environment:
+      POSTGRES_USER: trunkline  # and its database
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}
+      POSTGRES_INITDB_ARGS: --auth-host=scram-sha-256  # or all of this machine's users are trusted
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, trunkline]
+      interval: 5s
+    volumes: ["postgres:/var/lib/postgresql"]
+
+  seaweedfs:
+    <<: *service
+    image: chrislusf/seaweedfs:4.18
+    network_mode: bridge  # which keeps its ports that have no password from this machine's users
+    ports: ["127.0.0.1:8333:8333"]
+    init: true
+    entrypoint: [sh, /etc/trunkline/seaweedfs.sh]
+    working_dir: /data
+    environment: *s3-user
+    stop_grace_period: 30s
+    volumes:
+      - seaweedfs:/data
+      - ./seaweedfs.sh:/etc/trunkline/seaweedfs.sh:ro
 
   worker:
     <<: *trunkline
@@ -78,9 +117,6 @@ services:
       TRUNKLINE_HTTP_LISTEN: 127.0.0.1:8080
       TRUNKLINE_MEDIA_FIRST_PORT: 20000
       TRUNKLINE_MEDIA_LAST_PORT: 24999
-    volumes:
-      - gateway-1:/var/lib/trunkline
-      - ./gateway.toml:/etc/trunkline/gateway.toml:ro
 
   gateway-2:
     <<: *gateway
@@ -90,9 +126,6 @@ services:
       TRUNKLINE_HTTP_LISTEN: 127.0.0.1:8090
       TRUNKLINE_MEDIA_FIRST_PORT: 25000
       TRUNKLINE_MEDIA_LAST_PORT: 29999
-    volumes:
-      - gateway-2:/var/lib/trunkline
-      - ./gateway.toml:/etc/trunkline/gateway.toml:ro
 
   kamailio:
     <<: *service
@@ -134,9 +167,9 @@ services:
       - ./grafana/trunkline.json:/etc/grafana/dashboards/trunkline.json:ro
 
 volumes:
-  gateway-1:
-  gateway-2:
   grafana:
   models:
+  postgres:
   prometheus:
   redis:
+  seaweedfs:

@@ -6,7 +6,7 @@ COPY trunkline /src/trunkline
 COPY docker/healthcheck.py /opt/trunkline/
 # What only a worker or `serve` imports is taken out again, and pip once it has fetched the model.
 RUN python3 -m venv /opt/trunkline \
-    && /opt/trunkline/bin/pip install --no-cache-dir /src \
+    && /opt/trunkline/bin/pip install --no-cache-dir '/src[postgresql,s3]' \
     && /opt/trunkline/bin/python -c "import shutil; from trunkline.media.detect import vad; \
 shutil.copyfile(vad.fetch_model(), '/opt/trunkline/vad.safetensors')" \
     && /opt/trunkline/bin/pip uninstall --yes piper-tts ctranslate2 fakeredis pip

@@ -5,6 +5,9 @@ namespace: trunkline
 
 resources:
   - kubernetes/redis.yaml
+  - kubernetes/stores.yaml
+  - kubernetes/postgres.yaml
+  - kubernetes/seaweedfs.yaml
   - kubernetes/worker.yaml
   - kubernetes/gateway.yaml
   - kubernetes/kamailio.yaml
@@ -20,3 +23,5 @@ configMapGenerator:
     files: [gateway.toml]
   - name: kamailio
     files: [gateways.list, carriers.list]
+  - name: seaweedfs
+    files: [seaweedfs.sh]

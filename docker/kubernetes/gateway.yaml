@@ -1,11 +1,11 @@
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: gateway
 spec:
   replicas: 2
-  serviceName: gateway
-  podManagementPolicy: Parallel
+  strategy:  # a second gateway would not fit on a node
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   minReadySeconds: 10  # Kamailio has put one back in service before the next is drained
   selector:
     matchLabels: {app: trunkline-gateway}
@@ -24,7 +24,6 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         fsGroup: 10001
-        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: gateway
@@ -32,7 +31,12 @@ spec:
           ports:
             - {name: http, containerPort: 8080}
             - {name: sip, containerPort: 5062, protocol: UDP}
+          envFrom: [{configMapRef: {name: stores}}]
           env:
+            - name: PGPASSWORD
+              valueFrom: {secretKeyRef: {name: trunkline, key: POSTGRES_PASSWORD}}
+            - name: AWS_SECRET_ACCESS_KEY
+              valueFrom: {secretKeyRef: {name: trunkline, key: S3_SECRET_KEY}}
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: REDIS_PASSWORD
@@ -61,7 +65,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           resources:  # no CPU limit: throttling would stop the 20 ms clock
-            requests: {cpu: "2", memory: 1Gi}
+            requests: {cpu: "2", memory: 1Gi, ephemeral-storage: 10Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -71,13 +75,9 @@ spec:
             - {name: config, mountPath: /etc/trunkline, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - {name: data, emptyDir: {}}  # live calls' recordings, and the spool
         - {name: config, configMap: {name: gateway}}
         - {name: tmp, emptyDir: {}}
-  volumeClaimTemplates:
-    - metadata: {name: data}
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources: {requests: {storage: 50Gi}}
 ---
 apiVersion: v1
 kind: Service

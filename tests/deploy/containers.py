@@ -21,7 +21,10 @@ DOCKER = servers.ROOT / "docker"
 TOOLS = servers.ROOT / ".venv-deploy" / "bin"
 SECRETS = {
     name: f"{name.lower()}-of-a-test"
-    for name in ("API_TOKEN", "WORKER_TOKEN", "REDIS_PASSWORD", "GRAFANA_PASSWORD")
+    for name in (
+        *("API_TOKEN", "WORKER_TOKEN", "REDIS_PASSWORD", "GRAFANA_PASSWORD"),
+        *("POSTGRES_PASSWORD", "S3_SECRET_KEY"),
+    )
 }
 
 _NOBODY = 65534

@@ -17,7 +17,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.deploy.containers import DOCKER, SECRETS, Container, Dockerfile, compose, output, tool
-from tests.support import namespace, requirements, servers, speech
+from tests.support import namespace, requirements, servers, speech, stores
 from tests.support.namespace import LAN
 
 WEBHOOK = '\n[webhooks.closed]\nurl = "http://127.0.0.1:9/"\nsecret_env = "WEBHOOK_SECRET"\n'
@@ -47,8 +47,9 @@ class Fleet:
             if mount["type"] == "bind":
                 file = container.put(Path(mount["source"]), mount["target"])
                 text = file.read_text().replace("192.0.2.10", LAN).replace("198.51.100.0", LAN)
+                text = text.replace("\nfallback =", "\nrecord = true\nfallback =")
                 file.write_text(text + WEBHOOK * (kind == "gateway"))
-        command = service["command"] or image.command
+        command = service["entrypoint"] or service["command"] or image.command
         if image:
             command = [*image.entrypoint, *command]
         if name == "kamailio":  # these two paths are in its config file, which is not rewritten
@@ -57,11 +58,32 @@ class Fleet:
         if name == "prometheus":
             command = [shutil.copy(tool(name), container.home), *command]
         env = service.get("environment", {}) | MORE_ENV.get(kind, {})
+        if name == "seaweedfs":
+            shutil.copy(stores.program("weed"), container.folder)
+            env["PATH"] = f"{container.folder}:/usr/bin:/bin"
+            self._stack.callback(stores.remove_sockets, (18333, 18334, 18888, 19333))
         self.containers[name] = self._stack.enter_context(
             container.running(self.network, command, env)
         )
         if image or "healthcheck" in service:
             self._checks[name] = image.health_check if image else service["healthcheck"]["test"][1:]
+
+    def start_postgres(self):
+        """What its image's entrypoint does is done here."""
+        service, folder = self._services["postgres"], self.folder / "postgres"
+        user, password = (service["environment"][f"POSTGRES_{k}"] for k in ("USER", "PASSWORD"))
+        folder.mkdir()
+        data = stores.init_database(folder, user, password)
+        postgres = [*stores.not_as_root(), stores.program(service["command"][0])]
+        output([*postgres, "--single", "-D", data, "postgres"], input=f"CREATE DATABASE {user}\n")
+        command = [*self.network.enter, *stores.AS_NOBODY, postgres[-1], *service["command"][1:]]
+        running = servers.process(
+            [*command, "-D", data, "-k", ""], folder / "log", stop=signal.SIGINT
+        )
+        self._stack.enter_context(running)
+        check, *options = service["healthcheck"]["test"][1:]
+        check = [*self.network.enter, stores.program(check), *options]
+        servers.eventually(lambda: subprocess.run(check, capture_output=True).returncode == 0, 120)
 
     def healthy(self, name):
         return self.containers[name].execute(self._checks[name]).returncode == 0
@@ -109,6 +131,8 @@ def fleet(folder, installed):
     with namespace.namespace() as network, contextlib.ExitStack() as stack:
         network.add_lan()
         fleet = Fleet(folder, network, stack, installed)
+        fleet.start("seaweedfs")
+        fleet.start_postgres()
         for wave in (["redis"], ["worker", "prometheus", *GATEWAYS], ["kamailio"]):
             for name in wave:
                 fleet.start(name)
@@ -144,14 +168,24 @@ print(*(name for name in ("torch", "triton", "piper", "ctranslate2", "pip", "onn
     )
 
 
-def test_each_gateway_answers_a_call_and_keeps_it_on_its_volume(fleet, called):
-    for name in GATEWAYS:
-        home = fleet.containers[name].home
-        [file] = servers.eventually(lambda home=home: list(home.glob("data/calls/*/*.json")))
-        record = json.loads(file.read_text())
+def test_each_gateway_answers_a_call_and_keeps_it_in_the_stores(fleet, called):
+    def ended():
+        body = fleet.get(8080, "/v1/calls?state=ended", SECRETS["API_TOKEN"])[1]
+        calls = json.loads(body)["calls"]
+        return len({call["gateway"] for call in calls}) == len(GATEWAYS) and calls
+
+    records = servers.eventually(ended)
+    servers.eventually(lambda: not list(fleet.folder.glob("gateway-*/**/data/calls/*/*")), 120)
+    for record in records:
         assert (record["trunk"], record["end_reason"]) == ("dispatcher", "caller_hangup")
         assert namespace.QUESTION in [turn["text"] for turn in record["turns"]]
-        assert file.stat().st_uid != 0
+        status, audio = fleet.get(8090, f"/v1/calls/{record['id']}/recording", SECRETS["API_TOKEN"])
+        assert (status, audio[:4]) == (200, b"RIFF")
+
+
+def test_the_bucket_needs_its_secret_and_answers_its_pods_probe(fleet, called):
+    assert fleet.get(8333, "/recordings")[0] == 403
+    assert fleet.get(8333, "/healthz")[0] == 200
 
 
 def test_the_api_and_redis_need_their_secrets(fleet):

@@ -270,3 +270,11 @@ def test_a_carrier_reaches_only_gateways(proxy, gateways, carrier, peer):
 
 def test_a_gateway_cannot_dial_through_it(proxy, gateways, carrier):
     assert status(gateways[0].ask(proxy, "INVITE", carrier.contact)) == 403
+
+
+def test_a_call_is_not_ended_for_a_silent_gateway(proxy, carrier, gateways):
+    gateways[0].close()
+    routes = ["<sip:{}:{};lr>".format(*proxy.sip)]
+    wanted = {"INVITE": 491, "UPDATE": 491, "INFO": 500, "BYE": 200}
+    for method, code in wanted.items():
+        assert status(carrier.ask(proxy, method, gateways[0].contact, routes, "answer")) == code

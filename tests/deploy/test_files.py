@@ -46,12 +46,16 @@ def loaded(image, env):
     assert {name for name in env if name.startswith("TRUNKLINE_")} <= known
     assert env[result.worker.token_env] == SECRETS["WORKER_TOKEN"]
     assert image == "worker" or env[result.http.token_env] == SECRETS["API_TOKEN"]
+    assert image == "worker" or (result.data.url and result.data.recordings)
     assert f":{SECRETS['REDIS_PASSWORD']}@" in result.redis.url
     return result
 
 
-def pod_environment(container):
-    env = {}
+def pod_environment(container, manifests):
+    maps = (each for each in yaml.safe_load_all(manifests) if each["kind"] == "ConfigMap")
+    maps, env = {each["metadata"]["name"]: each["data"] for each in maps}, {}
+    for source in container.get("envFrom", ()):
+        env |= maps[source["configMapRef"]["name"]]
     for entry in container["env"]:
         if "value" in entry:  # only an earlier variable can be referred to
             env[entry["name"]] = re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], entry["value"])
@@ -102,15 +106,16 @@ def test_a_compose_service_has_valid_settings_and_time_to_drain(services, name):
     assert 60 * int(minutes) + int(seconds) > result.fleet.drain_s
 
 
-def test_composes_gateways_share_no_rtp_port_and_no_data(services):
+def test_composes_gateways_share_no_rtp_port_and_have_no_volume(services):
     both = [services["gateway-1"], services["gateway-2"]]
     first, second = (loaded("gateway", each["environment"]).media for each in both)
     assert first.last_port < second.first_port
-    assert len({m["source"] for s in both for m in s["volumes"] if m["type"] == "volume"}) == 2
+    assert [m for s in both for m in s["volumes"] if m["type"] == "volume"] == []
 
 
 @pytest.mark.parametrize("version", ["1.28", "1.37"])
 def test_the_manifests_fit_kubernetes_schemas(manifests, tmp_path, version):
+    manifests += "---\n" + (DOCKER / "kubernetes/import.yaml").read_text()
     (file := tmp_path / "all.yaml").write_text(manifests)
     command = [tool("kubernetes-validate"), "--strict", "--kubernetes-version", version, file]
     # It only warns of a kind that it has no schema for.
@@ -119,10 +124,10 @@ def test_the_manifests_fit_kubernetes_schemas(manifests, tmp_path, version):
 
 @pytest.mark.parametrize("name", ["gateway", "worker"])
 def test_a_pod_has_valid_settings_and_drains(manifests, name):
-    workload = of_kind(manifests, "StatefulSet")[name]
+    workload = of_kind(manifests, "StatefulSet", "Deployment")[name]
     pod = workload["template"]["spec"]
     [container] = pod["containers"]
-    result = loaded(name, pod_environment(container))
+    result = loaded(name, pod_environment(container, manifests))
     assert pod["terminationGracePeriodSeconds"] > result.fleet.drain_s
     assert of_kind(manifests, "PodDisruptionBudget")[name]["selector"] == workload["selector"]
 
@@ -132,16 +137,33 @@ def test_a_pod_has_valid_settings_and_drains(manifests, name):
     for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
         assert ports[container[probe]["httpGet"]["port"]] == http.listen.port
 
-    [claim] = workload["volumeClaimTemplates"]
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-    assert mounts[claim["metadata"]["name"]] == Dockerfile(name).env["HOME"]
+    assert mounts["data"] == Dockerfile(name).env["HOME"]
+    claims = [claim["metadata"]["name"] for claim in workload.get("volumeClaimTemplates", ())]
+    assert claims == (["data"] if name == "worker" else [])
     if name == "gateway":
+        assert {"name": "data", "emptyDir": {}} in pod["volumes"]
         assert result.data.dir.is_relative_to(Dockerfile(name).env["HOME"])
         assert pod["hostNetwork"] and ports["sip"] == result.sip.listen.port
 
 
+def test_the_gateways_and_the_import_reach_the_stores_as_their_users(manifests):
+    job = yaml.safe_load((DOCKER / "kubernetes/import.yaml").read_text())["spec"]
+    pods = of_kind(manifests, "StatefulSet", "Deployment") | {"import": job}
+    containers = {name: each["template"]["spec"]["containers"][0] for name, each in pods.items()}
+    env = {name: pod_environment(each, manifests) for name, each in containers.items()}
+    port = {name: each["ports"][0]["port"] for name, each in of_kind(manifests, "Service").items()}
+    user = env["postgres"]["POSTGRES_USER"]
+    wanted = env["seaweedfs"] | {
+        "TRUNKLINE_DATA_URL": f"postgresql://{user}@postgres:{port['postgres']}/{user}",
+        "PGPASSWORD": env["postgres"]["POSTGRES_PASSWORD"],
+        "AWS_ENDPOINT_URL": f"http://seaweedfs:{port['seaweedfs']}",
+    }
+    assert wanted.items() <= env["gateway"].items() & env["import"].items()
+
+
 def test_each_service_finds_its_pods_port(manifests):
-    pods = [each["template"] for each in of_kind(manifests, "StatefulSet").values()]
+    pods = [each["template"] for each in of_kind(manifests, "StatefulSet", "Deployment").values()]
     for service in of_kind(manifests, "Service").values():
         [pod] = [each for each in pods if each["metadata"]["labels"] == service["selector"]]
         names = {port["name"] for port in pod["spec"]["containers"][0]["ports"]}

@@ -22,6 +22,7 @@ from tests.support import requirements, servers
 
 PROGRAMS = servers.ROOT / ".venv-stores" / "bin"
 PASSWORD = "p@ss/of a#test"
+AS_NOBODY = ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
 _numbers = itertools.count()
 
 
@@ -37,7 +38,7 @@ def not_as_root():
     if os.geteuid():
         return []
     requirements.namespaces()
-    return ["unshare", "--user", "--map-user=65534", "--map-group=65534"]
+    return AS_NOBODY
 
 
 def init_database(folder, user, password):

@@ -12,8 +12,11 @@ BAD_DATABASE_URL = (
     "this must be a URL such as postgresql://USER:PASSWORD@HOST:5432/DATABASE, with the password "
     "percent-encoded, and no parameters but libpq's"
 )
-# An @ anywhere else would put a piece of the password in the host or the path, which errors quote.
-_DATABASE_URL = re.compile(r"(?i:postgres(?:ql)?)://((?:[^@/\s]*@)?[^@\s]*)")
+# A stray @, / or : would put some of the password in the host or the path, which errors quote.
+_HOSTS = r"(?:(?:\[[\w:.%]+\]|[\w.%-]*+)(?::[0-9]+)?,?){0,20}+"
+_DATABASE_URL = re.compile(
+    rf"(?i:postgres(?:ql)?(?:\+\w+)?)://((?:[^@/\s]*@)?{_HOSTS}(?:[/?][^@\s]*)?)"
+)
 _BUCKET_URL = re.compile(r"(?i:s3)://([\w.-]+(?:/[^?#]*)?)")
 
 
