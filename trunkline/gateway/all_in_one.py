@@ -79,7 +79,7 @@ class AllInOne:
             return worker_on(sock, self._source.path, overrides, text=self._text, tls=tls)
 
         with worker_socket() as sock:
-            url = worker_url(sock, bool(tls))
+            gateway.own_worker_url = url = worker_url(sock, bool(tls))
             worker = Supervisor("The worker", start, is_linked)
             if tls:
                 gateway.pool.own_tls[url] = tls

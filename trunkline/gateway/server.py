@@ -58,6 +58,7 @@ class Gateway:
         self.health = Health()
         self.worker_token = token("worker.token_env", settings.worker.token_env)
         self.tls = Certificates(settings, own_worker)
+        self.own_worker_url = ""
         self.on_renewal: Callable[[], None] = lambda: None
         self._sockets = Sockets(settings.sip)
         self._http_socket = listen(settings.http.listen, socket.SOCK_STREAM, "HTTP", "--http")
@@ -121,7 +122,7 @@ class Gateway:
             return port_handover.offer(sock, lambda _: self._replaced[sock].set())
 
         async with background(self._transport.offer_ports(), *map(offer, self._replaced)):
-            await self._shared.mover.drain(self._shared.sync)
+            await self._shared.mover.drain(self._shared.sync, self.own_worker_url)
             await self._spool.drain()
 
     def _new_switchboard(self, media: MediaPool) -> Switchboard:

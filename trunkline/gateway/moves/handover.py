@@ -35,9 +35,11 @@ class Handover:
         heartbeat: FleetHeartbeat,
         sync: RedisSync,
         park: Callable[[str], None],
+        allowed: Callable[[], bool] = lambda: True,
     ) -> None:
         self._board, self._owners, self._heartbeat = board, owners, heartbeat
         self._sync, self._park, self._store = sync, park, board.services.store
+        self._allowed = allowed
         self._on_their_way: Counter[str] = Counter()  # by gateway
 
     async def run(self) -> None:
@@ -45,16 +47,19 @@ class Handover:
         async with background() as group:
             while True:
                 waiting = (call for call in self._board.calls.values() if call not in begun)
-                if self._heartbeat.takers and (call := next(waiting, None)):
+                if self._is_possible() and (call := next(waiting, None)):
                     begun.add(call)
                     group.create_task(self._hand_over(call))
                 await asyncio.sleep(_APART_S)
+
+    def _is_possible(self) -> bool:
+        return bool(self._heartbeat.takers) and self._allowed()
 
     async def _hand_over(self, call: PhoneCall) -> None:
         logs.call_id.set(call.record.id)
         tries = 0
         while tries < _TRIES and not call.leg.ending:
-            if not self._heartbeat.takers:
+            if not self._is_possible():
                 await self._heartbeat.next_round()
             elif not await call.mobility.pause():
                 return

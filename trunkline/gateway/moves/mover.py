@@ -74,9 +74,17 @@ class Mover:
         async with background(resumer.run(), *work):
             yield
 
-    async def drain(self, sync: RedisSync) -> None:
-        """Returns when each call has been handed over, or has ended."""
-        handover = Handover(self._board, self._owners, self.heartbeat, sync, self._claimant.park)
+    async def drain(self, sync: RedisSync, own_worker: str) -> None:
+        """Returns when each call has been handed over, or has ended.
+
+        `own_worker` is the URL of one that stops with us, and so cannot serve a call that moves.
+        """
+        pool, park = self._board.services.pool, self._claimant.park
+
+        def a_worker_stays() -> bool:
+            return bool(self._private_url or pool.links.keys() - {own_worker})
+
+        handover = Handover(self._board, self._owners, self.heartbeat, sync, park, a_worker_stays)
         async with contextlib.AsyncExitStack() as stack:
             if self._private_url:
                 await stack.enter_async_context(background(self.heartbeat.run()))

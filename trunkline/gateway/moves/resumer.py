@@ -100,7 +100,10 @@ class Resumer:
             speech = await self._speech_for(moved, persona)
             if not self._is_ours(moved):
                 return speech.close()
-            call = self._start(moved, persona, speech, page.leg if page else None)
+            with contextlib.ExitStack() as unless_started:
+                unless_started.callback(speech.close)
+                call = self._start(moved, persona, speech, page.leg if page else None)
+                unless_started.pop_all()
             if page:
                 page.call.set_result(call)
             await self._follow(arrival, moved, call)
