@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect
 
 from tests.support import namespace
-from tests.support.browser import IN_BOTH, button, call, replies
+from tests.support.browser import button, call, replies
 
 BACK = "Sorry, I lost you for a moment."
 CONFIG = "\n[agents.other]\nsilence_s = 0\n"
@@ -26,7 +26,6 @@ window.fetch = async (url, options) => {
 """
 
 
-@IN_BOTH
 def test_the_phone_rejoins_its_call_after_a_kill_and_after_a_stop(network, page, tmp_path):
     def serve(http="127.0.0.1:0"):
         return stack.enter_context(namespace.gateway(tmp_path, CONFIG, network=network, http=http))
