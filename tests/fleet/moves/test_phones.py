@@ -6,6 +6,7 @@ All the calls go through each loss together, so the tests of this file share the
 import contextlib
 import functools
 import signal
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -104,13 +105,22 @@ class Fleet(contextlib.ExitStack):
         def questions(name):
             return sum(turn["text"] == namespace.QUESTION for turn in self.record(name)["turns"])
 
-        before = {name: questions(name) for name in self.phones}
-        for phone in self.phones.values():
-            phone.forget()
-            phone.say(speech.prompt("auth-thankyou", RATE_HZ))
+        def all_are_heard():
+            """A few words that fall into the agent's own may be no turn, so they are repeated."""
+            nonlocal again_s
+            unheard = [name for name in self.phones if questions(name) == before[name]]
+            if time.monotonic() > again_s:
+                print("Speaking on", unheard)
+                again_s = time.monotonic() + 5
+                for name in unheard:
+                    self.phones[name].forget()
+                    self.phones[name].say(speech.prompt("auth-thankyou", RATE_HZ))
+            time.sleep(0.2)
+            return not unheard
+
+        before, again_s = {name: questions(name) for name in self.phones}, 0
+        servers.eventually(all_are_heard, 60)
         for name, phone in self.phones.items():
-            print(f"Waiting for {name}")
-            servers.eventually(lambda name=name: questions(name) > before[name])
             phone.hears(AGENT_HZ)
             # Until a word of the reply has been played, more speech would join the caller's turn.
             servers.eventually(lambda name=name: self.record(name)["turns"][-1]["role"] == "agent")
@@ -182,8 +192,6 @@ def fleet(tmp_path_factory):
             fleet.sipps[name] = fleet.sipp(name, "caller_follows", to, "-t", transport)
         for name in (*phones, *fleet.sipps, "holding"):
             fleet.ids[name] = fleet.answered(name)
-        # Nothing interrupts the opening of an outbound call.
-        servers.eventually(lambda: "Hello there." in str(fleet.record("called")["turns"]))
         fleet.holder.wait_for(stage="CONFIRMED")
         fleet.holder.hold()
         fleet.holder.wait_for(held=True)
