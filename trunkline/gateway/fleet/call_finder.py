@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -22,8 +21,6 @@ from trunkline.gateway.records.search.searcher import Found
 from trunkline.gateway.records.search.summary import CallSummary
 from trunkline.gateway.records.stores.interfaces import StoreError
 from trunkline.gateway.records.stores.precedence import outranks
-
-log = logging.getLogger(__name__)
 
 DATABASE = "database"
 """Its name among the gateways that are unreachable."""
@@ -206,8 +203,7 @@ async def _add(page: Page | SummaryPage, search: Awaitable[list[Any]]) -> bool:
     """Adds what the database finds, after the spool's, so that a call on its way is in one."""
     try:
         page.calls += await search
-    except StoreError as error:
-        log.warning("A search lacks the database's calls: %s", error)
+    except StoreError:
         page.unreachable += {DATABASE}.difference(page.unreachable)
         return False
     return True

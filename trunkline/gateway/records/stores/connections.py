@@ -19,6 +19,8 @@ from trunkline.gateway.records.stores.interfaces import StoreError
 from trunkline.gateway.records.stores.schema import migrate
 from trunkline.settings.data import BAD_DATABASE_URL
 
+log = logging.getLogger(__name__)
+
 _MOST, _GRACE_S, _MIGRATE_S = 4, 1, 600
 _DEFAULTS = {"connect_timeout": 3, "application_name": "trunkline"}
 # With no prepared statements and no settings of a session, it also works through a pooler.
@@ -46,6 +48,7 @@ class Connections:
         self.fault: str | None = "it has not been reached yet"
         self._options: dict[str, Any] = _DEFAULTS | given | _FIXED
         self._pool: AsyncConnectionPool | None = None
+        self._refusal = ""  # the last that was logged
 
     async def open(self) -> None:
         """It connects by itself first, since a pool does not say why it cannot."""
@@ -75,6 +78,9 @@ class Connections:
         except psycopg.Error as error:
             if _is_loss(error) and pool is self._pool:
                 self.fault = _cause(error)
+            elif _cause(error) != self._refusal:  # a loss is the spool's to report
+                self._refusal = _cause(error)
+                log.warning("The database has refused: %s", self._refusal)
             raise StoreError(_cause(error)) from None
 
     async def aclose(self) -> None:

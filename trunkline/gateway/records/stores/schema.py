@@ -37,7 +37,8 @@ async def migrate(connection: "AsyncConnection") -> None:
     """Takes the steps that are missing, in the caller's transaction. Other gateways wait."""
     if connection.info.parameter_status("server_encoding") not in ("UTF8", "SQL_ASCII"):
         raise StoreError("it cannot hold all text. Make it with ENCODING 'UTF8'")
-    await connection.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
+    if await _version(connection) < len(STEPS):
+        await connection.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
     if (found := await _version(connection)) > len(STEPS):
         raise StoreError(
             f"its tables have version {found}, and this release knows {len(STEPS)}. Upgrade it"

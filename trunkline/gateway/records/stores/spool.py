@@ -43,7 +43,6 @@ class Spool:
         self._faults: dict[str, OSError] = {}
         self._waiting: dict[str, list[str]] = {name: [] for name in self.names}  # of files
         self._unusable: set[str] = set()
-        self._quiet_s: float = _QUIET_S
 
     def works(self, name: str) -> bool:
         return name not in self._faults
@@ -64,14 +63,20 @@ class Spool:
                 await self._close()
 
     async def drain(self) -> None:
-        """Waits until nothing is only on this disk, which may go when the gateway does."""
-        warn_at_s = time.monotonic() + 2 * (_QUIET_S + _PASS_S)
-        while self.names and (left := await self._only_here()):
+        """Waits until its calls are not only on this disk, which may go when the gateway does.
+
+        It does not wait for later ones, which are of a gateway that shares the folder.
+        """
+        if self._shared.bucket:  # until the journal lets go of the last calls' recordings
+            await asyncio.sleep(_PASS_S)
+        left, warn_at_s = await self._only_here(), time.monotonic() + 2 * (_QUIET_S + _PASS_S)
+        while left:
             if time.monotonic() > warn_at_s:
-                words = "Still running, as %d calls are only in %s. SIGINT stops at once."
-                log.warning(words, len(left), self._settings.dir)
+                words = "Still running for the calls that are only in %s: %d. SIGINT stops at once."
+                log.warning(words, self._settings.dir, len(left))
                 warn_at_s += 30
             await asyncio.sleep(_PASS_S / 4)
+            left &= await self._only_here()
 
     async def _only_here(self) -> set[str]:
         """Redis has no copy of the events for which there was no room in memory."""
@@ -166,7 +171,7 @@ class Spool:
         path = path_of(self._settings.dir, name)
         with contextlib.ExitStack() as stack:
             part, file, stat = await in_thread(stack.enter_context, call_files.opened(path))
-            if abs(time.time() - stat.st_mtime) < self._quiet_s:
+            if abs(time.time() - stat.st_mtime) < _QUIET_S:
                 return
             if stat.st_size > HEADER_BYTES:
                 await bucket.put(part, file, stat.st_size)
@@ -192,11 +197,17 @@ class Spool:
                         queue.add(record.id)
 
     async def _close(self) -> None:
-        self._quiet_s = 0  # the media processes have ended
-        with contextlib.suppress(TimeoutError):
-            await in_time(asyncio.gather(*map(self._pass, self._shared.all)), _LAST_PASS_S)
+        async def last_pass(store: Store) -> None:
+            if store is self._shared.bucket and self._waiting[store.name]:
+                await asyncio.sleep(_QUIET_S)
+            await self._pass(store)
+
         await self._look_for_all()
-        left = [name for names in self._waiting.values() for name in names]
+        ours = self._shared.spooled
+        with contextlib.suppress(TimeoutError):
+            await in_time(asyncio.gather(*map(last_pass, self._shared.all)), _LAST_PASS_S)
+        await self._look_for_all()
+        left = [name for names in self._waiting.values() for name in names if id_of(name) in ours]
         if left := left + sorted(self._unusable):
             raise TrunklineError(self._report(left))
 
