@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 
 from cachetools import TTLCache
 
@@ -42,7 +42,7 @@ class Switchboard:
             services,
             services.pool,
         )
-        self.tickets = TTLCache[str, Mapping[str, str]](maxsize=1000, ttl=60)
+        self.tickets: MutableMapping[str, Mapping[str, str]] = TTLCache(maxsize=1000, ttl=60)
         """The variables of SIP calls that the API has announced, each for one INVITE."""
         self.rejoin: Callable[[str, WebRtcLeg], Awaitable[PhoneCall | None]]
         """Connects a browser's new leg to the call with that id, if it waits for one."""

@@ -135,7 +135,7 @@ class Resumer:
     async def _await_page(self, arrival: Arrival) -> _Page:
         """Marks the call as any gateway's to take, and claims it back when that is over."""
         call_id, source, owner = arrival.moved.record.id, arrival.source, arrival.owner
-        page = self._pages[call_id] = asyncio.get_running_loop().create_future()
+        page = self._pages[call_id] = asyncio.Future[_Page]()
         with contextlib.suppress(RedisError):
             await source.swap(call_id, owner, owner.at("waiting"))
         with contextlib.suppress(TimeoutError):
