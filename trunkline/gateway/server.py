@@ -17,7 +17,7 @@ from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.health import Health
-from trunkline.gateway.calls.phone_call import CallServices
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name

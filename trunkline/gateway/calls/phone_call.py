@@ -3,13 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable
-from typing import NamedTuple
+from collections.abc import AsyncIterator
 
 from trunkline.agent.api import CallDetails
 from trunkline.agent.conversation import Conversation
 from trunkline.agent.factory import new_conversation
-from trunkline.agent.interfaces import SpeechError
 from trunkline.agent.persona import Persona
 from trunkline.agent.state import Resumption
 from trunkline.agent.text.opening import closure
@@ -17,39 +15,23 @@ from trunkline.agent.variables import Variables
 from trunkline.agent.verbalization import spoken
 from trunkline.common import logs
 from trunkline.common.tasks import background, first_of, in_time
+from trunkline.gateway.calls import early_media
 from trunkline.gateway.calls.answers.pickup import Pickup
-from trunkline.gateway.calls.moving.custody import Custody
 from trunkline.gateway.calls.moving.mobility import Mobility
 from trunkline.gateway.calls.record_writer import RecordWriter
 from trunkline.gateway.calls.recording import CallRecording
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.calls.steering import Steering
-from trunkline.gateway.calls.stored_speech import StoredSpeech
 from trunkline.gateway.calls.transfer import Transfers
 from trunkline.gateway.legs.base import Ending, Leg
 from trunkline.gateway.legs.sip_leg import SipLegFactory
-from trunkline.gateway.media_pool.media_line import MediaLine, MediaPool, NoLineError
-from trunkline.gateway.records.call_store import CallStore
+from trunkline.gateway.media_pool.media_line import MediaLine, NoLineError
 from trunkline.gateway.sip.sessions.refer import GRACE_S
 from trunkline.gateway.workers.call_speech import CallSpeech
-from trunkline.gateway.workers.worker_pool import WorkerPool
 
 log = logging.getLogger(__name__)
 
 _READY_S = 20
-_LAST_ANNOUNCEMENT_S = 3
-_END_OF_SPEECH_S = 0.7  # for the jitter buffer to drain, and silence to mark the end
-
-
-class CallServices(NamedTuple):
-    """What all of a gateway's calls share. `stored_speech` gives the current generation's."""
-
-    gateway: str
-    store: CallStore
-    custody: Custody
-    pool: WorkerPool
-    media: MediaPool
-    stored_speech: Callable[[], StoredSpeech]
-    max_call_s: float
 
 
 class PhoneCall:
@@ -121,7 +103,11 @@ class PhoneCall:
         await spoken.load_in_thread(speech.language)  # the agents' own were loaded at start-up
         async with self._open_line(for_agent=True) as line:
             conversation = self._begin_conversation(line, pickup := self._pickup(line))
-            work = [self._connect(conversation, line), self._transcribe_early_media(line)]
+            language = self._persona.settings.base_language
+            work = [
+                self._connect(conversation, line),
+                early_media.transcribe(line, speech, language, writer.note_early_media),
+            ]
             if pickup:
                 work.append(pickup.run(conversation, lambda why: self.end("agent_hangup", why)))
             async with background(*work, speech.fail_over(writer.note_worker)) as group:
@@ -264,16 +250,6 @@ class PhoneCall:
             async with background(work):
                 await conversation.handed_over.wait()
 
-    async def _transcribe_early_media(self, line: MediaLine) -> None:
-        """Keeps a network's announcement, which often says more than its status code."""
-        language = self._persona.settings.base_language
-        while True:
-            pcm = await line.early_speech.get()
-            with contextlib.suppress(SpeechError):
-                heard = await self._speech.transcribe(pcm, language=language)
-                self._writer.note_early_media(heard.text)
-            line.early_speech.task_done()
-
     async def _stranded(self, conversation: Conversation) -> None:
         """Returns when the agent cannot go on, unless the call is on its way out as it is."""
         await first_of(self._speech.closed.wait(), asyncio.shield(conversation.failure))
@@ -292,9 +268,7 @@ class PhoneCall:
         with contextlib.suppress(TimeoutError):
             if self._transfers.referred:
                 await in_time(conversation.tools_done(), GRACE_S + 1)
-            if self.leg.had_early_media and not self.leg.route:
-                await asyncio.sleep(_END_OF_SPEECH_S)
-            await in_time(line.early_speech.join(), _LAST_ANNOUNCEMENT_S)
+            await early_media.transcribed(self.leg, line)
 
     async def _tear_down(self) -> None:
         """Frees the workers and the legs, saves the record and runs the hooks, for every ending."""

@@ -8,8 +8,9 @@ from trunkline.agent.state import Resumption
 from trunkline.agent.variables import Variables
 from trunkline.common.tasks import background, first_of
 from trunkline.gateway.calls.moving.checkpoint import Checkpoint
-from trunkline.gateway.calls.phone_call import CallServices, PhoneCall
+from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLeg, SipLegFactory
 from trunkline.gateway.media_pool.media_line import MediaLine

@@ -12,8 +12,9 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
 from trunkline.common.tasks import until_empty
-from trunkline.gateway.calls.phone_call import CallServices, PhoneCall
+from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
