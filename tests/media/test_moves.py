@@ -8,6 +8,7 @@ import pytest
 from tests.media.test_channel import PEER, ROUTE, tick
 from trunkline.media.channel import Channel
 from trunkline.media.control import Broken, SrtpKeys
+from trunkline.media.events import Flowing
 from trunkline.media.rtp.peer_stream import PeerStream
 from trunkline.media.rtp.rtp_packet import Packet
 from trunkline.media.rtp.srtp import SUITES, Srtp
@@ -58,12 +59,20 @@ def test_a_moved_call_ends_if_the_peer_shows_that_it_cannot_hear_us(moved, about
 
 
 @pytest.mark.parametrize(
-    ("spurts", "left"), [([(0, 10)], True), ([(0, 3), (5, 10)], False), ([(9, 10)], False)]
+    ("spurts", "left"),
+    [([(0, 10)], True), ([(0, 4), (5, 10)], True), ([(0, 3), (7, 10)], False), ([(9, 10)], False)],
 )
-def test_only_a_peer_that_never_paused_is_known_to_have_left(spurts, left):
+def test_only_a_peer_that_hardly_pauses_is_known_to_have_left(spurts, left):
     stream = PeerStream()
     for start_s, end_s in spurts:
         for number in range(start_s * 50, end_s * 50):
             stream.hear(1000 + number / 50)
     assert not stream.may_have_left(1010.1) and stream.may_have_left(1010.3)
     assert (stream.has_left(1010.1), stream.has_left(1010.3)) == (False, left)
+
+
+def test_a_call_that_arrives_on_hold_counts_as_answered():
+    channel = Channel(8000, timeout_s=60)
+    for _ in range(2):
+        channel.connect(msgspec.structs.replace(ROUTE, sending=False, moved=True))
+    assert channel.reports == [Flowing(0, True), Flowing(0, False)]

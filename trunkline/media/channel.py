@@ -123,6 +123,8 @@ class Channel(BridgeEnd):
         if (old := self.route) and old.early and (old.host, old.port) != (route.host, route.port):
             self._one_way.forget_received()
         self._one_way.set_talking(talking)
+        if route.moved and not (self.route or route.sending):  # it was answered, and then held
+            self.reports += [Flowing(self.now_s, True), Flowing(self.now_s, False)]
         self.route, self._run = route, None
         if self._flowing != (route.sending and not route.early):
             self._flowing = not self._flowing
