@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import trustme
 
-from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric, options_status
+from tests.fleet.parts import AGENT, ENGINES, Parts, linked, metric
 from tests.support import requirements, servers
 from tests.support.servers import eventually, eventually_async
 from trunkline.media.audio import wav
@@ -69,10 +69,7 @@ async def test_a_killed_serve_finishes_a_call_whose_phone_has_gone_meanwhile(tmp
 async def test_a_drain_ends_the_calls_that_outlast_its_limit_and_old_records_go(tmp_path):
     with serve(tmp_path, "[fleet]\ndrain_s = 5\n") as gateway:
         async with dial(gateway.uri) as phone:
-            assert (gateway.get("/readyz").status_code, options_status(gateway)) == (200, 200)
             gateway.process.send_signal(signal.SIGTERM)
-            await eventually_async(lambda: gateway.get("/readyz").json() == {"status": "stopping"})
-            assert (gateway.get("/readyz").status_code, options_status(gateway)) == (503, 503)
             await converse(phone)
             await eventually_async(lambda: phone.ended)
         assert await asyncio.to_thread(gateway.process.wait, 30) == 0

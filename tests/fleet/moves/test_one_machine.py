@@ -16,7 +16,7 @@ from tests.fleet.moves.parts import (
     said,
     traced,
 )
-from tests.fleet.parts import ENGINES
+from tests.fleet.parts import ENGINES, options_status
 from tests.support import servers
 from tests.support.servers import eventually_async
 from trunkline.sim.phones.sip_phone import dial
@@ -55,7 +55,10 @@ async def test_a_restart_and_a_replacement_resume_what_they_can_and_hang_up_on_t
             assert "no agent retired" in lost["end_detail"]
             await eventually_async(lambda: received(other, "BYE"))
 
+            assert (restarted.get("/readyz").status_code, options_status(restarted)) == (200, 200)
             restarted.process.terminate()
+            await eventually_async(lambda: restarted.get("/readyz").json()["status"] == "stopping")
+            assert (restarted.get("/readyz").status_code, options_status(restarted)) == (503, 503)
             await ask(restarted, phone, 1, "Open.")  # it drains, as there is no other yet
             replacement = await start("replacement")
             assert await asyncio.to_thread(restarted.process.wait, 60) == 0
