@@ -165,7 +165,7 @@ def report(
     callers: list[Caller], records: list[dict[str, Any]], began_s: float, exit_s: float | None
 ) -> None:
     moved = sum(record["gateway_moves"] == 1 for record in records)
-    sorry = sum(any("I lost you" in turn["text"] for turn in r["turns"]) for r in records)
+    sorry = sum(any("Sorry" in turn["text"] for turn in r["turns"]) for r in records)
     replies = [reply for c in callers if c.scripted for reply in c.scripted.replies]
     unanswered = sum(at_s > began_s and delay_s is None for at_s, delay_s in replies)
     print(f"  calls that go on: {sum(c.goes_on() for c in callers)} of {len(callers)}")

@@ -404,12 +404,15 @@ def test_a_killed_gateways_calls_go_on_at_the_other_and_its_recordings_are_kept(
     fleet.ask(fleet.callers)
     eventually(lambda: all(caller.heard_for_s > 1 for caller in its))
 
+    for caller in its:
+        caller.hushed = True  # or they would talk over the apology
     killed.process.kill()
     heard_s = {caller: sum(sound.length_s for sound in caller.sounds) for caller in its}
     killed.process.wait()
     new = fleet.call(2)
+    eventually(lambda: all("I lost you" in str(spoken(r)) for r in fleet.records(its).values()))
+    fleet.ask(its)
     records = go_on_at(fleet, survivor, its)
-    assert all(any("Sorry" in text for _, text in spoken(r)) for r in records.values())
     eventually(lambda: sum(map(load, fleet.workers)) == len(others + new))
     assert fleet.proxy.active() == {survivor.sip}
     assert fleet.served_by(state="active") == others + new
