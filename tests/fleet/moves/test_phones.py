@@ -77,6 +77,8 @@ class Fleet(contextlib.ExitStack):
         gateway = namespace.Gateway(self.network, self.enter_context(served))
         gateway.host = host
         servers.eventually(lambda: "ready" in str(gateway.request("GET", "/v1/workers")), 120)
+        for phone in self.phones.values():
+            phone.say([])  # baresip hangs up when its audio runs out
         return gateway
 
     def standby(self):

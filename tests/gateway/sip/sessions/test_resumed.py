@@ -243,6 +243,13 @@ def test_a_connection_is_opened_in_place_of_the_lost_one(
     assert ack.hop == invite.hop
 
 
+def test_a_contact_that_names_the_lost_connection_is_passed_over(peer, there):
+    peer.hop = Hop("tcp", Address("127.0.0.2", 40001))
+    peer.confirmed(Contact="<sip:1@127.0.0.2:5070;transport=tcp>")
+    peer.send("UPDATE", 2, Contact="<sip:1@127.0.0.2:40001;transport=tcp>")
+    assert there.resume().hop == Hop("tcp", peer.address)
+
+
 def test_a_session_that_is_let_go_says_nothing_more_and_never_481(peer):
     peer.confirmed(Session_Expires="90")
     peer.calls[0].send_dtmf("1")

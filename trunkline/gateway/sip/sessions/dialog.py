@@ -27,11 +27,14 @@ class Dialog:
     local_sequence: int = 0
     remote_sequence: int = -1
     reopens: bool = False  # its flow is a connection to open whenever it is closed
+    listening_port: int | None = None  # the peer's last Contact's that was not the flow's own
 
     def refresh_target(self, message: Message) -> None:
         with contextlib.suppress(ValueError):
             for contact in items(message, "Contact")[:1]:
-                self.target = Party.parse(contact).uri.bare
+                self.target = (uri := Party.parse(contact).uri).bare
+                if (uri.host, uri.port) != self.flow.address:  # which baresip's responses name
+                    self.listening_port = uri.port or DEFAULT_PORTS[self.flow.transport]
 
     def contact(self, own: Address, hop: Hop) -> str:
         if self.secure:

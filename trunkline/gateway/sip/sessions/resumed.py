@@ -87,6 +87,8 @@ class Resumed(Session):
             if not is_private(to.target.host) or is_private(host):  # else it is behind a NAT
                 host = to.target.host
             address = Address(host, to.target.port or DEFAULT_PORTS[flow.transport])
+            if address == flow.address and dialog.listening_port and not dialog.routes:
+                address = Address(host, dialog.listening_port)
             # A carrier's certificate has its name, and seldom the address in its Contact.
             name = server.host if server and at_server and flow.transport == "tls" else ""
             dialog.flow, dialog.reopens = Hop(flow.transport, address, name), True

@@ -30,6 +30,7 @@ class SavedDialog(msgspec.Struct, frozen=True):
     local_sequence: int
     remote_sequence: int
     reopens: bool
+    listening_port: int | None
 
     @classmethod
     def of(cls, dialog: Dialog) -> "SavedDialog":
@@ -45,6 +46,7 @@ class SavedDialog(msgspec.Struct, frozen=True):
             dialog.local_sequence,
             dialog.remote_sequence,
             dialog.reopens,
+            dialog.listening_port,
         )
 
     def restored(self) -> Dialog:
@@ -60,6 +62,7 @@ class SavedDialog(msgspec.Struct, frozen=True):
             self.local_sequence,
             self.remote_sequence,
             self.reopens,
+            self.listening_port,
         )
 
 
