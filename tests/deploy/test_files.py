@@ -138,11 +138,11 @@ def test_a_pod_has_valid_settings_and_drains(manifests, name):
         assert ports[container[probe]["httpGet"]["port"]] == http.listen.port
 
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
-    assert mounts["data"] == Dockerfile(name).env["HOME"]
+    [home] = [volume for volume, path in mounts.items() if path == Dockerfile(name).env["HOME"]]
     claims = [claim["metadata"]["name"] for claim in workload.get("volumeClaimTemplates", ())]
-    assert claims == (["data"] if name == "worker" else [])
+    assert claims == ([home] if name == "worker" else [])
     if name == "gateway":
-        assert {"name": "data", "emptyDir": {}} in pod["volumes"]
+        assert {"name": home, "emptyDir": {}} in pod["volumes"]
         assert result.data.dir.is_relative_to(Dockerfile(name).env["HOME"])
         assert pod["hostNetwork"] and ports["sip"] == result.sip.listen.port
 

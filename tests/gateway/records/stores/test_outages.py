@@ -179,6 +179,19 @@ async def test_a_stop_waits_for_events_of_which_redis_has_no_copy(
         await draining
 
 
+@pytest.mark.parametrize(("unset", "stays"), [("url", "json"), ("recordings", "wav")])
+async def test_either_store_works_without_the_other(stores, receiver, unset, stays):
+    record, audio = recorded_call(stores)
+    async with running(stores.model_copy(update={unset: None}), receiver) as gateway:
+        await gateway.store.finish(record)
+        await gateway.spool.drain()
+        await until(lambda: spooled(stores) == [f"{record.id}.{stays}"])
+        async with api(gateway.store) as client:
+            assert (await client.get(f"/calls/{record.id}/recording")).content == audio
+            assert (await client.post(f"/calls/{record.id}/erase")).status_code == 200
+    assert spooled(stores) == []
+
+
 async def test_an_analysis_outlives_its_gateway_and_its_folder(stores, receiver):
     async with running(stores, receiver, analysed=["c"]) as first:
         await first.store.finish(record := call(0))

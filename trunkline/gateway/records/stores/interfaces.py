@@ -18,8 +18,10 @@ class Store(Protocol):
 
     name: str
     address: str
-    is_open: bool
     marks: set[str]
+
+    @property
+    def is_open(self) -> bool: ...
 
     async def open(self) -> None:
         """Connects, at first and after a loss, and reads `marks`."""
