@@ -43,7 +43,7 @@ def last_alive(gateway):
     return datetime.fromisoformat(next(gateway.data.glob("live/*/alive")).read_text())
 
 
-async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
+async def test_a_killed_serve_finishes_a_call_whose_phone_has_gone_meanwhile(tmp_path):
     with serve(tmp_path) as gateway:
         async with dial(gateway.uri) as phone:
             await converse(phone)
@@ -56,7 +56,7 @@ async def test_a_killed_serve_finishes_its_calls_when_it_starts_again(tmp_path):
             await eventually_async(lambda: last_alive(gateway) > spoken_at + timedelta(seconds=3))
             gateway.process.kill()
     with serve(tmp_path) as gateway:
-        (record,) = gateway.calls()
+        record = gateway.finished_call()  # once its phone has not taken the re-INVITE
         assert datetime.fromisoformat(record["ended_at"]) > spoken_at + timedelta(seconds=3)
         assert (record["end_reason"], record["turns"]) == ("gateway_lost", call["turns"])
         (file := tmp_path / "got.wav").write_bytes(

@@ -39,7 +39,7 @@ class Call(pj.Call):
 class Phone(pj.Account):
     """Its commands are about its newest call that has not ended."""
 
-    def open(self, host, codec, tls=None, srtp=False, login=None, strict=False):
+    def open(self, host, codec, tls=None, srtp=False, login=None, strict=False, tcp=False):
         """`tls` is the CA's file and our own. `strict` requires 100rel and session timers."""
         endpoint, transport = pj.Endpoint.instance(), pj.TransportConfig()
         transport.boundAddress, transport.port = host, 5061 if tls else 5060
@@ -50,6 +50,8 @@ class Phone(pj.Account):
         endpoint.transportCreate(
             pj.PJSIP_TRANSPORT_TLS if tls else pj.PJSIP_TRANSPORT_UDP, transport
         )
+        if tcp:
+            endpoint.transportCreate(pj.PJSIP_TRANSPORT_TCP, transport)
         endpoint.libStart()
         endpoint.audDevManager().setNullDev()
         for known in endpoint.codecEnum2():
@@ -59,6 +61,8 @@ class Phone(pj.Account):
         account.idUri = f"sip:pjsua@{host}"
         if tls:  # or else it names 127.0.0.1 when it answers
             account.sipConfig.contactForced = f"<sip:pjsua@{host}:5061;transport=tls>"
+        if tcp:  # or else it names the port of a connection that it closes after 33 s
+            account.sipConfig.contactForced = f"<sip:pjsua@{host}:5060;transport=tcp>"
         account.mediaConfig.transportConfig.boundAddress = host
         account.mediaConfig.srtpUse = (
             pj.PJMEDIA_SRTP_MANDATORY if srtp else pj.PJMEDIA_SRTP_DISABLED
