@@ -9,7 +9,7 @@ import pytest
 from tests.docs import pages
 from trunkline import Agent
 from trunkline.settings.loading import load_settings
-from trunkline.sim.scenarios import scenario_files
+from trunkline.sim.scenarios.files import scenario_files
 
 
 def load(text, folder):

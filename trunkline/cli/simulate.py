@@ -52,7 +52,9 @@ def simulate(
     from rich.console import Console
 
     from trunkline.sim.phones.impairments import PRESETS
-    from trunkline.sim.scenarios import reports, runner, scenario_files, terminal
+    from trunkline.sim.scenarios import runner
+    from trunkline.sim.scenarios.files import scenario_files
+    from trunkline.sim.scenarios.reporting import reports, terminal
 
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
@@ -79,7 +81,7 @@ def scenario(
     file: Annotated[Path, typer.Argument(help="The scenario to write.")],
 ) -> None:
     """Turn a finished call into a scenario."""
-    from trunkline.sim.scenarios.from_call import write_scenario
+    from trunkline.sim.scenarios.files.from_call import write_scenario
 
     event_loop.run(write_scenario(call, file))
     typer.echo(f"Wrote {file}. Check that it expects what matters to you.")

@@ -26,7 +26,8 @@ def simulate(
     __tracebackhide__ = True  # for pytest
     import msgspec
 
-    from trunkline.sim.scenarios import runner, scenario_files
+    from trunkline.sim.scenarios import runner
+    from trunkline.sim.scenarios.files import scenario_files
 
     work = [scenario_files.load(Path(scenario))], runner.CallTarget.of(target, phone)
     with ThreadPoolExecutor(1) as thread:  # the test may be running an event loop of its own

@@ -13,8 +13,8 @@ from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.sim.phones import SILENCE, Phone
 from trunkline.sim.phones.impairments import CLEAN
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.caller import Caller, UnmetError
-from trunkline.sim.scenarios.scenario_files import load
+from trunkline.sim.scenarios.callers.audio_caller import AudioCaller, UnmetError
+from trunkline.sim.scenarios.files.scenario_files import load
 
 WORDS = ["hello", "one moment", "it ships today", "no idea"]  # each is a level of its own
 
@@ -48,7 +48,7 @@ def take(tmp_path, monkeypatch):
         lines = {
             s: np.full(8000, 900, np.int16) for s in scenario.steps if isinstance(s, steps.SayStep)
         }
-        caller, fault = Caller(phone, SimpleNamespace(hear=hear), lines, "en"), None
+        caller, fault = AudioCaller(phone, SimpleNamespace(hear=hear), lines, "en"), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):
             try:
                 for step in scenario.steps:

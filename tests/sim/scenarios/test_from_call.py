@@ -8,8 +8,8 @@ from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record
 from trunkline.media.audio import wav
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.from_call import write_scenario
-from trunkline.sim.scenarios.scenario_files import load
+from trunkline.sim.scenarios.files.from_call import write_scenario
+from trunkline.sim.scenarios.files.scenario_files import load
 
 
 async def written(folder, *turns, **fields):

@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline.sim.scenarios.matching import has_phrase
+from trunkline.sim.scenarios.callers.matching import has_phrase
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from tests.support.signals import tone
 from trunkline.common.errors import TrunklineError
 from trunkline.sim.phones.impairments import PRESETS
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.document import ScenarioError
-from trunkline.sim.scenarios.scenario_files import load, load_all
+from trunkline.sim.scenarios.files.document import ScenarioError
+from trunkline.sim.scenarios.files.scenario_files import load, load_all
 
 CLEAN = """\
 name: Café

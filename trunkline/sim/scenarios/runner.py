@@ -19,7 +19,7 @@ from trunkline.sim.phones.dialler import CallFailedError, parse_target
 from trunkline.sim.phones.impairments import Impairments
 from trunkline.sim.phones.timed_audio import track
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.caller import Caller, UnmetError
+from trunkline.sim.scenarios.callers.audio_caller import AudioCaller, UnmetError
 from trunkline.sim.scenarios.results import Failure, Result, ScenarioRun
 from trunkline.sim.speech import CallerSpeech, own_speech
 
@@ -104,7 +104,7 @@ async def _run(
         return ScenarioRun(replace(result, outcome="skipped", message=lack))
     try:
         async with target.dial(scenario.line, scenario.seed) as phone:
-            caller = Caller(phone, speech, lines, scenario.language)
+            caller = AudioCaller(phone, speech, lines, scenario.language)
             for step in scenario.steps:
                 progress(scenario, step)
                 try:

@@ -10,8 +10,8 @@ from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.agent_audio import QUIET_S, AgentAudio
-from trunkline.sim.scenarios.matching import has_phrase
+from trunkline.sim.scenarios.callers.agent_audio import QUIET_S, AgentAudio
+from trunkline.sim.scenarios.callers.matching import has_phrase
 from trunkline.sim.scenarios.results import HeardTurn
 from trunkline.sim.speech import CallerSpeech
 
@@ -30,7 +30,7 @@ class UnmetError(Exception):
         self.expected, self.heard, self.at_s = expected, heard, at_s or time.monotonic()
 
 
-class Caller:
+class AudioCaller:
     """The scripted caller of one scenario. It acts on a phone, and judges what it hears."""
 
     def __init__(

@@ -13,8 +13,9 @@ from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.events import DTMF_DIGITS
 from trunkline.settings.value_types import seconds
 from trunkline.sim.phones.impairments import CLEAN, PRESETS, Impairments
-from trunkline.sim.scenarios import document, steps
-from trunkline.sim.scenarios.document import ScenarioError, Value
+from trunkline.sim.scenarios import steps
+from trunkline.sim.scenarios.files import document
+from trunkline.sim.scenarios.files.document import ScenarioError, Value
 from trunkline.sim.speech import VOICES
 
 _SUFFIXES = (".yaml", ".yml")

@@ -17,9 +17,9 @@ from trunkline.common.text import in_ms
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones.impairments import CLEAN
+from trunkline.sim.scenarios.reporting.terminal import tally
 from trunkline.sim.scenarios.results import ScenarioRun
 from trunkline.sim.scenarios.runner import CallTarget
-from trunkline.sim.scenarios.terminal import tally
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

@@ -1,0 +1,1 @@
+"""The callers that take a scenario's steps, and judge the replies."""
