@@ -12,8 +12,8 @@ from trunkline.common.tasks import background
 from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.sim.phones import SILENCE, Phone
 from trunkline.sim.phones.impairments import CLEAN
-from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.callers.audio_caller import AudioCaller, UnmetError
+from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
+from trunkline.sim.scenarios.callers.base import UnmetError
 from trunkline.sim.scenarios.files.scenario_files import load
 
 WORDS = ["hello", "one moment", "it ships today", "no idea"]  # each is a level of its own
@@ -25,6 +25,9 @@ def take(tmp_path, monkeypatch):
 
     async def hear(pcm, language):
         return " ".join(WORDS[n - 1] for n in dict.fromkeys(pcm // 1000) if n)
+
+    async def say(text, voice):
+        return np.full(8000, 900, np.int16)
 
     async def far_end(phone, timetable):
         start_s, events = time.monotonic(), [row for row in timetable if len(row) == 2]
@@ -40,15 +43,12 @@ def take(tmp_path, monkeypatch):
     async def take(text, *timetable):
         loop = asyncio.get_running_loop()
         clock = SimpleNamespace(monotonic=lambda: 100 + loop.time())
-        for module in ("phones", "scenarios.caller", "scenarios.agent_audio"):
+        for module in ("phones", "scenarios.callers.audio_caller", "scenarios.callers.agent_audio"):
             monkeypatch.setattr(f"trunkline.sim.{module}.time", clock)
         monkeypatch.setitem(globals(), "time", clock)
         (path := tmp_path / "s.yaml").write_text(text)
         scenario, phone = load(path), Phone(CLEAN, 0)
-        lines = {
-            s: np.full(8000, 900, np.int16) for s in scenario.steps if isinstance(s, steps.SayStep)
-        }
-        caller, fault = AudioCaller(phone, SimpleNamespace(hear=hear), lines, "en"), None
+        caller, fault = AudioCaller(phone, SimpleNamespace(hear=hear, say=say), "en"), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):
             try:
                 for step in scenario.steps:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from trunkline.agent.transcript import Turn
 from trunkline.media.audio.pcm import Pcm
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
@@ -27,6 +28,24 @@ class Failure(msgspec.Struct):
     expected: str
     heard: str
     at_s: float
+    source: Literal["call", "record", "judge"] = "call"  # where `heard` comes from
+
+
+class SkippedStep(msgspec.Struct):
+    """A step, or the part of one, that a run in text could not take."""
+
+    line: int
+    reason: str
+
+
+class Judgement(msgspec.Struct):
+    """A model's opinion of whether a `judge` step's claim is true of the call."""
+
+    line: int
+    claim: str
+    holds: bool
+    reason: str
+    model: str
 
 
 class Result(msgspec.Struct, kw_only=True):
@@ -41,13 +60,20 @@ class Result(msgspec.Struct, kw_only=True):
     turns: list[HeardTurn] = []
     seed: int
     line: dict[str, float | None]
+    checked: int = 0  # the expectations that were met
+    skipped_steps: list[SkippedStep] = []
+    judgements: list[Judgement] = []
+    call_id: str | None = None  # of the gateway's record
+    record_turns: list[Turn] | None = None  # as the agent has them, if its record could be read
 
     def fail(self, failure: Failure) -> None:
         self.outcome, self.failure = "failed", failure
-        self.message = (
-            f"{self.file}, line {failure.line}: expected {failure.expected}, "
-            f"but heard {failure.heard}, {failure.at_s:.1f} s into the call."
-        )
+        found = {
+            "call": f"heard {failure.heard}, {failure.at_s:.1f} s into the call.",
+            "record": f"the record has {failure.heard}.",
+            "judge": f"in a model's judgement it is not so: {failure.heard}",
+        }[failure.source]
+        self.message = f"{self.file}, line {failure.line}: expected {failure.expected}, but {found}"
 
     @property
     def delays_s(self) -> list[float]:

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
-from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError, parse_target
 from trunkline.sim.phones.impairments import Impairments
 from trunkline.sim.phones.timed_audio import track
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.callers.audio_caller import AudioCaller, UnmetError
+from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
+from trunkline.sim.scenarios.callers.base import UnmetError
 from trunkline.sim.scenarios.results import Failure, Result, ScenarioRun
 from trunkline.sim.speech import CallerSpeech, own_speech
 
@@ -72,12 +72,12 @@ async def run_all(
     says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
     room = asyncio.Semaphore(jobs)
     async with own_speech({say.voice for say in says}) as speech:
-        spoken = {key: await speech.say(*key) for key in {(say.text, say.voice) for say in says}}
-        lines = {say: spoken[say.text, say.voice] for say in says}
+        for say in says:
+            await speech.say(say.text, say.voice)
 
         async def limited(scenario: steps.Scenario) -> ScenarioRun:
             async with room:
-                played = await _run(scenario, target, speech, lines, progress)
+                played = await _run(scenario, target, speech, progress)
             progress(scenario, played.result)
             return played
 
@@ -90,7 +90,6 @@ async def _run(
     scenario: steps.Scenario,
     target: CallTarget,
     speech: CallerSpeech,
-    lines: dict[steps.SayStep, Pcm],
     progress: OnProgress,
 ) -> ScenarioRun:
     result = Result(
@@ -104,13 +103,13 @@ async def _run(
         return ScenarioRun(replace(result, outcome="skipped", message=lack))
     try:
         async with target.dial(scenario.line, scenario.seed) as phone:
-            caller = AudioCaller(phone, speech, lines, scenario.language)
+            caller = AudioCaller(phone, speech, scenario.language)
             for step in scenario.steps:
                 progress(scenario, step)
                 try:
                     await caller.take(step)
                 except UnmetError as unmet:
-                    at_s = round(max(unmet.at_s - caller.start_s, 0), 3)
+                    at_s = round(max((unmet.at_s or caller.now_s()) - caller.start_s, 0), 3)
                     result.fail(Failure(step.line, unmet.expected, unmet.heard, at_s))
                     break
             result.length_s = round(time.monotonic() - caller.start_s, 3)

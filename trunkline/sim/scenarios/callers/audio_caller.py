@@ -3,14 +3,14 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Mapping
 
 from trunkline.common.text import in_ms
-from trunkline.media.audio.pcm import FRAME_S, Pcm
+from trunkline.media.audio.pcm import FRAME_S
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.callers.agent_audio import QUIET_S, AgentAudio
+from trunkline.sim.scenarios.callers.base import UnmetError
 from trunkline.sim.scenarios.callers.matching import has_phrase
 from trunkline.sim.scenarios.results import HeardTurn
 from trunkline.sim.speech import CallerSpeech
@@ -23,26 +23,30 @@ _LONGEST_S = 120
 _SILENT_S = 0.4
 
 
-class UnmetError(Exception):
-    """A step's expectation was not met."""
-
-    def __init__(self, expected: str, heard: str, at_s: float | None = None) -> None:
-        self.expected, self.heard, self.at_s = expected, heard, at_s or time.monotonic()
-
-
 class AudioCaller:
     """The scripted caller of one scenario. It acts on a phone, and judges what it hears."""
 
-    def __init__(
-        self, phone: Phone, speech: CallerSpeech, lines: Mapping[steps.SayStep, Pcm], language: str
-    ) -> None:
+    def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
         self.start_s = time.monotonic()
-        self._phone, self._lines, self._language = phone, lines, language
+        self._phone, self._speech, self._language = phone, speech, language
         self._agent = AgentAudio(phone, speech, language)
         self._acts: list[tuple[HeardTurn, bool]] = []  # and whether each asks for a reply
         self._acted_s = self.start_s  # what is expected must come after this
         self._cut_off_s = 0.0  # the last sound of a reply that was interrupted
         self._before: steps.Step | None = None
+
+    def now_s(self) -> float:
+        return time.monotonic()
+
+    @property
+    def ended(self) -> bool:
+        return bool(self._phone.ended or self._phone.referred_to)
+
+    async def reply(self) -> str:
+        since_s = max(self._acted_s, self._cut_off_s)
+        await self._agent.sound(since_s, self._acted_s + _REPLY_S)
+        await self._agent.quiet()
+        return await self._text(since_s)
 
     async def take(self, step: steps.Step) -> None:
         """Takes one step, or raises UnmetError."""
@@ -84,16 +88,15 @@ class AudioCaller:
     # What the caller does
 
     async def _speak(self, step: steps.SpeakStep) -> None:
-        phone = self._phone
+        phone, pcm = self._phone, step.pcm if isinstance(step, steps.PlayStep) else None
+        if isinstance(step, steps.SayStep):
+            pcm = await self._speech.say(step.text, step.voice)
         if step.interrupt_after_s is not None:
             await self._await_cue(step.interrupt_after_s)
         elif not isinstance(self._before, steps.PauseStep):
             await self._let_finish()
         self._require_call()
-        if isinstance(step, steps.SayStep | steps.PlayStep):
-            await phone.say(step.pcm if isinstance(step, steps.PlayStep) else self._lines[step])
-        else:
-            await phone.press(step.text)
+        await (phone.press(step.text) if pcm is None else phone.say(pcm))
         text = step.text if isinstance(step, steps.SayStep) else f"[{step.text}]"
         self._note(text, phone.spoke_from_s, phone.spoke_until_s, asks=True)
 
