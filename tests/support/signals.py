@@ -1,5 +1,7 @@
 """Test tones, and ways to measure audio."""
 
+import tempfile
+
 import numpy as np
 
 
@@ -16,3 +18,16 @@ def snr_db(got, wanted):
 
 def level_db(samples):
     return 10 * np.log10(max(np.mean(np.square(samples, dtype=np.float64)), 1e-30))
+
+
+def encoded(samples, container, codec, layout="mono", **options):
+    """Audio at 8 kHz as a file's bytes, at 48 kHz. `options` are for FFmpeg's muxer."""
+    import av
+
+    with tempfile.NamedTemporaryFile() as file:
+        with av.open(file.name, "w", container, container_options=options) as output:
+            stream = output.add_stream(codec, 48_000, layout=layout)
+            frame = av.AudioFrame.from_ndarray(np.float32(samples)[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            output.mux(stream.encode(frame) + stream.encode(None))
+        return file.read()

@@ -11,6 +11,7 @@ import soundfile
 
 from tests.inference.server.test_worker import lease_soon, link_to
 from tests.support import servers, speech
+from tests.support.signals import encoded
 from trunkline.media.audio.pcm import to_float, to_pcm
 from trunkline.media.audio.resample import resample
 
@@ -74,6 +75,19 @@ async def test_a_gateway_is_told_the_language_that_was_spoken(client):
     async with link_to(url) as link:
         heard = await (await lease_soon(link)).transcribe(pcm.tobytes(), "en")
     assert heard.language == "fr" and heard.language_chances["fr"] > 0.9 and "Vous" in heard.text
+
+
+@pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus")])
+def test_what_phones_and_browsers_record_is_transcribed(client, container, codec):
+    data = encoded(to_float(speech.prompt("check-number-dial-again")), container, codec)
+    answer = client.audio.transcriptions.create(model="whisper-1", file=("memo", data))
+    assert answer.text == "Please check the number and dial again."
+
+
+def test_a_wav_that_is_cut_short_is_a_bad_request(client):
+    data = speech.prompt_file("check-number-dial-again").read_bytes()[:20_000]
+    with pytest.raises(openai.BadRequestError, match="file is cut short"):
+        client.audio.transcriptions.create(model="whisper-1", file=("a.wav", data))
 
 
 def test_a_long_mp3_is_transcribed_to_its_end(client):
