@@ -17,10 +17,11 @@ _WRONG_SIZE = re.compile(
     r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.M
 )
 _STREAMED_BYTES = 0x7F000000  # a program that writes to a pipe gives a size of 2 or 4 GB
+_CODECS = ("aac", "alac", "amrnb", "amrwb", "opus", "vorbis", "flac", "mp3float", "pcm_f32le")
 # FFmpeg also knows playlists, which name other files and URLs, and it would decode a video.
 _FFMPEG_LIMITS = {
     "format_whitelist": "mov,matroska,aac,amr,caf",
-    "codec_whitelist": "aac,alac,amrnb,amrwb,opus,libopus,vorbis,flac,mp3float,pcm_f32le",
+    "codec_whitelist": ",".join(_CODECS),
     "protocol_whitelist": "none",
 }
 _SLACK_S = 0.25  # between a container's length and its audio's
@@ -107,13 +108,15 @@ def _ffmpeg_blocks(file: BinaryIO, path: str, most_s: int) -> _Blocks:
         stream, to_floats, end_s = container.streams.audio[0], av.AudioResampler("flt"), 0.0
         _check_length(path, stated_s := _stated_length_s(container, stream), most_s + _SLACK_S)
         try:
+            if not stream.codec_context or stream.codec_context.name not in _CODECS:
+                raise ValueError  # FFmpeg's list holds only while it opens the file
             for frame in container.decode(stream):
                 _check_shape(path, channels := frame.layout.nb_channels, frame.sample_rate)
                 end_s = (frame.time or 0) + frame.samples / frame.sample_rate
                 for part in to_floats.resample(frame):
                     samples = np.asarray(part.to_ndarray(), np.float32)
                     yield samples.reshape(-1, channels), frame.sample_rate
-        except (av.FFmpegError, ValueError):  # the second for a change of rate on the way
+        except (av.FFmpegError, ValueError):  # the second also for a change of rate on the way
             raise TrunklineError(
                 f"{path} is damaged or cut short, or its codec is unusual. Save it again, as WAV."
             ) from None
