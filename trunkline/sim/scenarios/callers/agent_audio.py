@@ -15,11 +15,11 @@ _LONGEST_TURN_S = 120
 
 
 class AgentAudio:
-    """Watches what a phone has heard, and transcribes each stretch once."""
+    """Watches what a phone has heard, and remembers what it made of each stretch."""
 
     def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
         self._phone, self._speech, self._language = phone, speech, language
-        self._texts: dict[Stretch, str] = {}
+        self._texts: dict[tuple[Stretch, bool], str] = {}  # and whether it was heard with care
 
     def since(self, start_s: float) -> list[Stretch]:
         """The stretches since `start_s`. One that was under way then comes whole."""
@@ -45,9 +45,18 @@ class AgentAudio:
             if time.monotonic() - self.last_sound_s > QUIET_S + FRAME_S:
                 break
 
+    async def text(self, since_s: float, careful: bool = False) -> str:
+        """One hearing of all that was said since then. The first and the careful one never mix."""
+        return " ".join([await self._hear(each, careful) for each in self.since(since_s)])
+
     async def words(self, stretch: Stretch) -> str:
-        if stretch not in self._texts:
+        """The best hearing that there has been."""
+        return await self._hear(stretch, (stretch, True) in self._texts)
+
+    async def _hear(self, stretch: Stretch, careful: bool) -> str:
+        if (stretch, careful) not in self._texts:
             start_s, end_s = stretch.start_s - _MARGIN_S, stretch.end_s + _MARGIN_S
             pcm = track([frame for frame in self._phone.heard if start_s <= frame.at_s < end_s])
-            self._texts[stretch] = await self._speech.hear(pcm, self._language)
-        return self._texts[stretch]
+            hear = self._speech.hear_carefully if careful else self._speech.hear
+            self._texts[stretch, careful] = await hear(pcm, self._language)
+        return self._texts[stretch, careful]
