@@ -32,11 +32,12 @@ class Phone:
     """The base of the simulated phones. Audio is at 8 kHz, and times are `time.monotonic()`."""
 
     def __init__(self, line: Impairments, seed: int) -> None:
-        self.line, self._network, self._room = line, LossModel(line, seed), Room(line, seed)
+        self.line, self._network, self.room = line, LossModel(line, seed), Room(line, seed)
         self.heard: list[TimedFrame] = []
         self.said: list[TimedFrame] = []
         self.ended: Ended | None = None
         self.settled = asyncio.Event()  # answered or not
+        self.call_id: str | None = None  # SIP's Call-ID, or over WebRTC the record's id
         self.referred_to: str | None = None
         self.spoke_from_s = self.spoke_until_s = self.ended_s = self.referred_s = 0.0
         self._outgoing: deque[Pcm] = deque()
@@ -89,7 +90,7 @@ class Phone:
             if self._starting:
                 self.spoke_from_s, self._starting = at_s, False
             self.spoke_until_s, self._listened = at_s, len(self.heard)
-        self.said.append(frame._replace(pcm=self._room.colour(frame.pcm)))
+        self.said.append(frame._replace(pcm=self.room.colour(frame.pcm)))
         return self.said[-1].pcm
 
     def over_the_line(self, send: Callable[[], object]) -> None:
@@ -102,7 +103,7 @@ class Phone:
 
     def hear(self, at_s: float, pcm: Pcm, packet: rtp_packet.Packet | None = None) -> None:
         self.heard.append(TimedFrame.of(at_s, pcm, packet))
-        self._room.hear(pcm)
+        self.room.hear(pcm)
 
     def refer(self, place: str) -> None:
         self.referred_to, self.referred_s = place, time.monotonic()

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 
 from sipmessage import Response
 
@@ -16,6 +17,7 @@ from trunkline.gateway.sip.sessions.outbound import Invitation, Outbound
 from trunkline.gateway.sip.sessions.session import SessionOwner
 from trunkline.gateway.sip.sessions.transferee import IncomingRefer
 from trunkline.gateway.sip.syntax.fields import Uri
+from trunkline.gateway.trunks.trunk import sip_uri
 from trunkline.media.audio.g711 import LAWS
 from trunkline.media.rtp import ports
 from trunkline.settings.telephony import SipSettings
@@ -25,6 +27,20 @@ ANSWER_S = 30
 
 class CallFailedError(TrunklineError):
     """A simulated caller's call or request did not get through."""
+
+
+@dataclass(frozen=True)
+class CallerIdentity:
+    """Who a simulated call is from: the user in its From, and more headers for its INVITE."""
+
+    number: str | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+
+    def uri(self, host: str) -> str:
+        return sip_uri(self.number or "caller", bracketed(host))
+
+
+ANYONE = CallerIdentity()
 
 
 class Handset(Outbound):
@@ -64,17 +80,18 @@ class Dialler:
 
     def __init__(self, transport: SipTransport, uri: str, target: Target, host: str) -> None:
         self.uri, self._agent, self._host = uri, transport.agent, host
-        caller = f"sip:caller@{bracketed(host)}"
-        self._invitation = Invitation(uri, caller, target, Profile(codecs=tuple(LAWS)))
+        self._target = target
 
     def rtp_socket(self) -> socket.socket:
         sock = listen(Address(self._host, 0), socket.SOCK_DGRAM, "RTP", "another URI")
         ports.stamp_arrivals(sock)
         return sock
 
-    def call(self) -> Handset:
+    def call(self, identity: CallerIdentity = ANYONE) -> Handset:
         """Makes a session. Give it its listener, and then `start` it."""
-        return self._agent.adopt(Handset(self._agent, self._invitation))
+        profile, caller = Profile(codecs=tuple(LAWS)), identity.uri(self._host)
+        invitation = Invitation(self.uri, caller, self._target, profile, dict(identity.headers))
+        return self._agent.adopt(Handset(self._agent, invitation))
 
 
 def parse_target(text: str) -> tuple[str, Target]:

@@ -22,6 +22,10 @@ class Impairments:
     noise_db: float | None = None  # against full scale
     echo_db: float | None = None  # against what the caller hears
     echo_delay_s: float = 0.15
+    talk_db: float | None = None  # this and the next two are means, against full scale
+    clatter_db: float | None = None
+    road_db: float | None = None
+    talkers: int = 2
 
     @property
     def frame_s(self) -> float:
@@ -37,6 +41,8 @@ PRESETS = {
     "street": Impairments(loss=0.01, jitter_s=0.02, noise_db=-38),
     "speakerphone": Impairments(noise_db=-55, echo_db=-15),
     "old_pbx": Impairments(drift_ppm=300, noise_db=-55, echo_db=-25, echo_delay_s=0.06),
+    "cafe": Impairments(loss=0.01, jitter_s=0.02, talk_db=-36, talkers=6, clatter_db=-44),
+    "car": Impairments(loss=0.02, burst=2, jitter_s=0.03, road_db=-32, echo_db=-25),
 }
 
 
@@ -62,12 +68,14 @@ class LossModel:
 
 
 class Room:
-    """Adds noise, and an echo of what is heard, to what the caller says."""
+    """Adds noise, a `background` in a loop, and an echo of what is heard, to the caller's words."""
 
     def __init__(self, line: Impairments, seed: int) -> None:
         self._line, self._random = line, np.random.default_rng(seed)
         self._delay = round(line.echo_delay_s * RATE_HZ)
         self._echo: Samples | None = None
+        self.background: Samples | None = None
+        self._played = 0
 
     def hear(self, pcm: Pcm) -> None:
         if self._line.echo_db is not None:
@@ -81,6 +89,9 @@ class Room:
         line, samples = self._line, to_float(frame)
         if line.noise_db is not None:
             samples += 10 ** (line.noise_db / 20) * self._random.standard_normal(FRAME, np.float32)
+        if self.background is not None:
+            samples += self.background.take(np.arange(FRAME) + self._played, mode="wrap")
+            self._played = (self._played + FRAME) % len(self.background)
         if line.echo_db is not None and self._echo is not None:
             echo, self._echo = self._echo[:FRAME], self._echo[FRAME:]
             samples[: len(echo)] += 10 ** (line.echo_db / 20) * echo

@@ -18,7 +18,14 @@ from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.gateway.subprocesses import child
 from trunkline.media.audio.pcm import FRAME_S, from_bytes
 from trunkline.sim.phones import GAP_FRAMES, TONE_FRAMES, Phone
-from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host, parse_target
+from trunkline.sim.phones.dialler import (
+    ANSWER_S,
+    ANYONE,
+    CallerIdentity,
+    CallFailedError,
+    own_host,
+    parse_target,
+)
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
 _AHEAD = 3  # frames that wait in the other process
@@ -68,7 +75,8 @@ class PjsuaPhone(Phone):
                 self.rtp_port = port
             case ["negotiated"]:
                 self._negotiated.set()
-            case ["answered"]:
+            case ["answered", call_id]:
+                self.call_id = call_id
                 self.answered.set()
             case ["referred", place]:
                 self.refer(place)
@@ -107,7 +115,9 @@ def _send(sock: socket.socket, data: bytes, address: Any) -> None:
 
 
 @contextlib.asynccontextmanager
-async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncIterator[PjsuaPhone]:
+async def dial(
+    address: str, line: Impairments = CLEAN, seed: int = 0, identity: CallerIdentity = ANYONE
+) -> AsyncIterator[PjsuaPhone]:
     uri, target = parse_target(address)
     host = await own_host(target)
     async with contextlib.AsyncExitStack() as stack:
@@ -120,7 +130,16 @@ async def dial(address: str, line: Impairments = CLEAN, seed: int = 0) -> AsyncI
             relay, port = _Relay(phone, outer, inner), outer.getsockname()[1]
             work = [relay.inward, relay.outward]
         program = Path(__file__).with_name("pjsua_process.py")
-        options = (theirs.fileno(), uri, target.transport, host, port, _AHEAD)
+        options: tuple[object, ...] = (
+            theirs.fileno(),
+            uri,
+            target.transport,
+            host,
+            port,
+            _AHEAD,
+            identity.uri(host),
+        )
+        options += tuple(f"{name}:{value}" for name, value in identity.headers)
         command = [sys.executable, "-P", *map(str, (program, *options))]
         starting = child(command, DEVNULL, {}, pass_fds=[theirs.fileno()])
         process = await stack.enter_async_context(starting)

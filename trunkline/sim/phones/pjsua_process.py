@@ -72,7 +72,7 @@ class PjsuaCall(pj.Call):  # type: ignore[misc]
     def onCallState(self, event: Any) -> None:
         info = self.getInfo()
         if info.state == pj.PJSIP_INV_STATE_CONFIRMED:
-            self._link.tell("answered")
+            self._link.tell("answered", info.callIdString)
         elif info.state == pj.PJSIP_INV_STATE_DISCONNECTED:
             reason = "remote_hangup" if info.lastStatusCode < 300 else "failed"
             self._link.tell("ended", reason, f"{info.lastStatusCode} {info.lastReason}")
@@ -95,7 +95,7 @@ def _audio_only(flag: int = 0) -> Any:
     return order
 
 
-def _start(endpoint: Any, transport: str, host: str) -> Any:
+def _start(endpoint: Any, transport: str, host: str, caller: str) -> Any:
     config = pj.EpConfig()
     config.uaConfig.threadCnt, config.uaConfig.mainThreadOnly = 0, True
     config.medConfig.clockRate, config.medConfig.noVad = _RATE_HZ, True
@@ -110,18 +110,32 @@ def _start(endpoint: Any, transport: str, host: str) -> Any:
     endpoint.audDevManager().setNullDev()
     for codec in endpoint.codecEnum2():
         endpoint.codecSetPriority(codec.codecId, 255 * codec.codecId.startswith("PCM"))
-    account.idUri = f"sip:caller@[{host}]" if six else f"sip:caller@{host}"
+    account.idUri = caller
     account.mediaConfig.transportConfig.port = 0
     (identity := pj.Account()).create(account, True)
     return identity
 
 
-def main(fd: str, uri: str, transport: str, host: str, relay_port: str, ahead: str) -> None:
+def main(
+    fd: str,
+    uri: str,
+    transport: str,
+    host: str,
+    relay_port: str,
+    ahead: str,
+    caller: str,
+    *headers: str,
+) -> None:
     link, endpoint = ParentLink(int(fd)), pj.Endpoint()
     try:
-        account, sound = _start(endpoint, transport, host), AudioPort(link, int(ahead))
+        account, sound = _start(endpoint, transport, host, caller), AudioPort(link, int(ahead))
         call = PjsuaCall(account, link, sound, int(relay_port))
-        call.makeCall(uri, _audio_only())
+        order = _audio_only()
+        for text in headers:
+            header = pj.SipHeader()
+            header.hName, header.hValue = text.split(":", 1)
+            order.txOption.headers.append(header)
+        call.makeCall(uri, order)
         while True:
             match link.next():
                 case None:

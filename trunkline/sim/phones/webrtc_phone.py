@@ -20,7 +20,7 @@ from trunkline.media.audio.g711 import FRAME, RATE_HZ
 from trunkline.media.clock import FrameClock
 from trunkline.media.rtp import rtcp
 from trunkline.sim.phones import Phone
-from trunkline.sim.phones.dialler import ANSWER_S, CallFailedError, own_host
+from trunkline.sim.phones.dialler import ANSWER_S, ANYONE, CallerIdentity, CallFailedError, own_host
 from trunkline.sim.phones.gateway_api import ask
 from trunkline.sim.phones.impairments import CLEAN, Impairments
 
@@ -92,7 +92,7 @@ class WebRtcPhone(Phone):
 
 @contextlib.asynccontextmanager
 async def dial(
-    address: str, line: Impairments = CLEAN, seed: int = 0
+    address: str, line: Impairments = CLEAN, seed: int = 0, identity: CallerIdentity = ANYONE
 ) -> AsyncIterator[WebRtcPhone]:
     """Calls the gateway at an HTTP address, to which ?agent=NAME may be added."""
     parts = urlsplit(address)
@@ -106,7 +106,8 @@ async def dial(
         await peer.setLocalDescription(await peer.createOffer())
         agent = parse_qs(parts.query).get("agent", [None])[0]
         offer = {"sdp": peer.localDescription.sdp, "type": "offer", "agent": agent}
-        answer = (await ask(f"{routes.geturl()}/offer", offer)).json()
+        response = await ask(f"{routes.geturl()}/offer", offer)
+        answer, phone.call_id = response.json(), response.headers["Location"].rpartition("/")[2]
         await peer.setRemoteDescription(aiortc.RTCSessionDescription(answer["sdp"], "answer"))
         async with background(phone.listen(), phone.transmit()):
             with contextlib.suppress(TimeoutError):
