@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from trunkline.cli import bench, doctor, init, servers, simulate
+from trunkline.cli import bench, chat, doctor, init, servers, simulate
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 
@@ -17,7 +17,7 @@ app = typer.Typer(
 app.command()(init.init)
 for command in (servers.serve, servers.gateway, servers.worker):
     app.command()(command)
-for caller_command in (simulate.call, simulate.simulate, simulate.scenario):
+for caller_command in (chat.chat, simulate.call, simulate.simulate, simulate.scenario):
     app.command()(caller_command)
 app.command()(doctor.doctor)
 app.add_typer(bench.app, name="bench")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trunkline.cli.options import JsonFile, Target
+from trunkline.cli.options import JsonFile, LocalConfig, Target
 from trunkline.cli.output import require_folder, save
 from trunkline.common import event_loop
 
@@ -39,6 +39,16 @@ def simulate(
     phone: Annotated[
         str | None, typer.Option(metavar="NAME", help="sip (our own), pjsua2 or webrtc.")
     ] = None,
+    api: Annotated[
+        str | None, typer.Option(metavar="URL", help="The gateway's HTTP address, for records.")
+    ] = None,
+    text: Annotated[
+        bool, typer.Option("--text", help="Call the config's agent in text, with no gateway.")
+    ] = False,
+    config: LocalConfig = None,
+    llm_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A config whose LLM judges instead.")
+    ] = None,
     line: Annotated[
         str | None, typer.Option(metavar="PRESET", help="A line in place of each scenario's own.")
     ] = None,
@@ -48,14 +58,21 @@ def simulate(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Save JUnit XML.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a report.")] = None,
 ) -> None:
-    """Call an agent as each scenario says, and fail if it does not answer as expected."""
+    """Call an agent as each scenario says, and fail if it does not answer as expected.
+
+    It exits with 1 if a scenario fails, or if nothing could be checked. In text, a scenario with a
+    step that needs audio counts as skipped, never as passed, and that alone is no failure.
+    """
     from rich.console import Console
 
     from trunkline.sim.phones.impairments import PRESETS
     from trunkline.sim.scenarios import runner
     from trunkline.sim.scenarios.files import scenario_files
     from trunkline.sim.scenarios.reporting import reports, terminal
+    from trunkline.sim.scenarios.targets import CallTarget
 
+    if text and (phone or api or line):
+        raise typer.BadParameter("--text goes with none of --phone, --api and --line.")
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
     scenarios = scenario_files.load_all(paths)
@@ -63,17 +80,21 @@ def simulate(
         scenarios = [dataclasses.replace(each, line=PRESETS[line]) for each in scenarios]
     if seed is not None:
         scenarios = [dataclasses.replace(each, seed=seed) for each in scenarios]
-    called, console = runner.CallTarget.of(target, phone), Console()
+    called = CallTarget.in_text(target, config) if text else CallTarget.of(target, phone, api)
+    console = Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
     require_folder(json_file, junit, html)
     with terminal.live(console, len(scenarios)) as progress:
-        run = event_loop.run(runner.run_all(scenarios, called, jobs, progress))
+        run = event_loop.run(
+            runner.run_all(scenarios, called, jobs, progress, llm_config or config)
+        )
     terminal.summarise(console, [played.result for played in run])
     for path, write in files:
         if path:
             save(path, write(run, called))
     outcomes = {played.result.outcome for played in run}
-    raise typer.Exit(0 if outcomes - {"skipped"} == {"passed"} else 1)
+    checked = "passed" in outcomes or any(played.result.checked for played in run)
+    raise typer.Exit(0 if checked and outcomes <= {"passed", "skipped"} else 1)
 
 
 def scenario(

@@ -40,7 +40,7 @@ def take(tmp_path, monkeypatch):
                 events.pop(0)[1](phone)
             await asyncio.sleep(0.02)
 
-    async def take(text, *timetable):
+    async def take(text, *timetable, carefully=None):
         loop = asyncio.get_running_loop()
         clock = SimpleNamespace(monotonic=lambda: 100 + loop.time())
         for module in ("phones", "scenarios.callers.audio_caller", "scenarios.callers.agent_audio"):
@@ -48,7 +48,8 @@ def take(tmp_path, monkeypatch):
         monkeypatch.setitem(globals(), "time", clock)
         (path := tmp_path / "s.yaml").write_text(text)
         scenario, phone = load(path), Phone(CLEAN, 0)
-        caller, fault = AudioCaller(phone, SimpleNamespace(hear=hear, say=say), "en"), None
+        speech = SimpleNamespace(hear=hear, hear_carefully=carefully or hear, say=say)
+        caller, fault = AudioCaller(phone, speech, "en", lambda: asyncio.sleep(0)), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):
             try:
                 for step in scenario.steps:

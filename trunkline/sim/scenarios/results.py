@@ -9,6 +9,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.media.audio.pcm import Pcm
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
+Source = Literal["call", "record", "judge"]
 
 
 class HeardTurn(msgspec.Struct):
@@ -28,7 +29,7 @@ class Failure(msgspec.Struct):
     expected: str
     heard: str
     at_s: float
-    source: Literal["call", "record", "judge"] = "call"  # where `heard` comes from
+    source: Source = "call"  # where `heard` comes from
 
 
 class SkippedStep(msgspec.Struct):
@@ -74,6 +75,19 @@ class Result(msgspec.Struct, kw_only=True):
             "judge": f"in a model's judgement it is not so: {failure.heard}",
         }[failure.source]
         self.message = f"{self.file}, line {failure.line}: expected {failure.expected}, but {found}"
+
+    def break_off(self, line: int | None, cause: str) -> None:
+        """The scenario could not be checked, which says nothing of the agent."""
+        self.outcome = "error"
+        self.message = f"{self.file}, line {line}: {cause}" if line else f"{self.file}: {cause}"
+
+    def skip(self, steps: list[SkippedStep]) -> None:
+        """A scenario has passed only if all of it was checked."""
+        self.skipped_steps = steps
+        if steps and self.outcome == "passed":
+            places = "; ".join(f"line {step.line}: {step.reason}" for step in steps)
+            met = f"{self.checked} expectation{'s were' if self.checked != 1 else ' was'} met"
+            self.outcome, self.message = "skipped", f"{met} in text. Not checked: {places}."
 
     @property
     def delays_s(self) -> list[float]:

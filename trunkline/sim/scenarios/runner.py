@@ -3,64 +3,26 @@
 import asyncio
 import contextlib
 import dataclasses
-import importlib.util
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-
-import numpy as np
-from msgspec.structs import replace
+import functools
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
-from trunkline.sim.phones import Phone
-from trunkline.sim.phones.dialler import CallFailedError, parse_target
-from trunkline.sim.phones.impairments import Impairments
-from trunkline.sim.phones.timed_audio import track
-from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
-from trunkline.sim.scenarios.callers.base import UnmetError
-from trunkline.sim.scenarios.results import Failure, Result, ScenarioRun
+from trunkline.settings.loading import load_settings
+from trunkline.sim.scenarios import placing, steps
+from trunkline.sim.scenarios.callers.text_caller import for_text
+from trunkline.sim.scenarios.llm import SimulatorLlm, simulator_llm
+from trunkline.sim.scenarios.results import Result, ScenarioRun
+from trunkline.sim.scenarios.step_taker import StepTaker
+from trunkline.sim.scenarios.targets import CallTarget
 from trunkline.sim.speech import CallerSpeech, own_speech
-
-PHONES = {"sip": "sip_phone", "pjsua2": "pjsua_phone", "webrtc": "webrtc_phone"}  # to modules
-_SIP, _HTTP = "sip:demo@127.0.0.1:5060", "http://127.0.0.1:8080"
-
-
-@dataclass(frozen=True)
-class CallTarget:
-    """The address to call, and the kind of phone that calls it."""
-
-    address: str
-    phone: str
-
-    @classmethod
-    def of(cls, address: str | None, phone: str | None) -> "CallTarget":
-        web = address.lower().startswith(("http://", "https://")) if address else phone == "webrtc"
-        phone = phone or ("webrtc" if web else "sip")
-        if phone not in PHONES:
-            raise TrunklineError(f"There is no phone {phone!r}. There are: {', '.join(PHONES)}.")
-        if web != (phone == "webrtc"):
-            example = _SIP if web else _HTTP
-            raise TrunklineError(f"The {phone} phone calls an address like {example}.")
-        if phone == "pjsua2" and not importlib.util.find_spec("pjsua2"):
-            raise TrunklineError('This phone needs pjsua2. Run: pip install "trunkline[pjsua2]"')
-        return cls(address or _HTTP, phone) if web else cls(parse_target(address or _SIP)[0], phone)
-
-    def dial(self, line: Impairments, seed: int) -> contextlib.AbstractAsyncContextManager[Phone]:
-        kind = importlib.import_module(f"trunkline.sim.phones.{PHONES[self.phone]}")
-        call: contextlib.AbstractAsyncContextManager[Phone] = kind.dial(self.address, line, seed)
-        return call
-
-    def lack(self, scenario: steps.Scenario) -> str | None:
-        """Why this phone cannot run the scenario."""
-        if self.phone == "pjsua2" and scenario.line.drift_ppm:
-            return "pjsua2 keeps its own clock, so it cannot drift."
-        sip_only = any(isinstance(s, steps.HoldStep | steps.ExpectTransfer) for s in scenario.steps)
-        return "WebRTC has no hold and no REFER." if self.phone == "webrtc" and sip_only else None
-
+from trunkline.sim.text.agents import NeedsAudioError, TextAgents
 
 OnProgress = Callable[[steps.Scenario, steps.Step | Result], None]
+OpenSpeech = Callable[[Collection[str]], AbstractAsyncContextManager[CallerSpeech]]
+_Place = Callable[[steps.Scenario], AbstractAsyncContextManager[placing.PlacedCall]]
 
 
 async def run_all(
@@ -68,30 +30,33 @@ async def run_all(
     target: CallTarget,
     jobs: int = 1,
     progress: OnProgress = lambda scenario, news: None,
+    llm_config: Path | None = None,
+    open_speech: OpenSpeech = lambda voices: own_speech(voices, careful=True),
 ) -> list[ScenarioRun]:
-    says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
-    room = asyncio.Semaphore(jobs)
-    async with own_speech({say.voice for say in says}) as speech:
-        for say in says:
-            await speech.say(say.text, say.voice)
+    """`llm_config` has the simulator's own `[llm]`. It is read only if a step needs that."""
+    room, llm = asyncio.Semaphore(jobs), None
+    async with contextlib.AsyncExitStack() as stack:
+        if any(steps.needs_llm(step) for each in scenarios for step in each.steps):
+            llm = await stack.enter_async_context(simulator_llm(llm_config))
+        results = [_first_result(each, target, llm) for each in scenarios]
+        todo = [s for s, r in zip(scenarios, results, strict=True) if r.outcome == "passed"]
+        place = await _prepare(todo, target, open_speech, stack) if todo else None
 
-        async def limited(scenario: steps.Scenario) -> ScenarioRun:
-            async with room:
-                played = await _run(scenario, target, speech, progress)
-            progress(scenario, played.result)
+        async def limited(scenario: steps.Scenario, result: Result) -> ScenarioRun:
+            played = ScenarioRun(result)
+            if place and result.outcome == "passed":
+                async with room:
+                    played = await _run(scenario, target, place, llm, result, progress)
+            progress(scenario, result)
             return played
 
         async with background() as group:
-            tasks = [group.create_task(limited(scenario)) for scenario in scenarios]
+            tasks = list(map(group.create_task, map(limited, scenarios, results)))
     return [task.result() for task in tasks]
 
 
-async def _run(
-    scenario: steps.Scenario,
-    target: CallTarget,
-    speech: CallerSpeech,
-    progress: OnProgress,
-) -> ScenarioRun:
+def _first_result(scenario: steps.Scenario, target: CallTarget, llm: SimulatorLlm | None) -> Result:
+    """It has passed so far, unless the scenario needs what this run does not have."""
     result = Result(
         name=scenario.name,
         file=str(scenario.path),
@@ -99,23 +64,57 @@ async def _run(
         seed=scenario.seed,
         line=dataclasses.asdict(scenario.line),
     )
+    no_api = target.phone != "text" and not target.api
+    mend = "Give --api, the gateway's HTTP address."
     if lack := target.lack(scenario):
-        return ScenarioRun(replace(result, outcome="skipped", message=lack))
+        result.outcome, result.message = "skipped", lack
+    elif no_api and scenario.variables:
+        result.break_off(None, f"Its variables go through the gateway's API. {mend}")
+    elif no_api and (step := next(filter(steps.needs_record, scenario.steps), None)):
+        result.break_off(step.line, f"This step needs the call's record. {mend}")
+    elif not llm and (step := next(filter(steps.needs_llm, scenario.steps), None)):
+        mend = "Give --config or --llm-config, a file with an [llm] table."
+        result.break_off(step.line, f"This step needs an LLM. {mend}")
+    return result
+
+
+async def _prepare(
+    scenarios: Sequence[steps.Scenario],
+    target: CallTarget,
+    open_speech: OpenSpeech,
+    stack: contextlib.AsyncExitStack,
+) -> _Place:
+    """Loads the agents, or else the callers' models."""
+    if target.phone == "text":
+        agents = await stack.enter_async_context(TextAgents(load_settings(target.config)).running())
+        return functools.partial(placing.in_text, agents, target)
+    says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
+    speech = await stack.enter_async_context(open_speech({say.voice for say in says}))
+    for say in says:
+        await speech.say(say.text, say.voice)  # which remembers it, so that no call waits
+    return functools.partial(placing.on_a_phone, speech, target)
+
+
+async def _run(
+    scenario: steps.Scenario,
+    target: CallTarget,
+    place: _Place,
+    llm: SimulatorLlm | None,
+    result: Result,
+    progress: OnProgress,
+) -> ScenarioRun:
+    todo, skipped = for_text(scenario) if target.phone == "text" else (list(scenario.steps), [])
+    by_line = {step.line: step for step in scenario.steps}
+
+    def taking(step: steps.Step) -> None:
+        progress(scenario, step if step in scenario.steps else by_line[step.line])
+
     try:
-        async with target.dial(scenario.line, scenario.seed) as phone:
-            caller = AudioCaller(phone, speech, scenario.language)
-            for step in scenario.steps:
-                progress(scenario, step)
-                try:
-                    await caller.take(step)
-                except UnmetError as unmet:
-                    at_s = round(max((unmet.at_s or caller.now_s()) - caller.start_s, 0), 3)
-                    result.fail(Failure(step.line, unmet.expected, unmet.heard, at_s))
-                    break
-            result.length_s = round(time.monotonic() - caller.start_s, 3)
-    except CallFailedError as error:
-        return ScenarioRun(replace(result, outcome="error", message=str(error)))
-    result.turns = await caller.turns()
-    sides = [track(frames, caller.start_s) for frames in (phone.said, phone.heard)]
-    size = max(1, *map(len, sides))
-    return ScenarioRun(result, np.stack([np.pad(side, (0, size - len(side))) for side in sides], 1))
+        async with place(scenario) as call:
+            await StepTaker(scenario, call.caller, call.records, llm, result).run(todo, taking)
+    except TrunklineError as error:
+        result.outcome = "skipped" if isinstance(error, NeedsAudioError) else "error"
+        result.message = str(error)
+        return ScenarioRun(result)
+    result.skip(skipped)
+    return ScenarioRun(result, call.audio())

@@ -1,7 +1,8 @@
 """A scenario and its steps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones.impairments import Impairments
@@ -63,39 +64,122 @@ class HangUpStep(Step):
     """`hang_up`: the caller ends the call."""
 
 
+class Check(Step):
+    """The base of the expectations."""
+
+
 @dataclass(frozen=True, kw_only=True)
-class Expect(Step):
+class TimedCheck(Check):
+    """The base of the expectations that may have a time limit."""
+
+    within_s: float | None = None
+
+    def untimed(self) -> Self:
+        return replace(self, within_s=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expect(TimedCheck):
     """`expect`: the reply must have each phrase, or one of its alternatives between | signs."""
 
     phrases: tuple[str, ...]
-    within_s: float | None = None
+    answer_within_s: float | None = None  # which no filler meets
+
+    def untimed(self) -> Self:
+        return replace(self, within_s=None, answer_within_s=None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpectSilence(Step):
+class ExpectSilence(Check):
     """`expect_silence`: the agent must stop speaking after a barge-in."""
 
     within_s: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpectTransfer(Step):
+class ExpectTransfer(TimedCheck):
     """`expect_transfer`: the agent must send a REFER whose target contains `to`."""
 
     to: str = ""
-    within_s: float | None = None
+
+
+class ExpectHangUp(TimedCheck):
+    """`expect_hang_up`: the agent must end the call."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpectHangUp(Step):
-    """`expect_hang_up`: the agent must end the call."""
+class SpanCheck(Check):
+    """The base of the expectations that cover the whole call once it is over."""
 
-    within_s: float | None = None
+    whole_call: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectNot(SpanCheck):
+    """`expect_not`: the agent must say none of the phrases."""
+
+    phrases: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectHeard(SpanCheck):
+    """`expect_heard`: the agent must have understood each phrase in the caller's words."""
+
+    phrases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Containing:
+    """A value that is text with this phrase in it."""
+
+    phrase: str
+
+
+WantedValue = str | Containing | list["WantedValue"] | dict[str, "WantedValue"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectTool(SpanCheck):
+    """`expect_tool`: the agent must use the tool, with at least these arguments."""
+
+    name: str
+    arguments: dict[str, WantedValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectEnding(Check):
+    """`expect_ending`: the record's `end_reason` must be one of these."""
+
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpectAnalysis(Check):
+    """`expect_analysis`: the call's analysis must have these values."""
+
+    fields: dict[str, WantedValue]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeStep(Step):
+    """`judge`: an LLM must find the claim true of the call so far."""
+
+    claim: str
+
+
+def needs_record(step: Step) -> bool:
+    if isinstance(step, Expect):
+        return step.answer_within_s is not None
+    return isinstance(step, ExpectTool | ExpectHeard | ExpectEnding | ExpectAnalysis)
+
+
+def needs_llm(step: Step) -> bool:
+    return isinstance(step, JudgeStep)
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """One scenario file: the steps of a call, and the line that it is placed over."""
+    """One scenario file: who calls, over what line, and the steps of the call."""
 
     path: Path
     name: str
@@ -103,3 +187,7 @@ class Scenario:
     line: Impairments
     seed: int
     language: str
+    caller: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    line_given_at: int = 1  # in the file

@@ -1,42 +1,54 @@
-"""Takes a scenario's steps on one call."""
+"""Takes a scenario's steps on a phone."""
 
 import asyncio
 import itertools
 import time
+from collections.abc import Awaitable, Callable
 
 from trunkline.common.text import in_ms
+from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.dialler import CallFailedError
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.callers.agent_audio import QUIET_S, AgentAudio
-from trunkline.sim.scenarios.callers.base import UnmetError
+from trunkline.sim.scenarios.callers.base import ENDING_S, MORE_S, REPLY_S, UnmetError, quoted
 from trunkline.sim.scenarios.callers.matching import has_phrase
 from trunkline.sim.scenarios.results import HeardTurn
 from trunkline.sim.speech import CallerSpeech
 
-_REPLY_S = 10
-_MORE_S = 5  # for the answer that may follow a filler
 _POLITE_S = 4  # for a reply of which nothing is expected
-_ENDING_S = 30
+_HEARD_OUT_S = 6.5  # longer than the silence between any two fillers
 _LONGEST_S = 120
 _SILENT_S = 0.4
 
 
 class AudioCaller:
-    """The scripted caller of one scenario. It acts on a phone, and judges what it hears."""
+    """The `Caller` that acts on a phone, and judges what it hears. `put_down` ends the call."""
 
-    def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
-        self.start_s = time.monotonic()
+    def __init__(
+        self,
+        phone: Phone,
+        speech: CallerSpeech,
+        language: str,
+        put_down: Callable[[], Awaitable[None]],
+    ) -> None:
+        self.start_s = self.acted_from_s = time.monotonic()
+        self._put_down = put_down
         self._phone, self._speech, self._language = phone, speech, language
         self._agent = AgentAudio(phone, speech, language)
         self._acts: list[tuple[HeardTurn, bool]] = []  # and whether each asks for a reply
         self._acted_s = self.start_s  # what is expected must come after this
         self._cut_off_s = 0.0  # the last sound of a reply that was interrupted
         self._before: steps.Step | None = None
+        self._stayed_silent = False
 
     def now_s(self) -> float:
         return time.monotonic()
+
+    @property
+    def hung_up(self) -> bool:
+        return bool(self._phone.ended)
 
     @property
     def ended(self) -> bool:
@@ -44,9 +56,24 @@ class AudioCaller:
 
     async def reply(self) -> str:
         since_s = max(self._acted_s, self._cut_off_s)
-        await self._agent.sound(since_s, self._acted_s + _REPLY_S)
+        await self._agent.sound(since_s, self._acted_s + REPLY_S)
         await self._agent.quiet()
-        return await self._text(since_s)
+        return await self._agent.text(since_s)
+
+    async def hear_out(self) -> None:
+        """A silent caller has asked nothing, so no answer can still be on its way."""
+        agent, until_s = self._agent, time.monotonic() + _LONGEST_S
+        await agent.quiet()
+        while not (self.ended or self._stayed_silent) and time.monotonic() < until_s:
+            last_s = max(agent.last_sound_s, self._acted_s)
+            await agent.text(self._acted_s)  # meanwhile, and not after the wait
+            if not await agent.sound(last_s, last_s + _HEARD_OUT_S):
+                break
+            await agent.quiet()
+
+    async def hang_up(self) -> None:
+        await self._put_down()
+        self._phone.end(Ended("local_hangup"))
 
     async def take(self, step: steps.Step) -> None:
         """Takes one step, or raises UnmetError."""
@@ -54,17 +81,21 @@ class AudioCaller:
             case steps.SpeakStep():
                 await self._speak(step)
             case steps.PauseStep():
-                await self._wait(step.length_s)
+                await self.wait(step.length_s)
             case steps.StaySilentStep():
                 await self._let_finish()
-                self._acted_s = time.monotonic()
-                await self._wait(step.length_s)
+                self._acted_s = self.acted_from_s = time.monotonic()
+                self._stayed_silent = True
+                await self.wait(step.length_s)
             case steps.HoldStep():
                 await self._hold(step)
             case steps.HangUpStep():
                 self._require_call()
+                await self.hang_up()
             case steps.Expect():
                 await self._expect(step)
+            case steps.ExpectNot():
+                await self._expect_not(step)
             case steps.ExpectSilence():
                 await self._expect_silence(step)
             case steps.ExpectTransfer():
@@ -104,9 +135,9 @@ class AudioCaller:
         since_s, agent = max(self._acted_s, self._cut_off_s), self._agent
         if isinstance(self._before, steps.Expect):  # that reply is over, so it is about the next
             since_s = time.monotonic()
-        if not await agent.sound(since_s, time.monotonic() + _REPLY_S):
+        if not await agent.sound(since_s, time.monotonic() + REPLY_S):
             raise UnmetError("a reply to interrupt", self._nothing(since_s))
-        await self._wait((agent.first_sound_s(since_s) or 0) + after_s - time.monotonic())
+        await self.wait((agent.first_sound_s(since_s) or 0) + after_s - time.monotonic())
         # In a pause between its words there would be nothing to interrupt.
         if not await agent.sound(time.monotonic() - 3 * FRAME_S, agent.last_sound_s + QUIET_S):
             expected = f"a reply that lasts {in_ms(after_s)}, to interrupt"
@@ -119,7 +150,7 @@ class AudioCaller:
         from_s = time.monotonic()
         try:
             await self._phone.hold(True)
-            await self._wait(step.length_s)
+            await self.wait(step.length_s)
             self._require_call()
             await self._phone.hold(False)
         except CallFailedError as error:
@@ -136,31 +167,43 @@ class AudioCaller:
 
     async def _expect(self, step: steps.Expect) -> None:
         agent, acted_s, since_s = self._agent, self._acted_s, max(self._acted_s, self._cut_off_s)
-        expected = " and ".join(f"“{each}”".replace("|", "” or “") for each in step.phrases)
-        expected = expected or "a reply"
+        expected = quoted(step.phrases) or "a reply"
         if step.within_s is not None:
             expected += f" within {in_ms(step.within_s)}"
-        patience_s = max(acted_s + (step.within_s or 0), time.monotonic()) + _REPLY_S
+        patience_s = max(acted_s + (step.within_s or 0), time.monotonic()) + REPLY_S
         if not await agent.sound(since_s, patience_s):
             raise UnmetError(expected, self._nothing(since_s))
         first_s = agent.first_sound_s(since_s) or since_s
         while True:
             await agent.quiet()
-            last_s, text = agent.last_sound_s, await self._text(since_s)
+            last_s, text = agent.last_sound_s, await self._agent.text(since_s)
             if step.within_s is not None and first_s - acted_s > step.within_s:
                 delay = in_ms(first_s - acted_s)
                 raise UnmetError(expected, f"“{text}” after {delay}", first_s)
-            if all(has_phrase(text, phrase, self._language) for phrase in step.phrases):
-                return
-            if last_s - first_s > _LONGEST_S or not await agent.sound(last_s, last_s + _MORE_S):
+            for careful in (False, True):
+                text = await agent.text(since_s, careful)
+                if all(has_phrase(text, phrase, self._language) for phrase in step.phrases):
+                    return
+            if last_s - first_s > _LONGEST_S or not await agent.sound(last_s, last_s + MORE_S):
                 raise UnmetError(expected, f"“{text}”", first_s)
+
+    async def _expect_not(self, step: steps.ExpectNot) -> None:
+        await self.hear_out()
+        agent, since_s = self._agent, 0 if step.whole_call else max(self._acted_s, self._cut_off_s)
+        for phrase in step.phrases:
+            if has_phrase(await agent.text(since_s), phrase, self._language) and has_phrase(
+                text := await agent.text(since_s, careful=True), phrase, self._language
+            ):
+                raise UnmetError(
+                    f"no {quoted([phrase])}", f"“{text}”", agent.first_sound_s(since_s)
+                )
 
     async def _expect_silence(self, step: steps.ExpectSilence) -> None:
         """Checks for a silence that lasts while the caller speaks, unlike a pause between words."""
         onset_s = self._phone.spoke_from_s
         due_s = onset_s + step.within_s
         until_s = max(self._acted_s, due_s + _SILENT_S)
-        await self._wait(until_s + FRAME_S - time.monotonic())
+        await self.wait(until_s + FRAME_S - time.monotonic())
         last_s = onset_s
         for frame in (f for f in self._phone.heard if f.audible and f.at_s > onset_s):
             if frame.at_s >= max(self._acted_s, last_s + _SILENT_S):
@@ -188,7 +231,7 @@ class AudioCaller:
 
     async def _expect_hang_up(self, step: steps.ExpectHangUp) -> None:
         phone, (expected, due_s) = self._phone, self._deadline("a hang-up", step.within_s)
-        await self._wait(due_s - time.monotonic())
+        await self.wait(due_s - time.monotonic())
         if not phone.ended:
             raise UnmetError(expected, f"{await self._heard(self._acted_s)}, and the call went on")
         if phone.ended.reason != "remote_hangup":
@@ -200,7 +243,7 @@ class AudioCaller:
 
     def _deadline(self, expected: str, within_s: float | None) -> tuple[str, float]:
         if within_s is None:
-            return expected, time.monotonic() + _ENDING_S
+            return expected, time.monotonic() + ENDING_S
         return f"{expected} within {in_ms(within_s)}", self._acted_s + within_s
 
     def _require_call(self) -> None:
@@ -210,10 +253,7 @@ class AudioCaller:
     async def _heard(self, since_s: float) -> str:
         if not self._agent.since(since_s):
             return self._nothing(since_s)
-        return f"“{await self._text(since_s)}”"
-
-    async def _text(self, since_s: float) -> str:
-        return " ".join([await self._agent.words(each) for each in self._agent.since(since_s)])
+        return f"“{await self._agent.text(since_s)}”"
 
     def _nothing(self, since_s: float) -> str:
         if self._phone.ended:
@@ -221,13 +261,13 @@ class AudioCaller:
         hint = "" if self._phone.heard else " (no RTP came: check the firewall or NAT)"
         return f"nothing for {time.monotonic() - since_s:.0f} s{hint}"
 
-    async def _wait(self, length_s: float) -> None:
+    async def wait(self, length_s: float) -> None:
         until_s = time.monotonic() + length_s
         while not self._phone.ended and (left_s := until_s - time.monotonic()) > 0:
             await asyncio.sleep(min(left_s, FRAME_S))
 
     def _note(self, text: str, from_s: float, until_s: float, asks: bool) -> None:
-        self._acted_s = until_s
+        self.acted_from_s, self._acted_s, self._stayed_silent = from_s, until_s, False
         turn = HeardTurn("caller", text, self._since(from_s), self._since(until_s))
         self._acts.append((turn, asks))
 

@@ -72,6 +72,10 @@ class Value:
     def is_list(self) -> bool:
         return isinstance(self.node, yaml.SequenceNode)
 
+    @property
+    def is_quoted(self) -> bool:
+        return isinstance(self.node, yaml.ScalarNode) and bool(self.node.style)
+
     def error(self, cause: str) -> ScenarioError:
         key = f"{self.key}: " if self.key else ""
         return ScenarioError(f"{self.path}, line {self.line}: {key}{cause}")
@@ -111,8 +115,24 @@ class Value:
             found[name] = Value(self.path, self.lines, node, name)
         return found
 
-    def choice(self, known: Collection[str], what: str) -> str:
-        if (name := re.sub(r"[ -]", "_", (text := self.text()).lower())) in known:
+    def entries(self) -> dict[str, "Value"]:
+        """A table whose keys are the user's own names."""
+        if not (self.is_table and self.node.value):
+            raise self.error("this must have names and values, each as 'name: value'.")
+        found = {}
+        for key_node, node in self.node.value:
+            key = Value(self.path, self.lines, key_node, self.key)
+            if (name := key.text()) in found:
+                raise key.error(f"{name} is given twice.")
+            if re.fullmatch(r"[\w-]+:\S.*", name):
+                raise key.error("put a space after the colon.")
+            found[name] = Value(self.path, self.lines, node, name)
+        return found
+
+    def choice(self, known: Collection[str], what: str, part: str | None = None) -> str:
+        """The one of `known` that its text is, or that `part` of its text."""
+        text = self.text() if part is None else part
+        if (name := re.sub(r"[ -]", "_", text.lower())) in known:
             return name
         mend = f"The known ones are {', '.join(known)}."
         if re.match(r"\w+:\S", text):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from trunkline.common import sip_headers
+from trunkline.common.call_variables import as_texts
 from trunkline.common.errors import TrunklineError
 from trunkline.common.prose.languages import base_language, language_tag
 from trunkline.media.audio import wav
@@ -14,12 +16,12 @@ from trunkline.media.events import DTMF_DIGITS
 from trunkline.settings.value_types import seconds
 from trunkline.sim.phones.impairments import CLEAN, PRESETS, Impairments
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.files import document
+from trunkline.sim.scenarios.files import check_steps, document
 from trunkline.sim.scenarios.files.document import ScenarioError, Value
 from trunkline.sim.speech import VOICES
 
 _SUFFIXES = (".yaml", ".yml")
-_TOP = ("steps", "name", "line", "seed", "voice", "language")
+_TOP = ("steps", "name", "line", "seed", "voice", "language", "from", "headers", "variables")
 _OPTIONS = {
     "say": ("voice", "interrupt_after"),
     "play": ("interrupt_after",),
@@ -28,18 +30,27 @@ _OPTIONS = {
     "stay_silent": (),
     "hold": (),
     "hang_up": (),
-    "expect": ("within",),
+    "expect": ("within", "answer_within"),
+    "expect_not": (),
+    "expect_heard": (),
+    "expect_tool": ("with",),
     "expect_silence": (),
     "expect_transfer": ("within",),
     "expect_hang_up": ("within",),
+    "expect_ending": (),
+    "expect_analysis": (),
+    "judge": (),
 }
-_STEP_KEYS = (*_OPTIONS, "voice", "interrupt_after", "within")
+_STEP_KEYS = (*_OPTIONS, "voice", "interrupt_after", "within", "answer_within", "with")
 _WAITS = {"pause": steps.PauseStep, "stay_silent": steps.StaySilentStep, "hold": steps.HoldStep}
 _BARE: dict[str, type[steps.Step]] = {
     "hang_up": steps.HangUpStep,
     "expect_hang_up": steps.ExpectHangUp,
     "expect_transfer": steps.ExpectTransfer,
 }
+_CLOSING = steps.HangUpStep | steps.ExpectEnding | steps.ExpectAnalysis
+_ENDING = _CLOSING | steps.ExpectHangUp | steps.ExpectTransfer
+_AFTER_THE_CALL = steps.SpanCheck | steps.ExpectEnding | steps.ExpectAnalysis | steps.JudgeStep
 _MOST_BARE_S, _MOST_PLAYED_S = 60, 300
 
 
@@ -73,8 +84,7 @@ def load(path: Path) -> steps.Scenario:
     voice = top["voice"].parsed(_voice) if "voice" in top else VOICES["john"]
     made: list[steps.Step] = []
     for item in top["steps"].items():
-        made.append(_step(item, voice))
-        _check_order(item, made)
+        made.append(_in_order(item, _step(item, voice), made))
     return steps.Scenario(
         path,
         top["name"].text() if "name" in top else path.stem,
@@ -82,6 +92,10 @@ def load(path: Path) -> steps.Scenario:
         _line(top["line"]) if "line" in top else CLEAN,
         int(top["seed"].parsed(_number(0, 2**32, whole=True))) if "seed" in top else 0,
         top["language"].parsed(_language) if "language" in top else "en",
+        top["from"].parsed(_caller) if "from" in top else None,
+        _texts(top["headers"], sip_headers.checked) if "headers" in top else {},
+        _texts(top["variables"], as_texts) if "variables" in top else {},
+        top["line"].line if "line" in top else 1,
     )
 
 
@@ -98,6 +112,8 @@ def _step(item: Value, voice: str) -> steps.Step:
     value = keys.pop(verb := verbs[0])
     for key in keys.keys() - _OPTIONS[verb]:
         raise keys[key].error(f"this does not go with {verb}.")
+    if verb == "expect_tool":
+        return check_steps.tool(value, keys.get("with"), item.line)
     voice = keys.pop("voice").parsed(_voice) if "voice" in keys else voice
     common: dict[str, Any] = {f"{key}_s": each.parsed(_time) for key, each in keys.items()}
     return _build(verb, value, voice, common | {"line": item.line})
@@ -106,7 +122,7 @@ def _step(item: Value, voice: str) -> steps.Step:
 def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps.Step:
     match verb:
         case "say":
-            return steps.SayStep(text=value.parsed(_words), voice=voice, **common)
+            return steps.SayStep(text=value.parsed(check_steps.words), voice=voice, **common)
         case "play":
             file = value.path.parent / value.text().replace("\\", "/")
             try:
@@ -119,8 +135,17 @@ def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps
         case "expect":
             if not value.is_list and not value.text(required=False):
                 return steps.Expect(phrases=(), **common)
-            phrases = value.items() if value.is_list else [value]
-            return steps.Expect(phrases=tuple(p.parsed(_phrase) for p in phrases), **common)
+            return steps.Expect(phrases=check_steps.phrases(value), **common)
+        case "expect_not":
+            return steps.ExpectNot(phrases=check_steps.phrases(value), **common)
+        case "expect_heard":
+            return steps.ExpectHeard(phrases=check_steps.phrases(value), **common)
+        case "expect_ending":
+            return check_steps.ending(value, **common)
+        case "expect_analysis":
+            return check_steps.analysis(value, **common)
+        case "judge":
+            return steps.JudgeStep(claim=value.parsed(check_steps.words), **common)
         case "expect_silence":
             return steps.ExpectSilence(within_s=value.parsed(_time), **common)
         case "expect_transfer":
@@ -132,13 +157,40 @@ def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps
     return _WAITS[verb](length_s=value.parsed(_time), **common)
 
 
-def _check_order(item: Value, made: list[steps.Step]) -> None:
-    before = made[-2] if made[1:] else None
-    if isinstance(before, steps.HangUpStep):
-        raise item.error("nothing can follow hang_up.")
+def _in_order(item: Value, step: steps.Step, made: list[steps.Step]) -> steps.Step:
+    """Checks that the step can follow those, and tells it whether the call is over by then."""
+    before = made[-1] if made else None
+    if any(isinstance(each, _CLOSING) for each in made) and not isinstance(step, _AFTER_THE_CALL):
+        raise item.error(
+            "nothing can follow hang_up, expect_ending or expect_analysis but checks of the whole "
+            "call."
+        )
     interrupted = isinstance(before, steps.SpeakStep) and before.interrupt_after_s is not None
-    if isinstance(made[-1], steps.ExpectSilence) and not interrupted:
+    if isinstance(step, steps.ExpectSilence) and not interrupted:
         raise item.error("expect_silence must follow a step that has interrupt_after.")
+    if isinstance(step, steps.SpanCheck) and any(isinstance(each, _ENDING) for each in made):
+        return dataclasses.replace(step, whole_call=True)
+    spoken = any(isinstance(each, steps.SpeakStep) for each in made)
+    timed = isinstance(step, steps.Expect) and step.answer_within_s is not None
+    if (timed or isinstance(step, steps.ExpectHeard)) and not spoken:
+        raise item.error("this must follow something that the caller says or presses.")
+    return step
+
+
+def _caller(text: str) -> str:
+    if re.fullmatch(r"[+(]*\d[\d ().\u2010-\u2015-]*", text):
+        text = re.sub(r"[^\d+]", "", text)
+    if not re.fullmatch(r"\+?[\w.-]{1,64}", text, re.A):
+        raise ValueError(f"{text!r} is not a number or a SIP user, such as +15555550100")
+    return text
+
+
+def _texts(value: Value, check: Callable[[dict[str, str]], dict[str, str]]) -> dict[str, str]:
+    texts = {name: each.text(required=not each.is_quoted) for name, each in value.entries().items()}
+    try:
+        return check(texts)
+    except ValueError as error:
+        raise value.error(f"{error}.") from None
 
 
 def _line(value: Value) -> Impairments:
@@ -188,18 +240,6 @@ def _number(least: int, most: int, unit: str = "", whole: bool = False) -> Calla
         return float(digits)
 
     return parse
-
-
-def _words(text: str) -> str:
-    if not any(c.isalnum() for c in text):
-        raise ValueError(f"{text!r} has no words")
-    if step := re.search(r" - (hang_up|expect_hang_up|expect_transfer)\b", text):
-        raise ValueError(f"the step {step[1]} below it is indented too far")
-    return text
-
-
-def _phrase(text: str) -> str:
-    return "|".join(_words(each.strip()) for each in text.split("|"))
 
 
 def _digits(text: str) -> str:

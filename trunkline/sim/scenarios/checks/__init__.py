@@ -1,0 +1,1 @@
+"""The expectations that need more than an ear: a call's record, or an LLM."""

@@ -1,0 +1,109 @@
+"""Takes one scenario's steps on a call of any kind, and writes down how they went."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+
+from trunkline.agent.transcript import Turn
+from trunkline.common.errors import TrunklineError
+from trunkline.sim.records import ending_of
+from trunkline.sim.scenarios import steps
+from trunkline.sim.scenarios.callers.base import Caller, UnmetError
+from trunkline.sim.scenarios.checks.judge import judge
+from trunkline.sim.scenarios.checks.record_checks import CallRecords, RecordChecks
+from trunkline.sim.scenarios.llm import SimulatorLlm
+from trunkline.sim.scenarios.results import Failure, Result
+
+
+class StepTaker:
+    """Gives each step to the caller, the record or the judge. There is whatever the steps need."""
+
+    def __init__(
+        self,
+        scenario: steps.Scenario,
+        caller: Caller,
+        records: CallRecords | None,
+        llm: SimulatorLlm | None,
+        result: Result,
+    ) -> None:
+        self._scenario, self._caller, self._llm, self._result = scenario, caller, llm, result
+        self._records = records
+        self._to_judge: list[tuple[steps.JudgeStep, list[Turn], str, float]] = []
+
+    async def run(self, todo: Sequence[steps.Step], taking: Callable[[steps.Step], None]) -> None:
+        """Stops at the first step that fails, and hangs up."""
+        caller, result = self._caller, self._result
+        try:
+            for step in todo:
+                taking(step)
+                await self._take(step)
+                result.checked += isinstance(step, steps.Check)
+        except UnmetError as unmet:
+            at_s = self._since_answer(caller.now_s() if unmet.at_s is None else unmet.at_s)
+            result.fail(Failure(step.line, unmet.expected, unmet.heard, at_s, unmet.source))
+        except TrunklineError as error:
+            result.break_off(step.line, str(error))
+        result.length_s = self._since_answer(caller.now_s())
+        await caller.hang_up()
+        result.turns = await caller.turns()
+        if self._records:
+            with contextlib.suppress(TrunklineError):  # a step that needs it has said so
+                record = await self._records.so_far()
+                result.call_id, result.record_turns = record.id, record.turns
+        await self._judge()
+
+    async def _take(self, step: steps.Step) -> None:
+        match step:
+            case steps.ExpectTool():
+                await self._checks.tool(step)
+            case steps.ExpectHeard():
+                await self._checks.heard(step)
+            case steps.ExpectEnding():
+                await self._checks.ending(step)
+            case steps.ExpectAnalysis():
+                await self._checks.analysis(step)
+            case steps.JudgeStep():
+                await self._keep_for_judge(step)
+            case _:
+                await self._caller.take(step)
+        if isinstance(step, steps.Expect) and step.answer_within_s is not None:
+            await self._checks.answer_time(step.answer_within_s)
+        elif isinstance(step, steps.ExpectNot) and self._records:
+            with contextlib.suppress(TrunklineError):
+                await self._checks.unsaid(step)
+
+    @property
+    def _checks(self) -> RecordChecks:
+        assert self._records
+        return RecordChecks(self._caller, self._records, self._scenario.language)
+
+    async def _keep_for_judge(self, step: steps.JudgeStep) -> None:
+        """The judge is asked after the call, since an agent would take its delay for a silence."""
+        caller, records = self._caller, self._records
+        await caller.hear_out()
+        turns = [Turn(turn.role, turn.text) for turn in await caller.turns()]
+        ending = "the call ended" if caller.ended else "the call went on"
+        if records:
+            with contextlib.suppress(TrunklineError):
+                record = await (records.at_end(False) if caller.hung_up else records.so_far())
+                turns, ending = copy.deepcopy(record.turns), ending_of(record)
+        self._to_judge.append((step, turns, ending, self._since_answer(caller.now_s())))
+
+    async def _judge(self) -> None:
+        """Each of these steps came before any that has failed, so its own failure comes first."""
+        result = self._result
+        for step, turns, ending, at_s in self._to_judge:
+            assert self._llm
+            try:
+                result.judgements.append(found := await judge(self._llm, step, turns, ending))
+            except TrunklineError as error:
+                if not result.failure:
+                    result.break_off(step.line, f"The judge {error}")
+                return
+            if not found.holds:
+                result.fail(Failure(step.line, f"“{step.claim}”", found.reason, at_s, "judge"))
+                return
+            result.checked += 1
+
+    def _since_answer(self, at_s: float) -> float:
+        return round(max(at_s - self._caller.start_s, 0), 3)
