@@ -57,3 +57,22 @@ async def test_a_secure_entry_must_be_filled_in_and_no_file_is_overwritten(tmp_p
 )
 async def test_whole_words_are_expected(tmp_path, text, phrase):
     assert (await written(tmp_path, Turn("agent", text, 0, 2)))[0].phrases == (phrase,)
+
+
+async def test_the_language_that_the_agent_spoke_most_is_kept(tmp_path):
+    await written(
+        tmp_path,
+        Turn("agent", "Hello.", 0, 1, language="en"),
+        Turn("caller", "Hei, når åpner dere?", 2, 3, language="nn"),
+        Turn("agent", "Vi åpner klokken ni.", 4, 5, language="no"),  # which YAML takes for false
+    )
+    assert load(tmp_path / "s.yaml").language == "no"
+    assert "add `voice:`" in (tmp_path / "s.yaml").read_text()
+
+
+async def test_a_recording_that_is_cut_short_is_refused(tmp_path):
+    wav.write(path := tmp_path / "x.wav", np.ones(24_000, np.int16), 8000)
+    path.write_bytes(path.read_bytes()[:24_000])
+    with pytest.raises(TrunklineError, match=r"x\.wav is cut short"):
+        await written(tmp_path, Turn("caller", "Hi.", 1, 2))
+    assert not (tmp_path / "s.yaml").exists()

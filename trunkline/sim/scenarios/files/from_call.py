@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from trunkline.sim.phones.gateway_api import ask
 _LEAD_S, _TAIL_S = 0.3, 0.2
 _PHRASE_WORDS = 4
 _UNPROMPTED_S = 3
+_VOICE_NOTE = "# The caller's voice is English. For this language, add `voice:` and a Piper voice."
 
 
 async def write_scenario(call: str, path: Path) -> None:
@@ -32,10 +34,16 @@ async def write_scenario(call: str, path: Path) -> None:
             raise TrunklineError(f"{place} exists already. Choose another name.")
     try:
         clips = _Clips(recording, path.with_suffix("")) if recording else None
-        scenario = {"name": f"Call {record.id}", "steps": _steps(record, clips)}
+        scenario: dict[str, Any] = {"name": f"Call {record.id}"}
+        if language := _language(record):
+            scenario["language"] = language
+        scenario["steps"] = _steps(record, clips)
+        text = yaml.safe_dump(scenario, allow_unicode=True, sort_keys=False)
+        if language not in (None, "en") and "\n- say:" in text:
+            text = f"{_VOICE_NOTE}\n{text}"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)  # as private as the record
-        path.write_text(yaml.safe_dump(scenario, allow_unicode=True, sort_keys=False), "utf-8")
+        path.write_text(text, "utf-8")
     except OSError as error:
         raise TrunklineError(f"Cannot write {path}: {error.strerror}.") from None
     except soundfile.LibsndfileError as error:
@@ -52,11 +60,25 @@ async def _fetch(call: str) -> tuple[call_record.Record, bytes | None]:
         if remote:
             return record, (await ask(f"{call}/recording")).content if record.recorded else None
         recording = Path(call).with_suffix(".wav")
-        return record, recording.read_bytes() if recording.exists() else None
+        if not recording.exists():
+            return record, None
+        with soundfile.SoundFile(io.BytesIO(data := recording.read_bytes())) as sound:
+            wav.require_whole(sound, str(recording))
+        return record, data
+    except soundfile.LibsndfileError as error:
+        raise TrunklineError(f"Cannot read the recording: {error.error_string}") from None
     except OSError as error:
         raise TrunklineError(f"Cannot read {error.filename}: {error.strerror}.") from None
     except (msgspec.DecodeError, ValueError) as error:
         raise TrunklineError(f"{call} is not a call's record: {error}.") from None
+
+
+def _language(record: call_record.Record) -> str | None:
+    """The one that the agent spoke most, or else the caller. Older records name none."""
+    spoken, known = Counter[str](), [turn for turn in record.turns if turn.language]
+    for turn in [each for each in known if each.role == "agent"] or known:
+        spoken[str(turn.language)] += len(turn.text)
+    return max(spoken, key=spoken.__getitem__, default=None)
 
 
 class _Clips:
@@ -66,8 +88,9 @@ class _Clips:
 
     def save(self, turn: Turn) -> str | None:
         start_s, end_s = max((turn.start_s or 0) - _LEAD_S, 0), (turn.end_s or 0) + _TAIL_S
-        if not len(pcm := self._caller[int(start_s * self._rate_hz) : int(end_s * self._rate_hz)]):
-            return None
+        pcm = self._caller[int(start_s * self._rate_hz) : int(end_s * self._rate_hz)]
+        if not len(pcm) or len(self._caller) < (turn.end_s or 0) * self._rate_hz:
+            return None  # the recording broke off before the turn's end
         self._count += 1
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         wav.write(file := self._folder / f"{self._count}.wav", pcm, self._rate_hz)
