@@ -35,13 +35,17 @@ class CallerSpeech:
 
     def __init__(self, lease: WorkerLease, careful: WorkerLease | None = None) -> None:
         self._lease, self._careful = lease, careful or lease
-        self._said = LRUCache[tuple[str, str | None], Pcm](_REMEMBERED_SAMPLES, len)
+        self._said = LRUCache[tuple[str, str | None, int], Pcm](_REMEMBERED_SAMPLES, len)
+        self.others: dict[str, CallerSpeech] = {}
+        """Who speaks in each voice that was wanted only after this worker had started."""
 
-    async def say(self, text: str, voice: str | None = None) -> Pcm:
-        """Synthesises `text`. The same text gives the same audio every time."""
-        if (known := self._said.get(key := (text := printable(text), voice))) is not None:
+    async def say(self, text: str, voice: str | None = None, seed: int = 0) -> Pcm:
+        """Synthesises `text`. The same text and seed give the same audio every time."""
+        if voice in self.others:
+            return await self.others[voice].say(text, voice, seed)
+        if (known := self._said.get(key := (text := printable(text), voice, seed))) is not None:
             return known
-        with self._lease.speak(text, RATE_HZ, 2**31, due_s=0, seed=0, speaker=voice) as stream:
+        with self._lease.speak(text, RATE_HZ, 2**31, due_s=0, seed=seed, speaker=voice) as stream:
             spoken = from_bytes(b"".join([pcm async for pcm in stream]))
         if len(spoken) <= _REMEMBERED_SAMPLES:
             self._said[key] = spoken
