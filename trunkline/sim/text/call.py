@@ -14,7 +14,7 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.common.tasks import background
 from trunkline.common.text import printable
-from trunkline.gateway.records.call_record import Record, TransferAttempt, now
+from trunkline.gateway.records.call_record import Initiator, Record, TransferAttempt, now
 from trunkline.settings.telephony import TransferSettings
 from trunkline.sim.records import ending_of
 from trunkline.sim.text.line import TextLine, reactions
@@ -148,10 +148,12 @@ class TextCall:
         summary: str,
         warm: bool | None,
         headers: Mapping[str, str],
+        by: Initiator,
     ) -> None:
         """A place answers whenever it is open."""
         warm = place.warm if warm is None else warm
-        self.transfers.append(attempt := TransferAttempt(to, place.to, warm, now(), "answered"))
+        attempt = TransferAttempt(to, place.to, warm, now(), "answered", by=by)
+        self.transfers.append(attempt)
         if closed := closure(persona.settings, to):
             attempt.outcome, attempt.detail = "closed", closed.detail
             raise TransferError("closed", closed.detail, closed.opens_at)
