@@ -161,3 +161,28 @@ async def test_the_end_of_an_interrupted_reply_is_not_the_answer(take):
 async def test_a_transfer_from_before_the_question_does_not_count(take):
     fault, _ = await take(f"{ASK}- expect_transfer", (0.5, lambda phone: phone.refer("sip:a@b")))
     assert "before the caller spoke" in str(fault)
+
+
+@instantly
+async def test_a_forbidden_phrase_is_caught_even_long_after_a_filler(take):
+    text, filler = f"{ASK}- expect_not: ships today", (3.5, 4, "one moment")
+    assert (await take(text, filler, (10, 11, "no idea")))[0] is None
+    fault, _ = await take(text, filler, (10, 11, "it ships today"))
+    assert fault == "no “ships today” / “one moment it ships today”"
+
+
+@instantly
+async def test_after_the_hang_up_a_forbidden_phrase_is_looked_for_in_the_whole_call(take):
+    assert (await take(f"{ASK}- expect_not: hello"))[0] is None
+    assert (await take(f"{ASK}- hang_up\n- expect_not: hello"))[0] == "no “hello” / “hello”"
+
+
+@instantly
+async def test_a_phrase_fails_only_if_a_careful_hearing_agrees(take):
+    async def carefully(pcm, language):
+        return "it ships today"
+
+    misheard = 3.5, 4, "no idea"
+    for check in ("expect: ships today", "expect_not: no idea"):
+        assert (await take(f"{ASK}- {check}", misheard))[0]
+        assert not (await take(f"{ASK}- {check}", misheard, carefully=carefully))[0]
