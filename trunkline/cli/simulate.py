@@ -54,21 +54,33 @@ def simulate(
     ] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="For the line's faults.")] = None,
     jobs: Annotated[int, typer.Option(min=1, help="Calls at once.")] = 1,
+    repeat: Annotated[
+        int, typer.Option(min=1, max=1000, help="Runs of each scenario, for a pass rate.")
+    ] = 1,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Show what is worse than in this --json.")
+    ] = None,
+    save_in: Annotated[
+        Path | None,
+        typer.Option("--save", metavar="FOLDER", help="Save each run as a fixed scenario."),
+    ] = None,
     json_file: JsonFile = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Save JUnit XML.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a report.")] = None,
 ) -> None:
     """Call an agent as each scenario says, and fail if it does not answer as expected.
 
-    It exits with 1 if a scenario fails, or if nothing could be checked. In text, a scenario with a
-    step that needs audio counts as skipped, never as passed, and that alone is no failure.
+    It exits with 1 if a run fails, if --compare finds something worse, or if nothing could be
+    checked. In text, a scenario with a step that needs audio counts as skipped, never as passed,
+    and that alone is no failure.
     """
     from rich.console import Console
 
     from trunkline.sim.phones.impairments import PRESETS
-    from trunkline.sim.scenarios import runner
+    from trunkline.sim.scenarios import runner, steps
     from trunkline.sim.scenarios.files import scenario_files
-    from trunkline.sim.scenarios.reporting import reports, terminal
+    from trunkline.sim.scenarios.improvising.saving import save_run
+    from trunkline.sim.scenarios.reporting import comparison, reports, terminal
     from trunkline.sim.scenarios.targets import CallTarget
 
     if text and (phone or api or line):
@@ -80,18 +92,27 @@ def simulate(
         scenarios = [dataclasses.replace(each, line=PRESETS[line]) for each in scenarios]
     if seed is not None:
         scenarios = [dataclasses.replace(each, seed=seed) for each in scenarios]
+    scenarios = [one for each in scenarios for one in steps.repeated(each, repeat)]
+    earlier = comparison.read_earlier(compare) if compare else None
     called = CallTarget.in_text(target, config) if text else CallTarget.of(target, phone, api)
     console = Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]
-    require_folder(json_file, junit, html)
+    require_folder(json_file, junit, html, save_in and save_in / "scenario.yaml")
     with terminal.live(console, len(scenarios)) as progress:
         run = event_loop.run(
             runner.run_all(scenarios, called, jobs, progress, llm_config or config)
         )
-    terminal.summarise(console, [played.result for played in run])
+    results = [played.result for played in run]
+    changes = comparison.compare(earlier, results, called.phone) if earlier else None
+    terminal.summarise(console, results, changes)
     for path, write in files:
         if path:
-            save(path, write(run, called))
+            save(path, write(run, called, changes))
+    for each, result in zip(scenarios, results, strict=True):
+        if save_in and result.turns:
+            typer.echo(f"Saved {save_run(each, result, save_in)}")
+    if any(change.verdict == "worse" for change in changes or ()):
+        raise typer.Exit(1)
     outcomes = {played.result.outcome for played in run}
     checked = "passed" in outcomes or any(played.result.checked for played in run)
     raise typer.Exit(0 if checked and outcomes <= {"passed", "skipped"} else 1)

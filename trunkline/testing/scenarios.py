@@ -43,6 +43,7 @@ def simulate(
 
     from trunkline.sim.scenarios import runner
     from trunkline.sim.scenarios.files import scenario_files
+    from trunkline.sim.scenarios.reporting.details import details
     from trunkline.sim.scenarios.targets import CallTarget
     from trunkline.testing.shared_speech import shared
 
@@ -61,6 +62,6 @@ def simulate(
     if text and result.outcome == "skipped":
         raise unittest.SkipTest(result.message)
     if result.outcome != "passed":
-        raise AssertionError(f"{result.message}\n{result.transcript}".rstrip())
+        raise AssertionError(f"{result.message}\n{details(result)}".rstrip())
     fields: dict[str, Any] = msgspec.to_builtins(result)
     return fields

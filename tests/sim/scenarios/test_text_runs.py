@@ -97,7 +97,7 @@ async def test_an_hour_of_silence_is_skipped_and_not_waited_for(in_text):
 async def test_an_llms_delay_brings_a_filler_and_is_no_silence(in_text):
     slow = {"llm": lambda request: [1.6, *words("At last.")], "fillers": ["One moment."]}
     result = await in_text(f"{ASK}- expect: At last", more="silence_s = 1", **slow)
-    assert result.turns[2].text.startswith("One moment.") and "there?" not in result.transcript
+    assert result.turns[2].text.startswith("One moment.") and "there?" not in str(result.turns)
 
 
 async def test_a_transfer_succeeds_only_within_its_hours(in_text, monkeypatch):

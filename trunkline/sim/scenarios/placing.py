@@ -1,15 +1,19 @@
 """Places a scenario's call: on a phone, or in text."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from trunkline.gateway.sip.syntax.fields import Uri
 from trunkline.media.audio.pcm import Pcm
-from trunkline.sim.phones import Phone
+from trunkline.sim.phones import Phone, answering
+from trunkline.sim.phones.backgrounds import background, small_talk
 from trunkline.sim.phones.dialler import CallerIdentity
 from trunkline.sim.phones.gateway_api import ask
+from trunkline.sim.phones.impairments import Impairments
 from trunkline.sim.phones.timed_audio import track
 from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
@@ -18,8 +22,10 @@ from trunkline.sim.scenarios.callers.text_caller import TextCaller
 from trunkline.sim.scenarios.checks.gateway_records import GatewayRecords
 from trunkline.sim.scenarios.checks.record_checks import CallRecords
 from trunkline.sim.scenarios.targets import CallTarget
-from trunkline.sim.speech import CallerSpeech
+from trunkline.sim.speech import VOICES, CallerSpeech
 from trunkline.sim.text.agents import TextAgents
+
+_Connecting = contextlib.AbstractAsyncContextManager[Phone]
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,12 @@ class PlacedCall:
 async def on_a_phone(
     speech: CallerSpeech, target: CallTarget, scenario: steps.Scenario
 ) -> AsyncIterator[PlacedCall]:
-    headers = dict(scenario.headers)
-    if scenario.variables:
-        answer = await ask(f"{target.api}/v1/sip/tickets", {"variables": scenario.variables})
-        headers["X-Trunkline-Ticket"] = answer.json()["ticket"]
-    identity = CallerIdentity(scenario.caller, tuple(headers.items()))
+    voices = [await small_talk(speech.say, voice) for voice in talkers(scenario.line)]
+    around = await asyncio.to_thread(background, scenario.line, scenario.seed, voices)
+    connect = await (_answering if scenario.answers else _dialling)(target, scenario)
     async with contextlib.AsyncExitStack() as call:
-        phone = await call.enter_async_context(target.dial(scenario.line, scenario.seed, identity))
+        phone = await call.enter_async_context(connect)
+        phone.room.background = around
         caller = AudioCaller(phone, speech, scenario.language, call.aclose)
         records = GatewayRecords(target.api, phone.call_id) if target.api else None
         if records and any(map(steps.needs_record, scenario.steps)):
@@ -56,6 +61,30 @@ async def in_text(
     details = scenario.caller, scenario.headers, scenario.variables, scenario.language
     async with agents.call(target.address, *details) as call:
         yield PlacedCall(caller := TextCaller(call, scenario.language), caller)
+
+
+def talkers(line: Impairments) -> list[str]:
+    """The voices of the other people on a line."""
+    return [VOICES["linda"], VOICES["john"]] if line.talk_db is not None else []
+
+
+async def _dialling(target: CallTarget, scenario: steps.Scenario) -> _Connecting:
+    headers = dict(scenario.headers)
+    if scenario.variables:
+        answer = await ask(f"{target.api}/v1/sip/tickets", {"variables": scenario.variables})
+        headers["X-Trunkline-Ticket"] = answer.json()["ticket"]
+    identity = CallerIdentity(scenario.caller, tuple(headers.items()))
+    return target.dial(scenario.line, scenario.seed, identity)
+
+
+async def _answering(target: CallTarget, scenario: steps.Scenario) -> _Connecting:
+    """The agent that calls is the one whose name or number the target has."""
+    assert target.api
+    wanted, agents = Uri.parse(target.address).user, await ask(f"{target.api}/v1/agents")
+    names = {key: a["name"] for a in agents.json()["agents"] for key in (*a["numbers"], a["name"])}
+    agent = names.get(wanted, None if wanted in ("", "demo") else wanted)
+    order = {"agent": agent, "headers": scenario.headers, "variables": scenario.variables}
+    return answering.answer(target.api, order, scenario.line, scenario.seed, scenario.caller)
 
 
 def _both_sides(phone: Phone, start_s: float) -> Pcm:

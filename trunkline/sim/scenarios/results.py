@@ -49,11 +49,30 @@ class Judgement(msgspec.Struct):
     model: str
 
 
+class CallerMove(msgspec.Struct):
+    """What an improvising caller did in one turn, and the `reply` that it heard."""
+
+    action: Literal["say", "press", "wait", "hang_up"]
+    text: str = ""
+    reply: str = ""
+
+
+class Improvisation(msgspec.Struct):
+    """How an LLM played a persona. `opening` is what it heard before its first move."""
+
+    goal: str
+    model: str = ""
+    opening: str = ""
+    moves: list[CallerMove] = []
+    ended_by: Literal["caller", "agent", "transfer", "max_turns"] | None = None
+
+
 class Result(msgspec.Struct, kw_only=True):
     """One scenario's entry in the reports."""
 
     name: str
     file: str
+    run: int | None = None  # from 1, if it was repeated
     outcome: Outcome
     message: str = ""
     failure: Failure | None = None
@@ -64,6 +83,7 @@ class Result(msgspec.Struct, kw_only=True):
     checked: int = 0  # the expectations that were met
     skipped_steps: list[SkippedStep] = []
     judgements: list[Judgement] = []
+    improvisation: Improvisation | None = None
     call_id: str | None = None  # of the gateway's record
     record_turns: list[Turn] | None = None  # as the agent has them, if its record could be read
 
@@ -94,8 +114,8 @@ class Result(msgspec.Struct, kw_only=True):
         return [turn.delay_s for turn in self.turns if turn.delay_s is not None]
 
     @property
-    def transcript(self) -> str:
-        return "\n".join(f"{t.start_s:6.1f} s  {t.role + ':':<8}{t.text}" for t in self.turns)
+    def title(self) -> str:
+        return f"{self.name}, run {self.run}" if self.run else self.name
 
 
 @dataclass(frozen=True)

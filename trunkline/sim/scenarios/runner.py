@@ -11,10 +11,11 @@ from pathlib import Path
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background
 from trunkline.settings.loading import load_settings
+from trunkline.sim.phones.backgrounds import small_talk
 from trunkline.sim.scenarios import placing, steps
 from trunkline.sim.scenarios.callers.text_caller import for_text
 from trunkline.sim.scenarios.llm import SimulatorLlm, simulator_llm
-from trunkline.sim.scenarios.results import Result, ScenarioRun
+from trunkline.sim.scenarios.results import Improvisation, Result, ScenarioRun
 from trunkline.sim.scenarios.step_taker import StepTaker
 from trunkline.sim.scenarios.targets import CallTarget
 from trunkline.sim.speech import CallerSpeech, own_speech
@@ -60,14 +61,20 @@ def _first_result(scenario: steps.Scenario, target: CallTarget, llm: SimulatorLl
     result = Result(
         name=scenario.name,
         file=str(scenario.path),
+        run=scenario.run,
         outcome="passed",
         seed=scenario.seed,
         line=dataclasses.asdict(scenario.line),
     )
+    for each in scenario.steps:
+        if isinstance(each, steps.ImproviseStep):
+            result.improvisation = Improvisation(each.goal)
     no_api = target.phone != "text" and not target.api
     mend = "Give --api, the gateway's HTTP address."
     if lack := target.lack(scenario):
         result.outcome, result.message = "skipped", lack
+    elif no_api and scenario.answers:
+        result.break_off(None, f"The call that it answers is placed through the API. {mend}")
     elif no_api and scenario.variables:
         result.break_off(None, f"Its variables go through the gateway's API. {mend}")
     elif no_api and (step := next(filter(steps.needs_record, scenario.steps), None)):
@@ -88,8 +95,13 @@ async def _prepare(
     if target.phone == "text":
         agents = await stack.enter_async_context(TextAgents(load_settings(target.config)).running())
         return functools.partial(placing.in_text, agents, target)
-    says = [step for each in scenarios for step in each.steps if isinstance(step, steps.SayStep)]
-    speech = await stack.enter_async_context(open_speech({say.voice for say in says}))
+    every = [step for each in scenarios for step in each.steps]
+    says = [step for step in every if isinstance(step, steps.SayStep)]
+    voices = {step.voice for step in every if isinstance(step, steps.SayStep | steps.ImproviseStep)}
+    talkers = {voice for each in scenarios for voice in placing.talkers(each.line)}
+    speech = await stack.enter_async_context(open_speech(voices | talkers))
+    for voice in talkers:
+        await small_talk(speech.say, voice)
     for say in says:
         await speech.say(say.text, say.voice)  # which remembers it, so that no call waits
     return functools.partial(placing.on_a_phone, speech, target)

@@ -11,6 +11,7 @@ from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.callers.base import Caller, UnmetError
 from trunkline.sim.scenarios.checks.judge import judge
 from trunkline.sim.scenarios.checks.record_checks import CallRecords, RecordChecks
+from trunkline.sim.scenarios.improvising.improviser import improvise
 from trunkline.sim.scenarios.llm import SimulatorLlm
 from trunkline.sim.scenarios.results import Failure, Result
 
@@ -64,6 +65,10 @@ class StepTaker:
                 await self._checks.analysis(step)
             case steps.JudgeStep():
                 await self._keep_for_judge(step)
+            case steps.ImproviseStep():
+                log = self._result.improvisation
+                assert self._llm and log
+                await improvise(step, self._caller, self._llm, self._scenario.language, log)
             case _:
                 await self._caller.take(step)
         if isinstance(step, steps.Expect) and step.answer_within_s is not None:

@@ -37,6 +37,10 @@ class PlayStep(SpeakStep):
     pcm: Pcm = field(compare=False, repr=False)
 
 
+class BeepStep(PlayStep):
+    """A voicemail's beep. What the agent has said before its end is no part of the message."""
+
+
 class PressStep(SpeakStep):
     """`press`: the caller sends the DTMF digits in `text`."""
 
@@ -62,6 +66,20 @@ class HoldStep(WaitStep):
 
 class HangUpStep(Step):
     """`hang_up`: the caller ends the call."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImproviseStep(Step):
+    """`persona` and `goal`: an LLM plays the caller until the call ends."""
+
+    persona: str
+    goal: str
+    max_turns: int
+    voice: str
+
+
+def goal_as_claim(goal: str) -> str:
+    return f"By what the agent itself said or did, the caller achieved this goal: {goal}"
 
 
 class Check(Step):
@@ -174,7 +192,7 @@ def needs_record(step: Step) -> bool:
 
 
 def needs_llm(step: Step) -> bool:
-    return isinstance(step, JudgeStep)
+    return isinstance(step, JudgeStep | ImproviseStep)
 
 
 @dataclass(frozen=True)
@@ -191,3 +209,12 @@ class Scenario:
     headers: dict[str, str] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
     line_given_at: int = 1  # in the file
+    answers: bool = False  # the gateway places the call, and `caller` is the number that it dials
+    run: int | None = None  # from 1, if it is repeated
+
+
+def repeated(scenario: Scenario, times: int) -> list[Scenario]:
+    """Each run has the next seed, or all would meet the same faults of the line."""
+    if times == 1:
+        return [scenario]
+    return [replace(scenario, run=n + 1, seed=(scenario.seed + n) % 2**32) for n in range(times)]

@@ -64,11 +64,15 @@ class CallTarget:
         """Why this phone cannot run the scenario."""
         if self.phone == "pjsua2" and scenario.line.drift_ppm:
             return "pjsua2 keeps its own clock, so it cannot drift."
+        sip_only = any(isinstance(s, steps.HoldStep | steps.ExpectTransfer) for s in scenario.steps)
+        if scenario.answers and self.phone != "sip":
+            return "Only the sip phone can answer a call."
+        if scenario.answers and sip_only:
+            return "A phone that has answered has no hold and no REFER."
         if self.phone != "webrtc":
             return None
         if scenario.caller or scenario.headers or scenario.variables:
             return "The webrtc phone sends no from, headers or variables."
-        sip_only = any(isinstance(s, steps.HoldStep | steps.ExpectTransfer) for s in scenario.steps)
         return "WebRTC has no hold and no REFER." if sip_only else None
 
 

@@ -20,6 +20,8 @@ class AgentAudio:
     def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
         self._phone, self._speech, self._language = phone, speech, language
         self._texts: dict[tuple[Stretch, bool], str] = {}  # and whether it was heard with care
+        self.beeped_s = 0.0
+        """A voicemail has only what follows its beep, even of a stretch that was under way."""
 
     def since(self, start_s: float) -> list[Stretch]:
         """The stretches since `start_s`. One that was under way then comes whole."""
@@ -47,7 +49,9 @@ class AgentAudio:
 
     async def text(self, since_s: float, careful: bool = False) -> str:
         """One hearing of all that was said since then. The first and the careful one never mix."""
-        return " ".join([await self._hear(each, careful) for each in self.since(since_s)])
+        least_s = self.beeped_s if since_s >= self.beeped_s else 0
+        parts = [Stretch(max(each.start_s, least_s), each.end_s) for each in self.since(since_s)]
+        return " ".join([await self._hear(part, careful) for part in parts])
 
     async def words(self, stretch: Stretch) -> str:
         """The best hearing that there has been."""

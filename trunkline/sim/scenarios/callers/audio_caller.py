@@ -54,6 +54,10 @@ class AudioCaller:
     def ended(self) -> bool:
         return bool(self._phone.ended or self._phone.referred_to)
 
+    @property
+    def transferred(self) -> bool:
+        return bool(self._phone.referred_to)
+
     async def reply(self) -> str:
         since_s = max(self._acted_s, self._cut_off_s)
         await self._agent.sound(since_s, self._acted_s + REPLY_S)
@@ -130,6 +134,8 @@ class AudioCaller:
         await (phone.press(step.text) if pcm is None else phone.say(pcm))
         text = step.text if isinstance(step, steps.SayStep) else f"[{step.text}]"
         self._note(text, phone.spoke_from_s, phone.spoke_until_s, asks=True)
+        if isinstance(step, steps.BeepStep):
+            self._agent.beeped_s = phone.spoke_until_s
 
     async def _await_cue(self, after_s: float) -> None:
         since_s, agent = max(self._acted_s, self._cut_off_s), self._agent

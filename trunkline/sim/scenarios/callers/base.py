@@ -42,6 +42,9 @@ class Caller(Protocol):
     def ended(self) -> bool:
         """Whether the call has been hung up or transferred."""
 
+    @property
+    def transferred(self) -> bool: ...
+
     async def take(self, step: steps.Step) -> None:
         """Acts, or checks what can be heard. Raises `UnmetError`."""
 

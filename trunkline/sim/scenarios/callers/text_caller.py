@@ -61,6 +61,10 @@ class TextCaller:
     def ended(self) -> bool:
         return self.hung_up
 
+    @property
+    def transferred(self) -> bool:
+        return self._call.transferred_s is not None
+
     async def take(self, step: steps.Step) -> None:
         match step:
             case steps.SpeakStep():

@@ -92,6 +92,10 @@ class Value:
             raise self.error("this needs a value.")
         return " ".join(printable(self.node.value).split())
 
+    def plain(self) -> Any:
+        """As lists, dicts and texts. Only for a value that has been read without an error."""
+        return yaml.BaseLoader("").construct_document(self.node)
+
     def parsed(self, parse: Callable[[str], T]) -> T:
         text = self.text()
         try:

@@ -16,12 +16,16 @@ from trunkline.media.events import DTMF_DIGITS
 from trunkline.settings.value_types import seconds
 from trunkline.sim.phones.impairments import CLEAN, PRESETS, Impairments
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.files import check_steps, document
+from trunkline.sim.scenarios.files import answer_steps, check_steps, document
 from trunkline.sim.scenarios.files.document import ScenarioError, Value
 from trunkline.sim.speech import VOICES
 
 _SUFFIXES = (".yaml", ".yml")
-_TOP = ("steps", "name", "line", "seed", "voice", "language", "from", "headers", "variables")
+_OF_A_PERSONA = ("persona", "goal", "max_turns", "checks")
+_TOP = (
+    *("steps", "name", "line", "seed", "voice", "language", "from", "headers", "variables"),
+    *("answer", *_OF_A_PERSONA),
+)
 _OPTIONS = {
     "say": ("voice", "interrupt_after"),
     "play": ("interrupt_after",),
@@ -52,6 +56,7 @@ _CLOSING = steps.HangUpStep | steps.ExpectEnding | steps.ExpectAnalysis
 _ENDING = _CLOSING | steps.ExpectHangUp | steps.ExpectTransfer
 _AFTER_THE_CALL = steps.SpanCheck | steps.ExpectEnding | steps.ExpectAnalysis | steps.JudgeStep
 _MOST_BARE_S, _MOST_PLAYED_S = 60, 300
+_USUAL_TURNS, _MOST_TURNS = 10, 100
 
 
 def load_all(paths: Sequence[Path]) -> list[steps.Scenario]:
@@ -76,14 +81,24 @@ def _is_scenario(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
-def load(path: Path) -> steps.Scenario:
+def keys_of(path: Path) -> dict[str, Value]:
     root = document.read(path)
     top = {"steps": root} if root.is_list else root.table(_TOP)
-    if "steps" not in top:
-        raise root.error("the key 'steps' is required.")
+    if "steps" in top:
+        for key in filter(top.__contains__, _OF_A_PERSONA):
+            raise top[key].error("this does not go with steps. A persona has 'checks' instead.")
+    elif not ("persona" in top and "goal" in top):
+        raise root.error("the key 'steps' is required, or else both 'persona' and 'goal'.")
+    return top
+
+
+def load(path: Path) -> steps.Scenario:
+    top = keys_of(path)
     voice = top["voice"].parsed(_voice) if "voice" in top else VOICES["john"]
-    made: list[steps.Step] = []
-    for item in top["steps"].items():
+    made = answer_steps.opening(top["answer"], voice) if "answer" in top else []
+    if "persona" in top:
+        made += _improvised(top, voice)
+    for item in top["steps"].items() if "steps" in top else ():
         made.append(_in_order(item, _step(item, voice), made))
     return steps.Scenario(
         path,
@@ -96,7 +111,29 @@ def load(path: Path) -> steps.Scenario:
         _texts(top["headers"], sip_headers.checked) if "headers" in top else {},
         _texts(top["variables"], as_texts) if "variables" in top else {},
         top["line"].line if "line" in top else 1,
+        "answer" in top,
     )
+
+
+def _improvised(top: dict[str, Value], voice: str) -> list[steps.Step]:
+    """The call, the verdict on its goal, and then checks that cover all of it."""
+    persona, goal = (top[key].parsed(check_steps.words) for key in ("persona", "goal"))
+    limit, line = _number(1, _MOST_TURNS, whole=True), top["persona"].line
+    turns = int(top["max_turns"].parsed(limit)) if "max_turns" in top else _USUAL_TURNS
+    made = [
+        steps.ImproviseStep(line=line, persona=persona, goal=goal, max_turns=turns, voice=voice),
+        steps.JudgeStep(line=top["goal"].line, claim=steps.goal_as_claim(goal)),
+    ]
+    for item in top["checks"].items() if "checks" in top else ():
+        if not isinstance(step := _step(item, voice), _AFTER_THE_CALL):
+            raise item.error(
+                "checks cover the whole call: expect_not, expect_heard, expect_tool, "
+                "expect_ending, expect_analysis or judge."
+            )
+        if isinstance(step, steps.SpanCheck):
+            step = dataclasses.replace(step, whole_call=True)
+        made.append(step)
+    return made
 
 
 def _step(item: Value, voice: str) -> steps.Step:
@@ -201,6 +238,8 @@ def _line(value: Value) -> Impairments:
     for key, each in keys.items():
         field, parse = _FAULTS[key]
         line = dataclasses.replace(line, **{field: each.parsed(parse)})
+    if "talkers" in keys and line.talk_db is None:
+        raise keys["talkers"].error("this needs a level too, such as 'talk: -35dB'.")
     if line.burst > 1 and line.loss > line.burst / (line.burst + 1):
         raise value.error(f"so much loss needs longer bursts than {line.burst:g}.")
     return line
@@ -266,6 +305,10 @@ _FAULTS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "duplicate": ("duplicate", _share),
     "drift": ("drift_ppm", _number(-50_000, 50_000, "ppm")),
     "noise": ("noise_db", _number(-96, 0, "dB")),
+    "talk": ("talk_db", _number(-96, 0, "dB")),
+    "talkers": ("talkers", lambda text: int(_number(1, 20, whole=True)(text))),
+    "clatter": ("clatter_db", _number(-96, 0, "dB")),
+    "road": ("road_db", _number(-96, 0, "dB")),
     "echo": ("echo_db", _number(-96, 0, "dB")),
     "echo_delay": ("echo_delay_s", _delay),
 }

@@ -17,22 +17,40 @@ from trunkline.common.text import in_ms
 from trunkline.media.audio.g711 import RATE_HZ
 from trunkline.media.audio.pcm import Pcm
 from trunkline.sim.phones.impairments import CLEAN
-from trunkline.sim.scenarios.reporting.terminal import tally
+from trunkline.sim.scenarios.reporting.comparison import ScenarioChange
+from trunkline.sim.scenarios.reporting.details import details, remarks, side_by_side
+from trunkline.sim.scenarios.reporting.pass_rates import pass_rates
+from trunkline.sim.scenarios.reporting.terminal import headline, tally
 from trunkline.sim.scenarios.results import ScenarioRun
 from trunkline.sim.scenarios.runner import CallTarget
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _COLUMNS = 1000
-_UNITS = {"s": (1000, "ms"), "db": (1, "dB"), "ppm": (1, "ppm"), "burst": (1, "")}
+_UNITS = {
+    "s": (1000, "ms"),
+    "db": (1, "dB"),
+    "ppm": (1, "ppm"),
+    "burst": (1, ""),
+    "talkers": (1, ""),
+}
+
+_Changes = Sequence[ScenarioChange] | None
 
 
-def as_json(run: Sequence[ScenarioRun], target: CallTarget) -> str:
-    body = {"target": target.address, "phone": target.phone, "scenarios": [p.result for p in run]}
+def as_json(run: Sequence[ScenarioRun], target: CallTarget, changes: _Changes = None) -> str:
+    results = [played.result for played in run]
+    body = {
+        "target": target.address,
+        "phone": target.phone,
+        "scenarios": results,
+        "pass_rates": pass_rates(results),
+        "changes": changes,
+    }
     return msgspec.json.format(msgspec.json.encode(body)).decode() + "\n"
 
 
-def as_junit(run: Sequence[ScenarioRun], target: CallTarget) -> str:
+def as_junit(run: Sequence[ScenarioRun], target: CallTarget, changes: _Changes = None) -> str:
     results = [played.result for played in run]
     counts = {
         name: str(sum(result.outcome == outcome for result in results))
@@ -41,18 +59,38 @@ def as_junit(run: Sequence[ScenarioRun], target: CallTarget) -> str:
     counts |= {"tests": str(len(run)), "time": f"{sum(r.length_s for r in results):.3f}"}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name=target.address)
+    if rates := pass_rates(results):
+        properties = ElementTree.SubElement(suite, "properties")
+        for rate in rates:
+            ElementTree.SubElement(properties, "property", name=rate.name, value=str(rate))
     for result in results:
-        about = {"name": result.name, "classname": result.file, "time": f"{result.length_s:.3f}"}
+        about = {"name": result.title, "classname": result.file, "time": f"{result.length_s:.3f}"}
         case = ElementTree.SubElement(suite, "testcase", about)
         if kind := _ELEMENTS.get(result.outcome):
             ElementTree.SubElement(case, kind, message=result.message).text = result.message
-        ElementTree.SubElement(case, "system-out").text = result.transcript
+        ElementTree.SubElement(case, "system-out").text = details(result)
+    if changes is not None:
+        _add_comparison(root, changes)
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "unicode")
     return f'<?xml version="1.0" encoding="utf-8"?>\n{_NOT_XML.sub("?", text)}\n'
 
 
-def as_html(run: Sequence[ScenarioRun], target: CallTarget) -> str:
+def _add_comparison(root: ElementTree.Element, changes: Sequence[ScenarioChange]) -> None:
+    """One more test, so that a run that is slower, though it passes, does not look green."""
+    worse = any(change.verdict == "worse" for change in changes)
+    counts = {"tests": "1", "failures": str(int(worse))}
+    for name, count in counts.items():
+        root.set(name, str(int(root.attrib[name]) + int(count)))
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="--compare")
+    case = ElementTree.SubElement(suite, "testcase", name="Nothing is worse", classname="compare")
+    text = "\n".join(f"{each.verdict}: {each.name}: {each.detail}" for each in changes)
+    if worse:
+        ElementTree.SubElement(case, "failure", message=headline(changes)).text = text
+    ElementTree.SubElement(case, "system-out").text = text
+
+
+def as_html(run: Sequence[ScenarioRun], target: CallTarget, changes: _Changes = None) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -61,11 +99,14 @@ def as_html(run: Sequence[ScenarioRun], target: CallTarget) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"flac": _flac, "outline": _outline, "faults": _faults, "ms": in_ms}
+    templates.filters |= {"side_by_side": side_by_side, "remarks": remarks, "headline": headline}
     delays_s = [delay_s for played in run for delay_s in played.result.delays_s]
     return templates.get_template("report.html").render(
         run=run,
         target=target,
         tally=tally([played.result for played in run]),
+        rates=pass_rates([played.result for played in run]),
+        changes=changes,
         made_at=datetime.now().astimezone(),
         rate_hz=RATE_HZ,
         delays_s=sorted(delays_s),

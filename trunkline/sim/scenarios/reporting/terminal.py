@@ -11,11 +11,15 @@ from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElaps
 from rich.table import Column, Table
 from rich.text import Text
 
-from trunkline.common.text import in_ms
+from trunkline.common.text import in_ms, printable
 from trunkline.sim.scenarios import runner, steps
+from trunkline.sim.scenarios.reporting.comparison import ScenarioChange
+from trunkline.sim.scenarios.reporting.details import details, remarks
+from trunkline.sim.scenarios.reporting.pass_rates import pass_rates
 from trunkline.sim.scenarios.results import Result
 
 _STYLES = {"passed": "green", "failed": "bold red", "error": "bold red", "skipped": "yellow"}
+_VERDICTS = {"worse": "bold red", "unsure": "yellow", "better": "green", "note": ""}
 
 
 @contextlib.contextmanager
@@ -41,7 +45,7 @@ def live(console: Console, count: int) -> Iterator[runner.OnProgress]:
         if isinstance(news, Result):
             done += 1
             display.remove_task(calls.pop(id(scenario)))
-            console.print(Text.assemble((f"{news.outcome:<8}", _STYLES[news.outcome]), news.name))
+            console.print(Text.assemble((f"{news.outcome:<8}", _STYLES[news.outcome]), news.title))
         else:
             place = f"step {scenario.steps.index(news) + 1} of {len(scenario.steps)}"
             description = f"{scenario.name}, {place}: {_doing(news)}"
@@ -57,10 +61,12 @@ def _doing(step: steps.Step) -> str:
         return step.text
     if isinstance(step, steps.Expect):
         return f"listening for {', '.join(step.phrases) or 'a reply'}"
-    return "waiting"
+    return "improvising" if isinstance(step, steps.ImproviseStep) else "waiting"
 
 
-def summarise(console: Console, results: Sequence[Result]) -> None:
+def summarise(
+    console: Console, results: Sequence[Result], changes: Sequence[ScenarioChange] | None = None
+) -> None:
     table = Table("Scenario", "Result", box=box.SIMPLE_HEAD)
     for name in ("Length", "Replies", "Median", "Slowest"):
         table.add_column(name, justify="right")
@@ -68,7 +74,7 @@ def summarise(console: Console, results: Sequence[Result]) -> None:
         delays_s = result.delays_s
         figures = (statistics.median(delays_s), max(delays_s)) if delays_s else ()
         table.add_row(
-            Text(result.name),
+            Text(result.title),
             Text(result.outcome, _STYLES[result.outcome]),
             f"{result.length_s:.0f} s",
             str(len(delays_s)),
@@ -76,11 +82,32 @@ def summarise(console: Console, results: Sequence[Result]) -> None:
         )
     console.print(table)
     for result in results:
-        if result.outcome != "passed":
-            console.print(Text(result.name, _STYLES[result.outcome]))
-            text = f"{result.message}\n{result.transcript}".rstrip()
-            console.print(Text(f"{text}\n"), soft_wrap=True)
+        passed = result.outcome == "passed"
+        if lines := remarks(result) if passed else [printable(result.message), details(result)]:
+            console.print(Text(result.title, _STYLES[result.outcome]))
+            console.print(Text("\n".join(lines).rstrip() + "\n"), soft_wrap=True)
+    for rate in pass_rates(results):
+        console.print(Text(f"{rate.name}: {rate}"), soft_wrap=True)
+    if changes is not None:
+        _show_changes(console, changes)
     console.print(Text(tally(results)))
+
+
+def _show_changes(console: Console, changes: Sequence[ScenarioChange]) -> None:
+    console.print(Text(f"\n{headline(changes)}", "bold"))
+    for change in changes:
+        verdict = f"{change.verdict:<8}", _VERDICTS[change.verdict]
+        text = printable(f"{change.name}: {change.detail}")
+        console.print(Text.assemble(verdict, text), soft_wrap=True)
+    if any(change.verdict == "unsure" for change in changes):
+        console.print(Text("Chance could explain what is unsure. More runs would tell: --repeat."))
+    console.print()
+
+
+def headline(changes: Sequence[ScenarioChange]) -> str:
+    counts = Counter(change.verdict for change in changes)
+    worse = counts["worse"] or ("nothing surely" if counts["unsure"] else "nothing")
+    return f"Since the earlier run: {worse} worse"
 
 
 def tally(results: Sequence[Result]) -> str:

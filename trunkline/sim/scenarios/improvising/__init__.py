@@ -1,0 +1,1 @@
+"""Callers that an LLM plays, and their calls as fixed scenarios."""
