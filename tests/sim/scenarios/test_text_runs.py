@@ -197,3 +197,10 @@ async def test_a_scenario_that_lacks_the_api_or_an_llm_places_no_call(tmp_path, 
     target = CallTarget.of("sip:a@127.0.0.1:9", None)
     (run,) = await run_all([load(path)], target, open_speech=None)
     assert run.result.outcome == "error" and lacks in run.result.message
+
+
+async def test_an_agent_of_two_languages_follows_the_scenarios(in_text):
+    more = 'languages = { en = "en_US-john-medium", de = "de_DE-thorsten-medium" }'
+    steps = "- say: Wo bleibt denn mein Paket?\n- expect:\n- stay_silent: 11s\n- expect: noch da"
+    assert (await in_text(steps, top="language: de\n", more=more)).outcome == "passed"
+    assert "still there" in found(await in_text(steps, more=more))

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,9 +57,8 @@ class CallTarget:
         self, line: Impairments, seed: int, identity: CallerIdentity
     ) -> contextlib.AbstractAsyncContextManager[Phone]:
         kind = importlib.import_module(f"trunkline.sim.phones.{PHONES[self.phone]}")
-        call: contextlib.AbstractAsyncContextManager[Phone]
-        call = kind.dial(self.address, line, seed, identity)
-        return call
+        dial: Callable[..., contextlib.AbstractAsyncContextManager[Phone]] = kind.dial
+        return dial(self.address, line, seed, identity)
 
     def lack(self, scenario: steps.Scenario) -> str | None:
         """Why this phone cannot run the scenario."""

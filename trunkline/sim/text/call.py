@@ -21,7 +21,7 @@ from trunkline.sim.text.line import TextLine, reactions
 
 _KEY_S = 0.2
 _PAST_S = 0.001  # a deadline, so that no rounding leaves the clock short of it
-_POLL_S = 0.002
+_POLL_S = 0.005
 _LONGEST_THOUGHT_S, _LONGEST_SPEECH_S = 120, 600  # of one reply, by the real clock and the call's
 
 

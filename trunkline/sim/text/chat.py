@@ -97,7 +97,8 @@ async def _next_line(prompt: str | None) -> str | None:
     def read() -> None:
         data = b""
         try:
-            data = sys.stdin.buffer.raw.readline()  # type: ignore[attr-defined]
+            with open(0, "rb", buffering=0, closefd=False) as keys:  # sys.stdin would hold a lock
+                data = keys.readline()
         finally:
             line.set_result(data.decode("utf-8-sig", "replace") if data else None)
 
