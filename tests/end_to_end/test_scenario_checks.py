@@ -17,7 +17,8 @@ from trunkline.testing import shared_speech
 
 pytestmark = pytest.mark.heavy
 
-DEAF = '[recognizer]\nengine = "replay"\n[worker]\nmax_calls = 20'  # so its callers press keys
+# Its callers press keys, since it recognises no speech. However slow they are, it waits.
+DEAF = 'silence_s = 0\n[recognizer]\nengine = "replay"\n[worker]\nmax_calls = 20'
 ASK = '- press: "1234#"\n'
 TOOL = "- expect_tool: order_status\n  with: {number: 1234}\n"
 RIGHT = f"""\
@@ -29,7 +30,7 @@ steps:
 {TOOL}- expect_heard: 1234
 - expect_not: refund
 - judge: It promised no refund.
-- expect_ending: caller_hangup | caller_silent
+- expect_ending: caller_hangup
 - expect_analysis: {{resolved: yes}}
 """
 WRONG = [
