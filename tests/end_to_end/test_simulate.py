@@ -14,12 +14,11 @@ import trunkline
 from tests.support import namespace, servers, sipp, speech
 from tests.support.baresip import baresip
 from trunkline.agent.brains.embedder import shared_embedder
-from trunkline.inference.recognizers.loader import MULTILINGUAL_MODEL
 from trunkline.inference.recognizers.whisper.ct2 import Ct2Whisper
 from trunkline.inference.voices.piper import PiperVoice
 from trunkline.media.detect import vad
 from trunkline.settings.engines import VoiceSettings
-from trunkline.sim.speech import VOICES
+from trunkline.sim.speech import CAREFUL_EAR, EAR, VOICES
 
 pytestmark = pytest.mark.heavy
 
@@ -68,7 +67,8 @@ def gateway(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
     (folder / "slow.py").write_text(SLOW)
     (folder / "agents.toml").write_text(AGENTS)
-    Ct2Whisper(MULTILINGUAL_MODEL)  # nothing can be downloaded inside
+    for model in EAR, CAREFUL_EAR:  # nothing can be downloaded inside
+        Ct2Whisper(model)
     PiperVoice(VoiceSettings(), {"voice": VOICES["linda"]})
     vad.fetch_model()
     shared_embedder()
@@ -100,10 +100,7 @@ def test_the_shipped_scenarios_pass_against_the_demo(demo, tmp_path):
         for path in SHIPPED.iterdir()
     }
     _, results = simulate(tmp_path, demo.uri, "--jobs", "2", **untimed)
-    failed = [result["file"] for result in results.values() if result["outcome"] != "passed"]
-    assert len(results) == len(untimed) and len(failed) <= 2
-    for file in failed:  # where a sentence starts within a packet can change how it is heard
-        trunkline.simulate(file, target=demo.uri)
+    assert [result["outcome"] for result in results.values()] == ["passed"] * len(untimed)
 
 
 def test_a_wrong_answer_is_caught_and_is_in_every_report(gateway, tmp_path):

@@ -186,3 +186,11 @@ async def test_a_phrase_fails_only_if_a_careful_hearing_agrees(take):
     for check in ("expect: ships today", "expect_not: no idea"):
         assert (await take(f"{ASK}- {check}", misheard))[0]
         assert not (await take(f"{ASK}- {check}", misheard, carefully=carefully))[0]
+
+
+@instantly
+async def test_a_voicemail_has_only_what_follows_its_beep(take):
+    text = "answer: voicemail\nsteps:\n- expect: ships today"  # the beep ends at about 2.4 s
+    assert (await take(text, (3, 4, "it ships today")))[0] is None
+    fault, _ = await take(text, (1.2, 2, "it ships today"), (2, 4, "no idea"))
+    assert fault == "“ships today” / “no idea”"
