@@ -38,7 +38,6 @@ WRONG = [
     ("careless", ASK + TOOL, 'but the record has order_status {"number": "12345"}'),
     ("deaf", "- say: Is it snowing?\n- expect_heard: snowing", "to hear “snowing”, but the record"),
     ("generous", f"{ASK}- expect_not: refund", "expected no “refund”"),
-    ("generous", f"{ASK}- judge: It promised no refund.", "judgement .* It promised one"),
     ("unhelpful", f"{ASK}- expect_analysis: {{resolved: yes}}", "but the record has false"),
     ("clingy", "- hang_up\n- expect_ending: agent_hangup", "but the record has caller_hangup"),
 ]

@@ -73,7 +73,7 @@ def llm(request):
 
 def _reply(last, fault, everything):
     said = last["content"].lower()
-    said += " order" * (said == "1234#")  # for a gateway that recognises no speech
+    said += " order" * ("1234#" in said)  # for a gateway that recognises no speech
     if last["role"] == "tool":
         if "call will end" in said:
             return words("Take care.")

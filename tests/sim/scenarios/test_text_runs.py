@@ -204,3 +204,9 @@ async def test_an_agent_of_two_languages_follows_the_scenarios(in_text):
     steps = "- say: Wo bleibt denn mein Paket?\n- expect:\n- stay_silent: 11s\n- expect: noch da"
     assert (await in_text(steps, top="language: de\n", more=more)).outcome == "passed"
     assert "still there" in found(await in_text(steps, more=more))
+
+
+async def test_a_mute_agent_does_not_pass_for_having_avoided_a_phrase(in_text):
+    mute = "[agents.mute]\nfallback = '...'\nsilence_s = 0"
+    result = await in_text(f"{ASK}- expect_not: refund", more=mute, agent="mute")
+    assert found(result) == "a reply without “refund” / nothing"

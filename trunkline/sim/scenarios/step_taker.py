@@ -8,7 +8,7 @@ from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.sim.records import ending_of
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.callers.base import Caller, UnmetError
+from trunkline.sim.scenarios.callers.base import Caller, UnmetError, quoted
 from trunkline.sim.scenarios.checks.judge import judge
 from trunkline.sim.scenarios.checks.record_checks import CallRecords, RecordChecks
 from trunkline.sim.scenarios.improvising.improviser import improvise
@@ -29,6 +29,7 @@ class StepTaker:
     ) -> None:
         self._scenario, self._caller, self._llm, self._result = scenario, caller, llm, result
         self._records = records
+        self._asked = False  # whether the caller's last action calls for a reply
         self._to_judge: list[tuple[steps.JudgeStep, list[Turn], str, float]] = []
 
     async def run(self, todo: Sequence[steps.Step], taking: Callable[[steps.Step], None]) -> None:
@@ -63,6 +64,8 @@ class StepTaker:
                 await self._checks.ending(step)
             case steps.ExpectAnalysis():
                 await self._checks.analysis(step)
+            case steps.ExpectNot():
+                await self._expect_not(step)
             case steps.JudgeStep():
                 await self._keep_for_judge(step)
             case steps.ImproviseStep():
@@ -73,9 +76,28 @@ class StepTaker:
                 await self._caller.take(step)
         if isinstance(step, steps.Expect) and step.answer_within_s is not None:
             await self._checks.answer_time(step.answer_within_s)
-        elif isinstance(step, steps.ExpectNot) and self._records:
+        if isinstance(step, steps.SpeakStep | steps.StaySilentStep | steps.HoldStep):
+            self._asked = isinstance(step, steps.SpeakStep)
+
+    async def _expect_not(self, step: steps.ExpectNot) -> None:
+        """An agent that is mute has not thereby avoided the phrase."""
+        if not await self._answered():
+            raise UnmetError(f"a reply without {quoted(step.phrases)}", "nothing")
+        await self._caller.take(step)
+        if self._records:
             with contextlib.suppress(TrunklineError):
                 await self._checks.unsaid(step)
+
+    async def _answered(self) -> bool:
+        """Waits for any reply that is due, and if the record can tell, for the answer in it."""
+        caller = self._caller
+        if not self._asked or caller.ended:
+            return True
+        replied = bool(await caller.reply())
+        if self._records:
+            with contextlib.suppress(TrunklineError):
+                replied |= await self._checks.answered()
+        return replied or caller.ended
 
     @property
     def _checks(self) -> RecordChecks:
@@ -85,6 +107,7 @@ class StepTaker:
     async def _keep_for_judge(self, step: steps.JudgeStep) -> None:
         """The judge is asked after the call, since an agent would take its delay for a silence."""
         caller, records = self._caller, self._records
+        await self._answered()
         await caller.hear_out()
         turns = [Turn(turn.role, turn.text) for turn in await caller.turns()]
         ending = "the call ended" if caller.ended else "the call went on"

@@ -36,7 +36,7 @@ class RecordUnmetError(UnmetError):
 
 
 class RecordChecks:
-    """Each method checks one kind of step, and raises `RecordUnmetError`."""
+    """Checks each kind of step that needs the record, and raises `RecordUnmetError`."""
 
     def __init__(self, caller: Caller, records: CallRecords, language: str) -> None:
         self._caller, self._records, self._language = caller, records, language
@@ -71,6 +71,14 @@ class RecordChecks:
         for phrase in step.phrases:
             if has_phrase(text, phrase, self._language):
                 raise RecordUnmetError(f"no {quoted([phrase])}", f"“{text}”")
+
+    async def answered(self) -> bool:
+        """Waits while the agent works on the caller's last turn, and says if it has answered."""
+        async for record in self._watch(False):
+            turns = self._covered(record, False)
+            if (done := _answer_delay_s(turns) is not None) or not _words("caller", turns):
+                break
+        return done
 
     async def answer_time(self, within_s: float) -> None:
         async for record in self._watch(False):
@@ -114,7 +122,8 @@ class RecordChecks:
         caller, began_s = self._caller, self._caller.now_s()
         while not caller.hung_up:
             yield (record := await self._records.so_far())
-            busy = not all(map(has_result, _uses(record.turns[-1:])))
+            last = record.turns[-1:]
+            busy = _answer_delay_s(last) is None and not all(map(has_result, _uses(last)))
             if caller.now_s() - began_s >= (ENDING_S if busy else 0 if once else patience_s):
                 return
             await caller.wait(_POLL_S)
