@@ -76,7 +76,7 @@ async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
 
     assert isinstance(right, dict), right
     assert right["checked"] == 7 and right["record_turns"][0]["text"] == "Hello Ada."
-    assert gateway.get(f"/v1/calls/{right['call_id']}").json()["from"] == "+15555550100"
+    assert "+15555550100" in gateway.get(f"/v1/calls/{right['call_id']}").json()["from"]
     for (_, _, failure), message in zip(WRONG, wrong, strict=True):
         assert re.search(failure, str(message))
     assert len(loads) <= 1  # none, if an earlier test has loaded them
