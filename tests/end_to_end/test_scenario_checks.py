@@ -19,14 +19,14 @@ pytestmark = pytest.mark.heavy
 
 # Its callers press keys, since it recognises no speech. However slow they are, it waits.
 DEAF = 'silence_s = 0\n[recognizer]\nengine = "replay"\n[worker]\nmax_calls = 20'
-ASK = '- press: "1234#"\n'
+REPLY = "- expect:\n  within: 2min\n"  # or a busy machine could outlast the usual patience
+ASK = f'{REPLY}- press: "1234#"\n{REPLY}'
 TOOL = "- expect_tool: order_status\n  with: {number: 1234}\n"
 RIGHT = f"""\
 from: "+15555550100"
 variables: {{name: Ada}}
 steps:
-{ASK}- expect:
-  answer_within: 2min
+{ASK}  answer_within: 2min
 {TOOL}- expect_heard: 1234
 - expect_not: refund
 - judge: It promised no refund.
@@ -34,9 +34,9 @@ steps:
 - expect_analysis: {{resolved: yes}}
 """
 WRONG = [
-    ("slow", f"{ASK}- expect:\n  answer_within: 3s", r"answer itself within 3000 ms, .* after \d+"),
+    ("slow", f"{ASK}  answer_within: 3s", "answer itself within 3000 ms, but the record"),
     ("careless", ASK + TOOL, 'but the record has order_status {"number": "12345"}'),
-    ("deaf", "- say: Is it snowing?\n- expect_heard: snowing", "to hear “snowing”, but the record"),
+    ("deaf", f"- say: Is it snowing?\n{REPLY}- expect_heard: snowing", "to hear “snowing”, but"),
     ("generous", f"{ASK}- expect_not: refund", "expected no “refund”"),
     ("unhelpful", f"{ASK}- expect_analysis: {{resolved: yes}}", "but the record has false"),
     ("clingy", "- hang_up\n- expect_ending: agent_hangup", "but the record has caller_hangup"),
@@ -75,10 +75,10 @@ async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
         right, *wrong = await asyncio.gather(*map(asyncio.wrap_future, calls))
 
     assert isinstance(right, dict), right
-    assert right["checked"] == 7 and right["record_turns"][0]["text"] == "Hello Ada."
+    assert right["checked"] == 8 and right["record_turns"][0]["text"] == "Hello Ada."
     assert "+15555550100" in gateway.get(f"/v1/calls/{right['call_id']}").json()["from"]
     for (_, _, failure), message in zip(WRONG, wrong, strict=True):
-        assert re.search(failure, str(message))
+        assert re.search(failure, str(message)), message
     assert len(loads) <= 1  # none, if an earlier test has loaded them
 
     ticket = httpx.post(

@@ -81,7 +81,7 @@ class RecordChecks:
         return done
 
     async def answer_time(self, within_s: float) -> None:
-        async for record in self._watch(False):
+        async for record in self._watch(False, max(within_s, REPLY_S)):
             if (delay_s := _answer_delay_s(self._covered(record, False))) is not None:
                 break
         if delay_s is None or delay_s > within_s:
@@ -124,7 +124,7 @@ class RecordChecks:
             yield (record := await self._records.so_far())
             last = record.turns[-1:]
             busy = _answer_delay_s(last) is None and not all(map(has_result, _uses(last)))
-            if caller.now_s() - began_s >= (ENDING_S if busy else 0 if once else patience_s):
+            if caller.now_s() - began_s >= max(ENDING_S * busy, 0 if once else patience_s):
                 return
             await caller.wait(_POLL_S)
         yield await self._records.at_end(False)
