@@ -29,6 +29,7 @@ def opening(value: Value, voice: str) -> list[steps.Step]:
     ]
     if kind == "voicemail":
         phases = 2 * np.pi * _BEEP_HZ / RATE_HZ * np.arange(_BEEP_S * RATE_HZ)
-        beep = steps.BeepStep(line=line, text="beep", pcm=to_pcm(_BEEP_PEAK * np.sin(phases)))
+        tone = np.asarray(_BEEP_PEAK * np.sin(phases), np.float32)
+        beep = steps.BeepStep(line=line, text="beep", pcm=to_pcm(tone))
         made += [steps.PauseStep(line=line, length_s=_BEFORE_BEEP_S), beep]
     return made

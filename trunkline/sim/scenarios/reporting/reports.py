@@ -22,7 +22,7 @@ from trunkline.sim.scenarios.reporting.details import details, remarks, side_by_
 from trunkline.sim.scenarios.reporting.pass_rates import pass_rates
 from trunkline.sim.scenarios.reporting.terminal import headline, tally
 from trunkline.sim.scenarios.results import ScenarioRun
-from trunkline.sim.scenarios.runner import CallTarget
+from trunkline.sim.scenarios.targets import CallTarget
 
 _ELEMENTS = {"failed": "failure", "error": "error", "skipped": "skipped"}
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
