@@ -17,8 +17,14 @@ from trunkline.testing import shared_speech
 
 pytestmark = pytest.mark.heavy
 
-# Its callers press keys, since it recognises no speech. However slow they are, it waits.
-DEAF = 'silence_s = 0\n[recognizer]\nengine = "replay"\n[worker]\nmax_calls = 20'
+# It recognises no speech, so its callers press keys. However slow they are, it waits.
+DEAF = """silence_s = 0
+[recognizer]
+engine = "replay"
+[voice]
+engine = "replay"
+[worker]
+max_calls = 20"""
 REPLY = "- expect:\n  within: 2min\n"  # or a busy machine could outlast the usual patience
 ASK = f'{REPLY}- press: "1234#"\n{REPLY}'
 TOOL = "- expect_tool: order_status\n  with: {number: 1234}\n"
@@ -48,7 +54,7 @@ async def desk(tmp_path):
     async with chat_server(shop_desk.llm) as (url, _):
         config = shop_desk.write_config(tmp_path, url, DEAF, ["One moment."])
         with contextlib.ExitStack() as stack:
-            served = servers.gateway(tmp_path, "--config", config, env=servers.REAL_MODELS)
+            served = servers.gateway(tmp_path, "--config", config)
             yield await asyncio.to_thread(stack.enter_context, served), config
 
 
