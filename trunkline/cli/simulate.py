@@ -93,7 +93,7 @@ def simulate(
     if seed is not None:
         scenarios = [dataclasses.replace(each, seed=seed) for each in scenarios]
     scenarios = [one for each in scenarios for one in steps.repeated(each, repeat)]
-    earlier = comparison.read_earlier(compare) if compare else None
+    earlier = comparison.read_earlier(compare, scenarios) if compare else None
     called = CallTarget.in_text(target, config) if text else CallTarget.of(target, phone, api)
     console = Console()
     files = [(json_file, reports.as_json), (junit, reports.as_junit), (html, reports.as_html)]

@@ -1,17 +1,21 @@
 """Pass rates, and what counts as worse."""
 
 import random
+from pathlib import Path
 
 import msgspec
 import pytest
 from scipy import stats
 
 from trunkline.common.errors import TrunklineError
+from trunkline.sim.phones.impairments import CLEAN
 from trunkline.sim.scenarios.reporting import comparison
 from trunkline.sim.scenarios.reporting.comparison import EarlierRun, compare, read_earlier
 from trunkline.sim.scenarios.reporting.pass_rates import pass_rates
 from trunkline.sim.scenarios.results import HeardTurn, Improvisation, Result
+from trunkline.sim.scenarios.steps import Scenario
 
+SCENARIO = Scenario(Path("a.yaml"), "a", (), CLEAN, 0, "en")
 PLAYED = Improvisation("a goal")
 
 
@@ -110,16 +114,17 @@ def test_results_from_before_repeats_and_judgements_are_read(tmp_path):
     old = {"name": "a", "file": "a.yaml", "outcome": "passed", "seed": 0, "line": {"loss": 0}}
     data = msgspec.json.encode({"target": "sip:a@b", "phone": "sip", "scenarios": [old]})
     (path := tmp_path / "r.json").write_bytes(b"\xef\xbb\xbf" + data)
-    assert compare(read_earlier(path), [run("failed")], "sip")[0].detail == "passed, and now failed"
+    (change,) = compare(read_earlier(path, [SCENARIO]), [run("failed")], "sip")
+    assert change.detail == "passed, and now failed"
 
 
 @pytest.mark.parametrize(
     "data",
     [b"", b"<testsuites/>", b'{"levels": []}', b"[]", b"\xff\xfe{", b'{"phone": "sip", "scen', None,
-     b'{"phone": "sip", "scenarios": []}'],
+     msgspec.json.encode(EarlierRun("sip", [run(name="another")]))],
 )  # fmt: skip
 def test_a_wrong_file_is_named(tmp_path, data):
     if data is not None:
         (tmp_path / "r.json").write_bytes(data)
     with pytest.raises(TrunklineError, match=r"--compare: .*r\.json"):
-        read_earlier(tmp_path / "r.json")
+        read_earlier(tmp_path / "r.json", [SCENARIO])

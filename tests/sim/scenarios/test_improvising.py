@@ -62,7 +62,8 @@ async def test_a_persona_hears_the_agent_and_its_goal_is_judged(simulate):
     assert result["judgements"][0]["claim"].endswith("Learn when order 1234 ships.")
     task, *said = [r for r in simulate.requests if "You play" in str(r)][-1]["messages"]
     assert "A {hurried} customer" in task["content"] and "English" in task["content"]
-    assert [m["content"] for m in said] == ["Hello there.", json.dumps(ASK), "It ships on Friday."]
+    greeting, own, answer = (message["content"] for message in said)
+    assert "“Hello there.”" in greeting and own == json.dumps(ASK) and "on Friday.”" in answer
 
 
 @pytest.mark.parametrize(

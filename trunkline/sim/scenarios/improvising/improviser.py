@@ -41,7 +41,6 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 _KEYS = r"[0-9*#A-D]{1,40}"
-_SILENCE = "(The agent says nothing.)"
 _ASKS, _MOST_CHARS = 3, 500
 _BYE_S = 5  # for the gateway to end a call that it has transferred
 
@@ -83,11 +82,17 @@ def _history(turns: Sequence[HeardTurn], moves: Sequence[CallerMove]) -> list[Js
             continue
         keys = re.fullmatch(rf"\[({_KEYS})\]", turn.text)
         own = {"action": "press" if keys else "say", "text": keys[1] if keys else turn.text}
-        messages.append({"role": "user", "content": " ".join(heard).strip() or _SILENCE})
+        messages.append({"role": "user", "content": _told(heard)})
         messages.append({"role": "assistant", "content": json.dumps(own, ensure_ascii=False)})
         heard = []
     waited = " (You have waited.)" if moves and moves[-1].action == "wait" else ""
-    return [*messages, {"role": "user", "content": (" ".join(heard).strip() or _SILENCE) + waited}]
+    return [*messages, {"role": "user", "content": _told(heard) + waited}]
+
+
+def _told(heard: Sequence[str]) -> str:
+    """Given the bare words, a small model says them back."""
+    text = " ".join(heard).strip()
+    return f"The agent says: “{text}”\nWhat do you, the customer, do?" if text else "(Silence.)"
 
 
 async def _next_move(llm: SimulatorLlm, messages: list[Json], may_hang_up: bool) -> CallerMove:

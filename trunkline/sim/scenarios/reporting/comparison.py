@@ -12,6 +12,7 @@ from trunkline.common.errors import TrunklineError
 from trunkline.common.text import in_ms
 from trunkline.sim.scenarios.reporting.pass_rates import by_scenario
 from trunkline.sim.scenarios.results import Result
+from trunkline.sim.scenarios.steps import Scenario
 
 _FALSE_ALARMS = 0.05  # of whole comparisons, so it is shared among their tests (Bonferroni)
 _NOTICEABLE_S, _NOTICEABLE_RATIO = 0.1, 1.2
@@ -38,7 +39,8 @@ class ScenarioChange(msgspec.Struct):
     detail: str
 
 
-def read_earlier(path: Path) -> EarlierRun:
+def read_earlier(path: Path, scenarios: Sequence[Scenario]) -> EarlierRun:
+    """Refuses the results of other scenarios, since nothing could be worse than in those."""
     mend = "Give a file that `trunkline simulate --json` saved."
     try:
         with path.open("rb") as file:
@@ -50,8 +52,9 @@ def read_earlier(path: Path) -> EarlierRun:
         raise TrunklineError(f"--compare: cannot read {path}: {error.strerror}.") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise TrunklineError(f"--compare: {path} is not a run's results: {error}. {mend}") from None
-    if not earlier.scenarios:
-        raise TrunklineError(f"--compare: {path} has no scenarios. {mend}")
+    files, names = {str(each.path) for each in scenarios}, {each.name for each in scenarios}
+    if not any(each.file in files or each.name in names for each in earlier.scenarios):
+        raise TrunklineError(f"--compare: {path} has none of these scenarios. {mend}")
     return earlier
 
 
