@@ -13,7 +13,7 @@ from tests.support import servers, shop_desk
 from tests.support.chat import chat_server
 from trunkline.sim.phones.dialler import CallerIdentity, CallFailedError
 from trunkline.sim.phones.sip_phone import dial
-from trunkline.testing import shared_speech
+from trunkline.sim.speech import own_speech
 
 pytestmark = pytest.mark.heavy
 
@@ -61,7 +61,7 @@ async def desk(tmp_path):
 async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
     desk, tmp_path, monkeypatch
 ):
-    (gateway, config), loads, own_speech = desk, [], shared_speech.own_speech
+    (gateway, config), loads = desk, []
 
     def counted(voices, **options):
         loads.append(options)
@@ -74,7 +74,7 @@ async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
         except AssertionError as error:
             return str(error)
 
-    monkeypatch.setattr(shared_speech, "own_speech", counted)
+    monkeypatch.setattr("trunkline.testing.shared_speech.own_speech", counted)
     texts = [RIGHT, *(f"headers: {{X-Fault: {f}}}\nsteps:\n{steps}" for f, steps, _ in WRONG)]
     with ThreadPoolExecutor(len(texts)) as threads:
         calls = (threads.submit(simulate, *each) for each in enumerate(texts))

@@ -45,7 +45,7 @@ def simulate(
     from trunkline.sim.scenarios.files import scenario_files
     from trunkline.sim.scenarios.reporting.details import details
     from trunkline.sim.scenarios.targets import CallTarget
-    from trunkline.testing.shared_speech import shared
+    from trunkline.testing.shared_speech import SHARED
 
     if text and (phone or api):
         raise ValueError("A call in text has no phone and no api.")
@@ -56,9 +56,9 @@ def simulate(
         [scenario_files.load(Path(scenario))],
         called,
         llm_config=Path(llm_config) if llm_config else agents,
-        open_speech=shared().open,
+        open_speech=SHARED.open,
     )
-    result = shared().run(work)[0].result
+    result = SHARED.run(work)[0].result
     if text and result.outcome == "skipped":
         raise unittest.SkipTest(result.message)
     if result.outcome != "passed":

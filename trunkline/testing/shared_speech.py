@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import contextlib
-import functools
 import threading
 from collections.abc import AsyncIterator, Collection, Coroutine
 from typing import Any, TypeVar
@@ -75,6 +74,4 @@ class SharedSpeech:
         await asyncio.gather(*self._holders, return_exceptions=True)
 
 
-@functools.cache
-def shared() -> SharedSpeech:
-    return SharedSpeech()
+SHARED = SharedSpeech()  # made under the import's lock, since tests may call from several threads
