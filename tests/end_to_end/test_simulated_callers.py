@@ -16,7 +16,7 @@ from trunkline.sim.scenarios import steps
 from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
 from trunkline.sim.scenarios.callers.base import UnmetError
 from trunkline.sim.speech import VOICES, CallerSpeech
-from trunkline.testing.shared_speech import shared
+from trunkline.testing.shared_speech import SHARED
 
 pytestmark = pytest.mark.heavy
 
@@ -63,7 +63,7 @@ async def finds(said, phrase, first_hearing):
         async def hear(self, pcm, language=None):
             return first_hearing
 
-    async with shared().open([VOICES["john"]]) as real:
+    async with SHARED.open([VOICES["john"]]) as real:
         phone, law = Phone(CLEAN, 0), LAWS["PCMU"]
         caller = AudioCaller(phone, Misheard(real._lease, real._careful), "en", None)
         pcm = law.decode(law.encode(await real.say(said, VOICES["john"])))
@@ -87,4 +87,4 @@ async def finds(said, phrase, first_hearing):
     ],
 )
 def test_a_second_listening_finds_what_was_said_and_no_more(said, phrase, first_hearing, found):
-    assert shared().run(finds(said, phrase, first_hearing)) == found
+    assert SHARED.run(finds(said, phrase, first_hearing)) == found

@@ -38,6 +38,7 @@ async def test_a_failure_is_reported_as_a_models_judgement(in_text, verdict):
         words(f"The caller wrote {YES}, but I disagree."),
         words(f'{YES} {{"reason": "It did.", "verdict": "false"}}'),
         words('{"verdict": "true"}'),
+        words('{"reason": "false", "verdict": "true"}'),
         words('{"reason": " ", "verdict": "true"}'),
         words('{"reason": "Hm.", "verdict": "mostly true"}'),
         [*words(YES), finish("length")],

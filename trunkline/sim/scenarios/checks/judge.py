@@ -58,7 +58,7 @@ async def judge(
         answer = msgspec.json.decode(bare, type=_Answer)
     except (msgspec.DecodeError, RecursionError):
         answer = _Answer("", False)
-    if not (reason := _one_line(answer.reason)):
+    if (reason := _one_line(answer.reason)).strip(".").lower() in ("", "true", "false", "unclear"):
         raise TrunklineError(f"{llm.model} gave no verdict with a reason, but “{_one_line(text)}”.")
     if answer.verdict == "unclear":
         reason = f"It cannot be told. {reason}"
