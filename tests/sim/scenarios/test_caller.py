@@ -12,9 +12,9 @@ from trunkline.common.tasks import background
 from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.sim.phones import SILENCE, Phone
 from trunkline.sim.phones.impairments import CLEAN
-from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.caller import Caller, UnmetError
-from trunkline.sim.scenarios.scenario_files import load
+from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
+from trunkline.sim.scenarios.callers.base import UnmetError
+from trunkline.sim.scenarios.files.scenario_files import load
 
 WORDS = ["hello", "one moment", "it ships today", "no idea"]  # each is a level of its own
 
@@ -25,6 +25,9 @@ def take(tmp_path, monkeypatch):
 
     async def hear(pcm, language):
         return " ".join(WORDS[n - 1] for n in dict.fromkeys(pcm // 1000) if n)
+
+    async def say(text, voice):
+        return np.full(8000, 900, np.int16)
 
     async def far_end(phone, timetable):
         start_s, events = time.monotonic(), [row for row in timetable if len(row) == 2]
@@ -37,18 +40,16 @@ def take(tmp_path, monkeypatch):
                 events.pop(0)[1](phone)
             await asyncio.sleep(0.02)
 
-    async def take(text, *timetable):
+    async def take(text, *timetable, carefully=None):
         loop = asyncio.get_running_loop()
         clock = SimpleNamespace(monotonic=lambda: 100 + loop.time())
-        for module in ("phones", "scenarios.caller", "scenarios.agent_audio"):
+        for module in ("phones", "scenarios.callers.audio_caller", "scenarios.callers.agent_audio"):
             monkeypatch.setattr(f"trunkline.sim.{module}.time", clock)
         monkeypatch.setitem(globals(), "time", clock)
         (path := tmp_path / "s.yaml").write_text(text)
         scenario, phone = load(path), Phone(CLEAN, 0)
-        lines = {
-            s: np.full(8000, 900, np.int16) for s in scenario.steps if isinstance(s, steps.SayStep)
-        }
-        caller, fault = Caller(phone, SimpleNamespace(hear=hear), lines, "en"), None
+        speech = SimpleNamespace(hear=hear, hear_carefully=carefully or hear, say=say)
+        caller, fault = AudioCaller(phone, speech, "en", lambda: asyncio.sleep(0)), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):
             try:
                 for step in scenario.steps:
@@ -160,3 +161,36 @@ async def test_the_end_of_an_interrupted_reply_is_not_the_answer(take):
 async def test_a_transfer_from_before_the_question_does_not_count(take):
     fault, _ = await take(f"{ASK}- expect_transfer", (0.5, lambda phone: phone.refer("sip:a@b")))
     assert "before the caller spoke" in str(fault)
+
+
+@instantly
+async def test_a_forbidden_phrase_is_caught_even_long_after_a_filler(take):
+    text, filler = f"{ASK}- expect_not: ships today", (3.5, 4, "one moment")
+    assert (await take(text, filler, (10, 11, "no idea")))[0] is None
+    fault, _ = await take(text, filler, (10, 11, "it ships today"))
+    assert fault == "no “ships today” / “one moment it ships today”"
+
+
+@instantly
+async def test_after_the_hang_up_a_forbidden_phrase_is_looked_for_in_the_whole_call(take):
+    assert (await take(f"{ASK}- expect_not: hello"))[0] is None
+    assert (await take(f"{ASK}- hang_up\n- expect_not: hello"))[0] == "no “hello” / “hello”"
+
+
+@instantly
+async def test_a_phrase_fails_only_if_a_careful_hearing_agrees(take):
+    async def carefully(pcm, language):
+        return "it ships today"
+
+    misheard = 3.5, 4, "no idea"
+    for check in ("expect: ships today", "expect_not: no idea"):
+        assert (await take(f"{ASK}- {check}", misheard))[0]
+        assert not (await take(f"{ASK}- {check}", misheard, carefully=carefully))[0]
+
+
+@instantly
+async def test_a_voicemail_has_only_what_follows_its_beep(take):
+    text = "answer: voicemail\nsteps:\n- expect: ships today"  # the beep ends at about 2.4 s
+    assert (await take(text, (3, 4, "it ships today")))[0] is None
+    fault, _ = await take(text, (1.2, 2, "it ships today"), (2, 4, "no idea"))
+    assert fault == "“ships today” / “no idea”"

@@ -10,8 +10,8 @@ from tests.support.signals import tone
 from trunkline.common.errors import TrunklineError
 from trunkline.sim.phones.impairments import PRESETS
 from trunkline.sim.scenarios import steps
-from trunkline.sim.scenarios.document import ScenarioError
-from trunkline.sim.scenarios.scenario_files import load, load_all
+from trunkline.sim.scenarios.files.document import ScenarioError
+from trunkline.sim.scenarios.files.scenario_files import load, load_all
 
 CLEAN = """\
 name: Café
@@ -111,6 +111,22 @@ def test_a_file_in_utf_16_is_refused_with_the_mend(loaded, encoding):
         ("- say: hi\n- play: none.wav", 2, "none.wav: No such file"),
         ("- say: hi\n- expect_silence: 1s", 2, "must follow a step that has interrupt_after"),
         ("- hang_up\n- say: hi", 2, "nothing can follow"),
+        ("- expect_ending: transferred\n- judge: Yes.\n- expect: hi", 3, "nothing can follow"),
+        ("- expect_ending: transfered", 1, "Did you mean 'transferred'"),
+        ("- expect_not:", 1, "needs a value"),
+        ("- expect_heard: hi", 1, "must follow something that the caller says"),
+        ("- expect: hi\n  answer_within: 1s", 1, "must follow something that the caller says"),
+        ("- expect_tool: find(1)", 1, "under 'with:'"),
+        ("- expect_tool: {find: {n: 1}}", 1, "under 'with:'"),
+        ("- expect_tool: find\n  with: 1", 2, "names and values"),
+        ("- expect_tool: find\n  with: {n:1}", 2, "space after the colon"),
+        ("- expect_tool: find\n  with: {n: 1, n: 2}", 2, "given twice"),
+        ("- expect_tool: find\n  with: &a {n: *a}", 2, "holds itself"),
+        ("- expect_analysis: {}", 1, "names and values"),
+        ("- expect_analysis:\n    resolved:", 2, "needs a value"),
+        ("from: a>;b\nsteps: [hang_up]", 1, "not a number or a SIP user"),
+        ("headers: {Via: x}\nsteps: [hang_up]", 1, "an X- header"),
+        ("variables: {a b: c}\nsteps: [hang_up]", 1, "cannot be a variable's name"),
         ("- say: hi\n- expect_hang_up: no", 2, "takes no value"),
         ("- say: hi\n- expect_transfer: no", 2, "Remove the step"),
         ("- say: hi\n- expect: !sorry", 2, "starts with !"),
