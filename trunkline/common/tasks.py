@@ -10,15 +10,30 @@ Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 """Starts a task in its owner's task group."""
 
 
+class _Group(asyncio.TaskGroup):
+    """Knows its unfinished tasks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: set[asyncio.Task[Any]] = set()
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task[Any]:
+        self.running.add(task := super().create_task(coro, **options))
+        task.add_done_callback(self.running.discard)
+        return task
+
+
 @contextlib.asynccontextmanager
 async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[asyncio.TaskGroup]:
     """A task group whose `work` is cancelled when the block ends, and whose errors come bare."""
     try:
-        async with asyncio.TaskGroup() as group:
+        async with _Group() as group:
             tasks = [group.create_task(coroutine) for coroutine in work]
             yield group
             for task in tasks:
                 task.cancel()
+            # Before Python 3.13, a fault during the group's own wait leaves this task cancelling.
+            await until_empty(group.running)
     except BaseExceptionGroup as errors:
         first, *others = errors.exceptions
         if any(type(other) is not type(first) for other in others):
