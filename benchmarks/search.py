@@ -230,7 +230,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         data = (options.data or Path(temporary, "calls")).absolute()
         calls = prepare(data, options.calls, options.upgrade)
-        if options.url:  # the gateway gets an empty folder, since it would move this one's calls
+        if options.url:  # the gateway gets an empty folder, or it would search this one too
             asyncio.run(import_all(data, options.url, len(calls)))
             data = Path(temporary, "spool")
         asyncio.run(measure(data, calls, options.url))

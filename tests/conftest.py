@@ -8,6 +8,8 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+for _store in ("TRUNKLINE_DATA_URL", "TRUNKLINE_DATA_RECORDINGS"):
+    os.environ.pop(_store, None)  # or tests would fill and purge their developer's own stores
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # spinning threads crawl on a busy machine
 if importlib.util.find_spec("triton") and not shutil.which("nvidia-smi"):
     os.environ["TRITON_INTERPRET"] = "1"  # so that the kernels are tested without a GPU too

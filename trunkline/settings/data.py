@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field
 from trunkline.settings.value_types import FilePath, Positive, Section
 
 BAD_DATABASE_URL = (
-    "this must be a URL such as postgresql://USER:PASSWORD@HOST:5432/DATABASE, with the password "
-    "percent-encoded, and no parameters but libpq's"
+    "this must be a URL such as postgresql://USER:PASSWORD@HOST:5432/DATABASE, with the user and "
+    "the password percent-encoded, and no parameters but libpq's"
 )
 # A stray @, / or : would put some of the password in the host or the path, which errors quote.
 _HOSTS = r"(?:(?:\[[\w:.%]+\]|[\w.%-]*+)(?::[0-9]+)?,?){0,20}+"
@@ -40,10 +40,17 @@ def _bucket_url(value: object) -> str | None:
     return f"s3://{re.sub('/+', '/', found[1]).removesuffix('/')}"
 
 
+def _not_a_url(value: object) -> object:
+    """It would be made as a folder, and the calls would be thought to be elsewhere."""
+    if re.match(r"\s*[\w+]+://", str(value)):
+        raise ValueError("this must be a folder. A URL goes in data.url or data.recordings")
+    return value
+
+
 class DataSettings(Section):
     """`[data]`: where call records are kept, and for how long."""
 
-    dir: FilePath = Path("trunkline-data")
+    dir: Annotated[FilePath, BeforeValidator(_not_a_url)] = Path("trunkline-data")
     url: Annotated[str | None, BeforeValidator(_database_url)] = Field(None, repr=False)
     recordings: Annotated[str | None, BeforeValidator(_bucket_url)] = None
     keep_days: Positive | None = Field(None, le=36_500)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.fleet.parts import SECRET, Receiver
 from tests.gateway.records.search.parts import kept
+from tests.gateway.records.stores.parts import with_stores
 from trunkline.gateway.records import journal, rescue, webhooks
 from trunkline.gateway.records.stores import spool
 from trunkline.settings.data import DataSettings
@@ -46,13 +47,13 @@ def seaweedfs(tmp_path_factory):
 
 @pytest.fixture
 def stores(postgres, seaweedfs, tmp_path, monkeypatch):
-    """The settings for an empty database and an empty bucket."""
+    """The settings for an empty database and an empty bucket, and a folder that is their spool."""
     for name, value in seaweedfs.env.items():
         monkeypatch.setenv(name, value)
     for name in ("_PASS_S", "_RETRY_S", "_CLAIM_S", "_QUIET_S"):
         monkeypatch.setattr(spool, name, 0.05)
     urls = {"url": postgres.new_url(), "recordings": seaweedfs.new_url()}
-    return DataSettings(dir=tmp_path / "data", **urls)
+    return with_stores(DataSettings(dir=tmp_path / "data", **urls))
 
 
 @pytest.fixture(params=["folder", pytest.param("stores", marks=pytest.mark.slow)])

@@ -173,8 +173,10 @@ class CallStore:
         """Changes an archived record, unless it has gone or been replaced. May raise OSError."""
         if old.id in self.live:
             raise OSError("its record is still being saved")
-        replaced = await in_thread(self.archive.replace, old, new)
-        return replaced or await self.shared.replace(old, new)
+        if not await in_thread(self.archive.replace, old, new):
+            return await self.shared.replace(old, new)
+        await self.shared.put(new)  # an import may have left the database with the old one
+        return True
 
     async def announce_analysis(self, record: Record) -> None:
         """Returns once the event is on the disk, or raises OSError."""

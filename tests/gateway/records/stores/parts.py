@@ -6,6 +6,7 @@ import random
 import wave
 
 from tests.gateway.records.search.parts import call
+from trunkline.common.private_files import write_private
 from trunkline.gateway.records.stores.recording_parts import PartName
 
 
@@ -46,4 +47,11 @@ def spooled(data):
 
 def elsewhere(data, name="other"):
     """The same stores, for a gateway with a folder of its own."""
-    return data.model_copy(update={"dir": data.dir.with_name(name)})
+    return with_stores(data.model_copy(update={"dir": data.dir.with_name(name)}))
+
+
+def with_stores(data):
+    """Makes the folder as a gateway that began with the stores leaves it."""
+    for kind in ("records", "recordings"):
+        write_private(data.dir / f"earlier-{kind}", b"", sync=False)
+    return data

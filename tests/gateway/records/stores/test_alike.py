@@ -22,7 +22,7 @@ from trunkline.common.tasks import background
 from trunkline.gateway.calls.analysis_runner import AnalysisRunner
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.call_record import LOST
-from trunkline.gateway.records.stores import queries
+from trunkline.gateway.records.stores.postgres import queries
 from trunkline.settings.sections import Settings
 
 replace = msgspec.structs.replace

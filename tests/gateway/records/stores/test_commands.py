@@ -15,9 +15,9 @@ from tests.support.stores import PASSWORD, sql
 from trunkline.cli import app
 from trunkline.gateway.records import call_record, data_folder
 from trunkline.gateway.records.erasure.marks import mark_of
-from trunkline.gateway.records.stores import schema
-from trunkline.gateway.records.stores.database import Database
 from trunkline.gateway.records.stores.interfaces import StoreError
+from trunkline.gateway.records.stores.postgres import schema
+from trunkline.gateway.records.stores.postgres.database import Database
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +59,7 @@ async def test_many_gateways_make_and_upgrade_the_tables_at_once(stores, monkeyp
 
 
 def test_a_folder_of_release_46e9b07_is_imported_whole_and_once(command, stores, seaweedfs):
-    shutil.copytree(RELEASE / "data", folder := stores.dir)
+    shutil.copytree(RELEASE / "data", folder := stores.dir.with_name("old"))
     before = contents(folder)
     status, said = command("records", "import", folder)
     assert status == 0 and "Records: 2 imported.\nRecordings: 2 imported." in said, said

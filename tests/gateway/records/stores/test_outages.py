@@ -12,8 +12,11 @@ from tests.gateway.records.stores.parts import elsewhere, recorded_call, rows, s
 from tests.support.stores import sql
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record, outbox
-from trunkline.gateway.records.stores import database
+from trunkline.gateway.records.stores import spool
+from trunkline.gateway.records.stores.bucket import Bucket
 from trunkline.gateway.records.stores.call_files import opened, path_of
+from trunkline.gateway.records.stores.interfaces import StoreError
+from trunkline.gateway.records.stores.postgres import database
 from trunkline.gateway.records.stores.shared import SharedStores
 
 pytestmark = pytest.mark.slow
@@ -92,6 +95,30 @@ async def test_a_database_that_refuses_writes_is_still_read(stores, receiver):
     assert rows(stores).keys() == {first.id, second.id}
 
 
+async def test_what_a_store_refuses_holds_up_no_other_call(
+    stores, seaweedfs, receiver, monkeypatch
+):
+    monkeypatch.setattr(spool, "_UPLOADS_AT_ONCE", 1)
+    async with running(stores, receiver):
+        pass
+    bad, *good = (recorded_call(stores, n)[0] for n in range(3))
+    stored(stores.dir, bad, *good)
+    sql(stores.url, f"ALTER TABLE trunkline_calls ADD CONSTRAINT no CHECK (id <> '{bad.id}')")
+    put = Bucket.put
+
+    async def put_but_one(bucket, name, *more):
+        if name.call_id == bad.id:
+            raise StoreError("EntityTooLarge")
+        return await put(bucket, name, *more)
+
+    monkeypatch.setattr(Bucket, "put", put_but_one)
+    with pytest.raises(TrunklineError, match=f"{bad.id}.json, {bad.id}.wav"):
+        async with running(stores, receiver):
+            await until(lambda: spooled(stores) == [f"{bad.id}.json", f"{bad.id}.wav"])
+    assert sorted(rows(stores)) == ids(good)
+    assert sorted(seaweedfs.objects(stores.recordings)) == list(map(key_of, good))
+
+
 async def test_an_erasure_in_an_outage_is_finished_by_a_gateway_that_never_heard_of_it(
     stores, seaweedfs, receiver
 ):
@@ -112,7 +139,9 @@ async def test_no_late_copy_brings_an_erased_call_back(stores, seaweedfs, receiv
     """The late gateways have no Redis to tell them. One runs all along, and one starts later."""
     gone, _ = recorded_call(stores, 0, "zeppelin")
     stored(stores.dir, gone)
-    shutil.copytree(stores.dir, (returning := elsewhere(stores, "returning")).dir)
+    shutil.copytree(
+        stores.dir, (returning := elsewhere(stores, "returning")).dir, dirs_exist_ok=True
+    )
     (journal := returning.dir / "live" / "old-abcdef").mkdir(parents=True)
     (journal / f"{gone.id}.json").write_bytes(call_record.encode(gone))
     async with running(other := elsewhere(stores), receiver, delivers=False) as cut_off:

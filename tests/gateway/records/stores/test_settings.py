@@ -1,11 +1,13 @@
 """The two keys, and what a gateway needs for them."""
 
+import importlib
 import subprocess
 import sys
 
 import pytest
 
 from trunkline.common.errors import TrunklineError
+from trunkline.gateway.records.stores.interfaces import StoreError
 from trunkline.gateway.records.stores.shared import SharedStores
 from trunkline.settings.data import DataSettings
 from trunkline.settings.loading import load_settings
@@ -47,6 +49,18 @@ def test_a_bad_url_is_refused_and_not_repeated(url):
     assert "hunter2" not in str(refused.value)
 
 
+async def test_a_host_that_can_be_no_name_is_an_outage_and_no_crash():
+    with pytest.raises(StoreError, match="label empty"):
+        await SharedStores(data_of(url="postgresql://db..example/calls")).database.open()
+
+
+@pytest.mark.parametrize("url", ["postgresql://u:hunter2@db/c", "s3://b"])
+def test_a_stores_url_is_not_taken_for_a_folder(url):
+    with pytest.raises(TrunklineError, match=r"data\.dir: this must be a folder") as refused:
+        data_of(dir=url)
+    assert "hunter2" not in str(refused.value)
+
+
 @pytest.mark.parametrize(
     ("given", "url"),
     [("s3://b-1", "s3://b-1"), (" S3://b/ ", "s3://b"), ("s3://b//a/c/", "s3://b/a/c"), ("", None)],
@@ -72,10 +86,10 @@ def test_a_buckets_url_takes_no_server_and_no_credentials(url):
     ],
 )
 def test_a_missing_extra_is_named(monkeypatch, keys, library, extra):
-    package = sys.modules["trunkline.gateway.records.stores"]
-    for name in ("database", "connections", "bucket"):
-        monkeypatch.delitem(sys.modules, f"{package.__name__}.{name}", raising=False)
-        monkeypatch.delattr(package, name, raising=False)
+    for name in ("postgres.database", "postgres.connections", "bucket"):
+        package, _, module = f"trunkline.gateway.records.stores.{name}".rpartition(".")
+        monkeypatch.delitem(sys.modules, f"{package}.{module}", raising=False)
+        monkeypatch.delattr(importlib.import_module(package), module, raising=False)
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(TrunklineError, match=rf"pip install '\.\[{extra}\]'"):
         SharedStores(DataSettings(**keys))

@@ -25,13 +25,17 @@ class OpenRecording(NamedTuple):
     stat: os.stat_result
 
 
-def records_in(data: Path) -> list[str]:
-    """The files' names, oldest first."""
-    return [name for name in _names(data) if is_record(name)]
+def days_in(data: Path) -> list[str]:
+    return sorted(filter(DAY.fullmatch, names_in(data / "calls")))
 
 
-def recordings_in(data: Path) -> list[str]:
-    return [name for name in _names(data) if RECORDING.fullmatch(name)]
+def files_of(data: Path, day: str, is_one: Callable[[str], bool]) -> list[str]:
+    return [n for n in names_in(data / "calls" / day) if n.startswith(day) and is_one(n)]
+
+
+def all_files(data: Path, is_one: Callable[[str], bool]) -> list[str]:
+    """Their names, oldest first."""
+    return sorted(name for day in days_in(data) for name in files_of(data, day, is_one))
 
 
 def journalled_in(data: Path) -> set[str]:
@@ -42,6 +46,10 @@ def journalled_in(data: Path) -> set[str]:
 
 def is_record(name: str) -> bool:
     return name.endswith(".json") and bool(ID.fullmatch(name.removesuffix(".json")))
+
+
+def is_recording(name: str) -> bool:
+    return name.endswith(".wav") and bool(RECORDING.fullmatch(name))
 
 
 def id_of(name: str) -> str:
@@ -78,8 +86,3 @@ def passing_over(report: Callable[[Exception], None]) -> Iterator[None]:
         pass
     except (OSError, ValueError, msgspec.DecodeError) as error:
         report(error)
-
-
-def _names(data: Path) -> Iterator[str]:
-    for day in sorted(filter(DAY.fullmatch, names_in(data / "calls"))):
-        yield from sorted(name for name in names_in(data / "calls" / day) if name.startswith(day))

@@ -38,12 +38,13 @@ class Importer:
         for store in self._shared.all:
             await store.erase(self._erased.marks - store.marks)
         left = self._left_in_journals()
-        names = [n for n in call_files.records_in(self._data) if self._wants("records", id_of(n))]
+        names = call_files.all_files(self._data, call_files.is_record)
+        names = [name for name in names if self._wants("records", id_of(name))]
         for at in range(0, len(names), _AT_ONCE):
             await self._put(self._read(names[at : at + _AT_ONCE]))
         for record in left:  # last, since a finished record stays in the place of an equal one
             await self._put([record] if self._wants("records", record.id) else [])
-        for name in call_files.recordings_in(self._data):
+        for name in call_files.all_files(self._data, call_files.is_recording):
             if self._wants("recordings", id_of(name)):
                 await self._put_recording(path_of(self._data, name))
 

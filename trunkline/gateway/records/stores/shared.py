@@ -14,7 +14,7 @@ from trunkline.settings.data import DataSettings
 
 if TYPE_CHECKING:
     from trunkline.gateway.records.stores.bucket import Bucket
-    from trunkline.gateway.records.stores.database import Database
+    from trunkline.gateway.records.stores.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class SharedStores:
         self.spooled: set[str] = set()
         if settings and settings.url:
             with _needing("data.url", "postgresql"):
-                from trunkline.gateway.records.stores import database
+                from trunkline.gateway.records.stores.postgres import database
             self.database = database.Database(settings.url)
         if settings and settings.recordings:
             with _needing("data.recordings", "s3"):

@@ -1,14 +1,14 @@
-"""Moves all that is in the data folder's `calls` to the shared stores, whenever they take it.
+"""Moves the calls that wait in the data folder to the shared stores, whenever they take them.
 
-A file is deleted only once a store has it, and a store takes a copy twice without harm. So the
-files are all the state there is, and a gateway may be killed at any moment.
+A file is deleted only once a store has it, and a store takes a copy twice without harm. So a
+gateway may be killed at any moment.
 """
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from trunkline.common.tasks import background, in_thread, in_time, still_wanted
 from trunkline.gateway.records.call_record import Record, now
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.stores import call_files
+from trunkline.gateway.records.stores.backlog import Backlog
 from trunkline.gateway.records.stores.call_files import id_of, path_of
 from trunkline.gateway.records.stores.interfaces import Store, StoreError
 from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
@@ -25,13 +26,17 @@ from trunkline.settings.data import DataSettings
 
 if TYPE_CHECKING:
     from trunkline.gateway.records.stores.bucket import Bucket
-    from trunkline.gateway.records.stores.database import Database
+    from trunkline.gateway.records.stores.postgres.database import Database
 
 log = logging.getLogger(__name__)
 
 _PASS_S, _RETRY_S, _CLAIM_S, _START_S, _LAST_PASS_S = 1, 2, 5, 5, 10
 _QUIET_S = 2  # a media process may write a recording's end just after its call's
 _RECORDS_AT_ONCE, _UPLOADS_AT_ONCE, _ANALYSES_AT_ONCE, _MOST_NAMED = 100, 4, 20, 20
+_EARLIER = (
+    "%s has %s from before it was given the %s. They stay there, and only this gateway has them, "
+    "unless you run: trunkline records import FOLDER"
+)
 
 
 class Spool:
@@ -43,6 +48,10 @@ class Spool:
         self._faults: dict[str, OSError] = {}
         self._waiting: dict[str, list[str]] = {name: [] for name in self.names}  # of files
         self._unusable: set[str] = set()
+        self._backlogs = {
+            "database": Backlog(settings.dir, "records", call_files.is_record),
+            "bucket": Backlog(settings.dir, "recordings", call_files.is_recording),
+        }
 
     def works(self, name: str) -> bool:
         return name not in self._faults
@@ -52,6 +61,7 @@ class Spool:
         """Raises TrunklineError at the end if a call is left. `in_redis` is as for the journal."""
         self._calls, self._in_redis, calls.shared = calls, in_redis, self._shared
         async with contextlib.aclosing(self._shared):
+            await in_thread(self._set_earlier_calls_apart)
             if database := self._shared.database:  # so that no erased call's event is sent again
                 with contextlib.suppress(StoreError, TimeoutError):  # the first pass reports it
                     await in_time(self._connect(database), _START_S)
@@ -77,6 +87,14 @@ class Spool:
                 warn_at_s += 30
             await asyncio.sleep(_PASS_S / 4)
             left &= await self._only_here()
+
+    def _set_earlier_calls_apart(self) -> None:
+        for name, backlog in self._backlogs.items():
+            with contextlib.suppress(OSError):  # a pass reports it
+                if name not in self.names:
+                    backlog.end()
+                elif backlog.has_earlier():
+                    log.warning(_EARLIER, self._settings.dir, backlog.kind, name)
 
     async def _only_here(self) -> set[str]:
         """Redis has no copy of the events for which there was no room in memory."""
@@ -128,10 +146,10 @@ class Spool:
         """Lists the files that are due to a store. A live call's recording is not."""
         data, days, live = self._settings.dir, self._settings.keep_days, set(self._calls.live)
         first = first_id_at(now() - timedelta(days=days)) if days else ""
+        names = await asyncio.to_thread(self._backlogs[store.name].due)
         if store is self._shared.database:
-            names, live = await asyncio.to_thread(call_files.records_in, data), set()
-        else:
-            names = await asyncio.to_thread(call_files.recordings_in, data)
+            live.clear()
+        elif names:
             live.update(await asyncio.to_thread(call_files.journalled_in, data), self._calls.live)
         self._waiting[store.name] = names = [
             name
@@ -144,9 +162,15 @@ class Spool:
         return names
 
     async def _send_records(self, database: "Database", names: list[str]) -> None:
-        for at in range(0, len(names), _RECORDS_AT_ONCE):
-            records = await asyncio.to_thread(self._read, names[at : at + _RECORDS_AT_ONCE])
-            await database.put(records)
+        """Those of a batch that has failed go one by one, to find any that is the cause."""
+        failures = self._backlogs[database.name].failures
+        untried = [name for name in names if not failures[name]]
+        starts = range(0, len(untried), _RECORDS_AT_ONCE)
+        batches = [untried[at : at + _RECORDS_AT_ONCE] for at in starts]
+        for batch in batches + [[name] for name in names if failures[name]]:
+            records = await asyncio.to_thread(self._read, batch)
+            with self._sending(database, batch):
+                await database.put(records)
             await in_thread(self._calls.archive.discard, records)
 
     def _read(self, names: list[str]) -> list[Record]:
@@ -159,10 +183,10 @@ class Spool:
     async def _send_recordings(self, bucket: "Bucket", names: list[str]) -> None:
         async def send_some() -> None:
             for name in queue:
-                with self._reading(name):
+                with self._reading(name), self._sending(bucket, [name]):
                     await self._send_recording(bucket, name)
 
-        # A TaskGroup whose child fails would leave this task cancelling, before Python 3.13.
+        # One that fails does not cut the others' uploads short.
         queue, senders = iter(names), (send_some() for _ in range(_UPLOADS_AT_ONCE))
         for fault in filter(None, await asyncio.gather(*senders, return_exceptions=True)):
             raise fault
@@ -177,6 +201,17 @@ class Spool:
                 await bucket.put(part, file, stat.st_size)
         if (await in_thread(path.stat)).st_mtime_ns == stat.st_mtime_ns:
             await in_thread(path.unlink)
+
+    @contextlib.contextmanager
+    def _sending(self, store: Store, names: list[str]) -> Iterator[None]:
+        failures = self._backlogs[store.name].failures
+        try:
+            yield
+        except StoreError:
+            failures.update(names)
+            raise
+        for name in names:
+            del failures[name]
 
     def _reading(self, name: str) -> contextlib.AbstractContextManager[None]:
         def leave(error: Exception) -> None:

@@ -12,7 +12,7 @@ from trunkline.settings.data import DataSettings
 
 if TYPE_CHECKING:
     from trunkline.gateway.records.stores.bucket import Bucket
-    from trunkline.gateway.records.stores.database import Database
+    from trunkline.gateway.records.stores.postgres.database import Database
 
 _Findings = AsyncIterator[tuple[str, str, str]]
 _MENDS = {

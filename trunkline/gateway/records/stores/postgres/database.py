@@ -13,10 +13,10 @@ from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.search.query import CallQuery
 from trunkline.gateway.records.search.summary import CallSummary
-from trunkline.gateway.records.stores.connections import Connections
+from trunkline.gateway.records.stores.postgres.connections import Connections
+from trunkline.gateway.records.stores.postgres.queries import ADD, OVERWRITE, Row, SqlSearch, row_of
+from trunkline.gateway.records.stores.postgres.schema import ERASURE_LOCK
 from trunkline.gateway.records.stores.precedence import outranks
-from trunkline.gateway.records.stores.queries import ADD, OVERWRITE, Row, SqlSearch, row_of
-from trunkline.gateway.records.stores.schema import ERASURE_LOCK
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from psycopg_pool import AsyncConnectionPool
 from trunkline.common import logs
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records.stores.interfaces import StoreError
-from trunkline.gateway.records.stores.schema import migrate
+from trunkline.gateway.records.stores.postgres.schema import migrate
 from trunkline.settings.data import BAD_DATABASE_URL
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Connections:
                 _transaction(connection, _MIGRATE_S),
             ):
                 await migrate(connection)
-        except (psycopg.Error, StoreError) as error:
+        except (psycopg.Error, StoreError, UnicodeError) as error:  # the last is of a host's name
             self.fault = _cause(error)
             raise StoreError(self.fault) from None
         self._pool = AsyncConnectionPool(
