@@ -1,4 +1,5 @@
 import contextlib
+import functools
 
 import pytest
 
@@ -39,10 +40,17 @@ def postgres(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def seaweedfs(tmp_path_factory):
+    """Its clients share one parse of S3's description, and try again without boto3's pause."""
+    from botocore import session
+    from botocore.retries.standard import ExponentialBackoff
+
     from tests.support.stores import SeaweedFs
 
-    with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as server:
-        yield server
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session, "create_loader", functools.cache(session.create_loader))
+        patch.setattr(ExponentialBackoff, "delay_amount", lambda *_: 0)
+        with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as server:
+            yield server
 
 
 @pytest.fixture

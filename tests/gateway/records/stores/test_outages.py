@@ -1,6 +1,7 @@
 """The data folder as the spool: an outage delays calls, loses none, and brings none back."""
 
 import asyncio
+import contextlib
 import shutil
 
 import msgspec
@@ -12,6 +13,7 @@ from tests.gateway.records.stores.parts import elsewhere, recorded_call, rows, s
 from tests.support.stores import sql
 from trunkline.common.errors import TrunklineError
 from trunkline.gateway.records import call_record, outbox
+from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.stores import spool
 from trunkline.gateway.records.stores.bucket import Bucket
 from trunkline.gateway.records.stores.call_files import opened, path_of
@@ -173,6 +175,24 @@ async def test_an_erasure_wins_every_race_with_a_write(stores, seaweedfs):
             assert (await asyncio.gather(*writes, erase()))[-1] == []
     await asyncio.gather(writer.aclose(), eraser.aclose())
     assert not rows(stores) and ".wav" not in str(list(seaweedfs.objects(stores.recordings)))
+
+
+async def test_an_upload_that_an_erasure_overtook_goes_when_the_bucket_is_back(stores, seaweedfs):
+    writer, eraser = Bucket(stores.recordings), Bucket(stores.recordings)
+    record, _ = recorded_call(stores)
+    await eraser.erase([mark_of(record.id)], [record.id])
+    with contextlib.ExitStack() as stack, pytest.raises(StoreError):
+
+        def cut_off(**_):
+            stack.enter_context(seaweedfs.away())
+
+        writer._s3.meta.events.register("after-call.s3.PutObject", cut_off)
+        name, file, stat = stack.enter_context(opened(path_of(stores.dir, f"{record.id}.wav")))
+        await writer.put(name, file, stat.st_size)
+    assert key_of(record) in seaweedfs.objects(stores.recordings)
+    await writer.open()
+    assert key_of(record) not in seaweedfs.objects(stores.recordings)
+    await asyncio.gather(writer.aclose(), eraser.aclose())
 
 
 async def test_a_live_calls_recording_and_a_damaged_file_stay_and_hold_up_nothing(

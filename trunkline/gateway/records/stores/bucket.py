@@ -38,6 +38,7 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self.address, self.is_open = url, False
         self.marks: set[str] = set()
+        self._unchecked: set[PartName] = set()  # uploads that an erasure may have overtaken
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
         self._threads = ThreadPoolExecutor(_THREADS, "bucket")  # so that it holds up no disk write
@@ -49,7 +50,11 @@ class Bucket:
 
     async def open(self) -> None:
         names = await self._run(lambda: [name for name, _ in self._list("erased/")])
-        self.marks, self.is_open = {name.removeprefix("erased/") for name in names}, True
+        marks = {name.removeprefix("erased/") for name in names}
+        late = {name for name in self._unchecked.copy() if mark_of(name.call_id) in marks}
+        await self._run(lambda: self._delete(late))
+        self._unchecked -= late
+        self.marks, self.is_open = marks, True
 
     async def aclose(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -107,12 +112,13 @@ class Bucket:
         longest = max((stored[each] for each in stored if each.number == name.number), default=0)
         if new := size > longest and mark not in self.marks:
             key = self._prefix + _key(name)
+            self._unchecked.add(name)
             self._s3.put_object(Bucket=self._bucket, Key=key, Body=file, ContentType="audio/wav")
-        if self._has(mark):  # checked last, as the erasure may have come meanwhile
+        if erased := self._has(mark):  # checked last, as the erasure may have come meanwhile
             self._delete([name])
             self.marks = self.marks | {mark}
-            return False
-        return new
+        self._unchecked.discard(name)
+        return new and not erased
 
     def _erase_from_day(self, marks: set[str], day: str) -> None:
         """A mark does not give its call's id, so the day is listed, unless another has done it."""
