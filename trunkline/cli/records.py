@@ -64,4 +64,5 @@ def _report(importer: "Importer", folder: Path) -> None:
         typer.echo(printable(f"Cannot read {path}: {error}"), err=True)
     if importer.faults:
         raise TrunklineError(f"Files that were not imported: {len(importer.faults)}.")
-    typer.echo(printable(f"{folder} is unchanged. Later erasures do not reach it."))
+    words = "is unchanged. Later erasures reach it only if a gateway runs on it."
+    typer.echo(printable(f"{folder} {words}"))

@@ -3,6 +3,7 @@
 So do those of ../search/test_routes.py, for listing, search, the overview and exports.
 """
 
+import asyncio
 import email
 import json
 from datetime import UTC, datetime
@@ -10,7 +11,7 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from tests.gateway.records.parts import running, until
+from tests.gateway.records.parts import running
 from tests.gateway.records.search.parts import api, call, files_with, ids
 from tests.gateway.records.search.test_matching import LONDON, PARTIES, WORDS
 from tests.gateway.records.stores.parts import noise, record_audio, recorded_call, rows, wav
@@ -183,7 +184,16 @@ async def test_keep_days_deletes_older_records_and_recordings(data, keep, reques
     *old, young = (recorded_call(data, now_h - age_h)[0] for age_h in (500, 48.1, 47.5))
     record_audio(data, old[1], wav(noise(0.1)), 1)
     store = await keep(*old, young)
+    purge, purged = store.shared.purge, asyncio.Event()
+
+    async def last_step(oldest):
+        await purge(oldest)
+        purged.set()
+
+    store.shared.purge = last_step
+    assert all(each.id in all_that_is_stored(request, data) for each in old)
     async with background(store.keep_purging(2)), api(store) as client:
-        await until(lambda: not any(each.id in all_that_is_stored(request, data) for each in old))
+        await purged.wait()
+        assert not any(each.id in all_that_is_stored(request, data) for each in old)
         assert await found(client) == [young.id]
         assert (await client.get(f"/calls/{young.id}/recording")).status_code == 200
