@@ -1,9 +1,11 @@
 import contextlib
+import functools
 
 import pytest
 
 from tests.fleet.parts import SECRET, Receiver
 from tests.gateway.records.search.parts import kept
+from tests.gateway.records.stores.parts import with_stores
 from trunkline.gateway.records import journal, rescue, webhooks
 from trunkline.gateway.records.stores import spool
 from trunkline.settings.data import DataSettings
@@ -38,21 +40,28 @@ def postgres(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def seaweedfs(tmp_path_factory):
+    """Its clients share one parse of S3's description, and try again without boto3's pause."""
+    from botocore import session
+    from botocore.retries.standard import ExponentialBackoff
+
     from tests.support.stores import SeaweedFs
 
-    with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as server:
-        yield server
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session, "create_loader", functools.cache(session.create_loader))
+        patch.setattr(ExponentialBackoff, "delay_amount", lambda *_: 0)
+        with SeaweedFs(tmp_path_factory.mktemp("seaweedfs")) as server:
+            yield server
 
 
 @pytest.fixture
 def stores(postgres, seaweedfs, tmp_path, monkeypatch):
-    """The settings for an empty database and an empty bucket."""
+    """The settings for an empty database and an empty bucket, and a folder that is their spool."""
     for name, value in seaweedfs.env.items():
         monkeypatch.setenv(name, value)
     for name in ("_PASS_S", "_RETRY_S", "_CLAIM_S", "_QUIET_S"):
         monkeypatch.setattr(spool, name, 0.05)
     urls = {"url": postgres.new_url(), "recordings": seaweedfs.new_url()}
-    return DataSettings(dir=tmp_path / "data", **urls)
+    return with_stores(DataSettings(dir=tmp_path / "data", **urls))
 
 
 @pytest.fixture(params=["folder", pytest.param("stores", marks=pytest.mark.slow)])
