@@ -3,6 +3,9 @@
 It decodes greedily, so in the full window its words are the reference's. windows.py has the
 shorter ones. The language is detected in the same graph as the first tokens, which are picked in
 the call's language. Only a batch in which someone spoke another has its first tokens picked again.
+
+The graphs hold the copies to and from the host too. Each call into torch gives up the interpreter,
+and in a busy worker it takes up to a millisecond to get that back.
 """
 
 import functools
@@ -106,11 +109,8 @@ class BatchedWhisper:
         for row, prompt in enumerate(prompts):
             self._prompts.host[row, : len(prompt)] = prompt
             self._prompt_ends.host[row] = len(prompt) - 1
-        self._prompts.upload(size)
-        self._prompt_ends.upload(size)
         self._runner.run(next(work for n, work in self._begins.items() if longest <= n), size)
-        self._chances.download(size)
-        self._look(size)
+        self._runner.wait()
 
     def _detected(self, row: int, query: Query) -> dict[str, float]:
         chances = self._chances.host[row]
@@ -127,14 +127,9 @@ class BatchedWhisper:
             for query, row, bound in zip(queries, picked, bounds, strict=True)
         ):
             self._runner.run(self._go_on, len(queries))
-            self._look(len(queries))
+            self._runner.wait()
             done += _STEPS_PER_LOOK
         return [self._steps(row, start, bounds[row]) for row, start in enumerate(starts)]
-
-    def _look(self, size: int) -> None:
-        self._tokens.download(size)
-        self._logprobs.download(size)
-        self._runner.wait()
 
     def _steps(self, row: int, start: int, most: int) -> list[DecodeStep]:
         """A row's tokens, up to and including the end of its text."""
@@ -159,6 +154,8 @@ class BatchedWhisper:
 
         What follows a shorter prompt in its row is read too. It is masked until it is written over.
         """
+        self._prompts.upload(size)
+        self._prompt_ends.upload(size)
         self._text[:, :, :size].zero_()  # a mask would not hide a NaN that the last batch left
         if self._format.languages:
             self._detect(size)
@@ -174,11 +171,14 @@ class BatchedWhisper:
         output = self._step(self._start[:size], self._prompt_positions[:1].expand(size, -1))
         logits = self._model.logits(output)[:, 0].index_select(1, self._languages)
         self._chances.device[:size] = logits.float().softmax(1)
+        self._chances.download(size)
 
     def _go_on(self, size: int, steps: int = _STEPS_PER_LOOK) -> None:
         for _ in range(steps):
             output = self._step(self._newest[:size], self._positions[:size])
             self._pick(output, self._allowed)
+        self._tokens.download(size)
+        self._logprobs.download(size)
 
     def _step(self, tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         size = len(tokens)

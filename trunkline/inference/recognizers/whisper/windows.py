@@ -92,11 +92,11 @@ class _Window:
                 self._rows.host[at] = row
                 self._samples.host[at, : len(samples)] = samples[: self._length]
                 self._samples.host[at, len(samples) :] = 0
-            self._rows.upload(len(part))
-            self._samples.upload(len(part))
             self._runner.run(self._encode, len(part))
 
     def _encode(self, size: int) -> None:
+        self._rows.upload(size)
+        self._samples.upload(size)
         rows, features = self._rows.device[:size], self._log_mel(self._samples.device[:size])
         encoder_padding, decoder_padding = self._padding
         output = self._model.encode(features, self._positions, encoder_padding)
