@@ -28,6 +28,7 @@ _STOP_S, _POLL_S = 10, 0.05
 _PR_SET_PDEATHSIG = 1
 _TOKEN_VARIABLE = "TRUNKLINE_PRIVATE_TOKEN"
 _NO_TLS = {f"{t}.tls_{key}": "" for t in ("http", "worker") for key in ("certificate", "key")}
+_NO_STORES = {"data.url": "", "data.recordings": ""}
 
 
 class LocalWorker(NamedTuple):
@@ -122,9 +123,10 @@ def own_command(
 ) -> contextlib.AbstractAsyncContextManager[Process]:
     """Runs a Trunkline command. Settings go in its environment, which other users cannot read.
 
-    It is reached over loopback, so it has no TLS unless `overrides` names a certificate.
+    It is reached over loopback, so it has no TLS unless `overrides` names a certificate. Nor has it
+    the config's shared stores, which a benchmark's gateway would fill and purge.
     """
-    overrides = {"worker.token_env": _TOKEN_VARIABLE, **_NO_TLS, **overrides}
+    overrides = {"worker.token_env": _TOKEN_VARIABLE, **_NO_TLS, **_NO_STORES, **overrides}
     variables = {variable_for(k): str(value) for k, value in overrides.items() if value is not None}
     variables[_TOKEN_VARIABLE] = private_token()
     options = ["--config", str(config)] if config else []

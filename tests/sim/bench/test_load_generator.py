@@ -1,5 +1,7 @@
 import asyncio
 import json
+import select
+import socket
 import time
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -202,7 +204,11 @@ def test_bench_calls_has_an_llm_of_its_own_and_says_where_the_delay_is(tmp_path)
     (config := tmp_path / "engines.toml").write_text(REPLAY)
     options = ["--config", config, "--calls", "6", "--seconds", "10", "--gateways", "2"]
     question = QUESTIONS / "order.wav"
-    results = bench(tmp_path, "calls", *options, "--llm-ms", "400", "--play", question)
+    options += ["--llm-ms", "400", "--play", question]
+    with socket.create_server(("127.0.0.1", 0)) as database:
+        url = f"postgresql://127.0.0.1:{database.getsockname()[1]}/real_calls"
+        results = bench(tmp_path, "calls", *options, TRUNKLINE_DATA_URL=url)
+        assert select.select([database], [], [], 0)[0] == []
     (level,) = results["levels"]
     assert "400 ms" in results["about"]["agent"] and len(results["about"]["target"].split()) == 2
     assert (level["calls"], level["failed"], level["unanswered"], level["apologies"]) == (
