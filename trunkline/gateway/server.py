@@ -17,7 +17,7 @@ from trunkline.contracts import registry
 from trunkline.gateway.api.app import build_app
 from trunkline.gateway.api.auth import Access
 from trunkline.gateway.api.health import Health
-from trunkline.gateway.calls.phone_call import CallServices
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.calls.switchboard import Switchboard
 from trunkline.gateway.fleet.peers import Peers
 from trunkline.gateway.fleet.presence import Presence, new_name
@@ -58,6 +58,7 @@ class Gateway:
         self.health = Health()
         self.worker_token = token("worker.token_env", settings.worker.token_env)
         self.tls = Certificates(settings, own_worker)
+        self.own_worker_url = ""
         self.on_renewal: Callable[[], None] = lambda: None
         self._sockets = Sockets(settings.sip)
         self._http_socket = listen(settings.http.listen, socket.SOCK_STREAM, "HTTP", "--http")
@@ -121,7 +122,7 @@ class Gateway:
             return port_handover.offer(sock, lambda _: self._replaced[sock].set())
 
         async with background(self._transport.offer_ports(), *map(offer, self._replaced)):
-            await self._shared.mover.drain(self._shared.sync)
+            await self._shared.mover.drain(self._shared.sync, self.own_worker_url)
             await self._spool.drain()
 
     def _new_switchboard(self, media: MediaPool) -> Switchboard:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 
 from cachetools import TTLCache
 
@@ -12,8 +12,9 @@ from trunkline.agent.persona import Persona
 from trunkline.agent.text.opening import closure
 from trunkline.agent.variables import Variables
 from trunkline.common.tasks import until_empty
-from trunkline.gateway.calls.phone_call import CallServices, PhoneCall
+from trunkline.gateway.calls.phone_call import PhoneCall
 from trunkline.gateway.calls.record_writer import RecordWriter
+from trunkline.gateway.calls.services import CallServices
 from trunkline.gateway.legs.base import Leg
 from trunkline.gateway.legs.sip_leg import SipLegFactory
 from trunkline.gateway.legs.webrtc_leg import WebRtcLeg
@@ -42,7 +43,7 @@ class Switchboard:
             services,
             services.pool,
         )
-        self.tickets = TTLCache[str, Mapping[str, str]](maxsize=1000, ttl=60)
+        self.tickets: MutableMapping[str, Mapping[str, str]] = TTLCache(maxsize=1000, ttl=60)
         """The variables of SIP calls that the API has announced, each for one INVITE."""
         self.rejoin: Callable[[str, WebRtcLeg], Awaitable[PhoneCall | None]]
         """Connects a browser's new leg to the call with that id, if it waits for one."""
