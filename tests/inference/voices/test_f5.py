@@ -54,7 +54,7 @@ def test_a_recording_is_made_mono_at_24_khz_without_its_silence(configure, tmp_p
     [
         (None, "Hello there", "is not a file"),
         (b"RIFF but no more", "Hello there", "cannot be read"),
-        (np.zeros(0), "Hello there", "0.0 s of sound"),
+        (np.zeros(0), "Hello there", "holds no audio"),
         (np.zeros(24_000), "Hello there", "0.0 s of sound"),
         (tone(300, 13), "Hello there", "13.0 s of sound"),
         (tone(300, 10), "Hi", "cannot be what is said"),

@@ -7,6 +7,7 @@ import soundfile
 
 from tests.support.signals import encoded, level_db, snr_db, tone
 from trunkline.common.errors import TrunklineError
+from trunkline.inference.voices.recording import read_recording
 from trunkline.media.audio import wav
 from trunkline.media.audio.pcm import to_float
 
@@ -126,3 +127,36 @@ def test_no_file_or_url_in_a_playlist_is_opened(tmp_path, monkeypatch, name):
                     wav.read(tmp_path / name, 8000)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize("kind", ["MP3", "OGG", "libmp3lame", "libopus"])
+def test_an_mp3_or_ogg_that_is_cut_short_is_refused(tmp_path, kind):
+    path, containers = tmp_path / "a", {"libmp3lame": "mp3", "libopus": "ogg"}
+    if kind in containers:  # FFmpeg's MP3 starts with an ID3 tag
+        path.write_bytes(encoded(tone(440, 20), containers[kind], kind))
+    else:
+        soundfile.write(path, tone(440, 20), 8000, format=kind)
+    assert len(wav.read(path, 8000)) == 160_000
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(TrunklineError, match="cut short"):
+        wav.read(path, 8000)
+
+
+def test_an_mp3_whose_length_is_a_guess_and_an_ogg_with_no_marked_end_are_read(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(wav, "_SLACK_S", 0)  # since this guess is only a little too long
+    (path := tmp_path / "a").write_bytes(encoded(tone(440, 2), "mp3", "libmp3lame", write_xing="0"))
+    assert len(wav.read(path, 8000)) == pytest.approx(16_000, abs=500)
+    ogg = encoded(tone(440, 4), "ogg", "libopus")
+    path.write_bytes(ogg[: ogg.rindex(b"OggS")])
+    assert len(wav.read(path, 8000)) > 20_000
+
+
+def test_a_voice_is_cloned_from_a_phones_recording_but_not_from_half_of_one(tmp_path):
+    (path := tmp_path / "a").write_bytes(encoded(tone(440, 2), "ipod", "aac"))
+    assert len(read_recording(path, 24_000)) == pytest.approx(48_000, abs=1200)
+    wav.write(path, np.ones(8000, np.int16), 8000)
+    path.write_bytes(path.read_bytes()[:8000])
+    with pytest.raises(TrunklineError, match=r"voice\.reference .* cut short"):
+        read_recording(path, 24_000)

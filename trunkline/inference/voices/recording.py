@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-import soundfile
-
 from trunkline.common.errors import TrunklineError
+from trunkline.media.audio import wav
 from trunkline.media.audio.pcm import Samples
 from trunkline.media.audio.resample import resample
 
@@ -15,7 +13,7 @@ def read_recording(path: Path | None, to_hz: int) -> Samples:
     if not (path and path.is_file()):
         raise TrunklineError(f"{where} is not a file. Name a recording of 3 to 10 s of speech.")
     try:
-        channels, rate_hz = soundfile.read(path, dtype="float32", always_2d=True)
-    except (soundfile.SoundFileError, OSError) as error:
-        raise TrunklineError(f"{where} cannot be read ({error}). Save it as WAV or FLAC.") from None
-    return resample(np.nan_to_num(channels).mean(1), rate_hz, to_hz)
+        samples, rate_hz = wav.read_as_recorded(path)
+    except TrunklineError as error:
+        raise TrunklineError(f"voice.reference cannot be read. {error}") from None
+    return resample(samples, rate_hz, to_hz)

@@ -16,6 +16,9 @@ _LEAST_HZ, _MOST_HZ, _MOST_CHANNELS = 4000, 192_000, 8
 _WRONG_SIZE = re.compile(
     r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.M
 )
+# Some recorders never mark an Ogg stream's end, so only a last page that is broken off tells.
+_BROKEN_OGG = re.compile(r"lacks an end-of-stream bit\.\s*Ogg ?: Junk after the last page")
+_MP3_LENGTH = re.compile(rb"\xff.{12,37}(Xing|Info)", re.S)  # in the first frame
 _STREAMED_BYTES = 0x7F000000  # a program that writes to a pipe gives a size of 2 or 4 GB
 _CODECS = ("aac", "alac", "amrnb", "amrwb", "opus", "vorbis", "flac", "mp3float", "pcm_f32le")
 # FFmpeg also knows playlists, which name other files and URLs, and it would decode a video.
@@ -27,7 +30,7 @@ _FFMPEG_LIMITS = {
 _SLACK_S = 0.25  # between a container's length and its audio's
 
 _Blocks = Iterator[tuple[Samples, int]]
-"""Pieces of audio with a column for each channel, each with its rate."""
+"""Pieces of audio, each with its rate. Until they are mixed, a channel is a column."""
 
 
 def read(path: Path, rate_hz: int, most_s: int = 3600) -> Pcm:
@@ -39,15 +42,23 @@ def read(path: Path, rate_hz: int, most_s: int = 3600) -> Pcm:
         raise TrunklineError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def read_as_recorded(path: Path, most_s: int = 3600) -> tuple[Samples, int]:
+    """Returns the file's audio as mono, with its own rate and depth."""
+    try:
+        with path.open("rb") as file:
+            blocks = list(_limited(file, str(path), most_s))
+    except OSError as error:
+        raise TrunklineError(f"Cannot read {path}: {error.strerror}.") from None
+    return np.concatenate([block for block, _ in blocks]), blocks[0][1]
+
+
 def decode(file: BinaryIO, path: str, rate_hz: int, most_s: int = 3600) -> Pcm:
     """Resamples a block at a time, to bound memory. A header's length may be missing or wrong."""
-    resampler, parts, size = None, [], 0
-    for block, file_rate_hz in _blocks(file, path, most_s):
+    resampler, parts = None, []
+    for block, file_rate_hz in _limited(file, path, most_s):
         resampler = resampler or soxr.ResampleStream(file_rate_hz, rate_hz, 1)
-        _check_length(path, (size := size + len(block)) / file_rate_hz, most_s)
-        parts.append(to_pcm(resampler.resample_chunk(np.nan_to_num(block.mean(axis=1)))))
-    if not resampler:
-        raise TrunklineError(f"{path} holds no audio.")
+        parts.append(to_pcm(resampler.resample_chunk(block)))
+    assert resampler
     tail = resampler.resample_chunk(np.zeros(0, np.float32), last=True)
     return np.concatenate([*parts, to_pcm(tail)])
 
@@ -68,6 +79,18 @@ def require_whole(sound: Any, path: str) -> None:
         promised, present = map(int, sizes)
         if present + 1 < promised < _STREAMED_BYTES:  # a last byte may be padding
             raise _cut_short(path, present / promised)
+    if _BROKEN_OGG.search(sound.extra_info):
+        raise TrunklineError(f"{path} is cut short. Copy or record it again.")
+
+
+def _limited(file: BinaryIO, path: str, most_s: int) -> _Blocks:
+    """At least one block, in mono."""
+    size = 0
+    for block, rate_hz in _blocks(file, path, most_s):
+        _check_length(path, (size := size + len(block)) / rate_hz, most_s)
+        yield np.nan_to_num(block.mean(axis=1)), rate_hz
+    if not size:
+        raise TrunklineError(f"{path} holds no audio.")
 
 
 def _blocks(file: BinaryIO, path: str, most_s: int) -> _Blocks:
@@ -84,12 +107,24 @@ def _blocks(file: BinaryIO, path: str, most_s: int) -> _Blocks:
         _check_length(path, sound.frames / sound.samplerate, most_s)
         require_whole(sound, path)
         # soundfile seeks after every read, and an MP3 drops out for a moment at each seek.
-        sound.seekable = lambda: False
+        sound.seekable, missing = lambda: False, sound.frames
         try:
             while len(block := sound.read(sound.samplerate, "float32", always_2d=True)):
+                missing -= len(block)
                 yield block, sound.samplerate
         except soundfile.LibsndfileError as error:
             raise TrunklineError(f"{path} is damaged or cut short: {error.error_string}") from None
+        if sound.format == "MP3" and missing > _SLACK_S * sound.samplerate and _has_length(file):
+            raise _cut_short(path, 1 - missing / sound.frames)
+
+
+def _has_length(mp3: BinaryIO) -> bool:
+    """Without a Xing frame, which follows any ID3 tag, an MP3's length is only an estimate."""
+    mp3.seek(0)
+    head = mp3.read(10)
+    tag_bytes = sum(byte << 7 * n for n, byte in enumerate(head[:5:-1]))
+    mp3.seek(10 + tag_bytes if head.startswith(b"ID3") else 0)
+    return bool(_MP3_LENGTH.match(mp3.read(64)))
 
 
 def _ffmpeg_blocks(file: BinaryIO, path: str, most_s: int) -> _Blocks:
