@@ -67,10 +67,10 @@ async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
         loads.append(options)
         return own_speech(voices, **options)
 
-    def simulate(number, text):
+    def simulate(number, text, target=gateway.uri):
         (path := tmp_path / f"{number}.yaml").write_text(text)
         try:
-            return trunkline.simulate(path, target=gateway.uri, api=gateway.http, config=config)
+            return trunkline.simulate(path, target=target, api=gateway.http, config=config)
         except AssertionError as error:
             return str(error)
 
@@ -86,6 +86,12 @@ async def test_each_check_fails_only_the_wrong_agent_and_the_models_load_once(
     for (_, _, failure), message in zip(WRONG, wrong, strict=True):
         assert re.search(failure, str(message)), message
     assert len(loads) <= 1  # none, if an earlier test has loaded them
+
+    known = f"from: 77\nheaders: {{X-Shop: 7}}\nvariables: {{name: Cy}}\nsteps:\n{REPLY}"
+    browser = await asyncio.to_thread(simulate, "browser", known, gateway.http)
+    assert isinstance(browser, dict), browser
+    record = gateway.get(f"/v1/calls/{browser['call_id']}").json()
+    assert (record["line"], record["from"], record["variables"]) == ("webrtc", "77", {"name": "Cy"})
 
     ticket = httpx.post(
         f"{gateway.http}/v1/sip/tickets", json={"variables": {"name": "Bo"}}, trust_env=False

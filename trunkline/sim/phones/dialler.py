@@ -31,10 +31,14 @@ class CallFailedError(TrunklineError):
 
 @dataclass(frozen=True)
 class CallerIdentity:
-    """Who a simulated call is from: the user in its From, and more headers for its INVITE."""
+    """Who a simulated call is from: the user in its From, and more headers for its INVITE.
+
+    Only a browser's token has room for `variables`. A SIP call brings a ticket for them.
+    """
 
     number: str | None = None
     headers: tuple[tuple[str, str], ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
 
     def uri(self, host: str) -> str:
         return sip_uri(self.number or "caller", bracketed(host))

@@ -13,8 +13,9 @@ _TOKEN, _CA = "TRUNKLINE_API_TOKEN", "TRUNKLINE_HTTP_TLS_CA"
 _LIMIT_S = 60
 
 
-async def ask(url: str, body: object = None) -> httpx.Response:
-    headers = {"Authorization": f"Bearer {os.environ[_TOKEN]}"} if os.environ.get(_TOKEN) else {}
+async def ask(url: str, body: object = None, token: str | None = None) -> httpx.Response:
+    token = token or os.environ.get(_TOKEN)
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
     method = "POST" if body else "GET"
     tls = client_context(_CA, Path(os.environ[_CA])) if os.environ.get(_CA) else True
     try:

@@ -106,7 +106,8 @@ async def dial(
         await peer.setLocalDescription(await peer.createOffer())
         agent = parse_qs(parts.query).get("agent", [None])[0]
         offer = {"sdp": peer.localDescription.sdp, "type": "offer", "agent": agent}
-        response = await ask(f"{routes.geturl()}/offer", offer)
+        token = None if identity == ANYONE else await _token(routes.geturl(), agent, identity)
+        response = await ask(f"{routes.geturl()}/offer", offer, token)
         answer, phone.call_id = response.json(), response.headers["Location"].rpartition("/")[2]
         await peer.setRemoteDescription(aiortc.RTCSessionDescription(answer["sdp"], "answer"))
         async with background(phone.listen(), phone.transmit()):
@@ -118,3 +119,14 @@ async def dial(
             yield phone
     finally:
         await peer.close()
+
+
+async def _token(routes: str, agent: str | None, identity: CallerIdentity) -> str:
+    """As a site's back end gets one for a visitor whom it knows."""
+    order = {
+        "agent": agent,
+        "headers": dict(identity.headers),
+        "variables": dict(identity.variables),
+    }
+    named = {"from": identity.number} if identity.number else {}
+    return str((await ask(f"{routes}/tokens", order | named)).json()["token"])

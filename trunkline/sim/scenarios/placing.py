@@ -70,10 +70,12 @@ def talkers(line: Impairments) -> list[str]:
 
 async def _dialling(target: CallTarget, scenario: steps.Scenario) -> _Connecting:
     headers = dict(scenario.headers)
-    if scenario.variables:
+    if scenario.variables and target.phone != "webrtc":
         answer = await ask(f"{target.api}/v1/sip/tickets", {"variables": scenario.variables})
         headers["X-Trunkline-Ticket"] = answer.json()["ticket"]
-    identity = CallerIdentity(scenario.caller, tuple(headers.items()))
+    identity = CallerIdentity(
+        scenario.caller, tuple(headers.items()), tuple(scenario.variables.items())
+    )
     return target.dial(scenario.line, scenario.seed, identity)
 
 

@@ -69,11 +69,9 @@ class CallTarget:
             return "Only the sip phone can answer a call."
         if scenario.answers and sip_only:
             return "A phone that has answered has no hold and no REFER."
-        if self.phone != "webrtc":
-            return None
-        if scenario.caller or scenario.headers or scenario.variables:
-            return "The webrtc phone sends no from, headers or variables."
-        return "WebRTC has no hold and no REFER." if sip_only else None
+        if self.phone == "webrtc" and sip_only:
+            return "WebRTC has no hold and no REFER."
+        return None
 
 
 def _api(url: str) -> str:
