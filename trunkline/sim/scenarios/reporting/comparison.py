@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -69,11 +69,14 @@ def compare(earlier: EarlierRun, results: _Runs, phone: str) -> list[ScenarioCha
         else:
             changes.append(ScenarioChange("note", now[0].name, "was not in the earlier run"))
     changes += [ScenarioChange("note", runs[0].name, "was not run this time") for runs in unmatched]
-    limit = _FALSE_ALARMS / (2 * len(pairs) + 1)
+    limit = _FALSE_ALARMS / (3 * len(pairs) + 2)
     for before, now in pairs:
         changes += _of_outcomes(before, now, limit)
     if earlier.phone == phone:
-        changes += _of_delays(pairs, limit)
+        changes += (replies := list(_of_delays(pairs, limit, "replied", lambda r: r.delays_s)))
+        told = {(each.verdict, each.name) for each in replies}
+        answers = _of_delays(pairs, limit, "answered", _answers_s) if phone != "text" else ()
+        changes += [each for each in answers if (each.verdict, each.name) not in told]
     else:
         detail = f"are not compared, since the phone was {earlier.phone} and is now {phone}"
         changes.append(ScenarioChange("note", "Delays", detail))
@@ -118,31 +121,43 @@ def _outcomes(runs: _Runs) -> str:
     return f"passed {outcomes.count('passed')} of {len(runs)}"
 
 
-def _of_delays(pairs: Sequence[tuple[_Runs, _Runs]], limit: float) -> Iterator[ScenarioChange]:
+def _answers_s(result: Result) -> list[float]:
+    """A filler keeps the reply prompt, however slow the answer after it becomes."""
+    return [t.answer_delay_s for t in result.record_turns or () if t.answer_delay_s is not None]
+
+
+def _of_delays(
+    pairs: Sequence[tuple[_Runs, _Runs]],
+    limit: float,
+    verb: str,
+    delays_s: Callable[[Result], list[float]],
+) -> Iterator[ScenarioChange]:
     """A run counts once, by its mean delay: the replies of one call are slow together."""
     medians = []
     for runs in pairs:
-        before, now = ([statistics.mean(r.delays_s) for r in each if r.delays_s] for each in runs)
+        before, now = ([statistics.mean(d) for d in map(delays_s, each) if d] for each in runs)
         if before and now:
             medians.append(both := (statistics.median(before), statistics.median(now)))
             chances = _rank_sum(before, now), _rank_sum(now, before)
-            yield from _of_delay(runs[1][0].name, *both, [chance < limit for chance in chances])
+            yield from _of_delay(
+                runs[1][0].name, verb, *both, [chance < limit for chance in chances]
+            )
     if medians[1:]:  # one run of each shows little, but many scenarios that agree show more
         slower, faster = sum(a < b for a, b in medians), sum(a > b for a, b in medians)
         sure = [_sign_test(count, slower + faster) < limit for count in (slower, faster)]
         before_s, now_s = map(statistics.median, zip(*medians, strict=True))
-        yield from _of_delay("All scenarios", before_s, now_s, sure)
+        yield from _of_delay("All scenarios", verb, before_s, now_s, sure)
 
 
 def _of_delay(
-    name: str, before_s: float, now_s: float, sure: Sequence[bool]
+    name: str, verb: str, before_s: float, now_s: float, sure: Sequence[bool]
 ) -> Iterator[ScenarioChange]:
     """`sure` is whether it is slower beyond chance, and whether it is faster so."""
     less_s, more_s = sorted((before_s, now_s))
     if more_s < max(less_s + _NOTICEABLE_S, less_s * _NOTICEABLE_RATIO):
         return
     glaring = more_s >= max(less_s + _GLARING_S, less_s * _GLARING_RATIO)
-    detail = f"replied after {in_ms(before_s)}, and now after {in_ms(now_s)}"
+    detail = f"{verb} after {in_ms(before_s)}, and now after {in_ms(now_s)}"
     if now_s > before_s:
         yield ScenarioChange("worse" if glaring or sure[0] else "unsure", name, detail)
     elif glaring or sure[1]:
