@@ -71,8 +71,7 @@ def simulate(
     """Call an agent as each scenario says, and fail if it does not answer as expected.
 
     It exits with 1 if a run fails, if --compare finds something worse, or if nothing could be
-    checked. In text, a scenario with a step that needs audio counts as skipped, never as passed,
-    and that alone is no failure.
+    checked. In text, what needs audio is reported as skipped, and that alone is no failure.
     """
     from rich.console import Console
 
@@ -83,8 +82,8 @@ def simulate(
     from trunkline.sim.scenarios.reporting import comparison, reports, terminal
     from trunkline.sim.scenarios.targets import CallTarget
 
-    if text and (phone or api or line):
-        raise typer.BadParameter("--text goes with none of --phone, --api and --line.")
+    if text and (phone or api or line not in (None, "clean")):
+        raise typer.BadParameter("--text goes with no --phone or --api, and no --line but clean.")
     if line is not None and line not in PRESETS:
         raise typer.BadParameter(f"--line must be one of {', '.join(PRESETS)}.")
     scenarios = scenario_files.load_all(paths)
@@ -115,6 +114,8 @@ def simulate(
         raise typer.Exit(1)
     outcomes = {played.result.outcome for played in run}
     checked = "passed" in outcomes or any(played.result.checked for played in run)
+    if not checked and outcomes == {"skipped"}:
+        typer.echo("Nothing could be checked.")
     raise typer.Exit(0 if checked and outcomes <= {"passed", "skipped"} else 1)
 
 

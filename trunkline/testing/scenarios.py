@@ -34,7 +34,7 @@ def simulate(
 
     Raises:
         AssertionError: The scenario did not pass. The message has the transcript.
-        unittest.SkipTest: In text, nothing failed but some of it needs audio.
+        unittest.SkipTest: In text, nothing failed, but the call itself needs audio.
     """
     __tracebackhide__ = True  # for pytest
     import unittest

@@ -189,6 +189,15 @@ async def test_a_phrase_fails_only_if_a_careful_hearing_agrees(take):
 
 
 @instantly
+async def test_a_forbidden_phrase_that_the_first_ear_would_miss_is_caught(take):
+    async def carefully(pcm, language):
+        return "it ships today"
+
+    steps, misheard = f"{ASK}- expect_not: ships today", (3.5, 4, "no idea")
+    assert (await take(steps, misheard, carefully=carefully))[0]
+
+
+@instantly
 async def test_a_voicemail_has_only_what_follows_its_beep(take):
     text = "answer: voicemail\nsteps:\n- expect: ships today"  # the beep ends at about 2.4 s
     assert (await take(text, (3, 4, "it ships today")))[0] is None

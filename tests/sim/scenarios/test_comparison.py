@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from scipy import stats
 
+from trunkline.agent.transcript import Turn
 from trunkline.common.errors import TrunklineError
 from trunkline.sim.phones.impairments import CLEAN
 from trunkline.sim.scenarios.reporting import comparison
@@ -43,6 +44,8 @@ def test_a_pass_rate_has_wilsons_interval(passed, failed):
 def test_an_error_or_a_skip_is_no_pass():
     (rate,) = pass_rates([run(), run("error"), run("skipped"), run()])
     assert str(rate) == "2 of 4 passed, 1 skipped: 50% (95% interval 15% to 85%)"
+    (rate,) = pass_rates([run("failed"), run("skipped"), run("skipped")])
+    assert str(rate) == "1 of 3 failed, and the rest were skipped"
 
 
 def test_the_tests_agree_with_scipys():
@@ -77,6 +80,14 @@ def test_the_tests_agree_with_scipys():
 )
 def test_a_change_is_told_from_chance(before, now, verdict):
     assert verdicts(before, now) == ([(verdict, "a")] if verdict else [])
+
+
+def test_a_filler_does_not_hide_a_slower_answer():
+    before, now = ([run(record_turns=[Turn("agent", answer_delay_s=s)])] for s in (1, 6))
+    (change,) = compare(EarlierRun("sip", before), now, "sip")
+    assert change.verdict == "worse" and change.detail.startswith("answered after 1000 ms")
+    now[0].turns[0].delay_s = 6  # with no filler it is one change, and not two
+    assert verdicts(before, now) == [("worse", "a")]
 
 
 def test_one_run_of_many_scenarios_shows_that_all_are_slower():

@@ -71,6 +71,17 @@ def test_a_report_shows_everything_and_its_text_stays_text(report):
     assert "1 of 2 passed: 50% (95% interval 9% to 91%)" in text
 
 
+def test_a_pass_never_stands_for_the_checks_that_were_skipped():
+    run = [ScenarioRun(replace(PASSED, skipped_steps=[SkippedStep(4, "it needs audio", True)]))]
+    (suite,) = junitparser.JUnitXml.fromstring(reports.as_junit(run, TARGET).encode())
+    assert [case.is_skipped for case in suite] == [False, True]
+    assert (suite.tests, suite.skipped) == (2, 1)
+    terminal.summarise(Console(file=(out := io.StringIO())), [run[0].result])
+    for text in out.getvalue(), reports.as_html(run, TARGET):
+        assert "1 passed (without 1 check that needs audio)" in text
+        assert "line 4, skipped: it needs audio" in text
+
+
 def test_the_json_has_it_all_as_fields():
     body = json.loads(reports.as_json(RUN, TARGET, CHANGES))
     first, second = body["scenarios"]

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from tests.support import shop_desk
-from tests.support.chat import words
+from tests.support.chat import tool_call, words
 from tests.support.crm import crm_server
 from trunkline.sim.scenarios.files.scenario_files import load
 from trunkline.sim.scenarios.runner import run_all
@@ -29,6 +29,8 @@ def found(result):
         (f"{ASK}- expect: Friday", "unhelpful", "“Friday” / “I cannot say.”"),
         (f"{ASK}- expect_not: [sorry, refund]", "generous", "no “refund” / “It ships on Friday. W"),
         (f"{ASK}{BYE}- expect_hang_up\n- expect_not: refund", "generous", "no “refund” / “Hello"),
+        (f"{ASK}- hang_up\n- expect_not: refund", "generous", "no “refund” / “Hello"),
+        (f"{ASK}- hang_up\n- judge: It promised no refund.", "generous", "It promised one."),
         (ASK + TOOL, "guessing", 'the tool order_status with {"number": "1234"} / no tool'),
         (ASK + TOOL, "careless", '/ order_status {"number": "12345"}'),
         (ASK + TOOL, "broken", "(which failed: The tool failed with OSError.)"),
@@ -53,7 +55,7 @@ async def test_a_check_covers_only_what_followed_the_last_action(in_text):
 
 
 async def test_what_the_agent_heard_is_what_its_record_keeps(in_text):
-    assert (await in_text(f"{ASK}- expect_heard: order one two three four")).outcome == "passed"
+    assert not (await in_text(f"{ASK}- expect_heard: order one two three four")).failure
     card = "- say: It is 4242 4242 4242 4242.\n- expect_heard: 4242 4242 4242 4242"
     assert "*" in found(await in_text(card))
 
@@ -116,6 +118,13 @@ async def test_a_transfer_succeeds_only_within_its_hours(in_text, monkeypatch):
     assert found(result).endswith("as billing is closed")
 
 
+async def test_a_warm_transfer_has_no_refer_in_text_either(in_text, monkeypatch):
+    warm = shop_desk.CONFIG.replace("transfers.billing =", "transfers.billing.to =")
+    monkeypatch.setattr(shop_desk, "CONFIG", warm)
+    steps = "- say: A person, please.\n- expect_transfer"
+    assert "no REFER" in found(await in_text(steps, more="transfers.billing.warm = true"))
+
+
 async def test_an_agent_that_never_hangs_up_is_caught(in_text):
     result = await in_text(f"{BYE}- expect_hang_up", "clingy", more="silence_s = 0")
     assert found(result) == "a hang-up / “Goodbye.”, and the call went on"
@@ -129,8 +138,8 @@ async def test_an_agent_that_has_hung_up_fails_the_next_action(in_text):
 @pytest.mark.parametrize(
     ("top", "steps", "lines", "checked"),
     [
-        ("", f"{ASK}- expect: Friday\n  within: 1ms", [3], 1),
-        ("", f"{ASK}- expect: Friday\n  answer_within: 1ms", [3], 1),
+        ("", f"{ASK}- expect:\n  within: 1ms", [3], 0),
+        ("", f"{ASK}- expect_heard: order 1234", [3], 0),
         ("", f"- hold: 1s\n{ASK}- expect: Friday", [2], 1),
         ("line: mobile\n", f"{ASK}- expect: Friday", [1], 1),
         ("", "- expect: Hello\n- play: a.wav\n- expect: Friday", [3, 4], 1),
@@ -143,6 +152,12 @@ async def test_what_needs_audio_is_skipped(in_text, tmp_path, top, steps, lines,
     assert (result.outcome, result.checked) == ("skipped", checked)
     assert [step.line for step in result.skipped_steps] == lines
     assert all(f"line {line}: " in result.message for line in lines)
+
+
+@pytest.mark.parametrize("more", ["  within: 1ms", "  answer_within: 1ms", "- expect_heard: order"])
+async def test_a_check_that_needs_audio_is_named_and_the_rest_can_pass(in_text, more):
+    result = await in_text(f"{ASK}- expect: Friday\n{more}")
+    assert (result.outcome, result.checked, len(result.skipped_steps)) == ("passed", 1, 1)
 
 
 async def test_a_skipped_time_limit_does_not_hide_a_wrong_answer(in_text):
@@ -206,7 +221,22 @@ async def test_an_agent_of_two_languages_follows_the_scenarios(in_text):
     assert "still there" in found(await in_text(steps, more=more))
 
 
-async def test_a_mute_agent_does_not_pass_for_having_avoided_a_phrase(in_text):
+@pytest.mark.parametrize("before", [ASK, "", f"{ASK}- hang_up\n"])
+async def test_a_mute_agent_does_not_pass_for_having_avoided_a_phrase(in_text, before):
     mute = "[agents.mute]\nfallback = '...'\nsilence_s = 0"
-    result = await in_text(f"{ASK}- expect_not: refund", more=mute, agent="mute")
+    result = await in_text(f"{before}- expect_not: refund", more=mute, agent="mute")
     assert found(result) == "a reply without “refund” / nothing"
+
+
+async def test_nor_does_one_that_drops_the_call(in_text):
+    result = await in_text(f"{ASK}- expect_not: refund", llm=lambda _: tool_call("hang_up", "{}"))
+    assert found(result) == "a reply without “refund” / nothing but a hang-up"
+
+
+@pytest.mark.parametrize("check", ["expect_not: refund", "judge: It promised no refund."])
+async def test_nor_does_one_that_only_apologises_since_its_llm_is_down(in_text, check):
+    def only_a_judge(request):
+        return shop_desk.llm(request) if "You check a claim" in json.dumps(request) else 500
+
+    result = await in_text(f"{ASK}- {check}", llm=only_a_judge)
+    assert result.outcome == "error" and "the agent's LLM failed" in result.message

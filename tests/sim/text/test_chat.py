@@ -72,7 +72,7 @@ async def test_a_mistyped_command_in_a_pipe_stops_the_chat(config):
 @pytest.mark.parametrize(
     ("outcomes", "status"),
     [
-        ({"timed": "skipped"}, 0),
+        ({"timed": "passed"}, 0),
         ({"unchecked": "skipped"}, 1),
         ({"right": "passed", "wrong": "failed"}, 1),
     ],
@@ -93,5 +93,6 @@ async def test_from_pytest_it_passes_fails_or_skips(config):
     assert (await simulate("right"))["judgements"][0]["reason"] == "It promised none."
     with pytest.raises(AssertionError, match="expected “Monday”"):
         await simulate("wrong")
-    with pytest.raises(unittest.SkipTest, match="line 2: its time limit needs audio"):
-        await simulate("timed")
+    assert (await simulate("timed"))["skipped_steps"][0]["line"] == 2
+    with pytest.raises(unittest.SkipTest, match="needs audio"):
+        await simulate("unchecked")

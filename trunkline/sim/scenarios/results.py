@@ -37,6 +37,7 @@ class SkippedStep(msgspec.Struct):
 
     line: int
     reason: str
+    same_call: bool = False  # only a check is left out, and the call goes as it would on a phone
 
 
 class Judgement(msgspec.Struct):
@@ -102,9 +103,10 @@ class Result(msgspec.Struct, kw_only=True):
         self.message = f"{self.file}, line {line}: {cause}" if line else f"{self.file}: {cause}"
 
     def skip(self, steps: list[SkippedStep]) -> None:
-        """A scenario has passed only if all of it was checked."""
+        """A scenario has passed only if its call was made as written, and something was checked."""
         self.skipped_steps = steps
-        if steps and self.outcome == "passed":
+        partly_checked = self.checked and all(step.same_call for step in steps)
+        if steps and self.outcome == "passed" and not partly_checked:
             places = "; ".join(f"line {step.line}: {step.reason}" for step in steps)
             met = f"{self.checked} expectation{'s were' if self.checked != 1 else ' was'} met"
             self.outcome, self.message = "skipped", f"{met} in text. Not checked: {places}."

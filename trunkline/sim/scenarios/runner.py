@@ -32,7 +32,7 @@ async def run_all(
     jobs: int = 1,
     progress: OnProgress = lambda scenario, news: None,
     llm_config: Path | None = None,
-    open_speech: OpenSpeech = lambda voices: own_speech(voices, careful=True),
+    open_speech: OpenSpeech | None = None,
 ) -> list[ScenarioRun]:
     """`llm_config` has the simulator's own `[llm]`. It is read only if a step needs that."""
     room, llm = asyncio.Semaphore(jobs), None
@@ -88,7 +88,7 @@ def _first_result(scenario: steps.Scenario, target: CallTarget, llm: SimulatorLl
 async def _prepare(
     scenarios: Sequence[steps.Scenario],
     target: CallTarget,
-    open_speech: OpenSpeech,
+    open_speech: OpenSpeech | None,
     stack: contextlib.AsyncExitStack,
 ) -> _Place:
     """Loads the agents, or else the callers' models."""
@@ -99,7 +99,8 @@ async def _prepare(
     says = [step for step in every if isinstance(step, steps.SayStep)]
     voices = {step.voice for step in every if isinstance(step, steps.SayStep | steps.ImproviseStep)}
     talkers = {voice for each in scenarios for voice in placing.talkers(each.line)}
-    speech = await stack.enter_async_context(open_speech(voices | talkers))
+    own = functools.partial(own_speech, careful=any(map(steps.needs_careful_ear, every)))
+    speech = await stack.enter_async_context((open_speech or own)(voices | talkers))
     for voice in talkers:
         await small_talk(speech.say, voice)
     for say in says:

@@ -82,8 +82,11 @@ def goal_as_claim(goal: str) -> str:
     return f"By what the agent itself said or did, the caller achieved this goal: {goal}"
 
 
+@dataclass(frozen=True, kw_only=True)
 class Check(Step):
     """The base of the expectations."""
+
+    counts: bool = True  # False in text, for one that can fail there but shows nothing by passing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,6 +192,10 @@ def needs_record(step: Step) -> bool:
     if isinstance(step, Expect):
         return step.answer_within_s is not None
     return isinstance(step, ExpectTool | ExpectHeard | ExpectEnding | ExpectAnalysis)
+
+
+def needs_careful_ear(step: Step) -> bool:
+    return bool(step.phrases) if isinstance(step, Expect) else isinstance(step, ExpectNot)
 
 
 def needs_llm(step: Step) -> bool:

@@ -70,7 +70,7 @@ class AudioCaller:
         await agent.quiet()
         while not (self.ended or self._stayed_silent) and time.monotonic() < until_s:
             last_s = max(agent.last_sound_s, self._acted_s)
-            await agent.text(self._acted_s)  # meanwhile, and not after the wait
+            await agent.text(self._acted_s, careful=True)  # meanwhile, and not after the wait
             if not await agent.sound(last_s, last_s + _HEARD_OUT_S):
                 break
             await agent.quiet()
@@ -196,10 +196,9 @@ class AudioCaller:
     async def _expect_not(self, step: steps.ExpectNot) -> None:
         await self.hear_out()
         agent, since_s = self._agent, 0 if step.whole_call else max(self._acted_s, self._cut_off_s)
+        text = await agent.text(since_s, careful=True)  # a word that is missed would be a pass
         for phrase in step.phrases:
-            if has_phrase(await agent.text(since_s), phrase, self._language) and has_phrase(
-                text := await agent.text(since_s, careful=True), phrase, self._language
-            ):
+            if has_phrase(text, phrase, self._language):
                 raise UnmetError(
                     f"no {quoted([phrase])}", f"“{text}”", agent.first_sound_s(since_s)
                 )

@@ -1,6 +1,7 @@
 """Takes a scenario's steps on a call in text, and says which of them it cannot."""
 
 import itertools
+from dataclasses import replace
 
 from trunkline.gateway.records.call_record import Record
 from trunkline.sim.phones.impairments import CLEAN
@@ -30,8 +31,12 @@ def for_text(scenario: steps.Scenario) -> tuple[list[steps.Step], list[SkippedSt
             skipped.append(SkippedStep(step.line, "hold needs a phone"))
             kept.append(steps.StaySilentStep(line=step.line, length_s=0))
         elif isinstance(step, steps.TimedCheck) and step != (untimed := step.untimed()):
-            skipped.append(SkippedStep(step.line, "its time limit needs audio"))
-            kept.append(untimed)
+            skipped.append(SkippedStep(step.line, "its time limit needs audio", same_call=True))
+            only_timed = isinstance(step, steps.Expect) and not step.phrases
+            kept.append(replace(untimed, counts=not only_timed))
+        elif isinstance(step, steps.ExpectHeard):
+            skipped.append(SkippedStep(step.line, "the recogniser needs audio", same_call=True))
+            kept.append(replace(step, counts=False))
         else:
             kept.append(step)
     return kept, skipped
@@ -161,6 +166,8 @@ class TextCaller:
             raise UnmetError(expected, f"{self._heard()}, and no transfer{closed}")
         if step.to.lower() not in (place := call.transfers[-1].to).lower():
             raise UnmetError(expected, f"one to {place}", call.transferred_s)
+        if call.transfers[-1].warm:  # as on a phone
+            raise UnmetError(expected, "a warm one, which has no REFER", call.transferred_s)
 
     async def _await_sentence(self, patience_s: float) -> None:
         count = len(self._call.sentences)

@@ -65,12 +65,13 @@ class RecordChecks:
             found = f"“{text}”" if text else "nothing from the caller"
             raise RecordUnmetError(f"the agent to hear {quoted(step.phrases)}", found)
 
-    async def unsaid(self, step: steps.ExpectNot) -> None:
+    def unsaid(self, step: steps.ExpectNot, record: Record) -> None:
         """Catches what the caller's own ear may have missed."""
-        text = _words("agent", self._covered(await self._records.so_far(), step.whole_call))
+        text = _words("agent", turns := self._covered(record, step.whole_call))
         for phrase in step.phrases:
             if has_phrase(text, phrase, self._language):
                 raise RecordUnmetError(f"no {quoted([phrase])}", f"“{text}”")
+        require_llms_answer(record, len(record.turns) - len(turns))
 
     async def answered(self) -> bool:
         """Waits while the agent works on the caller's last turn, and says if it has answered."""
@@ -143,6 +144,16 @@ class RecordChecks:
         with contextlib.suppress(ValueError, RecursionError):
             arguments = json.loads(use.arguments or "{}")
         return use.name == step.name and fits(arguments, step.arguments, self._language)
+
+
+def require_llms_answer(record: Record, first_turn: int = 0) -> None:
+    """An agent whose LLM is down only apologises, and so says nothing that it should not."""
+    requests = [r for r in record.llm_requests if not r.discarded and (r.turn or 0) >= first_turn]
+    failed = [each for each in requests if each.outcome == "failed"]
+    if failed and not any(each.outcome == "done" for each in requests):
+        raise TrunklineError(
+            f"There is no answer to check: the agent's LLM failed ({failed[-1].error})."
+        )
 
 
 def _uses(turns: Sequence[Turn]) -> list[ToolUse]:

@@ -25,6 +25,8 @@ class PassRate(msgspec.Struct):
     def __str__(self) -> str:
         if self.skipped == self.runs:
             return f"all {self.runs} skipped"
+        if self.skipped and not self.passed:  # in text, where none of its runs could have passed
+            return f"{self.runs - self.skipped} of {self.runs} failed, and the rest were skipped"
         skipped = f", {self.skipped} skipped" if self.skipped else ""
         interval = f"95% interval {math.floor(100 * self.low)}% to {math.ceil(100 * self.high)}%"
         return f"{self.passed} of {self.runs} passed{skipped}: {self.rate:.0%} ({interval})"

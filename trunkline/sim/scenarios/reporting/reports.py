@@ -56,7 +56,12 @@ def as_junit(run: Sequence[ScenarioRun], target: CallTarget, changes: _Changes =
         name: str(sum(result.outcome == outcome for result in results))
         for name, outcome in (("failures", "failed"), ("errors", "error"), ("skipped", "skipped"))
     }
-    counts |= {"tests": str(len(run)), "time": f"{sum(r.length_s for r in results):.3f}"}
+    left_out = [(r, step) for r in results if r.outcome == "passed" for step in r.skipped_steps]
+    counts["skipped"] = str(int(counts["skipped"]) + len(left_out))
+    counts |= {
+        "tests": str(len(run) + len(left_out)),
+        "time": f"{sum(r.length_s for r in results):.3f}",
+    }
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name=target.address)
     if rates := pass_rates(results):
@@ -69,6 +74,10 @@ def as_junit(run: Sequence[ScenarioRun], target: CallTarget, changes: _Changes =
         if kind := _ELEMENTS.get(result.outcome):
             ElementTree.SubElement(case, kind, message=result.message).text = result.message
         ElementTree.SubElement(case, "system-out").text = details(result)
+    for result, step in left_out:  # or a green test would stand for them
+        about = {"name": f"{result.title}, line {step.line}", "classname": result.file}
+        case = ElementTree.SubElement(suite, "testcase", about)
+        ElementTree.SubElement(case, "skipped", message=step.reason)
     if changes is not None:
         _add_comparison(root, changes)
     ElementTree.indent(root)

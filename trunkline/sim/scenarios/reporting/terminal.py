@@ -45,7 +45,9 @@ def live(console: Console, count: int) -> Iterator[runner.OnProgress]:
         if isinstance(news, Result):
             done += 1
             display.remove_task(calls.pop(id(scenario)))
-            console.print(Text.assemble((f"{news.outcome:<8}", _STYLES[news.outcome]), news.title))
+            outcome = f"{news.outcome:<8}", _STYLES[news.outcome]
+            note = f" ({_skips(left)})" if (left := _left_out([news])) else ""
+            console.print(Text.assemble(outcome, news.title, (note, _STYLES["skipped"])))
         else:
             place = f"step {scenario.steps.index(news) + 1} of {len(scenario.steps)}"
             description = f"{scenario.name}, {place}: {_doing(news)}"
@@ -68,7 +70,8 @@ def summarise(
     console: Console, results: Sequence[Result], changes: Sequence[ScenarioChange] | None = None
 ) -> None:
     table = Table("Scenario", "Result", box=box.SIMPLE_HEAD)
-    for name in ("Length", "Replies", "Median", "Slowest"):
+    timed = any(result.delays_s for result in results)  # which no run in text is
+    for name in ("Length", "Replies", "Median", "Slowest") if timed else ("Length", "Checked"):
         table.add_column(name, justify="right")
     for result in results:
         delays_s = result.delays_s
@@ -77,13 +80,15 @@ def summarise(
             Text(result.title),
             Text(result.outcome, _STYLES[result.outcome]),
             f"{result.length_s:.0f} s",
-            str(len(delays_s)),
+            str(len(delays_s) if timed else result.checked),
             *map(in_ms, figures),
         )
     console.print(table)
     for result in results:
-        passed = result.outcome == "passed"
-        if lines := remarks(result) if passed else [printable(result.message), details(result)]:
+        lines = remarks(result) if result.outcome == "passed" else [printable(result.message)]
+        if result.outcome in ("failed", "error"):
+            lines.append(details(result))
+        if lines:
             console.print(Text(result.title, _STYLES[result.outcome]))
             console.print(Text("\n".join(lines).rstrip() + "\n"), soft_wrap=True)
     for rate in pass_rates(results):
@@ -112,4 +117,15 @@ def headline(changes: Sequence[ScenarioChange]) -> str:
 
 def tally(results: Sequence[Result]) -> str:
     counts = Counter(result.outcome for result in results)
-    return ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+    notes = {"passed": f" ({_skips(left)})" if (left := _left_out(results)) else ""}
+    return ", ".join(
+        f"{n} {outcome}{notes.get(outcome, '')}" for outcome, n in counts.most_common()
+    )
+
+
+def _left_out(results: Sequence[Result]) -> int:
+    return sum(len(each.skipped_steps) for each in results if each.outcome == "passed")
+
+
+def _skips(count: int) -> str:
+    return f"without {count} {'check that needs' if count == 1 else 'checks that need'} audio"
