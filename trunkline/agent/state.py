@@ -60,4 +60,4 @@ class Resumption:
     planned: bool = False
     """Whether it was handed over at a pause, so that there is nothing to apologise for."""
     stale: bool = False
-    """Whether a tool may have run since. None then starts until the caller has spoken."""
+    """Whether a tool may have run since. None then starts for a turn that was open."""

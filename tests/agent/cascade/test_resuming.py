@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.rig import calling, instantly, persona
 from trunkline import Agent
@@ -27,6 +28,12 @@ async def books(words, use_tool):
     use = await use_tool("book", "{}")
     await asyncio.sleep(1)
     yield "I do not know." if use.result == OUTCOME_UNKNOWN else use.result
+
+
+async def thinks_first(words, use_tool):
+    await asyncio.sleep(5)
+    async for text in books(words, use_tool):
+        yield text
 
 
 def booking(runs, work=lambda call: asyncio.sleep(20)):
@@ -175,16 +182,11 @@ async def test_a_tool_that_had_finished_gives_its_result_to_the_reply_that_is_ma
 
 @instantly
 async def test_no_tool_starts_for_a_turn_that_may_have_been_acted_on_without_a_trace():
-    async def thinks_first(words, use_tool):
-        await asyncio.sleep(2)
-        async for text in books(words, use_tool):
-            yield text
-
     async with calling(with_llm(thinks_first, booking(runs := []))) as old:
         await old.press("1#", then_s=0.2)
         async with moved(old, stale=True) as new:
             assert said(new)[:2] == [BACK, "I do not know."] and not runs
-            await new.say("then do it now", then_s=4)
+            await new.say("then do it now", then_s=7)
     assert runs == ["book"]
 
 
@@ -195,8 +197,11 @@ async def test_a_tools_question_is_put_again_and_the_brain_gets_the_answer():
         await old.say("book it", then_s=4)
         async with moved(old, after_s=4) as new:
             assert said(new) == [BACK, "For which day?"] and runs == ["book"]
-            await new.say("Monday", then_s=2)
-    assert new.brain.histories[-1][-1] == "Monday"
+            await new.say("Monday", then_s=5)
+            assert new.brain.histories[-1][-1] == "Monday"
+            assert runs == ["book"], "an answer is no request to run it again"
+            await new.say("try again", then_s=2)
+    assert runs == ["book", "book"]
 
 
 @instantly
@@ -365,3 +370,111 @@ async def test_one_that_is_never_run_has_its_transcript_and_end_hook_without_a_w
         resumed = new_conversation(*parts, resumption=rig.resumption())
         await resumed.run_end_hooks("transferred")
     assert seen == [("agent", "Hi.")] and resumed.state() == rig.resumption().state
+
+
+@instantly
+async def test_a_start_hook_that_may_have_run_without_a_trace_is_not_run():
+    agent, starts = Agent(), []
+
+    @agent.on_start
+    async def start(call):
+        starts.append(call.id)
+
+    async with calling(with_llm(None, agent)) as old:
+        last = old.resumption(stale=True)
+    behind = dataclasses.replace(last, state=replace(last.state, greeted=False), turns=[])
+    async with calling(old.conversation.persona, after_s=5, resumption=behind) as new:
+        assert said(new) == [BACK, "Hi."] and "cut off" in new.conversation.state().notes[-1]
+        await new.say("hello", then_s=3)
+    assert starts == ["1"] and new.texts[-1] == "You said hello"
+
+
+@instantly
+async def test_nor_is_the_call_handed_again_to_an_agent_with_a_start_hook():
+    agent, starts = Agent(), []
+
+    @agent.on_start
+    async def start(call):
+        starts.append(call.id)
+
+    async def passes_on(words, use_tool):
+        await asyncio.sleep(2)
+        await use_tool("hand_over", '{"to": "b"}')
+        yield "I do not know."
+
+    a, b = with_llm(passes_on, hand_overs=["b"]), persona(None, agent, "b")
+    a.colleagues.update(a=a, b=b)
+    async with calling(a) as old:
+        await old.press("1#", then_s=0.2)
+        behind = old.resumption(stale=True)
+        await asyncio.sleep(3)
+    async with calling(a, after_s=8, resumption=behind) as new:
+        assert starts == ["1"] and said(new) == [BACK, "I do not know."]
+
+
+@pytest.mark.parametrize(("words", "after_s"), [("2#", 0.5), ("2#", 3), ("that is all right", 3)])
+@pytest.mark.parametrize("started", [False, True])
+@instantly
+async def test_an_answer_to_the_apology_does_not_let_a_doubtful_tool_run(started, words, after_s):
+    async with calling(with_llm(thinks_first, booking(runs := []))) as old:
+        await old.press("1#", then_s=6 if started else 0.2)
+        async with moved(old, after_s=after_s, stale=True) as new:
+            await (new.press if "#" in words else new.say)(words, then_s=12)
+            assert new.texts[-1].endswith("I do not know.") and len(runs) == started
+            await new.press("1#", then_s=7)
+    assert len(runs) == started + 1
+
+
+@instantly
+async def test_a_loss_holds_no_tool_back_once_the_open_turn_has_been_answered_without_one():
+    async def books_if_asked(words, use_tool):
+        await asyncio.sleep(1)
+        if "1" in words:
+            await use_tool("book", "{}")
+        yield "We open at nine in the morning, and close at five in the afternoon."
+
+    async with calling(with_llm(books_if_asked, booking(runs := []))) as old:
+        await old.press("2#", then_s=0.2)
+        async with moved(old, after_s=3, stale=True) as new:
+            await new.press("1#", then_s=3)
+    assert runs == ["book"]
+
+
+@instantly
+async def test_each_of_two_uses_of_a_tool_keeps_its_own_outcome():
+    agent, runs, told = Agent(), [], []
+
+    @agent.tool
+    async def book(day: int):
+        runs.append(day)
+        await asyncio.sleep(day)
+        return "Booked."
+
+    async def books_both(words, use_tool):
+        told[:] = [(await use_tool("book", f'{{"day": {day}}}')).result for day in (0, 20)]
+        yield "Well."
+
+    async with calling(with_llm(books_both, agent)) as old:
+        await old.press("1#", then_s=1)
+        async with moved(old, stale=True):
+            assert told == ["Booked.", OUTCOME_UNKNOWN] and runs == [0, 20]
+
+
+@instantly
+async def test_a_tool_that_had_asked_something_and_finished_keeps_its_result():
+    agent = booking(runs := [], lambda call: call.collect_digits("How many?"))
+    async with calling(with_llm(books, agent)) as old:
+        await old.say("book it", then_s=4)
+        await old.press("2#", then_s=0.2)
+        async with moved(old, stale=True) as new:
+            assert said(new) == [BACK, "It is booked."] and runs == ["book"]
+
+
+@pytest.mark.parametrize("pause_s", [0, 6])
+@instantly
+async def test_a_card_that_is_keyed_on_both_sides_of_a_move_is_masked(pause_s):
+    async with calling(silence_s=0) as old:
+        await old.press("4000", then_s=pause_s)
+        async with moved(old, after_s=0.2, planned=bool(pause_s)) as new:
+            await new.press("056655665556#", then_s=30)
+    assert new.conversation.dtmf == "************5556#"

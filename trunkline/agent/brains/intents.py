@@ -108,7 +108,9 @@ class IntentBrain:
             if not closure(settings, intent.transfer):  # it would promise a person
                 yield reply
             if intent.hand_over:
-                await use_tool(builtin_tools.HAND_OVER, json.dumps({"to": intent.hand_over}))
+                use = await use_tool(builtin_tools.HAND_OVER, json.dumps({"to": intent.hand_over}))
+                if use.result == OUTCOME_UNKNOWN:
+                    yield Fixed(settings.phrases.unsure)
             if intent.transfer:
                 lead = "The caller said: " if base_language(context.languages[0]) == "en" else ""
                 order = {"to": intent.transfer, "summary": lead + said[-1]}

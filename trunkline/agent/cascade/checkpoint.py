@@ -1,8 +1,11 @@
 """Takes a cascade's state as plain data, and goes on from such a state on another gateway."""
 
 import copy
+import dataclasses
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from trunkline.agent.cascade.active_agent import ActiveAgent
 from trunkline.agent.cascade.asker import Asker
@@ -98,16 +101,21 @@ class Checkpointer:
     def restore(self, resumption: Resumption) -> None:
         """Puts the parts where they were. Nothing is said or run until `go_on`."""
         self._resumption, state = resumption, resumption.state
-        self.agent.restore(state.agents, state.language, state.greeted)
+        if resumption.stale and not state.greeted and "start" in self.agent.persona.hooks:
+            state = replace(state, in_start_hook=True)  # it may have run without a trace
+            self._resumption = dataclasses.replace(resumption, state=state)
+        self.agent.restore(state.agents, state.language, state.greeted or state.in_start_hook)
         self.history.restore(copy.deepcopy(resumption.turns), state.reprompts)
         self.history.llm_requests += resumption.llm_requests
         self.history.redactor.used = state.had_secure_entry
-        self.guard.earlier_dtmf = resumption.dtmf
+        self.guard.restore_dtmf(resumption.dtmf, resumption.at_s)
         self.speaker.variables.restore(state.variables)
         cut_off = [use for use in self._uses(state.running_tools) if use.duration_s is None]
         for use in cut_off:
             use.result = OUTCOME_UNKNOWN
-        self.responder.earlier = EarlierTools(cut_off, [], state.cards, resumption.stale)
+        turn_open = state.replying or bool(cut_off) or not state.greeted
+        maybe_others = resumption.stale and turn_open
+        self.responder.earlier = EarlierTools(cut_off, [], state.cards, maybe_others)
         for use in self._uses(state.unheard_tools):
             self.responder.unheard.note(use, reply=None)
         notes = [*state.notes, *[_HOOK_CUT_OFF] * state.in_start_hook]
@@ -164,7 +172,10 @@ class Checkpointer:
         elif state.in_secure_entry or (tool_gone and not persona.has_llm):
             self._say(Fixed(phrases.unsure))
         elif state.question:
+            self.responder.earlier.asked_again = True
             self._say(state.question)
+        elif state.in_start_hook and not (state.greeted or owed):
+            self.responder.say_greeting()
         elif not state.greeted or (owed and (state.replying or tool_gone)):
             self.responder.reply_again()
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import string
 from collections.abc import Callable, Sequence
 
 from trunkline.agent.privacy.card_masker import CardMasker
@@ -31,8 +32,7 @@ class CardGuard:
         """`now_s` gives the time up to which `turns` is complete, or None after the end."""
         self._masker, self._turns, self._now_s = masker, turns, now_s
         self._silence, self._changed = silence, changed
-        self.earlier_dtmf = ""
-        """What was pressed before the call moved here, which is masked already."""
+        self._earlier_dtmf = ""  # from before the call moved here, and masked already
         self._keyed: list[Turn] = []
         self._dtmf_masker = CardMasker(in_place=True)
         self._silenced_until_s: dict[tuple[str, float], float] = {}  # by role and start
@@ -41,7 +41,7 @@ class CardGuard:
     @property
     def dtmf(self) -> str:
         keyed = self._shown(self._masked_dtmf(self._now_s()))
-        return self.earlier_dtmf + "".join(turn.text for turn in keyed)
+        return self._earlier_dtmf + "".join(turn.text for turn in keyed)
 
     def transcript(self) -> list[Turn]:
         return self._shown(self._masker.for_record(self._turns(), self._now_s()))
@@ -51,6 +51,15 @@ class CardGuard:
         if not last or last.text[-1] == "#" or at_s > (last.end_s or 0) + _SAME_NUMBER_S:
             self._keyed.append(last := Turn("caller", start_s=at_s))
         last.text, last.end_s = last.text + digit, at_s
+
+    def restore_dtmf(self, shown: str, now_s: float) -> None:
+        """Takes the DTMF of a call that has moved. Its last digits may yet start a card."""
+        digits = shown[len(shown.rstrip(string.digits)) :]
+        last = Turn("caller", digits, now_s, now_s)
+        for turn in [turn for turn in self._turns() if turn.role == "caller"][-1:]:
+            if digits.endswith(turn.text):  # or its turn was still open
+                last = Turn("caller", turn.text, turn.start_s, turn.end_s)
+        self._earlier_dtmf, self._keyed = shown.removesuffix(last.text), [last] * bool(last.text)
 
     def forget_dtmf(self, count: int) -> None:
         """Takes back the last `count` digits, which have turned out to start a secure entry."""

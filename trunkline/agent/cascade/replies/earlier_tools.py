@@ -22,22 +22,27 @@ class EarlierTools:
     cards: Sequence[str] = ()
     """The last four digits of those whose other digits stayed behind."""
     maybe_others: bool = False
-    """Whether any tool may have been run for the caller's last turn, without a trace."""
+    """Whether any tool may have been run for a turn that has no reply yet, without a trace."""
+    asked_again: bool = False
+    """Whether the caller's next turn answers the question of a tool that was cut off."""
 
-    def stand_in(self, use: ToolUse, revealed_arguments: str, repeatable: bool) -> ToolUse | None:
+    def stand_in(self, use: ToolUse, revealed_arguments: str, harmless: bool) -> ToolUse | None:
         """Returns what has the result for a use that must not be run."""
-        earlier = [each for each in self.cut_off if each.name == use.name]
-        earlier += [each for each in self.finished if same_request(each, use)]
+        earlier = [each for each in self.finished if same_request(each, use)]
+        earlier += [each for each in self.cut_off if each.name == use.name]
         if earlier:
             return earlier[0]
-        if self.maybe_others and not repeatable:
-            return ToolUse(use.name, use.arguments, OUTCOME_UNKNOWN)
+        if self.maybe_others and not harmless:
+            use.result = OUTCOME_UNKNOWN
+            self.cut_off.append(use)
+            return use
         if any(end in self.cards for end in MASK.findall(revealed_arguments)):
             return ToolUse(use.name, use.arguments, _CARD_LOST)
         return None
 
     def caller_answers(self, turns: Sequence[Turn]) -> None:
         """A caller who has heard the agent out knows where things stand, and may ask again."""
-        self.maybe_others = False
-        if turns and turns[-1].role == "agent" and turns[-1].text and not turns[-1].interrupted:
-            self.cut_off, self.finished = [], []
+        last = turns[-1] if turns and not self.asked_again else None
+        if last and last.role == "agent" and last.text and not last.interrupted:
+            self.cut_off, self.finished, self.maybe_others = [], [], False
+        self.asked_again = False

@@ -31,6 +31,7 @@ from trunkline.agent.interfaces import (
 from trunkline.agent.lifecycle import Lifecycle
 from trunkline.agent.persona import Persona
 from trunkline.agent.text.questions import is_reprompt
+from trunkline.agent.tools.functions import Tool
 from trunkline.agent.tools.running import RunningTools
 from trunkline.agent.transcript import LlmRequest, ToolUse, Turn
 from trunkline.common.tasks import Spawn, background
@@ -99,7 +100,7 @@ class Responder:
     def reply_again(self) -> None:
         """Makes anew a reply that was lost with its gateway, once the caller is on the line."""
         since = itertools.takewhile(lambda t: t.role == "agent", reversed(self.history.turns))
-        uses = [use for turn in since for use in turn.tools]
+        uses = [*(use for turn in since for use in turn.tools), *self.unheard.uses]
         self.earlier.finished = [use for use in uses if use.ok or use.duration_s is not None]
 
         async def once_answered(reply: _Reply) -> None:
@@ -172,6 +173,7 @@ class Responder:
                 log.warning("Call %s: the agents keep handing it on", self.context.call_id)
                 await self._escalation.apologise(self.agent.settings)
         self.unheard.reply_finished()
+        self.earlier.maybe_others = False
         self.meter.answer.settle()
 
     async def _greet(self, persona: Persona) -> bool:
@@ -253,7 +255,7 @@ class Responder:
         revealed = self.context.cards.revealed(arguments)
         if not (tool := builtin_tools.on_call(persona.tools, self.context.outbound).get(name)):
             use.result = "There is no such tool."
-        elif known := self.earlier.stand_in(use, revealed, tool.repeatable):
+        elif known := self.earlier.stand_in(use, revealed, _is_harmless(tool, persona)):
             use.result, use.ok = known.result, known.ok
         elif earlier and not tool.repeatable:
             use.result, use.ok = earlier.result, True
@@ -270,3 +272,10 @@ class Responder:
     async def _until_confirmed(self, reply: _Reply) -> None:
         with self.meter.waiting_for_the_turn():
             await reply.confirmed.wait()
+
+
+def _is_harmless(tool: Tool, persona: Persona) -> bool:
+    """Whether nothing comes of its being run twice. A hand-over may run a start hook."""
+    if tool.name == builtin_tools.HAND_OVER:
+        return not any("start" in each.hooks for each in persona.colleagues.values())
+    return tool.repeatable
