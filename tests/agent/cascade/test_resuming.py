@@ -13,6 +13,7 @@ from trunkline.agent.brains.intents import IntentBrain
 from trunkline.agent.conversation import SteeringError
 from trunkline.agent.factory import new_conversation
 from trunkline.agent.interfaces import OUTCOME_UNKNOWN
+from trunkline.agent.privacy.redaction import HIDDEN
 from trunkline.settings.agents import PhraseSettings
 from trunkline.settings.telephony import TransferSettings
 
@@ -478,3 +479,25 @@ async def test_a_card_that_is_keyed_on_both_sides_of_a_move_is_masked(pause_s):
         async with moved(old, after_s=0.2, planned=bool(pause_s)) as new:
             await new.press("056655665556#", then_s=30)
     assert new.conversation.dtmf == "************5556#"
+
+
+@instantly
+async def test_a_secret_is_taken_out_of_notes_and_variables_that_were_stored_before_it_was_known():
+    async def asks_twice(call):
+        for _ in range(2):
+            await call.collect_digits("Your PIN?", count=4, secure=True)
+
+    agent = booking([], asks_twice)
+
+    @agent.on_start
+    async def start(call):
+        call.variables["pin"] = "8264"
+        return "Their PIN is 8264."
+
+    async with calling(with_llm(books, agent)) as rig:
+        await rig.say("book it", then_s=4)
+        await rig.press("7391", then_s=4)
+        assert rig.resumption().state.variables == {"pin": "8264"}
+        await rig.press("8264", then_s=4)
+    state = rig.resumption().state
+    assert (state.notes, state.variables) == ([f"Their PIN is {HIDDEN}."], {"pin": HIDDEN})

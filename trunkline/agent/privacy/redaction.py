@@ -1,5 +1,6 @@
 """Remembers what a caller entered securely, so that it can be kept out of every text."""
 
+import functools
 import re
 from collections.abc import Callable
 
@@ -32,6 +33,7 @@ class Redactor:
         """For the card numbers that come outside one."""
         self._secrets: set[str] = set()
         self._on_entry = on_entry
+        self._redacted = functools.lru_cache(256, typed=True)(self._redact)
 
     def begin_entry(self) -> None:
         self.secure_entry = self.used = True
@@ -45,13 +47,8 @@ class Redactor:
             self._secrets.add(digits)
 
     def redact(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            if len(secret) >= _LONG:
-                text = re.sub(in_any_spacing(secret), HIDDEN, text)
-        for numbers_in in (runs_in, pieces_in, _numerals_in) if self._secrets else ():
-            telling = [number for number in numbers_in(text) if self._tells(number, text)]
-            text = replaced(text, dict.fromkeys(telling, HIDDEN))
-        return text
+        """Reads each text once, since variables and notes come here at each change of a call."""
+        return self._redacted(text, len(self._secrets)) if self._secrets else text
 
     def has_secret(self, text: str) -> bool:
         return self.redact(text) != text
@@ -59,6 +56,15 @@ class Redactor:
     def for_others(self, text: str) -> str:
         """Hides secure entries and masks cards, for a log or another system."""
         return self.cards.text(self.redact(text))
+
+    def _redact(self, text: str, secrets_known: int) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            if len(secret) >= _LONG:
+                text = re.sub(in_any_spacing(secret), HIDDEN, text)
+        for numbers_in in (runs_in, pieces_in, _numerals_in):
+            telling = [number for number in numbers_in(text) if self._tells(number, text)]
+            text = replaced(text, dict.fromkeys(telling, HIDDEN))
+        return text
 
     def _tells(self, number: Number, text: str) -> bool:
         digits, before = number.digits, text[max(number.start - 60, 0) : number.start]

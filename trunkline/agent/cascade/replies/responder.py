@@ -173,7 +173,8 @@ class Responder:
                 log.warning("Call %s: the agents keep handing it on", self.context.call_id)
                 await self._escalation.apologise(self.agent.settings)
         self.unheard.reply_finished()
-        self.earlier.maybe_others = False
+        if reply.confirmed.is_set():
+            self.earlier.maybe_others = False
         self.meter.answer.settle()
 
     async def _greet(self, persona: Persona) -> bool:
