@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import itertools
+import json
 import random
 import tempfile
 import time
@@ -16,7 +17,7 @@ import httpx
 import numpy as np
 import psutil
 from outages import Fleet, Member, redis_at
-from phones import Phone, Phones, phones_for
+from phones import Phone, Phones, phones_for, when
 from redis import Redis
 from servers import Servers, client_for, metric, servers_for, until
 
@@ -28,14 +29,44 @@ _CALL_S = (20, 90)
 _GIVE_UP_S = 30  # a caller who has had no packet, or no sound, for so long has lost the call
 _LINGER_S = 45  # a SIP transaction's, and the lives of Redis keys
 _SLACK_TASKS = 2  # such as one that is asking a peer
+_SLACK_OBJECTS = 4  # of a kind, since each loop's variable holds its last call
 _DIGITS = 6
+_BYE_UNHEARD = "the far end had hung up"  # while its gateway was away
 
 AGENTS = """
 import asyncio
+import gc
+import json
+import os
+import threading
+import time
 from pathlib import Path
 
 from trunkline import Agent, Call
+from trunkline.agent.cascade.parts import CascadeParts
+from trunkline.gateway.calls.phone_call import PhoneCall
+from trunkline.gateway.legs.base import Leg
+from trunkline.gateway.media_pool.media_line import MediaLine
+from trunkline.gateway.records.call_record import Record
+from trunkline.gateway.sip.sessions.dialog import Dialog
+from trunkline.gateway.workers.call_speech import CallSpeech
 
+KINDS = PhoneCall, CascadeParts, Leg, MediaLine, Record, Dialog, CallSpeech
+
+
+def count_when_asked() -> None:
+    asked = Path(__file__).with_name(f"{os.getpid()}.asked")
+    while True:
+        time.sleep(0.5)
+        if asked.exists():
+            gc.collect()
+            held = [type(each) for each in gc.get_objects()]
+            counts = {kind.__name__: sum(kind in t.__mro__ for t in held) for kind in KINDS}
+            asked.write_text(json.dumps(counts))
+            asked.rename(asked.with_suffix(".counted"))
+
+
+threading.Thread(target=count_when_asked, daemon=True).start()
 books = Agent(greeting="Hello.")
 
 
@@ -138,8 +169,16 @@ class Callers:
         return False
 
 
+async def _objects_of_calls(pid: int, folder: Path) -> dict[str, int]:
+    """As the agents' file counts them, from inside that gateway."""
+    (counted := folder / f"{pid}.counted").unlink(missing_ok=True)
+    counted.with_suffix(".asked").touch()
+    await when(counted.exists, "a gateway to count its objects")
+    return dict(json.loads(counted.read_text()))
+
+
 async def _census(fleet: Fleet, servers: Servers) -> Counter[str]:
-    """What an idle fleet holds. Memory would tell nothing, since every process is replaced."""
+    """What an idle fleet holds. Memory is counted in objects, since every process is replaced."""
     counts = Counter[str]()
     for gateway in fleet.gateways:
         api, process = gateway.now.api, psutil.Process(gateway.now.process.pid)
@@ -150,6 +189,8 @@ async def _census(fleet: Fleet, servers: Servers) -> Counter[str]:
         counts[f"{gateway.name}: UDP sockets"] = sum(len(p.net_connections("udp")) for p in family)
         journal = servers.folder.glob(f"{gateway.name}/live/*/*")
         counts[f"{gateway.name}: journal files"] = len(list(journal))
+        for kind, count in (await _objects_of_calls(process.pid, servers.folder)).items():
+            counts[f"{gateway.name}: {kind} objects"] = count
     for worker in fleet.workers:
         async with client_for(f"http://{httpx.URL(worker.now.url).netloc.decode()}") as api:
             for name in ("load_calls", "streams"):
@@ -175,6 +216,7 @@ def _leaks(before: Counter[str], after: Counter[str]) -> list[str]:
     for name in names:
         print(f"{name:50}{before[name]:8}{after[name]:8}")
     slack = {name: _SLACK_TASKS for name in names if name.endswith("tasks")}
+    slack |= {name: _SLACK_OBJECTS for name in names if name.endswith("objects")}
     grown = [name for name in names if after[name] > before[name] + slack.get(name, 0)]
     return [f"{name} grew from {before[name]} to {after[name]}" for name in grown]
 
@@ -186,7 +228,7 @@ def _run_twice(servers: Servers) -> list[str]:
     kinds = Counter(run.split()[0] for run in whole)
     print(f"{kinds['book']} tools, {kinds['start']} start hooks, {kinds['end']} end hooks")
     faults = [f"{run} ran {times} times" for run, times in whole.items() if times > 1]
-    return faults + ["no tool was run"] * (not kinds["book"])
+    return faults + [f"{kind} never ran" for kind in ("book", "start", "end") if not kinds[kind]]
 
 
 def _wrongly_ended(servers: Servers, callers: Callers) -> list[str]:
@@ -195,10 +237,11 @@ def _wrongly_ended(servers: Servers, callers: Callers) -> list[str]:
     faults = []
     for sip_id in callers.sip_ids:
         call_id = servers.ids.get(sip_id, sip_id)
-        found = records[call_id], len(servers.end_events[call_id]), servers.ended.get(call_id)
-        if found != (1, 1, "caller_hangup"):
-            faults.append("{} has {} records and {} ends, as {}".format(call_id, *found))
-    return faults
+        files, ends = records[call_id], len(servers.end_events[call_id])
+        reason, detail = servers.ended.get(call_id), servers.end_details.get(call_id)
+        if (files, ends) != (1, 1) or not (reason == "caller_hangup" or detail == _BYE_UNHEARD):
+            faults.append(f"{call_id} has {files} records and {ends} ends, as {reason} ({detail})")
+    return faults + ["no call moved"] * (not any(servers.moves.values()))
 
 
 def _report(fleet: Fleet, callers: Callers, servers: Servers) -> None:
@@ -207,6 +250,8 @@ def _report(fleet: Fleet, callers: Callers, servers: Servers) -> None:
         f"{len(callers.sip_ids)} calls, {len(callers.faults)} lost, "
         f"{sum(servers.moves.values())} moves; {callers.unanswered} more were not answered"
     )
+    unheard = [*servers.end_details.values()].count(_BYE_UNHEARD)
+    print(f"{unheard} callers hung up while their gateway was away")
     if callers.gaps_s:
         median_s, p95_s, most_s = np.percentile(callers.gaps_s, [50, 95, 100])
         print(f"A call's longest gap: median {median_s:.2f}, p95 {p95_s:.2f}, most {most_s:.2f} s")
@@ -240,6 +285,7 @@ async def chaos(
             for number, agent in zip(range(calls), itertools.cycle(("books", "talks"))):
                 group.create_task(callers.keep_calling(random.Random(f"{seed} {number}"), agent))
             await fleet.upset(seed, minutes * 60)
+            await fleet.freeze_each_gateway()
             callers.open = False
         await asyncio.sleep(_LINGER_S)
         _report(fleet, callers, servers)

@@ -25,7 +25,7 @@ from trunkline.gateway.subprocesses import LocalWorker, child
 
 _WAYS = "kill", "kill with its children", "freeze", "freeze with its children", "restart"
 _AWAY_S, _CALM_S = (0.5, 12), (4, 12)
-_EXIT_S = 90
+_EXIT_S, _LOSING_S = 90, 5
 
 
 class Running(Protocol):
@@ -133,6 +133,14 @@ class Fleet:
             group.create_task(
                 self._upset(random.Random(f"workers {seed}"), [self.workers], until_s)
             )
+
+    async def freeze_each_gateway(self) -> None:
+        """So that processes which have lost and taken calls are there to be searched for leaks."""
+        for gateway in self.gateways:
+            print(f"{self.age_s:7.1f} s  {gateway.name}: freeze, {_LOSING_S:.1f} s", flush=True)
+            await gateway.suffer("freeze", _LOSING_S)
+            await asyncio.sleep(_CALM_S[0])
+            await until(self.is_whole, "the gateways to find their workers")
 
     async def _upset(
         self, rng: random.Random, kinds: Sequence[Sequence[Member[Any]]], until_s: float

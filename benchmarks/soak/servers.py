@@ -76,6 +76,7 @@ class Servers:
         self.ended: dict[str, str] = {}  # the reasons, by id
         self.end_events: defaultdict[str, set[str]] = defaultdict(set)  # a retry keeps its id
         self.moves: dict[str, int] = {}
+        self.end_details: dict[str, str] = {}
 
     def worker(self) -> contextlib.AbstractAsyncContextManager[LocalWorker]:
         return local_worker(self.config, {"redis.url": self.redis_url}, self.log)
@@ -107,6 +108,7 @@ class Servers:
             self.ended[call["id"]] = call["end_reason"]
             self.end_events[call["id"]].add(event["id"])
             self.moves[call["id"]] = call["gateway_moves"]
+            self.end_details[call["id"]] = call["end_detail"]
 
     def tracebacks(self) -> list[str]:
         log = Path(self.log.name).read_text()
