@@ -24,7 +24,10 @@ JOURNAL_FILE = re.compile(
 )
 MARK_FILE = re.compile(r"[0-9]{8}-[0-9a-f]{32}(\.pending)?")
 INDEX_FILE = re.compile(r"[0-9]{7}\.sqlite(-wal|-shm|-journal)?")
-_TOP = re.compile(rf"calls|live|erased|index(\.sqlite(-wal|-shm)?)?|{ID_PREFIX}[0-9a-f]{{16}}")
+_TOP = re.compile(
+    r"calls|live|erased|earlier-record(ing)?s|index(\.sqlite(-wal|-shm)?)?"
+    rf"|{ID_PREFIX}[0-9a-f]{{16}}"
+)
 _INSIDE = {"calls": DAY, "live": GATEWAY, "erased": MARK_FILE, "index": INDEX_FILE}
 
 
