@@ -310,8 +310,9 @@ def test_calls_notice_nothing_of_a_redis_restart_and_its_keys_come_back(fleet):
     eventually(lambda: all(caller.delays_s for caller in new))
     fleet.start_redis()
     ids |= {record["id"] for record in fleet.records(new).values()}
-    wanted = {*map(registry.call_key, ids), *map(registry.worker_key, workers)}
-    parts = ("address", "calls", "alive")
+    wanted = {*map(registry.call_key, ids), *map(registry.owner_key, ids)}
+    wanted |= set(map(registry.worker_key, workers))
+    parts = ("address", "calls", "alive", "beat")
     wanted |= {registry.gateway_key(name, part) for name in gateways for part in parts}
     wanted |= {registry.CALLS, registry.WORKERS, registry.GATEWAYS}
     eventually(lambda: keys() == wanted, 10)
@@ -324,6 +325,7 @@ def test_calls_notice_nothing_of_a_redis_restart_and_its_keys_come_back(fleet):
     for gateway in fleet.gateways:
         for caller, record in fleet.records(at=gateway).items():
             assert (record["state"], record["worker_moves"]) == ("active", moves.get(caller, 0))
+            assert record["gateway_moves"] == 0
     fleet.hang_up(new)
     fleet.passed()
 
