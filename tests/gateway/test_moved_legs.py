@@ -97,6 +97,28 @@ async def test_a_refusal_gets_a_bye_unless_the_old_gateway_is_there(leg, new, pl
     assert resumed.ending == ("move_failed", "the re-INVITE got 488 Phrase")
 
 
+@pytest.mark.parametrize(
+    ("software", "srtp", "follows"),
+    [
+        ("baresip v1.0.0 (x86_64/linux)", True, False),
+        ("baresip v3.2.0 (x86_64/linux)", True, False),
+        ("baresip v3.11.0 (x86_64/Linux)", True, False),
+        ("baresip v1.0.0 (x86_64/linux)", False, True),
+        ("baresip v3.12.0 (x86_64/Linux)", True, True),
+        ("baresip v10.0.0 (x86_64/Linux)", True, True),
+        ("PJSUA v2.14", True, True),
+    ],
+)
+async def test_a_peer_that_would_ignore_a_new_key_had_better_stay(old, software, srtp, follows):
+    old.send("INVITE", body=secure(old.sdp()) if srtp else old.sdp(), User_Agent=software)
+    leg = old.sip.inbound(old.calls[0])
+    async with leg.open_line(old):
+        await leg.connect()
+        old.tag = old.take()[0].headers["To"].partition(";tag=")[2]
+        old.send("ACK")
+        assert leg.steady and leg.can_follow == follows
+
+
 async def test_a_new_target_is_announced_even_without_an_offer(leg, old):
     targets = []
     leg.on_change = lambda: targets.append(leg.saved().session.dialog.target)

@@ -220,12 +220,18 @@ def test_after_a_kill_calls_go_on_or_else_get_a_bye(fleet):
         servers.eventually(lambda ended=ended, cause=cause: cause in (ended()["end_detail"] or ""))
 
 
-def test_calls_are_handed_over_on_sigterm(fleet):
+def test_calls_are_handed_over_on_sigterm_unless_that_would_end_them(fleet):
+    staying = fleet.baresip("staying", 5078, fleet.gateway.host, ";mediaenc=srtp-mand")
+    route = f"/v1/calls/{fleet.answered('staying')}"
     before, old, standby = fleet.moves(), fleet.gateway, fleet.standby()
     old.process.terminate()
-    assert old.process.wait(60) == 0
     fleet.wait_for_moves(standby, before)
     fleet.converse()
+
+    record = old.request("GET", route)
+    assert record["srtp"] and (record["state"], record["gateway_moves"]) == ("active", 0)
+    staying.command("hangup")
+    assert old.process.wait(60) == 0
 
 
 def test_a_frozen_gateway_lets_go_without_a_bye(fleet):

@@ -85,6 +85,11 @@ class Leg:
         return None
 
     @property
+    def can_follow(self) -> bool:
+        """False if a move is known to cost the far end its audio, so that it had better stay."""
+        return True
+
+    @property
     def steady(self) -> bool:
         """Whether it is answered and no signalling is under way, so that it can be handed over."""
         return bool(self.route) and not self.ending

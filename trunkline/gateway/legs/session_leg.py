@@ -94,6 +94,10 @@ class SipLeg(Leg):
         return SavedLeg(self.session.saved(), self._origin, self.parties, new_party)
 
     @property
+    def can_follow(self) -> bool:
+        return not (self.route and self.route.keys and self.session.keeps_first_key)
+
+    @property
     def steady(self) -> bool:
         return super().steady and self.session.steady and not self._transfers.candidate
 

@@ -51,7 +51,7 @@ class Mobility:
     async def pause(self) -> bool:
         """Waits for a pause, and stands still in it. Returns False if the call cannot move."""
         await self._leg.settled.wait()
-        while not self._leg.ending and (self._leg.kind == "sip" or self._browser()):
+        while self._can_move():
             if self._is_steady() and self._transfers.bridged:
                 return True
             if self._is_steady() and self._conversation:
@@ -110,6 +110,11 @@ class Mobility:
     def _with_a_person(self) -> bool:
         """An agent that has yet to greet whoever answered could not be resumed in that state."""
         return not self._pickup or self._pickup.line.stage == "open"
+
+    def _can_move(self) -> bool:
+        if self._leg.ending or not (self._leg.kind == "sip" or self._browser()):
+            return False
+        return all(leg.can_follow for leg in self._live_legs())
 
     def _is_steady(self) -> bool:
         transfers, line = self._transfers, self._leg.line

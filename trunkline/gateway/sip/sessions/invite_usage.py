@@ -1,6 +1,7 @@
 """A dialog's invite usage (RFC 5057): its offers, refreshes and BYE, from either side."""
 
 import random
+import re
 from collections.abc import Callable
 
 from sipmessage import Message, Request, Response
@@ -22,6 +23,8 @@ from trunkline.gateway.sip.syntax.sdp import SdpError
 from trunkline.gateway.sip.transactions import TIMEOUT_S, Deliver, ServerTransaction
 from trunkline.media.control import Route
 
+_KEEPS_FIRST_KEY = re.compile(r"baresip v([0-2]\.|3\.([0-9]|1[01])\.)")  # before 3.12
+
 
 class InviteUsage(DialogClient):
     """The part of a session that keeps its media agreed and ends it (RFC 3261 13-15, UPDATE)."""
@@ -36,6 +39,8 @@ class InviteUsage(DialogClient):
         self.ended = self.confirmed = False
         self.suspended = False
         """Whether it is between two gateways, and so neither makes nor takes offers."""
+        self.keeps_first_key = False
+        """Whether the peer is known to accept a re-INVITE, and yet ignore its new SRTP key."""
         self._media = Negotiator(profile, stack.network.own_host, dialog.flow.address.host)
         self._timer = SessionTimer(
             stack.clock,
@@ -211,6 +216,8 @@ class InviteUsage(DialogClient):
     def _note_abilities(self, message: Message) -> None:
         if allowed := options(message, "Allow"):
             self._takes_update = "update" in allowed
+        if software := message.headers.get("User-Agent") or message.headers.get("Server"):
+            self.keeps_first_key = bool(_KEEPS_FIRST_KEY.match(software))
 
     def _note_identity(self, message: Message, hop: Hop) -> None:
         """A PBX that transfers a call inside itself only asserts another party (RFC 5876)."""
