@@ -71,6 +71,18 @@ def test_only_a_peer_that_hardly_pauses_is_known_to_have_left(spurts, left):
     assert (stream.has_left(1010.1), stream.has_left(1010.3)) == (False, left)
 
 
+@pytest.mark.parametrize("comfort_noise", [False, True])
+def test_a_peer_that_announces_its_first_silence_has_not_left(comfort_noise):
+    channel = Channel(8000, timeout_s=60)
+    channel.connect(msgspec.structs.replace(ROUTE, noise_types=(13,)))
+    for number in range(151):
+        kind, payload = (13, b"\x40") if comfort_noise and number == 150 else (0, b"\xff" * 160)
+        packet = Packet(kind, number, number * 160, 7, payload)
+        channel.receive(bytes(packet), PEER, 1000 + number / 50)
+    assert channel.counts["rtp_received"] == 151
+    assert channel.peer_stream.has_left(1004) != comfort_noise
+
+
 def test_a_call_that_arrives_on_hold_counts_as_answered():
     channel = Channel(8000, timeout_s=60)
     for _ in range(2):

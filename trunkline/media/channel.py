@@ -281,6 +281,7 @@ class Channel(BridgeEnd):
             for digit in self._dtmf_events.feed(packet):
                 self.receive_dtmf(digit, "event")
         elif kind in route.noise_types:
+            self.peer_stream.suppresses = True
             self._receiver.comfort(packet)
         elif name := self._receiver.names.get(kind):
             clock_hz = FORMATS[name].clock_hz

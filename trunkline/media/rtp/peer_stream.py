@@ -9,6 +9,7 @@ class PeerStream:
     """When a peer's packets came, in Unix time. One that has taken a re-INVITE sends no more."""
 
     def __init__(self) -> None:
+        self.suppresses = False  # it has sent comfort noise, and so may stop at any time
         self._first_s = self._last_s = self._paused_s = 0.0
 
     def hear(self, at_s: float) -> None:
@@ -25,4 +26,4 @@ class PeerStream:
         """Whether it has stopped, and is not one that stops whenever its caller is silent."""
         span_s = self._last_s - self._first_s
         steady = span_s >= _STEADY_S and self._paused_s < _MOST_PAUSED * span_s
-        return steady and self.may_have_left(now_s)
+        return steady and not self.suppresses and self.may_have_left(now_s)
