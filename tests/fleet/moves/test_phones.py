@@ -19,6 +19,7 @@ from tests.support.dispatcher import dispatcher
 from tests.support.pjsua import pjsua
 from tests.support.softphone import AGENT_HZ, RATE_HZ
 from trunkline.agent.brains.embedder import shared_embedder
+from trunkline.contracts import registry
 from trunkline.media.detect import vad
 
 pytestmark = pytest.mark.heavy
@@ -57,9 +58,9 @@ class Fleet(contextlib.ExitStack):
         certificate.private_key_and_cert_chain_pem.write_to_path(folder / "own.pem")
         (folder / "worker.toml").write_text(ENGINES + "[worker]\nmax_calls = 40\n")
         redis = [requirements.program("redis-server"), "--bind", "127.0.0.1", "--save", ""]
-        self._run("redis", redis, "Ready to accept")
+        servers.printed(*self._run("redis", redis), "Ready to accept")
         worker = ["worker", "--http", "127.0.0.1:0", "--config", "worker.toml", "--redis", REDIS]
-        self._run("worker", [*servers.TRUNKLINE, *worker], "ready at")
+        self._run("worker", [*servers.TRUNKLINE, *worker])  # which loads beside the gateway
         self.gateway = self.new_gateway(FIRST)
         gateways, carriers = [(FIRST, 5060), (SECOND, 5060)], ["127.0.0.1", PROXIED, SIPP]
         self.proxy = self.enter_context(
@@ -98,11 +99,18 @@ class Fleet(contextlib.ExitStack):
         for name in before:
             servers.eventually(lambda name=name: arrived(name))
 
+    def wait_until_stored(self, ids):
+        """A call that was answered only a moment before a kill has no owner to claim it from."""
+        ask = " ".join(["EXISTS", *map(registry.owner_key, ids), "\r\n"]).encode()
+        with self.network.connect(6379) as redis:
+            servers.eventually(lambda: redis.send(ask) and int(redis.recv(9)[1:]) == len(ids))
+
     def moves(self):
         return {name: self.record(name)["gateway_moves"] for name in self.ids}
 
-    def converse(self):
+    def converse(self, phones=None):
         """Proves audio both ways, on every phone at once."""
+        phones = phones or self.phones
 
         def questions(name):
             return sum(turn["text"] == namespace.QUESTION for turn in self.record(name)["turns"])
@@ -110,19 +118,19 @@ class Fleet(contextlib.ExitStack):
         def all_are_heard():
             """A few words that fall into the agent's own may be no turn, so they are repeated."""
             nonlocal again_s
-            unheard = [name for name in self.phones if questions(name) == before[name]]
+            unheard = [name for name in phones if questions(name) == before[name]]
             if time.monotonic() > again_s:
                 print("Speaking on", unheard)
                 again_s = time.monotonic() + 5
                 for name in unheard:
-                    self.phones[name].forget()
-                    self.phones[name].say(speech.prompt("auth-thankyou", RATE_HZ))
+                    phones[name].forget()
+                    phones[name].say(speech.prompt("auth-thankyou", RATE_HZ))
             time.sleep(0.2)
             return not unheard
 
-        before, again_s = {name: questions(name) for name in self.phones}, 0
+        before, again_s = {name: questions(name) for name in phones}, 0
         servers.eventually(all_are_heard, 60)
-        for name, phone in self.phones.items():
+        for name, phone in phones.items():
             phone.hears(AGENT_HZ)
             # Until a word of the reply has been played, more speech would join the caller's turn.
             servers.eventually(lambda name=name: self.record(name)["turns"][-1]["role"] == "agent")
@@ -152,10 +160,10 @@ class Fleet(contextlib.ExitStack):
         caller = sipp.caller(self.folder, to, scenario, *options, host=SIPP, network=self.network)
         return self.enter_context(caller)
 
-    def _run(self, name, command, ready):
+    def _run(self, name, command):
         log = self.folder / f"{name}.log"
         running = servers.process([*self.network.enter, *command], log, cwd=self.folder)
-        servers.printed(self.enter_context(running), log, ready)
+        return self.enter_context(running), log
 
 
 @pytest.fixture(scope="module")
@@ -202,13 +210,15 @@ def fleet(tmp_path_factory):
 
 
 def test_after_a_kill_calls_go_on_or_else_get_a_bye(fleet):
+    standby = fleet.standby()  # first, as these two calls last only so long
     follows = (sipp.SCENARIOS / "caller_follows.xml").read_text()
     (refuses := fleet.folder / "refuses.xml").write_text(follows.replace("200 OK", "488 No", 1))
     refusing = fleet.sipp("refusing", refuses, SimpleNamespace(sip=(fleet.gateway.host, 5060)))
     deaf = fleet.baresip("deaf", 5076, fleet.gateway.host, ";mediaenc=srtp-mand")
     lost = [fleet.answered(name) for name in ("refusing", "deaf")]
     deaf.hears(AGENT_HZ)
-    before, standby = fleet.moves(), fleet.standby()
+    fleet.wait_until_stored(lost)
+    before = fleet.moves()
     fleet.gateway.process.kill()
     fleet.wait_for_moves(standby, before)
     fleet.converse()
@@ -221,9 +231,9 @@ def test_after_a_kill_calls_go_on_or_else_get_a_bye(fleet):
 
 
 def test_calls_are_handed_over_on_sigterm_unless_that_would_end_them(fleet):
-    staying = fleet.baresip("staying", 5078, fleet.gateway.host, ";mediaenc=srtp-mand")
-    route = f"/v1/calls/{fleet.answered('staying')}"
     before, old, standby = fleet.moves(), fleet.gateway, fleet.standby()
+    staying = fleet.baresip("staying", 5078, old.host, ";mediaenc=srtp-mand")
+    route = f"/v1/calls/{fleet.answered('staying')}"
     old.process.terminate()
     fleet.wait_for_moves(standby, before)
     fleet.converse()
@@ -259,7 +269,7 @@ def test_a_replacement_takes_over_the_ports_and_the_calls(fleet):
 def test_after_it_all_each_side_can_still_end_its_call(fleet):
     assert fleet.holder.state()["held"]
     fleet.holder.resume()
-    fleet.holder.hears(AGENT_HZ)
+    fleet.converse({"holding": fleet.holder})
     fleet.holder.hang_up()
     for name, phone in fleet.phones.items():
         phone.command("hangup") if name.startswith("baresip") else phone.hang_up()
