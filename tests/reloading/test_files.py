@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.servers import eventually_async
+from trunkline.agent.privacy import number_words
 from trunkline.common.network import Address
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
@@ -163,3 +164,9 @@ async def test_an_old_generations_cycles_are_collected_however_few_they_are(monk
     async with background(full_collections.collect_with_notice(list, generations.garbage)):
         generations.switch(second, list, list)
         await eventually_async(lambda: old() is None)
+
+
+def test_number_words_are_compiled_before_any_call_needs_them():
+    number_words._readers.cache_clear()
+    Generation(Settings(), Address("127.0.0.1", 1), False)
+    assert number_words._readers.cache_info().currsize == 1

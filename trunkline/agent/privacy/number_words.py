@@ -40,6 +40,11 @@ class Worded(NamedTuple):
     text: str
 
 
+def load() -> None:
+    """Compiles every language's patterns, which would otherwise hold up a caller's first turn."""
+    _readers()
+
+
 def worded_numbers(text: str, language: str | None) -> list[Worded]:
     """In order, and in the language that explains most of the text."""
     plain = text.translate(_PLAIN)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from trunkline.agent.directory import AgentDirectory
+from trunkline.agent.privacy import number_words
 from trunkline.agent.verbalization import spoken
 from trunkline.common.errors import TrunklineError
 from trunkline.common.network import Address
@@ -37,6 +38,7 @@ class Generation:
         self.needs = {name: Needs.of(agent) for name, agent in agents.items()}
         for language in {tag for agent in agents.values() for tag in agent.language_tags("en")}:
             spoken.load(language)
+        number_words.load()
         if any(agent.mcp for agent in agents.values()):  # now, and not on the event loop
             import trunkline.agent.tools.mcp_servers  # noqa: F401
         self._connected, self._released = asyncio.Event(), asyncio.Event()
