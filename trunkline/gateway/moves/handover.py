@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _APART_S = 0.05  # many calls are in a pause at any moment, and each is deaf while it waits
 _LOOK_S, _VERDICT_S = 0.05, 12
 _TRIES, _RETRY_S = 3, 3
+_TOO_SLOW_S = 5  # as when a NAT drops the re-INVITE. The agent stands still for all of a try.
 
 
 class Handover:
@@ -64,8 +65,9 @@ class Handover:
             elif not await call.mobility.pause():
                 return
             else:
-                tries += 1
+                began_s = time.monotonic()
                 await to_its_end(self._offer(call))  # or two gateways could each end the call
+                tries += 1 if time.monotonic() - began_s < _TOO_SLOW_S else _TRIES
                 await asyncio.sleep(_RETRY_S)
         if not call.leg.ending:
             log.warning("Call %s could not be handed over, and stays to its end", call.record.id)
