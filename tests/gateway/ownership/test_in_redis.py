@@ -69,6 +69,15 @@ async def test_of_claims_that_race_exactly_one_wins(redis, gateway):
     assert await old.owners.calls_of("old") == []
 
 
+async def test_a_call_that_was_given_up_does_not_seem_live_until_the_next_write(gateway):
+    new, call = gateway("new"), record(0)
+    call.gateway, call.state, call.end_reason = "new", "active", None
+    await hold(new, call, epoch=1)
+    assert await new.mirror.get(call.id) == [call]
+    await new.store.give_up(call, "its phone has gone")
+    assert await new.owners.copy_of(call.id) and await new.mirror.get(call.id) == []
+
+
 async def test_a_beat_during_a_claim_stops_it(url, gateway):
     old, new = gateway("old"), gateway("new")
     call = await hold(old)

@@ -111,8 +111,12 @@ class Mirror:
         await self._redis.delete(claim)
 
     async def get(self, call_id: str) -> list[Record]:
+        """Leaves out our own copy of a call that we have ended, which may not have gone yet."""
         with contextlib.suppress(RedisError):
-            return await self._fetch([call_id])
+            copies = await self._fetch([call_id])
+            held = self._store.live.get(call_id)
+            over = held.state == "ended" if held else call_id in self._store.finished
+            return [copy for copy in copies if not (over and copy.gateway == self._name)]
         return []
 
     async def newest(self, before: str, limit: int, query: CallQuery) -> list[Record]:
