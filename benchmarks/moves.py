@@ -95,7 +95,7 @@ async def gateway(
     folder: Path, sip: Address, redis_url: str, log: IO[str]
 ) -> AsyncIterator[tuple[Process, httpx.AsyncClient]]:
     keys = {"redis.url": redis_url, "sip.listen": sip, "http.listen": f"{HOST}:0"}
-    keys |= {"data.dir": folder, "data.url": "", "data.recordings": ""}
+    keys |= {"data.dir": str(folder), "data.url": "", "data.recordings": ""}
     async with own_command("gateway", CONFIG, keys, log) as process:
         assert process.stdout
         text = (await process.stdout.readuntil(b"/v1/calls\n")).decode()
