@@ -14,6 +14,7 @@ from trunkline.gateway.calls.moving.checkpoint import Checkpoint, checkpoint_in
 from trunkline.gateway.fleet.mirror import Mirror
 from trunkline.gateway.fleet.ownership.owners import Beat, Owners
 from trunkline.gateway.fleet.ownership.rules import Owner, claim_after_s
+from trunkline.gateway.fleet.presence import Presence
 from trunkline.gateway.records import call_record
 from trunkline.gateway.records.archive import Archive
 from trunkline.gateway.records.call_store import CallStore
@@ -76,6 +77,12 @@ async def test_a_call_that_was_given_up_does_not_seem_live_until_the_next_write(
     assert await new.mirror.get(call.id) == [call]
     await new.store.give_up(call, "its phone has gone")
     assert await new.owners.copy_of(call.id) and await new.mirror.get(call.id) == []
+
+
+async def test_an_emptied_redis_never_has_a_call_without_its_gateway(redis, gateway):
+    await hold(gateway("old"))
+    await (other := Presence(redis, "other", "http://127.0.0.1:1")).renew()
+    assert other.dead == ["old"]
 
 
 async def test_a_beat_during_a_claim_stops_it(url, gateway):

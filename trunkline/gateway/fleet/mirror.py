@@ -60,6 +60,7 @@ class Mirror:
         pipe.multi()  # type: ignore[no-untyped-call]
         if self._store.live:
             pipe.set(self._alive, call_record.now().isoformat())
+            pipe.sadd(registry.GATEWAYS, self._name)  # or an emptied Redis has calls nobody watches
         else:
             pipe.delete(self._alive)
         for call_id, owner in zip(ids, map(decode_owner, owners), strict=True):
