@@ -94,8 +94,8 @@ def free_address() -> Address:
 async def gateway(
     folder: Path, sip: Address, redis_url: str, log: IO[str]
 ) -> AsyncIterator[tuple[Process, httpx.AsyncClient]]:
-    keys = {"redis.url": redis_url, "sip.listen": sip, "http.listen": f"{HOST}:0"}
-    keys |= {"data.dir": str(folder), "data.url": "", "data.recordings": ""}
+    keys: dict[str, object] = {"redis.url": redis_url, "sip.listen": sip, "data.dir": folder}
+    keys["http.listen"] = f"{HOST}:0"
     async with own_command("gateway", CONFIG, keys, log) as process:
         assert process.stdout
         text = (await process.stdout.readuntil(b"/v1/calls\n")).decode()
