@@ -232,9 +232,15 @@ def _run_twice(servers: Servers) -> list[str]:
 
 
 def _wrongly_ended(servers: Servers, callers: Callers) -> list[str]:
-    """Each answered call has one record and one end, and only its caller has ended it."""
-    records = Counter(path.stem for path in servers.folder.glob("*/calls/*/*.json"))
-    faults = []
+    """Each answered call has one record and one end, and only its caller has ended it.
+
+    A gateway that is lost as it saves a record leaves a copy on two disks. Those must agree.
+    """
+    paths = list(servers.folder.glob("*/calls/*/*.json"))
+    stored = (json.loads(path.read_bytes()) for path in paths)
+    versions = {(r["id"], r["ended_at"], r["end_reason"], json.dumps(r["turns"])) for r in stored}
+    records, faults = Counter(call_id for call_id, *_ in versions), []
+    print(f"{len(paths) - len(versions)} records are on a second disk too")
     for sip_id in callers.sip_ids:
         call_id = servers.ids.get(sip_id, sip_id)
         files, ends = records[call_id], len(servers.end_events[call_id])

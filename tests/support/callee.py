@@ -42,7 +42,7 @@ class _KeyedPhone(SipPhone):
 
     def receive(self):
         with contextlib.suppress(OSError):
-            packet = rtp_packet.parse(self._socket.recv(2048, socket.MSG_PEEK))
+            packet = rtp_packet.parse(self.socket.recv(2048, socket.MSG_PEEK))
             if packet and self.route and packet.payload_type in self.route.key_types:
                 self.keys += "".join(self._reader.feed(packet))
         super().receive()

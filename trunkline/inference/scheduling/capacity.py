@@ -19,7 +19,7 @@ _MOST_CALLS = 4096
 _REQUESTS_AT_ONCE = 16
 _MOST_LISTENING = 0.5  # a recogniser that is busier than this keeps callers waiting
 # The same for one that batches: when busy, its batches are fuller than those that were timed. At
-# 0.6, an H100 with Qwen3-TTS stalls, as the worker's threads wait for the interpreter.
+# 0.6, utterances queued on an H100 that was full of Qwen3-TTS's calls.
 _MOST_BATCHED = 0.55
 # What a turn costs beside one utterance and the speech that is heard. A pause in the caller's
 # words starts a recognition and a speculative reply, and a barge-in drops speech that was ready.
