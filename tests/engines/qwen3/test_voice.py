@@ -34,7 +34,8 @@ def voice(custom):
     return load_qwen3(settings_for(custom.folder, max_calls=20, cache_gb=0.02))
 
 
-def test_the_first_pass_gives_the_first_audio(voice):
+def test_the_first_pass_gives_the_first_audio_if_it_is_as_short_as_on_a_gpu(voice, monkeypatch):
+    monkeypatch.setattr("trunkline.inference.voices.batched.batch_size._SHORTEST_PASS_S", 60)
     chunks = []
     voice.start(0, Sentence("Hello.", 0))
     voice.advance([Due(0, 0)], chunks.extend)
@@ -191,7 +192,7 @@ def test_what_a_checkpoint_with_speakers_lacks_is_refused(custom, voice, agent, 
         (2, 0.1, {"name": "ryan"}, "voice.name: .* has one voice"),
         (2, 0.1, {"reference_text": "quiz " * 30}, "cannot be what is said in the 2.0 s"),
         (2, 0.1, {"reference_text": " "}, "cannot be what is said"),
-        (0, 0.1, {}, "lasts 0.0 s"),
+        (0, 0.1, {}, "voice.reference .* holds no audio"),
         (31, 0.1, {}, "lasts 31.0 s, and Qwen3-TTS takes 1 to 30 s"),
         (2, 0, {}, "is silent"),
     ],
