@@ -20,12 +20,13 @@ import httpx
 import psutil
 from servers import Gateway, until
 
+from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import in_time
 from trunkline.gateway.subprocesses import LocalWorker, child
 
 _WAYS = "kill", "kill with its children", "freeze", "freeze with its children", "restart"
 _AWAY_S, _CALM_S = (0.5, 12), (4, 12)
-_EXIT_S, _LOSING_S = 90, 5
+_EXIT_S, _START_S, _LOSING_S = 90, 30, 5
 
 
 class Running(Protocol):
@@ -87,7 +88,15 @@ class Member(Generic[T]):
         self.left_behind += children
         await self.stop()
         await asyncio.sleep(away_s)
-        await self.start()
+        await self._start_again()
+
+    async def _start_again(self) -> None:
+        """Tries as a service manager would, since a worker does not start while Redis is away."""
+        until_s = time.monotonic() + _START_S
+        while time.monotonic() < until_s:
+            with contextlib.suppress(TrunklineError):
+                return await self.start()
+        return await self.start()
 
 
 def _send(processes: Sequence[psutil.Process], number: signal.Signals) -> None:
