@@ -2,7 +2,6 @@
 
 import contextlib
 from collections import Counter
-from datetime import timedelta
 from pathlib import Path
 
 from trunkline.gateway.records import call_record, data_folder, rescue
@@ -12,7 +11,7 @@ from trunkline.gateway.records.erasure.marks import ErasedCalls
 from trunkline.gateway.records.stores import call_files
 from trunkline.gateway.records.stores.call_files import id_of, path_of
 from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
-from trunkline.gateway.records.stores.shared import SharedStores, first_id_at
+from trunkline.gateway.records.stores.shared import SharedStores, first_id_kept
 
 _AT_ONCE = 200
 
@@ -25,8 +24,7 @@ class Importer:
         self.faults: dict[Path, Exception] = {}
         self.waiting_events = False
         self._data, self._shared, self._erased = data, shared, ErasedCalls(data / "erased")
-        oldest = call_record.now() - timedelta(days=keep_days or 0)
-        self._first = first_id_at(oldest) if keep_days else ""
+        self._first = first_id_kept(keep_days)
         self._live: set[str] = set()
 
     async def run(self) -> None:

@@ -3,11 +3,11 @@
 import contextlib
 import logging
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from trunkline.common.errors import TrunklineError
-from trunkline.gateway.records.call_record import ID, Record, new_id
+from trunkline.gateway.records.call_record import ID, Record, new_id, now
 from trunkline.gateway.records.erasure.marks import mark_of
 from trunkline.gateway.records.stores.interfaces import Store, StoreError
 from trunkline.settings.data import DataSettings
@@ -85,6 +85,11 @@ class SharedStores:
 def first_id_at(moment: datetime) -> str:
     """It sorts before the ids of all calls that began then or later."""
     return new_id(moment)[:18]
+
+
+def first_id_kept(keep_days: float | None) -> str:
+    """It sorts before the ids of all calls that `data.keep_days` keeps now."""
+    return first_id_at(now() - timedelta(days=keep_days)) if keep_days else ""
 
 
 @contextlib.contextmanager

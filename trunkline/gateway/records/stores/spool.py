@@ -9,19 +9,18 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import background, in_thread, in_time, still_wanted
-from trunkline.gateway.records.call_record import Record, now
+from trunkline.gateway.records.call_record import Record
 from trunkline.gateway.records.call_store import CallStore
 from trunkline.gateway.records.stores import call_files
 from trunkline.gateway.records.stores.backlog import Backlog
 from trunkline.gateway.records.stores.call_files import id_of, path_of
 from trunkline.gateway.records.stores.interfaces import Store, StoreError
 from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
-from trunkline.gateway.records.stores.shared import SharedStores, first_id_at
+from trunkline.gateway.records.stores.shared import SharedStores, first_id_kept
 from trunkline.settings.data import DataSettings
 
 if TYPE_CHECKING:
@@ -144,8 +143,8 @@ class Spool:
 
     async def _look(self, store: Store) -> list[str]:
         """Lists the files that are due to a store. A live call's recording is not."""
-        data, days, live = self._settings.dir, self._settings.keep_days, set(self._calls.live)
-        first = first_id_at(now() - timedelta(days=days)) if days else ""
+        data, live = self._settings.dir, set(self._calls.live)
+        first = first_id_kept(self._settings.keep_days)
         names = await asyncio.to_thread(self._backlogs[store.name].due)
         if store is self._shared.database:
             live.clear()
