@@ -4,9 +4,11 @@ A call's `X-Fault` header, which reaches the LLM in its instructions, chooses wh
 """
 
 import json
+import re
 
 from tests.support.chat import tool_call, words
 
+_TIME_NOTE = re.compile(r"\[The local time is now .*?\]\s*")  # which comes as a minute begins
 AGENT = """
 import asyncio
 from trunkline import Agent, Call
@@ -93,4 +95,4 @@ def _reply(last, fault, everything):
         return tool_call("verify", "{}")
     if "who am i" in said:
         return words("A known customer." if "+15555550100" in everything else "A stranger.")
-    return words(f"You said {last['content']}")
+    return words("You said " + _TIME_NOTE.sub("", last["content"]))

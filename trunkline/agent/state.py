@@ -34,6 +34,7 @@ class ConversationState(msgspec.Struct, frozen=True, omit_defaults=True):
     unheard_tools: list[int] = []  # whose results the caller has yet to be told
     in_secure_entry: bool = False
     had_secure_entry: bool = False
+    secret_lengths: list[int] = []
     cards: list[str] = []  # the last four digits of each
     with_supervisor: bool = False
     reprompts: int = 0  # in a row

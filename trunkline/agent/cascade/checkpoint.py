@@ -72,6 +72,7 @@ class Checkpointer:
         running, question = [*self._running.values()], self.asker.question
         unsaid = [] if responder.speculating else self.speaker.unsaid
         asked = (question.text or self.speaker.sentence) if question else ""
+        entering = question.wanted.count if question and question.secure else None
         may_keep = self._may_keep(" ".join([*unsaid, asked]))
         silences, patience_s = self.listener.silence
         cards = [*responder.earlier.cards, *(card[-4:] for card in redactor.cards.known)]
@@ -89,6 +90,7 @@ class Checkpointer:
             unheard_tools=self._numbers(responder.unheard.uses),
             in_secure_entry=redactor.secure_entry,
             had_secure_entry=redactor.used,
+            secret_lengths=sorted({*redactor.lengths, *filter(None, [entering])}),
             cards=list(dict.fromkeys(cards)),
             with_supervisor=not self.steering.floor.with_agent.is_set(),
             reprompts=self.history.reprompts_in_a_row,
@@ -107,8 +109,10 @@ class Checkpointer:
         self.agent.restore(state.agents, state.language, state.greeted or state.in_start_hook)
         self.history.restore(copy.deepcopy(resumption.turns), state.reprompts)
         self.history.llm_requests += resumption.llm_requests
-        self.history.redactor.used = state.had_secure_entry
+        self.history.redactor.restore(state.had_secure_entry, state.secret_lengths)
         self.guard.restore_dtmf(resumption.dtmf, resumption.at_s)
+        if not resumption.planned:
+            self.guard.note_cut(resumption.at_s, resumption.turns, resumption.dtmf)
         self.speaker.variables.restore(state.variables)
         cut_off = [use for use in self._uses(state.running_tools) if use.duration_s is None]
         for use in cut_off:

@@ -90,7 +90,7 @@ class History:
 
     def with_caller_turn(self, said: Said) -> list[Turn]:
         """Returns the transcript as it would be. A turn that had no answer yet is joined to it."""
-        turns, redact = self.transcript, self.redactor.redact
+        turns, redact = self.transcript, self._redact
         new = self._caller_turn(said, redact(said.text))
         last = turns[-1] if turns and turns[-1].role == "caller" else None
         if last and last.text[-1] not in "#]" and said.start_s - (last.end_s or 0) < _SAME_TURN_S:
@@ -106,13 +106,20 @@ class History:
             if not self.redactor.used:
                 self._keep_dtmf()
 
+    def has_secret(self, callers_text: str) -> bool:
+        return self._redact(callers_text) != callers_text
+
+    def _redact(self, callers_text: str) -> str:
+        said = (turn.text for turn in reversed(self._turns) if turn.role == "agent" and turn.text)
+        return self.redactor.redact_answer(callers_text, next(said, ""))
+
     def _caller_turn(self, said: Said, text: str) -> Turn:
         times_s = round(said.start_s, 3), round(said.end_s, 3)
         return Turn("caller", text, *times_s, language=said.language.code or self._language)
 
     def _keep_dtmf(self) -> None:
         pressed, self._new_dtmf = self._new_dtmf, []
-        if not self.redactor.has_secret("".join(digit for _, digit in pressed)):
+        if not self.has_secret("".join(digit for _, digit in pressed)):
             for at_s, digit in pressed:
                 self._keep(at_s, digit)
                 self._kept_of_open_turn += 1

@@ -98,7 +98,7 @@ class Reactions:
             self.agent.follow(said)  # a tool's question is put in one language to its end
             self.responder.earlier.caller_answers(self.history.turns)
         self.history.add_caller_turn(said)
-        if self.history.redactor.has_secret(said.text):
+        if self.history.has_secret(said.text):
             self.guard.silence(said.start_s, said.end_s)
         self.responder.meter.turn_ended(said, self.responder.speculating)
         if self.asker.awaits_answer:

@@ -14,7 +14,7 @@ Silence = Callable[[float, float, bool], None]
 
 _SAME_NUMBER_S = 2.0  # between two DTMF digits
 _MARGIN_S = 0.5
-_FEWEST_DIGITS = 7
+_FEWEST_DIGITS = 5
 _LOOK_AGAIN_S = 2.0  # at what is provisional
 
 
@@ -60,6 +60,12 @@ class CardGuard:
             if digits.endswith(turn.text):  # or its turn was still open
                 last = Turn("caller", turn.text, turn.start_s, turn.end_s)
         self._earlier_dtmf, self._keyed = shown.removesuffix(last.text), [last] * bool(last.text)
+
+    def note_cut(self, at_s: float, turns: Sequence[Turn], dtmf: str) -> None:
+        """Takes what a lost gateway had stored, whose last digits it may have masked for good."""
+        begun = any(turn.provisional for turn in turns) or dtmf.endswith("***")
+        for masker in (self._masker, self._dtmf_masker):
+            masker.note_cut(at_s, begun)
 
     def forget_dtmf(self, count: int) -> None:
         """Takes back the last `count` digits, which have turned out to start a secure entry."""

@@ -5,6 +5,7 @@ pieces is masked in the earlier turns too, once its last piece has come.
 """
 
 import functools
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -44,6 +45,7 @@ class CardMasker:
         self._pieces: list[Piece] = []
         self._dictated: list[Dictated] = []
         self._unfinished: Dictated | None = None
+        self._cut: tuple[float, bool] | None = None
         self._finder = dictation.PieceFinder()
         self._cards_in = functools.lru_cache(4096)(written_cards)
         self._digits_in = functools.lru_cache(4096)(_digits_in)
@@ -57,6 +59,10 @@ class CardMasker:
     def unfinished(self) -> bool:
         """Whether the caller's last digits, as of the last turns masked, may start a card."""
         return self._unfinished is not None
+
+    def note_cut(self, at_s: float, begun: bool) -> None:
+        """The call's gateway was lost then, and if `begun`, amid digits that may start a card."""
+        self._cut = at_s, begun
 
     def text(self, text: str) -> str:
         cards = self._learn_from(text)
@@ -76,6 +82,7 @@ class CardMasker:
         return self._mask(
             turns,
             lambda begun: now_s is not None and now_s < begun.pieces[-1].end_s + dictation.PAUSE_S,
+            self._cut,
         )
 
     def for_model(self, turns: Sequence[Turn]) -> list[Turn]:
@@ -86,9 +93,14 @@ class CardMasker:
             lately = sum(turn.role == "caller" for turn in turns[last.place :]) <= 2
             return lately and last.of_cards and dictation.ends_a_group(begun.card)
 
-        return self._mask(turns, is_likely)
+        return self._mask(turns, is_likely, (self._cut[0], False) if self._cut else None)
 
-    def _mask(self, turns: Sequence[Turn], hides: Callable[[Dictated], bool]) -> list[Turn]:
+    def _mask(
+        self,
+        turns: Sequence[Turn],
+        hides: Callable[[Dictated], bool],
+        cut: tuple[float, bool] | None,
+    ) -> list[Turn]:
         self._read(turns)
         edits: _Edits = defaultdict(dict)
         echoed: dict[int, str] = {}  # digits that the agent may have repeated between their pieces
@@ -103,6 +115,8 @@ class CardMasker:
             self._note_edits(edits, turns, begun, mask)
             first_provisional = begun.pieces[0].place
             echoed |= dict.fromkeys(range(first_provisional, len(turns)), begun.card)
+        if cut:
+            self._star_rest(edits, dictation.rest_of_a_card(self._pieces, *cut))
         written = [self._learn_from(*_programs_texts(turn)) for turn in turns]
         if not (known := self.known) and not edits:
             return list(turns)
@@ -113,6 +127,14 @@ class CardMasker:
             turn = self._masked_turn(turn, edits[place], cards, echoed.get(place), guesses)
             shown.append(replace(turn, provisional=place >= first_provisional))
         return shown
+
+    def _star_rest(self, edits: _Edits, rest: Sequence[Piece]) -> None:
+        """A whole card keeps its mask, which a model can pass to a tool."""
+        whole = [piece for found in self._dictated for piece in found.pieces]
+        for place, number, *_ in itertools.takewhile(lambda piece: piece not in whole, rest):
+            for part in [each for each in edits[place] if number.start <= each.start < number.end]:
+                del edits[place][part]
+            edits[place][number] = "*" * len(number.digits)
 
     def _read(self, turns: Sequence[Turn]) -> None:
         if (pieces := self._finder.pieces(turns)) != self._pieces:

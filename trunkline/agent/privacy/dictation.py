@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 from trunkline.agent.privacy import cards
 from trunkline.agent.privacy.numbers import Number, pieces_in, replaced
-from trunkline.agent.text.questions import asked_for
+from trunkline.agent.text.questions import asks_for_a_value
 from trunkline.agent.transcript import Turn
-from trunkline.common.prose.sentences import split_sentences
 
 PAUSE_S = 20
 """The longest pause between two pieces of one number."""
 _OF_CARDS = re.compile(r"(?i)card|visa\b|amex|tarjeta|carte\b|karte|carta\b|cartão")
 _TALK_TURNS, _MOST_PIECES, _LONGEST_TAIL = 12, 16, 12
 _ISSUER = 6  # the first digits, which only name the bank
+_SHOWN = 4  # the last ones
 _GROUP_ENDS = {14: (4, 10), 15: (4, 10), 16: (4, 8, 12)}
 
 
@@ -50,7 +50,7 @@ class PieceFinder:
     def __init__(self) -> None:
         self._numbers = functools.lru_cache(None)(_numbers_and_bareness)
         self._of_cards = functools.lru_cache(4096)(lambda text: bool(_OF_CARDS.search(text)))
-        self._asks = functools.lru_cache(None)(_asks_for_a_value)
+        self._asks = functools.lru_cache(None)(asks_for_a_value)
 
     def pieces(self, turns: Sequence[Turn]) -> list[Piece]:
         pieces: list[Piece] = []
@@ -97,6 +97,19 @@ def begun_card(pieces: Sequence[Piece]) -> Dictated | None:
                 if chain[-1].keying or (likely and len(digits) < length):
                     return Dictated(chain, digits)
     return None
+
+
+def rest_of_a_card(pieces: Sequence[Piece], cut_s: float, begun: bool) -> list[Piece]:
+    """Those that may finish a card whose first digits were lost with a gateway at `cut_s`."""
+    rest: list[Piece] = []
+    for piece in pieces:
+        if piece.end_s <= cut_s or _is_an_aside(piece):
+            continue
+        late = piece.start_s > (rest[-1].end_s if rest else cut_s) + PAUSE_S
+        if late or piece.asked or not (begun or piece.of_cards) or len(rest) == _MOST_PIECES:
+            break
+        rest.append(piece)
+    return rest if len(_digits(rest)) > _SHOWN else []
 
 
 def ends_a_group(digits: str) -> bool:
@@ -156,8 +169,3 @@ def _digits(chain: Sequence[Piece]) -> str:
 def _is_an_aside(piece: Piece) -> bool:
     """Such as the 8 of "the last 8 are"."""
     return len(piece.number.digits) <= 2 and not piece.bare
-
-
-def _asks_for_a_value(text: str) -> bool:
-    asking = (sentence for sentence in split_sentences(text[-200:]) if asked_for(sentence))
-    return any(not re.search(r"(?i)\b(rest|next|last|remaining|more|other)\b", s) for s in asking)

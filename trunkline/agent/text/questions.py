@@ -10,6 +10,7 @@ from trunkline.agent.text.digits import with_numerals
 from trunkline.agent.text.values import Wanted
 from trunkline.agent.text.words.lookup import word_lists
 from trunkline.common.prose.emotion_tags import without_tags
+from trunkline.common.prose.sentences import split_sentences
 
 _SUBJECTS = {
     "email": Wanted("email"),
@@ -44,6 +45,12 @@ def asked_for(sentence: str, language: str = "en") -> Wanted | None:
     if found and two_values:  # "your zip code or order number"
         return Wanted(found[0].kind if found[0].kind in ("digits", "spelling") else "code")
     return found[0] if found else None
+
+
+def asks_for_a_value(text: str) -> bool:
+    """Whether its last sentences ask for a new one, as opposed to the rest of one."""
+    asking = (sentence for sentence in split_sentences(text[-200:]) if asked_for(sentence))
+    return any(not re.search(r"(?i)\b(rest|next|last|remaining|more|other)\b", s) for s in asking)
 
 
 class QuestionTracker:
