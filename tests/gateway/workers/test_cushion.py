@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.rig import instantly
+from trunkline.agent.cascade.speaker import AHEAD_S
 from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.gateway.workers import lease
 from trunkline.gateway.workers.cushion import Cushion
-from trunkline.gateway.workers.full_collections import collect_with_notice
+from trunkline.gateway.workers.full_collections import PauseForecast, collect_with_notice
 from trunkline.gateway.workers.worker_link import Inbox
-from trunkline.media.audio.playout_buffer import CUSHION_S, PlayoutBuffer
+from trunkline.media.audio.playout_buffer import CUSHION_S, REPORT_S, PlayoutBuffer
 
 
 def learnt(gaps_s, every_s=0.1):
@@ -35,7 +36,7 @@ def test_one_long_gap_is_forgotten(count, every_s):
 
 
 @instantly
-async def test_old_garbage_is_collected_only_while_replies_have_the_longest_cushion():
+async def test_old_garbage_is_collected_only_while_replies_have_a_long_cushion():
     cushion, thresholds, seen = Cushion(), gc.get_threshold(), []
 
     def freed():
@@ -52,14 +53,29 @@ async def test_old_garbage_is_collected_only_while_replies_have_the_longest_cush
         kept = [[] for _ in range(10**6)]  # for which the interpreter would collect many times
         assert kept and not seen
         await asyncio.sleep(30)
-    assert seen == [0.25] and cushion.seconds == CUSHION_S and gc.get_threshold() == thresholds
+    assert seen == [pytest.approx(PauseForecast(0).cushion_s(len(kept)), abs=0.05)]
+    assert cushion.seconds == CUSHION_S and gc.get_threshold() == thresholds
 
 
-def play(gap_s, cushion_s):
+@pytest.mark.parametrize("pause_s", [0.06, 0.17, 0.42])
+def test_a_reply_outlasts_a_collection_though_the_calls_have_grown_since_the_last(pause_s):
+    forecast = PauseForecast(1000)
+    forecast.note(1000 + 10**6, 0.06)
+    forecast.note(1000 + 10**6, 0.001)
+    cushion_s = forecast.cushion_s(1000 + round(10**6 * pause_s / 0.06))
+    assert play(0.04, cushion_s, pause_s)[1] == 0 and cushion_s < max(2 * pause_s, 0.26)
+
+
+def test_without_that_it_stalls_and_no_cushion_is_longer_than_the_credit_allows():
+    assert play(0.04, 0.25, pause_s=0.42)[1] == 1
+    assert PauseForecast(0).cushion_s(10**9) < AHEAD_S - REPORT_S
+
+
+def play(gap_s, cushion_s, pause_s=0):
     """Returns when a reply starts, and its stalls. It has 68 ms, and then 85 ms after each gap."""
     buffer, chunks, start_s = PlayoutBuffer(8000), 0, None
-    for tick in range(30):
-        while chunks * gap_s <= tick * 0.02:
+    for tick in range(60):
+        while chunks * gap_s + pause_s * bool(chunks) <= tick * 0.02:
             buffer.add(0, b"\x00\x20" * (680 if chunks else 544), False, cushion_s)
             chunks += 1
         if buffer.pull()[0].any() and start_s is None:

@@ -9,9 +9,10 @@ from trunkline.media.audio.playout_buffer import CUSHION_S
 
 AT_RISK_S = 0.15
 """Only a wait for more while a reply has less than this counts. Later, a worker takes its time."""
+MOST_S = 0.25
+"""The longest that is learnt."""
 _LEAST_GAPS, _MOST_GAPS, _MEMORY_S = 8, 256, 20
 _SAFETY, _MARGIN_S = 1.2, FRAME_S + 0.015  # the line takes a whole frame as that begins to play
-_MOST_S = 0.25
 
 
 class Cushion:
@@ -21,27 +22,27 @@ class Cushion:
     """
 
     def __init__(self) -> None:
-        self._learnt_s, self._forced = CUSHION_S, False
+        self._learnt_s, self._held_s = CUSHION_S, 0.0
         self._gaps: deque[tuple[float, float]] = deque(maxlen=_MOST_GAPS)  # length, and when
 
     @property
     def seconds(self) -> float:
-        return _MOST_S if self._forced else self._learnt_s
+        return self._held_s or self._learnt_s
 
     @contextlib.contextmanager
-    def at_its_longest(self) -> Iterator[None]:
+    def held_at(self, seconds: float) -> Iterator[None]:
         """For a pause that is known beforehand, and so has nothing to teach."""
-        self._forced = True
+        self._held_s = seconds
         try:
             yield
         finally:
-            self._forced = False
+            self._held_s = 0
 
     def note_gap(self, gap_s: float, now_s: float) -> None:
-        if self._forced:
+        if self._held_s:
             return
         self._gaps.append((gap_s, now_s))
         while len(self._gaps) > 2 * _LEAST_GAPS and self._gaps[0][1] < now_s - _MEMORY_S:
             self._gaps.popleft()
         least_s = CUSHION_S if len(self._gaps) < _LEAST_GAPS else 0
-        self._learnt_s = min(max(_SAFETY * max(self._gaps)[0] + _MARGIN_S, least_s), _MOST_S)
+        self._learnt_s = min(max(_SAFETY * max(self._gaps)[0] + _MARGIN_S, least_s), MOST_S)

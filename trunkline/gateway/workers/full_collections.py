@@ -1,20 +1,41 @@
 """Runs Python's full garbage collections at moments when no reply can run dry for it.
 
-With a few hundred calls, one stops the control process for about 100 ms, and speech passes through
-that process. A reply that has just begun has less than that in hand.
+One stops the control process for up to 2 ms a call, and speech passes through that process. A reply
+that has just begun has less than that in hand, unless it was given a longer cushion.
 """
 
 import asyncio
 import contextlib
 import gc
+import sys
+import time
 from collections.abc import Callable, Iterable
 
-from trunkline.gateway.workers.cushion import Cushion
+from trunkline.gateway.workers.cushion import MOST_S, Cushion
 
 _EVERY_S = 30
-_NOTICE_S = 0.4  # in which the replies that are playing get further ahead
+_NOTICE_S = 0.4  # at least, in which the replies that are playing get further ahead
 _CATCH_UP_S = 0.1
 _NEVER = 2**30
+_FIRST_S_PER_BLOCK = 0.6e-6  # as on a busy virtual Xeon
+_TELLING_S = 0.05  # a shorter pause says little about a longer one
+_SAFETY, _MARGIN_S = 1.3, 0.1  # the messages that have piled up take their time too
+_LONGEST_CUSHION_S = 0.75  # a stream's credit allows no more
+
+
+class PauseForecast:
+    """Tells how long a collection will take from the memory that has been allocated since start."""
+
+    def __init__(self, blocks_at_start: int) -> None:
+        self._start, self._s_per_block = blocks_at_start, _FIRST_S_PER_BLOCK
+
+    def cushion_s(self, blocks: int) -> float:
+        pause_s = self._s_per_block * (blocks - self._start)
+        return min(max(_SAFETY * pause_s + _MARGIN_S, MOST_S), _LONGEST_CUSHION_S)
+
+    def note(self, blocks: int, pause_s: float) -> None:
+        if pause_s > _TELLING_S and blocks > self._start:
+            self._s_per_block = pause_s / (blocks - self._start)
 
 
 async def collect_with_notice(
@@ -26,6 +47,7 @@ async def collect_with_notice(
     """
     young, middle, full = gc.get_threshold()
     gc.set_threshold(young, middle, _NEVER)
+    forecast = PauseForecast(sys.getallocatedblocks())
     try:
         while True:
             await asyncio.sleep(_EVERY_S)
@@ -33,11 +55,18 @@ async def collect_with_notice(
                 wanted.clear()
             elif gc.get_count()[2] < full:
                 continue
-            with contextlib.ExitStack() as stack:
-                for cushion in cushions():
-                    stack.enter_context(cushion.at_its_longest())
-                await asyncio.sleep(_NOTICE_S)
-                gc.collect()
-                await asyncio.sleep(_CATCH_UP_S)
+            await _collect(cushions(), forecast)
     finally:
         gc.set_threshold(young, middle, full)
+
+
+async def _collect(cushions: Iterable[Cushion], forecast: PauseForecast) -> None:
+    cushion_s = forecast.cushion_s(blocks := sys.getallocatedblocks())
+    with contextlib.ExitStack() as stack:
+        for cushion in cushions:
+            stack.enter_context(cushion.held_at(cushion_s))
+        await asyncio.sleep(max(_NOTICE_S, cushion_s))
+        began_s = time.monotonic()
+        gc.collect()
+        forecast.note(blocks, time.monotonic() - began_s)
+        await asyncio.sleep(_CATCH_UP_S)
