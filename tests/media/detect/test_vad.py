@@ -6,13 +6,15 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from tests.support.speech import prompt, spoken
 from trunkline.common import downloads
 from trunkline.common.errors import TrunklineError
 from trunkline.media.audio.pcm import to_float, to_pcm
-from trunkline.media.audio.resample import Resampler
+from trunkline.media.audio.resample import Resampler, resample
 from trunkline.media.detect import vad
+from trunkline.media.detect.babble import Babble
 from trunkline.media.detect.segmenter import Segmenter
 from trunkline.media.detect.silero import Silero
 from trunkline.media.events import SpeechEnded, SpeechStarted
@@ -142,6 +144,45 @@ def test_talk_in_the_room_neither_starts_a_stretch_nor_keeps_one_open(below_db):
     room[48_000:][: len(caller)] += caller
     ((started, ended),) = listen(line_of(room), faintest_db=end.level_db - 18)
     assert (started.start_s, ended.end_s) == pytest.approx((alone.start_s, end.end_s), abs=0.25)
+
+
+def speech_at(level_db, *names):
+    samples = np.concatenate([to_float(prompt(name, 16000)) for name in names])
+    return samples * 10 ** (level_db / 20) / samples.std()
+
+
+def crowd(level_db, seconds):
+    """Eight talkers, at other speeds and so in other voices."""
+    talk, size = speech_at(0, "demo-instruct"), seconds * 16000
+    voices = [
+        resample(talk[n * 90_000 :][: 2 * size], 14_000 + n * 600, 16_000)[:size] for n in range(8)
+    ]
+    return sum(voices) * 10 ** (level_db / 20) / sum(voices).std()
+
+
+@pytest.mark.parametrize(("caller_db", "crowd_db"), [(-20, -35), (-30, -45), (-20, -32)])
+@pytest.mark.slow
+def test_a_callers_stretch_ends_in_a_crowd(caller_db, crowd_db):
+    caller, room = speech_at(caller_db, "conf-full"), crowd(crowd_db, 14)
+    ((alone, end),) = listen(line_of(np.zeros(96_000), caller))
+    room[96_000:][: len(caller)] += caller
+    (events,) = listen(line_of(room))
+    started, ended = events[-2:]
+    assert all(event.end_s < 4 for event in events[1:-2:2])  # while it learns the crowd
+    assert (started.start_s, ended.end_s) == pytest.approx((alone.start_s, end.end_s), abs=0.35)
+
+
+@pytest.mark.parametrize("noise_db", [-70, -32])
+@pytest.mark.slow
+def test_one_level_voice_is_no_crowd(noise_db, monkeypatch):
+    """A phone's compressor flattens a voice, and so does noise."""
+    voice = speech_at(-26, "demo-congrats")[:320_000]
+    envelope = np.sqrt(signal.fftconvolve(voice**2, np.hanning(800) / 400, "same") + 1e-5)
+    line = line_of(np.zeros(16_000), voice * (envelope * 20) ** -0.67 if noise_db < -50 else voice)
+    line += np.random.default_rng(0).normal(0, 10 ** (noise_db / 20), len(line))
+    found = listen(line)
+    monkeypatch.setattr(Babble, "feed", lambda *window: None)
+    assert found == listen(line) != [[]]
 
 
 def test_a_stretch_that_turns_out_to_be_the_rooms_is_dropped():

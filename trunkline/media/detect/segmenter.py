@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 
 from trunkline.media.audio.pcm import Samples, to_pcm
+from trunkline.media.detect.babble import Babble
 from trunkline.media.detect.silero import WINDOW
 from trunkline.media.detect.vad import LEAD_WINDOWS, RATE_HZ
 from trunkline.media.events import SpeechEnded, SpeechStarted
@@ -27,6 +28,7 @@ class Segmenter:
 
     def __init__(self, now_s: float = 0.0) -> None:
         self.faintest_db = -math.inf
+        self._babble = Babble()
         self._recent_db: deque[float] = deque(maxlen=_ROOM_WINDOWS)
         self._peak_db = -math.inf  # of the stretch
         self._windows: deque[Samples] = deque()
@@ -41,7 +43,9 @@ class Segmenter:
         self._now_s += (skipped + 1) * _WINDOW_S
         self._windows.append(window.copy())  # a view would keep every call's batch alive
         self._recent_db.append(level_db := 10 * math.log10(window @ window / WINDOW + 1e-12))
-        too_faint = self._spoken and self._peak_db < self.faintest_db
+        self._babble.feed(level_db, chance)
+        faintest_db = max(self.faintest_db, self._babble.ceiling_db)
+        too_faint = self._spoken and self._peak_db < faintest_db
         if too_faint or (echo and self._spoken <= _ECHO_WINDOWS):
             self._windows.clear()
             spoken, self._spoken, self._run = self._spoken, 0, 0
@@ -50,7 +54,7 @@ class Segmenter:
             self._peak_db, disagrees = max(self._peak_db, level_db), chance < _OFF or echo
         elif disagrees := chance >= _ON:
             self._peak_db = max(list(self._recent_db)[-_LAG_WINDOWS:])
-            disagrees = self._peak_db >= self.faintest_db
+            disagrees = self._peak_db >= faintest_db
         self._run = self._run + 1 if disagrees else 0
         if not self._spoken:
             if self._run >= _START_WINDOWS:
@@ -60,7 +64,8 @@ class Segmenter:
                 self._windows.popleft()
             return None
         self._spoken += 1
-        only_the_room = max(self._recent_db) < self._peak_db - _ROOM_DB
+        room_db = max(self._peak_db - _ROOM_DB, self._babble.ceiling_db)
+        only_the_room = max(self._recent_db) < room_db
         if self._run < _END_WINDOWS and len(self._windows) < _MAX_WINDOWS and not only_the_room:
             return None
         samples = np.concatenate(self._windows)
