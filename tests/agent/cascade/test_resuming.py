@@ -124,6 +124,18 @@ async def test_a_question_that_had_no_answer_gets_one_even_after_a_second_loss()
             assert said(third) == [BACK, "You said when do you open?"]
 
 
+@pytest.mark.parametrize("words", [["open?"], ["open on", "Sunday?"]])
+@instantly
+async def test_a_caller_who_was_in_mid_sentence_hears_the_apology_once_before_the_reply(words):
+    async with calling(silence_s=0) as old, moved(old, after_s=0) as new:
+        for each in words:
+            await new.say(each, then_s=0.5)
+        await asyncio.sleep(8)
+        await new.say("thanks", then_s=5)
+    heard = " ".join(words)
+    assert new.texts[1:] == [heard, f"{BACK} You said {heard}", "thanks", "You said thanks"]
+
+
 @instantly
 async def test_a_reply_that_was_cut_is_repeated_from_the_sentence_that_was():
     async def long(words, use_tool):
@@ -165,7 +177,7 @@ async def test_intents_say_that_they_cannot_tell_and_a_caller_who_has_not_heard_
         await old.press("1#", then_s=1)
         async with moved(old, after_s=0.5) as new:
             await new.press("1#", then_s=8)
-            assert new.texts[-1] == UNSURE and runs == ["book"]
+            assert new.texts[-1] == f"{BACK} {UNSURE}" and runs == ["book"]
             await new.press("1#", then_s=1)
         assert runs == ["book", "book"]
         async with moved(new) as last:

@@ -145,8 +145,7 @@ class Checkpointer:
         if state.unsaid or state.replying:
             self.history.note_interruption(1)
         if not (resumption.planned or state.end_reason):
-            back = Fixed(self.agent.settings.phrases.back)
-            self.speaker.say(back, self.history.new_agent_turn(), filler=True)
+            self.responder.say_back(self.history.new_agent_turn())
             if state.in_secure_entry:
                 self.history.redactor.begin_entry()  # now, since digits may be waiting on the line
                 self.tools.start(self._recover_after_secret(state))

@@ -77,6 +77,7 @@ class Responder:
 
     def __post_init__(self) -> None:
         self._reply: _Reply | None = None
+        self._back: Turn | None = None  # that has the apology for a lost gateway
         self.unheard, self.earlier = UnheardResults(), EarlierTools()
         self._escalation = Escalation(self.history, self.speaker, self.lifecycle, self.run_tool)
 
@@ -128,6 +129,11 @@ class Responder:
         first = persona.settings_in(self.agent.languages[0])
         return self.speaker.say(Fixed(persona.greeting), settings=first)
 
+    def say_back(self, turn: Turn) -> None:
+        """If the caller is in mid-sentence and hears none of it, it opens the next reply."""
+        self._back = turn
+        self.speaker.say(Fixed(self.agent.settings.phrases.back), turn, filler=True)
+
     def give_up(self) -> None:
         """Asks no brain: the caller cannot be understood."""
         self._start(self._give_up)
@@ -161,6 +167,9 @@ class Responder:
         async with background(self.fillers.run(phrases, reply.confirmed)):
             await self.tools.done()  # so that the history holds what was done, and what was heard
             await self.speaker.cut_clips_ended()
+            if self._back and self._back.interrupted and not self._back.text:
+                confirmed = reply.confirmed.is_set()
+                self.say_back(self.history.agent_turn() if confirmed else reply.early_turn)
             for _ in range(_MAX_HAND_OVERS):
                 persona = self.agent.persona
                 if self.lifecycle.transferred:
