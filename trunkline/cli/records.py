@@ -61,7 +61,7 @@ def _report(importer: "Importer", folder: Path) -> None:
     if importer.waiting_events:
         typer.echo("Webhooks' events wait in the folder. To deliver them, start a gateway on it.")
     for path, error in importer.faults.items():
-        typer.echo(printable(f"Cannot read {path}: {error}"), err=True)
+        typer.echo(printable(f"Cannot import {path}: {error}"), err=True)
     if importer.faults:
         raise TrunklineError(f"Files that were not imported: {len(importer.faults)}.")
     words = "is unchanged. Later erasures reach it only if a gateway runs on it."

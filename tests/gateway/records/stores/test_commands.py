@@ -102,6 +102,21 @@ def test_an_import_says_what_it_leaves_out(command, stores, postgres):
     assert status == 1 and "does not exist" in said
 
 
+def test_a_record_that_is_refused_stops_no_other_but_a_database_that_refuses_all_does(
+    command, stores
+):
+    stored(stores.dir, *(calls := [call(n) for n in range(30)]))
+    assert command("doctor", "--stores")[0] == 0
+    sql(stores.url, "ALTER TABLE trunkline_calls ADD CONSTRAINT no CHECK (false)")
+    status, said = command("records", "import", stores.dir)
+    assert status == 1 and "The import has stopped" in said
+    refuse_one = f"DROP CONSTRAINT no, ADD CHECK (id <> '{calls[7].id}')"
+    sql(stores.url, f"ALTER TABLE trunkline_calls {refuse_one}")
+    status, said = command("records", "import", stores.dir)
+    assert status == 1 and "Records: 29 imported" in said and f"{calls[7].id}.json" in said
+    assert len(rows(stores)) == 29
+
+
 def test_the_doctor_passes_sound_stores_and_leaves_nothing_there(command, stores, seaweedfs):
     status, said = command("doctor", "--stores")
     assert (status, said.count("  ok  ")) == (0, 4), said

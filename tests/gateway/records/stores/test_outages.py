@@ -184,14 +184,15 @@ async def test_an_upload_that_an_erasure_overtook_goes_when_the_bucket_is_back(s
     with contextlib.ExitStack() as stack, pytest.raises(StoreError):
 
         def cut_off(**_):
-            stack.enter_context(seaweedfs.away())
+            if key_of(record) in seaweedfs.objects(stores.recordings):
+                stack.enter_context(seaweedfs.away())
 
         writer._s3.meta.events.register("after-call.s3.PutObject", cut_off)
         name, file, stat = stack.enter_context(opened(path_of(stores.dir, f"{record.id}.wav")))
         await writer.put(name, file, stat.st_size)
     assert key_of(record) in seaweedfs.objects(stores.recordings)
-    await writer.open()
-    assert key_of(record) not in seaweedfs.objects(stores.recordings)
+    await eraser.open()  # as the writer's successor would
+    assert record.id not in str(list(seaweedfs.objects(stores.recordings)))
     await asyncio.gather(writer.aclose(), eraser.aclose())
 
 
@@ -230,7 +231,8 @@ async def test_a_stop_waits_for_events_of_which_redis_has_no_copy(
 
 @pytest.mark.parametrize(("unset", "stays"), [("url", "json"), ("recordings", "wav")])
 async def test_either_store_works_without_the_other(stores, receiver, unset, stays):
-    record, audio = recorded_call(stores)
+    today = (call_record.now() - call(0).started_at).total_seconds() / 3600  # whose folder stays
+    record, audio = recorded_call(stores, today - 1)
     async with running(stores.model_copy(update={unset: None}), receiver) as gateway:
         await gateway.store.finish(record)
         await gateway.spool.drain()

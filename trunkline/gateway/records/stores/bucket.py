@@ -1,6 +1,7 @@
 """Recordings in an S3 bucket, as `DAY/FILE`, under the names that they have in a data folder.
 
 An empty object `erased/MARK` says that a call's recordings have been erased, and keeps them out.
+An empty `uploading/FILE` says that an erasure may have overtaken that upload.
 """
 
 import asyncio
@@ -38,7 +39,6 @@ class Bucket:
     def __init__(self, url: str) -> None:
         self.address, self.is_open = url, False
         self.marks: set[str] = set()
-        self._unchecked: set[PartName] = set()  # uploads that an erasure may have overtaken
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
         self._threads = ThreadPoolExecutor(_THREADS, "bucket")  # so that it holds up no disk write
@@ -51,9 +51,7 @@ class Bucket:
     async def open(self) -> None:
         names = await self._run(lambda: [name for name, _ in self._list("erased/")])
         marks = {name.removeprefix("erased/") for name in names}
-        late = {name for name in self._unchecked.copy() if mark_of(name.call_id) in marks}
-        await self._run(lambda: self._delete(late))
-        self._unchecked -= late
+        await self._run(lambda: self._delete_overtaken(marks))
         self.marks, self.is_open = marks, True
 
     async def aclose(self) -> None:
@@ -112,13 +110,20 @@ class Bucket:
         longest = max((stored[each] for each in stored if each.number == name.number), default=0)
         if new := size > longest and mark not in self.marks:
             key = self._prefix + _key(name)
-            self._unchecked.add(name)
+            self._put_empty(f"uploading/{name}")
             self._s3.put_object(Bucket=self._bucket, Key=key, Body=file, ContentType="audio/wav")
         if erased := self._has(mark):  # checked last, as the erasure may have come meanwhile
             self._delete([name])
             self.marks = self.marks | {mark}
-        self._unchecked.discard(name)
+        self._delete_keys([f"uploading/{name}"])
         return new and not erased
+
+    def _delete_overtaken(self, marks: set[str]) -> None:
+        """Their gateway has lost the bucket, or was killed, before it could look for the mark."""
+        files = [key.removeprefix("uploading/") for key, _ in self._list("uploading/")]
+        names = map(PartName.of, filter(RECORDING.fullmatch, files))
+        self._delete(late := [name for name in names if mark_of(name.call_id) in marks])
+        self._delete_keys([f"uploading/{name}" for name in late])
 
     def _erase_from_day(self, marks: set[str], day: str) -> None:
         """A mark does not give its call's id, so the day is listed, unless another has done it."""
@@ -133,7 +138,7 @@ class Bucket:
 
         delete()
         for mark in marks:
-            self._s3.put_object(Bucket=self._bucket, Key=f"{self._prefix}erased/{mark}", Body=b"")
+            self._put_empty(f"erased/{mark}")
         delete()
 
     async def _read(self, name: PartName, start: int, end: int) -> AsyncIterator[bytes]:
@@ -142,6 +147,10 @@ class Bucket:
         with contextlib.closing((await self._run(get))["Body"]) as body:
             while chunk := await self._run(lambda: body.read(_CHUNK_BYTES)):
                 yield chunk
+
+    def _put_empty(self, key: str) -> None:
+        """With an empty body, boto3 would await a 100 Continue that servers need not send."""
+        self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key)
 
     def _has(self, mark: str) -> bool:
         return any(self._list(f"erased/{mark}"))

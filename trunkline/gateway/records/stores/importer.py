@@ -10,14 +10,16 @@ from trunkline.gateway.records.data_folder import ALIVE, GATEWAY, JOURNAL_FILE
 from trunkline.gateway.records.erasure.marks import ErasedCalls
 from trunkline.gateway.records.stores import call_files
 from trunkline.gateway.records.stores.call_files import id_of, path_of
+from trunkline.gateway.records.stores.interfaces import StoreError
 from trunkline.gateway.records.stores.recording_parts import HEADER_BYTES
 from trunkline.gateway.records.stores.shared import SharedStores, first_id_kept
 
 _AT_ONCE = 200
+_MOST_REFUSED = 20  # beyond which the fault is the database's, such as a full disk
 
 
 class Importer:
-    """`counts` says what became of each kind of thing, and `faults` which files it cannot read."""
+    """`counts` says what became of each kind of thing, and `faults` which files it has left."""
 
     def __init__(self, data: Path, shared: SharedStores, keep_days: float | None) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -26,6 +28,7 @@ class Importer:
         self._data, self._shared, self._erased = data, shared, ErasedCalls(data / "erased")
         self._first = first_id_kept(keep_days)
         self._live: set[str] = set()
+        self._refused = 0
 
     async def run(self) -> None:
         """Erasures go first, and to both stores. Raises OSError."""
@@ -66,8 +69,20 @@ class Importer:
         return records
 
     async def _put(self, records: list[Record]) -> None:
-        if records and self._shared.database:
-            self._count("records", await self._shared.database.put(records), len(records))
+        """Halves a batch that is refused, to find the records that are the cause."""
+        if not (records and (database := self._shared.database)):
+            return
+        try:
+            self._count("records", await database.put(records), len(records))
+        except StoreError as error:
+            if not database.is_open or self._refused == _MOST_REFUSED:
+                raise
+            if half := len(records) // 2:
+                await self._put(records[:half])
+                await self._put(records[half:])
+            else:
+                self._refused += 1
+                self.faults[path_of(self._data, f"{records[0].id}.json")] = error
 
     async def _put_recording(self, path: Path) -> None:
         with self._reading(path), call_files.opened(path) as (name, file, stat):

@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import re
-import unicodedata
 
 from num2words import num2words
+
+from trunkline.common.text import unaccented
 
 Spellings = frozenset[str]
 
@@ -51,14 +52,9 @@ def _found(wanted: list[Spellings], heard: list[Spellings]) -> bool:
 
 
 def _tokens(text: str, language: str) -> list[Spellings]:
-    text = _bare(text).replace("\u2019", "'").replace("\u2013", "-")
+    text = unaccented(text).replace("\u2019", "'").replace("\u2013", "-")
     text = _TENTHS.sub(r"\1 point \2", text)
     return [_spellings(token, language) for token in _TOKEN.findall(re.sub(r":00\b", "", text))]
-
-
-def _bare(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(c for c in letters if not unicodedata.combining(c))
 
 
 @functools.lru_cache(4096)
@@ -71,7 +67,7 @@ def _spellings(token: str, language: str) -> Spellings:
         ways = _numbers(token.replace(",", ""), language)
     else:
         ways = {token, _ALIKE.get(token, token)}
-    return frozenset(re.sub(r"[\W_]", "", _bare(way)) for way in ways)
+    return frozenset(re.sub(r"[\W_]", "", unaccented(way)) for way in ways)
 
 
 def _numbers(token: str, language: str) -> set[str]:
