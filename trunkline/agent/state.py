@@ -36,6 +36,7 @@ class ConversationState(msgspec.Struct, frozen=True, omit_defaults=True):
     had_secure_entry: bool = False
     secret_lengths: list[int] = []
     cards: list[str] = []  # the last four digits of each
+    card_cut_s: float | None = None  # when a loss may have cut one in two
     with_supervisor: bool = False
     reprompts: int = 0  # in a row
     silences: int = 0

@@ -45,6 +45,7 @@ def import_folder(
             raise TrunklineError(f"{folder} is not a data folder: it has no folder `calls`.")
         event_loop.run(run())
     except OSError as error:
+        _name_faults(importer)
         mend = (
             "trunkline doctor --stores says more" if isinstance(error, StoreError) else "Mend that"
         )
@@ -54,14 +55,18 @@ def import_folder(
     _report(importer, folder)
 
 
+def _name_faults(importer: "Importer") -> None:
+    for path, error in importer.faults.items():
+        typer.echo(printable(f"Cannot import {path}: {error}"), err=True)
+
+
 def _report(importer: "Importer", folder: Path) -> None:
     for kind in ("records", "recordings"):
         counts = {"imported": 0} | {k[1]: n for k, n in importer.counts.items() if k[0] == kind}
         typer.echo(f"{kind.capitalize()}: {', '.join(f'{n} {k}' for k, n in counts.items())}.")
     if importer.waiting_events:
         typer.echo("Webhooks' events wait in the folder. To deliver them, start a gateway on it.")
-    for path, error in importer.faults.items():
-        typer.echo(printable(f"Cannot import {path}: {error}"), err=True)
+    _name_faults(importer)
     if importer.faults:
         raise TrunklineError(f"Files that were not imported: {len(importer.faults)}.")
     words = "is unchanged. Later erasures reach it only if a gateway runs on it."

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import sys
 import weakref
 from types import SimpleNamespace
 
@@ -36,7 +37,8 @@ def test_one_long_gap_is_forgotten(count, every_s):
 
 
 @instantly
-async def test_old_garbage_is_collected_only_while_replies_have_a_long_cushion():
+async def test_old_garbage_is_collected_only_while_replies_have_a_long_cushion(monkeypatch):
+    monkeypatch.setattr(sys, "getallocatedblocks", iter([200_000, 700_000]).__next__)
     cushion, thresholds, seen = Cushion(), gc.get_threshold(), []
 
     def freed():
@@ -53,7 +55,7 @@ async def test_old_garbage_is_collected_only_while_replies_have_a_long_cushion()
         kept = [[] for _ in range(10**6)]  # for which the interpreter would collect many times
         assert kept and not seen
         await asyncio.sleep(30)
-    assert seen == [pytest.approx(PauseForecast(0).cushion_s(len(kept)), abs=0.05)]
+    assert seen == [pytest.approx(0.49)]
     assert cushion.seconds == CUSHION_S and gc.get_threshold() == thresholds
 
 
@@ -64,6 +66,14 @@ def test_a_reply_outlasts_a_collection_though_the_calls_have_grown_since_the_las
     forecast.note(1000 + 10**6, 0.001)
     cushion_s = forecast.cushion_s(1000 + round(10**6 * pause_s / 0.06))
     assert play(0.04, cushion_s, pause_s)[1] == 0 and cushion_s < max(2 * pause_s, 0.26)
+
+
+def test_one_slow_collection_is_forgotten():
+    forecast = PauseForecast(0)
+    forecast.note(20_000, 0.06)
+    assert forecast.cushion_s(100_000) > 0.4
+    forecast.note(100_000, 0.02)
+    assert forecast.cushion_s(100_000) == 0.25
 
 
 def test_without_that_it_stalls_and_no_cushion_is_longer_than_the_credit_allows():

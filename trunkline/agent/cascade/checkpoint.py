@@ -92,6 +92,7 @@ class Checkpointer:
             had_secure_entry=redactor.used,
             secret_lengths=sorted({*redactor.lengths, *filter(None, [entering])}),
             cards=list(dict.fromkeys(cards)),
+            card_cut_s=redactor.cards.cut.at_s if redactor.cards.cut else None,
             with_supervisor=not self.steering.floor.with_agent.is_set(),
             reprompts=self.history.reprompts_in_a_row,
             silences=silences,
@@ -111,8 +112,7 @@ class Checkpointer:
         self.history.llm_requests += resumption.llm_requests
         self.history.redactor.restore(state.had_secure_entry, state.secret_lengths)
         self.guard.restore_dtmf(resumption.dtmf, resumption.at_s)
-        if not resumption.planned:
-            self.guard.note_cut(resumption.at_s, resumption.turns, resumption.dtmf)
+        self.guard.note_move(resumption)
         self.speaker.variables.restore(state.variables)
         cut_off = [use for use in self._uses(state.running_tools) if use.duration_s is None]
         for use in cut_off:
@@ -159,6 +159,8 @@ class Checkpointer:
         """The caller may still be giving it, and nothing else would keep it out of the record."""
         rest = Question("", Wanted("digits"), None, False, 1, _REST_OF_SECRET_S, secure=True)
         await self.asker.ask(rest, self.agent.settings.phrases, self.agent.language)
+        if self.responder.owes_back:
+            self.responder.say_back(self.history.agent_turn())
         self._recover(state)
 
     def _recover(self, state: ConversationState) -> None:

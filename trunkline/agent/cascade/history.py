@@ -81,11 +81,11 @@ class History:
             own[-1].interrupted = True
 
     def add_caller_turn(self, said: Said) -> None:
+        self._keep_dtmf()
         if self.redactor.secure_entry:
             self.add(self._caller_turn(said, HIDDEN))
         else:
             self._turns = self.with_caller_turn(said)
-        self._keep_dtmf()
         self._kept_of_open_turn = 0
 
     def with_caller_turn(self, said: Said) -> list[Turn]:
@@ -107,11 +107,11 @@ class History:
                 self._keep_dtmf()
 
     def has_secret(self, callers_text: str) -> bool:
+        """For words that are not yet in a turn."""
         return self._redact(callers_text) != callers_text
 
     def _redact(self, callers_text: str) -> str:
-        said = (turn.text for turn in reversed(self._turns) if turn.role == "agent" and turn.text)
-        return self.redactor.redact_answer(callers_text, next(said, ""))
+        return self.redactor.redact_answer(callers_text, self._turns)
 
     def _caller_turn(self, said: Said, text: str) -> Turn:
         times_s = round(said.start_s, 3), round(said.end_s, 3)

@@ -97,9 +97,9 @@ class Reactions:
         if not (self.asker.asking or self.history.redactor.secure_entry):
             self.agent.follow(said)  # a tool's question is put in one language to its end
             self.responder.earlier.caller_answers(self.history.turns)
-        self.history.add_caller_turn(said)
         if self.history.has_secret(said.text):
             self.guard.silence(said.start_s, said.end_s)
+        self.history.add_caller_turn(said)
         self.responder.meter.turn_ended(said, self.responder.speculating)
         if self.asker.awaits_answer:
             self.asker.give_answer(said.hypotheses, said.language.code)

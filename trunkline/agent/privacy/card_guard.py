@@ -1,11 +1,14 @@
 """Keeps card numbers out of one call's record and its recording."""
 
 import asyncio
+import itertools
 import re
 import string
 from collections.abc import Callable, Sequence
 
-from trunkline.agent.privacy.card_masker import CardMasker
+from trunkline.agent.privacy.card_masker import MASK, CardMasker, Cut
+from trunkline.agent.privacy.dictation import OF_CARDS, PAUSE_S
+from trunkline.agent.state import Resumption
 from trunkline.agent.transcript import Turn
 from trunkline.common.prose.sentences import speakable
 
@@ -15,6 +18,7 @@ Silence = Callable[[float, float, bool], None]
 _SAME_NUMBER_S = 2.0  # between two DTMF digits
 _MARGIN_S = 0.5
 _FEWEST_DIGITS = 5
+_TALK_TURNS = 6
 _LOOK_AGAIN_S = 2.0  # at what is provisional
 
 
@@ -61,11 +65,18 @@ class CardGuard:
                 last = Turn("caller", turn.text, turn.start_s, turn.end_s)
         self._earlier_dtmf, self._keyed = shown.removesuffix(last.text), [last] * bool(last.text)
 
-    def note_cut(self, at_s: float, turns: Sequence[Turn], dtmf: str) -> None:
-        """Takes what a lost gateway had stored, whose last digits it may have masked for good."""
-        begun = any(turn.provisional for turn in turns) or dtmf.endswith("***")
-        for masker in (self._masker, self._dtmf_masker):
-            masker.note_cut(at_s, begun)
+    def note_move(self, moved: Resumption) -> None:
+        """A loss may have cut a card in two, and so may one that came just before this move."""
+        cut_s, turns = moved.state.card_cut_s, moved.turns
+        begun = cut_s is not None and moved.at_s < cut_s + PAUSE_S
+        if moved.planned and not begun:
+            return
+        begun |= any(turn.provisional for turn in turns) or moved.dtmf.endswith("***")
+        latest = (turn.text for turn in reversed(turns[-_TALK_TURNS:]))
+        since_a_card = itertools.takewhile(lambda text: not MASK.search(text), latest)
+        talk = [*since_a_card, *(turn.text for turn in turns if turn.provisional)]
+        if (of_cards := any(map(OF_CARDS.search, talk))) or begun:
+            self._masker.cut = self._dtmf_masker.cut = Cut(moved.at_s, of_cards)
 
     def forget_dtmf(self, count: int) -> None:
         """Takes back the last `count` digits, which have turned out to start a secure entry."""

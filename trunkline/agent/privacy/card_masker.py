@@ -9,6 +9,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,6 +32,13 @@ _MOST_WRITTEN = 100
 _Edits = defaultdict[int, dict[Number, str]]  # by the turn's place
 
 
+class Cut(NamedTuple):
+    """The loss of a gateway, at a moment when the caller may have been giving a card."""
+
+    at_s: float
+    of_cards: bool  # there was talk of one, and not only digits that may start one
+
+
 class CardMasker:
     """Knows the cards that it has masked, so that a tool can be given the real digits.
 
@@ -39,13 +47,13 @@ class CardMasker:
     """
 
     def __init__(self, in_place: bool = False) -> None:
+        self.cut: Cut | None = None
         self._in_place = in_place
         self._written: dict[str, None] = {}
         self._begun: dict[str, str] = {}  # digits that may start a card, by their mask
         self._pieces: list[Piece] = []
         self._dictated: list[Dictated] = []
         self._unfinished: Dictated | None = None
-        self._cut: tuple[float, bool] | None = None
         self._finder = dictation.PieceFinder()
         self._cards_in = functools.lru_cache(4096)(written_cards)
         self._digits_in = functools.lru_cache(4096)(_digits_in)
@@ -59,10 +67,6 @@ class CardMasker:
     def unfinished(self) -> bool:
         """Whether the caller's last digits, as of the last turns masked, may start a card."""
         return self._unfinished is not None
-
-    def note_cut(self, at_s: float, begun: bool) -> None:
-        """The call's gateway was lost then, and if `begun`, amid digits that may start a card."""
-        self._cut = at_s, begun
 
     def text(self, text: str) -> str:
         cards = self._learn_from(text)
@@ -82,7 +86,7 @@ class CardMasker:
         return self._mask(
             turns,
             lambda begun: now_s is not None and now_s < begun.pieces[-1].end_s + dictation.PAUSE_S,
-            self._cut,
+            self.cut,
         )
 
     def for_model(self, turns: Sequence[Turn]) -> list[Turn]:
@@ -93,13 +97,13 @@ class CardMasker:
             lately = sum(turn.role == "caller" for turn in turns[last.place :]) <= 2
             return lately and last.of_cards and dictation.ends_a_group(begun.card)
 
-        return self._mask(turns, is_likely, (self._cut[0], False) if self._cut else None)
+        return self._mask(turns, is_likely, self.cut if self.cut and self.cut.of_cards else None)
 
     def _mask(
         self,
         turns: Sequence[Turn],
         hides: Callable[[Dictated], bool],
-        cut: tuple[float, bool] | None,
+        cut: Cut | None,
     ) -> list[Turn]:
         self._read(turns)
         edits: _Edits = defaultdict(dict)
@@ -116,7 +120,7 @@ class CardMasker:
             first_provisional = begun.pieces[0].place
             echoed |= dict.fromkeys(range(first_provisional, len(turns)), begun.card)
         if cut:
-            self._star_rest(edits, dictation.rest_of_a_card(self._pieces, *cut))
+            self._star_rest(edits, dictation.rest_of_a_card(self._pieces, turns, cut.at_s))
         written = [self._learn_from(*_programs_texts(turn)) for turn in turns]
         if not (known := self.known) and not edits:
             return list(turns)

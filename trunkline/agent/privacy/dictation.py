@@ -13,10 +13,11 @@ from trunkline.agent.privacy import cards
 from trunkline.agent.privacy.numbers import Number, pieces_in, replaced
 from trunkline.agent.text.questions import asks_for_a_value
 from trunkline.agent.transcript import Turn
+from trunkline.common.prose.sentences import split_sentences
 
 PAUSE_S = 20
 """The longest pause between two pieces of one number."""
-_OF_CARDS = re.compile(r"(?i)card|visa\b|amex|tarjeta|carte\b|karte|carta\b|cartão")
+OF_CARDS = re.compile(r"(?i)card|visa\b|amex|tarjeta|carte\b|karte|carta\b|cartão")
 _TALK_TURNS, _MOST_PIECES, _LONGEST_TAIL = 12, 16, 12
 _ISSUER = 6  # the first digits, which only name the bank
 _SHOWN = 4  # the last ones
@@ -49,7 +50,7 @@ class PieceFinder:
 
     def __init__(self) -> None:
         self._numbers = functools.lru_cache(None)(_numbers_and_bareness)
-        self._of_cards = functools.lru_cache(4096)(lambda text: bool(_OF_CARDS.search(text)))
+        self._of_cards = functools.lru_cache(4096)(lambda text: bool(OF_CARDS.search(text)))
         self._asks = functools.lru_cache(None)(asks_for_a_value)
 
     def pieces(self, turns: Sequence[Turn]) -> list[Piece]:
@@ -99,14 +100,14 @@ def begun_card(pieces: Sequence[Piece]) -> Dictated | None:
     return None
 
 
-def rest_of_a_card(pieces: Sequence[Piece], cut_s: float, begun: bool) -> list[Piece]:
+def rest_of_a_card(pieces: Sequence[Piece], turns: Sequence[Turn], cut_s: float) -> list[Piece]:
     """Those that may finish a card whose first digits were lost with a gateway at `cut_s`."""
     rest: list[Piece] = []
     for piece in pieces:
         if piece.end_s <= cut_s or _is_an_aside(piece):
             continue
         late = piece.start_s > (rest[-1].end_s if rest else cut_s) + PAUSE_S
-        if late or piece.asked or not (begun or piece.of_cards) or len(rest) == _MOST_PIECES:
+        if late or len(rest) == _MOST_PIECES or _asks_for_no_card(turns[piece.place - 1]):
             break
         rest.append(piece)
     return rest if len(_digits(rest)) > _SHOWN else []
@@ -160,6 +161,11 @@ def _card_in(chain: list[Piece]) -> Dictated | None:
             return Dictated(chain, rest, skip)
     misheard = sure and not chain[0].asked and len(digits) == cards.usual_length(digits)
     return Dictated(chain, digits) if misheard else None
+
+
+def _asks_for_no_card(turn: Turn) -> bool:
+    others = (each for each in split_sentences(turn.text) if not OF_CARDS.search(each))
+    return turn.role == "agent" and asks_for_a_value(" ".join(others), turn.language or "en")
 
 
 def _digits(chain: Sequence[Piece]) -> str:

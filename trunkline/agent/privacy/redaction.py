@@ -1,10 +1,12 @@
 """Remembers what a caller entered securely, so that it can be kept out of every text."""
 
 import functools
+import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from trunkline.agent.privacy.card_masker import CardMasker
+from trunkline.agent.privacy.dictation import OF_CARDS
 from trunkline.agent.privacy.numbers import (
     Number,
     in_any_spacing,
@@ -13,13 +15,15 @@ from trunkline.agent.privacy.numbers import (
     replaced,
     runs_in,
 )
-from trunkline.agent.privacy.secret_words import COUNTS_OR_NAMES, JUDGED, NAMED, REPEATED
+from trunkline.agent.privacy.secret_words import COUNTS_OR_NAMES, JUDGED, NAMED, REPEATED, SECRET
 from trunkline.agent.text.questions import asks_for_a_value
+from trunkline.agent.transcript import Turn
 
 HIDDEN = "[secure entry]"
 _SHORTEST = 3  # fewer digits are in any text by chance
 _TELLING = 5  # and so many are not
 _LONG = 8
+_DIGITS_LAST = re.compile(r"\d{3}\W*$")
 
 
 class Redactor:
@@ -60,30 +64,33 @@ class Redactor:
         """Reads each text once, since variables and notes come here at each change of a call."""
         return self._redacted(text, len(self._secrets)) if self.lengths else text
 
-    def redact_answer(self, text: str, question: str) -> str:
-        """A lost secret's length tells too, unless `question` has asked for some other value."""
-        if self._lost_lengths and (NAMED.search(question) or not asks_for_a_value(question)):
-            return self._redact(text, len(self._secrets), by_length=True)
+    def redact_answer(self, text: str, before: Sequence[Turn]) -> str:
+        """For the caller's words, in which a lost secret's length may tell by itself."""
+        if self._lost_lengths:
+            return self._redact(text, len(self._secrets), _shortest_repeat(text, before))
         return self.redact(text)
 
     def for_others(self, text: str) -> str:
         """Hides secure entries and masks cards, for a log or another system."""
         return self.cards.text(self.redact(text))
 
-    def _redact(self, text: str, secrets_known: int, by_length: bool = False) -> str:
+    def _redact(self, text: str, secrets_known: int, shortest: float = math.inf) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
             if len(secret) >= _LONG:
                 text = re.sub(in_any_spacing(secret), HIDDEN, text)
         for numbers_in in (runs_in, pieces_in, _numerals_in):
-            telling = [each for each in numbers_in(text) if self._tells(each, text, by_length)]
+            telling = [each for each in numbers_in(text) if self._tells(each, text, shortest)]
             text = replaced(text, dict.fromkeys(telling, HIDDEN))
+            shortest = math.inf  # for a run's pieces, since a card's groups have a PIN's length
         return text
 
-    def _tells(self, number: Number, text: str, by_length: bool) -> bool:
+    def _tells(self, number: Number, text: str, shortest: float) -> bool:
         digits, before = number.digits, text[max(number.start - 60, 0) : number.start]
         if is_an_amount(number, text):
             return False
-        lost = len(digits) in self._lost_lengths and (by_length or bool(NAMED.search(before)))
+        lost = len(digits) in self._lost_lengths and (
+            len(digits) >= shortest or bool(NAMED.search(before) and SECRET.search(before))
+        )
         if len(digits) >= _TELLING:
             within = any(len(secret) >= _LONG and secret in digits for secret in self._secrets)
             return lost or within or any(digits in secret for secret in self._secrets)
@@ -96,6 +103,22 @@ class Redactor:
         read_out = len(re.split(r"[ ,.-]+", written)) == len(digits)
         by_itself = REPEATED.search(before) and not COUNTS_OR_NAMES.match(text, number.end)
         return read_out or bool(by_itself or NAMED.search(before) or JUDGED.match(text, number.end))
+
+
+def _shortest_repeat(text: str, before: Sequence[Turn]) -> float:
+    """From how many digits on a number in the caller's words may be a secret that they repeat."""
+    *_, earlier, asking = (Turn("agent"),) * 2 + _turns_of("agent", before)
+    *_, own = Turn("caller"), *_turns_of("caller", before)
+    if SECRET.search(asking.text):
+        return 0
+    goes_on = OF_CARDS.search(f"{own.text} {asking.text} {text}") or _DIGITS_LAST.search(own.text)
+    if goes_on or asks_for_a_value(asking.text, asking.language or "en"):
+        return math.inf
+    return _TELLING if "?" in asking.text and not SECRET.search(earlier.text) else 0
+
+
+def _turns_of(role: str, turns: Sequence[Turn]) -> tuple[Turn, ...]:
+    return tuple(turn for turn in turns if turn.role == role and turn.text)
 
 
 def _numerals_in(text: str) -> list[Number]:

@@ -6,14 +6,22 @@ line for English, Spanish, French, German, Italian and Portuguese.
 
 import re
 
-_NAMES = (
-    "code|cv[vc]2?|csc|cid|pin|pass(?:code|word)|secret|otp|security.number|digits|expiry|exp"
-    "|c[oó]digo|clave|contraseña|nip|d[ií]gitos|caducidad|vencimiento"
-    "|cryptogramme|mot de passe|chiffres|expiration"
+_SECRETS = (
+    "cv[vc]2?|csc|cid|pin|pass(?:code|word)|secret|otp|security.(?:number|code)"
+    "|clave|contraseña|nip|c[oó]digo.de.seguridad"
+    "|cryptogramme|mot de passe|code.de.sécurité"
     "|(?:sicherheits|zugangs)code|(?:karten)?prüf(?:nummer|ziffer)|geheim(?:zahl|nummer)"
-    "|(?:pass|kenn)wort|ziffern|ablaufdatum"
+    "|(?:pass|kenn)wort"
+    "|codice.(?:di.sicurezza|segreto)"
+    "|senha|c[oó]digo.de.segurança"
+)
+_NAMES = (
+    f"{_SECRETS}|code|digits|expiry|exp"
+    "|c[oó]digo|d[ií]gitos|caducidad|vencimiento"
+    "|chiffres|expiration"
+    "|ziffern|ablaufdatum"
     "|codice|cifre|scadenza"
-    "|senha|validade"
+    "|validade"
 )
 _BEFORE_OTHER_CODES = "zip", "area", "post", "postal", "error", "status", "country"
 _AFTER_OTHER_CODES = "postale?|d[eio'] ?(?:[aá]rea|err(?:or|eur|ore|o)|pa[ií]s)|pays|erreur"
@@ -38,6 +46,8 @@ _VERDICTS = (
 )
 _NO_NOUNS = f"{_IS}|and|as|for|on|again|ok|y|como|para|et|pour|und|als|für|e|come"
 
+SECRET = re.compile(rf"(?<![^\W_])(?:{_SECRETS})(?![^\W_])", re.I)
+"""Anywhere: a name that nothing but a secret has, as "code" may be a booking's."""
 NAMED = re.compile(
     "".join(f"(?<!{word})(?<!{word}.)" for word in _BEFORE_OTHER_CODES)
     + rf"(?:(?<![a-z])|(?-i:(?=[A-Z])))(?:{_NAMES})(?![ _](?:{_AFTER_OTHER_CODES})\b)"

@@ -47,9 +47,9 @@ def asked_for(sentence: str, language: str = "en") -> Wanted | None:
     return found[0] if found else None
 
 
-def asks_for_a_value(text: str) -> bool:
+def asks_for_a_value(text: str, language: str = "en") -> bool:
     """Whether its last sentences ask for a new one, as opposed to the rest of one."""
-    asking = (sentence for sentence in split_sentences(text[-200:]) if asked_for(sentence))
+    asking = (each for each in split_sentences(text[-200:], language) if asked_for(each, language))
     return any(not re.search(r"(?i)\b(rest|next|last|remaining|more|other)\b", s) for s in asking)
 
 

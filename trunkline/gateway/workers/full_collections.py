@@ -36,6 +36,8 @@ class PauseForecast:
     def note(self, blocks: int, pause_s: float) -> None:
         if pause_s > _TELLING_S and blocks > self._start:
             self._s_per_block = pause_s / (blocks - self._start)
+        else:
+            self._s_per_block = min(self._s_per_block, _FIRST_S_PER_BLOCK)
 
 
 async def collect_with_notice(

@@ -109,7 +109,7 @@ def test_a_record_that_is_refused_stops_no_other_but_a_database_that_refuses_all
     assert command("doctor", "--stores")[0] == 0
     sql(stores.url, "ALTER TABLE trunkline_calls ADD CONSTRAINT no CHECK (false)")
     status, said = command("records", "import", stores.dir)
-    assert status == 1 and "The import has stopped" in said
+    assert status == 1 and "The import has stopped" in said and said.count("Cannot import") == 20
     refuse_one = f"DROP CONSTRAINT no, ADD CHECK (id <> '{calls[7].id}')"
     sql(stores.url, f"ALTER TABLE trunkline_calls {refuse_one}")
     status, said = command("records", "import", stores.dir)

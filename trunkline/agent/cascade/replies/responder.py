@@ -94,6 +94,12 @@ class Responder:
     def may_reprompt(self) -> bool:
         return self.history.reprompts_in_a_row < self.agent.persona.settings.max_reprompts
 
+    @property
+    def owes_back(self) -> bool:
+        """Whether the apology for a lost gateway was cut off, and nothing has been heard since."""
+        unheard = self._back and self._back.interrupted and not self._back.text
+        return bool(unheard) and self.speaker.sentence in self.agent.settings.phrases.back
+
     def reply(self) -> asyncio.Task[None]:
         """Answers the history as it stands. An agent that is new to the call greets first."""
         return self._start(self._run)
@@ -167,7 +173,7 @@ class Responder:
         async with background(self.fillers.run(phrases, reply.confirmed)):
             await self.tools.done()  # so that the history holds what was done, and what was heard
             await self.speaker.cut_clips_ended()
-            if self._back and self._back.interrupted and not self._back.text:
+            if self.owes_back:
                 confirmed = reply.confirmed.is_set()
                 self.say_back(self.history.agent_turn() if confirmed else reply.early_turn)
             for _ in range(_MAX_HAND_OVERS):

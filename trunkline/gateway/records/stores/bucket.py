@@ -51,7 +51,7 @@ class Bucket:
     async def open(self) -> None:
         names = await self._run(lambda: [name for name, _ in self._list("erased/")])
         marks = {name.removeprefix("erased/") for name in names}
-        await self._run(lambda: self._delete_overtaken(marks))
+        await self._run(lambda: self._delete_unchecked(lambda id_: mark_of(id_) in marks))
         self.marks, self.is_open = marks, True
 
     async def aclose(self) -> None:
@@ -88,6 +88,7 @@ class Bucket:
         calls: set[str] = set()
         while deleted := await self._run(delete_some):
             calls.update(name.call_id for name in deleted)
+        await self._run(lambda: self._delete_unchecked(lambda call_id: call_id < first))
         return len(calls)
 
     async def try_out(self, name: str) -> None:
@@ -118,11 +119,11 @@ class Bucket:
         self._delete_keys([f"uploading/{name}"])
         return new and not erased
 
-    def _delete_overtaken(self, marks: set[str]) -> None:
-        """Their gateway has lost the bucket, or was killed, before it could look for the mark."""
+    def _delete_unchecked(self, goes: Callable[[str], bool]) -> None:
+        """Of the uploads whose gateway lost the bucket, or died, before it looked for the mark."""
         files = [key.removeprefix("uploading/") for key, _ in self._list("uploading/")]
         names = map(PartName.of, filter(RECORDING.fullmatch, files))
-        self._delete(late := [name for name in names if mark_of(name.call_id) in marks])
+        self._delete(late := [name for name in names if goes(name.call_id)])
         self._delete_keys([f"uploading/{name}" for name in late])
 
     def _erase_from_day(self, marks: set[str], day: str) -> None:
