@@ -185,6 +185,29 @@ def test_one_level_voice_is_no_crowd(noise_db, monkeypatch):
     assert found == listen(line) != [[]]
 
 
+CROWD, VOICE_IN_NOISE = [-40, -37, -35, -34] * 16, [-40, -39.5, -39, -32] * 16
+
+
+@pytest.mark.parametrize(
+    ("windows", "ceiling_db"),
+    [
+        ([(CROWD, 0.7)], -28),
+        ([(VOICE_IN_NOISE, 0.7)], -math.inf),
+        ([([-40] * 20, 0.02), (CROWD, 0.7)], -math.inf),
+        ([([-70] * 20, 0.02), (CROWD, 0.7)], -28),
+        ([(CROWD, 0.7), ([-70] * 20, 0.02)], -math.inf),
+        ([([level + 20 for level in CROWD], 0.7)], -22),
+    ],
+    ids=["crowd", "on a floor", "in known noise", "after silence", "gone", "loud"],
+)
+def test_what_is_taken_for_a_crowd(windows, ceiling_db):
+    babble = Babble()
+    for levels_db, chance in windows:
+        for level_db in levels_db:
+            babble.feed(level_db, chance)
+    assert babble.ceiling_db == ceiling_db
+
+
 def test_a_stretch_that_turns_out_to_be_the_rooms_is_dropped():
     segmenter, window = Segmenter(), np.full(512, 0.003, np.float32)
     assert isinstance([segmenter.feed(window, 1, 0) for _ in range(20)][1], SpeechStarted)

@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Sequence
 
 _BLOCK = 32  # windows, which is a second
-_FLAT_DB = 13  # between a block's first decile and its last
+_FLAT_DB = 11  # between a block's first decile and its last
+_MIDDLE = 0.45  # of that span, at least. A voice in noise keeps falling back to the floor.
 _SURE = 0.9  # a voice that its phone has compressed is flat too
 _ABOVE_DB = 6  # over the last decile, which the crowd's own peaks seldom pass
 _ALWAYS_HEARD_DB = -22
@@ -44,11 +45,12 @@ class Babble:
             self._block.clear()
 
     def _judge(self, levels_db: Sequence[float], chances: Sequence[float]) -> None:
-        low_db, *_, high_db = statistics.quantiles(levels_db, n=10)
+        low_db, middle_db, high_db = statistics.quantiles(levels_db, n=10)[::4]
+        flat = high_db - low_db < min(_FLAT_DB, (middle_db - low_db) / _MIDDLE)
         self._blocks += 1
         lately = self._blocks - self._noise_at < _NOISE_BLOCKS
         in_noise = lately and low_db < self._noise_db + _NOISE_DB
-        if high_db - low_db < _FLAT_DB and statistics.median(chances) < _SURE and not in_noise:
+        if flat and statistics.median(chances) < _SURE and not in_noise:
             self._flat_db.append(high_db)
         if len(self._flat_db) >= (_LEAST_BLOCKS if self._blocks > _OPENING_BLOCKS else 1):
             crowd_db = statistics.median_low(self._flat_db)
