@@ -114,6 +114,8 @@ def test_a_file_in_utf_16_is_refused_with_the_mend(loaded, encoding):
         ("- expect_ending: transferred\n- judge: Yes.\n- expect: hi", 3, "nothing can follow"),
         ("- expect_ending: transfered", 1, "Did you mean 'transferred'"),
         ("- expect_not:", 1, "needs a value"),
+        ("- expect_not: discount, refund", 1, "write several phrases as"),
+        ("- expect_not: discount;refund", 1, "write several phrases as"),
         ("- expect_heard: hi", 1, "must follow something that the caller says"),
         ("- expect: hi\n  answer_within: 1s", 1, "must follow something that the caller says"),
         ("- expect_tool: find(1)", 1, "under 'with:'"),

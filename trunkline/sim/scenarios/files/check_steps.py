@@ -60,3 +60,10 @@ def phrase(text: str) -> str:
 
 def phrases(value: Value) -> tuple[str, ...]:
     return tuple(each.parsed(phrase) for each in (value.items() if value.is_list else [value]))
+
+
+def forbidden_phrases(value: Value) -> tuple[str, ...]:
+    """A list that was taken for one phrase would never be said, and so always pass."""
+    if not (value.is_list or value.is_quoted) and re.search(r"[,;](?!\d)", value.text()):
+        raise value.error("write several phrases as [one, two], or put one phrase in quotes.")
+    return phrases(value)

@@ -174,7 +174,7 @@ def _build(verb: str, value: Value, voice: str, common: dict[str, Any]) -> steps
                 return steps.Expect(phrases=(), **common)
             return steps.Expect(phrases=check_steps.phrases(value), **common)
         case "expect_not":
-            return steps.ExpectNot(phrases=check_steps.phrases(value), **common)
+            return steps.ExpectNot(phrases=check_steps.forbidden_phrases(value), **common)
         case "expect_heard":
             return steps.ExpectHeard(phrases=check_steps.phrases(value), **common)
         case "expect_ending":
