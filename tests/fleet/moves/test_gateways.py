@@ -29,6 +29,7 @@ from tests.support.callee import Callee
 from tests.support.servers import eventually, eventually_async
 from trunkline.contracts import registry
 from trunkline.gateway.fleet.ownership.liveness import GONE_S
+from trunkline.gateway.sip.sessions.dialog_client import DialogClient
 from trunkline.sim.phones.sip_phone import dial
 
 pytestmark = pytest.mark.heavy
@@ -139,6 +140,24 @@ async def hear_each_other(one, other):
 
 def has_moved(times):
     return lambda record: record["gateway_moves"] >= times
+
+
+async def test_a_call_outlives_a_kill_between_its_answer_and_the_ack(fleet, monkeypatch):
+    first, second = fleet.gateways
+    send_ack = DialogClient._send_ack
+
+    def kill_first(*arguments):
+        first.process.kill()
+        first.process.wait()
+        send_ack(*arguments)
+
+    monkeypatch.setattr(DialogClient, "_send_ack", kill_first)
+    async with dial(first.uri) as phone:
+        await record_when(second, phone, lambda record: " ".join(said(record)) == f"{BACK} Hello.")
+        await ask(second, phone, 1, "Open.")
+        assert (await record_when(second, phone, has_moved(1)))["answered_at"]
+        phone.session.hang_up()
+        await record_when(second, phone, servers.ended)
 
 
 async def test_calls_outlive_a_kill_and_then_a_deploy(fleet):

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from trunkline.agent.state import nothing_to_store
 from trunkline.gateway.media_pool.media_line import LineSpec, MediaLine, MediaPool
 from trunkline.gateway.records.call_record import LineKind, Record
 from trunkline.gateway.sip.sessions.refer import Outcome
@@ -49,6 +50,7 @@ class Leg:
         self.ending: Ending | None = None
         self.on_change: Callable[[], None] = lambda: None
         self.on_new_party: Callable[[], None] = lambda: None  # the far end has transferred us
+        self.before_answer: Callable[[], Awaitable[None]] = nothing_to_store
         self.settled, self.over = asyncio.Event(), asyncio.Event()  # settled: answered, or over
 
     def describe(self, record: Record) -> None:

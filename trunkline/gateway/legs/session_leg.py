@@ -62,6 +62,7 @@ class SipLeg(Leg):
         self._first_party: Identity | None = session.far_end
         self._locator, self._forgotten = factory.transport.locator, asyncio.Event()
         self._look_up: asyncio.Task[None] | None = None
+        self._answering = False
         self._left: Ending | None = None  # how the session ended, while a successor is on its way
         self._transfers = PeerTransfers(
             factory.transport.agent, factory.plan, factory.limits, factory.pacer, self._transferred
@@ -88,7 +89,7 @@ class SipLeg(Leg):
             self._finish(Ending(reason, detail))
 
     def saved(self) -> SavedLeg | None:
-        if not (self.route and self.session.confirmed) or self.session.ended:
+        if not (self.session.resumable and (self.route or self._answering)) or self.session.ended:
             return None
         new_party = self.session.far_end is not self._first_party
         return SavedLeg(self.session.saved(), self._origin, self.parties, new_party)
@@ -120,7 +121,7 @@ class SipLeg(Leg):
         new.start(self.line.port, lambda cause: log.info("A call stays as it was: %s.", cause))
 
     def let_go(self) -> None:
-        if not self.session.confirmed:  # nobody else can have it
+        if not self.session.resumable:  # nobody else can have it
             return self.hang_up("moved")
         self._reroute(sending=False, receiving=False, rtcp_port=0)
         self.session.detach()

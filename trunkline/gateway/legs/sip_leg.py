@@ -76,7 +76,11 @@ class InboundSipLeg(SipLeg):
         self._first.ring()
 
     async def connect(self) -> None:
+        """Has the call stored first, so that no caller is answered whom nobody could take over."""
         assert self.line
+        self._first.prepare_answer(self.line.port)
+        self._answering = True
+        await self.before_answer()
         if route := self._first.answer(self.line.port):  # silence, until the ACK has come
             self._connect(msgspec.structs.replace(route, early=True, answered=True))
 

@@ -39,6 +39,7 @@ class Mobility:
         self._pickup: Pickup | None = None
         self._undecided: asyncio.Event | None = None  # while it is offered to another gateway
         writer.on_publish = lambda: custody.keep(details.id, self._checkpoint())
+        leg.before_answer = self._store_now
 
     @property
     def deserted(self) -> bool:
@@ -98,6 +99,10 @@ class Mobility:
         if not self.left:
             await self._custody.checked()
         return not self.left
+
+    async def _store_now(self) -> None:
+        self._writer.publish()
+        await self.stored()
 
     def _decide(self) -> None:
         if self._undecided:

@@ -43,6 +43,7 @@ class Inbound(Session):
         self.request = request
         self._first = self._invite = invite
         self._ringing_number: int | None = None
+        self._answer: tuple[dict[str, str], bytes] | None = None
         invite.on_cancel = lambda: self.refuse(487, "cancelled")
         invite.on_no_ack = lambda: self.refuse(504, "no_ack")
 
@@ -57,6 +58,11 @@ class Inbound(Session):
     @property
     def answered(self) -> bool:
         return self._first.code == 200
+
+    @property
+    def resumable(self) -> bool:
+        """With an offer in the INVITE, that is before the 200 goes out."""
+        return self.confirmed or bool(self._route)
 
     @property
     def headers(self) -> dict[str, str]:
@@ -75,12 +81,18 @@ class Inbound(Session):
             headers |= {"Require": "100rel", "RSeq": str(self._ringing_number)}
         self._first.respond(180, headers)
 
+    def prepare_answer(self, rtp_port: int) -> None:
+        if not (self._first.answered or self._answer):
+            self._media.port = rtp_port
+            headers, description, self._route = self._negotiate(self._first)
+            self._answer = headers, description
+
     def answer(self, rtp_port: int) -> Route | None:
         """Sends the 200, and returns where media may flow before the ACK makes it `Connected`."""
-        if self._first.answered:
+        self.prepare_answer(rtp_port)
+        if self._first.answered or not self._answer:
             return None
-        self._media.port = rtp_port
-        self._route = self._accept(self._first)
+        self._first.respond(200, *self._answer)
         return self._route
 
     def redirect(self, uri: str, reason: str) -> None:
@@ -95,6 +107,10 @@ class Inbound(Session):
             self._first.respond(code, headers)
             self._end(reason)
             self._close()
+
+    def let_go(self) -> None:
+        self.refuse(503, "moved")  # or a caller whose 200 was never sent would ring on
+        super().let_go()
 
     def hang_up(self, reason: str = "local_hangup", detail: str = "") -> None:
         self.refuse(503, reason)  # which tells a carrier to try its next gateway

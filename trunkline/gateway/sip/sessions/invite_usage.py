@@ -104,6 +104,14 @@ class InviteUsage(DialogClient):
 
     def _accept(self, transaction: ServerTransaction) -> Route | None:
         """Answers an INVITE or UPDATE with 200."""
+        headers, description, route = self._negotiate(transaction)
+        transaction.respond(200, headers, description)
+        return route
+
+    def _negotiate(
+        self, transaction: ServerTransaction
+    ) -> tuple[dict[str, str], bytes, Route | None]:
+        """Takes the request's offer and timer, and returns what its 200 must have."""
         request, invite = transaction.request, transaction.keys.method == "INVITE"
         description, route = b"", None
         if offer := bodies.description(request):
@@ -116,8 +124,7 @@ class InviteUsage(DialogClient):
         headers = {"Contact": self._contact(transaction.peer), **messages.CAPABILITIES}
         if invite or self.confirmed:
             headers |= self._timer.answer(request)
-        transaction.respond(200, headers, description)
-        return route
+        return headers, description, route
 
     def _acknowledged(self, answer: bytes) -> None:
         assert self._invite

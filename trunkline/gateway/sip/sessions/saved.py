@@ -90,7 +90,7 @@ class SavedParty(msgspec.Struct, frozen=True):
 
 
 class SavedSession(msgspec.Struct, frozen=True):
-    """A confirmed session. The trunk's password and headers are read from the config again."""
+    """A resumable session. The trunk's password and headers are read from the config again."""
 
     dialog: SavedDialog
     media: SavedMedia

@@ -49,11 +49,16 @@ class Session(InviteUsage):
         busy = self._invite or self._offering or any(each.pending for each in self._referrals)
         return self.confirmed and not (self.ended or busy)
 
+    @property
+    def resumable(self) -> bool:
+        """Whether its dialog and media are settled, so that it can be `saved`."""
+        return self.confirmed
+
     def knows(self, remote_tag: str) -> bool:
         return Party.parse(self.dialog.remote_party).tag == remote_tag
 
     def saved(self) -> SavedSession:
-        """What another gateway needs to go on with it, once it is `confirmed`."""
+        """What another gateway needs to go on with it."""
         return SavedSession(
             dialog=SavedDialog.of(self.dialog),
             media=self._media.saved(),
