@@ -25,6 +25,7 @@ intents.recall = { examples = ["5"], tool = "recall" }
 """
 CODE = """
 import asyncio
+import os
 from pathlib import Path
 from trunkline import Agent, Call
 
@@ -41,6 +42,8 @@ async def start(call: Call) -> None:
 @agent.on_end
 async def end(call: Call) -> None:
     trace(call, "end")
+    if Path(__file__).with_name(f"{call.id}.fatal").exists():
+        os._exit(1)
 
 @agent.tool
 async def pay(call: Call) -> str:

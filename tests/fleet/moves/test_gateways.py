@@ -160,6 +160,20 @@ async def test_a_call_outlives_a_kill_between_its_answer_and_the_ack(fleet, monk
         await record_when(second, phone, servers.ended)
 
 
+async def test_a_call_does_not_end_again_when_its_gateway_dies_in_the_end_hook(fleet):
+    first, second = fleet.gateways
+    async with dial(first.uri) as phone:
+        await fleet.stored(call := await ask(first, phone, 1, "Open."), "Open.")
+        (fatal := fleet.folder / f"{call['id']}.fatal").touch()
+        phone.session.hang_up()
+        await asyncio.to_thread(first.process.wait, 60)
+        fatal.unlink()
+        await eventually_async(lambda: not fleet.parts.redis.exists(registry.call_key(call["id"])))
+    assert all(c["end_reason"] == "caller_hangup" for c in second.calls() if c["id"] == call["id"])
+    assert traced(fleet.folder, call) == ["start", "end"]
+    assert f"{call['id']}-lost" not in fleet.receiver.attempts
+
+
 async def test_calls_outlive_a_kill_and_then_a_deploy(fleet):
     first, second = fleet.gateways
     async with dial(first.uri) as plain, dial(first.uri) as paying, bridged(fleet, first) as pair:

@@ -21,7 +21,7 @@ class Custody:
         heartbeat: FleetHeartbeat,
         writers: Callable[[], Sequence[WriteBehind]],
     ) -> None:
-        self._store, self._writers, self.checked = store, writers, heartbeat.checked
+        self._store, self._writers, self._checked = store, writers, heartbeat.checked
 
     def keep(self, call_id: str, checkpoint: Checkpoint | None) -> None:
         """It is written with the record's next update."""
@@ -34,9 +34,17 @@ class Custody:
         self._store.checkpoints[call_id] = checkpoint
         self._store.epochs.setdefault(call_id, 0)
 
+    async def drop(self, call_id: str) -> None:
+        """Returns once a gateway that claimed the call would neither resume it nor end it anew."""
+        if call_id in self._store.epochs:
+            self._store.checkpoints.pop(call_id, None)
+            self._store.update(self._store.live[call_id])
+        await self.stored(call_id)
+        await self._checked()
+
     async def stored(self, call_id: str) -> None:
         """Waits for the call's last update to be written, but not for a place that has stalled."""
-        if call_id in self._store.checkpoints:
+        if call_id in self._store.epochs:
             with contextlib.suppress(TimeoutError):
                 await in_time(asyncio.gather(*(w.flush() for w in self._writers())), _STORE_S)
-            await self.checked()
+            await self._checked()

@@ -93,11 +93,15 @@ class Mobility:
         self._decide()
 
     async def stays(self) -> bool:
-        """Whether the call is ours to end, once a handover or a check after a freeze has said."""
+        """Whether the call is ours to end, once a handover or a check after a freeze has said.
+
+        Its end is stored first, or a loss would give it a second record, event and end hook.
+        """
         if self._undecided:
             await self._undecided.wait()
         if not self.left:
-            await self._custody.checked()
+            self._writer.refresh()
+            await self._custody.drop(self._details.id)
         return not self.left
 
     async def _store_now(self) -> None:
