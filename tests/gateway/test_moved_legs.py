@@ -55,8 +55,8 @@ async def leg(old):
     old.send("INVITE", body=secure(old.sdp()), Privacy="id", X_Order="17")
     leg = old.sip.inbound(old.calls[0])
     async with leg.open_line(old):
-        await leg.connect()
         assert leg.saved() is None
+        await leg.connect()
         (leg.ok,) = old.take()
         old.tag = leg.ok.headers["To"].partition(";tag=")[2]
         old.send("ACK")
@@ -117,6 +117,23 @@ async def test_a_peer_that_would_ignore_a_new_key_had_better_stay(old, software,
         old.tag = old.take()[0].headers["To"].partition(";tag=")[2]
         old.send("ACK")
         assert leg.steady and leg.can_follow == follows
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "codes"), [("saved", [200]), ("hang_up", [503]), ("let_go", [503])]
+)
+async def test_a_leg_can_be_saved_before_its_200_and_is_refused_if_it_goes(old, meanwhile, codes):
+    async def store():
+        assert leg.saved() and not old.take()
+        getattr(leg, meanwhile)()
+
+    old.send("INVITE", body=secure(old.sdp()))
+    leg = old.sip.inbound(old.calls[0])
+    leg.before_answer = store
+    async with leg.open_line(old):
+        await leg.connect()
+        assert [each.code for each in old.take()] == codes
+        assert bool(leg.saved()) == bool(old.routes) == (codes == [200])
 
 
 async def test_a_new_target_is_announced_even_without_an_offer(leg, old):
