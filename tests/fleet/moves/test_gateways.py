@@ -142,38 +142,6 @@ def has_moved(times):
     return lambda record: record["gateway_moves"] >= times
 
 
-async def test_a_call_outlives_a_kill_between_its_answer_and_the_ack(fleet, monkeypatch):
-    first, second = fleet.gateways
-    send_ack = DialogClient._send_ack
-
-    def kill_first(*arguments):
-        first.process.kill()
-        first.process.wait()
-        send_ack(*arguments)
-
-    monkeypatch.setattr(DialogClient, "_send_ack", kill_first)
-    async with dial(first.uri) as phone:
-        await record_when(second, phone, lambda record: " ".join(said(record)) == f"{BACK} Hello.")
-        await ask(second, phone, 1, "Open.")
-        assert (await record_when(second, phone, has_moved(1)))["answered_at"]
-        phone.session.hang_up()
-        await record_when(second, phone, servers.ended)
-
-
-async def test_a_call_does_not_end_again_when_its_gateway_dies_in_the_end_hook(fleet):
-    first, second = fleet.gateways
-    async with dial(first.uri) as phone:
-        await fleet.stored(call := await ask(first, phone, 1, "Open."), "Open.")
-        (fatal := fleet.folder / f"{call['id']}.fatal").touch()
-        phone.session.hang_up()
-        await asyncio.to_thread(first.process.wait, 60)
-        fatal.unlink()
-        await eventually_async(lambda: not fleet.parts.redis.exists(registry.call_key(call["id"])))
-    assert all(c["end_reason"] == "caller_hangup" for c in second.calls() if c["id"] == call["id"])
-    assert traced(fleet.folder, call) == ["start", "end"]
-    assert f"{call['id']}-lost" not in fleet.receiver.attempts
-
-
 async def test_calls_outlive_a_kill_and_then_a_deploy(fleet):
     first, second = fleet.gateways
     async with dial(first.uri) as plain, dial(first.uri) as paying, bridged(fleet, first) as pair:
@@ -265,3 +233,35 @@ async def test_losing_redis_moves_nothing_and_losing_all_moves_the_call_once(fle
         await eventually_async(lambda: metric(lonely, "trunkline_redis_up"))
         await ask(other, phone, 1, "Open.")
         assert (await fleet.hang_up(other, phone))["gateway_moves"] == 1
+
+
+async def test_a_call_outlives_a_kill_between_its_answer_and_the_ack(fleet, monkeypatch):
+    first, second = fleet.gateways
+    send_ack = DialogClient._send_ack
+
+    def kill_first(*arguments):
+        first.process.kill()
+        first.process.wait()
+        send_ack(*arguments)
+
+    monkeypatch.setattr(DialogClient, "_send_ack", kill_first)
+    async with dial(first.uri) as phone:
+        await record_when(second, phone, lambda record: " ".join(said(record)) == f"{BACK} Hello.")
+        await ask(second, phone, 1, "Open.")
+        assert (await record_when(second, phone, has_moved(1)))["answered_at"]
+        phone.session.hang_up()
+        await record_when(second, phone, servers.ended)
+
+
+async def test_a_call_does_not_end_again_when_its_gateway_dies_in_the_end_hook(fleet):
+    first, second = fleet.gateways
+    async with dial(first.uri) as phone:
+        await fleet.stored(call := await ask(first, phone, 1, "Open."), "Open.")
+        (fatal := fleet.folder / f"{call['id']}.fatal").touch()
+        phone.session.hang_up()
+        await asyncio.to_thread(first.process.wait, 60)
+        fatal.unlink()
+        await eventually_async(lambda: not fleet.parts.redis.exists(registry.call_key(call["id"])))
+    assert all(c["end_reason"] == "caller_hangup" for c in second.calls() if c["id"] == call["id"])
+    assert traced(fleet.folder, call) == ["start", "end"]
+    assert f"{call['id']}-lost" not in fleet.receiver.attempts
