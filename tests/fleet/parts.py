@@ -46,10 +46,10 @@ class Parts(contextlib.ExitStack):
 
 def linked(gateway, count):
     def ready():
-        return [w for w in gateway.get("/v1/workers").json()["workers"] if w["state"] == "ready"]
+        found = [w for w in gateway.get("/v1/workers").json()["workers"] if w["state"] == "ready"]
+        return [found] * (len(found) == count)
 
-    servers.eventually(lambda: len(ready()) == count, 120)
-    return ready()
+    return servers.eventually(ready, 120)[0]
 
 
 def metric(server, name, **labels):
