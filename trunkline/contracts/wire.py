@@ -85,6 +85,7 @@ class Playout(Message, frozen=True):
     credit: Count
     due_s: Seconds = 0.0
     paused: bool = False
+    reserve_s: Seconds = 0.0  # the gateway is about to stop for a while, and wants so much in hand
 
 
 Expected = Literal["digits", "code", "spelling", "email", "date"]

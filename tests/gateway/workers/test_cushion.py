@@ -55,7 +55,7 @@ async def test_old_garbage_is_collected_only_while_replies_have_a_long_cushion(m
         kept = [[] for _ in range(10**6)]  # for which the interpreter would collect many times
         assert kept and not seen
         await asyncio.sleep(30)
-    assert seen == [pytest.approx(0.49)]
+    assert seen == [pytest.approx(0.64)]
     assert cushion.seconds == CUSHION_S and gc.get_threshold() == thresholds
 
 
@@ -65,7 +65,7 @@ def test_a_reply_outlasts_a_collection_though_the_calls_have_grown_since_the_las
     forecast.note(1000 + 10**6, 0.06)
     forecast.note(1000 + 10**6, 0.001)
     cushion_s = forecast.cushion_s(1000 + round(10**6 * pause_s / 0.06))
-    assert play(0.04, cushion_s, pause_s)[1] == 0 and cushion_s < max(2 * pause_s, 0.26)
+    assert play(0.04, cushion_s, pause_s)[1] == 0 and cushion_s < 2 * pause_s + 0.15
 
 
 def test_one_slow_collection_is_forgotten():
@@ -78,7 +78,17 @@ def test_one_slow_collection_is_forgotten():
 
 def test_without_that_it_stalls_and_no_cushion_is_longer_than_the_credit_allows():
     assert play(0.04, 0.25, pause_s=0.42)[1] == 1
-    assert PauseForecast(0).cushion_s(10**9) < AHEAD_S - REPORT_S
+    assert PauseForecast(0).cushion_s(10**9) <= AHEAD_S
+
+
+def test_before_a_pause_a_reply_that_is_playing_is_given_credit_to_outlast_it():
+    link = SimpleNamespace(cushion=Cushion(), send=(sent := []).append)
+    stream = lease.WorkerSpeechStream(link, 1, Inbox(), wire.Speak(1, 1, "", 8000, 8000))
+    with link.cushion.held_at(0.9):
+        stream.report(1000, 9000, 0)
+    stream.report(1000, 9000, 0)
+    assert sent[0].reserve_s == 0.9 and sent[0].credit > 1000 + (0.9 + REPORT_S) * 8000
+    assert sent[1] == wire.Playout(1, 1000, 9000)
 
 
 def play(gap_s, cushion_s, pause_s=0):
@@ -108,7 +118,7 @@ async def test_only_gaps_at_the_start_of_a_reply_that_is_due_count(
     monkeypatch, due_s, paused, gaps
 ):
     seen, inbox, times_s = [], Inbox(), iter([0, 1, 3, 7, 15])
-    cushion = SimpleNamespace(note_gap=lambda gap_s, now_s: seen.append(gap_s))
+    cushion = SimpleNamespace(note_gap=lambda gap_s, now_s: seen.append(gap_s), held_s=0)
     link = SimpleNamespace(cushion=cushion, send=lambda message: None)
     monkeypatch.setattr(lease, "time", SimpleNamespace(monotonic=lambda: next(times_s)))
     stream = lease.WorkerSpeechStream(link, 1, inbox, wire.Speak(1, 1, "", 8000, 8000, due_s))

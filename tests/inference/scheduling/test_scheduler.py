@@ -73,6 +73,15 @@ def test_audio_that_is_far_from_due_goes_in_few_messages_and_in_time():
     assert samples(rig.scheduler.take_outbox()["a"]) > 2700
 
 
+def test_none_is_kept_back_from_a_gateway_that_wants_a_reserve():
+    rig = Rig()
+    rig.speak(0, due_s=0.6, credit=16000)
+    rig.voice.advance(rig.scheduler.plan(0), rig.scheduler.deliver)
+    assert not samples(rig.scheduler.take_outbox()["a"])
+    rig.scheduler.playout("a", wire.Playout(0, 0, 16000, 0.6, reserve_s=0.8), 0)
+    assert samples(rig.scheduler.take_outbox()["a"]) > 2000
+
+
 @pytest.mark.parametrize("rate_hz", wire.RATES_HZ)
 def test_audio_comes_at_the_rate_asked_for_and_has_every_sentence(rate_hz):
     rig = Rig()

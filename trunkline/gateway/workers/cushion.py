@@ -22,24 +22,26 @@ class Cushion:
     """
 
     def __init__(self) -> None:
-        self._learnt_s, self._held_s = CUSHION_S, 0.0
+        self.held_s = 0.0
+        """What every reply is to have in hand for a pause that is coming, if one is."""
+        self._learnt_s = CUSHION_S
         self._gaps: deque[tuple[float, float]] = deque(maxlen=_MOST_GAPS)  # length, and when
 
     @property
     def seconds(self) -> float:
-        return self._held_s or self._learnt_s
+        return self.held_s or self._learnt_s
 
     @contextlib.contextmanager
     def held_at(self, seconds: float) -> Iterator[None]:
         """For a pause that is known beforehand, and so has nothing to teach."""
-        self._held_s = seconds
+        self.held_s = seconds
         try:
             yield
         finally:
-            self._held_s = 0
+            self.held_s = 0
 
     def note_gap(self, gap_s: float, now_s: float) -> None:
-        if self._held_s:
+        if self.held_s:
             return
         self._gaps.append((gap_s, now_s))
         while len(self._gaps) > 2 * _LEAST_GAPS and self._gaps[0][1] < now_s - _MEMORY_S:

@@ -1,7 +1,7 @@
 """Runs Python's full garbage collections at moments when no reply can run dry for it.
 
-One stops the control process for up to 2 ms a call, and speech passes through that process. A reply
-that has just begun has less than that in hand, unless it was given a longer cushion.
+One stops the control process for 2 or 3 ms a call, and speech passes through that process. So a new
+reply gets a longer cushion beforehand, and the worker keeps those that are playing as far ahead.
 """
 
 import asyncio
@@ -19,8 +19,9 @@ _CATCH_UP_S = 0.1
 _NEVER = 2**30
 _FIRST_S_PER_BLOCK = 0.6e-6  # as on a busy virtual Xeon
 _TELLING_S = 0.05  # a shorter pause says little about a longer one
-_SAFETY, _MARGIN_S = 1.3, 0.1  # the messages that have piled up take their time too
-_LONGEST_CUSHION_S = 0.75  # a stream's credit allows no more
+_SAFETY = 1.8  # when many calls have just ended, freeing them takes that much longer
+_MARGIN_S = 0.1  # the messages that have piled up take their time too
+_LONGEST_CUSHION_S = 1.0  # a stream's first credit allows no more
 
 
 class PauseForecast:

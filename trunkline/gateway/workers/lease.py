@@ -12,10 +12,11 @@ from trunkline.common.tasks import in_time
 from trunkline.contracts import wire
 from trunkline.gateway.workers.cushion import AT_RISK_S
 from trunkline.gateway.workers.worker_link import Inbox, WorkerLink
-from trunkline.media.audio.playout_buffer import CUSHION_S
+from trunkline.media.audio.playout_buffer import CUSHION_S, REPORT_S
 
 _LEASE_S = 2
 _TRANSCRIPT_S = 30
+_REFILL_S = 2 * REPORT_S  # played between two reports, and while what they allow is made
 
 
 class WorkerLease:
@@ -116,6 +117,7 @@ class WorkerSpeechStream:
     def __init__(self, link: WorkerLink, number: int, inbox: Inbox, request: wire.Speak) -> None:
         self.finished = False
         self._link, self._number, self._inbox = link, number, inbox
+        self._rate_hz = request.rate_hz
         # For how many more samples its gaps tell of the worker, which hurries only what is due.
         self._at_risk = 0 if request.due_s else min(AT_RISK_S * request.rate_hz, request.credit)
         self._came_s: float | None = None
@@ -138,7 +140,9 @@ class WorkerSpeechStream:
         raise StopAsyncIteration if isinstance(message, wire.Done) else _failure(message)
 
     def report(self, position: int, credit: int, due_s: float, paused: bool = False) -> None:
-        self._link.send(wire.Playout(self._number, position, credit, due_s, paused))
+        if reserve_s := self._link.cushion.held_s:
+            credit = max(credit, position + int((reserve_s + _REFILL_S) * self._rate_hz))
+        self._link.send(wire.Playout(self._number, position, credit, due_s, paused, reserve_s))
         if paused or due_s:
             self._at_risk = 0
 

@@ -75,7 +75,7 @@ class Scheduler(Generic[Peer]):
             due_s = _PAUSED_S if report.paused else report.due_s
             stream.origin_s = now_s + due_s - report.position / stream.request.rate_hz
             stream.on_the_line = report.position > 0 or report.due_s > 0
-            stream.credit = max(stream.credit, report.credit)
+            stream.credit, stream.reserve_s = max(stream.credit, report.credit), report.reserve_s
             self._send(peer, stream)
 
     def cancel(self, peer: Peer, number: int) -> None:

@@ -26,6 +26,7 @@ class Stream:
         self.request = request
         self.key: int | None = None  # the sentence that the voice is working on
         self.credit = request.credit
+        self.reserve_s = 0.0
         self.made = 0
         self.reseeds = 0  # each gives the sentences that follow other seeds
         self.on_the_line = request.due_s > 0  # it is being played, or follows speech that is
@@ -119,7 +120,8 @@ class Stream:
         """
         number, sent = self.request.stream, self.made - len(self._unsent) // 2
         due_s = self.origin_s + sent / self.request.rate_hz - now_s
-        if due_s > _FAR_S and self.playing and self.sentences and self.made < self.credit:
+        far = due_s > max(_FAR_S, self.reserve_s)
+        if far and self.playing and self.sentences and self.made < self.credit:
             return []
         messages: list[wire.ToGateway] = []
         if (size := 2 * (min(self.made, self.credit) - sent)) > 0:
