@@ -1,7 +1,7 @@
 name: An order number, spoken with a pause
 steps:
   - say: Where is my order?
-  - expect: number
+  - expect: order number
   - say: Four, five,
   - pause: 700ms
   - say: two, one.

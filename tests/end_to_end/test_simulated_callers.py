@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import trunkline
 from tests.support import shop_desk
 from tests.support.chat import chat_server, words
+from trunkline.media.audio import wav
 from trunkline.media.audio.g711 import LAWS
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.impairments import CLEAN
@@ -19,6 +21,9 @@ from trunkline.sim.speech import VOICES, CallerSpeech
 from trunkline.testing.shared_speech import SHARED
 
 pytestmark = pytest.mark.heavy
+
+SLURRED = Path(__file__).with_name("order-number.wav")
+"""A take of "What is your order number?" by the demo's voice, in which Whisper hears "water"."""
 
 
 async def simulate(demo, path, text, **options):
@@ -66,7 +71,8 @@ async def finds(said, phrase, first_hearing):
     async with SHARED.open([VOICES["john"]]) as real:
         phone, law = Phone(CLEAN, 0), LAWS["PCMU"]
         caller = AudioCaller(phone, Misheard(real._lease, real._careful), "en", None)
-        pcm = law.decode(law.encode(await real.say(said, VOICES["john"])))
+        pcm = wav.read(said, 8000) if said == SLURRED else await real.say(said, VOICES["john"])
+        pcm = law.decode(law.encode(pcm))
         for n, frame in enumerate(np.pad(pcm, (1600, -len(pcm) % 160)).reshape(-1, 160)):
             phone.hear(caller.start_s + n / 50, frame)
         phone.ended = True
@@ -84,7 +90,11 @@ async def finds(said, phrase, first_hearing):
         ("Good night!", "goodbye", "But die.", False),
         ("Your order is four five two one.", "4521", "Your order is for five to won.", True),
         ("Your order is four nine two one.", "4521", "Your order is for fine to one.", False),
+        (SLURRED, "order number", "What is your water number?", True),
+        (SLURRED, "phone number", "What is your water number?", False),
+        ("What is your other number?", "order number", "", False),
+        ("We are open on Monday.", "on Sunday", "", False),
     ],
 )
-def test_a_second_listening_finds_what_was_said_and_no_more(said, phrase, first_hearing, found):
+def test_listening_again_finds_what_was_said_and_no_more(said, phrase, first_hearing, found):
     assert SHARED.run(finds(said, phrase, first_hearing)) == found

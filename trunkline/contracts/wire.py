@@ -93,11 +93,16 @@ LanguageCode = Annotated[str, msgspec.Meta(max_length=8)]  # without a region
 
 
 class Hint(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the caller is likely to say: the kind of value asked for, rare words, and languages."""
+    """What the caller is likely to say: the kind of value asked for, rare words, and languages.
+
+    `rivals` are whole texts that it may be. They steer nothing. Whisper on a CPU gives as
+    alternatives those that fit the sound nearly as well as what it heard.
+    """
 
     expected: Expected | None = None
     vocabulary: tuple[str, ...] = ()
     languages: tuple[LanguageCode, ...] = ()  # that the call may turn to from the request's own
+    rivals: tuple[str, ...] = ()
 
 
 NO_HINT = Hint()
@@ -211,7 +216,7 @@ class Transcript(Message, frozen=True):
 
     stream: int
     text: str
-    alternatives: list[str] = []  # less likely, in order. Only an expected value has any.
+    alternatives: list[str] = []  # less likely, in order: for an expected value, or rivals
     voiced: bool = False  # someone spoke clearly, whether or not any words were made out
     language: str = ""  # of the text. Clear speech in one that was not asked for is kept in it.
     language_chances: dict[str, float] = {}  # those of 1% or more, if the language was detected

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 
 from cachetools import LRUCache
 
@@ -58,13 +58,23 @@ class CallerSpeech:
         """Uses the larger model. It takes no hint, since Whisper hears what it is prompted with."""
         return await _transcribe(self._careful, pcm, language)
 
+    async def fitting(self, texts: Sequence[str], pcm: Pcm, language: str) -> str | None:
+        """One of `texts` that fits up to 30 s of sound nearly as well as the careful hearing."""
+        if not texts or len(parts := _utterances(pcm)) != 1:
+            return None
+        heard = await self._careful.transcribe(parts[0], language, wire.Hint(rivals=tuple(texts)))
+        return next((each for each in heard.alternatives if each in texts), None)
+
 
 async def _transcribe(lease: WorkerLease, pcm: Pcm, language: str | None) -> str:
+    texts = [(await lease.transcribe(part, language)).text for part in _utterances(pcm)]
+    return " ".join(texts).strip()
+
+
+def _utterances(pcm: Pcm) -> list[bytes]:
     wide = to_pcm(resample(to_float(pcm), RATE_HZ, wire.RECOGNIZER_RATE_HZ))
     most = wire.MAX_UTTERANCE_S * wire.RECOGNIZER_RATE_HZ
-    parts = (wide[start : start + most].tobytes() for start in range(0, len(wide), most))
-    texts = [(await lease.transcribe(part, language=language)).text for part in parts]
-    return " ".join(texts).strip()
+    return [wide[start : start + most].tobytes() for start in range(0, len(wide), most)]
 
 
 @contextlib.asynccontextmanager

@@ -26,6 +26,9 @@ def take(tmp_path, monkeypatch):
     async def hear(pcm, language):
         return " ".join(WORDS[n - 1] for n in dict.fromkeys(pcm // 1000) if n)
 
+    async def none_fits(texts, pcm, language):
+        return None
+
     async def say(text, voice):
         return np.full(8000, 900, np.int16)
 
@@ -40,7 +43,7 @@ def take(tmp_path, monkeypatch):
                 events.pop(0)[1](phone)
             await asyncio.sleep(0.02)
 
-    async def take(text, *timetable, carefully=None):
+    async def take(text, *timetable, carefully=None, fitting=none_fits):
         loop = asyncio.get_running_loop()
         clock = SimpleNamespace(monotonic=lambda: 100 + loop.time())
         for module in ("phones", "scenarios.callers.audio_caller", "scenarios.callers.agent_audio"):
@@ -49,6 +52,7 @@ def take(tmp_path, monkeypatch):
         (path := tmp_path / "s.yaml").write_text(text)
         scenario, phone = load(path), Phone(CLEAN, 0)
         speech = SimpleNamespace(hear=hear, hear_carefully=carefully or hear, say=say)
+        speech.fitting = fitting
         caller, fault = AudioCaller(phone, speech, "en", lambda: asyncio.sleep(0)), None
         async with background(far_end(phone, [(0, 1, "hello"), *timetable])):
             try:
@@ -186,6 +190,21 @@ async def test_a_phrase_fails_only_if_a_careful_hearing_agrees(take):
     for check in ("expect: ships today", "expect_not: no idea"):
         assert (await take(f"{ASK}- {check}", misheard))[0]
         assert not (await take(f"{ASK}- {check}", misheard, carefully=carefully))[0]
+
+
+@instantly
+async def test_a_phrase_that_fits_the_sound_as_well_passes_and_is_noted(take):
+    async def fitting(texts, pcm, language):
+        return "it slips today" if "it slips today" in texts and 3000 in pcm else None
+
+    said = 3.5, 4, "it ships today"
+    fault, turns = await take(f"{ASK}- expect: [today, stops | slips]", said, fitting=fitting)
+    assert not fault
+    assert [(t.text, t.also_fits) for t in turns[-1:]] == [("it ships today", ["it slips today"])]
+    assert not turns[0].also_fits
+    for check in ("expect: [slips, tomorrow]", "expect: stops"):
+        assert (await take(f"{ASK}- {check}", said, fitting=fitting))[0]
+    assert not (await take(f"{ASK}- expect_not: slips", said, fitting=fitting))[0]
 
 
 @instantly

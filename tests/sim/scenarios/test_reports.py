@@ -71,6 +71,13 @@ def test_a_report_shows_everything_and_its_text_stays_text(report):
     assert "1 of 2 passed: 50% (95% interval 9% to 91%)" in text
 
 
+def test_a_pass_by_the_benefit_of_the_doubt_says_so():
+    turn = HeardTurn("agent", "Your water number?", 3, 4, also_fits=["Your order number?"])
+    assert "“Your water number?” was taken for “Your order number?”" in reports.as_html(
+        [ScenarioRun(replace(PASSED, turns=[turn]))], TARGET, []
+    )
+
+
 def test_a_pass_never_stands_for_the_checks_that_were_skipped():
     run = [ScenarioRun(replace(PASSED, skipped_steps=[SkippedStep(4, "it needs audio", True)]))]
     (suite,) = junitparser.JUnitXml.fromstring(reports.as_junit(run, TARGET).encode())

@@ -104,7 +104,8 @@ class CheckedRecognizer:
         prompt, tokens = prompts.prompt(hint, language), utterance.output_tokens
         others = tuple(each for each in hint.languages if each != language)
         detect = "never" if tokens else spoken_language.detection(samples, bool(others))
-        return Query(samples, language, prompt, bool(hint.expected), False, tokens, others, detect)
+        valued = bool(hint.expected)
+        return Query(samples, language, prompt, valued, False, tokens, others, detect, hint.rivals)
 
     def _in_other_languages(
         self, asked: _ByRow[Query], results: _ByRow[Decoded]

@@ -60,6 +60,7 @@ class Query:
     output_tokens: int | None = None  # as in `Utterance`
     other_languages: tuple[str, ...] = ()  # that are expected too
     detect: Detection = "never"
+    rivals: tuple[str, ...] = ()  # as in `Hint`
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class HeardTurn(msgspec.Struct):
     start_s: float
     end_s: float
     delay_s: float | None = None
+    also_fits: list[str] = []  # wordings about as likely as `text`, by which a phrase was found
 
 
 class Failure(msgspec.Struct):

@@ -147,3 +147,10 @@ def test_near_misses_change_one_token_where_the_model_was_in_doubt():
 def test_by_default_french_comes_back_as_french_and_not_as_made_up_english(whisper):
     heard = hear(whisper, on_a_line(speech.foreign_prompt("fr", "conf-onlyperson")))
     assert heard.language == "fr" and heard.chances["fr"] > 0.9 and "conférence" in heard.texts[0]
+
+
+def test_a_rival_is_an_alternative_only_if_it_fits_the_whole_sound(whisper):
+    samples = on_a_line(speech.prompt("conf-full"))
+    (said,) = hear(whisper, samples).texts
+    wrong = said.replace("full", "empty"), said.rsplit(maxsplit=1)[0], "word " * 500, "", "<|en|>"
+    assert hear(whisper, samples, hint=Hint(rivals=(*wrong, said))).texts == [said, said]

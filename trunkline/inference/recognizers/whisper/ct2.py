@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -30,6 +31,8 @@ _FITTED_SHAPES = {(384, 4), (512, 6), (768, 12)}  # tiny, base and small: width 
 # With less of its own silence, the decoder repeats a lone word, or the last digit of a value.
 _MARGIN_FRAMES, _VALUE_MARGIN_FRAMES, _LEAST_FRAMES = 80, 240, 280
 _DETECTION_STRIDE = 16  # through the silence. It tells languages apart as well, in half the time.
+_RIVAL_MARGIN = 5.0  # "billing" is 5.6 likelier than "building" where it was said
+_LEAST_CHANCE = 1e-30
 _SILENCE = "silence.npy"
 
 
@@ -90,9 +93,10 @@ class Ct2Whisper:
 
     def _write(self, heard: Samples, query: Query) -> Decoded:
         prompt, most = self._format.prompt(query), model_format.token_limit(query)
+        # Half of the silence will do for a sentence, and saves a third of the decoder's time.
+        sound = self._with_silence(heard, 1 if query.prompt else 2)
         (result,) = self._model.generate(
-            # Half of the silence will do for a sentence, and saves a third of the decoder's time.
-            self._with_silence(heard, 1 if query.prompt else 2),
+            sound,
             [prompt],
             beam_size=1,
             max_length=most + max(most, len(prompt) - 1),  # it keeps at least half for the prompt
@@ -103,8 +107,20 @@ class Ct2Whisper:
         picked = result.sequences_ids[0]
         steps = [self._step(each) for each in result.logits[0]] if query.alternatives else []
         texts = [self._format.text(picked), *self._format.near_misses(steps)]
+        if query.rivals:
+            least = self._logprob(sound, prompt, texts[0]) - _RIVAL_MARGIN
+            texts += [each for each in query.rivals if self._logprob(sound, prompt, each) > least]
         cut_off = not query.output_tokens and len(picked) >= most
         return Decoded(texts, result.scores[0], cut_off, self._format.margin(steps))
+
+    def _logprob(self, sound: ctranslate2.StorageView, prompt: list[int], text: str) -> float:
+        """It is given an ending, or else a text would gain by stopping short."""
+        ended = f" {text}{'.' * text[-1:].isalnum()}"
+        tokens = self._format.tokenizer.encode(ended, add_special_tokens=False).ids
+        if len(tokens) > model_format.MAX_TOKENS or max(tokens) >= self._format.end:
+            return math.nan  # which is neither more nor less than any other
+        (aligned,) = self._model.align(sound, prompt[:-1], [tokens], 2 * sound.shape[1])
+        return sum(math.log(max(chance, _LEAST_CHANCE)) for chance in aligned.text_token_probs)
 
     def _step(self, logits: ctranslate2.StorageView) -> DecodeStep:
         """The two likeliest tokens. Only their difference is used, so it is not normalised."""

@@ -2,10 +2,13 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 
-from trunkline.media.audio.pcm import FRAME_S
+from trunkline.media.audio.pcm import FRAME_S, Pcm
 from trunkline.sim.phones import Phone
 from trunkline.sim.phones.timed_audio import Stretch, stretches, track
+from trunkline.sim.scenarios.callers.matching import has_phrase
+from trunkline.sim.scenarios.callers.rivals import rivals
 from trunkline.sim.speech import CallerSpeech
 
 QUIET_S = 0.9
@@ -20,6 +23,7 @@ class AgentAudio:
     def __init__(self, phone: Phone, speech: CallerSpeech, language: str) -> None:
         self._phone, self._speech, self._language = phone, speech, language
         self._texts: dict[tuple[Stretch, bool], str] = {}  # and whether it was heard with care
+        self._fitting: dict[tuple[Stretch, str], str | None] = {}  # a wording with that phrase
         self.beeped_s = 0.0
         """A voicemail has only what follows its beep, even of a stretch that was under way."""
 
@@ -49,18 +53,52 @@ class AgentAudio:
 
     async def text(self, since_s: float, careful: bool = False) -> str:
         """One hearing of all that was said since then. The first and the careful one never mix."""
-        least_s = self.beeped_s if since_s >= self.beeped_s else 0
-        parts = [Stretch(max(each.start_s, least_s), each.end_s) for each in self.since(since_s)]
-        return " ".join([await self._hear(part, careful) for part in parts])
+        return " ".join([await self._hear(part, careful) for part in self._parts(since_s)])
+
+    async def has_said(self, phrases: Sequence[str], since_s: float) -> bool:
+        """Each way of listening takes longer than the last, and is tried only if that fails."""
+        for careful in (False, True):
+            text = await self.text(since_s, careful)
+            missing = [each for each in phrases if not has_phrase(text, each, self._language)]
+            if not missing:
+                return True
+        for phrase in missing:
+            if not await self._may_have_said(phrase, since_s):
+                return False
+        return True
+
+    def also_fits(self, stretch: Stretch) -> list[str]:
+        """The other wordings that let an expected phrase pass."""
+        tried = self._fitting.items()
+        return [text for (part, _), text in tried if text and part.end_s == stretch.end_s]
 
     async def words(self, stretch: Stretch) -> str:
         """The best hearing that there has been."""
         return await self._hear(stretch, (stretch, True) in self._texts)
 
+    async def _may_have_said(self, phrase: str, since_s: float) -> bool:
+        for part in self._parts(since_s):
+            if (part, phrase) not in self._fitting:
+                heard, language = await self._hear(part, careful=True), self._language
+                texts = [
+                    text for each in phrase.split("|") for text in rivals(heard, each, language)
+                ]
+                found = await self._speech.fitting(texts, self._sound(part), language)
+                self._fitting[part, phrase] = found
+            if self._fitting[part, phrase]:
+                return True
+        return False
+
+    def _parts(self, since_s: float) -> list[Stretch]:
+        least_s = self.beeped_s if since_s >= self.beeped_s else 0
+        return [Stretch(max(each.start_s, least_s), each.end_s) for each in self.since(since_s)]
+
+    def _sound(self, stretch: Stretch) -> Pcm:
+        start_s, end_s = stretch.start_s - _MARGIN_S, stretch.end_s + _MARGIN_S
+        return track([frame for frame in self._phone.heard if start_s <= frame.at_s < end_s])
+
     async def _hear(self, stretch: Stretch, careful: bool) -> str:
         if (stretch, careful) not in self._texts:
-            start_s, end_s = stretch.start_s - _MARGIN_S, stretch.end_s + _MARGIN_S
-            pcm = track([frame for frame in self._phone.heard if start_s <= frame.at_s < end_s])
             hear = self._speech.hear_carefully if careful else self._speech.hear
-            self._texts[stretch, careful] = await hear(pcm, self._language)
+            self._texts[stretch, careful] = await hear(self._sound(stretch), self._language)
         return self._texts[stretch, careful]

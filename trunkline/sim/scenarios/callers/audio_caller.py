@@ -111,8 +111,9 @@ class AudioCaller:
     async def turns(self) -> list[HeardTurn]:
         turns = [turn for turn, _ in self._acts]
         for stretch in self._agent.since(0):
-            text = await self._agent.words(stretch)
-            turns.append(HeardTurn("agent", text, *map(self._since, stretch)))
+            text, also = await self._agent.words(stretch), self._agent.also_fits(stretch)
+            start_s, end_s = map(self._since, stretch)
+            turns.append(HeardTurn("agent", text, start_s, end_s, also_fits=also))
         turns.sort(key=lambda turn: turn.start_s)
         for asked, reply in itertools.pairwise(turns):
             answers = reply.role == "agent" and reply.start_s > asked.end_s
@@ -186,12 +187,10 @@ class AudioCaller:
             if step.within_s is not None and first_s - acted_s > step.within_s:
                 delay = in_ms(first_s - acted_s)
                 raise UnmetError(expected, f"“{text}” after {delay}", first_s)
-            for careful in (False, True):
-                text = await agent.text(since_s, careful)
-                if all(has_phrase(text, phrase, self._language) for phrase in step.phrases):
-                    return
+            if await agent.has_said(step.phrases, since_s):
+                return
             if last_s - first_s > _LONGEST_S or not await agent.sound(last_s, last_s + MORE_S):
-                raise UnmetError(expected, f"“{text}”", first_s)
+                raise UnmetError(expected, f"“{await agent.text(since_s, True)}”", first_s)
 
     async def _expect_not(self, step: steps.ExpectNot) -> None:
         await self.hear_out()

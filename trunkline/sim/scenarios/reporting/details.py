@@ -54,6 +54,11 @@ def _opinion(judgement: Judgement) -> str:
 
 def remarks(result: Result) -> list[str]:
     lines = [f"line {step.line}, skipped: {step.reason}" for step in result.skipped_steps]
+    lines += [
+        f"“{turn.text}” was taken for “{text}”, which fits its sound nearly as well."
+        for turn in result.turns
+        for text in turn.also_fits
+    ]
     if (log := result.improvisation) and log.ended_by:
         turns = f"{len(log.moves)} turn{'s' * (len(log.moves) != 1)}"
         lines.append(f"{log.model} played the caller for {turns}, until {_ENDINGS[log.ended_by]}.")
