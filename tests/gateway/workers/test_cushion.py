@@ -14,6 +14,8 @@ from trunkline.gateway.workers import lease
 from trunkline.gateway.workers.cushion import Cushion
 from trunkline.gateway.workers.full_collections import PauseForecast, collect_with_notice
 from trunkline.gateway.workers.worker_link import Inbox
+from trunkline.inference.scheduling.scheduler import Scheduler
+from trunkline.inference.voices.replay import ReplayVoice
 from trunkline.media.audio.playout_buffer import CUSHION_S, REPORT_S, PlayoutBuffer
 
 
@@ -87,8 +89,36 @@ def test_before_a_pause_a_reply_that_is_playing_is_given_credit_to_outlast_it():
     with link.cushion.held_at(0.9):
         stream.report(1000, 9000, 0)
     stream.report(1000, 9000, 0)
-    assert sent[0].reserve_s == 0.9 and sent[0].credit > 1000 + (0.9 + REPORT_S) * 8000
+    assert 0.9 + REPORT_S < (sent[0].credit - 1000) / 8000 <= 1.4
     assert sent[1] == wire.Playout(1, 1000, 9000)
+
+
+def stalls_in_a_pause(pause_s, age_s, reserves):
+    """Of a reply that began `age_s` before it, from a voice 2.4 times as fast as the line."""
+    scheduler, buffer = Scheduler(voice := ReplayVoice()), PlayoutBuffer(8000)
+    link = SimpleNamespace(cushion=Cushion(), send=lambda sent: scheduler.playout(0, sent, now_s))
+    request = wire.Speak(1, 1, "on and on " * 20, 8000, int(AHEAD_S * 8000))
+    stream = lease.WorkerSpeechStream(link, 1, Inbox(), request)
+    scheduler.speak(0, request, 0)
+    held_s = PauseForecast(0).cushion_s(round(pause_s / 0.6e-6))
+    for tick in range(200):
+        now_s, (_, played) = tick * 0.02, buffer.pull()
+        warned = age_s - held_s <= now_s < age_s
+        if tick % 7 == 0:
+            voice.advance(scheduler.plan(now_s), scheduler.deliver)
+        if age_s <= now_s < age_s + pause_s:
+            continue
+        with link.cushion.held_at(held_s * (warned and reserves)):
+            for progress in played:
+                stream.report(progress.samples, progress.samples + request.credit, 0)
+        for audio in scheduler.take_outbox().get(0, []):
+            buffer.add(0, audio.pcm, False, held_s if warned else CUSHION_S)
+    return buffer.stalls
+
+
+@pytest.mark.parametrize(("reserves", "stalls"), [(True, False), (False, True)])
+def test_a_reply_of_any_age_outlasts_a_long_pause_only_with_a_reserve(reserves, stalls):
+    assert any(stalls_in_a_pause(0.8, tenths / 10, reserves) for tenths in range(25)) == stalls
 
 
 def play(gap_s, cushion_s, pause_s=0):
