@@ -35,6 +35,9 @@ REPLIES = [  # what is said, the phrases that it has, and near ones that it has 
     ("Would you rather cancel or reschedule?", ["would you rather"], ["council"]),
     ("Your payment was declined.", ["payment was declined"], ["was delayed", "was accepted"]),
     ("The order is being packed.", ["being packed"], ["being picked", "being tracked"]),
+    ("Nobody can help you today.", ["nobody"], ["somebody", "anybody"]),
+    ("Your refund is 15 dollars and 50 cents.", ["refund"], ["refund is $50", "refill"]),
+    ("That item is out of stock.", ["out of stock"], ["item is in stock", "out of luck"]),
     ("I will transfer you to sales.", ["to sales"], ["to mail", "to support"]),
 ]
 MARGIN = RATE_HZ // 5
@@ -49,8 +52,9 @@ async def listen(speech: CallerSpeech, pcm: Pcm, said: list[str], unsaid: list[s
         found = [has_phrase(first, phrase), has_phrase(second, phrase)]
         found.append(not any(found) and bool(await speech.fitting(others, pcm, "en")))
         outcomes.append(f"{kind}, found {WAYS[found.index(True)] if any(found) else 'by none'}")
+        outcomes += [f"{kind}, and weighed"] * (bool(others) and not any(found[:2]))
         if any(found) != (phrase in said):
-            print(f"{phrase!r} {outcomes[-1]}: {first!r}, then {second!r}", flush=True)
+            print(f"{phrase!r} {kind}, {found}: {first!r}, then {second!r}", flush=True)
     return outcomes
 
 

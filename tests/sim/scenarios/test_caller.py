@@ -208,6 +208,20 @@ async def test_a_phrase_that_fits_the_sound_as_well_passes_and_is_noted(take):
 
 
 @instantly
+async def test_speech_that_begins_during_a_listening_is_not_weighed_unfinished(take):
+    async def slowly(pcm, language):
+        await asyncio.sleep(1)
+        return "it ships today" if 3000 in pcm else "one moment"
+
+    async def fitting(texts, pcm, language):
+        return next((text for text in texts if text == "it slips today"), None)
+
+    said = (3.5, 4, "one moment"), (5.2, 9, "it ships today")
+    fault, turns = await take(f"{ASK}- expect: slips", *said, carefully=slowly, fitting=fitting)
+    assert not fault and turns[-1].also_fits and turns[-1].end_s > 8.9
+
+
+@instantly
 async def test_a_forbidden_phrase_that_the_first_ear_would_miss_is_caught(take):
     async def carefully(pcm, language):
         return "it ships today"

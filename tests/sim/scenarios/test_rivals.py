@@ -15,7 +15,7 @@ from trunkline.sim.scenarios.callers.rivals import rivals
     ],
 )
 def test_only_the_words_that_differ_are_replaced(heard, phrase, rival):
-    assert rival in rivals(heard, phrase)
+    assert rival in rivals(heard, phrase) and rival in rivals(heard, f"nothing like it | {phrase}")
 
 
 @pytest.mark.parametrize(
@@ -33,6 +33,17 @@ def test_only_the_words_that_differ_are_replaced(heard, phrase, rival):
         ("We will refund.", "we will not refund", "en"),
         ("Unavailable.", "available", "en"),
         ("Das ist nicht da.", "das ist noch da", "de"),
+        ("That's unavailable.", "that is available", "en"),
+        ("Your total is $15.50.", "total is $15", "en"),
+        ("You get $50 off.", "50% off", "en"),
+        ("It weighs 1,500 kilos.", "500 pounds", "en"),
+        ("On May thirteenth.", "thirtieth", "en"),
+        ("It is 2 million.", "2 billion", "en"),
+        ("Doscientas.", "trescientas", "es"),
+        ("Am dreizehnten.", "dreißigsten", "de"),
+        ("At 9 am.", "9 pm", "en"),
+        ("Code ABC.", "abd", "en"),
+        ("Het is niet open.", "is nu open", "nl"),
         ("", "hello", "en"),
         ("Hello.", "#", "en"),
     ],

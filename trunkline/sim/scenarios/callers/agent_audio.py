@@ -57,13 +57,14 @@ class AgentAudio:
 
     async def has_said(self, phrases: Sequence[str], since_s: float) -> bool:
         """Each way of listening takes longer than the last, and is tried only if that fails."""
+        finished = self._parts(since_s)  # unlike what may begin meanwhile
         for careful in (False, True):
             text = await self.text(since_s, careful)
             missing = [each for each in phrases if not has_phrase(text, each, self._language)]
             if not missing:
                 return True
         for phrase in missing:
-            if not await self._may_have_said(phrase, since_s):
+            if not await self._may_have(phrase, finished):
                 return False
         return True
 
@@ -76,14 +77,11 @@ class AgentAudio:
         """The best hearing that there has been."""
         return await self._hear(stretch, (stretch, True) in self._texts)
 
-    async def _may_have_said(self, phrase: str, since_s: float) -> bool:
-        for part in self._parts(since_s):
+    async def _may_have(self, phrase: str, parts: list[Stretch]) -> bool:
+        for part in parts:
             if (part, phrase) not in self._fitting:
-                heard, language = await self._hear(part, careful=True), self._language
-                texts = [
-                    text for each in phrase.split("|") for text in rivals(heard, each, language)
-                ]
-                found = await self._speech.fitting(texts, self._sound(part), language)
+                texts = rivals(await self._hear(part, careful=True), phrase, self._language)
+                found = await self._speech.fitting(texts, self._sound(part), self._language)
                 self._fitting[part, phrase] = found
             if self._fitting[part, phrase]:
                 return True

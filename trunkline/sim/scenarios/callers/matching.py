@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 
 from num2words import num2words
@@ -10,11 +11,12 @@ from trunkline.common.text import unaccented
 
 Spellings = frozenset[str]
 
+_AMOUNT = r"[$€£]\d+(?:[.,]\d+)*"
 _TOKEN = re.compile(
-    r"[$€£]\d+(?:[.,]\d+)*|\d{1,3}(?:,\d{3})+(?!\d)|\d+(?:st|nd|rd|th)\b|\d+|[^\W\d_]+(?:'[^\W\d_]+)?"
-    r"|(?<=\d)[-.](?=\d)|[%&]"
+    rf"{_AMOUNT}|(?<![\d.,])\d+\.\d\d?(?!\.?\d)|\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+(?:st|nd|rd|th)\b|\d+"
+    r"|[^\W\d_]+(?:'[^\W\d_]+)?|(?<=\d)[-.](?=\d)|[%&]"
 )
-_TENTHS = re.compile(r"(?<![\d.,$€£])(\d+)\.(\d)(?!\.?\d)")  # 1.5 is never 15
+_ROUND = r"(?<=\d)[:.]00(?!\.?\d)"
 _MONEY = {"$": "dollar", "€": "euro", "£": "pound"}
 _SIGNS = {"%": {"percent"}, "&": {"and"}, "-": {"", "to"}, ".": {"", "point"}}
 _HOMOPHONES = {"to": "two", "too": "two", "for": "four"}
@@ -23,8 +25,16 @@ _LONGEST_NUMBER = 12
 
 
 def has_phrase(transcript: str, phrase: str, language: str = "en") -> bool:
-    heard = _tokens(transcript, language)
-    return any(_found(_tokens(each, language), heard) for each in phrase.split("|"))
+    return any(
+        _found(_tokens(each, language), _tokens(_in_its_currency(transcript, each), language))
+        for each in phrase.split("|")
+    )
+
+
+def _in_its_currency(transcript: str, phrase: str) -> str:
+    """Blots out amounts in any other. A sign need not be spoken, so "£15" would pass for "$15"."""
+    signs = set(phrase) & set(_MONEY) or _MONEY
+    return re.sub(_AMOUNT, lambda amount: amount[0] if amount[0][0] in signs else " x ", transcript)
 
 
 def _found(wanted: list[Spellings], heard: list[Spellings]) -> bool:
@@ -53,8 +63,7 @@ def _found(wanted: list[Spellings], heard: list[Spellings]) -> bool:
 
 def _tokens(text: str, language: str) -> list[Spellings]:
     text = unaccented(text).replace("\u2019", "'").replace("\u2013", "-")
-    text = _TENTHS.sub(r"\1 point \2", text)
-    return [_spellings(token, language) for token in _TOKEN.findall(re.sub(r":00\b", "", text))]
+    return [_spellings(token, language) for token in _TOKEN.findall(re.sub(_ROUND, "", text))]
 
 
 @functools.lru_cache(4096)
@@ -63,6 +72,12 @@ def _spellings(token: str, language: str) -> Spellings:
         ways = _SIGNS[token]
     elif token[0] in _MONEY:
         ways = _amounts(token, language)
+    elif "." in token:
+        whole, part = (_numbers(each, language) for each in token.split("."))
+        joints = (
+            {"point"} if token[-2] == "." else _SIGNS["."]
+        )  # 1.5 is never 15, but 9.30 is a time
+        ways = set(map("".join, itertools.product(whole, joints, part)))
     elif token[0].isdecimal():
         ways = _numbers(token.replace(",", ""), language)
     else:
