@@ -8,7 +8,7 @@ from trunkline.sim.scenarios.callers.rivals import rivals
     [
         ("Hi! What is your water number?", "order number", "Hi! What is your order number?"),
         ("Thank you. But die!", "goodbye", "Thank you. Goodbye!"),
-        ("Go to buy.", "Goodbye.", "Goodbye."),
+        ("Go to bye.", "Goodbye.", "Goodbye."),
         ("We do rather wait?", "would you rather", "Would you rather wait?"),
         ("Order 4521 is racked.", "ORDER 4521 is packed", "Order 4521 is packed."),
         ("It\u2019s on it\u2019s whey.", "it's way", "It's on it's way."),

@@ -59,9 +59,9 @@ def _swapped(heard: _Words, wanted: _Words, language: str) -> str | None:
 
 def _tells_apart(theirs: list[str], ours: list[str], language: str) -> bool:
     """Whether a small difference in their sound would be a large one in meaning."""
-    pairs = (sorted(pair, key=len) for pair in itertools.product(theirs, ours))
-    if any(len(short) > 2 and long.endswith(short) for short, long in pairs):  # as in "unable"
-        return True
+    for short, long in (sorted(pair, key=len) for pair in itertools.product(theirs, ours)):
+        if len(short) > 2 and re.fullmatch(rf"\w{{1,3}}{short}", long):  # as in "unable"
+            return True
     if any(len("".join(side)) <= max(len(side), 2) for side in (theirs, ours)):  # letters, or "pm"
         return True
     return any(_exact_words(language).search(" ".join(side)) for side in (theirs, ours))
