@@ -74,9 +74,7 @@ def _spellings(token: str, language: str) -> Spellings:
         ways = _amounts(token, language)
     elif "." in token:
         whole, part = (_numbers(each, language) for each in token.split("."))
-        joints = (
-            {"point"} if token[-2] == "." else _SIGNS["."]
-        )  # 1.5 is never 15, but 9.30 is a time
+        joints = {"point"} if token[-2] == "." else _SIGNS["."]  # 1.5 is not 15. 9.30 is a time.
         ways = set(map("".join, itertools.product(whole, joints, part)))
     elif token[0].isdecimal():
         ways = _numbers(token.replace(",", ""), language)
