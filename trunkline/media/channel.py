@@ -249,7 +249,9 @@ class Channel(BridgeEnd):
         self.heard = self._receiver.pull()
         if self.recorder and not route.early:
             self.recorder.add(self.heard, self.sent)
-        return self.heard if self.bridged else self.echo.clean(self.heard)
+        if self.bridged:
+            return self.heard
+        return self.echo.clean(self.heard, self._receiver.jitter.delay_s)
 
     def receive_dtmf(self, digit: str, way: DtmfWay) -> None:
         """Reports a digit, or passes it over a bridge."""

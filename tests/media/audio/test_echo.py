@@ -25,9 +25,12 @@ HYBRID = signal.lfilter(*signal.butter(2, [300, 3000], "band", fs=8000), [1, -0.
 def stretches():
     detectors, agent = Detectors(vad.fetch_model()), speech.prompt("demo-congrats")[:48_000]
 
-    def stretches(delay_s, path, caller=(), cancel=True):
-        """The caller speaks after 2 s. Returns when each stretch with audio in it ended."""
-        channel, line = Channel(8000, 300), np.zeros(64_000)
+    def stretches(delay_s, path, caller=(), cancel=True, late=(), kept=lambda end: end.pcm):
+        """The caller speaks after 2 s. Returns when each stretch with audio in it ended.
+
+        In the ticks that are `late`, packets wait in the network.
+        """
+        channel, line, waiting = Channel(8000, 300), np.zeros(64_000), []
         channel.connect(ROUTE)
         channel.playout.add(0, agent.tobytes(), True)
         line[16_000 : 16_000 + len(caller)], state = caller, DetectorState(channel)
@@ -38,9 +41,11 @@ def stretches():
             echo = np.convolve(sent, path / np.linalg.norm(path)) * 10 ** (-15 / 20)
             line[160 * n + round(8000 * delay_s) :][: len(echo)] += echo
             payload = LAW.encode(line[160 * n :][:160].astype(np.int16))
-            channel.receive(bytes(rtp_packet.Packet(0, n, 160 * n, 1, payload)), PEER, 0)
+            waiting.append(bytes(rtp_packet.Packet(0, n, 160 * n, 1, payload)))
+            while waiting and n not in late:
+                channel.receive(waiting.pop(0), PEER, 0)
             detectors.listen([(state, ROUTE)])
-        return [r.end_s for r in channel.reports if isinstance(r, SpeechEnded) and r.pcm]
+        return [r.end_s for r in channel.reports if isinstance(r, SpeechEnded) and kept(r)]
 
     return stretches
 
@@ -49,6 +54,14 @@ def stretches():
 @pytest.mark.parametrize("delay_s", [0.05, 0.173, 0.4])
 def test_the_agents_own_voice_is_not_speech(stretches, delay_s, path):
     assert stretches(delay_s, path) == [] and stretches(delay_s, path, cancel=False)
+
+
+@pytest.mark.parametrize("late", [range(40, 42), range(63, 68), range(77, 78)])
+def test_it_stays_cancelled_while_the_jitter_buffer_grows_and_shrinks(stretches, late):
+    def ends(late):
+        return stretches(0.173, HYBRID, late=late, kept=lambda end: end.end_s > 0.8)
+
+    assert ends(late) == ends(()) == []
 
 
 def test_a_caller_who_is_no_louder_than_the_echo_is_still_heard(stretches):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from trunkline.media.audio.jitter_buffer import MAX_DELAY_S
 from trunkline.media.audio.pcm import FRAME_S, Pcm
 
 _WINDOW_TICKS, _DELAY_TICKS = 6, 36  # the longest delay includes our jitter buffer
@@ -32,6 +33,7 @@ class EchoCanceller:
         self._silent_ticks = _DELAY_TICKS
         self._size = 0  # of a frame
         self._lag = 0  # in samples, to the filter's last tap
+        self._buffered_s = 0.0
         self._taps: Doubles | None = None
         self._equations: tuple[Doubles, Doubles] | None = None  # the normal equations so far
         self._rest = self._failures = 0
@@ -49,9 +51,12 @@ class EchoCanceller:
         self._sent.append(frame)
         self._silent_ticks = 0 if np.count_nonzero(frame) else self._silent_ticks + 1
 
-    def clean(self, frame: Pcm) -> Pcm:
+    def clean(self, frame: Pcm, buffered_s: float) -> Pcm:
+        """`buffered_s` is the jitter buffer's delay, which is a part of the echo's."""
         if len(frame) != self._size:
             return frame
+        if buffered_s != self._buffered_s:
+            self._follow(buffered_s)
         self._heard.append(frame)
         if self._taps is None or self._silent_ticks >= _DELAY_TICKS:
             return frame
@@ -80,6 +85,13 @@ class EchoCanceller:
         # It backs off after a few failures, since the caller is then really talking.
         self._rest = min(max(self._failures - 4, 0) ** 2, _MOST_REST)
         return found
+
+    def _follow(self, buffered_s: float) -> None:
+        """Finding the path again takes so long that the end of a word would get through."""
+        change_s, self._buffered_s = buffered_s - self._buffered_s, buffered_s
+        lag = self._lag + round(change_s / FRAME_S * self._size)
+        if abs(change_s) <= MAX_DELAY_S and 0 <= lag < (_DELAY_TICKS - 1) * self._size:
+            self._lag = lag
 
     def _fit(self) -> bool:
         sent = np.concatenate(self._sent).astype(np.float64)

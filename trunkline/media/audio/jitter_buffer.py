@@ -29,6 +29,8 @@ class JitterBuffer:
     """Puts one stream's packets in order, and decodes them at a steady pace."""
 
     def __init__(self, rate_hz: int, codec: Callable[[int], Codec], counts: Counter[str]) -> None:
+        self.delay_s = 0.0
+        """Of the audio last played, from an arbitrary start: only its changes mean anything."""
         self._rate_hz = rate_hz
         self._frame = round(FRAME_S * rate_hz)
         self._max_delay = round(MAX_DELAY_S * rate_hz)
@@ -83,6 +85,7 @@ class JitterBuffer:
             self._played = packet = heapq.heappop(self._queue)[1]  # on time, as it nearly always is
             pcm = self._codec(packet.payload_type).decode(packet.payload)
             self._cursor += (size := len(pcm))
+            self.delay_s = self._target / self._rate_hz
             if size == self._frame:
                 return self._plc.real(pcm)
             self._decoded = pcm
@@ -98,6 +101,7 @@ class JitterBuffer:
             if behind >= 0 and self._queue and (behind > self._max_delay or _quiet(pcm)):
                 may_skip -= len(pcm)
                 continue
+            self.delay_s = (self._target + at - position) / self._rate_hz
             self._decoded = np.concatenate([self._decoded, pcm]) if len(self._decoded) else pcm
         frame, self._decoded = self._decoded[: self._frame], self._decoded[self._frame :]
         if len(frame):
