@@ -49,6 +49,17 @@ def test_examples_are_embedded_in_small_batches_and_each_as_if_alone(monkeypatch
     assert max(tokens) <= 256 and sum(tokens) < 1200 and len(shapes) < 10
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("said", "hang_up", "first"),
+    [("Go.", True, "No."), ("Go.", False, "Bye"), ("Bye!", True, "Bye"), ("Bye now.", True, "Bye")],
+)
+async def test_one_stray_word_does_not_end_the_call(said, hang_up, first):
+    bye = {"examples": ["Goodbye.", "Bye."], "reply": "Bye", "hang_up": hang_up}
+    brain = IntentBrain(AgentSettings(fallback="No.", intents={"bye": bye}), {})
+    assert await anext(brain.reply([Turn("caller", said)], BrainContext(), None)) == first
+
+
 SHOP = {
     "hours": ["When are you open?", "¿A qué hora abren?", "¿Cuál es su horario?"],
     "order": ["Where is my order?", "¿Dónde está mi pedido?", "Wo ist meine Bestellung?"],

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from trunkline.agent.brains.knowledge.search import KnowledgeBase
 
 _SURE, _HEAD_START = 0.8, 0.15  # an intent's, over an FAQ's entry
+_SURE_TO_HANG_UP = 0.7  # on one word, which may be a noise: "Go." is 0.57 like "Goodbye."
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[]["{\d])')  # perhaps cut short
 _FIELD = re.compile(r"(?<!\{)\{([\w.-]+)\}")
 
@@ -178,7 +179,9 @@ class IntentBrain:
         digits = _dtmf(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
         if digits in self._menu or not self._worded:
             return self._menu.get(digits), float(digits in self._menu)
-        return self._worded.nearest(text)
+        name, similarity = self._worded.nearest(text)
+        stray = len(text.split()) == 1 and similarity < _SURE_TO_HANG_UP
+        return (None, 0) if name and stray and self._intents[name].hang_up else (name, similarity)
 
 
 def _filled(intent: IntentSettings, result: str, variables: Variables) -> str:
