@@ -1,6 +1,6 @@
 import pytest
 
-from trunkline.agent.text.language_follower import HeardLanguage, LanguageFollower
+from trunkline.agent.text.language_follower import HeardLanguage, LanguageFollower, is_one_word
 
 SENTENCE = {
     "en": "Where is my order?",
@@ -43,3 +43,10 @@ def test_a_speculation_changes_nothing():
 def test_with_one_language_another_is_not_followed():
     follower = LanguageFollower(["en-GB"])
     assert follower.follow(*turn("es")) == "en-GB" and follower.candidates == ()
+
+
+def test_a_sentence_without_spaces_is_not_one_word():
+    assert all(map(is_one_word, ["Go.", "7", "don't", "はい。", "再见"]))
+    assert not any(
+        map(is_one_word, ["", "I'm done", "もう電話を切ります", "我上周订了1个", "ขอบคุณครับ"])
+    )

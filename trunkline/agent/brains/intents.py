@@ -23,6 +23,7 @@ from trunkline.agent.interfaces import (
 from trunkline.agent.privacy.card_masker import MASK
 from trunkline.agent.text import endpointing
 from trunkline.agent.text.digits import find_number
+from trunkline.agent.text.language_follower import is_one_word
 from trunkline.agent.text.opening import closure, failure_phrase
 from trunkline.agent.text.stalling import time_asked_s
 from trunkline.agent.tools.functions import Tool
@@ -180,7 +181,7 @@ class IntentBrain:
         if digits in self._menu or not self._worded:
             return self._menu.get(digits), float(digits in self._menu)
         name, similarity = self._worded.nearest(text)
-        stray = len(text.split()) == 1 and similarity < _SURE_TO_HANG_UP
+        stray = is_one_word(text) and similarity < _SURE_TO_HANG_UP
         return (None, 0) if name and stray and self._intents[name].hang_up else (name, similarity)
 
 
@@ -215,7 +216,7 @@ def _number(text: str, language: str) -> str:
     Nor is what shows of a card that was masked when the call moved.
     """
     number = "" if MASK.search(text) else find_number(text, None, language)
-    return number if len(number) > 1 or len(text.split()) == 1 else ""
+    return number if len(number) > 1 or is_one_word(text) else ""
 
 
 def check_tool(setting: str, intent: IntentSettings, tools: dict[str, Tool]) -> None:

@@ -18,7 +18,7 @@ Silence = Callable[[float, float, bool], None]
 _SAME_NUMBER_S = 2.0  # between two DTMF digits
 _MARGIN_S = 0.5
 _FEWEST_DIGITS = 5
-_TALK_TURNS = 6
+_LATEST_TURNS = 6
 _LOOK_AGAIN_S = 2.0  # at what is provisional
 
 
@@ -72,7 +72,7 @@ class CardGuard:
         if moved.planned and not begun:
             return
         begun |= any(turn.provisional for turn in turns) or moved.dtmf.endswith("***")
-        latest = (turn.text for turn in reversed(turns[-_TALK_TURNS:]))
+        latest = (turn.text for turn in reversed(turns[-_LATEST_TURNS:]))
         since_a_card = itertools.takewhile(lambda text: not MASK.search(text), latest)
         talk = [*since_a_card, *(turn.text for turn in turns if turn.provisional)]
         if (of_cards := any(map(OF_CARDS.search, talk))) or begun:

@@ -69,6 +69,11 @@ def has_words(text: str) -> bool:
     return bool(_size(text)[0])
 
 
+def is_one_word(text: str) -> bool:
+    """Also judges a script that has no spaces."""
+    return len(text.split()) == 1 and len(_IDEOGRAPH.findall(text)) < 2 * _IDEOGRAPHS_A_WORD
+
+
 def _size(text: str) -> tuple[int, int]:
     """Its words and their letters. Digits and spelled letters tell of no language."""
     words = re.findall(r"[^\W\d_]{2,}", _IDEOGRAPH.sub(" ", text))
