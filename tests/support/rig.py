@@ -60,6 +60,11 @@ def instantly(test):
     return run
 
 
+def freeze(length_s):
+    """Lets time pass in a test that runs `instantly`, while no task or timer does."""
+    asyncio.get_running_loop()._selector.now_s += length_s
+
+
 class Brain:
     def __init__(self, reply):
         self.histories, self._reply = [], reply
@@ -186,6 +191,9 @@ class Rig:
 
     def ignore_below(self, level_db):
         self.faintest_db = level_db
+
+    def backlog_s(self):
+        return 0
 
     async def transcribe(self, pcm, language, hint):
         self.languages.append(language)

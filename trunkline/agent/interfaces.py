@@ -41,6 +41,9 @@ class Line(Protocol):
     def ignore_below(self, level_db: float) -> None:
         """Has speech that is fainter than this give no events."""
 
+    def backlog_s(self) -> float:
+        """How far its events lag. In that last stretch, no event does not mean silence."""
+
 
 class Fixed(str):
     """Text that the agent's author wrote, which alone has variables filled in as it is said.

@@ -233,6 +233,12 @@ class MediaHeartbeat(MediaMessage, frozen=True):
     stalls: int
 
 
+class Ticked(MediaMessage, frozen=True):
+    """Ends each tick's reports, on channel 0, while the process has calls."""
+
+    due_s: float  # by `time.monotonic`: all that was heard until then has been reported
+
+
 class Opened(MediaMessage, frozen=True):
     """Reports that a channel is open."""
 
@@ -303,7 +309,7 @@ Command = _LifeCommand | Tell | SendDtmf | _PlayoutCommand | _ListeningCommand |
 _ChannelReport = (
     Opened | Reached | Broken | Deserted | EarlySpeech | Relay | SupervisorLost | Closed
 )
-Report = Ready | MediaHeartbeat | _ChannelReport | LineEvent
+Report = Ready | MediaHeartbeat | Ticked | _ChannelReport | LineEvent
 
 decode_commands = msgspec.msgpack.Decoder(list[tuple[int, Command]]).decode
 decode_reports = msgspec.msgpack.Decoder(list[tuple[int, Report]]).decode

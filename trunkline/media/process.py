@@ -98,6 +98,7 @@ class MediaProcess:
             self._heartbeat(clock)
             self._send()
             self._receive()
+            self._report(clock)
             time.sleep(clock.wait_s(time.monotonic()))
         self._stop()
 
@@ -142,7 +143,6 @@ class MediaProcess:
         self._detectors.listen([(c.detection, route) for c in calls if (route := c.channel.route)])
         for monitor in self._monitors.values():
             monitor.send()
-        self._report()
 
     def _stop(self) -> None:
         for number, call in list(self._calls.items()):
@@ -269,7 +269,7 @@ class MediaProcess:
         call.channel.close()
         self._closed.append((number, call.channel))
 
-    def _report(self) -> None:
+    def _report(self, clock: FrameClock) -> None:
         for number, channel in self._closed.copy():
             if not channel.recorder or channel.recorder.finished.is_set():
                 self._reports += [(number, report) for report in channel.reports]
@@ -278,6 +278,8 @@ class MediaProcess:
             if reports := call.channel.reports:
                 self._reports += [(number, report) for report in reports]
                 reports.clear()
+        if self._calls:
+            self._reports.append((0, control.Ticked(clock.due_s)))
         if self._reports:
             self._unsent += control.frame(self._reports)
             self._reports.clear()

@@ -33,6 +33,7 @@ class WebRtcProcess(process.MediaProcess):
                 for _ in range(2):  # the packets leave in their own tasks
                     await asyncio.sleep(0)
                 self._receive()
+                self._report(clock)
                 await asyncio.sleep(clock.wait_s(time.monotonic()))
             self._stop()
 

@@ -23,6 +23,9 @@ class Answered:
     def send(self, number, command):
         self.sent.append(command)
 
+    def backlog_s(self):
+        return 0
+
     def played(self):
         return [each.clip for each in self.sent if isinstance(each, control.Play)]
 

@@ -131,7 +131,8 @@ class Listener:
     def _do(self, actions: list[Action]) -> None:
         for action in actions:
             self._perform(action)
-        for action in self._taker.tick(self.now_s()):
+        backlog_s = self._line.backlog_s()
+        for action in self._taker.tick(self.now_s() - backlog_s):
             self._perform(action)
         if (faintest_db := self._taker.faintest_db) != self._faintest_db:
             self._faintest_db = faintest_db
@@ -139,8 +140,8 @@ class Listener:
         if self._timer:
             self._timer.cancel()
         if (deadline_s := self._taker.deadline_s) is not None:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(deadline_s - self.now_s() + 0.001, self._do, [])
+            wait_s = max(deadline_s - self.now_s() + 0.001, FRAME_S if backlog_s else 0)
+            self._timer = asyncio.get_running_loop().call_later(wait_s, self._do, [])
         if not self._taker.open:
             self._closed_turn.set()
 

@@ -114,6 +114,9 @@ class MediaLine:
     def ignore_below(self, level_db: float) -> None:
         self.send(control.IgnoreBelow(level_db))
 
+    def backlog_s(self) -> float:
+        return self.child.backlog_s()
+
     def receive(self, report: control.Report) -> None:
         match report:
             case TimedEvent() if (opening := self.announcement) and not opening.over.is_set():

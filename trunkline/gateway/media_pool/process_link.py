@@ -5,6 +5,7 @@ import contextlib
 import os
 import socket
 import sys
+import time
 from collections.abc import AsyncIterator, Callable
 
 import msgspec
@@ -15,6 +16,7 @@ from trunkline.media import control
 from trunkline.media.process import Options
 
 _START_S, _STOP_S, _HUNG_S = 120, 5, 5
+_USUAL_AGE_S = 0.05  # of the latest tick's reports, just before the next one's come
 Heartbeats = Callable[[control.MediaHeartbeat], None]
 
 
@@ -28,6 +30,11 @@ class ProcessLink:
         self._reader, self._writer, self._sockets = reader, writer, sockets
         self._unsent: list[tuple[int, control.Command]] = []
         self.hung, self._unheard_s = False, 0
+        self._ticked_s = time.monotonic()
+
+    def backlog_s(self) -> float:
+        """How far behind the reports are, as after a pause of either process. Usually 0."""
+        return max(time.monotonic() - self._ticked_s - _USUAL_AGE_S, 0)
 
     def send(self, number: int, command: control.Command) -> None:
         if not self._unsent:
@@ -54,12 +61,18 @@ class ProcessLink:
                         if isinstance(report, control.MediaHeartbeat):
                             self._unheard_s = 0
                             on_heartbeat(report)
+                        elif isinstance(report, control.Ticked):
+                            # The tasks that this tick's events have woken run first.
+                            asyncio.get_running_loop().call_soon(self._ticked, report.due_s)
                         elif receive := self.receivers.get(number):
                             receive(report)
         finally:
             for receive in self.receivers.values():
                 receive(control.Broken("media_lost"))
                 receive(control.Closed())
+
+    def _ticked(self, due_s: float) -> None:
+        self._ticked_s = due_s
 
     async def _watch(self) -> None:
         while self._unheard_s < _HUNG_S:

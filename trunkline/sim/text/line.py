@@ -134,6 +134,9 @@ class TextLine:
     def ignore_below(self, level_db: float) -> None:
         pass
 
+    def backlog_s(self) -> float:
+        return 0
+
     # As speech models
 
     @contextlib.contextmanager

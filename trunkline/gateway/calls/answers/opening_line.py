@@ -32,7 +32,7 @@ class OpeningLine:
         self.rate_hz, self.events = line.rate_hz, line.events
         self.stage: _Stage = "held"
         self.mute_recording, self.silence_recording = line.mute_recording, line.silence_recording
-        self.tap, self.ignore_below = line.tap, line.ignore_below
+        self.tap, self.ignore_below, self.backlog_s = line.tap, line.ignore_below, line.backlog_s
         self._line, self._notice_heard = line, notice_heard
         self._notice = self._whole_notice = notice  # the first, only while it is owed
         self._audio: list[control.Play] = []  # of the opening

@@ -13,6 +13,7 @@ from trunkline.common.tasks import background
 from trunkline.contracts import wire
 from trunkline.gateway.media_pool.media_line import MediaLine
 from trunkline.media import control, events
+from trunkline.media.audio.pcm import FRAME_S
 from trunkline.settings.agents import AgentSettings
 
 Finding = actions.AnswerVerdict | actions.GreetingOver | actions.GreetingResumed
@@ -63,8 +64,11 @@ class AnswerWatch:
         if self._group and not isinstance(event, events.Sound | events.Played):
             self._do(self._detector.hear(event.at_s, event))
 
+    def _heard_until_s(self) -> float:
+        return self.now_s() - self._line.backlog_s()
+
     def _tick(self) -> None:
-        self._do(self._detector.tick(self.now_s()))
+        self._do(self._detector.tick(self._heard_until_s()))
 
     def _do(self, todo: list[actions.AnswerAction]) -> None:
         if not self._group:
@@ -81,7 +85,8 @@ class AnswerWatch:
         if self._detector.done:
             self._stop()
         elif (deadline_s := self._detector.deadline_s) is not None:
-            wait_s = deadline_s - self.now_s() + 0.001
+            least_s = FRAME_S if self._line.backlog_s() else 0
+            wait_s = max(deadline_s - self.now_s() + 0.001, least_s)
             self._timer = asyncio.get_running_loop().call_later(wait_s, self._tick)
 
     def _stop(self) -> None:
@@ -102,4 +107,5 @@ class AnswerWatch:
             heard = wire.Transcript(0, "", voiced=True)
         del self._recognitions[order.request]
         self._follower.follow(heard.text, HeardLanguage(heard.language, heard.language_chances))
-        self._do(self._detector.recognised(self.now_s(), order.request, heard.text, heard.voiced))
+        now_s = self._heard_until_s()
+        self._do(self._detector.recognised(now_s, order.request, heard.text, heard.voiced))
