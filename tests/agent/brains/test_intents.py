@@ -52,12 +52,27 @@ def test_examples_are_embedded_in_small_batches_and_each_as_if_alone(monkeypatch
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("said", "hang_up", "first"),
-    [("Go.", True, "No."), ("Go.", False, "Bye"), ("Bye!", True, "Bye"), ("Bye now.", True, "Bye")],
+    [
+        *[(said, True, "No.") for said in ("Go.", "Um, go.")],
+        *[(said, True, "Bye") for said in ("Bye!", "Bye now.", "Um, bye.")],
+        ("Go.", False, "Bye"),
+    ],
 )
 async def test_one_stray_word_does_not_end_the_call(said, hang_up, first):
     bye = {"examples": ["Goodbye.", "Bye."], "reply": "Bye", "hang_up": hang_up}
     brain = IntentBrain(AgentSettings(fallback="No.", intents={"bye": bye}), {})
     assert await anext(brain.reply([Turn("caller", said)], BrainContext(), None)) == first
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("said", "reply"), [("Sure.", "yes"), ("Correct.", "yes"), ("Yup.", "yes"), ("Nah.", "no")]
+)
+async def test_but_a_yes_or_a_no_in_other_words_does(said, reply):
+    examples = {"yes": ["Yes.", "Yes, I will come."], "no": ["No.", "I cannot make it."]}
+    intents = {k: {"examples": v, "reply": k, "hang_up": True} for k, v in examples.items()}
+    brain = IntentBrain(AgentSettings(intents=intents), {})
+    assert await anext(brain.reply([Turn("caller", said)], BrainContext(), None)) == reply
 
 
 SHOP = {

@@ -26,6 +26,7 @@ from trunkline.agent.text.digits import find_number
 from trunkline.agent.text.language_follower import is_one_word
 from trunkline.agent.text.opening import closure, failure_phrase
 from trunkline.agent.text.stalling import time_asked_s
+from trunkline.agent.text.values import yes_or_no
 from trunkline.agent.tools.functions import Tool
 from trunkline.agent.transcript import Turn
 from trunkline.agent.variables import Variables
@@ -150,7 +151,7 @@ class IntentBrain:
         self, said: list[str], language: str
     ) -> "tuple[str | None, str, Passage | None]":
         """Finds an intent's name and its number, or else an entry of the FAQ."""
-        nearest, similarity = self._match(said[-1])
+        nearest, similarity = self._match(said[-1], language)
         intent, number = self._with_number(said, nearest, language)
         if self._knowledge and similarity < _SURE and not (number and self._question_of(intent)):
             match = for_language(self._knowledge, language).answer(said)
@@ -166,7 +167,8 @@ class IntentBrain:
         if len(number) == 1 and number in self._menu:
             return intent, ""  # the key that chose the intent is not its number
         if number and not intent:
-            earlier = next((each for each, _ in map(self._match, said[-2:-5:-1]) if each), None)
+            matches = (self._match(text, language) for text in said[-2:-5:-1])
+            earlier = next((each for each, _ in matches if each), None)
             intent = earlier if self._question_of(earlier) else None
         if number and (question := self._question_of(intent)):
             number = find_number(said[-1], question.count, language)
@@ -175,14 +177,23 @@ class IntentBrain:
     def _question_of(self, intent: str | None) -> NumberQuestion | None:
         return None if intent is None else self._intents[intent].ask_number
 
-    def _match(self, text: str) -> tuple[str | None, float]:
+    def _match(self, text: str, language: str) -> tuple[str | None, float]:
         """The intent that fits, and its similarity."""
         digits = _dtmf(re.split(r"[.?!]\s+", text)[-1])  # they may follow an "um" in one turn
         if digits in self._menu or not self._worded:
             return self._menu.get(digits), float(digits in self._menu)
         name, similarity = self._worded.nearest(text)
-        stray = is_one_word(text) and similarity < _SURE_TO_HANG_UP
-        return (None, 0) if name and stray and self._intents[name].hang_up else (name, similarity)
+        if name and similarity < _SURE_TO_HANG_UP and (intent := self._intents[name]).hang_up:
+            name = None if _is_stray(text, intent.examples, language) else name
+        return name, similarity if name else 0
+
+
+def _is_stray(text: str, examples: Sequence[str], language: str) -> bool:
+    """Whether it is a word at most, and not a yes or a no as one of the examples is."""
+    if (words := endpointing.without_hesitations(text, language)) and not is_one_word(words):
+        return False
+    answer = yes_or_no(text, language)
+    return not answer or all(yes_or_no(each, language) != answer for each in examples)
 
 
 def _filled(intent: IntentSettings, result: str, variables: Variables) -> str:

@@ -35,6 +35,11 @@ def spoken_words(text: str, language: str = "en") -> str:
     return "" if noises.issuperset(_words(words)) else " ".join(words.split())
 
 
+def without_hesitations(text: str, language: str = "en") -> str:
+    hesitations = word_lists(language).endings.hesitations
+    return " ".join(each for each in text.split() if not hesitations.issuperset(_words(each)))
+
+
 def invites_an_answer(sentence: str, language: str = "en") -> bool:
     sentence = without_tags(sentence)
     return sentence.endswith("?") or bool(_prompt(word_lists(language)).search(sentence))
