@@ -30,12 +30,13 @@ class Line:
         due = defaultdict(list)
         for tick, packet in arrivals:
             due[int(tick)].append(packet)
-        self.frames, self.delays_s = [], []
+        self.frames, self.delays_s, self.reported_s = [], [], []
         for tick in range(max(due) + 1 + extra_ticks):
             for packet in due[tick]:
                 buffer.push(packet)
             self.frames.append(buffer.pull())
             self.delays_s.append((buffer._target - buffer._least) / 8000)
+            self.reported_s.append(buffer.delay_s)
         assert {len(frame) for frame in self.frames} == {160}
         self.pcm = np.concatenate(self.frames)
         self._bytes = self.pcm.tobytes()
@@ -51,6 +52,14 @@ def test_a_clean_line_is_passed_through_with_no_delay():
     line = Line(enumerate(sent))
     assert np.array_equal(line.pcm[:32000], LAW.decode(LAW.encode(LOUD[:32000])))
     assert not line.counts
+
+
+@pytest.mark.parametrize("gap", [0, 3, 40])
+@pytest.mark.parametrize("restart", [{"ssrc": 2}, {"sequence": 14, "timestamp": 900_000}])
+def test_a_gap_before_a_restart_is_not_reported_as_delay(gap, restart):
+    before, after = packets(LOUD[:8000]), packets(LOUD[8000:16000], **restart)
+    line = Line([*enumerate(before), *enumerate(after, 50 + gap)])
+    assert line.tick_of(after[-1]) == 99 + gap and set(line.reported_s) == {0}
 
 
 @pytest.mark.parametrize("size", [80, 240, 320, 480])

@@ -46,6 +46,7 @@ class JitterBuffer:
         self._not_audio: deque[int] = deque(maxlen=_MAX_PACKETS)  # their sequence numbers
         self._transits: deque[list[int]] = deque(maxlen=_MEMORY_S)  # [second, least, most]
         self._least = self._target = 0  # of those
+        self._gaps = 0  # that went before restarts: they add to transits, and not to the delay
         self._second_ends = 0
         self._in_order = False  # whether the last packet pushed is the newest
 
@@ -85,7 +86,7 @@ class JitterBuffer:
             self._played = packet = heapq.heappop(self._queue)[1]  # on time, as it nearly always is
             pcm = self._codec(packet.payload_type).decode(packet.payload)
             self._cursor += (size := len(pcm))
-            self.delay_s = self._target / self._rate_hz
+            self.delay_s = (self._target - self._gaps) / self._rate_hz
             if size == self._frame:
                 return self._plc.real(pcm)
             self._decoded = pcm
@@ -101,7 +102,7 @@ class JitterBuffer:
             if behind >= 0 and self._queue and (behind > self._max_delay or _quiet(pcm)):
                 may_skip -= len(pcm)
                 continue
-            self.delay_s = (self._target + at - position) / self._rate_hz
+            self.delay_s = (self._target - self._gaps + at - position) / self._rate_hz
             self._decoded = np.concatenate([self._decoded, pcm]) if len(self._decoded) else pcm
         frame, self._decoded = self._decoded[: self._frame], self._decoded[self._frame :]
         if len(frame):
@@ -143,6 +144,8 @@ class JitterBuffer:
         if self._queue:
             last, waiting = max(self._queue)
             position = last + self._codec(waiting.payload_type).samples(waiting.payload)
+        if self._now - position > self._target:
+            self._gaps += self._now - position - self._least
         self._transits.clear()
         self._least = self._target = self._second_ends = 0
         self._newest = (position, packet)
