@@ -116,6 +116,11 @@ class Channel(BridgeEnd):
         if self.now_s:
             self.private_until_s = max(self.private_until_s, self.now_s + _AFTER_TONE_S)
 
+    def report_time(self) -> None:
+        """Sets the control process's clock by the line's, which stands still in skipped ticks."""
+        if self._flowing:
+            self.reports.append(Flowing(self.now_s, True))
+
     def connect(self, route: Route) -> None:
         talking = route.sending and route.receiving and not route.early
         if talking != self._one_way.talking or not self.route:

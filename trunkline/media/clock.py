@@ -13,6 +13,8 @@ class FrameClock:
     def __init__(self, now_s: float, period_s: float = FRAME_S) -> None:
         self.due_s, self._period_s = now_s, period_s
         self._meant_s = now_s
+        self.skipped = False
+        """Whether ticks were left out before this one."""
 
     def late_s(self, now_s: float) -> float:
         """How late a tick is that begins now."""
@@ -21,7 +23,8 @@ class FrameClock:
     def wait_s(self, now_s: float) -> float:
         """Moves on to the next tick and says how long there is until it."""
         self._meant_s = self.due_s = self.due_s + self._period_s
-        if now_s - self.due_s > _MAX_CATCH_UP_S:
+        self.skipped = now_s - self.due_s > _MAX_CATCH_UP_S
+        if self.skipped:
             self.due_s = now_s  # a longer burst would only overflow the peers' jitter buffers
         return max(self.due_s - now_s, 0.0)
 

@@ -32,7 +32,7 @@ class SpeechEnded(TimedEvent, frozen=True):
 
 
 class Flowing(TimedEvent, frozen=True):
-    """The line has been answered or resumed, or else put on hold."""
+    """The line has been answered or resumed, or else put on hold. It may be said again."""
 
     flowing: bool
 

@@ -275,6 +275,8 @@ class MediaProcess:
                 self._reports += [(number, report) for report in channel.reports]
                 self._closed.remove((number, channel))
         for number, call in self._calls.items():
+            if clock.skipped:
+                call.channel.report_time()
             if reports := call.channel.reports:
                 self._reports += [(number, report) for report in reports]
                 reports.clear()
