@@ -183,9 +183,12 @@ class IntentBrain:
         if digits in self._menu or not self._worded:
             return self._menu.get(digits), float(digits in self._menu)
         name, similarity = self._worded.nearest(text)
-        if name and similarity < _SURE_TO_HANG_UP and (intent := self._intents[name]).hang_up:
-            name = None if _is_stray(text, intent.examples, language) else name
-        return name, similarity if name else 0
+        if name is None or similarity >= _SURE_TO_HANG_UP:
+            return name, similarity
+        intent = self._intents[name]
+        if intent.hang_up and _is_stray(text, intent.examples, language):
+            return None, 0
+        return name, similarity
 
 
 def _is_stray(text: str, examples: Sequence[str], language: str) -> bool:
