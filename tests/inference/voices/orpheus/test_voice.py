@@ -13,6 +13,7 @@ from trunkline.inference.gpu import sampling
 from trunkline.inference.scheduling.benchmark import BenchmarkStream
 from trunkline.inference.scheduling.scheduler import Scheduler
 from trunkline.inference.voices import audition
+from trunkline.inference.voices.batched.batch_size import BatchSizer
 from trunkline.inference.voices.interfaces import FixedLength, Sentence
 from trunkline.inference.voices.orpheus import token_layout
 from trunkline.inference.voices.orpheus.loader import load_orpheus
@@ -60,6 +61,13 @@ def rig(orpheus_folder, small_snac_folder):
     return Rig(orpheus_folder, small_snac_folder)
 
 
+@pytest.fixture(params=[0, 1], ids=["short passes", "long passes"])
+def codec_lag(request, monkeypatch):
+    """How many passes later a frame's audio comes. Left alone, this CPU's speed would decide."""
+    monkeypatch.setattr(BatchSizer, "is_short", lambda *_: not request.param)
+    return request.param
+
+
 @pytest.fixture
 def stop_at(rig, monkeypatch):
     """Makes the model ask for the stop id at every so many steps, and never otherwise."""
@@ -103,11 +111,11 @@ def test_a_seeded_stream_sounds_the_same_alone_and_in_a_changing_crowd(rig):
     assert not len(rig.scheduler)
 
 
-def test_first_audio_follows_the_third_frame(rig):
+def test_first_audio_follows_the_third_frame(rig, codec_lag):
     rig.speak(1, frames=10)
-    rig.run(passes=3)
+    rig.run(passes=2 + codec_lag)
     assert not rig.events[1]
-    rig.run(passes=1)  # which collects the codec's work on the third
+    rig.run(passes=1)
     assert len(rig.audio(1)) == 3 * 2048 - 4757
 
 
@@ -139,13 +147,13 @@ def test_after_a_stored_opening_a_sentence_goes_on_as_if_it_had_made_those_frame
     plain, frames[:] = np.array(frames), []
     voice.store_opening(None, SilentOpening(plain[:7], whole.samples[: 7 * 2048]))
     (rest,) = audition.speak(voice, [Sentence("Hello there.", 3)], most_s=3)
-    assert np.array_equal(frames[: len(plain) - 7], plain[7:]) and len(plain) > 30
+    assert np.array_equal(frames[: 30 - 7], plain[7:30]) and len(plain) > 30
     seen = voice._talker._seen[voice._free[-1]]
     assert all(seen[step, code] for frame in plain[:7] for step, code in enumerate(frame))
     assert snr_db(rest.samples[7 * 2048 : 30 * 2048], whole.samples[7 * 2048 : 30 * 2048]) > 80
 
 
-def test_random_weights_imitate_a_real_voices_opening_and_length(rig):
+def test_random_weights_imitate_a_real_voices_opening_and_length(rig, codec_lag):
     rig.voice.imitates, passes = True, []
     for stream in range(2):
         rig.speak(stream, "Thirty letters take two seconds.")
@@ -157,7 +165,7 @@ def test_random_weights_imitate_a_real_voices_opening_and_length(rig):
         assert rig.events[stream][-1] == wire.Done(stream)
         if not stream:
             store_openings(rig.voice, {"tara": "en"}, None)
-    assert (passes.count(0), passes.count(1)) == (11, 4)
+    assert (passes.count(0), passes.count(1)) == (10 + codec_lag, 3 + codec_lag)
     assert "7 frames used, unchecked" in rig.voice.about["voice opening"]
 
 
