@@ -88,8 +88,8 @@ async def finds(said, phrase, first_hearing):
     [
         ("Goodbye!", "goodbye", "But die.", True),
         ("Good night!", "goodbye", "But die.", False),
-        ("Your order is four five two one.", "4521", "Your order is for five to won.", True),
-        ("Your order is four nine two one.", "4521", "Your order is for fine to one.", False),
+        ("Your order number is four five two one.", "4521", "It is for five to won.", True),
+        ("Your order number is four nine two one.", "4521", "It is for fine to one.", False),
         (SLURRED, "order number", "What is your water number?", True),
         (SLURRED, "phone number", "What is your water number?", False),
         ("What is your other number?", "order number", "", False),

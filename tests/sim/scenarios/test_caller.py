@@ -12,6 +12,7 @@ from trunkline.common.tasks import background
 from trunkline.gateway.sip.sessions.session import Ended
 from trunkline.sim.phones import SILENCE, Phone
 from trunkline.sim.phones.impairments import CLEAN
+from trunkline.sim.scenarios.callers.agent_audio import AgentAudio
 from trunkline.sim.scenarios.callers.audio_caller import AudioCaller
 from trunkline.sim.scenarios.callers.base import UnmetError
 from trunkline.sim.scenarios.files.scenario_files import load
@@ -236,3 +237,21 @@ async def test_a_voicemail_has_only_what_follows_its_beep(take):
     assert (await take(text, (3, 4, "it ships today")))[0] is None
     fault, _ = await take(text, (1.2, 2, "it ships today"), (2, 4, "no idea"))
     assert fault == "“ships today” / “no idea”"
+
+
+async def test_the_ear_gets_the_same_sound_whatever_the_clock_reads_and_a_little_jitter():
+    """One more frame of silence can change what a recogniser hears."""
+    sounds, random = set(), np.random.default_rng(0)
+
+    async def hear(pcm, language):
+        sounds.add(pcm.tobytes())
+        return ""
+
+    for start_s in 2.0 ** np.arange(24):
+        for jitter_s in 0, 0.004:
+            phone = Phone(CLEAN, 0)
+            for n in range(60):
+                at_s = start_s + n / 50 + random.uniform(0, jitter_s)
+                phone.hear(at_s, SILENCE + 1000 * (20 <= n < 40))
+            await AgentAudio(phone, SimpleNamespace(hear=hear), "en").text(0)
+    assert len(sounds) == 1

@@ -13,7 +13,7 @@ from trunkline.sim.speech import CallerSpeech
 
 QUIET_S = 0.9
 """A shorter silence is a pause within the agent's turn."""
-_MARGIN_S = 0.2
+_MARGIN_S = 0.21  # between two frames, so that jitter does not decide which ones are heard
 _LONGEST_TURN_S = 120
 
 
