@@ -134,6 +134,7 @@ def test_a_stop_on_the_first_frame_is_no_success(rig, stop_at):
     assert rig.events[1] == [wire.Failed(1, "the voice was silent")]
 
 
+@pytest.mark.usefixtures("codec_lag")
 def test_after_a_stored_opening_a_sentence_goes_on_as_if_it_had_made_those_frames(
     orpheus_folder, small_snac_folder
 ):
@@ -147,7 +148,7 @@ def test_after_a_stored_opening_a_sentence_goes_on_as_if_it_had_made_those_frame
     plain, frames[:] = np.array(frames), []
     voice.store_opening(None, SilentOpening(plain[:7], whole.samples[: 7 * 2048]))
     (rest,) = audition.speak(voice, [Sentence("Hello there.", 3)], most_s=3)
-    assert np.array_equal(frames[: 30 - 7], plain[7:30]) and len(plain) > 30
+    assert np.array_equal(frames[: len(plain) - 7], plain[7:]) and len(plain) > 30
     seen = voice._talker._seen[voice._free[-1]]
     assert all(seen[step, code] for frame in plain[:7] for step, code in enumerate(frame))
     assert snr_db(rest.samples[7 * 2048 : 30 * 2048], whole.samples[7 * 2048 : 30 * 2048]) > 80
