@@ -61,6 +61,9 @@ class Model:
         self.omni, self.chunk, self.level = omni, chunk, level
         self.frames, self.commands = [], []
 
+    async def think(self):
+        pass
+
     async def serve(self, socket):
         async def send(event):
             await socket.send(json.dumps(event.to_realtime()))
@@ -79,12 +82,16 @@ class Model:
             command = envelope.translate(json.loads(message))
             if command.type != "input_audio_buffer.append":
                 self.commands.append(command)
+                if command.type == "session.close":
+                    await send(events.SessionClosed())
+                    break
                 continue
             frame = buffer.prepare_append(
                 command.payload(), operation_id="", chunk_period_ms=80, allow_emit=True
             )
             frame.commit()
             self.frames.append(np.frombuffer(omni.input.decode_pcm_f32le(frame.payload), "<f4"))
+            await self.think()
             if len(self.frames) % self.chunk == 0:
                 pcm = to_pcm(tone(500, 0.08 * self.chunk, 22_050, level=self.level)).tobytes()
                 await send(
@@ -157,6 +164,32 @@ async def test_it_ends_before_its_context_is_full_and_in_a_pause_if_there_is_one
     prompt = omni.plugin._render_tool_prompt(model.config.instructions, model.tools)
     left = 8192 - len(model.frames) - len(prompt) // 2
     assert 0 < left < 600 and (left > 400) == early
+
+
+async def test_a_call_that_ends_while_the_model_makes_a_frame_frees_the_server(omni, monkeypatch):
+    async def think():
+        if len(model.frames) == 3:
+            call.cancel()
+            await asyncio.sleep(0.1)
+
+    monkeypatch.setattr(nemotron, "_CLOSE_S", 30)
+    model = Model(omni)
+    model.think = think
+    async with scripted(model.serve) as url:
+        await asyncio.wait([call := asyncio.create_task(converse(url))])
+        assert call.cancelled() and [each.type for each in model.commands] == ["session.close"]
+
+
+async def test_a_server_that_never_ends_its_session_is_left(omni):
+    async def think():
+        call.cancel()
+        await asyncio.wait([call])
+
+    model = Model(omni)
+    model.think = think
+    async with scripted(model.serve) as url:
+        done, _ = await asyncio.wait([call := asyncio.create_task(converse(url))], timeout=30)
+        assert done and call.cancelled() and not model.commands
 
 
 async def test_instructions_that_leave_no_room_for_a_call_are_refused():

@@ -27,6 +27,7 @@ _LAST_FRAMES = 250  # in which a pause is waited for
 _AHEAD_FRAMES = 25
 _PAUSE_S = 0.8
 _DEPTH_S, _FIRST_CHUNK_S = 0.6, 1.2
+_CLOSE_S = 1
 _HARMLESS = ("nemotron_function_call_parse_error", "function_response_backlog")
 
 
@@ -81,9 +82,19 @@ class Nemotron:
                     raise TrunklineError(f"vLLM-Omni refused the call: {first.error or first.type}")
                 call.begin(clocked=True)
                 await _NemotronSession(socket, call, POSITIONS - prompt, self.rate_hz).run()
-            finally:  # or the server would keep its one place for us, in case we came back
+            finally:
                 with contextlib.suppress(ConnectionClosed, TimeoutError):
-                    await in_time(realtime_events.send(socket, "session.close"), 0.5)
+                    await in_time(_end_session(socket), _CLOSE_S)
+
+
+async def _end_session(socket: ClientConnection) -> None:
+    """Leaves the socket for the server to close. One whose send fails reads no further.
+
+    A server that has not read this keeps its one place for 30 s, in case we come back.
+    """
+    await realtime_events.send(socket, "session.close")
+    async for _ in socket:
+        pass
 
 
 class _NemotronSession:
