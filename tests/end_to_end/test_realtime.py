@@ -157,6 +157,7 @@ async def test_a_transfer_waits_for_its_words_and_no_failure_hangs_a_call(tmp_pa
         assert (await asyncio.to_thread(gateway.finished_call))["end_reason"] == "transferred"
 
         for fault, words in (("nonsense", "unexpected"), (None, "nothing of its reply")):
+            await asyncio.wait_for(model.socket.wait_closed(), 30)
             model.got = asyncio.Queue()
             async with dial(gateway.uri) as phone:
                 await model.expect("response.create")

@@ -166,9 +166,12 @@ async def test_it_ends_before_its_context_is_full_and_in_a_pause_if_there_is_one
     assert 0 < left < 600 and (left > 400) == early
 
 
-async def test_a_call_that_ends_while_the_model_makes_a_frame_frees_the_server(omni, monkeypatch):
+@pytest.mark.parametrize("cancels", [1, 2], ids=["a hang-up", "and then the worker stops"])
+async def test_a_call_that_ends_while_the_model_makes_a_frame_frees_the_server(
+    omni, monkeypatch, cancels
+):
     async def think():
-        if len(model.frames) == 3:
+        for _ in range(cancels if len(model.frames) == 3 else 0):
             call.cancel()
             await asyncio.sleep(0.1)
 

@@ -9,7 +9,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from trunkline.common.errors import TrunklineError
-from trunkline.common.tasks import first_of, in_time
+from trunkline.common.tasks import first_of, in_time, to_its_end
 from trunkline.contracts import wire
 from trunkline.inference.duplex import realtime_events, sockets
 from trunkline.inference.duplex.interfaces import DuplexCall, UnsupportedError
@@ -27,7 +27,7 @@ _LAST_FRAMES = 250  # in which a pause is waited for
 _AHEAD_FRAMES = 25
 _PAUSE_S = 0.8
 _DEPTH_S, _FIRST_CHUNK_S = 0.6, 1.2
-_CLOSE_S = 1
+_CLOSE_S = 0.5  # the next caller may be waiting for this server
 _HARMLESS = ("nemotron_function_call_parse_error", "function_response_backlog")
 
 
@@ -84,7 +84,7 @@ class Nemotron:
                 await _NemotronSession(socket, call, POSITIONS - prompt, self.rate_hz).run()
             finally:
                 with contextlib.suppress(ConnectionClosed, TimeoutError):
-                    await in_time(_end_session(socket), _CLOSE_S)
+                    await to_its_end(in_time(_end_session(socket), _CLOSE_S))
 
 
 async def _end_session(socket: ClientConnection) -> None:
