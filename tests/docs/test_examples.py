@@ -126,7 +126,8 @@ async def test_a_real_spanish_sentence_changes_the_language_and_one_word_does_no
     folder = shutil.copytree(example("languages"), tmp_path / "own")
     config = folder / "pharmacy.toml"
     config.write_text(config.read_text().replace("es_ES-davefx", "en_US-ljspeech"))
-    word, sentence = (speech.foreign_prompt("es", n) for n in ("auth-thankyou", "conf-kicked"))
+    # The word is well short of the 0.9 s from which a turn's own language is looked for.
+    word, sentence = (speech.foreign_prompt("es", n) for n in ("vm-press", "conf-kicked"))
     with serving(config, tmp_path, env={}) as gateway:
         async with dial(gateway.uri) as phone:
             assert await phone.next_reply()
