@@ -36,6 +36,7 @@ async def test_a_retired_gateways_calls_stay(stores, postgres, seaweedfs, tmp_pa
         linked(old, 1)
         first = await make_call(old)
         eventually(lambda: first in rows(stores) and seaweedfs.objects(stores.recordings))
+        eventually(lambda: metric(old, "trunkline_spooled_calls") == 0)  # its files go later
         with postgres.away(), seaweedfs.away():
             second = await make_call(old)
             eventually(lambda: old.get("/healthz").json()["down"] == ["bucket", "database"])
