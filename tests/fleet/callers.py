@@ -10,10 +10,14 @@ import time
 from typing import NamedTuple
 
 from tests.support import servers, speech
+from trunkline.common.prose.sentences import TYPICAL_WEIGHT_PER_S, weight
 from trunkline.media.audio.g711 import FRAME, RATE_HZ
+from trunkline.settings.agents import PhraseSettings
 from trunkline.sim.bench.load_generator import LoadGenerator, RtpCaller
 from trunkline.sim.bench.scripted_caller import Script
 from trunkline.sim.phones.dialler import dialler
+
+_NOTICE_S = weight(PhraseSettings().recording_notice) / TYPICAL_WEIGHT_PER_S
 
 
 @functools.cache
@@ -90,10 +94,22 @@ class Caller(RtpCaller):
         self.missing_samples += abs(position - self._due)
         self._due, self.last_packet_at = position + FRAME, at_s
         if self.scripted.answered > audible:
-            if self.sounds and round(self.sounds[-1].end_s * RATE_HZ) == position:
+            if self._continues(position):
                 self.sounds[-1] = self.sounds[-1]._replace(end_s=self._due / RATE_HZ)
             else:
                 self.sounds.append(Sound(position / RATE_HZ, self._due / RATE_HZ, at_s))
+
+    def _continues(self, position):
+        """The notice and the greeting are one sound, though a pause may come between the two.
+
+        The greeting is sent only once the control process has heard that the notice is over.
+        """
+        if not self.sounds:
+            return False
+        last = self.sounds[-1]
+        gap = position - round(last.end_s * RATE_HZ)
+        after_notice = len(self.sounds) == 1 and abs(last.length_s - _NOTICE_S) < 0.15
+        return gap == 0 or (after_notice and gap < 0.5 * RATE_HZ)
 
 
 class Phones:
