@@ -96,6 +96,12 @@ async def test_it_is_replaced_at_the_same_url(either, fault, monkeypatch, caplog
         assert folder_of(redis).stat().st_mode & 0o777 == 0o700
 
 
+async def test_it_starts_on_a_python_that_was_built_without_memfd_create(either, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    async with local_redis() as redis, await registry.connect(redis.url) as client:
+        assert await client.ping()
+
+
 async def test_the_start_waits_for_an_answer_and_not_for_the_sockets_file(program):
     program(SLOW_TO_LISTEN)
     async with local_redis() as redis:

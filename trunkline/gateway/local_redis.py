@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import shutil
 import sys
 from asyncio.subprocess import Process
@@ -15,7 +14,7 @@ from typing import NamedTuple
 from trunkline.common.errors import TrunklineError
 from trunkline.common.tasks import first_of, in_thread
 from trunkline.gateway.private_folder import PrivateFolder
-from trunkline.gateway.subprocesses import child
+from trunkline.gateway.subprocesses import child, memory_file
 from trunkline.gateway.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
@@ -55,7 +54,7 @@ def _command(path: Path) -> list[str]:
 async def _started(command: list[str], folder: PrivateFolder, path: Path) -> AsyncIterator[Process]:
     await in_thread(folder.renew)
     await in_thread(path.unlink, True)
-    with os.fdopen(os.memfd_create("redis-output"), "w+", errors="replace") as output:
+    with memory_file() as output:
         async with child(command, output.fileno(), {}, output) as process:
             answered = asyncio.ensure_future(_until_it_answers(path))
             await first_of(answered, process.wait(), asyncio.sleep(_START_S))

@@ -25,7 +25,7 @@ from trunkline.contracts import wire
 from trunkline.settings.loading import variable_for
 
 _STOP_S, _POLL_S = 10, 0.05
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _MFD_CLOEXEC = 1, 1
 _TOKEN_VARIABLE = "TRUNKLINE_PRIVATE_TOKEN"
 _NO_TLS = {f"{t}.tls_{key}": "" for t in ("http", "worker") for key in ("certificate", "key")}
 _NO_STORES = {"data.url": "", "data.recordings": ""}
@@ -97,7 +97,10 @@ async def worker_on(
 
 def memory_file(text: str = "") -> IO[str]:
     """A file for a child to inherit, which needs no room on a disk."""
-    file = os.fdopen(os.memfd_create("trunkline"), "w+", encoding="utf-8", errors="replace")
+    libc = ctypes.CDLL(None, use_errno=True)  # conda-forge's Python has no os.memfd_create
+    if (fd := libc.memfd_create(b"trunkline", _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    file = os.fdopen(fd, "w+", encoding="utf-8", errors="replace")
     file.write(text)
     file.seek(0)
     return file
