@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import select
 import socket
@@ -121,6 +122,22 @@ async def test_callers_leave_one_after_another_when_the_level_is_over(monkeypatc
     async with load_generator.generate_load(5, connect, join_s=0, call_s=(60, 60)):
         pass
     assert len(left_s) == 5 and left_s[-1] - left_s[0] > 2 / load_generator.CALLS_PER_S
+
+
+async def test_no_full_garbage_collection_stops_the_callers(monkeypatch):
+    monkeypatch.setattr(load_generator, "_SETTLE_S", 0)
+    monkeypatch.setattr(load_generator, "gc", Mock())
+
+    def full_collections_as_the_heap_doubles():
+        before = gc.get_stats()[2]["collections"]
+        heap = [[] for _ in range(len(gc.get_objects()) + 500_000)]
+        del heap
+        return gc.get_stats()[2]["collections"] - before
+
+    gc.collect()  # the interpreter measures growth from the last one
+    async with load_generator.generate_load(0, Mock(), join_s=0):
+        assert full_collections_as_the_heap_doubles() == 0
+    assert full_collections_as_the_heap_doubles() > 0
 
 
 def test_lateness_is_that_of_the_packets_that_were_late():

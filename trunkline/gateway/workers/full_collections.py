@@ -9,7 +9,7 @@ import contextlib
 import gc
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from trunkline.gateway.workers.cushion import MOST_S, Cushion
 
@@ -41,6 +41,17 @@ class PauseForecast:
             self._s_per_block = min(self._s_per_block, _FIRST_S_PER_BLOCK)
 
 
+@contextlib.contextmanager
+def no_full_collections() -> Iterator[None]:
+    """The short collections go on, and `gc.collect` still makes a full one."""
+    young, middle, full = gc.get_threshold()
+    gc.set_threshold(young, middle, _NEVER)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, full)
+
+
 async def collect_with_notice(
     cushions: Callable[[], Iterable[Cushion]], wanted: asyncio.Event | None = None
 ) -> None:
@@ -48,10 +59,9 @@ async def collect_with_notice(
 
     Setting `wanted` asks for one, since the interpreter counts objects and not their size.
     """
-    young, middle, full = gc.get_threshold()
-    gc.set_threshold(young, middle, _NEVER)
+    full = gc.get_threshold()[2]
     forecast = PauseForecast(sys.getallocatedblocks())
-    try:
+    with no_full_collections():
         while True:
             await asyncio.sleep(_EVERY_S)
             if wanted and wanted.is_set():
@@ -59,8 +69,6 @@ async def collect_with_notice(
             elif gc.get_count()[2] < full:
                 continue
             await _collect(cushions(), forecast)
-    finally:
-        gc.set_threshold(young, middle, full)
 
 
 async def _collect(cushions: Iterable[Cushion], forecast: PauseForecast) -> None:

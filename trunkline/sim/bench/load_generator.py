@@ -17,6 +17,7 @@ import numpy as np
 from trunkline.common.network import allow_many_sockets
 from trunkline.common.tasks import background, first_of, in_time
 from trunkline.gateway.sip.sessions.session import Connected, Ended, Event
+from trunkline.gateway.workers.full_collections import no_full_collections
 from trunkline.media.audio.g711 import FRAME
 from trunkline.media.audio.pcm import FRAME_S
 from trunkline.media.clock import FrameClock
@@ -258,7 +259,8 @@ async def generate_load(
     allow_many_sockets()
     gc.collect()
     gc.freeze()
-    with contextlib.ExitStack() as stack:
+    # A full collection would silence every caller at once, and an agent would rightly answer them.
+    with no_full_collections(), contextlib.ExitStack() as stack:
         async with background(generator.run()) as group:
             start_s = time.monotonic()
             gap_s = join_s and max(join_s / len(numbers), 1 / CALLS_PER_S)
